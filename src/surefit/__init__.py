@@ -1,0 +1,72 @@
+"""Linear, logistic and generalized linear models: the exact answer, or an error that says why."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from surefit.errors import (
+    ConvergenceError,
+    DataError,
+    FormulaError,
+    SeparationError,
+    SurefitError,
+)
+
+if TYPE_CHECKING:
+    from surefit.api import estimate, fit, fit_arrays
+    from surefit.arrays import namespace
+    from surefit.families import (
+        Binomial,
+        Family,
+        Gamma,
+        Gaussian,
+        InverseGaussian,
+        Poisson,
+        Quasibinomial,
+        Quasipoisson,
+    )
+    from surefit.inference.estimate import Estimate
+    from surefit.result import Fit
+    from surefit.solve.certificate import Certificate
+    from surefit.solve.firth import Firth
+    from surefit.solve.newton import Newton
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Binomial",
+    "Certificate",
+    "ConvergenceError",
+    "DataError",
+    "Estimate",
+    "Family",
+    "Firth",
+    "Fit",
+    "FormulaError",
+    "Gamma",
+    "Gaussian",
+    "InverseGaussian",
+    "Newton",
+    "Poisson",
+    "Quasibinomial",
+    "Quasipoisson",
+    "SeparationError",
+    "SurefitError",
+    "estimate",
+    "fit",
+    "fit_arrays",
+    "namespace",
+]
+
+# Loaded on first use, so that `surefit --help` need not wait for pandas and SciPy.
+_HOMES = ("arrays", "families", "api", "solve.certificate")
+
+
+def __getattr__(name: str) -> Any:
+    for home in _HOMES if name in __all__ else ():
+        if hasattr(module := importlib.import_module(f"surefit.{home}"), name):
+            return getattr(module, name)
+    raise AttributeError(f"module 'surefit' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,5 @@
+"""`python -m surefit`."""
+
+from surefit.cli import main
+
+main()

@@ -1,0 +1,139 @@
+"""The functions that users call."""
+
+from typing import Any
+
+import numpy as np
+
+from surefit.data import ArrayTable, Table, as_table
+from surefit.data.frames import refuse_misaligned
+from surefit.data.sources import with_columns
+from surefit.errors import DataError, FormulaError, SurefitError
+from surefit.families import Family, Likelihood
+from surefit.formula.extras import Extras
+from surefit.formula.parser import parse
+from surefit.formula.tokens import written
+from surefit.inference.estimate import Estimate, estimate_mean
+from surefit.model.training import train
+from surefit.passes.sample import learn_sample
+from surefit.passes.threads import announce, engine
+from surefit.result import Fit
+from surefit.solve.firth import Firth
+from surefit.solve.newton import Newton
+
+
+def fit(
+    formula: str,
+    data: Any,
+    *,
+    family: str | Family = "gaussian",
+    link: str | None = None,
+    weights: str | None = None,
+    offset: str | None = None,
+    exposure: str | None = None,
+    trials: str | None = None,
+    penalty: Firth | None = None,
+    solver: Newton | None = None,
+) -> Fit:
+    """Fit a linear or generalized linear model by maximum likelihood.
+
+    Args:
+        formula: Such as `"y ~ x + log(z) + group"`.
+        data: A path, a pandas, polars or Arrow frame, or a dict of columns.
+        family: The response's distribution, by name or as a `Family`.
+        link: The link's name. The default is R's.
+        weights: The column of prior weights.
+        offset: A column that is added to the linear predictor.
+        exposure: A column whose logarithm is added to the linear predictor.
+        trials: The column of totals, where a binomial response counts successes.
+        penalty: `Firth()`, or None for none.
+        solver: `Newton(...)`, to change its settings.
+
+    Raises:
+        FormulaError: The formula or an option makes no sense.
+        DataError: The data cannot be read or does not suit the model.
+        SeparationError: No finite estimate exists.
+        ConvergenceError: No optimum was reached.
+    """
+    likelihood, extras = Likelihood.of(family, link), Extras(weights, offset, exposure, trials)
+    _check_type("penalty", penalty, Firth)
+    _check_type("solver", solver, Newton)
+    if penalty:
+        penalty.check(likelihood)
+    if not isinstance(formula, str):
+        raise FormulaError(
+            f'The formula must be text such as "y ~ x", and not {type(formula).__name__}. It '
+            "comes first, and the data second."
+        )
+    announce("Reading the data")
+    table = as_table(data)
+
+    def others(taken: list[str]) -> list[str]:
+        used = {table.resolve(name) for name in (*taken, *extras.given.values())}
+        return [name for name in table.names if name not in used]
+
+    parsed = parse(formula, others)
+    for name in parsed.mentioned:
+        table.resolve(name)
+
+    def attempt(trust_matrix: bool) -> Fit:
+        sample = learn_sample(formula, parsed, table, extras, likelihood, trust_matrix)
+        return Fit(train(sample, penalty, solver or Newton()), data)
+
+    with engine():
+        try:
+            return attempt(trust_matrix=True)
+        except SurefitError:
+            if not (isinstance(table, ArrayTable) and table.unfinite_predictors()):
+                raise
+        return attempt(trust_matrix=False)
+
+
+def fit_arrays(
+    X: Any,
+    y: Any,
+    *,
+    intercept: bool = True,
+    weights: Any = None,
+    offset: Any = None,
+    exposure: Any = None,
+    trials: Any = None,
+    **options: Any,
+) -> Fit:
+    """Fit `y` on the columns of `X`, a NumPy array or SciPy sparse matrix, which is not copied.
+
+    The columns are named x1, x2, ..., unless `X` is a frame with names of its own. `weights`,
+    `offset`, `exposure` and `trials` are arrays. The other options are those of `fit`.
+    """
+    jobs = {"weights": weights, "offset": offset, "exposure": exposure, "trials": trials}
+    columns = {"y": y} | {job: values for job, values in jobs.items() if values is not None}
+    refuse_misaligned({"X": X, **columns})
+    table = _table_of_predictors(X)
+    # A frame may have a column called "y" or "weights" among its predictors.
+    names = {job: job if not table.has(job) else f"({job})" for job in columns}
+    if not table.names and not intercept:
+        raise DataError("X has no columns and there is no intercept, so nothing can be fitted.")
+    table = with_columns(table, {names[job]: values for job, values in columns.items()})
+    formula = f"{written(names.pop('y'))} ~ {'' if intercept else '0 + '}."
+    return fit(formula, table, **names, **options)
+
+
+def estimate(sample: Any, family: str | Family, trials: Any = None) -> Estimate:
+    """Estimate the mean of one distribution by maximum likelihood.
+
+    For the binomial family, `trials` makes `sample` counts of successes, and the mean is the
+    probability of success.
+    """
+    with np.errstate(all="ignore"):
+        return estimate_mean(sample, Likelihood.of(family).family, trials)
+
+
+def _table_of_predictors(X: Any) -> Table:
+    names = getattr(X, "column_names", getattr(X, "columns", None))
+    named = names is not None and all(isinstance(name, str) for name in names)
+    return as_table(X) if named else ArrayTable(X)
+
+
+def _check_type(name: str, value: object, *kinds: type) -> None:
+    if value is not None and not isinstance(value, kinds):
+        choices = " or ".join(f"surefit.{kind.__name__}()" for kind in kinds)
+        raise FormulaError(f"{name}= takes {choices}, and not {value!r}.")

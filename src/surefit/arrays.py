@@ -1,0 +1,64 @@
+"""One set of array functions for NumPy and PyTorch, so that each formula is written once."""
+
+import sys
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = Any
+"""A NumPy array or a PyTorch tensor."""
+
+Floats: TypeAlias = NDArray[np.float64]
+Integers: TypeAlias = NDArray[np.integer[Any]]
+Flags: TypeAlias = NDArray[np.bool_]
+
+EPS = float(np.finfo(np.float64).eps)
+
+
+class NumPy:
+    """NumPy's functions, plus the few that the two libraries spell differently."""
+
+    def __getattr__(self, name: str) -> Any:
+        function = getattr(np, name)
+        setattr(self, name, function)
+        return function
+
+    def convert(self, values: Any) -> Array:
+        """Bring NumPy values to where this namespace computes."""
+        return values
+
+    def special(self, name: str, values: Array) -> Array:
+        """Apply a function of `scipy.special`, such as `gammaln` or `log_ndtr`."""
+        import scipy.special
+
+        return getattr(scipy.special, name)(values)
+
+    def scatter(self, index: Array, values: Array, size: int) -> Array:
+        """Add up the entries (or rows) of `values` that share an index."""
+        if values.ndim == 1:
+            return np.bincount(index, values, size)
+        return np.stack([np.bincount(index, column, size) for column in values.T], axis=1)
+
+    def add_at(self, target: Array, index: Array, values: Array) -> None:
+        """Add `values` to the entries of `target` at `index`, repeats included."""
+        np.add.at(target, index, values)
+
+
+_NUMPY = NumPy()
+
+
+def is_tensor(values: object) -> bool:
+    """Tell a tensor without importing PyTorch: none can exist unless it is loaded."""
+    tensor = getattr(sys.modules.get("torch"), "Tensor", None)
+    return tensor is not None and isinstance(values, tensor)
+
+
+def namespace(values: Array) -> NumPy:
+    """Return the functions (`exp`, `log`, `where`, ...) that suit this array."""
+    return _NUMPY
+
+
+def to_numpy(values: Array) -> Any:
+    """Bring a result back to main memory."""
+    return values.detach().cpu().numpy() if is_tensor(values) else values

@@ -1,0 +1,44 @@
+"""The `surefit` command."""
+
+from typing import Annotated
+
+import typer
+
+import surefit
+from surefit.cli import fit
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+app.command("fit", epilog=fit.EXAMPLES, no_args_is_help=True)(fit.command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"surefit {surefit.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Linear, logistic and generalized linear models: the exact answer, or an error that says why.
+
+    \b
+    Example:
+      surefit fit exams.csv "admitted ~ exam1 + exam2" --family binomial
+
+    The exit status is 2 for bad input, and 3 when no estimate exists or none was reached.
+    """
+
+
+def main() -> None:
+    """Run the command."""
+    app(prog_name="surefit")

@@ -1,0 +1,60 @@
+"""What every command shares: progress, error messages and exit statuses."""
+
+import io
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import typer
+
+from surefit.errors import ON_COMMAND_LINE, ConvergenceError, SeparationError, SurefitError
+
+PATIENCE = 0.7
+"""Seconds of work before progress is shown."""
+
+
+@contextmanager
+def reporting() -> Iterator[None]:
+    """Word errors with flags, and print them without a traceback."""
+    from surefit.present.text import printable
+
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a console that lacks a character must not crash
+        sys.stdout.reconfigure(errors="backslashreplace")
+    token = ON_COMMAND_LINE.set(True)
+    try:
+        yield
+    except SurefitError as error:
+        print(f"surefit: {printable(str(error))}", file=sys.stderr)
+        raise typer.Exit(
+            3 if isinstance(error, SeparationError | ConvergenceError) else 2
+        ) from None
+    except MemoryError:
+        print("surefit: Out of memory. Use fewer rows, terms or levels.", file=sys.stderr)
+        raise typer.Exit(2) from None
+    finally:
+        ON_COMMAND_LINE.reset(token)
+
+
+@contextmanager
+def progress() -> Iterator[None]:
+    """Show what long work is doing, on stderr, if that is a terminal."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    from rich.console import Console
+    from rich.text import Text
+
+    from surefit.passes.threads import PROGRESS
+
+    status = Console(stderr=True).status("Starting")
+    timer = threading.Timer(PATIENCE, status.start)
+    token = PROGRESS.set(lambda stage: status.update(Text(stage)))
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+        timer.join()
+        status.stop()
+        PROGRESS.reset(token)

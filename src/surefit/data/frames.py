@@ -1,0 +1,201 @@
+"""Tables over data that is already in memory."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from surefit.arrays import Integers
+from surefit.data.columns import Column, Role
+from surefit.data.table import Table
+from surefit.errors import DataError, count, quote
+
+
+class PandasTable(Table):
+    """A pandas frame. Rows go by their index labels."""
+
+    def __init__(self, frame: pd.DataFrame) -> None:
+        self.frame, self.names = frame, [str(name) for name in frame.columns]
+
+    @property
+    def height(self) -> int:
+        return len(self.frame)
+
+    def fetch(self, names: list[str]) -> list[Any]:
+        return [self.frame[self.frame.columns[self.names.index(name)]] for name in names]
+
+    def labels(self, rows: Integers) -> "pd.Index[Any]":
+        return self.frame.index[rows]
+
+    def locate(self, row: int) -> str:
+        label = self.frame.index[row]
+        return f"row {label if isinstance(label, int | np.integer) else quote(label)}"
+
+
+class NarwhalsTable(Table):
+    """A polars, Arrow or other frame. Of a lazy one, only the columns used are computed."""
+
+    def __init__(self, frame: Any) -> None:
+        self.frame, self.names = frame, frame.collect_schema().names()
+        self._height: int | None = None
+
+    @property
+    def height(self) -> int:
+        if self._height is None:
+            self.fetch(self.names[:1])
+        return self._height or 0
+
+    def fetch(self, names: list[str]) -> list[Any]:
+        import narwhals as nw
+        import pyarrow as pa
+
+        # By position: polars would take a name such as "^a$" or "*" for a pattern.
+        positions = sorted({self.names.index(name) for name in names}) or [0]
+        frame = self.frame.select(nw.nth(*positions))
+        table = (frame.collect() if isinstance(frame, nw.LazyFrame) else frame).to_arrow()
+        self._height = table.num_rows
+
+        def column(name: str) -> Any:
+            values = table[name]
+            # A polars Categorical lists its levels as it met them. Only an Enum declares an order.
+            if frame.implementation.is_polars() and frame.collect_schema()[name] == nw.Categorical:
+                return values.cast(pa.large_string())
+            return values
+
+        return [column(name) for name in names]
+
+
+class MappingTable(Table):
+    """A dict of columns, matched by position."""
+
+    def __init__(self, columns: Mapping[Any, Any]) -> None:
+        self.columns = {str(name): values for name, values in columns.items()}
+        self.names = list(self.columns)
+        self._height: int | None = None
+
+    @property
+    def height(self) -> int:
+        if self._height is None:
+            self.fetch(self.names[:1])
+        return self._height or 0
+
+    def fetch(self, names: list[str]) -> list[Any]:
+        columns = [_one_column(self.columns[name], name) for name in names]
+        if self._height is None and columns:
+            self._height = len(columns[0])
+        for name, values in zip(names, columns, strict=True):
+            if len(values) != self._height:
+                raise DataError(
+                    f"Column {quote(name)} has {count(len(values), 'row')}, but the other "
+                    f"columns have {self._height:,}.",
+                    [name],
+                )
+        refuse_misaligned(dict(zip(names, columns, strict=True)))
+        return columns
+
+
+def refuse_misaligned(objects: Mapping[str, Any]) -> None:
+    """Refuse pandas objects whose rows were shuffled apart: matching by position would be wrong."""
+    indexes = {n: x.index for n, x in objects.items() if isinstance(x, pd.Series | pd.DataFrame)}
+    for name, index in indexes.items():
+        first = next(iter(indexes.values()))
+        if len(index) == len(first) and not index.equals(first) and index.isin(first).all():
+            raise DataError(
+                f"{quote(name)} has the same index as the other columns, but in another order. "
+                "Sort them alike, or pass NumPy arrays to match rows by position.",
+                [name],
+            )
+
+
+def _one_column(values: Any, name: str) -> Any:
+    shape = getattr(values, "shape", None)
+    if shape is not None and len(shape) == 2 and shape[1] == 1:
+        return values.iloc[:, 0] if isinstance(values, pd.DataFrame) else np.asarray(values)[:, 0]
+    flat = shape is None or len(shape) == 1
+    if (
+        not flat
+        or isinstance(values, str | bytes | Mapping | set)
+        or not hasattr(values, "__len__")
+    ):
+        raise DataError(f"Column {quote(name)} must be a sequence with one value per row.", [name])
+    if isinstance(values, pd.Categorical | pd.Index):
+        return pd.Series(values)
+    return values.to_arrow() if type(values).__module__.startswith("polars") else values
+
+
+class ExtendedTable(MappingTable):
+    """Another table, with some columns added or replaced."""
+
+    def __init__(self, base: Table, columns: Mapping[str, Any]) -> None:
+        super().__init__(columns)
+        self.base, self._height = base, base.height
+        self.names = [name for name in base.names if name not in self.columns] + self.names
+
+    def read(self, roles: Mapping[str, Role]) -> dict[str, Column]:
+        added = {name: role for name, role in roles.items() if name in self.columns}
+        others = {name: role for name, role in roles.items() if name not in added}
+        return self.base.read(others) | super().read(added)
+
+    def has(self, name: str) -> bool:
+        return name in self.columns or self.base.has(name)
+
+    def labels(self, rows: Integers) -> "pd.Index[Any]":
+        return self.base.labels(rows)
+
+    def locate(self, row: int) -> str:
+        return self.base.locate(row)
+
+
+class ArrayTable(MappingTable):
+    """A NumPy or SciPy sparse matrix, whose columns are x1, x2, ..., and any further columns."""
+
+    def __init__(self, matrix: Any, others: Mapping[str, Any] | None = None) -> None:
+        super().__init__(others or {})
+        self.matrix = _checked(matrix)
+        self._height, width = self.matrix.shape
+        self.predictors = [f"x{j + 1}" for j in range(width)]
+        self.names = self.predictors + self.names
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether `matrix` is in CSR form."""
+        return hasattr(self.matrix, "indptr")
+
+    def fetch(self, names: list[str]) -> list[Any]:
+        others = [name for name in names if name in self.columns]
+        found = dict(zip(others, super().fetch(others), strict=True))
+        return [found[name] if name in found else self._column(int(name[1:]) - 1) for name in names]
+
+    def unfinite_predictors(self) -> list[str]:
+        """Name the matrix's columns that hold NaN or infinity."""
+        sums = np.asarray(self.matrix.sum(axis=0)).ravel()
+        return [self.predictors[j] for j in np.flatnonzero(~np.isfinite(sums))]
+
+    def _column(self, j: int) -> Any:
+        return self.matrix[:, [j]].toarray()[:, 0] if self.is_sparse else self.matrix[:, j]
+
+
+def _checked(matrix: Any) -> Any:
+    if hasattr(matrix, "tocsr"):
+        from scipy.sparse import csr_array
+
+        matrix = csr_array(matrix)
+        if not matrix.has_canonical_format:
+            matrix = matrix.copy()
+            matrix.sum_duplicates()
+    elif isinstance(matrix, np.ma.MaskedArray):
+        matrix = matrix.astype(np.float64).filled(np.nan)
+    else:
+        try:
+            matrix = np.asarray(matrix)
+            matrix = matrix.astype(np.float64) if matrix.dtype == object else matrix
+        except (TypeError, ValueError) as error:
+            raise DataError(f"X must be a rectangular array of numbers: {error}") from None
+        matrix = matrix[:, None] if matrix.ndim == 1 else matrix
+    if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
+        raise DataError(
+            f"X must be a 2-D array of real numbers, but has {count(matrix.ndim, 'dimension')} and "
+            f"type {matrix.dtype}. For text columns, use a formula with surefit.fit."
+        )
+    return matrix

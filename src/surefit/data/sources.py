@@ -1,0 +1,50 @@
+"""Choosing the table for whatever the user passed as data."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from surefit.data.frames import ArrayTable, ExtendedTable, MappingTable, NarwhalsTable, PandasTable
+from surefit.data.table import Table
+from surefit.errors import DataError
+
+
+def as_table(data: Any) -> Table:
+    """Wrap a path, a frame, a dict of columns or a matrix."""
+    if isinstance(data, Table):
+        return data
+    if isinstance(data, pd.DataFrame):
+        return PandasTable(data)
+    if isinstance(data, str | os.PathLike):
+        from surefit.data.files import read_file
+
+        data = read_file(Path(data))
+    if isinstance(data, np.ndarray) and data.dtype.names:
+        return MappingTable({name: data[name] for name in data.dtype.names})
+    if isinstance(data, np.ndarray | list | tuple) or hasattr(data, "tocsr"):
+        return ArrayTable(data)
+    if isinstance(data, Mapping):
+        return MappingTable(data)
+    import narwhals as nw
+
+    try:
+        return NarwhalsTable(nw.from_native(data))
+    except TypeError:
+        raise DataError(
+            "The data must be a path, a pandas, polars or Arrow frame, a dict of columns or a "
+            f"matrix, and not {type(data).__name__}."
+        ) from None
+
+
+def with_columns(table: Table, columns: Mapping[str, Any]) -> Table:
+    """Return the table with some columns added or replaced. A number fills its whole column."""
+    if not columns:
+        return table
+    full = {name: np.full(table.height, x) if np.isscalar(x) else x for name, x in columns.items()}
+    if isinstance(table, ArrayTable):
+        return ArrayTable(table.matrix, table.columns | full)
+    return ExtendedTable(table, full)

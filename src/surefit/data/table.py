@@ -1,0 +1,66 @@
+"""Named columns of equal length, read only when a model asks for them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from surefit.arrays import Flags, Integers
+from surefit.data.columns import Column, Role
+from surefit.errors import DataError, count, quote, unknown
+
+
+class Table(ABC):
+    """The user's data, which is never written to."""
+
+    names: list[str]
+
+    @property
+    @abstractmethod
+    def height(self) -> int:
+        """The number of rows."""
+
+    @abstractmethod
+    def fetch(self, names: list[str]) -> list[Any]:
+        """Return these columns in any form that `convert.to_column` takes."""
+
+    def has(self, name: str) -> bool:
+        """Tell whether there is such a column."""
+        return name in self.names
+
+    def resolve(self, name: str) -> str:
+        """Return this table's spelling of a column's name."""
+        matches = self.names.count(name)
+        if matches > 1:
+            raise DataError(
+                f"The data has {matches} columns named {quote(name)}. Rename all but one.", [name]
+            )
+        if not matches:
+            raise DataError(unknown("column", name, self.names), [name])
+        return name
+
+    def read(self, roles: Mapping[str, Role]) -> dict[str, Column]:
+        """Read some columns, each as its role asks."""
+        from surefit.data.convert import to_column
+
+        raw = self.fetch([self.resolve(name) for name in roles])
+        return {
+            name: to_column(values, name, role, self)
+            for (name, role), values in zip(roles.items(), raw, strict=True)
+        }
+
+    def labels(self, rows: Integers) -> "pd.Index[Any]":
+        """Return what the user calls these rows."""
+        return pd.Index(rows)
+
+    def locate(self, row: int) -> str:
+        """Name one row in a message."""
+        return f"row {row}"
+
+    def where(self, flags: Flags) -> str:
+        """Name the first flagged row, and count the others."""
+        others = int(flags.sum()) - 1
+        first = self.locate(int(np.argmax(flags)))
+        return f"{first} (and {count(others, 'other row')})" if others else first

@@ -1,0 +1,83 @@
+"""The errors that surefit raises, and helpers for wording them."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+from contextvars import ContextVar
+
+ON_COMMAND_LINE: ContextVar[bool] = ContextVar("on_command_line", default=False)
+
+
+class SurefitError(Exception):
+    """Base of every error that surefit raises on purpose.
+
+    `columns` lists the data columns at fault, where any are.
+    """
+
+    def __init__(self, message: str, columns: Iterable[str] = ()) -> None:
+        super().__init__(message)
+        self.columns: list[str] = list(dict.fromkeys(columns))
+
+
+class FormulaError(SurefitError, ValueError):
+    """The model as written (formula, family, link or an option) makes no sense."""
+
+
+class DataError(SurefitError, ValueError):
+    """The data cannot be read, or does not suit the model."""
+
+
+class SeparationError(SurefitError):
+    """Some rows are predicted perfectly, so no finite estimate exists. `rows` counts them."""
+
+    rows: int = 0
+
+
+class ConvergenceError(SurefitError):
+    """The solver did not reach an optimum."""
+
+
+def spell(keyword: str, flag: str) -> str:
+    """Choose the words of the interface in use."""
+    return flag if ON_COMMAND_LINE.get() else keyword
+
+
+def option(name: str, value: str | None = None) -> str:
+    """Write an option as the user would type it: `family="gamma"` or `--family gamma`."""
+    flag = "--" + name.replace("_", "-")
+    if value is None:
+        return spell(f"{name}=", flag)
+    return spell(f'{name}="{value}"', f"{flag} {value}")
+
+
+def quote(value: object, most: int = 60) -> str:
+    """Show a user's name or value on one line, with control characters made visible."""
+    text = str(value)
+    return repr(text if len(text) <= most else text[: most - 3] + "...")
+
+
+def listing(items: Iterable[object], most: int = 8) -> str:
+    """Quote the first few items and count the rest."""
+    items = list(items)
+    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(quote(item) for item in items[:most]) + rest
+
+
+def count(number: int, noun: str) -> str:
+    """Write `1 row` or `1,200 rows`."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def unknown(kind: str, name: object, known: Sequence[str]) -> str:
+    """Say that a name is unknown, with the nearest known one or else the choices."""
+    by_case = {candidate.casefold(): candidate for candidate in known}
+    near = difflib.get_close_matches(str(name).casefold(), by_case, n=1)
+    if near:
+        return f"Unknown {kind} {quote(name)}: did you mean {quote(by_case[near[0]])}?"
+    return f"Unknown {kind} {quote(name)}. The choices are {listing(known, 16) or 'none'}."
+
+
+def choose(kind: str, name: object, known: Sequence[str]) -> str:
+    """Return `name` if it is one of the `known` words, and refuse it otherwise."""
+    if not isinstance(name, str) or name not in known:
+        raise FormulaError(unknown(kind, name, known))
+    return name

@@ -1,0 +1,115 @@
+"""The exponential family: what a subclass must say, and all that follows from it."""
+
+import math
+import re
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from surefit.arrays import Array, is_tensor, namespace
+from surefit.families.links import Link
+
+
+def as_floats(values: Any) -> Array:
+    """Accept a number, a list, an array or a tensor."""
+    return values if is_tensor(values) else np.asarray(values, dtype=np.float64)
+
+
+class Family(ABC):
+    """A distribution p(y) = exp(log_base(y) + (theta * y - log_partition(theta)) / dispersion).
+
+    A subclass defines `natural_parameter`, `log_partition`, `log_base` and `variance`, and sets
+    the attributes below where it differs. The other methods are derived from those four. The
+    built-in families override some of them with forms that round better.
+    """
+
+    default_link: str = "identity"
+    means: tuple[float, float] = (-math.inf, math.inf)
+    """The open interval in which the mean lies."""
+    discrete: bool = False
+    """Whether the response is a count, which may also sit on a finite end of `means`."""
+    estimates_dispersion: bool = False
+    """Whether the dispersion is estimated from the residuals. If not, it is 1."""
+    has_likelihood: bool = True
+    canonical_link: str | None = None
+    """The link under which eta is proportional to theta, if it is one of the nine."""
+    convex_links: tuple[str, ...] = ()
+    """Other links under which the deviance is convex in eta."""
+    takes_trials: bool = False
+    """Whether the response is a share of some number of trials."""
+    quasi: str | None = None
+    """The family to suggest for a response that is not a whole number."""
+
+    @property
+    def name(self) -> str:
+        """The class name in snake case."""
+        return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", type(self).__name__).lower()
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}()"
+
+    @abstractmethod
+    def natural_parameter(self, mean: Array) -> Array:
+        """Return theta for a given mean."""
+
+    @abstractmethod
+    def log_partition(self, theta: Array) -> Array:
+        """Return a(theta), whose derivative is the mean."""
+
+    @abstractmethod
+    def log_base(self, y: Array, dispersion: float = 1.0) -> Array:
+        """Return log b(y), the part of the log-density that does not involve the mean."""
+
+    @abstractmethod
+    def variance(self, mean: Array) -> Array:
+        """Return the variance at dispersion 1, which is a''(theta)."""
+
+    def log_prob(self, y: Array, mean: Array, dispersion: float = 1.0) -> Array:
+        """Return the log of the probability, or density, of `y`."""
+        y, mean = as_floats(y), as_floats(mean)
+        with np.errstate(all="ignore"):
+            return self.log_base(y, dispersion) + self._exponent(y, mean) / dispersion
+
+    def _exponent(self, y: Array, mean: Array) -> Array:
+        xp = namespace(mean)
+        theta = self.natural_parameter(mean)
+        value = theta * y - self.log_partition(theta)
+        # A mean on the edge of its range puts all probability on that one value.
+        edge = (mean == self.means[0]) | (mean == self.means[1])
+        return xp.where(edge, xp.log(xp.ones_like(value) * (y == mean)), value)
+
+    def in_support(self, y: Array) -> Array:
+        """Tell which responses lie in the family's range."""
+        low, high = self.means
+        return (y >= low) & (y <= high) if self.discrete else (y > low) & (y < high)
+
+    def unit_deviance(self, y: Array, eta: Array, link: Link) -> Array:
+        """Return twice the log-likelihood that each row loses against a perfect fit."""
+        return 2 * (self._exponent(y, y) - self._exponent(y, link.mean(eta)))
+
+    def derivatives(self, y: Array, eta: Array, link: Link) -> tuple[Array, Array]:
+        """Return each row's score (d loglik / d eta) and expected information."""
+        mean, slope = link.mean(eta), link.slope(eta)
+        ratio = slope / self.variance(mean)
+        return (y - mean) * ratio, slope * ratio
+
+    def observed_information(self, y: Array, eta: Array, link: Link) -> Array:
+        """Return each row's -d score / d eta, which can be negative."""
+        score, expected = self.derivatives(y, eta, link)
+        return expected - score * (link.bend(eta) - self.variance_growth(eta, link))
+
+    def variance_growth(self, eta: Array, link: Link) -> Array:
+        """Return d log(variance) / d eta."""
+        # A difference will do: it only steers Newton's steps.
+        step = 1e-6 * link.unit(eta)
+        ratio = self.variance(link.mean(eta + step)) / self.variance(link.mean(eta - step))
+        return namespace(eta).log(ratio) / (2 * step)
+
+    def saturated_loglik(self, y: Array, weights: Array, trials: Array, dispersion: float) -> Array:
+        """Return each row's log-likelihood at a perfect fit. Weights count as frequencies."""
+        return weights * self.log_prob(y, y, dispersion)
+
+    def likelihood_dispersion(self, deviance: float, rows: int, total_weight: float) -> float:
+        """Return the dispersion at which the log-likelihood is reported, as R chooses it."""
+        return deviance / total_weight if self.estimates_dispersion else 1.0

@@ -1,0 +1,78 @@
+"""The binomial family, and its quasi-likelihood twin."""
+
+import numpy as np
+
+from surefit.arrays import Array, namespace
+from surefit.families.base import Family, as_floats
+from surefit.families.links import LINKS, Link
+from surefit.families.special import divergence, stirling_gap
+
+
+class Binomial(Family):
+    """Successes in a number of trials; with one trial, the Bernoulli distribution.
+
+    The mean is the probability of success. While fitting, `y` is the share of successes.
+    """
+
+    default_link = canonical_link = "logit"
+    convex_links = ("probit", "cloglog", "log", "identity")
+    means = (0.0, 1.0)
+    discrete = True
+    takes_trials = True
+    quasi: str | None = "quasibinomial"
+
+    def natural_parameter(self, mean: Array) -> Array:
+        return LINKS["logit"].link(as_floats(mean))
+
+    def log_partition(self, theta: Array) -> Array:
+        return -LINKS["logit"].log_tails(as_floats(theta))[1]
+
+    def log_base(self, y: Array, dispersion: float = 1.0, *, trials: Array = 1) -> Array:
+        y = as_floats(y)
+        xp = namespace(y)
+        top, left, right = (xp.special("gammaln", k + 1) for k in (0 * y + trials, y, trials - y))
+        return top - left - right
+
+    def variance(self, mean: Array) -> Array:
+        return mean * (1 - mean)
+
+    def log_prob(
+        self, y: Array, mean: Array, dispersion: float = 1.0, *, trials: Array = 1
+    ) -> Array:
+        """Return the log of the probability of `y` successes in `trials`."""
+        y, mean, trials = as_floats(y), as_floats(mean), as_floats(trials)
+        with np.errstate(all="ignore"):
+            return self.log_base(y, trials=trials) + trials * self._exponent(y / trials, mean)
+
+    def unit_deviance(self, y: Array, eta: Array, link: Link) -> Array:
+        log_mean, log_complement = link.log_tails(eta)
+        failures = 1 - y
+        if (y * failures).any():
+            return 2 * (divergence(y, log_mean) + divergence(failures, log_complement))
+        return -2 * (y * log_mean + failures * log_complement)
+
+    def derivatives(self, y: Array, eta: Array, link: Link) -> tuple[Array, Array]:
+        up, down = link.hazards(eta)
+        return y * up - (1 - y) * down, up * down
+
+    def observed_information(self, y: Array, eta: Array, link: Link) -> Array:
+        (up, down), bend = link.hazards(eta), link.bend(eta)
+        return y * up * (up - bend) + (1 - y) * down * (down + bend)
+
+    def variance_growth(self, eta: Array, link: Link) -> Array:
+        up, down = link.hazards(eta)
+        return up - down
+
+    def saturated_loglik(self, y: Array, weights: Array, trials: Array, dispersion: float) -> Array:
+        if not (y * (1 - y)).any():
+            return 0 * y
+        ways = stirling_gap(trials) - stirling_gap(trials * y) - stirling_gap(trials * (1 - y))
+        return weights / trials * ways
+
+
+class Quasibinomial(Binomial):
+    """The binomial mean and variance, with the variance scaled by an estimated dispersion."""
+
+    estimates_dispersion = True
+    has_likelihood = False
+    quasi = None

@@ -1,0 +1,30 @@
+"""Differences of large, nearly equal numbers that several families need without cancellation."""
+
+import math
+
+from surefit.arrays import Array, namespace
+
+
+def excess(t: Array) -> Array:
+    """Return exp(t) - 1 - t."""
+    return namespace(t).expm1(t) - t
+
+
+def divergence(y: Array, log_mean: Array) -> Array:
+    """Return y log(y / mean) - (y - mean), accurate when both are huge, and at y = 0."""
+    xp = namespace(y)
+    zero = y == 0
+    return xp.where(zero, xp.exp(log_mean), y * excess(log_mean - xp.log(y + zero)))
+
+
+def stirling_gap(x: Array) -> Array:
+    """Return log(x!) - (x log x - x)."""
+    xp = namespace(x)
+    gap = xp.zeros_like(x)
+    small, large = (x > 0) & (x < 30), x >= 30
+    low, high = x[small], x[large]
+    gap[small] = xp.special("gammaln", low + 1) - low * (xp.log(low) - 1)
+    u = 1 / (high * high)
+    series = (1 / 12 - u * (1 / 360 - u * (1 / 1260 - u / 1680))) / high
+    gap[large] = xp.log(2 * math.pi * high) / 2 + series
+    return gap

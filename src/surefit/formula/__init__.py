@@ -1,0 +1,1 @@
+"""Formulas: parsed, interpreted without `eval`, and turned into blocks of a design matrix."""

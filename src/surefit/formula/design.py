@@ -1,0 +1,216 @@
+"""The design: what each column of X is, with everything learned from the training rows."""
+
+import itertools
+import math
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+
+from surefit import limits
+from surefit.arrays import Flags
+from surefit.data import Column, Labels, Level, Role
+from surefit.errors import DataError, FormulaError, count, listing, quote, unknown
+from surefit.formula.coding import Piece, pieces_of
+from surefit.formula.expressions import column_expression
+from surefit.formula.interpreter import Interpreter
+from surefit.formula.parser import Formula, Term
+from surefit.formula.syntax import Category, Expression, Learned
+from surefit.formula.transforms import Transform
+
+
+@dataclass(frozen=True)
+class Factor:
+    """One ingredient of terms: a number, a category, or a transform with several columns."""
+
+    expression: Expression
+    levels: tuple[Level, ...] | None = None
+    reference: int = 0
+    transform: Transform | None = None
+
+    @property
+    def splits(self) -> bool:
+        """Whether its columns add up to 1."""
+        return self.levels is not None or bool(self.transform and self.transform.spans_intercept)
+
+    @property
+    def size(self) -> int:
+        """The number of its columns, with none left out."""
+        return len(self.levels or (self.transform and self.transform.fields) or [0])
+
+    def kept(self, reduced: bool) -> list[int]:
+        """Return which of its columns a piece uses."""
+        return [k for k in range(self.size) if not (reduced and k == self.reference)]
+
+    def name(self, k: int, reduced: bool) -> str:
+        """Name one of its columns."""
+        label = self.expression.label
+        if self.levels is not None:
+            return f"{label}[{'T.' * reduced}{self.levels[k]}]"
+        fields = self.transform.fields if self.transform else None
+        return f"{label}[{fields[k]}]" if fields else label
+
+
+@dataclass(frozen=True)
+class Span:
+    """The consecutive design columns of one piece. The first factor varies fastest."""
+
+    term: Term
+    piece: Piece
+    start: int
+    stop: int
+
+
+@dataclass(frozen=True)
+class Design:
+    """It holds no training rows."""
+
+    terms: list[Term]
+    factors: dict[str, Factor]
+    states: dict[str, Transform]
+    roles: dict[str, Role]
+    """How to read each column of new data."""
+
+    @classmethod
+    def of_columns(cls, names: list[str], intercept: bool) -> "Design":
+        """Return the design whose columns are these data columns."""
+        factors = {(e := column_expression(name)).text: Factor(e) for name in names}
+        terms: list[Term] = [()] * intercept + [(text,) for text in factors]
+        return cls(terms, factors, {}, dict.fromkeys(names, Role.NUMBER))
+
+    @cached_property
+    def spans(self) -> list[Span]:
+        """The pieces of all terms, in column order."""
+        spans, start = [], 0
+        splits = {text for text, factor in self.factors.items() if factor.splits}
+        for term, pieces in zip(self.terms, pieces_of(self.terms, splits), strict=True):
+            for piece in pieces:
+                size = math.prod(self.factors[text].size - reduced for text, reduced in piece)
+                spans.append(Span(term, piece, start, start := start + size))
+            if start > limits.COLUMNS:
+                raise self._too_wide()
+        return spans
+
+    def _too_wide(self) -> DataError:
+        sizes = {term: math.prod(self.factors[text].size for text in term) for term in self.terms}
+        term = max(sizes, key=sizes.__getitem__)
+        message = f"The design has over {limits.COLUMNS:,} columns, which is the limit."
+        if sizes[term] == 1:
+            return DataError(f"{message} Use fewer predictors.")
+        return DataError(
+            f"{message} The term {quote(self.label(term))} alone has {sizes[term]:,}. Leave it out "
+            "if it is an ID, or merge its levels.",
+            self.variables_of(term),
+        )
+
+    @property
+    def width(self) -> int:
+        """The number of columns."""
+        return self.spans[-1].stop
+
+    @property
+    def intercept(self) -> bool:
+        """Whether column 0 is all ones."""
+        return not self.terms[0]
+
+    def label(self, term: Term) -> str:
+        """Name a term."""
+        return ":".join(self.factors[text].expression.label for text in term) or "Intercept"
+
+    def variables_of(self, term: Term) -> list[str]:
+        """Return the data columns that a term reads."""
+        return list(dict.fromkeys(v for f in term for v in self.factors[f].expression.variables))
+
+    def cells(self, span: Span) -> list[tuple[int, ...]]:
+        """Return, for each column of a span, which column of each factor it multiplies."""
+        kept = [self.factors[text].kept(reduced) for text, reduced in reversed(span.piece)]
+        return [cell[::-1] for cell in itertools.product(*kept)]
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The columns' names, as formulaic gives them."""
+        names = [
+            ":".join(
+                self.factors[text].name(k, reduced)
+                for (text, reduced), k in zip(span.piece, cell, strict=True)
+            )
+            or "Intercept"
+            for span in self.spans
+            for cell in self.cells(span)
+        ]
+        if twice := [name for name, times in Counter(names).items() if times > 1]:
+            raise FormulaError(
+                f"Two coefficients would both be named {quote(twice[0])}. Rename that column."
+            )
+        return names
+
+    @cached_property
+    def column_terms(self) -> list[Term]:
+        """The term to which each column belongs."""
+        return [span.term for span in self.spans for _ in range(span.start, span.stop)]
+
+
+def learn_design(
+    formula: Formula, interpreter: Interpreter, complete: Flags | None
+) -> tuple[Design, dict[str, Column]]:
+    """Learn the levels from the `complete` rows. Return the factors' values too."""
+    values = {text: interpreter.evaluate(each) for text, each in formula.factors.items()}
+    factors = {}
+    for text, expression in formula.factors.items():
+        node, column = expression.node, values[text]
+        state = interpreter.states[node.key] if isinstance(node, Learned) else None
+        if isinstance(column, Labels):
+            factors[text] = _categorical(expression, column, complete)
+        else:
+            factors[text] = Factor(expression, transform=state if state and state.fields else None)
+    roles = {
+        name: role_for_new_data(interpreter.columns[name])
+        for expression in (*formula.factors.values(), *formula.offsets)
+        for name in expression.variables
+    }
+    return Design(formula.terms, factors, interpreter.states, roles), values
+
+
+def role_for_new_data(column: Column) -> Role:
+    """Return how to read new data so that it is of this column's kind."""
+    text = isinstance(column, Labels) and any(isinstance(level, str) for level in column.levels)
+    return Role.TEXT if text else Role.NUMBER
+
+
+def ordered_levels(expression: Expression, labels: Labels, rows: Flags | None) -> list[Level]:
+    """Return the levels that occur, in the order that the data or `C(levels=...)` gives."""
+    levels, node = labels.present(rows), expression.node
+    if isinstance(node, Category) and node.levels:
+        if unlisted := [level for level in levels if level not in node.levels]:
+            raise DataError(
+                f"{quote(expression.label)} does not list {listing(unlisted)}, which the data has.",
+                expression.variables,
+            )
+        return sorted(levels, key=node.levels.index)
+    return levels
+
+
+def reference_of(expression: Expression, levels: list[Level]) -> int:
+    """Return the position of the reference level."""
+    node = expression.node
+    if not isinstance(node, Category) or node.reference is None:
+        return 0
+    texts = [str(level) for level in levels]
+    if node.reference in levels:
+        return levels.index(node.reference)
+    if str(node.reference) in texts:
+        return texts.index(str(node.reference))
+    raise DataError(
+        f"In {quote(expression.label)}: {unknown('level', node.reference, texts)}",
+        expression.variables,
+    )
+
+
+def _categorical(expression: Expression, labels: Labels, complete: Flags | None) -> Factor:
+    levels = ordered_levels(expression, labels, complete)
+    if len(levels) < 2:
+        raise DataError(
+            f"{quote(expression.label)} has only {count(len(levels), 'level')} in the rows used "
+            f"({listing(levels)}), so there is nothing to compare. Take it out of the formula.",
+            expression.variables,
+        )
+    return Factor(expression, tuple(levels), reference_of(expression, levels))

@@ -1,0 +1,225 @@
+"""Parsing an expression. Python's parser supplies the grammar, and runs nothing."""
+
+import ast
+import math
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from surefit import limits
+from surefit.errors import FormulaError, count, listing, option, quote, unknown
+from surefit.formula.functions import ARITHMETIC, CONSTANTS, ELEMENTWISE, SYNONYMS, TESTS
+from surefit.formula.syntax import (
+    Category,
+    Expression,
+    Learned,
+    Membership,
+    Name,
+    Node,
+    Operation,
+)
+from surefit.formula.tokens import Token, unwritten, written
+from surefit.formula.transforms import TRANSFORMS
+
+_KEYWORDS = {word: word for word in ("and", "or", "not", "in", "True", "False", "None")}
+_KEYWORDS |= {"TRUE": "True", "FALSE": "False"}
+_TREATMENT = ("Treatment", "contr.treatment")
+_INSTEAD = {
+    "cbind": "Put the successes on the left of ~, and name the column of totals in {trials}.",
+    "ns": "For a natural cubic spline, write cr(x, df=4).",
+    "relevel": 'To choose the reference level, write C(x, reference="level").',
+    "ln": "The natural logarithm is log(x).",
+}
+
+
+def column_expression(name: str) -> Expression:
+    """Return the expression that is just a column."""
+    return Expression(written(name), name, Name(name))
+
+
+def parse_expression(tokens: Sequence[Token]) -> Expression:
+    """Parse and check. The text is normalised as Python prints it, so `x**2` is `x ** 2`."""
+    tree = _python_tree(tokens)
+    text = ast.unparse(tree)
+    if isinstance(tree, ast.Name) and text not in CONSTANTS:
+        return column_expression(unwritten(text))
+    is_offset = _function(tree) == "offset"
+    node = _number(_arguments(tree, ["x"])["x"]) if is_offset else _node(tree, whole=True)
+    expression = Expression(text, text, node, is_offset)
+    if not expression.variables:
+        raise FormulaError(f"{quote(text)} uses no column of the data.")
+    return expression
+
+
+def _python_tree(tokens: Sequence[Token]) -> ast.expr:
+    # Names are swapped for placeholders while Python parses, so that `class`, `a.b` and names
+    # that Python would normalise all survive.
+    names: dict[str, str] = {}
+    words = []
+    for token in tokens:
+        if token.kind == "name" and token.text in _KEYWORDS:
+            words.append(_KEYWORDS[token.text])
+        elif token.kind in ("name", "quoted"):
+            words.append(f"v{len(names)}")
+            plain = token.kind == "name" or token.text not in (*CONSTANTS, *_KEYWORDS)
+            names[words[-1]] = written(token.text) if plain else f"`{token.text}`"
+        else:
+            words.append("**" if token.is_operator("^") else token.text)
+    shown = quote(" ".join(token.text for token in tokens))
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(" ".join(words), mode="eval").body
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        raise FormulaError(
+            f"Cannot make sense of {shown}. Put a column's name in backticks if it holds spaces "
+            "or punctuation."
+        ) from None
+    level: list[ast.AST] = [tree]
+    for _ in range(limits.EXPRESSION_DEPTH):
+        for node in level:
+            if isinstance(node, ast.Name):
+                node.id = names[node.id]
+            elif isinstance(node, ast.keyword) and node.arg:
+                node.arg = names[node.arg]
+        if not (level := [child for node in level for child in ast.iter_child_nodes(node)]):
+            return tree
+    raise FormulaError(f"{shown} is more than {limits.EXPRESSION_DEPTH} operations deep.")
+
+
+def _function(tree: ast.expr) -> str | None:
+    if not (isinstance(tree, ast.Call) and isinstance(tree.func, ast.Name)):
+        return None
+    name = tree.func.id.removeprefix("np.").removeprefix("numpy.")
+    return SYNONYMS.get(name, name)
+
+
+def _node(tree: ast.expr, whole: bool = False) -> Node:
+    """Convert a tree. Only a `whole` factor may be a category, or have several columns."""
+    match tree:
+        case ast.Name(name):
+            return CONSTANTS.get(name) or Name(unwritten(name))
+        case ast.Constant(int() | float()):
+            return float(_literal(tree))
+        case ast.BinOp(left, operator, right) if type(operator) in ARITHMETIC | TESTS:
+            return Operation(type(operator), (_node(left), _node(right)))
+        case ast.UnaryOp(operator, operand):
+            return Operation(type(operator), (_node(operand),))
+        case ast.BoolOp(operator, operands):
+            return Operation(type(operator), tuple(map(_node, operands)))
+        case ast.Compare(left, operators, rights):
+            tests = tuple(map(_comparison, [left, *rights], operators, rights))
+            return tests[0] if len(tests) == 1 else Operation(ast.And, tests)
+        case ast.Call() if name := _function(tree):
+            return _call(name, tree, whole)
+    raise FormulaError(
+        f"A formula cannot compute {quote(ast.unparse(tree))}. It takes columns, numbers, "
+        "arithmetic, comparisons and a fixed set of functions."
+    )
+
+
+def _number(tree: ast.expr) -> Node:
+    return Operation(ast.UAdd, (_node(tree),))
+
+
+def _comparison(left: ast.expr, operator: ast.cmpop, right: ast.expr) -> Node:
+    if _is_text(left):
+        left, right = right, left
+    if not (_is_text(right) or isinstance(operator, ast.In | ast.NotIn)):
+        return Operation(type(operator), (_node(left), _node(right)))
+    choices = _literal(right)
+    choices = choices if isinstance(choices, list) else [choices]
+    column = _node(left)
+    test: Node
+    if choices and all(isinstance(choice, int | float) for choice in choices):
+        test = Operation(ast.Or, tuple(Operation(ast.Eq, (column, float(x))) for x in choices))
+    elif isinstance(column, Name) and choices and all(isinstance(x, str) for x in choices):
+        test = Membership(column, tuple(choices))
+    else:
+        raise FormulaError(f"Cannot compare {quote(ast.unparse(left))} with {ast.unparse(right)}.")
+    if not isinstance(operator, ast.Eq | ast.NotEq | ast.In | ast.NotIn):
+        raise FormulaError("Text can only be compared by ==, != or `in`.")
+    return test if isinstance(operator, ast.Eq | ast.In) else Operation(ast.Not, (test,))
+
+
+def _is_text(tree: ast.expr) -> bool:
+    return isinstance(tree, ast.Constant) and isinstance(tree.value, str)
+
+
+def _call(name: str, tree: ast.Call, whole: bool) -> Node:
+    text = ast.unparse(tree)
+    if name == "I":
+        return _node(_arguments(tree, ["x"])["x"], whole)
+    if name == "Q" and isinstance(column := _literal(_arguments(tree, ["x"])["x"]), str):
+        return Name(column)
+    if name in ELEMENTWISE:
+        wanted = ELEMENTWISE[name][1]
+        if tree.keywords or len(tree.args) != wanted:
+            raise FormulaError(f"In {quote(text)}, {name} takes {count(wanted, 'argument')}.")
+        return Operation(name, tuple(map(_node, tree.args)))
+    if name not in ("C", "offset", *TRANSFORMS):
+        known = [*ELEMENTWISE, *TRANSFORMS, "C", "I", "offset"]
+        advice = _INSTEAD.get(name, "").format(trials=option("trials"))
+        raise FormulaError(
+            f"Unknown function {quote(name)}. {advice}"
+            if advice
+            else unknown("function", name, known)
+        )
+    if name == "offset" or not (whole or name in ("center", "scale")):
+        raise FormulaError(f"{quote(text)} must stand as a term of its own, not inside another.")
+    if name == "C":
+        return _category(tree)
+    given = _arguments(tree, ["x", *TRANSFORMS[name].parameters])
+    operand = _node(given.pop("x"))
+    return Learned(text, name, operand, {key: _literal(value) for key, value in given.items()})
+
+
+def _category(tree: ast.Call) -> Category:
+    given = _arguments(tree, ["x", "contrasts", "levels", "reference", "ref"])
+    reference = given.get("reference") or given.get("ref")
+    if contrasts := given.get("contrasts"):
+        if _function(contrasts) in _TREATMENT:
+            inner = _arguments(contrasts, ["reference", "base"], required=False)
+            reference = next(iter(inner.values()), reference)
+        elif ast.unparse(contrasts) not in _TREATMENT:
+            raise FormulaError(
+                f"In {quote(ast.unparse(tree))}, only treatment contrasts are offered. To choose "
+                'the reference level, write C(x, reference="level").'
+            )
+    levels = _literal(given["levels"]) if "levels" in given else None
+    chosen = _literal(reference) if reference else None
+    if isinstance(chosen, list) or not isinstance(levels, list | None):
+        raise FormulaError(
+            f"In {quote(ast.unparse(tree))}, give one reference and a list of levels."
+        )
+    return Category(_node(given["x"]), chosen, tuple(dict.fromkeys(levels)) if levels else None)
+
+
+def _arguments(tree: ast.expr, names: list[str], required: bool = True) -> dict[str, ast.expr]:
+    assert isinstance(tree, ast.Call)
+    given = dict(zip(names, tree.args, strict=False))
+    for keyword in tree.keywords:
+        if keyword.arg not in names:
+            raise FormulaError(
+                f"In {quote(ast.unparse(tree))}: {unknown('argument', keyword.arg, names)}"
+            )
+        given[keyword.arg] = keyword.value
+    if len(given) != len(tree.args) + len(tree.keywords) or (required and names[0] not in given):
+        raise FormulaError(f"{quote(ast.unparse(tree))} takes {listing(names)}, once each.")
+    return given
+
+
+def _literal(tree: ast.expr, nested: bool = False) -> Any:
+    match tree:
+        case ast.Constant(str() | bool() | None as value):
+            return value
+        case ast.Constant(int() | float() as value) if abs(value) < 1e308 and math.isfinite(value):
+            return value
+        case ast.UnaryOp(ast.USub(), ast.Constant(int() | float()) as number):
+            return -_literal(number)
+        case ast.List(items) | ast.Tuple(items) if not nested:
+            return [_literal(item, True) for item in items]
+        case ast.Call(args=items, keywords=[]) if _function(tree) == "c" and not nested:
+            return [_literal(item, True) for item in items]
+    raise FormulaError(
+        f"Expected a finite number, quoted text or a list, not {quote(ast.unparse(tree))}."
+    )

@@ -1,0 +1,29 @@
+"""The columns that have a job outside the formula."""
+
+from dataclasses import dataclass, fields
+
+from surefit.errors import FormulaError, option
+
+
+@dataclass(frozen=True)
+class Extras:
+    """The names of the columns passed beside the formula."""
+
+    weights: str | None = None
+    offset: str | None = None
+    exposure: str | None = None
+    trials: str | None = None
+
+    def __post_init__(self) -> None:
+        for job, name in self.given.items():
+            if not isinstance(name, str):
+                raise FormulaError(
+                    f"{option(job)} takes the name of a column, and not {type(name).__name__}. "
+                    "Add the values to the data, or use fit_arrays."
+                )
+
+    @property
+    def given(self) -> dict[str, str]:
+        """The column for each job that has one."""
+        names = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {job: name for job, name in names.items() if name is not None}

@@ -1,0 +1,112 @@
+"""The columns that a model uses, read from one table, with its missing rows set apart."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from surefit.arrays import Flags, Floats
+from surefit.data import ArrayTable, Column, Labels, Numbers, Role, Table
+from surefit.errors import DataError, count, listing, option, quote
+from surefit.formula.builder import Builder, array_builder, codes_for, formula_builder
+from surefit.formula.design import Design
+from surefit.formula.expressions import column_expression
+from surefit.formula.extras import Extras
+from surefit.formula.interpreter import Interpreter
+from surefit.formula.syntax import Expression
+from surefit.formula.transforms import Transform
+
+
+class Frame(Interpreter):
+    """Serves fitting and prediction alike. Without `states`, it learns them."""
+
+    def __init__(
+        self, table: Table, roles: dict[str, Role], states: dict[str, Transform] | None = None
+    ) -> None:
+        columns = table.read(roles)
+        self.missing = {n: flags for n, c in columns.items() if (flags := c.missing()) is not None}
+        self.complete: Flags | None = None
+        if self.missing:
+            self.complete = ~functools.reduce(np.logical_or, self.missing.values())
+        super().__init__(table, columns, self.complete, dict(states or {}), states is None)
+
+    def exclude(self, flags: Flags) -> None:
+        """Stop counting these rows."""
+        self.counted = ~flags if self.counted is None else self.counted & ~flags
+
+    def numbers(self, expression: Expression | str) -> Floats:
+        """Return finite values of an expression, or of a column given by name."""
+        if isinstance(expression, str):
+            expression = column_expression(expression)
+        column = self.evaluate(expression)
+        assert isinstance(column, Numbers)
+        return np.asarray(column.values, np.float64)
+
+    def refuse(self, bad: Flags, values: Floats, about: Expression | str, advice: str) -> None:
+        """Raise an error that shows the first bad value, if any is on a row that counts."""
+        if (flags := self.flagged(bad)) is not None:
+            about = column_expression(about) if isinstance(about, str) else about
+            raise DataError(
+                f"{quote(about.label)} is {values[np.argmax(flags)]:.15g} in "
+                f"{self.table.where(flags)}, but {advice}",
+                about.variables,
+            )
+
+    def offset(self, extras: Extras, offsets: Sequence[Expression]) -> Floats | None:
+        """Add up the formula's offsets, the offset column and the log of the exposure."""
+        parts = [self.numbers(each) for each in (*offsets, extras.offset) if each is not None]
+        if extras.exposure is not None:
+            exposure = self.numbers(extras.exposure)
+            self.refuse(
+                exposure <= 0,
+                exposure,
+                extras.exposure,
+                "an exposure must be positive. Drop such rows; if the column is a logarithm "
+                f"already, pass it as {option('offset')}.",
+            )
+            parts.append(np.log(exposure))
+        return functools.reduce(np.add, parts) if parts else None
+
+    def builder(
+        self, design: Design, known: dict[str, Column] | None = None, skip_unseen: bool = False
+    ) -> Builder:
+        """Prepare the design's blocks. `known` holds the factors' values, if they are at hand."""
+        if isinstance(self.table, ArrayTable) and is_whole_matrix(design, self.table):
+            for name in self.table.predictors:
+                if name in self.columns:
+                    self.numbers(name)
+            return array_builder(self.table, design.intercept)
+        values: dict[str, Any] = {}
+        for text, factor in design.factors.items():
+            column = known[text] if known else self.evaluate(factor.expression)
+            if factor.levels is None:
+                assert isinstance(column, Numbers)
+                values[text] = column.values
+                continue
+            values[text], labels = codes_for(factor, column)
+            if not known and (unseen := self.flagged(values[text] < 0)) is not None:
+                if not skip_unseen:
+                    raise _unseen_levels(factor.expression, labels, unseen, self.table)
+                self.exclude(unseen)
+        return formula_builder(design, values, self.table.height)
+
+
+def is_whole_matrix(design: Design, table: Table) -> bool:
+    """Tell whether the design is just the table's matrix, which can then be used as it is."""
+    return (
+        isinstance(table, ArrayTable)
+        and design.terms[design.intercept :] == [(name,) for name in table.predictors]
+        and not any(factor.levels for factor in design.factors.values())
+    )
+
+
+def _unseen_levels(expression: Expression, labels: Labels, rows: Flags, table: Table) -> DataError:
+    levels = labels.present(rows)
+    return DataError(
+        f"{quote(expression.label)} has {count(len(levels), 'level')} that the model has not seen, "
+        f"in {count(int(rows.sum()), 'row')}: {listing(levels)}, first in "
+        f"{table.locate(int(np.argmax(rows)))}. Correct the data, or pass "
+        f"{option('unseen', 'nan')} to leave those rows without a prediction.",
+        expression.variables,
+    )

@@ -1,0 +1,154 @@
+"""Evaluating expressions on columns."""
+
+import functools
+from collections.abc import Iterable
+
+import numpy as np
+
+from surefit.arrays import Flags, Floats
+from surefit.data import Column, Labels, Numbers, Role, Table
+from surefit.errors import DataError, FormulaError, quote, unknown
+from surefit.formula.functions import ARITHMETIC, ELEMENTWISE, TESTS
+from surefit.formula.syntax import (
+    Category,
+    Expression,
+    Learned,
+    Membership,
+    Name,
+    Node,
+    Operation,
+    roles,
+)
+from surefit.formula.transforms import TRANSFORMS, BadOption, Transform, Unsuitable
+
+_STRICTEST_LAST = [Role.AUTO, Role.LEVELS, Role.TEXT, Role.NUMBER]
+
+
+def roles_of(expressions: Iterable[Expression]) -> dict[str, Role]:
+    """Return the one way to read each column that suits all its uses."""
+    found: dict[str, Role] = {}
+    for expression in expressions:
+        for name, role in roles(expression.node):
+            if {role, found.get(name)} == {Role.TEXT, Role.NUMBER}:
+                raise FormulaError(f"The formula uses {quote(name)} both as text and as a number.")
+            found[name] = max(role, found.get(name, role), key=_STRICTEST_LAST.index)
+    return found
+
+
+class Interpreter:
+    """Computes on all the table's rows, but learns from, and checks, only those that count.
+
+    With `learning` off it can only apply the states that it was given.
+    """
+
+    def __init__(
+        self,
+        table: Table,
+        columns: dict[str, Column],
+        counted: Flags | None,
+        states: dict[str, Transform],
+        learning: bool,
+    ) -> None:
+        self.table, self.columns, self.counted = table, columns, counted
+        self.states, self.learning = states, learning
+
+    def evaluate(self, expression: Expression) -> Column:
+        """Return the values. For a transform with several columns, return its operand."""
+        node = expression.node
+        if isinstance(node, Learned) and self._state(node).fields:
+            return self._finite(
+                Numbers(self._numbers(node.operand)), node.operand, expression.label
+            )
+        column = self._column(node.operand if isinstance(node, Category) else node)
+        if isinstance(column, Numbers):
+            self._finite(column, node, expression.label)
+            return column.as_labels() if isinstance(node, Category) else column
+        return column
+
+    def flagged(self, flags: Flags) -> Flags | None:
+        """Keep the flags on the rows that count, or return None if there are none."""
+        if self.counted is not None:
+            flags = flags & self.counted
+        return flags if flags.any() else None
+
+    def _finite(self, column: Numbers, node: Node, label: str) -> Numbers:
+        values = column.values
+        if values.dtype.kind != "f" or np.isfinite(values.sum()):
+            return column
+        if (bad := self.flagged(~np.isfinite(values))) is None:
+            return column
+        row, names = int(np.argmax(bad)), list(dict(roles(node)))
+        inputs = {n: c.values[row] for n in names if isinstance(c := self.columns[n], Numbers)}
+        where = self.table.where(bad)
+        for name, value in inputs.items():
+            if np.isinf(value):
+                raise DataError(
+                    f"Column {quote(name)} holds {value} in {where}. Correct it, or mark it as "
+                    "missing to drop the row.",
+                    [name],
+                )
+        shown = " and ".join(f"{quote(name)} is {value:g}" for name, value in inputs.items())
+        raise DataError(
+            f"{quote(label)} has no finite value in {where}, where {shown}. Drop such rows, or "
+            "use a function that is defined there.",
+            names,
+        )
+
+    def _column(self, node: Node) -> Column:
+        match node:
+            case Name(name):
+                return self.columns[name]
+            case Operation(operator, operands):
+                values = [self._operand(operand) for operand in operands]
+                if isinstance(operator, str):
+                    return self._full(ELEMENTWISE[operator][0](*values))
+                if operator in ARITHMETIC:
+                    return self._full(ARITHMETIC[operator](*values))
+                test = TESTS[operator]
+                truth = test(*values) if test.nin == len(values) else functools.reduce(test, values)
+                # Without this, log(-1) > 0 would quietly be false.
+                undefined = functools.reduce(np.logical_or, map(np.isnan, values))
+                return self._full(np.where(undefined, np.nan, truth), boolean=True)
+            case Membership():
+                return self._membership(node)
+            case Learned():
+                return Numbers(self._state(node).apply(self._numbers(node.operand)))
+        return self._full(node)
+
+    def _full(self, values: Floats | Node, boolean: bool = False) -> Numbers:
+        return Numbers(np.broadcast_to(values, self.table.height), boolean)  # type: ignore[arg-type]
+
+    def _operand(self, node: Node) -> Floats | float:
+        return node if isinstance(node, float) else self._numbers(node)
+
+    def _numbers(self, node: Node) -> Floats:
+        column = self._column(node)
+        assert isinstance(column, Numbers)
+        return np.asarray(column.values, np.float64)  # so that integers cannot overflow
+
+    def _membership(self, node: Membership) -> Numbers:
+        name = node.column.name
+        labels = self.columns[name]
+        assert isinstance(labels, Labels)
+        for text in node.texts:
+            if self.learning and text not in labels.levels:
+                known = sorted(map(str, labels.levels))
+                raise DataError(f"In column {quote(name)}: {unknown('level', text, known)}", [name])
+        found = [level in node.texts for level in labels.levels]
+        return Numbers(labels.spread(found, np.nan, np.float64), boolean=True)
+
+    def _state(self, node: Learned) -> Transform:
+        if node.key not in self.states and self.learning:
+            values = self._finite(
+                Numbers(self._numbers(node.operand)), node.operand, node.key
+            ).values
+            try:
+                self.states[node.key] = TRANSFORMS[node.function].learn(
+                    values if self.counted is None else values[self.counted], **node.options
+                )
+            except BadOption as error:
+                raise FormulaError(f"In {quote(node.key)}, {error}.") from None
+            except Unsuitable as error:
+                names = dict(roles(node))
+                raise DataError(f"Cannot compute {quote(node.key)}: {error}.", names) from None
+        return self.states[node.key]

@@ -1,0 +1,264 @@
+"""Parsing a formula into a response, terms and offsets."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from surefit import limits
+from surefit.errors import FormulaError, quote
+from surefit.formula.expressions import column_expression, parse_expression
+from surefit.formula.syntax import Expression
+from surefit.formula.tokens import Token, tokenize
+
+Term: TypeAlias = tuple[str, ...]
+"""The texts of the factors that are multiplied. The intercept has none."""
+
+Terms: TypeAlias = dict[frozenset[str], Term]
+"""An ordered set, in which a:b and b:a are one term."""
+
+_INTERCEPT: Terms = {frozenset(): ()}
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A formula with its operators expanded."""
+
+    response: Expression
+    terms: list[Term]
+    """Main effects before interactions, and otherwise as written."""
+    factors: dict[str, Expression]
+    offsets: list[Expression]
+    mentioned: list[str]
+    """Every column named, also in a term that was taken out."""
+
+
+def parse(formula: str, others: Callable[[list[str]], Sequence[str]]) -> Formula:
+    """Parse. Given the columns that have other jobs, `others` lists those that `.` stands for."""
+    tokens = tokenize(formula)
+    split = next((k for k, token in enumerate(tokens) if token.is_operator("~")), 0)
+    if not split:
+        raise FormulaError(f'{quote(formula)} names no response. Write it as in "y ~ x1 + x2".')
+    response = _response(tokens[:split])
+    parser = _Parser(formula, tokens[split + 1 :], lambda taken: others(response.variables + taken))
+    terms = sorted(parser.right_side().values(), key=len)
+    offsets = [term for term in terms if any(parser.factors[text].is_offset for text in term)]
+    if any(len(term) > 1 for term in offsets):
+        raise FormulaError("An offset cannot be part of an interaction.")
+    terms = [term for term in terms if term not in offsets]
+    if not terms:
+        raise FormulaError("The formula has no term to estimate. Write `y ~ 1` for a mean alone.")
+    if any(response.text in term for term in terms):
+        raise FormulaError(f"The response {quote(response.label)} is also among the predictors.")
+    return Formula(
+        response,
+        terms,
+        {text: parser.factors[text] for term in terms for text in term},
+        [parser.factors[text] for (text,) in offsets],
+        [name for factor in (response, *parser.factors.values()) for name in factor.variables],
+    )
+
+
+def parse_factor(text: str) -> Expression:
+    """Parse the text of one factor or response."""
+    return parse_expression(tokenize(text)[:-1])
+
+
+def _response(tokens: list[Token]) -> Expression:
+    depth = 0
+    for token in tokens:
+        depth += token.is_operator("(") - token.is_operator(")")
+        if token.is_operator("+") and not depth:
+            raise FormulaError("A model has one response. To model a sum, write I(a + b) ~ ...")
+    braced = tokens[0].is_operator("{") and tokens[-1].is_operator("}")
+    response = parse_expression(tokens[1:-1] if braced else tokens)
+    if response.is_offset:
+        raise FormulaError("An offset belongs on the right of ~.")
+    return response
+
+
+def _set_of(terms: Iterable[Term]) -> Terms:
+    result: Terms = {}
+    for term in terms:
+        result.setdefault(frozenset(term), term)
+        if len(term) > limits.INTERACTION_ORDER:
+            raise FormulaError(
+                f"The formula has an interaction of over {limits.INTERACTION_ORDER} factors, which "
+                "is the limit. Use a lower power."
+            )
+        if len(result) > limits.TERMS:
+            raise _too_many_terms()
+    return result
+
+
+def _too_many_terms() -> FormulaError:
+    return FormulaError(
+        f"The formula expands to over {limits.TERMS:,} terms, which is the limit. Use fewer "
+        "interactions or a lower power."
+    )
+
+
+def _union(*sets: Terms) -> Terms:
+    return _set_of(term for terms in sets for term in terms.values())
+
+
+def _cross(left: Iterable[Term], right: Terms) -> Terms:
+    return _set_of(tuple(dict.fromkeys(a + b)) for a in left for b in right.values())
+
+
+class _Parser:
+    """Recursive descent. From loosest to tightest, the operators are + -, * /, : and **."""
+
+    def __init__(
+        self, formula: str, tokens: list[Token], others: Callable[[list[str]], Sequence[str]]
+    ) -> None:
+        self.formula, self.tokens, self.others = formula, tokens, others
+        self.at = self.work = 0
+        self.factors: dict[str, Expression] = {}
+
+    def right_side(self) -> Terms:
+        terms = self._sum(outermost=True)
+        if self._next.kind != "end":
+            raise self._unexpected()
+        return terms
+
+    @property
+    def _next(self) -> Token:
+        return self.tokens[self.at]
+
+    def _take(self, *operators: str) -> str | None:
+        if not self._next.is_operator(*operators):
+            return None
+        self.at += 1
+        return self.tokens[self.at - 1].text
+
+    def _unexpected(self) -> FormulaError:
+        token = self._next
+        if token.kind == "end":
+            return FormulaError(f"The formula {quote(self.formula)} ends too soon.")
+        advice = {
+            "name": "Put a name that holds spaces in backticks, and + between terms.",
+            "text": "Put a column's name in backticks, not in quotes.",
+            "number": "Only 0 and 1 may stand in a formula. Put arithmetic inside I(...).",
+        }.get(token.kind, "Put arithmetic inside I(...), and names with punctuation in backticks.")
+        if token.text == "|":
+            advice = "Random effects are not offered. For fixed effects, write C(group)."
+        rest = quote(self.formula[token.position :].strip(), 30)
+        return FormulaError(f"Unexpected {quote(token.text)} in the formula, at {rest}. {advice}")
+
+    def _spend(self, pairs: int) -> None:
+        self.work += pairs
+        if self.work > 100 * limits.TERMS:
+            raise _too_many_terms()
+
+    def _sum(self, outermost: bool = False) -> Terms:
+        terms = dict(_INTERCEPT) if outermost else {}
+        sign = self._take("+", "-") or "+"
+        while True:
+            while more := self._take("+", "-"):
+                sign = "+" if more == sign else "-"
+            if self._next.kind == "number" and self._next.text == "0":
+                self.at += 1
+                sign, operand = "+" if sign == "-" else "-", _INTERCEPT
+            else:
+                operand = self._product()
+            if sign == "-" and operand == _INTERCEPT and not outermost:
+                raise FormulaError("To leave out the intercept, write 0 + outside any parentheses.")
+            self._spend(len(operand))
+            for key, term in operand.items():
+                _ = terms.setdefault(key, term) if sign == "+" else terms.pop(key, None)
+            if len(terms) > limits.TERMS:
+                raise _too_many_terms()
+            if not (following := self._take("+", "-")):
+                return terms
+            sign = following
+
+    def _product(self) -> Terms:
+        terms = self._interaction()
+        while operator := self._take("*", "/"):
+            right = self._interaction()
+            if operator == "*":
+                terms = _union(terms, right, self._interact(terms, right))
+            else:
+                self._spend(len(terms) + len(right))
+                everything = tuple(dict.fromkeys(text for term in terms.values() for text in term))
+                terms = _union(terms, _cross([everything], right))
+        return terms
+
+    def _interaction(self) -> Terms:
+        terms = self._power()
+        while self._take(":"):
+            terms = self._interact(terms, self._power())
+        return terms
+
+    def _interact(self, left: Terms, right: Terms) -> Terms:
+        if len(left) == 1 and left == right:
+            raise _no_square(left, 2)
+        self._spend((len(left) + 1) * (len(right) + 1))
+        return _cross(left.values(), right)
+
+    def _power(self) -> Terms:
+        base = self._atom()
+        if not self._take("**", "^"):
+            return base
+        text = self._next.text
+        if len(base) == 1:
+            raise _no_square(base, text or 2)
+        if self._next.kind != "number" or not text.isdigit() or len(text) > 18 or not int(text):
+            raise FormulaError("The power of a group of terms must be a positive whole number.")
+        self.at += 1
+        terms = base
+        for _ in range(min(int(text), limits.INTERACTION_ORDER + 1) - 1):
+            terms = self._interact(terms, base)
+        return terms
+
+    def _atom(self) -> Terms:
+        token, start = self._next, self.at
+        if self._take("("):
+            terms = self._sum()
+            if not self._take(")"):
+                raise self._unexpected()
+            return terms
+        if token.is_operator("{"):
+            self.at = self._closing(start, "{", "}") + 1
+            return self._single(parse_expression(self.tokens[start + 1 : self.at - 1]))
+        if token.kind not in ("name", "quoted") and token[:2] != ("number", "1"):
+            raise self._unexpected()
+        self.at += 1
+        if token.kind == "number":
+            return _INTERCEPT
+        if token[:2] == ("name", "."):
+            return _union(*(self._single(column_expression(name)) for name in self._dot()))
+        if token.kind == "name" and self._next.is_operator("("):
+            self.at = self._closing(self.at, "(", ")") + 1
+            return self._single(parse_expression(self.tokens[start : self.at]))
+        return self._single(column_expression(token.text))
+
+    def _dot(self) -> Sequence[str]:
+        self._spend(len(self.tokens))
+        taken = []
+        for k, token in enumerate(self.tokens):
+            if token[:2] == ("name", "offset") and self.tokens[k + 1].is_operator("("):
+                taken += parse_expression(
+                    self.tokens[k : self._closing(k + 1, "(", ")") + 1]
+                ).variables
+        return self.others(taken)
+
+    def _closing(self, start: int, opener: str, closer: str) -> int:
+        depth = 0
+        for k in range(start, len(self.tokens)):
+            depth += self.tokens[k].is_operator(opener) - self.tokens[k].is_operator(closer)
+            if not depth:
+                return k
+        raise FormulaError(f"A {quote(opener)} in the formula is never closed.")
+
+    def _single(self, expression: Expression) -> Terms:
+        self.factors.setdefault(expression.text, expression)
+        return _set_of([(expression.text,)])
+
+
+def _no_square(terms: Terms, power: object) -> FormulaError:
+    name = "*".join(next(iter(terms.values()))) or "x"
+    return FormulaError(
+        f"In a formula, ^, ** and * cross terms, so here they would leave {quote(name)} as it "
+        f"is. For the power itself, write I({name}**{power})."
+    )

@@ -1,0 +1,83 @@
+"""The checked form of an expression, such as `log(x + 1)`: a tree of six kinds of node."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from surefit.data import Level, Role
+
+
+@dataclass(frozen=True)
+class Name:
+    """A data column."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Operation:
+    """An operator (by its `ast` class) or an elementwise function (by its name), on numbers."""
+
+    operator: type | str
+    operands: tuple["Node", ...]
+
+
+@dataclass(frozen=True)
+class Membership:
+    """Whether a column is one of some texts."""
+
+    column: Name
+    texts: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Learned:
+    """A transform that learns from the training rows. `key` is its text, and names its state."""
+
+    key: str
+    function: str
+    operand: "Node"
+    options: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Category:
+    """`C(operand)`."""
+
+    operand: "Node"
+    reference: Level | None = None
+    levels: tuple[Level, ...] | None = None
+
+
+Node: TypeAlias = float | Name | Operation | Membership | Learned | Category
+
+
+@dataclass(frozen=True)
+class Expression:
+    """A tree, with the text that parses to it and the label that names its columns."""
+
+    text: str
+    label: str
+    node: Node
+    is_offset: bool = False
+
+    @property
+    def variables(self) -> list[str]:
+        """The data columns that it reads."""
+        return list(dict.fromkeys(name for name, _ in roles(self.node)))
+
+
+def roles(node: Node, role: Role = Role.AUTO) -> Iterator[tuple[str, Role]]:
+    """Yield each use of a column, and how it must be read there."""
+    match node:
+        case Name(name):
+            yield name, role
+        case Operation(_, operands):
+            for operand in operands:
+                yield from roles(operand, Role.NUMBER)
+        case Membership(column):
+            yield column.name, Role.TEXT
+        case Learned(operand=operand):
+            yield from roles(operand, Role.NUMBER)
+        case Category(operand):
+            yield from roles(operand, Role.LEVELS)

@@ -1,0 +1,1 @@
+"""What is said about a fit: statistics, tests, intervals and diagnostics."""

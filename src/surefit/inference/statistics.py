@@ -1,0 +1,115 @@
+"""The scalars that describe a fit, by R's conventions."""
+
+import math
+from dataclasses import dataclass
+
+from surefit.arrays import namespace
+from surefit.families import Likelihood
+from surefit.inference.distributions import upper_p
+from surefit.passes.rows import Block, Rows
+from surefit.passes.sums import Measures
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """What was measured on the data. The rest follows from it."""
+
+    nobs: int
+    rank: int
+    df_null: int
+    deviance: float
+    null_deviance: float
+    pearson: float
+    dispersion: float
+    loglik: float
+    parameters: int
+    """The rank, and one more for an estimated dispersion."""
+
+    @property
+    def df_resid(self) -> int:
+        return self.nobs - self.rank
+
+    @property
+    def aic(self) -> float:
+        return 2 * self.parameters - 2 * self.loglik
+
+    @property
+    def bic(self) -> float:
+        return math.log(self.nobs) * self.parameters - 2 * self.loglik
+
+    @property
+    def r_squared(self) -> float:
+        return 1 - _ratio(self.deviance, self.null_deviance)
+
+    @property
+    def adj_r_squared(self) -> float:
+        return 1 - (1 - self.r_squared) * _ratio(self.df_null, self.df_resid)
+
+    @property
+    def df_model(self) -> int:
+        return self.df_null - self.df_resid
+
+    @property
+    def f_statistic(self) -> float:
+        explained = max(self.null_deviance - self.deviance, 0.0)
+        return _ratio(_ratio(explained, self.df_model), self.dispersion)
+
+    @property
+    def f_p_value(self) -> float:
+        return upper_p(self.f_statistic, self.df_model, self.df_resid)
+
+
+def _ratio(top: float, bottom: float) -> float:
+    return top / bottom if bottom else math.nan
+
+
+def saturated_loglik(rows: Rows, likelihood: Likelihood, dispersion: float) -> float:
+    """Return the log-likelihood of a perfect fit."""
+
+    def task(block: Block) -> float:
+        ones = namespace(block.response).ones_like(block.response)
+        weights, trials = (ones if part is None else part for part in (block.weights, block.trials))
+        each = likelihood.family.saturated_loglik(block.response, weights, trials, dispersion)
+        return float(each.sum())
+
+    return rows.run(task)
+
+
+def total_weight(rows: Rows) -> float:
+    """Return the sum of the prior weights."""
+    return rows.run(lambda block: block.weight)
+
+
+def log_likelihood(rows: Rows, likelihood: Likelihood, deviance: float) -> float:
+    """Return the log-likelihood that goes with a deviance; NaN for a quasi family."""
+    family = likelihood.family
+    if not family.has_likelihood:
+        return math.nan
+    weight = total_weight(rows) if family.estimates_dispersion else math.nan
+    dispersion = family.likelihood_dispersion(deviance, rows.height, weight)
+    if not dispersion > 0:
+        return math.inf
+    return saturated_loglik(rows, likelihood, dispersion) - deviance / (2 * dispersion)
+
+
+def statistics_of(
+    rows: Rows,
+    likelihood: Likelihood,
+    measures: Measures,
+    rank: int,
+    null_deviance: float,
+    intercept: bool,
+) -> Statistics:
+    """Gather the statistics."""
+    estimated, deviance = likelihood.family.estimates_dispersion, max(measures.deviance, 0.0)
+    return Statistics(
+        nobs=rows.height,
+        rank=rank,
+        df_null=rows.height - intercept,
+        deviance=deviance,
+        null_deviance=null_deviance,
+        pearson=measures.pearson,
+        dispersion=_ratio(measures.pearson, rows.height - rank) if estimated else 1.0,
+        loglik=log_likelihood(rows, likelihood, deviance),
+        parameters=rank + estimated,
+    )

@@ -1,0 +1,28 @@
+"""The largest inputs accepted. Each is checked before the memory it guards is allocated."""
+
+COLUMNS = 10_000
+"""Design columns. The information matrix has this many squared entries (0.8 GB)."""
+
+FORMULA_LENGTH = 200_000
+"""Characters in a formula."""
+
+TERMS = 10_000
+"""Terms in a formula, at any stage of its expansion."""
+
+INTERACTION_ORDER = 10
+"""Factors in one term."""
+
+NESTING = 50
+"""Depth of parentheses."""
+
+EXPRESSION_DEPTH = 200
+"""Depth of an arithmetic expression, which a sum gains with every operand."""
+
+DEGREE = 30
+"""Degree of a polynomial or spline."""
+
+SPLINE_COLUMNS = 500
+"""Columns of one spline."""
+
+MAGNITUDE = 1e100
+"""Columns must lie between the reciprocal of this and this in size, so that squares fit."""

@@ -1,0 +1,59 @@
+"""Combinations of columns that vanish on the fitted rows, and tests of other rows against them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from surefit.arrays import EPS, Array, Flags, Floats, Integers, to_numpy
+from surefit.matrix import Matrix, magnitudes
+
+NOISE = 16 * EPS
+"""What rounding can leave of a sum that should be zero, relative to the sizes of its parts."""
+
+SLACK = 64
+"""How far one row may exceed the noise that held on average over the fitted rows."""
+
+
+@dataclass(frozen=True)
+class NullSpace:
+    """`vectors[:, k]` is 1 at `columns[k]` and otherwise involves only earlier, kept columns."""
+
+    columns: Integers
+    vectors: Floats
+    sizes: Floats
+    """The root mean square of every design column on the fitted rows."""
+
+    def __len__(self) -> int:
+        return len(self.columns)
+
+    @property
+    def scales(self) -> Floats:
+        """The typical size of the parts that cancel in each vector."""
+        return self.sizes @ abs(self.vectors)
+
+    @property
+    def support(self) -> Flags:
+        """Which entries of `vectors` are more than rounding error."""
+        parts = abs(self.vectors) * self.sizes[:, None]
+        support: Flags = parts > SLACK * NOISE * self.scales
+        support[self.columns, np.arange(len(self))] = True
+        return support
+
+    def apply(self, matrix: Matrix, mix: Floats) -> tuple[Array, Array]:
+        """Return X @ vectors @ mix, and the rounding noise in it."""
+        weights = abs(self.vectors) @ abs(mix)
+        parts = to_numpy(magnitudes(matrix).dot(weights)) + self.sizes @ weights
+        return to_numpy(matrix.dot(self.vectors @ mix)), NOISE * parts
+
+    def reaches(self, matrix: Matrix) -> Flags:
+        """Tell the rows on which some vector does not vanish."""
+        # Two unrelated mixes stand in for all the vectors: no row cancels in both by accident.
+        mixes = np.random.default_rng(0).uniform(1, 2, (len(self), 2))
+        values, noise = self.apply(matrix, mixes / self.scales.clip(1e-120)[:, None])
+        reached: Flags = (abs(values) > SLACK * noise).any(axis=1)
+        return reached
+
+    def coordinates(self, matrix: Matrix) -> Floats:
+        """Return X @ vectors, with rounding noise set to zero."""
+        values, noise = self.apply(matrix, np.eye(len(self)))
+        return np.where(abs(values) > SLACK * noise, values, 0.0)

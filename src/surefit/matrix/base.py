@@ -1,0 +1,46 @@
+"""What a block of the design matrix can do, however it is stored."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+
+from surefit.arrays import Array, Floats
+
+EntryMap: TypeAlias = Callable[[Array, Array], Array]
+
+
+class Matrix(ABC):
+    """Three products, and two ways to derive a matrix of the same shape.
+
+    Vectors with one entry per column are NumPy arrays, going in and coming out. Vectors with one
+    entry per row live where the matrix does.
+    """
+
+    height: int
+    width: int
+
+    @abstractmethod
+    def dot(self, coef: Floats) -> Array:
+        """Return X @ coef, for a vector or a matrix."""
+
+    @abstractmethod
+    def tdot(self, values: Array) -> Floats:
+        """Return X.T @ values, for a vector or a matrix."""
+
+    @abstractmethod
+    def gram(self, weights: Array | None) -> Floats:
+        """Return X.T @ diag(weights) @ X. Weights may be negative; None means ones."""
+
+    @abstractmethod
+    def map_entries(self, function: EntryMap, by_column: Floats) -> "Matrix":
+        """Replace each stored entry x of column j by function(x, by_column[j]). 0 must stay 0."""
+
+    def medians(self) -> Floats:
+        """Return a centre for each column: its median, or 0 where centring would fill in zeros."""
+        return np.zeros(self.width)
+
+    def centred(self, centre: Floats) -> "Matrix":
+        """Return X - centre without a copy, for a centre that `medians` gave."""
+        return self

@@ -1,0 +1,90 @@
+"""Categorical terms as integer codes. One-hot columns are never built."""
+
+import numpy as np
+
+from surefit.arrays import Array, Floats, namespace, to_numpy
+from surefit.matrix.base import EntryMap, Matrix
+
+
+class Coded(Matrix):
+    """Each row has one entry per slot: `values[slot, row]` in column `index[slot, row]`.
+
+    `values` is None when all are 1. An index equal to `width` stands for no entry, as a
+    reference level has. Slots use disjoint columns. This is the reference implementation.
+    """
+
+    def __init__(self, index: Array, values: Array | None, width: int) -> None:
+        self.index, self.values = index, values
+        self.height, self.width = index.shape[1], width
+
+    def _times(self, slot: int, other: Array) -> Array:
+        if self.values is None:
+            return other
+        return other * (self.values[slot] if other.ndim == 1 else self.values[slot, :, None])
+
+    def _padded(self, by_column: Floats) -> Array:
+        spare = np.zeros((1, *by_column.shape[1:]))
+        return namespace(self.index).convert(np.concatenate([by_column, spare]))
+
+    def dot(self, coef: Floats) -> Array:
+        padded = self._padded(coef)
+        return sum(self._times(slot, padded[index]) for slot, index in enumerate(self.index))
+
+    def tdot(self, values: Array) -> Floats:
+        xp = namespace(values)
+        sums = sum(
+            xp.scatter(index, self._times(slot, values), self.width + 1)
+            for slot, index in enumerate(self.index)
+        )
+        return to_numpy(sums)[:-1]
+
+    def gram(self, weights: Array | None) -> Floats:
+        xp, size = namespace(self.index), self.width + 1
+        weights = xp.ones(self.height) if weights is None else weights
+        half = xp.zeros(size * size)
+        for slot, index in enumerate(self.index):
+            weighted = self._times(slot, weights)
+            for other in range(slot + 1):
+                cells = index * size + self.index[other]
+                xp.add_at(half, cells, self._times(other, weighted))
+        return self._mirrored(to_numpy(half).reshape(size, size))
+
+    @staticmethod
+    def _mirrored(half: Floats) -> Floats:
+        gram = half[:-1, :-1] + half[:-1, :-1].T
+        np.fill_diagonal(gram, half.diagonal()[:-1])
+        return gram
+
+    def map_entries(self, function: EntryMap, by_column: Floats) -> Matrix:
+        xp = namespace(self.index)
+        values = xp.ones(tuple(self.index.shape)) if self.values is None else self.values
+        return type(self)(
+            self.index, function(values, self._padded(by_column)[self.index]), self.width
+        )
+
+
+class CompiledCoded(Coded):
+    """The same products by compiled kernels."""
+
+    @property
+    def _entries(self) -> tuple[Array, Floats]:
+        return self.index, np.empty((0, 0)) if self.values is None else self.values
+
+    def dot(self, coef: Floats) -> Array:
+        from surefit.matrix import kernels
+
+        product = kernels.dot_coded(*self._entries, self._padded(coef.reshape(self.width, -1)))
+        return product.reshape(self.height, *coef.shape[1:])
+
+    def tdot(self, values: Array) -> Floats:
+        from surefit.matrix import kernels
+
+        by_rows = np.ascontiguousarray(values.reshape(self.height, -1))
+        sums: Floats = kernels.tdot_coded(*self._entries, by_rows, self.width + 1)
+        return sums[:-1].reshape(self.width, *values.shape[1:])
+
+    def gram(self, weights: Array | None) -> Floats:
+        from surefit.matrix import kernels
+
+        weights = np.ones(self.height) if weights is None else np.ascontiguousarray(weights)
+        return self._mirrored(kernels.gram_coded(*self._entries, weights, self.width + 1))

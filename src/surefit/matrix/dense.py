@@ -1,0 +1,103 @@
+"""Dense columns, after an optional intercept that is not stored."""
+
+from functools import cached_property
+
+import numpy as np
+
+from surefit.arrays import Array, Floats, namespace, to_numpy
+from surefit.matrix.base import EntryMap, Matrix
+
+WIDEST_FOR_KERNEL = 150
+"""Past this many columns BLAS forms the Gram matrix faster than the compiled kernel."""
+
+
+class Dense(Matrix):
+    """The reference implementation, for NumPy and PyTorch alike."""
+
+    def __init__(self, values: Array, intercept: bool = False, centre: Floats | None = None):
+        self.values, self.intercept = values, intercept
+        self.height, self.width = values.shape[0], values.shape[1] + intercept
+        self.centre = np.zeros(values.shape[1]) if centre is None else centre
+
+    @cached_property
+    def array(self) -> Array:
+        """The block written out: centred, with its column of ones."""
+        xp, first = namespace(self.values), int(self.intercept)
+        if not first and not self.centre.any():
+            return self.values
+        array = xp.empty((self.height, self.width))
+        array[:, :first] = 1.0
+        xp.subtract(self.values, xp.convert(self.centre), out=array[:, first:])
+        return array
+
+    def dot(self, coef: Floats) -> Array:
+        return self.array @ namespace(self.values).convert(coef)
+
+    def tdot(self, values: Array) -> Floats:
+        return to_numpy(self.array.T @ values)
+
+    def gram(self, weights: Array | None) -> Floats:
+        if weights is None:
+            return to_numpy(self.array.T @ self.array)
+        if (weights < 0).any():
+            return to_numpy((self.array * weights[:, None]).T @ self.array)
+        scaled = self.array * (weights**0.5)[:, None]  # BLAS halves the work for A.T @ A
+        return to_numpy(scaled.T @ scaled)
+
+    def map_entries(self, function: EntryMap, by_column: Floats) -> Matrix:
+        return Dense(function(self.array, namespace(self.values).convert(by_column)))
+
+    def medians(self) -> Floats:
+        if not self.intercept:
+            return super().medians()
+        # The median and not the mean: one wild value must not cost the others their digits.
+        middle = np.partition(to_numpy(self.values), self.height // 2, axis=0)[self.height // 2]
+        return np.concatenate([[0.0], middle])
+
+    def centred(self, centre: Floats) -> Matrix:
+        return type(self)(self.values, self.intercept, centre[int(self.intercept) :])
+
+
+class CompiledDense(Dense):
+    """The same products by compiled kernels, for contiguous NumPy blocks of either order."""
+
+    def dot(self, coef: Floats) -> Array:
+        from surefit.matrix import kernels
+
+        if coef.ndim > 1:
+            return super().dot(coef)
+        kernel = kernels.dot_rows if self.values.flags.c_contiguous else kernels.dot_columns
+        constant = float(coef[0]) if self.intercept else 0.0
+        slopes = np.ascontiguousarray(coef[int(self.intercept) :])
+        return kernel(self._stored, self.centre, slopes, constant)
+
+    def tdot(self, values: Array) -> Floats:
+        from surefit.matrix import kernels
+
+        if values.ndim > 1:
+            return super().tdot(values)
+        kernel = kernels.tdot_rows if self.values.flags.c_contiguous else kernels.tdot_columns
+        sums: Floats = kernel(self._stored, self.centre, np.ascontiguousarray(values))
+        return sums[1 - self.intercept :]
+
+    def gram(self, weights: Array | None) -> Floats:
+        from surefit.matrix import kernels
+
+        if self.width > WIDEST_FOR_KERNEL:
+            return super().gram(weights)
+
+        def squares(roots: Floats) -> Floats:
+            by_rows = self.values.flags.c_contiguous
+            gram: Floats = kernels.gram(self._stored, by_rows, self.centre, roots)
+            return gram[1 - self.intercept :, 1 - self.intercept :]
+
+        if weights is None:
+            return squares(np.ones(self.height))
+        if weights.min() < 0:
+            return squares(np.sqrt(weights.clip(0))) - squares(np.sqrt((-weights).clip(0)))
+        return squares(np.sqrt(weights))
+
+    @property
+    def _stored(self) -> Floats:
+        stored: Floats = self.values if self.values.flags.c_contiguous else self.values.T
+        return stored

@@ -1,0 +1,46 @@
+"""Dense columns laid over a matrix of any kind."""
+
+from surefit.arrays import Array, Floats, Integers
+from surefit.matrix.base import EntryMap, Matrix
+from surefit.matrix.dense import Dense
+
+
+class Overlay(Matrix):
+    """`base`, with its columns at `positions` replaced by those of `top`."""
+
+    def __init__(self, top: Matrix, positions: Integers, base: Matrix) -> None:
+        assert isinstance(top, Dense)
+        self.top, self.positions, self.base = top, positions, base
+        self.height, self.width = base.height, base.width
+
+    def dot(self, coef: Floats) -> Array:
+        uncovered = coef.copy()
+        uncovered[self.positions] = 0.0
+        return self.top.dot(coef[self.positions]) + self.base.dot(uncovered)
+
+    def tdot(self, values: Array) -> Floats:
+        sums = self.base.tdot(values)
+        sums[self.positions] = self.top.tdot(values)
+        return sums
+
+    def gram(self, weights: Array | None) -> Floats:
+        array = self.top.array
+        cross = self.base.tdot(array if weights is None else array * weights[:, None])
+        cross[self.positions] = self.top.gram(weights)
+        gram = self.base.gram(weights)
+        gram[:, self.positions] = cross
+        gram[self.positions] = cross.T
+        return gram
+
+    def map_entries(self, function: EntryMap, by_column: Floats) -> Matrix:
+        top = self.top.map_entries(function, by_column[self.positions])
+        return Overlay(top, self.positions, self.base.map_entries(function, by_column))
+
+    def medians(self) -> Floats:
+        medians = self.base.medians()
+        medians[self.positions] = self.top.medians()
+        return medians
+
+    def centred(self, centre: Floats) -> Matrix:
+        top = self.top.centred(centre[self.positions])
+        return Overlay(top, self.positions, self.base.centred(centre))

@@ -1,0 +1,1 @@
+"""What predicts: coefficients, and the recipe that turns data into their columns."""

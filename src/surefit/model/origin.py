@@ -1,0 +1,51 @@
+"""Getting a fit's training rows back, and making sure that they are the same."""
+
+import numpy as np
+
+from surefit.arrays import EPS
+from surefit.data import Table
+from surefit.errors import DataError
+from surefit.matrix import magnitudes
+from surefit.model.fitted import Fitted
+from surefit.passes.rows import Block
+from surefit.passes.sample import Sample, replay_sample
+from surefit.passes.sums import pearson_squares
+
+
+def training_sample(fitted: Fitted, table: Table) -> Sample:
+    """Return the rows that were fitted. Separated rows that were set aside are not among them."""
+    model, statistics = fitted.model, fitted.statistics
+    sample = replay_sample(model.recipe, table)
+    if runaway := model.runaway:
+        aside = sample.rows.collect(lambda block: runaway.free.reaches(block.design))
+        sample = Sample(sample.recipe, sample.frame, sample.rows.take(np.flatnonzero(~aside)))
+    if sample.rows.height != statistics.nobs:
+        raise _changed(f"it has {sample.rows.height:,} usable rows, not {statistics.nobs:,}")
+    likelihood = model.recipe.likelihood
+    family, link = likelihood.family, likelihood.link
+
+    # The fit keeps no copy and no hash of its data. A changed value shows in the deviance, which
+    # is otherwise reproduced up to the rounding of the linear predictor.
+    def task(block: Block) -> tuple[float, float, float]:
+        y, eta = block.response, block.predictor(model.finite)
+        score, information = family.derivatives(y, eta, link)
+        error = 8 * EPS * (magnitudes(block.design).dot(abs(model.finite)) + likelihood.unit(eta))
+        return (
+            block.total(family.unit_deviance(y, eta, link)),
+            block.total(pearson_squares(score, information)),
+            block.total(error * (abs(score) + information * error)),
+        )
+
+    deviance, pearson, noise = sample.rows.run(task)
+    if not abs(deviance - statistics.deviance) <= 1e-12 * deviance + 4 * noise:
+        raise _changed(f"the deviance on it is {deviance:.12g}, not {statistics.deviance:.12g}")
+    if abs(pearson - statistics.pearson) > 1e-6 * pearson + 1e3 * noise:
+        raise _changed("its residuals differ")
+    return sample
+
+
+def _changed(how: str) -> DataError:
+    return DataError(
+        f"This is not the data that the model was fitted to: {how}. Pass the original rows as "
+        "data=, or fit again."
+    )

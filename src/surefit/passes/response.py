@@ -1,0 +1,174 @@
+"""Checking the response and the weights against the family."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from surefit.arrays import Flags, Floats
+from surefit.data import Labels, Level
+from surefit.errors import DataError, FormulaError, listing, option, quote
+from surefit.families import Family
+from surefit.formula.design import ordered_levels, reference_of
+from surefit.formula.extras import Extras
+from surefit.formula.frame import Frame
+from surefit.formula.syntax import Expression
+
+ROUNDING = 1e-3
+"""How far a share times its weight may be from a whole number, as in R."""
+
+
+class Response(NamedTuple):
+    """For every row of the table. A binomial response is the share of successes."""
+
+    values: Floats
+    weights: Floats | None
+    trials: Floats | None
+    """What turns `values` into whole counts, where they are not that already."""
+    classes: tuple[Level, Level] | None
+    """What a two-class response calls failure and success."""
+
+
+def read_weights(frame: Frame, extras: Extras, family: Family) -> Floats | None:
+    """Return the weights times the trials, and stop counting the rows where that is zero."""
+    if extras.trials is not None and not family.takes_trials:
+        raise FormulaError(
+            f"{option('trials')} is for the binomial families, not {family.name}. For counts over "
+            f"a time or a population, use {option('exposure')}."
+        )
+    product = None
+    for name, noun in (extras.weights, "weights"), (extras.trials, "trials"):
+        if name is not None:
+            values = frame.numbers(name)
+            frame.refuse(values < 0, values, name, f"{noun} cannot be negative.")
+            if noun == "trials" and family.quasi:
+                frame.refuse(_fractional(values), values, name, "trials must be whole numbers.")
+            product = values if product is None else product * values
+            if noun == "weights" and (values == 0).any():
+                frame.exclude(values == 0)
+    return product
+
+
+def read_response(
+    frame: Frame,
+    expression: Expression,
+    extras: Extras,
+    family: Family,
+    weights: Floats | None,
+    classes: tuple[Level, Level] | None = None,
+) -> Response:
+    """Read the response. `classes` are a fitted model's, when the rows are new."""
+    column = frame.evaluate(expression)
+    if isinstance(column, Labels):
+        classes = classes or _two_classes(frame, expression, column, extras, family)
+        y = column.spread([_class_code(x, classes) for x in column.levels], np.nan, np.float64)
+        if (strange := frame.flagged(np.isnan(y))) is not None:
+            raise DataError(
+                f"The response {quote(expression.label)} is {listing(column.present(strange))} in "
+                f"{frame.table.where(strange)}, but the model's classes are {listing(classes)}.",
+                expression.variables,
+            )
+        return Response(y, weights, None, classes)
+    y = np.asarray(column.values, np.float64)
+    if extras.trials is not None:
+        return _out_of_trials(frame, expression, y, extras.trials, family, weights)
+    frame.refuse(~family.in_support(y), y, expression, _support_advice(family))
+    if family.discrete and frame.flagged(_fractional(y)) is not None:
+        if family.quasi and weights is None:
+            frame.refuse(_fractional(y), y, expression, _whole_advice(family))
+        elif family.quasi and weights is not None:
+            frame.refuse(_fractional(y * weights, ROUNDING), y, expression, _whole_advice(family))
+        return Response(y, weights, weights, None)
+    if family.takes_trials:
+        classes = (False, True) if column.boolean else (0, 1)
+    return Response(y, weights, None, classes)
+
+
+def _class_code(level: Level, classes: tuple[Level, Level]) -> float:
+    return classes.index(level) if level in classes else np.nan
+
+
+def _fractional(values: Floats, tolerance: float = 1e-7) -> Flags:
+    gap = np.rint(values)
+    gap -= values
+    return np.abs(gap, out=gap) > tolerance
+
+
+def _two_classes(
+    frame: Frame, expression: Expression, labels: Labels, extras: Extras, family: Family
+) -> tuple[Level, Level]:
+    levels, name = ordered_levels(expression, labels, frame.counted), quote(expression.label)
+    if not family.takes_trials or extras.trials is not None:
+        advice = "It must hold numbers."
+        if len(levels) == 2 and extras.trials is None:
+            advice = f"For two classes, use {option('family', 'binomial')}."
+        problem = f"The response {name} holds labels ({listing(levels, 4)}). {advice}"
+    elif len(levels) == 1:
+        problem = f"The response {name} has one class only, {listing(levels)}: a fit needs both."
+    elif len(levels) > 2:
+        problem = (
+            f"The response {name} has {len(levels):,} classes ({listing(levels)}), but a binomial "
+            f"model has two. To model one against the rest, write "
+            f"I({expression.text} == {quote(levels[-1])}) ~ ..."
+        )
+    else:
+        failure = reference_of(expression, levels)
+        return levels[failure], levels[1 - failure]
+    raise DataError(problem, expression.variables)
+
+
+def _out_of_trials(
+    frame: Frame,
+    expression: Expression,
+    y: Floats,
+    name: str,
+    family: Family,
+    weights: Floats | None,
+) -> Response:
+    trials = frame.numbers(name)
+    advice = f"successes must lie between 0 and the trials in {quote(name)}."
+    frame.refuse((y < 0) | (y > trials), y, expression, advice)
+    if family.quasi:
+        advice = (
+            f"with {option('trials')} it must be a whole count. For a proportion, pass the totals "
+            f"as {option('weights')} instead."
+        )
+        frame.refuse(_fractional(y), y, expression, advice)
+    if (trials == 0).any():
+        frame.exclude(trials == 0)
+    return Response(y / trials, weights, trials, None)
+
+
+def _support_advice(family: Family) -> str:
+    low, high = family.means
+    if family.takes_trials:
+        return (
+            f"a {family.name} response must lie between 0 and 1. For counts of successes, name "
+            f"the totals with {option('trials')}. For two codes such as 1 and 2, say which is the "
+            "event, as in I(y == 2) ~ ..."
+        )
+    if (low, high) == (0, np.inf):
+        bound = "cannot be negative" if family.discrete else "must be above 0"
+        return (
+            f"a response of the {family.name} family {bound}. Check it, or choose another family."
+        )
+    return f"a response of the {family.name} family must lie between {low:g} and {high:g}."
+
+
+def _whole_advice(family: Family) -> str:
+    share = "proportion, pass the totals" if family.takes_trials else "rate, pass the exposure"
+    return (
+        f"a {family.name} response is a whole count. For a {share} that makes it one as "
+        f"{option('weights')}. Otherwise use {option('family', family.quasi)}."
+    )
+
+
+def refuse_one_class(frame: Frame, expression: Expression, y: Floats, family: Family) -> None:
+    """Refuse a response that sits on one end of its range throughout."""
+    for edge in family.means:
+        if np.isfinite(edge) and frame.flagged(y != edge) is None:
+            kind = "has one class only" if family.takes_trials else "has nothing to explain"
+            raise DataError(
+                f"The response {quote(expression.label)} {kind}: it is {edge:g} in every row used, "
+                "so no finite estimate exists. Check the rows that were kept.",
+                expression.variables,
+            )

@@ -1,0 +1,155 @@
+"""The summary of a fit, as text and as HTML."""
+
+import math
+from collections.abc import Iterator
+from html import escape
+
+import numpy as np
+
+from surefit.errors import count, listing, quote
+from surefit.model.fitted import Fitted
+from surefit.present.text import aligned_numbers, grid, number, p_value, printable, stars
+
+LEGEND = "Signif. codes: *** 0.001, ** 0.01, * 0.05, . 0.1"
+NOTES_SHOWN = 12
+
+
+class Summary(str):
+    """Text that prints as it is, and shows as a table in a notebook."""
+
+    html: str
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _repr_html_(self) -> str:
+        return self.html
+
+
+def summarise(fitted: Fitted) -> Summary:
+    """Write the summary."""
+    top, table = [title(fitted), *description(fitted)], coefficient_cells(fitted)
+    legend = [LEGEND] if any(row[-1] for row in table) else []
+    bottom = [*goodness(fitted), *notes(fitted), f"Certificate: {fitted.certificate}"]
+    lines = [*map(printable, top), "", *grid(table, left=(0, 5)), *legend, ""]
+    summary = Summary("\n".join([*lines, *map(printable, bottom)]))
+    summary.html = (
+        f"<div><p><strong>{escape(top[0])}</strong><br>{_html_lines(top[1:])}</p>"
+        f"{html_table(table)}<p>{_html_lines(legend + bottom)}</p></div>"
+    )
+    return summary
+
+
+def _html_lines(lines: list[str]) -> str:
+    return "<br>".join(escape(printable(line)) for line in lines)
+
+
+def html_table(rows: list[list[str]]) -> str:
+    """Write a table whose first row and first column are headings."""
+    head, *body = [[escape(printable(cell)) for cell in row] for row in rows]
+    lines = [
+        f'<tr><th scope="row" style="text-align:left">{first}</th>'
+        + "".join(f"<td>{cell}</td>" for cell in rest)
+        + "</tr>"
+        for first, *rest in body
+    ]
+    top = "".join(f'<th scope="col">{cell}</th>' for cell in head)
+    return f"<table><thead><tr>{top}</tr></thead><tbody>{''.join(lines)}</tbody></table>"
+
+
+def title(fitted: Fitted) -> str:
+    """Name the kind of model."""
+    likelihood = fitted.model.recipe.likelihood
+    family, link = likelihood.family.name, likelihood.link.name
+    kinds = {
+        ("gaussian", "identity"): "Linear regression",
+        ("binomial", "logit"): "Logistic regression",
+        ("binomial", "probit"): "Probit regression",
+        ("poisson", "log"): "Poisson regression",
+    }
+    penalty = ", Firth's penalty" if fitted.penalty else ""
+    kind = kinds.get((family, link), "Generalized linear model")
+    return f"{kind} ({family} family, {link} link{penalty})"
+
+
+def description(fitted: Fitted) -> Iterator[str]:
+    """Say what was modelled, and on which rows."""
+    recipe, omitted = fitted.model.recipe, fitted.omitted
+    yield f"Formula: {' '.join(recipe.formula.split())}"
+    if recipe.classes and recipe.classes not in ((0, 1), (False, True)):
+        failure, success = map(quote, recipe.classes)
+        yield f"Event:   {recipe.response.label} is {success} (against {failure})"
+    if jobs := recipe.extras.given:
+        yield "With:    " + ", ".join(f"{job} {quote(name)}" for job, name in jobs.items())
+    rows = f"Rows:    {fitted.statistics.nobs:,}"
+    if omitted.incomplete:
+        columns = ", ".join(f"{name}: {lacking:,}" for name, lacking in omitted.missing.items())
+        rows += f"; {omitted.incomplete:,} dropped for missing values ({columns})"
+    if omitted.weightless:
+        rows += f"; {omitted.weightless:,} left out for zero weight"
+    if fitted.certificate.separated_rows:
+        rows += f"; {fitted.certificate.separated_rows:,} set aside as separated"
+    yield rows
+
+
+def coefficient_cells(fitted: Fitted) -> list[list[str]]:
+    """Return the coefficient table as text, with its heading."""
+    model, size = fitted.model, len(fitted.model.coef)
+    letter = "z" if math.isinf(model.df) else "t"
+    both = aligned_numbers([*model.coef, *model.se])
+    statistics = [f"{z:.3f}" if abs(z) < 1e6 else number(z, 3) for z in fitted.z]
+    p = fitted.p_values
+    columns = both[:size], both[size:], statistics, map(p_value, p), map(stars, p)
+    return [
+        ["", "Estimate", "Std. Error", f"{letter} value", f"Pr(>|{letter}|)", ""],
+        *map(list, zip(model.recipe.design.names, *columns, strict=True)),
+    ]
+
+
+def goodness(fitted: Fitted) -> Iterator[str]:
+    """Report the deviances, or for least squares the residual error, R squared and F."""
+    s, likelihood = fitted.statistics, fitted.model.recipe.likelihood
+    if likelihood.is_least_squares:
+        sigma = number(math.sqrt(s.dispersion))
+        yield f"Residual standard error: {sigma} on {count(s.df_resid, 'degree')} of freedom"
+        if s.df_model:
+            about = "" if fitted.model.recipe.design.intercept else " (about zero: no intercept)"
+            yield f"R-squared{about}: {number(s.r_squared, 4)}, adjusted: {number(s.adj_r_squared, 4)}"
+            yield (
+                f"F-statistic: {number(s.f_statistic, 4)} on {s.df_model:,} and {s.df_resid:,} DF, "
+                f"p-value: {p_value(s.f_p_value)}"
+            )
+    else:
+        null, residual = grid([[number(s.null_deviance)], [number(s.deviance)]], left=())
+        yield f"Null deviance:     {null} on {count(s.df_null, 'degree')} of freedom"
+        yield f"Residual deviance: {residual} on {count(s.df_resid, 'degree')} of freedom"
+        if likelihood.family.estimates_dispersion:
+            yield f"Dispersion (Pearson): {number(s.dispersion)}"
+    if likelihood.family.has_likelihood:
+        yield f"Log-likelihood: {number(s.loglik)}, AIC: {number(s.aic)}, BIC: {number(s.bic)}"
+
+
+def notes(fitted: Fitted) -> Iterator[str]:
+    """Explain the gaps in the table."""
+    model, statistics = fitted.model, fitted.statistics
+    duplicates = list(model.duplicates().items())
+    for name, others in duplicates[:NOTES_SHOWN]:
+        if not others:
+            yield f"Aliased: {quote(name)} is zero in every row used."
+        elif others == ["Intercept"]:
+            yield f"Aliased: {quote(name)} is constant, so it duplicates 'Intercept'."
+        else:
+            yield f"Aliased: {quote(name)} duplicates {'a combination of ' * (len(others) > 1)}{listing(others)}."
+    if len(duplicates) > NOTES_SHOWN:
+        yield f"Aliased: {len(duplicates) - NOTES_SHOWN:,} more columns, shown as NA."
+    if model.runaway:
+        names = np.array(model.recipe.design.names)
+        lost = [name for name in names[np.isnan(model.coef)] if name not in dict(duplicates)]
+        if np.isinf(model.coef).any():
+            yield f"Infinite because of separation: {listing(names[np.isinf(model.coef)])}."
+        if lost:
+            yield f"Unidentified because of separation: {listing(lost)}."
+    if not statistics.df_resid:
+        yield "The model is saturated: it has one coefficient for each row."
+    elif statistics.deviance <= 1e-26 * statistics.null_deviance:
+        yield "The fit is perfect, up to rounding."

@@ -1,0 +1,197 @@
+"""The object that a fit returns."""
+
+from typing import Any, Generic, NoReturn, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from surefit.arrays import Floats
+from surefit.data import Level, Table, as_table
+from surefit.data.sources import with_columns
+from surefit.errors import DataError, choose
+from surefit.families import Family
+from surefit.inference.residuals import residuals
+from surefit.model.fitted import Fitted
+from surefit.model.origin import training_sample
+from surefit.model.predict import Scored
+from surefit.passes.sample import Sample
+from surefit.passes.threads import engine
+from surefit.present.record import record
+from surefit.present.summary import Summary, summarise
+from surefit.solve.certificate import Certificate
+
+T = TypeVar("T")
+
+
+class _Scalar(Generic[T]):
+    """A statistic by its public name, or None where it does not apply."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, fit: "Fit", owner: type) -> T:
+        return self if fit is None else fit._fitted.scalars().get(self.name)  # type: ignore[return-value]
+
+
+class Fit:
+    """A fitted model. It is immutable, and refers to its training data without copying it."""
+
+    __slots__ = ("_data", "_fitted")
+    _fitted: Fitted
+    _data: Any
+
+    nobs = _Scalar[int]()
+    df_resid = _Scalar[int]()
+    df_null = _Scalar[int]()
+    deviance = _Scalar[float]()
+    null_deviance = _Scalar[float]()
+    dispersion = _Scalar[float]()
+    loglik = _Scalar[float]()
+    aic = _Scalar[float]()
+    bic = _Scalar[float]()
+    r_squared = _Scalar[float | None]()
+    adj_r_squared = _Scalar[float | None]()
+    f_statistic = _Scalar[float | None]()
+    f_p_value = _Scalar[float | None]()
+
+    def __init__(self, fitted: Fitted, data: Any = None) -> None:
+        object.__setattr__(self, "_fitted", fitted)
+        object.__setattr__(self, "_data", data)
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError("A Fit cannot be changed. Fit again instead.")
+
+    def __reduce__(self) -> tuple[type, tuple[Fitted]]:
+        return Fit, (self._fitted,)  # a pickle must not carry off the training rows
+
+    def __copy__(self) -> "Fit":
+        return self
+
+    def __deepcopy__(self, memo: object) -> "Fit":
+        return self
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary().html
+
+    @property
+    def formula(self) -> str:
+        """The formula as it was given."""
+        return self._fitted.model.recipe.formula
+
+    @property
+    def family(self) -> Family:
+        """The response's distribution."""
+        return self._fitted.model.recipe.likelihood.family
+
+    @property
+    def link(self) -> str:
+        """The link's name."""
+        return self._fitted.model.recipe.likelihood.link.name
+
+    @property
+    def classes(self) -> list[Level] | None:
+        """The two classes of a binary response. The probability of the last is modelled."""
+        classes = self._fitted.model.recipe.classes
+        return list(classes) if classes else None
+
+    @property
+    def certificate(self) -> Certificate:
+        """The evidence that this fit is the optimum."""
+        return self._fitted.certificate
+
+    @property
+    def coef(self) -> "pd.Series[float]":
+        """The estimates. An aliased column's is NaN."""
+        return self._series(self._fitted.model.coef, "coef")
+
+    @property
+    def se(self) -> "pd.Series[float]":
+        """The standard errors."""
+        return self._series(self._fitted.model.se, "se")
+
+    @property
+    def p_values(self) -> "pd.Series[float]":
+        """Two-sided p-values: from t where the dispersion is estimated, else from the normal."""
+        return self._series(self._fitted.p_values, "p_value")
+
+    @property
+    def covariance(self) -> pd.DataFrame:
+        """The covariance matrix of the estimates."""
+        model = self._fitted.model
+        root = np.where(np.isfinite(model.se)[:, None], model.root, np.nan)
+        return pd.DataFrame(root @ root.T, self._names, self._names)
+
+    def summary(self) -> Summary:
+        """Return the text that `print(fit)` shows."""
+        return summarise(self._fitted)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the results as plain values, as `surefit fit --json` prints them."""
+        return record(self._fitted)
+
+    def table(self, level: float = 0.95) -> pd.DataFrame:
+        """Return the estimates with their errors, tests and Wald intervals."""
+        fitted = self._fitted
+        lower, upper = fitted.wald_interval(level)
+        columns = {"estimate": fitted.model.coef, "se": fitted.model.se, "statistic": fitted.z}
+        columns |= {"p_value": fitted.p_values, "lower": lower, "upper": upper}
+        return pd.DataFrame(columns, self._names)
+
+    def conf_int(self, level: float = 0.95, method: str = "wald") -> pd.DataFrame:
+        """Return confidence intervals, in columns `lower` and `upper`."""
+        choose("method", method, ["wald"])
+        return self.table(level)[["lower", "upper"]]
+
+    def predict(
+        self,
+        data: Any = None,
+        kind: str = "mean",
+        *,
+        unseen: str = "error",
+        offset: Any = None,
+        exposure: Any = None,
+    ) -> Any:
+        """Return one prediction for each row of `data`, in order; by default, the training rows.
+
+        `kind` is `"mean"` or `"link"`. A row with a missing predictor gets NaN. A row about which
+        the model knows nothing, such as one with a new level, is an error unless `unseen="nan"`.
+        `offset` and `exposure` supply those values where `data` has no column for them.
+        """
+        choose("kind of prediction", kind, ["mean", "link"])
+        model = self._fitted.model
+        with engine():
+            table = self._table(data, offset=offset, exposure=exposure)
+            scored = Scored(model, table, unseen)
+            return scored.eta if kind == "link" else scored.means()
+
+    def residuals(self, kind: str = "deviance", data: Any = None) -> "pd.Series[float]":
+        """Return the fitted rows' `"deviance"`, `"pearson"`, `"response"` or `"working"` residuals."""
+        model = self._fitted.model
+        with engine():
+            sample = self._sample(data)
+            values = residuals(sample.rows, model.recipe.likelihood, model.finite, kind)
+        return pd.Series(values, sample.frame.table.labels(sample.positions), name=kind)
+
+    @property
+    def _names(self) -> list[str]:
+        return self._fitted.model.recipe.design.names
+
+    def _series(self, values: Floats, name: str) -> "pd.Series[float]":
+        return pd.Series(values, self._names, name=name, copy=True)
+
+    def _table(self, data: Any, **supplied: Any) -> Table:
+        if data is None and self._data is None:
+            raise DataError("This fit has no reference to its training rows. Pass them as data=.")
+        extras, columns = self._fitted.model.recipe.extras.given, {}
+        for job, values in supplied.items():
+            if values is not None:
+                if job not in extras:
+                    raise DataError(f"The model was fitted without {job}=, so it takes none.")
+                columns[extras[job]] = values
+        return with_columns(as_table(self._data if data is None else data), columns)
+
+    def _sample(self, data: Any) -> Sample:
+        return training_sample(self._fitted, self._table(data))

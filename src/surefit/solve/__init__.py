@@ -1,0 +1,1 @@
+"""Solvers. They see the data only through passes."""

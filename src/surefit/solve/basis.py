@@ -1,0 +1,187 @@
+"""The coordinates in which a fit is computed, and the rank of the design.
+
+Solvers work with columns that span what the design's do, but that a Gram matrix can tell apart.
+On easy data those are the design's own columns, centred. A column that is nearly a combination of
+earlier ones is replaced by what is left of it, computed in doubled precision from the raw data.
+Only such columns cost anything, so one aliased level among hundreds is cheap.
+"""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from surefit import limits
+from surefit.arrays import Array, Floats, Integers
+from surefit.linalg import NOISE, Cholesky, NullSpace, sweep
+from surefit.matrix import Dense, Matrix, Overlay, Sliced, column_sums, magnitudes
+from surefit.passes.rows import Block, Rows
+
+ACCURATE = 1e3
+"""The largest amplification at which a Gram matrix still gives ten digits of covariance."""
+
+ROUNDS = 100
+
+
+class OutOfRange(Exception):
+    """Some design columns are not finite, or too large or small to square."""
+
+    def __init__(self, columns: Integers) -> None:
+        self.columns = columns
+
+
+@dataclass(frozen=True)
+class Basis:
+    """Working coefficients have one entry per design column, and 0 for a column left out."""
+
+    columns: Integers
+    """The design columns in use, in order."""
+    centre: Floats
+    """Subtracted from each column. It is all zero unless column 0 is an intercept."""
+    derived: dict[int, Floats] = field(default_factory=dict)
+    """Replaced columns, each as a combination of raw columns."""
+    null: NullSpace | None = None
+    """The aliased columns, if there are any."""
+
+    @classmethod
+    def centred(cls, rows: Rows, columns: Integers | None = None) -> "Basis":
+        """Start with the design's own columns, centred on the medians of a sample."""
+        centre = rows.spread(255).run(lambda block: [block.design.medians()])[0]
+        return cls(np.arange(rows.width) if columns is None else columns, centre)
+
+    def bind(self, rows: Rows) -> Rows:
+        """Return the rows with their design in this basis."""
+
+        def plain(block: Block) -> Block:
+            return block.changed(build=lambda: block.design.centred(self.centre))
+
+        if not self.derived:
+            return rows.map(plain).keep() if rows.is_small else rows.map(plain)
+        positions = np.array(list(self.derived))
+        combinations = np.stack(list(self.derived.values()), axis=1)
+
+        def remainders(block: Block) -> Array:
+            return Sliced(block.design).dot(combinations).high
+
+        def replaced(block: Block, values: Array) -> Block:
+            def build() -> Matrix:
+                return Overlay(Dense(values), positions, block.design.centred(self.centre))
+
+            return block.changed(build=build)
+
+        bound = rows.attach(remainders, replaced)
+        return bound.keep() if rows.is_small else bound
+
+    def to_raw(self, working: Floats) -> Floats:
+        """Turn working coefficients (a vector, or a matrix of them) into the design's."""
+        raw, positions = working.copy(), list(self.derived)
+        raw[positions] = 0.0
+        raw[0] -= self.centre @ raw
+        if positions:
+            raw += np.stack(list(self.derived.values()), axis=1) @ working[positions]
+        return raw
+
+    def from_raw(self, raw: Floats) -> Floats:
+        """Undo `to_raw` for a vector."""
+        working = raw.copy()
+        for column in sorted(self.derived, reverse=True):
+            working[:column] -= working[column] * self.derived[column][:column]
+        plain = np.ones(len(raw), bool)
+        plain[list(self.derived)] = False
+        working[0] += self.centre[plain] @ working[plain]
+        return working
+
+    def factor(self, gram: Floats | None, limit: float = ACCURATE) -> Cholesky | None:
+        """Factor a Gram matrix of the bound rows, if that can be done accurately."""
+        assert gram is not None
+        factor = Cholesky.of(self._restrict(gram))
+        if factor is None or factor.amplification > limit:
+            return None
+        return replace(factor, root=self._widen(factor.root))
+
+    def improved(self, gram: Floats | None) -> "Basis | None":
+        """Replace the columns that a weighted Gram matrix cannot resolve, if there are any."""
+        assert gram is not None
+        if not (np.isfinite(gram).all() and (gram.diagonal()[self.columns] > 0).all()):
+            return None
+        found = sweep(self._restrict(gram), ACCURATE / 2, lambda _: -1.0)
+        return self._replacing(found.remainders, found.weak) if found.weak.any() else None
+
+    def raw_sizes(self, gram: Floats) -> Floats:
+        """Bound the norms of the raw columns, from a Gram matrix of centred ones."""
+        norms = np.sqrt(gram.diagonal())
+        return np.hypot(norms, self.centre * norms[0])
+
+    def is_sound(self, factor: Cholesky | None, sizes: Floats) -> bool:
+        """Tell whether every column stands clear of rounding noise, as `ranked` requires."""
+        if factor is None:
+            return False
+        return bool((NOISE * sizes @ abs(self.to_raw(factor.root)) < 1).all())
+
+    def _restrict(self, gram: Floats) -> Floats:
+        return gram if len(self.columns) == len(gram) else gram[np.ix_(self.columns, self.columns)]
+
+    def _widen(self, kept: Floats) -> Floats:
+        if len(kept) == len(self.centre):
+            return kept
+        wide = np.zeros((len(self.centre), *kept.shape[1:]))
+        wide[self.columns] = kept
+        return wide
+
+    def _combinations(self, remainders: Floats, chosen: Array) -> dict[int, Floats]:
+        raw = self.to_raw(self._widen(remainders[:, chosen]))
+        return dict(zip(self.columns[chosen].tolist(), raw.T, strict=True))
+
+    def _replacing(self, remainders: Floats, weak: Array) -> "Basis":
+        return replace(self, derived=self.derived | self._combinations(remainders, weak))
+
+    def ranked(self, rows: Rows) -> "Basis":
+        """Leave out the aliased columns, and replace the nearly aliased ones.
+
+        A column is aliased when what is left of it after the earlier ones is within the rounding
+        noise of the subtraction. Weights play no part: they cannot change a rank.
+        """
+        basis, sizes = self, np.empty(0)
+        null: dict[int, Floats] = {}
+        for _ in range(ROUNDS):
+            gram = basis.bind(rows).run(lambda block: block.design.gram(None))
+            if not sizes.size:
+                sizes = basis.raw_sizes(gram)
+                basis._check_range(rows, sizes / np.sqrt(rows.height))
+            if basis.is_sound(basis.factor(gram), sizes):
+                break
+            basis, found, settled = basis._swept(gram, sizes)
+            null |= found
+            if settled:
+                break
+        return replace(basis, null=_null_space(null, sizes / np.sqrt(rows.height)))
+
+    def _swept(self, gram: Floats, sizes: Floats) -> tuple["Basis", dict[int, Floats], bool]:
+        def noise(combination: Floats) -> float:
+            return float(NOISE * sizes @ abs(self.to_raw(self._widen(combination))))
+
+        found = sweep(self._restrict(gram), ACCURATE / 2, noise)
+        null = self._combinations(found.remainders, found.null)
+        derived = self._replacing(found.remainders, found.weak).derived
+        # A replacement that leans on a column now left out must be worked out afresh.
+        valid = {j: vector for j, vector in derived.items() if not vector[list(null)].any()}
+        settled = not found.weak.any() and valid.keys() == derived.keys() - null.keys()
+        return replace(self, columns=self.columns[~found.null], derived=valid), null, settled
+
+    def _check_range(self, rows: Rows, sizes: Floats) -> None:
+        wild = ~(sizes < limits.MAGNITUDE)
+        tiny = sizes < 1 / limits.MAGNITUDE
+        if tiny.any() and not wild.any():  # all zero is fine, but squares cannot tell
+            wild = tiny & (rows.run(lambda block: column_sums(magnitudes(block.design))) > 0)
+        if wild.any():
+            raise OutOfRange(np.flatnonzero(wild))
+
+
+def _null_space(null: dict[int, Floats], sizes: Floats) -> NullSpace | None:
+    if not null:
+        return None
+    columns = np.array(sorted(null))
+    vectors = np.stack([null[column] for column in columns], axis=1)
+    # Vectors found early may involve columns that were left out later.
+    vectors = solve_triangular(vectors[columns], vectors.T, trans="T", unit_diagonal=True).T
+    return NullSpace(columns, vectors, sizes)

@@ -1,0 +1,55 @@
+"""What was shown about a fit."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from surefit.arrays import Floats
+from surefit.linalg import largest_singular_value
+from surefit.solve.optimum import Optimum
+
+
+@dataclass(frozen=True)
+class Certificate:
+    """The evidence that a fit is the answer. Every field was checked on the data."""
+
+    converged: bool
+    distance: float
+    """The last exact Newton step in standard errors: no estimate is further from the optimum."""
+    iterations: int
+    rank: int
+    columns: int
+    condition_number: float
+    """Of the weighted design, with aliased columns left out and the others scaled to length 1."""
+    exists: bool
+    """Whether a finite optimum is proved to exist."""
+    convex: bool
+    """Whether the objective is convex, so that the optimum is global and not merely local."""
+    method: str
+    separated_rows: int = 0
+
+    def __str__(self) -> str:
+        if self.separated_rows:
+            claim = "limiting fit (no finite optimum)"
+        elif self.convex:
+            claim = "global optimum"
+        else:
+            claim = "local optimum (objective not convex)"
+        away = "" if math.isnan(self.distance) else f", within {max(self.distance, 1e-15):.0e} SE"
+        rank = f"rank {self.rank} of {self.columns}"
+        return f"{claim}{away}; {rank}; condition {self.condition_number:.2g}"
+
+
+def condition_number(optimum: Optimum, root: Floats) -> float:
+    """Return the weighted design's condition number, from its covariance factor `root`."""
+    from scipy.linalg import lapack
+
+    inverse = root[optimum.basis.columns]
+    if not inverse.size:
+        return 1.0
+    upper, _ = lapack.dtrtri(inverse)
+    lengths = np.linalg.norm(upper, axis=0)
+    return largest_singular_value(upper / lengths) * largest_singular_value(
+        inverse * lengths[:, None]
+    )

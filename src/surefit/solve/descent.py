@@ -1,0 +1,202 @@
+"""Newton's method with a line search, in a basis that adapts to the weights."""
+
+import math
+from collections.abc import Callable
+from enum import Enum, auto
+
+import numpy as np
+
+from surefit.arrays import EPS, Floats
+from surefit.families import Likelihood
+from surefit.linalg import Cholesky
+from surefit.passes import sums
+from surefit.passes.rows import Rows
+from surefit.passes.sums import Curvature, Evaluation, Measures
+from surefit.solve.basis import ACCURATE, Basis
+from surefit.solve.optimum import Optimum
+
+STEERING = 1e5
+"""The amplification that is tolerable in a step that is not the last."""
+
+NOISE_FLOOR = 1e-6
+"""A step this small that has stopped shrinking is rounding noise."""
+
+ROUGH = 0.02
+"""A typical change in eta below which one more Newton step gets close enough for a start."""
+
+OVERSHOOT = 6.0
+"""How far in eta a step may carry a row past its response. Much more, and its weight underflows."""
+
+
+class Stop(Enum):
+    """Why a descent ended short of an optimum."""
+
+    BUDGET = auto()
+    BOUNDARY = auto()
+    STALLED = auto()
+
+
+class Stuck(Exception):
+    """The descent cannot go on."""
+
+    def __init__(self, reason: Stop) -> None:
+        self.reason = reason
+
+
+class Descent:
+    """Minimises the deviance from a given point.
+
+    It stops on the size of the Newton step, measured by how far that moves any row's linear
+    predictor. That test is free of units, and coefficients that run away never pass it.
+    """
+
+    def __init__(self, rows: Rows, likelihood: Likelihood, basis: Basis, working: Floats) -> None:
+        self.rows, self.likelihood = rows, likelihood
+        self.basis, self.bound, self.working = basis, basis.bind(rows), working
+        self.point = self._evaluate(working, Curvature.OBSERVED)
+        self.step = np.zeros_like(working)
+        self.decrement = math.inf
+        self.path = [basis.to_raw(working)]
+        self._allowance, self._blocked = OVERSHOOT, 0
+
+    @property
+    def iterations(self) -> int:
+        """The number of steps taken."""
+        return len(self.path) - 1
+
+    def converge(
+        self, tolerance: float, budget: int, watch: Callable[["Descent"], None] | None = None
+    ) -> Optimum:
+        """Take steps until one moves no row by more than `tolerance`. `watch` sees each."""
+        if not _is_finite(self.point):
+            raise Stuck(Stop.STALLED)
+        while True:
+            previous = self.decrement
+            factor, exact = self._aim(STEERING)
+            enough = max(tolerance, NOISE_FLOOR) if self.decrement > previous / 2 else tolerance
+            if self.decrement <= enough**2 * self.point.mass:
+                if factor.amplification > ACCURATE:
+                    factor, exact = self._aim(ACCURATE)
+                measures = sums.measure(
+                    self.bound, self.likelihood, self.working + self.step, self.step
+                )
+                if exact and measures.shift <= enough and math.isfinite(measures.deviance):
+                    return self._finish(factor, measures)
+            if watch:
+                watch(self)
+            if self.iterations >= budget:
+                raise Stuck(Stop.BOUNDARY if self._blocked else Stop.BUDGET)
+            self._advance()
+
+    def approach(self, budget: int) -> None:
+        """Get near the optimum, as a start for something else. The last step is not checked."""
+        if not _is_finite(self.point):
+            raise Stuck(Stop.STALLED)
+        for _ in range(budget):
+            self._aim(STEERING)
+            if self.decrement <= ROUGH**2 * self.point.mass and self.point.shift <= 1:
+                self.working = self.working + self.step
+                return
+            self._advance()
+        raise Stuck(Stop.BUDGET)
+
+    def _evaluate(
+        self, working: Floats, curvature: Curvature, step: Floats | None = None
+    ) -> Evaluation:
+        return sums.evaluate(self.bound, self.likelihood, working, curvature, step)
+
+    def _aim(self, limit: float) -> tuple[Cholesky, bool]:
+        """Set the next step. Say whether it is Newton's own, from a positive definite Hessian."""
+        factor, exact = self.basis.factor(self.point.hessian, limit), True
+        if not factor:
+            expected = self._expected(limit)
+            factor = self.basis.factor(self.point.hessian, STEERING) if expected else None
+            if not factor and expected:
+                factor, exact = expected[1], False
+            elif not factor:
+                floored = self._evaluate(self.working, Curvature.FLOORED).hessian
+                factor, exact = self.basis.factor(floored, 100 * STEERING), False
+        if not factor:
+            raise Stuck(Stop.BOUNDARY if self._blocked else Stop.STALLED)
+        self.step = self._direction(factor)
+        self.decrement = float(self.step @ self.point.gradient)
+        return factor, exact
+
+    def _direction(self, factor: Cholesky) -> Floats:
+        return factor.solve(self.point.gradient)
+
+    def _expected(self, limit: float) -> tuple[Floats, Cholesky] | None:
+        """Factor the expected information here, changing the basis if that is what it takes."""
+        for _ in range(12):
+            information = self.point.hessian
+            if not self.likelihood.is_canonical:
+                information = self._evaluate(self.working, Curvature.EXPECTED).hessian
+            assert information is not None
+            if factor := self.basis.factor(information, limit):
+                return information, factor
+            if not (better := self.basis.improved(information)):
+                break
+            self._rebase(better)
+        return None
+
+    def _rebase(self, basis: Basis) -> None:
+        self.working = basis.from_raw(self.basis.to_raw(self.working))
+        self.basis, self.bound = basis, basis.bind(self.rows)
+        self.point = self._evaluate(self.working, Curvature.OBSERVED)
+        if not _is_finite(self.point):
+            raise Stuck(Stop.BOUNDARY if self._blocked else Stop.STALLED)
+
+    def _advance(self) -> None:
+        """Go as far along the step as lowers the deviance, allowing for its rounding noise."""
+        here, length, curvature = self.point, 1.0, Curvature.OBSERVED
+        size = abs(here.deviance)
+        noise = 1e3 * EPS * (size + math.sqrt(size) * math.sqrt(here.mass))
+        blocked = overshot = False
+        for _ in range(200):
+            step = length * self.step
+            trial = self._evaluate(self.working + step, curvature, step)
+            gain = here.deviance - trial.deviance
+            if not _is_finite(trial):
+                blocked = self.likelihood.is_bounded
+            elif trial.overshoot > self._allowance:
+                overshot = True
+            elif gain >= 1e-4 * length * self.decrement - noise or trial.shift <= NOISE_FLOOR:
+                break
+            length *= 0.5 if length > 1e-3 else 0.1
+            curvature = Curvature.NONE  # the full step is nearly always taken; others seldom
+        else:
+            raise Stuck(Stop.STALLED)
+        self.working = self.working + step
+        if curvature is Curvature.NONE:
+            trial = self._evaluate(self.working, Curvature.OBSERVED)
+        self.point = trial
+        self.path.append(self.basis.to_raw(self.working))
+        self._allowance = 2 * self._allowance if overshot else OVERSHOOT
+        self._blocked = self._blocked + 1 if blocked else 0
+        if self._blocked >= 12:
+            raise Stuck(Stop.BOUNDARY)
+
+    def _finish(self, factor: Cholesky, measures: Measures) -> Optimum:
+        self.working = self.working + self.step
+        self.path.append(self.basis.to_raw(self.working))
+        information = self.point.hessian
+        assert information is not None
+        if not self.likelihood.is_canonical:  # standard errors use the expected information
+            if not (expected := self._expected(ACCURATE)):
+                raise Stuck(Stop.STALLED)
+            information, factor = expected
+        return Optimum(
+            self.basis,
+            self.working,
+            self.path[-1],
+            information,
+            factor,
+            measures,
+            self.decrement,
+            self.iterations,
+            self.path,
+        )
+
+
+def _is_finite(point: Evaluation) -> bool:
+    return math.isfinite(point.deviance + point.mass) and bool(np.isfinite(point.gradient).all())

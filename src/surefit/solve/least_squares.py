@@ -1,0 +1,105 @@
+"""Least squares: one solve of the normal equations, then a check of the residuals."""
+
+import numpy as np
+
+from surefit import limits
+from surefit.arrays import EPS, Floats
+from surefit.errors import ConvergenceError
+from surefit.linalg import Cholesky
+from surefit.matrix import Dense, Doubled, Sliced
+from surefit.passes.rows import Block, Rows
+from surefit.passes.sums import Measures, mean_of, normal_equations
+from surefit.solve.basis import ROUNDS, Basis
+from surefit.solve.optimum import Optimum
+
+WANTED = 1e-11
+"""The relative error past which refinement in doubled precision is worth its cost."""
+
+
+def least_squares(rows: Rows, basis: Basis, intercept: bool) -> Optimum:
+    """Solve X'WX b = X'W(y - offset)."""
+    level = mean_of(rows.spread(255), _target) if intercept else 0.0
+    basis, bound, gram, moments, factor = _normal_equations(rows, basis, level)
+    working = factor.solve(moments)
+    working[0] += level
+
+    def check(block: Block) -> tuple[float, float, Floats]:
+        residuals = block.response - block.predictor(working)
+        weighted, y = block.weigh(residuals), block.response
+        return float(weighted @ residuals), float(block.weigh(y) @ y), block.design.tdot(weighted)
+
+    squares, total, slope = bound.run(check)
+    step = factor.solve(slope)
+    decrement, working = float(step @ slope), working + step
+    coef = basis.to_raw(working)
+    # Residuals carry the rounding error of the largest numbers that were subtracted to get them.
+    size = np.sqrt(total) + np.sqrt(gram.diagonal()) @ abs(working)
+    if rows.is_small or basis.derived or not EPS * size <= WANTED * np.sqrt(squares):
+        coef, squares, decrement = _refine(rows, basis, factor, coef, float(size))
+    measures = Measures(squares, squares)
+    return Optimum(basis, working, coef, gram, factor, measures, decrement, path=[coef])
+
+
+def _target(block: Block) -> Floats:
+    return block.response if block.offset is None else block.response - block.offset
+
+
+def _normal_equations(
+    rows: Rows, basis: Basis, level: float
+) -> tuple[Basis, Rows, Floats, Floats, Cholesky]:
+    for attempt in range(ROUNDS):
+        bound = basis.bind(rows)
+        gram, moments = normal_equations(bound, level)
+        factor = basis.factor(gram)
+        if not attempt:  # on easy data, this same Gram matrix shows that nothing is aliased
+            sizes = basis.raw_sizes(gram)
+            in_range = sizes.min() > 1 / limits.MAGNITUDE and sizes.max() < limits.MAGNITUDE
+            if not (in_range and basis.is_sound(factor, sizes)):
+                basis = basis.ranked(rows)
+                continue
+        if factor:
+            return basis, bound, gram, moments, factor
+        if not (better := basis.improved(gram)):
+            break
+        basis = better
+    raise ConvergenceError(
+        "The weights are so uneven that the lighter rows are lost in rounding, and the heavier "
+        "ones alone do not determine the coefficients. Narrow the range of the weights."
+    )
+
+
+def _refine(
+    rows: Rows, basis: Basis, factor: Cholesky, coef: Floats, size: float
+) -> tuple[Floats, float, float]:
+    """Polish the coefficients with residuals, and X' times them, in doubled precision."""
+    precise = Doubled(coef, np.zeros_like(coef))
+    root = basis.to_raw(factor.root)
+    rotation = Sliced(Dense(root.T))
+
+    def task(block: Block) -> tuple[float, Doubled]:
+        design = Sliced(block.design)
+        residuals = Doubled(block.response, -block.design.dot(precise.low))
+        residuals += -design.dot(precise.high)
+        if block.offset is not None:
+            residuals += Doubled(-block.offset)
+        weighted = block.weigh(residuals.high)
+        slope = design.tdot(weighted) + Doubled(block.design.tdot(block.weigh(residuals.low)))
+        return float(weighted @ residuals.high), slope
+
+    previous = np.inf
+    for _ in range(8):
+        squares, slope = rows.run(task)
+        whitened = rotation.dot(slope.high).high + root.T @ slope.low
+        step, decrement = root @ whitened, float(whitened @ whitened)
+        precise += Doubled(step)
+        settled = (abs(step) <= 1e-13 * abs(precise.high)).all() and decrement <= 1e-13 * squares
+        if settled or not 0 < decrement < previous / 16:
+            break
+        previous = decrement
+    # Below this, the residuals are the error of the doubled arithmetic itself.
+    floor = 2.0**-76 * max(size, float(basis.centre @ coef) * np.sqrt(rows.height))
+    squares = max(squares - decrement, 0.0)
+    if squares <= floor**2:
+        negligible = abs(precise.high) <= floor * np.linalg.norm(root, axis=1)
+        return np.where(negligible, 0.0, precise.high), 0.0, 0.0
+    return precise.high, squares, decrement

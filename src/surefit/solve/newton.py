@@ -1,0 +1,161 @@
+"""The default solver: least squares directly, anything else by Newton's method."""
+
+from dataclasses import dataclass
+from numbers import Integral
+
+import numpy as np
+
+from surefit.arrays import Floats, Integers
+from surefit.errors import ConvergenceError, FormulaError, choose, count, option, spell
+from surefit.families import Likelihood
+from surefit.passes.rows import Block, Rows
+from surefit.passes.threads import announce
+from surefit.solve.basis import Basis
+from surefit.solve.descent import Descent, Stop, Stuck
+from surefit.solve.firth import FirthDescent
+from surefit.solve.least_squares import least_squares
+from surefit.solve.optimum import Optimum
+from surefit.solve.separation import Separation, separate, suspects
+from surefit.solve.start import cold_start, typical_mean
+from surefit.solve.warm import warm_start
+
+TOLERANCE = 1e-10
+"""The most that the last Newton step may move any row's linear predictor."""
+
+WARM_TOLERANCE = 1e-6
+"""The same on large data. The step is still taken, which leaves an error of about its square."""
+
+
+@dataclass(frozen=True)
+class Newton:
+    """Newton's method, the default solver.
+
+    Where no finite estimate exists, `separation="error"` raises a `SeparationError`, and
+    `separation="limit"` sets the separated rows aside and returns the limiting fit.
+    """
+
+    max_iterations: int = 200
+    separation: str = "error"
+
+    def __post_init__(self) -> None:
+        choose("separation", self.separation, ["error", "limit"])
+        if not isinstance(self.max_iterations, Integral) or self.max_iterations < 1:
+            raise FormulaError(f"{option('max_iterations')} must be a positive whole number.")
+
+
+class Separated(Exception):
+    """No estimate exists. `basis` knows the design's independent columns."""
+
+    def __init__(self, separation: Separation, basis: Basis) -> None:
+        self.separation, self.basis = separation, basis
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Some rows, and the model to fit to them."""
+
+    rows: Rows
+    likelihood: Likelihood
+    intercept: bool
+    """Whether design column 0 is all ones."""
+    columns: Integers | None = None
+    """The design columns to use, unless all of them."""
+    firth: bool = False
+
+    def sides(self) -> Floats:
+        """Return the way, if any, in which each row's eta may run to infinity."""
+        sides: Floats = self.rows.collect(lambda block: self.likelihood.escape(block.response))
+        return sides
+
+
+def maximise(problem: Problem, budget: int) -> Optimum:
+    """Return the optimum, or raise `Separated` or a `ConvergenceError`."""
+    rows, likelihood = problem.rows, problem.likelihood
+    basis = Basis.centred(rows, problem.columns)
+    if likelihood.is_least_squares:
+        announce("Solving the normal equations")
+        return least_squares(rows, basis, problem.intercept)
+
+    def watch(descent: Descent) -> None:
+        announce(f"Newton step {descent.iterations + 1}: deviance {descent.point.deviance:.8g}")
+        # A fit that exists has nearly always converged by now, so it never pays for this check.
+        if descent.iterations >= 10 and descent.iterations % 4 == 2 and not problem.firth:
+            _check_separation(problem, descent, thorough=False)
+
+    announce("Finding a start")
+    if not problem.firth and (
+        warm := warm_start(rows, likelihood, basis, problem.intercept, WARM_TOLERANCE)
+    ):
+        try:
+            return Descent(rows, likelihood, *warm).converge(WARM_TOLERANCE, min(budget, 8), watch)
+        except Stuck:
+            pass
+    basis = basis.ranked(rows)
+    start = cold_start(rows, likelihood, basis, problem.intercept)
+    descent = (FirthDescent if problem.firth else Descent)(rows, likelihood, basis, start)
+    try:
+        return descent.converge(TOLERANCE, budget, watch)
+    except Stuck as stuck:
+        reason = stuck.reason
+    if not problem.firth:
+        _check_separation(problem, descent, thorough=True)
+    if reason is Stop.BOUNDARY:
+        try:
+            return _from_inside(problem, basis, start).converge(TOLERANCE, budget, watch)
+        except Stuck as stuck:
+            reason = Stop.BUDGET if stuck.reason is Stop.BUDGET else reason
+    raise ConvergenceError(_explain(reason, likelihood, budget))
+
+
+def _check_separation(problem: Problem, descent: Descent, thorough: bool) -> None:
+    sides, basis = problem.sides(), descent.basis
+    if not sides.any():
+        return
+    announce("Checking for separation")
+    candidates = sides != 0 if thorough else suspects(descent)
+    hints = [basis.to_raw(descent.step), basis.to_raw(descent.working)]
+    if found := separate(problem.rows, sides, candidates, basis.columns, hints):
+        raise Separated(found, basis)
+
+
+def _from_inside(problem: Problem, basis: Basis, working: Floats) -> Descent:
+    """Approach the optimum along a path that keeps clear of the domain's edge.
+
+    Newton's steps can jam against the edge although the optimum is inside. Pulling every response
+    a little towards the mean acts as a barrier there, and the pull is then eased off.
+    """
+    rows, likelihood = problem.rows, problem.likelihood
+    mean = typical_mean(rows, likelihood)
+    for pull in 10.0 ** -np.arange(0.5, 10):
+
+        def pulled(block: Block, pull: float = pull) -> Block:
+            return block.changed(response=block.response + pull * (mean - block.response))
+
+        descent = Descent(rows.map(pulled), likelihood, basis, working)
+        optimum = descent.converge(1e-2, 100)
+        basis, working = optimum.basis, optimum.working
+    return Descent(rows, likelihood, basis, working)
+
+
+def _explain(reason: Stop, likelihood: Likelihood, budget: int) -> str:
+    family, link = likelihood.family, likelihood.link.name
+    safe = "logit" if family.takes_trials else "log" if family.means[0] == 0 else "identity"
+    other = f"Use {option('link', safe)}" if safe != link else "Simplify the model"
+    if reason is Stop.BOUNDARY:
+        return (
+            f"The optimum is on the boundary: under the {link} link the likelihood keeps rising "
+            f"until some fitted mean leaves the {family.name} range, so no estimate with valid "
+            f"standard errors exists. {other}, which has no such edge."
+        )
+    if reason is Stop.BUDGET:
+        more = spell("solver=Newton(max_iterations=...)", "--max-iterations")
+        return (
+            f"Newton's method did not converge in {count(budget, 'iteration')}. Allow more with "
+            f"{more}. If that fails too, a coefficient is running to infinity under the {link} "
+            f"link. {other} in that case."
+        )
+    return (
+        f"Newton's method found no optimum: under the {link} link the {family.name} likelihood is "
+        f"flat, or overflows, in some direction. {other}, and check the offset and the weights "
+        "for extreme values."
+    )

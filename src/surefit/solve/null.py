@@ -1,0 +1,48 @@
+"""The null model: an intercept if the fit has one, and the offset."""
+
+import math
+
+import numpy as np
+
+from surefit.arrays import namespace
+from surefit.errors import ConvergenceError
+from surefit.families import Likelihood
+from surefit.matrix import Dense
+from surefit.passes import sums
+from surefit.passes.rows import Block, Rows
+from surefit.passes.threads import PROGRESS
+from surefit.solve.newton import Newton, Problem, Separated, maximise
+
+
+def null_deviance(rows: Rows, likelihood: Likelihood, intercept: bool, has_offset: bool) -> float:
+    """Return its deviance, or NaN where it has no valid fit."""
+    family, link = likelihood.family, likelihood.link
+    if intercept and has_offset:
+        return _refitted(rows, likelihood)
+    level = 0.0
+    if intercept:
+        # Two rounds: the second removes the rounding error of the first.
+        mean = sums.mean_of(rows.spread(255), lambda block: block.response)
+        mean += sums.mean_of(rows, lambda block: block.response - mean)
+        level = float(link.link(np.array(mean)))
+
+    def task(block: Block) -> float:
+        eta = namespace(block.response).ones(1) * level if block.offset is None else block.offset
+        return block.total(family.unit_deviance(block.response, eta, link))
+
+    return rows.run(task)
+
+
+def _refitted(rows: Rows, likelihood: Likelihood) -> float:
+    def bare(block: Block) -> Block:
+        nothing = block.response[:, None][:, :0]
+        return block.changed(build=lambda: Dense(nothing, intercept=True))
+
+    quiet = PROGRESS.set(None)
+    try:
+        problem = Problem(rows.map(bare, width=1), likelihood, intercept=True)
+        return maximise(problem, Newton().max_iterations).measures.deviance
+    except (ConvergenceError, Separated):
+        return math.nan
+    finally:
+        PROGRESS.reset(quiet)

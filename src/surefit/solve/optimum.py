@@ -1,0 +1,28 @@
+"""What a solver hands back."""
+
+from dataclasses import dataclass, field
+
+from surefit.arrays import Floats
+from surefit.linalg import Cholesky
+from surefit.passes.sums import Measures
+from surefit.solve.basis import Basis
+
+
+@dataclass(frozen=True)
+class Optimum:
+    """A solution in a working basis, with the evidence for it."""
+
+    basis: Basis
+    working: Floats
+    coef: Floats
+    """In the design's own columns, with 0 for those left out."""
+    information: Floats
+    """The expected information in the working basis, at dispersion 1."""
+    factor: Cholesky
+    measures: Measures
+    decrement: float
+    """The deviance that the last exact Newton step stood to gain."""
+    iterations: int = 0
+    """Newton steps on all the rows; 0 for a direct solution."""
+    path: list[Floats] = field(default_factory=list)
+    """The design's coefficients at the start and after every step."""

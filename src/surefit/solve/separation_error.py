@@ -1,0 +1,78 @@
+"""Describing a separation in terms of the user's columns and levels."""
+
+import numpy as np
+
+from surefit.arrays import Flags
+from surefit.errors import SeparationError, count, listing, option, quote, spell
+from surefit.families import Binomial, Poisson
+from surefit.formula.builder import codes_for
+from surefit.formula.design import Factor
+from surefit.passes.sample import Sample
+from surefit.passes.threads import announce
+from surefit.solve.blame import blame
+from surefit.solve.limit import Limit
+
+SHOWN = 8
+
+
+def separation_error(sample: Sample, limit: Limit) -> SeparationError:
+    """Name the columns and levels, count the rows, and give the remedies."""
+    announce("Finding the columns that separate")
+    design, likelihood = sample.recipe.design, sample.recipe.likelihood
+    variables = [design.variables_of(term) for term in design.column_terms]
+    blamed = blame(sample.rows, limit.sides, limit.separation, limit.basis.columns, variables)
+    flags, family = limit.separation.rows, likelihood.family
+    number, complete = int(flags.sum()), bool(flags.all())
+    factors = [
+        factor
+        for factor in design.factors.values()
+        if factor.levels and set(factor.expression.variables) <= set(blamed)
+    ]
+    levels = _separated_levels(sample, factors, flags)
+    which = f"all {number:,} rows" if complete else f"{number:,} of {count(len(flags), 'row')}"
+    verb = "predicts" if len(blamed) == 1 else "together predict"
+    outcome = "the response" if family.takes_trials else "a response of zero"
+    remedies = ["drop or coarsen " + ("that column" if len(blamed) == 1 else "one of them")]
+    if levels:
+        remedies = ["merge each such level with another"]
+    if type(family) in (Binomial, Poisson) and not likelihood.is_bounded:
+        remedies.append(f"use {spell('penalty=surefit.Firth()', '--firth')} for finite estimates")
+    if not complete:
+        how = spell('solver=surefit.Newton(separation="limit")', option("separation", "limit"))
+        remedies.append(f"use {how} to set those rows aside and fit the rest exactly")
+    error = SeparationError(
+        f"No finite estimate exists ({'complete' if complete else 'quasi-complete'} separation): "
+        f"{listing(blamed, 100)} {verb} {outcome} perfectly in {which}{levels}. Check that no "
+        f"predictor gives away the response. Then {'; or '.join(remedies)}.",
+        blamed,
+    )
+    error.rows = number
+    return error
+
+
+def _separated_levels(sample: Sample, factors: list[Factor], flags: Flags) -> str:
+    """List the levels, or else their combinations, whose rows are all separated."""
+    codes = [
+        codes_for(f, sample.frame.evaluate(f.expression))[0][sample.positions] for f in factors
+    ]
+    groups = [[k] for k in range(len(factors))]
+    groups += [[j, k] for k in range(len(factors)) for j in range(k)] + [list(range(len(factors)))]
+    found, unexplained = [], flags.copy()
+    for group in filter(None, groups):
+        if not unexplained.any():
+            break
+        cell = np.zeros(len(flags), np.int64)
+        for k in group:
+            cell = np.unique(cell * factors[k].size + codes[k], return_inverse=True)[1]
+        pure = np.bincount(cell, ~flags) == 0
+        sizes, first = np.bincount(cell), np.unique(cell, return_index=True)[1]
+        for number in np.flatnonzero(pure & (np.bincount(cell, unexplained) > 0)):
+            parts = [
+                f"{quote(factors[k].expression.variables[0])} is "
+                + quote((factors[k].levels or ())[codes[k][first[number]]])
+                for k in group
+            ]
+            found.append(f"{' and '.join(parts)} ({count(int(sizes[number]), 'row')})")
+        unexplained &= ~pure[cell]
+    more = f", and {len(found) - SHOWN:,} more" if len(found) > SHOWN else ""
+    return f", where {', or '.join(found[:SHOWN])}{more}" if found else ""

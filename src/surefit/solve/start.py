@@ -1,0 +1,117 @@
+"""Where Newton's method starts when nothing better is known: a constant mean."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from surefit.arrays import Floats, namespace
+from surefit.errors import ConvergenceError, option
+from surefit.families import Likelihood
+from surefit.passes import sums
+from surefit.passes.rows import Block, Peak, Rows, spread
+from surefit.passes.sums import Curvature
+from surefit.solve.basis import Basis
+
+
+def typical_mean(rows: Rows, likelihood: Likelihood) -> float:
+    """Return the mean response, or a stand-in of its size where the link cannot reach it."""
+    low, high = likelihood.means
+    mean = sums.mean_of(rows, lambda block: block.response)
+    if low < mean < high and np.isfinite(likelihood.link.link(np.array(mean))):
+        return mean
+    if math.isfinite(low + high):
+        return (low + high) / 2
+    edge = low if math.isfinite(low) else 0.0
+    return edge + (sums.mean_of(rows, lambda block: abs(block.response - edge)) or 1.0)
+
+
+def cold_start(rows: Rows, likelihood: Likelihood, basis: Basis, intercept: bool) -> Floats:
+    """Return working coefficients that give every row a valid mean near the overall one."""
+    level = float(likelihood.link.link(np.array(typical_mean(rows, likelihood))))
+    start = np.zeros(rows.width)
+    low, high = _offset_range(rows)
+    if intercept:
+        start[0] = level - _typical_offset(rows, likelihood, high)
+        if high == low or (likelihood.link.name == "log" and not likelihood.is_bounded):
+            if high - low < 30:
+                return start
+    bound = basis.bind(rows)
+    options = list(_options(bound, basis, level, start if intercept else None, (low, high)))
+    deviances = [sums.evaluate(bound, likelihood, x, Curvature.NONE).deviance for x in options]
+    if np.isfinite(deviances).any():
+        return options[int(np.nanargmin(deviances))]
+    if likelihood.is_bounded and (inside := _interior(bound, likelihood, basis, level)) is not None:
+        return inside
+    raise ConvergenceError(
+        f"No coefficients were found that give every row a valid {likelihood.family.name} mean "
+        f"under the {likelihood.link.name} link. Add an intercept, check that the offset is on the "
+        f"scale of the link, or choose another link with {option('link')}."
+    )
+
+
+def _offset_range(rows: Rows) -> tuple[float, float]:
+    def task(block: Block) -> tuple[Peak, Peak]:
+        offset = np.zeros(1) if block.offset is None else block.offset
+        return Peak(-offset.min()), Peak(offset.max())
+
+    below, above = rows.run(task)
+    return -float(below), float(above)
+
+
+def _typical_offset(rows: Rows, likelihood: Likelihood, peak: float) -> float:
+    def offsets(block: Block) -> Floats:
+        return 0 * block.response if block.offset is None else block.offset
+
+    if likelihood.link.name != "log":
+        return sums.mean_of(rows, offsets)
+    share = sums.mean_of(rows, lambda block: namespace(block.response).exp(offsets(block) - peak))
+    return peak + math.log(share)
+
+
+def _options(
+    bound: Rows, basis: Basis, level: float, constant: Floats | None, offsets: tuple[float, float]
+) -> Iterator[Floats]:
+    if constant is not None:
+        yield constant
+        for offset in offsets:
+            yield np.concatenate([[level - offset], constant[1:]])
+    # The coefficients whose eta comes closest to the constant: they absorb what they can of an
+    # offset, and stand in for a missing intercept.
+    flat = bound.map(lambda block: block.changed(response=0 * block.response, weights=None))
+    gram, moments = sums.normal_equations(flat, -level)
+    if factor := basis.factor(gram, math.inf):
+        yield factor.solve(moments)
+    yield np.zeros(bound.width)
+
+
+def _interior(bound: Rows, likelihood: Likelihood, basis: Basis, level: float) -> Floats | None:
+    """Find a point inside the domain by linear programming, adding the rows that it misses."""
+    from scipy.optimize import linprog
+
+    low, high = likelihood.domain
+    margin = min(level - low, high - level)
+    chosen = spread(bound.height, 500)
+    pick = np.eye(bound.width)[:, basis.columns]
+    for _ in range(50):
+        some = bound.take(chosen)
+        design = some.collect(lambda block: block.design.dot(pick))
+        offset = some.collect(lambda block: block.predictor(np.zeros(bound.width)))
+        units = np.linalg.norm(design, axis=0).clip(1e-100) / margin
+        sides = [(s, edge) for s, edge in ((-1, low), (1, high)) if math.isfinite(edge)]
+        ones = np.ones((len(chosen), 1))
+        result = linprog(
+            np.append(np.zeros(len(units)), -1.0),
+            np.vstack([np.hstack([s * design / units / margin, ones]) for s, _ in sides]),
+            np.concatenate([s * (edge - offset) / margin for s, edge in sides]),
+            bounds=[(None, None)] * len(units) + [(None, 1.0)],
+        )
+        if result.x is None or result.x[-1] <= 1e-9:
+            return None
+        working: Floats = pick @ (result.x[:-1] / units)
+        eta = bound.collect(lambda block, at=working: block.predictor(at))  # type: ignore[misc]
+        room = np.minimum(eta - low, high - eta)
+        if room.min() > 0:
+            return working
+        chosen = np.union1d(chosen, np.argsort(room)[:200])
+    return None
