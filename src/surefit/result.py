@@ -168,7 +168,7 @@ class Fit:
             return scored.eta if kind == "link" else scored.means()
 
     def residuals(self, kind: str = "deviance", data: Any = None) -> "pd.Series[float]":
-        """Return the fitted rows' `"deviance"`, `"pearson"`, `"response"` or `"working"` residuals."""
+        """Return the `"deviance"`, `"pearson"`, `"response"` or `"working"` residuals."""
         model = self._fitted.model
         with engine():
             sample = self._sample(data)

@@ -62,7 +62,11 @@ class Labels:
     def present(self, rows: Flags | None) -> list[Level]:
         """Return the levels that occur in these rows, in declared order or else sorted."""
         seen = np.zeros(len(self.levels) + 1, bool)
-        seen[self.codes if rows is None else self.codes[rows]] = True
+        for start in range(0, len(self.codes), 65_536):  # the first rows usually have them all
+            part = slice(start, start + 65_536)
+            seen[self.codes[part] if rows is None else self.codes[part][rows[part]]] = True
+            if seen[:-1].all():
+                break
         levels = [level for level, occurs in zip(self.levels, seen[:-1], strict=True) if occurs]
         return whole_where_possible(levels if self.declared else sorted(levels))
 
@@ -84,7 +88,7 @@ Column: TypeAlias = Numbers | Labels
 
 
 def whole_where_possible(levels: list[Level]) -> list[Level]:
-    """Name levels 1, 2, 3 and not 1.0, 2.0, 3.0, which one missing value makes of them in pandas."""
+    """Name levels 1, 2, 3, although one missing value turns them into floats in pandas."""
     if all(isinstance(x, float) and x.is_integer() and abs(x) < 2**53 for x in levels):
         return [int(level) for level in levels]
     return levels

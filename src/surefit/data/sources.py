@@ -18,14 +18,15 @@ def as_table(data: Any) -> Table:
     if isinstance(data, Table):
         return data
     if isinstance(data, pd.DataFrame):
-        return PandasTable(data)
+        unnamed = list(data.columns) == list(range(data.shape[1]))
+        return PandasTable(data.rename(columns=lambda j: f"x{j + 1}") if unnamed else data)
     if isinstance(data, str | os.PathLike):
         from surefit.data.files import read_file
 
         data = read_file(Path(data))
     if isinstance(data, np.ndarray) and data.dtype.names:
         return MappingTable({name: data[name] for name in data.dtype.names})
-    if isinstance(data, np.ndarray | list | tuple) or hasattr(data, "tocsr"):
+    if isinstance(data, np.ndarray | pd.Series | list | tuple) or hasattr(data, "tocsr"):
         return ArrayTable(data)
     if isinstance(data, Mapping):
         return MappingTable(data)

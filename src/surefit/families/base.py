@@ -94,6 +94,10 @@ class Family(ABC):
         ratio = slope / self.variance(mean)
         return (y - mean) * ratio, slope * ratio
 
+    def rough_score(self, y: Array, eta: Array, link: Link) -> Array:
+        """Return the score for a step that need not be accurate far out in the tails."""
+        return self.derivatives(y, eta, link)[0]
+
     def observed_information(self, y: Array, eta: Array, link: Link) -> Array:
         """Return each row's -d score / d eta, which can be negative."""
         score, expected = self.derivatives(y, eta, link)

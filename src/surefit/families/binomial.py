@@ -55,6 +55,9 @@ class Binomial(Family):
         up, down = link.hazards(eta)
         return y * up - (1 - y) * down, up * down
 
+    def rough_score(self, y: Array, eta: Array, link: Link) -> Array:
+        return y - link.mean(eta) if link.name == "logit" else super().rough_score(y, eta, link)
+
     def observed_information(self, y: Array, eta: Array, link: Link) -> Array:
         (up, down), bend = link.hazards(eta), link.bend(eta)
         return y * up * (up - bend) + (1 - y) * down * (down + bend)

@@ -134,7 +134,7 @@ class Logit(Link):
         return xp.log(mean) - xp.log1p(-mean)
 
     def mean(self, eta: Array) -> Array:
-        return self.hazards(eta)[1]
+        return 1 / (1 + namespace(eta).exp(-eta))
 
     def slope(self, eta: Array) -> Array:
         complement, mean = self.hazards(eta)

@@ -97,7 +97,7 @@ class Gamma(PositivePower):
 
     power = 2
     default_link = canonical_link = "inverse"
-    convex_links = ("log", "inverse_squared")
+    convex_links = ("log",)
     estimates_dispersion = True
 
     def natural_parameter(self, mean: Array) -> Array:

@@ -21,7 +21,7 @@ COMPILED_FROM = 3_000_000
 """Stored entries from which the compiled kernels repay the time that Numba takes to load."""
 
 KEPT_ENTRIES = 50_000_000
-"""Up to this size a spline's or polynomial's columns are computed once, not in every pass."""
+"""Up to this size codes and a spline's columns are computed once, not in every pass."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Builder:
     """Makes the matrix for a selection of the table's rows."""
 
     build: Callable[[Selection], Matrix]
-    dense_width: int
+    stored: int
 
 
 def codes_for(factor: Factor, column: Column) -> tuple[Integers, Labels]:
@@ -54,6 +54,9 @@ def formula_builder(design: Design, values: dict[str, Any], height: int) -> Buil
         elif factor.transform:
             deferred[text] = factor.transform
 
+    # Looking the codes up costs as much as using them, so do it once where memory allows.
+    kept = plan.index(values, height) if 0 < height * len(plan.slots) <= KEPT_ENTRIES else None
+
     def build(selection: Selection) -> Matrix:
         parts = {text: each[selection] for text, each in values.items()}
         parts |= {text: transform.apply(parts[text]) for text, transform in deferred.items()}
@@ -76,11 +79,7 @@ def formula_builder(design: Design, values: dict[str, Any], height: int) -> Buil
         top = dense(multiply(plan.dense).T, design.intercept)
         if not plan.slots:
             return top
-        index = np.empty((len(plan.slots), size), np.int32)
-        for line, (lookups, _) in zip(index, plan.slots, strict=True):
-            for number, (text, lookup) in enumerate(lookups):
-                part = lookup.take(parts[text])
-                line[:] = np.minimum(line + part, design.width) if number else part
+        index = (plan.index(parts, size) if kept is None else kept[selection]).T
         products = [product for _, product in plan.slots]
         rest = coded(index, multiply(products) if any(products) else None, design.width)
         return Overlay(top, plan.positions, rest) if top.width else rest
@@ -92,6 +91,7 @@ class _Plan:
     """Sorts the design's columns into dense ones and slots of a coded matrix."""
 
     def __init__(self, design: Design) -> None:
+        self.width = design.width
         self.dense: list[Product] = []
         self.slots: list[tuple[list[tuple[str, Integers]], Product]] = []
         positions: list[int] = []
@@ -105,6 +105,16 @@ class _Plan:
             texts = [text for text, _ in span.piece]
             self.dense += [list(zip(texts, c, strict=True)) for c in design.cells(span) if c]
         self.positions = np.array(positions, np.intp)
+
+    def index(self, codes: dict[str, Any], height: int) -> Integers:
+        """Return each row's column in each slot."""
+        index = np.empty((height, len(self.slots)), np.int32)
+        for start in range(0, height, 16_384):  # in pieces that stay in cache
+            rows = slice(start, start + 16_384)
+            for slot, (lookups, _) in enumerate(self.slots):
+                parts = [lookup.take(codes[text][rows]) for text, lookup in lookups]
+                index[rows, slot] = np.minimum(sum(parts), self.width) if parts[1:] else parts[0]
+        return index
 
     def _add_slots(self, design: Design, span: Span) -> None:
         # A row's column is the sum of one lookup per category. `width` stands for no column.
@@ -132,7 +142,8 @@ def array_builder(table: ArrayTable, intercept: bool) -> Builder:
     dense = CompiledDense if height * width >= COMPILED_FROM else Dense
 
     def build_dense(selection: Selection) -> Matrix:
-        block = matrix[selection]
+        gather = matrix.flags.c_contiguous and not isinstance(selection, slice)
+        block = matrix.take(selection, axis=0) if gather else matrix[selection]
         if not (block.dtype == np.float64 and block.flags.c_contiguous and block.flags.aligned):
             block = block.astype(np.float64, order="K")
         return dense(block, intercept)

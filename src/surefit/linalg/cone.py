@@ -23,6 +23,9 @@ class Cone:
         for vector in outermost_first[1:]:
             if not _spans(edges, vector):
                 edges = np.vstack([edges, vector])
+        for k in reversed(range(len(edges))):
+            if len(edges) > 1 and _spans(others := np.delete(edges, k, axis=0), edges[k]):
+                edges = others
         return cls(edges * units)
 
     def sides(self, vectors: Floats) -> Floats:

@@ -47,13 +47,8 @@ class Coded(Matrix):
             for other in range(slot + 1):
                 cells = index * size + self.index[other]
                 xp.add_at(half, cells, self._times(other, weighted))
-        return self._mirrored(to_numpy(half).reshape(size, size))
-
-    @staticmethod
-    def _mirrored(half: Floats) -> Floats:
-        gram = half[:-1, :-1] + half[:-1, :-1].T
-        np.fill_diagonal(gram, half.diagonal()[:-1])
-        return gram
+        half = to_numpy(half).reshape(size, size)[:-1, :-1]
+        return half + half.T - np.diag(half.diagonal())
 
     def map_entries(self, function: EntryMap, by_column: Floats) -> Matrix:
         xp = namespace(self.index)
@@ -68,7 +63,8 @@ class CompiledCoded(Coded):
 
     @property
     def _entries(self) -> tuple[Array, Floats]:
-        return self.index, np.empty((0, 0)) if self.values is None else self.values
+        values = np.empty((0, 0)) if self.values is None else np.ascontiguousarray(self.values)
+        return np.ascontiguousarray(self.index.T), values
 
     def dot(self, coef: Floats) -> Array:
         from surefit.matrix import kernels
@@ -87,4 +83,4 @@ class CompiledCoded(Coded):
         from surefit.matrix import kernels
 
         weights = np.ones(self.height) if weights is None else np.ascontiguousarray(weights)
-        return self._mirrored(kernels.gram_coded(*self._entries, weights, self.width + 1))
+        return kernels.gram_coded(*self._entries, weights, self.width + 1)[:-1, :-1]

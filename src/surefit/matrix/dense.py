@@ -30,6 +30,10 @@ class Dense(Matrix):
         xp.subtract(self.values, xp.convert(self.centre), out=array[:, first:])
         return array
 
+    def weighted(self, weights: Array | None) -> Array:
+        """Return diag(weights) @ X."""
+        return self.array if weights is None else self.array * weights[:, None]
+
     def dot(self, coef: Floats) -> Array:
         return self.array @ namespace(self.values).convert(coef)
 
@@ -40,8 +44,8 @@ class Dense(Matrix):
         if weights is None:
             return to_numpy(self.array.T @ self.array)
         if (weights < 0).any():
-            return to_numpy((self.array * weights[:, None]).T @ self.array)
-        scaled = self.array * (weights**0.5)[:, None]  # BLAS halves the work for A.T @ A
+            return to_numpy(self.weighted(weights).T @ self.array)
+        scaled = self.weighted(weights**0.5)  # BLAS halves the work for A.T @ A
         return to_numpy(scaled.T @ scaled)
 
     def map_entries(self, function: EntryMap, by_column: Floats) -> Matrix:
@@ -60,6 +64,14 @@ class Dense(Matrix):
 
 class CompiledDense(Dense):
     """The same products by compiled kernels, for contiguous NumPy blocks of either order."""
+
+    def weighted(self, weights: Array | None) -> Array:
+        from surefit.matrix import kernels
+
+        if weights is None or self.values.flags.c_contiguous or self.width > WIDEST_FOR_KERNEL:
+            return super().weighted(weights)
+        product = kernels.weighted_rows(self._stored, self.centre, np.ascontiguousarray(weights))
+        return product[:, 1 - self.intercept :]
 
     def dot(self, coef: Floats) -> Array:
         from surefit.matrix import kernels

@@ -56,11 +56,14 @@ def _less(value: float, centre: float) -> float:
 
 @_kernel(_MATRIX, _VECTOR, _VECTOR, types.float64)
 def dot_rows(x: Floats, centre: Floats, coef: Floats, constant: float) -> Floats:
-    """Return constant + (x - centre) @ coef, four rows at a time."""
+    """Return constant + (x - centre) @ coef.
+
+    It takes one row from each quarter at a time. Four neighbours would defeat the prefetcher.
+    """
     height, width = x.shape
-    out = np.empty(height)
-    for row in range(0, height, 4):
-        i1, i2, i3 = min(row + 1, height - 1), min(row + 2, height - 1), min(row + 3, height - 1)
+    out, gap, last = np.empty(height), (height + 3) // 4, height - 1
+    for row in range(gap):
+        i1, i2, i3 = min(row + gap, last), min(row + 2 * gap, last), min(row + 3 * gap, last)
         x0, x1, x2, x3 = x[row], x[i1], x[i2], x[i3]
         s0 = s1 = s2 = s3 = 0.0
         for j in range(width):
@@ -91,10 +94,11 @@ def tdot_rows(x: Floats, centre: Floats, values: Floats) -> Floats:
     """Return [1, x - centre].T @ values, four rows at a time."""
     height, width = x.shape
     out = np.zeros(width + 1)
-    sums = out[1:]
-    for row in range(0, height - 3, 4):
-        x0, x1, x2, x3 = x[row], x[row + 1], x[row + 2], x[row + 3]
-        v0, v1, v2, v3 = values[row], values[row + 1], values[row + 2], values[row + 3]
+    sums, gap = out[1:], height // 4
+    for row in range(gap):
+        i1, i2, i3 = row + gap, row + 2 * gap, row + 3 * gap
+        x0, x1, x2, x3 = x[row], x[i1], x[i2], x[i3]
+        v0, v1, v2, v3 = values[row], values[i1], values[i2], values[i3]
         for j in range(width):
             c = centre[j]
             upper = _less(x0[j], c) * v0 + _less(x1[j], c) * v1
@@ -176,49 +180,72 @@ def gram(x: Floats, by_rows: bool, centre: Floats, roots: Floats) -> Floats:
     return out[: width + 1, : width + 1]
 
 
+@_kernel(_MATRIX, _VECTOR, _VECTOR)
+def weighted_rows(x: Floats, centre: Floats, weights: Floats) -> Floats:
+    """Return weights * [1, x.T - centre], row by row."""
+    width, height = x.shape
+    out = np.empty((height, width + 1))
+    for i in range(height):
+        out[i, 0] = weights[i]
+        for j in range(width):
+            out[i, j + 1] = _less(x[j, i], centre[j]) * weights[i]
+    return out
+
+
 @_kernel(_INDEX, _MATRIX, _MATRIX)
 def dot_coded(index: Integers, values: Floats, coef: Floats) -> Floats:
     """Return X @ coef for coded X. Empty `values` stand for ones."""
-    (slots, height), count = index.shape, coef.shape[1]
+    (height, slots), count = index.shape, coef.shape[1]
     out = np.zeros((height, count))
-    flat_out, flat_coef = out.ravel(), coef.ravel()
-    for slot in range(slots):
+    if count == 1 and not len(values):
+        vector = coef.ravel()
         for i in range(height):
-            value, column = values[slot, i] if len(values) else 1.0, np.uint32(index[slot, i])
-            if count == 1:
-                flat_out[i] += value * flat_coef[column]
-            else:
-                for k in range(count):
-                    out[i, k] += value * coef[column, k]
+            total = 0.0
+            for slot in range(slots):
+                total += vector[np.uint32(index[i, slot])]
+            out[i, 0] = total
+        return out
+    for i in range(height):
+        for slot in range(slots):
+            value, column = values[slot, i] if len(values) else 1.0, np.uint32(index[i, slot])
+            for k in range(count):
+                out[i, k] += value * coef[column, k]
     return out
 
 
 @_kernel(_INDEX, _MATRIX, _MATRIX, types.int64)
 def tdot_coded(index: Integers, values: Floats, other: Floats, size: int) -> Floats:
     """Return X.T @ other for coded X."""
-    (slots, height), count = index.shape, other.shape[1]
+    (height, slots), count = index.shape, other.shape[1]
     out = np.zeros((size, count))
-    flat_out, flat_other = out.ravel(), other.ravel()
+    if count == 1 and not len(values):
+        vector = out.ravel()
+        for i in range(height):
+            for slot in range(slots):
+                vector[np.uint32(index[i, slot])] += other[i, 0]
+        return out
     for i in range(height):
         for slot in range(slots):
-            value, column = values[slot, i] if len(values) else 1.0, np.uint32(index[slot, i])
-            if count == 1:
-                flat_out[column] += value * flat_other[i]
-            else:
-                for k in range(count):
-                    out[column, k] += value * other[i, k]
+            value, column = values[slot, i] if len(values) else 1.0, np.uint32(index[i, slot])
+            for k in range(count):
+                out[column, k] += value * other[i, k]
     return out
 
 
 @_kernel(_INDEX, _MATRIX, _VECTOR, types.int64)
 def gram_coded(index: Integers, values: Floats, weights: Floats, size: int) -> Floats:
-    """Return X.T @ diag(weights) @ X for coded X, with each pair of slots on one side only."""
-    slots, height = index.shape
+    """Return X.T @ diag(weights) @ X for coded X."""
+    height, slots = index.shape
     out = np.zeros((size, size))
-    for slot in range(slots):
-        for other in range(slot + 1):
-            first, second = index[slot], index[other]
-            for i in range(height):
-                value = values[slot, i] * values[other, i] if len(values) else 1.0
-                out[np.uint32(second[i]), np.uint32(first[i])] += value * weights[i]
+    for i in range(height):
+        for slot in range(slots):
+            row = np.uint32(index[i, slot])
+            weight = weights[i] * values[slot, i] if len(values) else weights[i]
+            for other in range(slot, slots):
+                value = values[other, i] if len(values) else 1.0
+                out[row, np.uint32(index[i, other])] += weight * value
+    for start in range(0, size, 8):
+        for k in range(start + 1, size):
+            for j in range(start, min(start + 8, k)):
+                out[j, k] = out[k, j] = out[j, k] + out[k, j]
     return out

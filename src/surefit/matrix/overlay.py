@@ -24,8 +24,7 @@ class Overlay(Matrix):
         return sums
 
     def gram(self, weights: Array | None) -> Floats:
-        array = self.top.array
-        cross = self.base.tdot(array if weights is None else array * weights[:, None])
+        cross = self.base.tdot(self.top.weighted(weights))
         cross[self.positions] = self.top.gram(weights)
         gram = self.base.gram(weights)
         gram[:, self.positions] = cross

@@ -1,6 +1,7 @@
 """Predictions for new rows."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -47,8 +48,8 @@ class Scored:
             raise DataError(
                 f"The model has no valid mean for {self.table.where(outside)}: under the "
                 f"{likelihood.link.name} link its linear predictor, "
-                f"{self.eta[np.argmax(outside)]:.6g}, is outside the {likelihood.family.name} range. "
-                f"Pass {option('unseen', 'nan')} to leave such rows without a prediction."
+                f"{self.eta[np.argmax(outside)]:.6g}, is outside the {likelihood.family.name} "
+                f"range. Pass {option('unseen', 'nan')} to leave such rows without a prediction."
             )
         return np.where(outside, np.nan, means)
 
@@ -68,18 +69,18 @@ class Scored:
                 used = abs(first.collect(lambda block: aliased.coordinates(block.design))[0])
                 columns = aliased.columns[used > 0] if used.any() else aliased.columns
                 names = [model.recipe.design.names[j] for j in columns]
-                why = f"on {listing(names)}, which the training data could not tell from other columns"
+                why = f"on {listing(names)}, which the training rows left undetermined"
                 self._undetermined(reached, why, columns.tolist())
                 eta[reached] = np.nan
         return eta
 
-    def _undetermined(self, flags: Floats, why: str, columns: list[int]) -> None:
+    def _undetermined(self, flags: Any, why: str, columns: list[int]) -> None:
         if flags.any() and not self.lenient:
             design = self.model.recipe.design
             raise DataError(
                 f"The prediction for {self.table.where(self.spread(flags) == 1)} depends {why}. "
-                f"Refit with rows like it or with fewer terms, or pass {option('unseen', 'nan')} to "
-                "leave such rows without a prediction.",
+                f"Refit with rows like it or with fewer terms, or pass {option('unseen', 'nan')} "
+                "to leave such rows without a prediction.",
                 [name for j in columns for name in design.variables_of(design.column_terms[j])],
             )
 

@@ -41,12 +41,14 @@ def train(sample: Sample, penalty: Firth | None, solver: Newton) -> Fitted:
         runaway = Runaway(optimum.basis.null, limit.cone(rows, optimum.basis.null))
         rows = limit.rest
 
-    rank = len(optimum.basis.columns)
+    rows, rank = rows.coarse(), len(optimum.basis.columns)
     null = null_deviance(rows, likelihood, design.intercept, recipe.has_offset)
     statistics = statistics_of(rows, likelihood, optimum.measures, rank, null, design.intercept)
     root = optimum.basis.to_raw(optimum.factor.root)
     spread = math.sqrt(statistics.dispersion)
     convex = likelihood.is_convex and not penalty
+    # Where only separation can prevent an optimum, a last step this short rules that out.
+    separable = likelihood.family.discrete and not likelihood.is_bounded
     certificate = Certificate(
         converged=True,
         distance=math.sqrt(abs(optimum.decrement)) / spread if spread else 0.0,
@@ -54,7 +56,7 @@ def train(sample: Sample, penalty: Firth | None, solver: Newton) -> Fitted:
         rank=rank,
         columns=design.width,
         condition_number=condition_number(optimum, root),
-        exists=not runaway and (convex or (likelihood.family.discrete and not likelihood.is_bounded)),
+        exists=not runaway and (convex or separable),
         convex=convex,
         method="least squares" if likelihood.is_least_squares else "newton",
         separated_rows=sample.rows.height - rows.height,
@@ -70,7 +72,7 @@ def _out_of_range(sample: Sample, error: OutOfRange) -> DataError:
     columns = np.asarray(error.columns).tolist()
     return DataError(
         f"The values of {listing(design.names[j] for j in columns)} are outside the accepted "
-        f"sizes, {1 / limits.MAGNITUDE:g} to {limits.MAGNITUDE:g}. Change their units, and look for "
-        "a huge number that stands for a missing value.",
+        f"sizes, {1 / limits.MAGNITUDE:g} to {limits.MAGNITUDE:g}. Change their units, and look "
+        "for a huge number that stands for a missing value.",
         [name for j in columns for name in design.variables_of(design.column_terms[j])],
     )

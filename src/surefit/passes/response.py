@@ -71,6 +71,8 @@ def read_response(
     y = np.asarray(column.values, np.float64)
     if extras.trials is not None:
         return _out_of_trials(frame, expression, y, extras.trials, family, weights)
+    if family.takes_trials and frame.flagged((y != 0) & (y != 1)) is None:
+        return Response(y, weights, None, (False, True) if column.boolean else (0, 1))
     frame.refuse(~family.in_support(y), y, expression, _support_advice(family))
     if family.discrete and frame.flagged(_fractional(y)) is not None:
         if family.quasi and weights is None:
@@ -78,9 +80,7 @@ def read_response(
         elif family.quasi and weights is not None:
             frame.refuse(_fractional(y * weights, ROUNDING), y, expression, _whole_advice(family))
         return Response(y, weights, weights, None)
-    if family.takes_trials:
-        classes = (False, True) if column.boolean else (0, 1)
-    return Response(y, weights, None, classes)
+    return Response(y, weights, None, None)
 
 
 def _class_code(level: Level, classes: tuple[Level, Level]) -> float:

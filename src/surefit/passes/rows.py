@@ -57,7 +57,7 @@ class Block:
 
     def total(self, values: Array) -> float:
         """Sum with the prior weights."""
-        return float(self.weigh(values).sum())
+        return float(values.sum() if self.weights is None else values @ self.weights)
 
 
 class Peak(float):
@@ -85,6 +85,8 @@ class Rows:
     """Builds the block for some of the source's rows."""
     height: int
     width: int
+    stored: int
+    """About how many entries of the design each row stores."""
     block_rows: int
     index: Integers | None = None
     """Which of the source's rows these are, unless they are all of them."""
@@ -125,7 +127,7 @@ class Rows:
             fetch=lambda selection: change(self.fetch(selection)),
             width=self.width if width is None else width,
             blocks=tuple(map(change, self.blocks)),
-            numbered=lambda number: change(self._block(number)),
+            numbered=(lambda number: change(self._block(number))) if self.numbered else None,
         )
 
     def attach(self, compute: Callable[[Block], T], change: Callable[[Block, T], Block]) -> "Rows":
@@ -141,10 +143,16 @@ class Rows:
         """Keep the blocks between passes, which spends memory to save rebuilding them."""
         return replace(self, blocks=tuple(self.run(lambda block: [block])))
 
+    def coarse(self) -> "Rows":
+        """Return these rows in large blocks, which suit a pass that does not read the design."""
+        if self.blocks or self.numbered:
+            return self
+        return replace(self, block_rows=max(self.block_rows, 50_000))
+
     def take(self, positions: Integers) -> "Rows":
         """Return some of these rows."""
         index = positions if self.index is None else self.index[positions]
-        return Rows(self.fetch, len(positions), self.width, self.block_rows, index)
+        return Rows(self.fetch, len(positions), self.width, self.stored, self.block_rows, index)
 
     def spread(self, size: int) -> "Rows":
         """Return a sample from all over the table, which may be sorted or periodic."""
@@ -157,8 +165,8 @@ def spread(height: int, size: int) -> Integers:
     return np.random.default_rng(0).integers(edges[:-1], edges[1:])
 
 
-def block_rows_for(width: int, dense_width: int) -> int:
+def block_rows_for(width: int, stored: int) -> int:
     """Choose a block height: small enough for the cache, large against a Gram matrix's size."""
-    for_cache = min(max(400_000 // max(dense_width, 1), 4096), 16_384)
-    for_gram = min(width * width // 8, 4_000_000 // max(dense_width, 1))
+    for_cache = min(max(512_000 // max(stored, 1), 2048), 32_768)
+    for_gram = min(width * width // 6, 4_000_000 // max(stored, 1))
     return max(for_cache, for_gram)

@@ -91,8 +91,8 @@ def learn_sample(
     family = likelihood.family
     if extras.exposure is not None and likelihood.link.name not in ("log", "cloglog"):
         raise FormulaError(
-            f"{option('exposure')} multiplies a rate, which needs {option('link', 'log')}. To add a "
-            f"column to the {likelihood.link.name} link's linear predictor, use {option('offset')}."
+            f"{option('exposure')} multiplies a rate, which needs {option('link', 'log')}. To add "
+            f"a column to the linear predictor, use {option('offset')}."
         )
     design = _matrix_design(formula, table)
     predictors = [] if design else list(formula.factors.values())
@@ -153,9 +153,8 @@ def rows_of(
 
     index = None if frame.counted is None else np.flatnonzero(frame.counted)
     height = frame.table.height if index is None else len(index)
-    rows = Rows(
-        fetch, height, design.width, block_rows_for(design.width, builder.dense_width), index
-    )
+    width, stored = design.width, builder.stored
+    rows = Rows(fetch, height, width, stored, block_rows_for(width, stored), index)
     return rows.keep() if rows.is_small and height else rows
 
 

@@ -27,6 +27,7 @@ class Evaluation(NamedTuple):
     """The deviance at a point, with the derivatives of the log-likelihood."""
 
     deviance: float
+    pearson: float
     gradient: Floats
     hessian: Floats | None
     mass: float
@@ -53,6 +54,7 @@ def evaluate(
         losses = family.unit_deviance(y, eta, link)
         score, weights = family.derivatives(y, eta, link)
         mass = block.total(weights * unit * unit)
+        pearson = block.total(pearson_squares(score, weights))
         shift = overshoot = 0.0
         if step is not None:
             move = block.design.dot(step)
@@ -66,6 +68,7 @@ def evaluate(
             weights = weights + (abs(score) + 1e-6 * abs(score).mean()) / unit
         return Evaluation(
             block.total(losses) if likelihood.admits(eta) else math.inf,
+            pearson,
             block.design.tdot(block.weigh(score)),
             None if curvature is Curvature.NONE else block.design.gram(block.weigh(weights)),
             mass,
@@ -81,7 +84,7 @@ def block_gradient(block: Block, likelihood: Likelihood, coef: Floats) -> Floats
     eta = block.predictor(coef)
     if not likelihood.admits(eta):
         return np.full(len(coef), np.nan)
-    score, _ = likelihood.family.derivatives(block.response, eta, likelihood.link)
+    score = likelihood.family.rough_score(block.response, eta, likelihood.link)
     return block.design.tdot(block.weigh(score))
 
 
@@ -118,6 +121,11 @@ def measure(rows: Rows, likelihood: Likelihood, coef: Floats, step: Floats) -> M
         )
 
     return rows.run(task)
+
+
+def largest_move(rows: Rows, step: Floats) -> Peak:
+    """Return the most that a step changes any row's eta."""
+    return rows.run(lambda block: Peak(abs(block.design.dot(step)).max()))
 
 
 def normal_equations(rows: Rows, level: float) -> tuple[Floats, Floats]:

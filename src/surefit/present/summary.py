@@ -114,7 +114,8 @@ def goodness(fitted: Fitted) -> Iterator[str]:
         yield f"Residual standard error: {sigma} on {count(s.df_resid, 'degree')} of freedom"
         if s.df_model:
             about = "" if fitted.model.recipe.design.intercept else " (about zero: no intercept)"
-            yield f"R-squared{about}: {number(s.r_squared, 4)}, adjusted: {number(s.adj_r_squared, 4)}"
+            plain, adjusted = number(s.r_squared, 4), number(s.adj_r_squared, 4)
+            yield f"R-squared{about}: {plain}, adjusted: {adjusted}"
             yield (
                 f"F-statistic: {number(s.f_statistic, 4)} on {s.df_model:,} and {s.df_resid:,} DF, "
                 f"p-value: {p_value(s.f_p_value)}"
@@ -139,7 +140,8 @@ def notes(fitted: Fitted) -> Iterator[str]:
         elif others == ["Intercept"]:
             yield f"Aliased: {quote(name)} is constant, so it duplicates 'Intercept'."
         else:
-            yield f"Aliased: {quote(name)} duplicates {'a combination of ' * (len(others) > 1)}{listing(others)}."
+            mix = "a combination of " if len(others) > 1 else ""
+            yield f"Aliased: {quote(name)} duplicates {mix}{listing(others)}."
     if len(duplicates) > NOTES_SHOWN:
         yield f"Aliased: {len(duplicates) - NOTES_SHOWN:,} more columns, shown as NA."
     if model.runaway:

@@ -107,13 +107,19 @@ class Basis:
         found = sweep(self._restrict(gram), ACCURATE / 2, lambda _: -1.0)
         return self._replacing(found.remainders, found.weak) if found.weak.any() else None
 
-    def raw_sizes(self, gram: Floats) -> Floats:
+    def _raw_sizes(self, gram: Floats) -> Floats:
         """Bound the norms of the raw columns, from a Gram matrix of centred ones."""
         norms = np.sqrt(gram.diagonal())
         return np.hypot(norms, self.centre * norms[0])
 
-    def is_sound(self, factor: Cholesky | None, sizes: Floats) -> bool:
-        """Tell whether every column stands clear of rounding noise, as `ranked` requires."""
+    def proves_full_rank(self, gram: Floats | None) -> bool:
+        """Tell whether a weighted Gram matrix shows that `ranked` would find nothing to do."""
+        assert gram is not None
+        sizes = self._raw_sizes(gram)
+        in_range = sizes.min() > 1 / limits.MAGNITUDE and sizes.max() < limits.MAGNITUDE
+        return bool(in_range) and self._is_sound(self.factor(gram), sizes)
+
+    def _is_sound(self, factor: Cholesky | None, sizes: Floats) -> bool:
         if factor is None:
             return False
         return bool((NOISE * sizes @ abs(self.to_raw(factor.root)) < 1).all())
@@ -146,9 +152,9 @@ class Basis:
         for _ in range(ROUNDS):
             gram = basis.bind(rows).run(lambda block: block.design.gram(None))
             if not sizes.size:
-                sizes = basis.raw_sizes(gram)
+                sizes = basis._raw_sizes(gram)
                 basis._check_range(rows, sizes / np.sqrt(rows.height))
-            if basis.is_sound(basis.factor(gram), sizes):
+            if basis._is_sound(basis.factor(gram), sizes):
                 break
             basis, found, settled = basis._swept(gram, sizes)
             null |= found

@@ -21,7 +21,7 @@ STEERING = 1e5
 NOISE_FLOOR = 1e-6
 """A step this small that has stopped shrinking is rounding noise."""
 
-ROUGH = 0.02
+ROUGH = 0.05
 """A typical change in eta below which one more Newton step gets close enough for a start."""
 
 OVERSHOOT = 6.0
@@ -50,6 +50,8 @@ class Descent:
     predictor. That test is free of units, and coefficients that run away never pass it.
     """
 
+    penalised = False
+
     def __init__(self, rows: Rows, likelihood: Likelihood, basis: Basis, working: Floats) -> None:
         self.rows, self.likelihood = rows, likelihood
         self.basis, self.bound, self.working = basis, basis.bind(rows), working
@@ -77,9 +79,7 @@ class Descent:
             if self.decrement <= enough**2 * self.point.mass:
                 if factor.amplification > ACCURATE:
                     factor, exact = self._aim(ACCURATE)
-                measures = sums.measure(
-                    self.bound, self.likelihood, self.working + self.step, self.step
-                )
+                measures = self._measure(enough)
                 if exact and measures.shift <= enough and math.isfinite(measures.deviance):
                     return self._finish(factor, measures)
             if watch:
@@ -88,17 +88,28 @@ class Descent:
                 raise Stuck(Stop.BOUNDARY if self._blocked else Stop.BUDGET)
             self._advance()
 
-    def approach(self, budget: int) -> None:
-        """Get near the optimum, as a start for something else. The last step is not checked."""
+    def approach(self, budget: int) -> Cholesky:
+        """Get near the optimum, as a start for something else. Return the last Hessian."""
         if not _is_finite(self.point):
             raise Stuck(Stop.STALLED)
         for _ in range(budget):
-            self._aim(STEERING)
-            if self.decrement <= ROUGH**2 * self.point.mass and self.point.shift <= 1:
+            factor, _ = self._aim(STEERING)
+            if self.decrement <= ROUGH**2 * self.point.mass:
                 self.working = self.working + self.step
-                return
+                return factor
             self._advance()
         raise Stuck(Stop.BUDGET)
+
+    def _measure(self, tolerance: float) -> Measures:
+        """Measure the fit at the end of the next step, and the size of that step."""
+        likelihood, here = self.likelihood, self.point
+        plain = likelihood.is_canonical and not likelihood.is_bounded
+        if plain and not (likelihood.family.estimates_dispersion or self.rows.is_small):
+            # Across so short a step the deviance is quadratic, and no unit is less than 1.
+            shift = sums.largest_move(self.bound, self.step)
+            if shift <= tolerance and not self.penalised:
+                return Measures(here.deviance - self.decrement, here.pearson, shift)
+        return sums.measure(self.bound, likelihood, self.working + self.step, self.step)
 
     def _evaluate(
         self, working: Floats, curvature: Curvature, step: Floats | None = None

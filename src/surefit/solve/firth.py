@@ -44,6 +44,8 @@ class FirthDescent(Descent):
     The penalty's Hessian would cost a pass per column, so BFGS updates stand in for it.
     """
 
+    penalised = True
+
     def __init__(self, rows: Rows, likelihood: Likelihood, basis: Basis, working: Floats) -> None:
         self._secants = Secants()
         super().__init__(rows, likelihood, basis, working)

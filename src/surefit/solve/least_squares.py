@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from surefit import limits
 from surefit.arrays import EPS, Floats
 from surefit.errors import ConvergenceError
 from surefit.linalg import Cholesky
@@ -50,14 +49,10 @@ def _normal_equations(
     for attempt in range(ROUNDS):
         bound = basis.bind(rows)
         gram, moments = normal_equations(bound, level)
-        factor = basis.factor(gram)
-        if not attempt:  # on easy data, this same Gram matrix shows that nothing is aliased
-            sizes = basis.raw_sizes(gram)
-            in_range = sizes.min() > 1 / limits.MAGNITUDE and sizes.max() < limits.MAGNITUDE
-            if not (in_range and basis.is_sound(factor, sizes)):
-                basis = basis.ranked(rows)
-                continue
-        if factor:
+        if not attempt and not basis.proves_full_rank(gram):
+            basis = basis.ranked(rows)
+            continue
+        if factor := basis.factor(gram):
             return basis, bound, gram, moments, factor
         if not (better := basis.improved(gram)):
             break

@@ -1,5 +1,6 @@
 """The default solver: least squares directly, anything else by Newton's method."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Integral
 
@@ -22,8 +23,11 @@ from surefit.solve.warm import warm_start
 TOLERANCE = 1e-10
 """The most that the last Newton step may move any row's linear predictor."""
 
-WARM_TOLERANCE = 1e-6
-"""The same on large data. The step is still taken, which leaves an error of about its square."""
+WARM_TOLERANCE = 2e-6
+"""The same on large data. The step is still taken, which leaves an error of about its square.
+
+Standard errors come from just before that step, so are off by at most half of this.
+"""
 
 
 @dataclass(frozen=True)
@@ -86,10 +90,9 @@ def maximise(problem: Problem, budget: int) -> Optimum:
     if not problem.firth and (
         warm := warm_start(rows, likelihood, basis, problem.intercept, WARM_TOLERANCE)
     ):
-        try:
-            return Descent(rows, likelihood, *warm).converge(WARM_TOLERANCE, min(budget, 8), watch)
-        except Stuck:
-            pass
+        with suppress(Stuck):
+            descent = Descent(rows, likelihood, warm.basis, warm.working)
+            return descent.converge(WARM_TOLERANCE if warm.arrived else TOLERANCE, budget, watch)
     basis = basis.ranked(rows)
     start = cold_start(rows, likelihood, basis, problem.intercept)
     descent = (FirthDescent if problem.firth else Descent)(rows, likelihood, basis, start)

@@ -19,18 +19,19 @@ def null_deviance(rows: Rows, likelihood: Likelihood, intercept: bool, has_offse
     family, link = likelihood.family, likelihood.link
     if intercept and has_offset:
         return _refitted(rows, likelihood)
-    level = 0.0
+    level = excess = 0.0
     if intercept:
-        # Two rounds: the second removes the rounding error of the first.
-        mean = sums.mean_of(rows.spread(255), lambda block: block.response)
-        mean += sums.mean_of(rows, lambda block: block.response - mean)
+        mean = sums.mean_of(rows, lambda block: block.response)
         level = float(link.link(np.array(mean)))
+        if likelihood.is_least_squares:  # a huge mean is rounded by enough to show in the squares
+            error = sums.mean_of(rows, lambda block: block.response - mean)
+            excess = error**2 * rows.run(lambda block: block.weight)
 
     def task(block: Block) -> float:
         eta = namespace(block.response).ones(1) * level if block.offset is None else block.offset
         return block.total(family.unit_deviance(block.response, eta, link))
 
-    return rows.run(task)
+    return max(rows.run(task) - excess, 0.0)
 
 
 def _refitted(rows: Rows, likelihood: Likelihood) -> float:

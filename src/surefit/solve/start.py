@@ -33,9 +33,9 @@ def cold_start(rows: Rows, likelihood: Likelihood, basis: Basis, intercept: bool
     low, high = _offset_range(rows)
     if intercept:
         start[0] = level - _typical_offset(rows, likelihood, high)
-        if high == low or (likelihood.link.name == "log" and not likelihood.is_bounded):
-            if high - low < 30:
-                return start
+        moderate = likelihood.link.name == "log" and not likelihood.is_bounded and high - low < 30
+        if high == low or moderate:
+            return start
     bound = basis.bind(rows)
     options = list(_options(bound, basis, level, start if intercept else None, (low, high)))
     deviances = [sums.evaluate(bound, likelihood, x, Curvature.NONE).deviance for x in options]

@@ -4,12 +4,12 @@ Nothing here can change the answer. Whenever a sample misleads, the caller start
 """
 
 import math
-
-import numpy as np
+from typing import NamedTuple
 
 from surefit.arrays import Floats
 from surefit.errors import ConvergenceError
 from surefit.families import Likelihood
+from surefit.linalg import Cholesky
 from surefit.passes import sums
 from surefit.passes.rows import Rows
 from surefit.solve.basis import Basis, OutOfRange
@@ -17,68 +17,87 @@ from surefit.solve.descent import Descent, Stuck
 from surefit.solve.secant import Secants
 from surefit.solve.start import cold_start
 
-FRACTIONS = (128, 16)
-ROWS_PER_COLUMN = 30
+ROWS_PER_COLUMN = 10
 """Fewer rows than this in a sample, and its Hessian is too poor a guide."""
+
+
+class Warm(NamedTuple):
+    """A basis of full rank, and a start in it."""
+
+    basis: Basis
+    working: Floats
+    arrived: bool
+    """Whether the start should be within the tolerance already."""
 
 
 def warm_start(
     rows: Rows, likelihood: Likelihood, basis: Basis, intercept: bool, tolerance: float
-) -> tuple[Basis, Floats] | None:
-    """Return a basis of full rank and a point within about `tolerance` of the optimum."""
-    least = max(ROWS_PER_COLUMN * rows.width, 2000)
-    sizes = [size for fraction in FRACTIONS if (size := rows.height // fraction) >= least]
-    if not likelihood.is_convex or rows.is_small:
+) -> Warm | None:
+    """Return a point near the optimum, unless the rows are few or the samples mislead."""
+    if not likelihood.is_convex or rows.width < 2 or rows.height * rows.width < 1_000_000:
         return None
     guide: Descent | None = None
-    for size in sizes:
-        sample = rows.spread(size).keep()
+    factor = None
+    for size in _sample_sizes(rows):
         try:
-            guide = _fit_sample(sample, likelihood, basis, intercept, guide)
+            guide = _descent_on(rows, size, likelihood, basis, intercept, guide)
+            factor = guide and guide.approach(budget=10)
         except (Stuck, OutOfRange, ConvergenceError):
             guide = None
-    if guide is None:
-        return None
-    working = _quasi_newton(rows, guide, tolerance)
-    return None if working is None else (guide.basis, working)
+    return _quasi_newton(rows, guide, factor, tolerance) if guide and factor else None
 
 
-def _fit_sample(
-    sample: Rows, likelihood: Likelihood, basis: Basis, intercept: bool, guide: Descent | None
+def _sample_sizes(rows: Rows) -> list[int]:
+    first = max(rows.height // 128, ROWS_PER_COLUMN * rows.width, 2000)
+    last = max(rows.height // 24, 25 * rows.width)
+    # Where most columns are levels, a sample knows little of the rare ones, and a Hessian costs
+    # only a few gradients. Then all the rows serve as their own sample.
+    if rows.width > 4 * rows.stored or last > rows.height // 3 or last < 2 * first:
+        return [rows.height]
+    return [first, last]
+
+
+def _descent_on(
+    rows: Rows,
+    size: int,
+    likelihood: Likelihood,
+    basis: Basis,
+    intercept: bool,
+    guide: Descent | None,
 ) -> Descent | None:
+    sample = rows.spread(size)
     if guide:
         descent = Descent(sample, likelihood, guide.basis, guide.working)
     else:
+        start = cold_start(sample, likelihood, basis, intercept)
+        descent = Descent(sample, likelihood, basis, start)
         # Columns that are independent on a sample are independent on all the rows.
-        basis = basis.ranked(sample)
-        if basis.null:
-            return None
-        descent = Descent(
-            sample, likelihood, basis, cold_start(sample, likelihood, basis, intercept)
-        )
-    descent.approach(budget=10)
+        if not (likelihood.is_canonical and basis.proves_full_rank(descent.point.hessian)):
+            basis = basis.ranked(sample)
+            if basis.null and size < rows.height:
+                return None
+            if basis.derived or basis.null:
+                start = cold_start(sample, likelihood, basis, intercept)
+                descent = Descent(sample, likelihood, basis, start)
     return descent
 
 
-def _quasi_newton(rows: Rows, guide: Descent, tolerance: float) -> Floats | None:
+def _quasi_newton(rows: Rows, guide: Descent, factor: Cholesky, tolerance: float) -> Warm | None:
     """Take gradient-only steps with the sample's Hessian, for as long as they gain quickly."""
-    factor = guide.basis.factor(guide.point.hessian, math.inf)
-    if not factor:
-        return None
     share = guide.rows.height / rows.height
-    # The largest change in a row's eta is some five times the typical one.
-    goal = (tolerance / 5) ** 2 * guide.point.mass / share
+    # The largest change in a row's eta is some eight times the typical one.
+    goal = (tolerance / 8) ** 2 * guide.point.mass / share
     bound, working, secants = guide.basis.bind(rows), guide.working, Secants()
-    best, previous = None, math.inf
-    for _ in range(12):
+    best, previous = working, math.inf
+    for _ in range(30):
         gradient = sums.gradient(bound, guide.likelihood, working)
         secants.record(working, gradient)
         step = secants.solve(gradient, lambda vector: share * factor.solve(vector))
         decrement = float(step @ gradient)
-        if not (np.isfinite(decrement) and decrement < previous / 4):
-            return best if previous < math.inf and best is not guide.working else None
-        best, working = working, working + step
-        if previous < math.inf and decrement * (decrement / previous) <= goal:
+        if not decrement < previous / 3:
             break
+        best, working = working, working + step
+        if decrement == 0 or (previous < math.inf and decrement * (decrement / previous) <= goal):
+            return Warm(guide.basis, working, arrived=True)
         previous = decrement
-    return working
+    return Warm(guide.basis, best, arrived=False) if previous < math.inf else None

@@ -1,0 +1,50 @@
+"""Seeded data for the benchmarks."""
+
+import numpy as np
+import pandas as pd
+
+LEVELS = (5, 10, 20, 50, 100, 500)
+
+
+def predictors(rows, columns, rng):
+    """Neighbours correlate at 0.7, scales run from 0.4 to 7, and means are within 2 sd of zero."""
+    scales = np.exp(rng.uniform(np.log(0.4), np.log(7), columns))
+    means = rng.uniform(-2, 2, columns)
+    effects = rng.normal(size=columns) / np.sqrt(columns)
+    x, signal = np.empty((rows, columns)), np.empty(rows)
+    for start in range(0, rows, 20_000):
+        z = rng.standard_normal((columns, min(20_000, rows - start)))
+        for j in range(1, columns):
+            z[j] = 0.7 * z[j - 1] + np.sqrt(1 - 0.7**2) * z[j]
+        signal[start : start + 20_000] = effects @ z
+        x[start : start + 20_000] = (z.T + means) * scales
+    return x, signal / signal.std()
+
+
+def ols(rows=1_000_000, columns=50):
+    rng = np.random.default_rng(1)
+    x, signal = predictors(rows, columns, rng)
+    return x, 3 + signal + rng.standard_normal(rows)
+
+
+def logistic(rows=1_000_000, columns=50):
+    """The same X as `ols`, with about 30% events."""
+    rng = np.random.default_rng(1)
+    x, signal = predictors(rows, columns, rng)
+    return x, (rng.random(rows) < 1 / (1 + np.exp(1.02 - signal))).astype(float)
+
+
+def claims(rows=1_000_000):
+    """Claim counts with an exposure, 8 numbers, and 6 categories whose levels fill unevenly."""
+    rng = np.random.default_rng(2)
+    x, signal = predictors(rows, 8, rng)
+    frame = pd.DataFrame(x, columns=[f"n{j + 1}" for j in range(8)])
+    eta = -1.5 + 0.3 * signal
+    for k, size in enumerate(LEVELS):
+        shares = 1 / np.arange(1, size + 1)
+        codes = rng.choice(size, rows, p=rng.permutation(shares) / shares.sum())
+        frame[f"c{k + 1}"] = pd.Categorical.from_codes(codes, [f"L{i:03}" for i in range(size)])
+        eta += rng.normal(0, 0.2, size)[codes]
+    frame["log_years"] = np.log(rng.uniform(0.1, 1, rows))
+    frame["claims"] = rng.poisson(np.exp(eta + frame["log_years"]))
+    return frame
