@@ -114,7 +114,8 @@ def fit_arrays(
         raise DataError("X has no columns and there is no intercept, so nothing can be fitted.")
     table = with_columns(table, {names[job]: values for job, values in columns.items()})
     formula = f"{written(names.pop('y'))} ~ {'' if intercept else '0 + '}."
-    return fit(formula, table, **names, **options)
+    options |= names
+    return fit(formula, table, **options)
 
 
 def estimate(sample: Any, family: str | Family, trials: Any = None) -> Estimate:

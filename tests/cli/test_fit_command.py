@@ -67,9 +67,8 @@ def test_a_missing_file():
 def test_remedies_for_separation(path):
     common = "fit", path, "I(count * (g != 'c')) ~ g", "--family", "poisson", "--json"
     assert json.loads(run(*common, "--firth").stdout)["coef"]["g[T.c]"] < -5
-    assert json.loads(run(*common, "--separation", "limit").stdout)["infinite"] == {
-        "g[T.c]": "-inf"
-    }
+    limit = json.loads(run(*common, "--separation", "limit").stdout)
+    assert limit["infinite"] == {"g[T.c]": "-inf"}
 
 
 def test_version_and_help():

@@ -185,7 +185,7 @@ def _checked(matrix: Any) -> Any:
             matrix = matrix.copy()
             matrix.sum_duplicates()
     elif isinstance(matrix, np.ma.MaskedArray):
-        matrix = matrix.astype(np.float64).filled(np.nan)
+        matrix = np.ma.filled(matrix.astype(np.float64), np.nan)
     else:
         try:
             matrix = np.asarray(matrix)

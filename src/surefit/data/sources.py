@@ -18,7 +18,7 @@ def as_table(data: Any) -> Table:
     if isinstance(data, Table):
         return data
     if isinstance(data, pd.DataFrame):
-        unnamed = list(data.columns) == list(range(data.shape[1]))
+        unnamed = data.columns.equals(pd.RangeIndex(data.shape[1]))
         return PandasTable(data.rename(columns=lambda j: f"x{j + 1}") if unnamed else data)
     if isinstance(data, str | os.PathLike):
         from surefit.data.files import read_file

@@ -109,8 +109,8 @@ def _node(tree: ast.expr, whole: bool = False) -> Node:
         case ast.Compare(left, operators, rights):
             tests = tuple(map(_comparison, [left, *rights], operators, rights))
             return tests[0] if len(tests) == 1 else Operation(ast.And, tests)
-        case ast.Call() if name := _function(tree):
-            return _call(name, tree, whole)
+        case ast.Call() if function := _function(tree):
+            return _call(function, tree, whole)
     raise FormulaError(
         f"A formula cannot compute {quote(ast.unparse(tree))}. It takes columns, numbers, "
         "arithmetic, comparisons and a fixed set of functions."

@@ -66,7 +66,7 @@ ARITHMETIC: dict[type, Callable[..., Any]] = {
     ast.UAdd: np.positive,
 }
 
-TESTS: dict[type, Callable[..., Any]] = {
+TESTS: dict[type, np.ufunc] = {
     ast.Eq: np.equal,
     ast.NotEq: np.not_equal,
     ast.Lt: np.less,

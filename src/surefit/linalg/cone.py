@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from surefit.arrays import Floats
+from surefit.arrays import Floats, Integers
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ def _units(vectors: Floats) -> Floats:
     return np.where(peaks > 0, peaks, 1.0)
 
 
-def _distinct(vectors: Floats) -> tuple[Floats, Floats]:
+def _distinct(vectors: Floats) -> tuple[Floats, Integers]:
     directions = (vectors / _units(vectors.T)[:, None]).round(12) + 0.0
     distinct, where = np.unique(directions, axis=0, return_inverse=True)
     return distinct, where.ravel()

@@ -48,7 +48,7 @@ def _kernel(*signature: Any) -> Callable[[Callable[..., Floats]], Callable[..., 
     return decorate
 
 
-@numba.njit(fastmath=False)
+@numba.njit(fastmath=False)  # type: ignore[untyped-decorator]
 def _less(value: float, centre: float) -> float:
     # Compiled apart and strictly, so that (x - c) * b can never be turned into x * b - c * b.
     return value - centre

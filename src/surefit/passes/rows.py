@@ -67,13 +67,12 @@ class Peak(float):
         return Peak(np.maximum(float(self), float(other)))
 
 
-def add(total: T, part: T) -> T:
+def add(total: Any, part: Any) -> Any:
     """Merge two results by `+`, going into tuples field by field."""
     if isinstance(total, tuple):
-        fields = map(add, total, part)  # type: ignore[call-overload]
-        return getattr(total, "_make", tuple)(fields)
+        return getattr(total, "_make", tuple)(map(add, total, part))
     if total is not None:
-        total += part  # type: ignore[operator]
+        total += part
     return total
 
 

@@ -96,8 +96,9 @@ def coefficient_cells(fitted: Fitted) -> list[list[str]]:
     """Return the coefficient table as text, with its heading."""
     model, size = fitted.model, len(fitted.model.coef)
     letter = "z" if math.isinf(model.df) else "t"
-    both = aligned_numbers([*model.coef, *model.se])
-    statistics = [f"{z:.3f}" if abs(z) < 1e6 else number(z, 3) for z in fitted.z]
+    coef = np.where(abs(fitted.z) < 1e-12, 0.0, model.coef)  # zero, but for rounding
+    both = aligned_numbers([*coef, *model.se])
+    statistics = [f"{z:z.3f}" if abs(z) < 1e6 else number(z, 3) for z in fitted.z]
     p = fitted.p_values
     columns = both[:size], both[size:], statistics, map(p_value, p), map(stars, p)
     return [
