@@ -1,9 +1,21 @@
+import os
+import sys
+
 import pytest
 from support import mixed
 
 from surefit.formula import builder
 from surefit.passes import sample
 from surefit.passes.rows import Rows
+
+os.environ["MPLBACKEND"] = "Agg"
+
+
+@pytest.fixture(autouse=True)
+def closed_figures():
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")
 
 
 @pytest.fixture

@@ -24,10 +24,10 @@ if TYPE_CHECKING:
         Quasibinomial,
         Quasipoisson,
     )
-    from surefit.inference.estimate import Estimate
-    from surefit.result import Fit
+    from surefit.result import Estimate, Fit
     from surefit.solve.certificate import Certificate
     from surefit.solve.firth import Firth
+    from surefit.solve.gradient_descent import GradientDescent
     from surefit.solve.newton import Newton
 
 __version__ = "0.1.0"
@@ -44,6 +44,7 @@ __all__ = [
     "FormulaError",
     "Gamma",
     "Gaussian",
+    "GradientDescent",
     "InverseGaussian",
     "Newton",
     "Poisson",

@@ -12,12 +12,14 @@ from surefit.families import Family, Likelihood
 from surefit.formula.extras import Extras
 from surefit.formula.parser import parse
 from surefit.formula.tokens import written
-from surefit.inference.estimate import Estimate, estimate_mean
+from surefit.inference.estimate import estimate_mean
 from surefit.model.training import train
+from surefit.passes.device import placed
 from surefit.passes.sample import learn_sample
 from surefit.passes.threads import announce, engine
-from surefit.result import Fit
+from surefit.result import Estimate, Fit
 from surefit.solve.firth import Firth
+from surefit.solve.gradient_descent import GradientDescent
 from surefit.solve.newton import Newton
 
 
@@ -32,7 +34,8 @@ def fit(
     exposure: str | None = None,
     trials: str | None = None,
     penalty: Firth | None = None,
-    solver: Newton | None = None,
+    solver: Newton | GradientDescent | None = None,
+    device: Any = None,
 ) -> Fit:
     """Fit a linear or generalized linear model by maximum likelihood.
 
@@ -46,7 +49,8 @@ def fit(
         exposure: A column whose logarithm is added to the linear predictor.
         trials: The column of totals, where a binomial response counts successes.
         penalty: `Firth()`, or None for none.
-        solver: `Newton(...)`, to change its settings.
+        solver: `Newton(...)`, the default, or `GradientDescent(...)`.
+        device: `"cuda"` or a `torch.device` to run in PyTorch there, or `"auto"`.
 
     Raises:
         FormulaError: The formula or an option makes no sense.
@@ -56,16 +60,18 @@ def fit(
     """
     likelihood, extras = Likelihood.of(family, link), Extras(weights, offset, exposure, trials)
     _check_type("penalty", penalty, Firth)
-    _check_type("solver", solver, Newton)
+    _check_type("solver", solver, Newton, GradientDescent)
     if penalty:
         penalty.check(likelihood)
+        if isinstance(solver, GradientDescent):
+            raise FormulaError("Firth's penalty needs the Hessian, so it takes the Newton solver.")
     if not isinstance(formula, str):
         raise FormulaError(
             f'The formula must be text such as "y ~ x", and not {type(formula).__name__}. It '
             "comes first, and the data second."
         )
     announce("Reading the data")
-    table = as_table(data)
+    table, place = placed(as_table(data), device)
 
     def others(taken: list[str]) -> list[str]:
         used = {table.resolve(name) for name in (*taken, *extras.given.values())}
@@ -76,7 +82,7 @@ def fit(
         table.resolve(name)
 
     def attempt(trust_matrix: bool) -> Fit:
-        sample = learn_sample(formula, parsed, table, extras, likelihood, trust_matrix)
+        sample = learn_sample(formula, parsed, table, extras, likelihood, place, trust_matrix)
         return Fit(train(sample, penalty, solver or Newton()), data)
 
     with engine():
@@ -99,7 +105,7 @@ def fit_arrays(
     trials: Any = None,
     **options: Any,
 ) -> Fit:
-    """Fit `y` on the columns of `X`, a NumPy array or SciPy sparse matrix, which is not copied.
+    """Fit `y` on the columns of `X`, an array, sparse matrix or tensor, which is not copied.
 
     The columns are named x1, x2, ..., unless `X` is a frame with names of its own. `weights`,
     `offset`, `exposure` and `trials` are arrays. The other options are those of `fit`.
@@ -125,7 +131,7 @@ def estimate(sample: Any, family: str | Family, trials: Any = None) -> Estimate:
     probability of success.
     """
     with np.errstate(all="ignore"):
-        return estimate_mean(sample, Likelihood.of(family).family, trials)
+        return Estimate(**vars(estimate_mean(sample, Likelihood.of(family).family, trials)))
 
 
 def _table_of_predictors(X: Any) -> Table:

@@ -1,5 +1,6 @@
 """One set of array functions for NumPy and PyTorch, so that each formula is written once."""
 
+import functools
 import sys
 from typing import Any, TypeAlias
 
@@ -12,6 +13,7 @@ Array: TypeAlias = Any
 Floats: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.integer[Any]]
 Flags: TypeAlias = NDArray[np.bool_]
+Selection: TypeAlias = slice | Integers
 
 EPS = float(np.finfo(np.float64).eps)
 
@@ -45,6 +47,34 @@ class NumPy:
         np.add.at(target, index, values)
 
 
+class Torch(NumPy):
+    """The same functions in PyTorch, creating float64 tensors on one device."""
+
+    def __init__(self, device: Any) -> None:
+        self.torch, self.device = sys.modules["torch"], device
+
+    def __getattr__(self, name: str) -> Any:
+        function = getattr(self.torch, name)
+        if name in ("empty", "zeros", "ones"):
+            return functools.partial(function, dtype=self.torch.float64, device=self.device)
+        return function
+
+    def convert(self, values: Any) -> Array:
+        if isinstance(values, np.ndarray):  # PyTorch shares only writable, forward-running memory
+            shareable = values.flags.writeable and min(values.strides, default=0) >= 0
+            values = values if shareable else values.copy()
+        return self.torch.as_tensor(values, device=self.device)
+
+    def special(self, name: str, values: Array) -> Array:
+        return getattr(self.torch.special, name)(values)
+
+    def scatter(self, index: Array, values: Array, size: int) -> Array:
+        return self.zeros((size, *values.shape[1:])).index_add_(0, index, values)
+
+    def add_at(self, target: Array, index: Array, values: Array) -> None:
+        target.index_add_(0, index, values)
+
+
 _NUMPY = NumPy()
 
 
@@ -56,7 +86,7 @@ def is_tensor(values: object) -> bool:
 
 def namespace(values: Array) -> NumPy:
     """Return the functions (`exp`, `log`, `where`, ...) that suit this array."""
-    return _NUMPY
+    return Torch(values.device) if is_tensor(values) else _NUMPY
 
 
 def to_numpy(values: Array) -> Any:

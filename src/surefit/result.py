@@ -1,6 +1,7 @@
 """The object that a fit returns."""
 
-from typing import Any, Generic, NoReturn, TypeVar
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -10,15 +11,21 @@ from surefit.data import Level, Table, as_table
 from surefit.data.sources import with_columns
 from surefit.errors import DataError, choose
 from surefit.families import Family
+from surefit.inference.estimate import MeanEstimate
 from surefit.inference.residuals import residuals
 from surefit.model.fitted import Fitted
 from surefit.model.origin import training_sample
 from surefit.model.predict import Scored
+from surefit.passes.device import require_torch
 from surefit.passes.sample import Sample
 from surefit.passes.threads import engine
 from surefit.present.record import record
 from surefit.present.summary import Summary, summarise
 from surefit.solve.certificate import Certificate
+from surefit.solve.loss import Progress
+
+if TYPE_CHECKING:
+    from surefit.present.plots import EstimatePlots, Plots
 
 T = TypeVar("T")
 
@@ -124,6 +131,19 @@ class Fit:
         root = np.where(np.isfinite(model.se)[:, None], model.root, np.nan)
         return pd.DataFrame(root @ root.T, self._names, self._names)
 
+    @property
+    def history(self) -> pd.DataFrame:
+        """The `loss`, and for a classifier the `accuracy`, by `epoch` or Newton iteration."""
+        history = pd.DataFrame(self._fitted.history, columns=Progress._fields)
+        return history if self.family.takes_trials else history.drop(columns="accuracy")
+
+    @property
+    def plot(self) -> "Plots":
+        """The pictures of this fit, as in `fit.plot.boundary()`. `fit.plot()` picks one."""
+        from surefit.present.plots import Plots
+
+        return Plots(self._fitted, self._sample)
+
     def summary(self) -> Summary:
         """Return the text that `print(fit)` shows."""
         return summarise(self._fitted)
@@ -175,6 +195,25 @@ class Fit:
             values = residuals(sample.rows, model.recipe.likelihood, model.finite, kind)
         return pd.Series(values, sample.frame.table.labels(sample.positions), name=kind)
 
+    def design_matrix(self, data: Any = None) -> pd.DataFrame:
+        """Return the design written out, with one column for each coefficient."""
+        with engine():
+            table = self._table(data)
+            scored, identity = (
+                Scored(self._fitted.model, table, bare=True),
+                np.eye(len(self._names)),
+            )
+            values = scored.collect(lambda block: block.design.dot(identity))
+        values = values if values.ndim == 2 else values[:, None] + identity[0]
+        return pd.DataFrame(values, table.labels(np.arange(table.height)), self._names)
+
+    def to_torch(self) -> Any:
+        """Return a `torch.nn.Module` that maps design rows to this model's predictions."""
+        require_torch("to_torch()")
+        from surefit.model.torch_module import GeneralizedLinear
+
+        return GeneralizedLinear(self._fitted.model)
+
     @property
     def _names(self) -> list[str]:
         return self._fitted.model.recipe.design.names
@@ -195,3 +234,15 @@ class Fit:
 
     def _sample(self, data: Any) -> Sample:
         return training_sample(self._fitted, self._table(data))
+
+
+@dataclass(frozen=True)
+class Estimate(MeanEstimate):
+    """The maximum-likelihood estimate of one distribution's mean."""
+
+    @property
+    def plot(self) -> "EstimatePlots":
+        """`plot.likelihood()`, or just `plot()`, draws the likelihood curve."""
+        from surefit.present.plots import EstimatePlots
+
+        return EstimatePlots(self)

@@ -66,9 +66,26 @@ def test_a_missing_file():
 
 def test_remedies_for_separation(path):
     common = "fit", path, "I(count * (g != 'c')) ~ g", "--family", "poisson", "--json"
-    assert json.loads(run(*common, "--firth").stdout)["coef"]["g[T.c]"] < -5
-    limit = json.loads(run(*common, "--separation", "limit").stdout)
-    assert limit["infinite"] == {"g[T.c]": "-inf"}
+    firth, limit = run(*common, "--firth"), run(*common, "--separation", "limit")
+    assert json.loads(firth.stdout)["coef"]["g[T.c]"] < -5
+    assert json.loads(limit.stdout)["infinite"] == {"g[T.c]": "-inf"}
+
+
+def test_gradient_descent_flags(path):
+    flags = "--solver gd --learning-rate 0.01 --momentum 0.5 --epochs 7 --batch-size 50"
+    flags += " --scale none --log-every 2 --seed 3 --device cpu --json"
+    record = json.loads(run("fit", path, "real ~ x", *flags.split()).stdout)
+    solver = surefit.GradientDescent(0.01, 0.5, 7, 50, None, 2, 3)
+    assert record["coef"] == surefit.fit("real ~ x", path, solver=solver).coef.to_dict()
+    assert record["se"]["x"] is None and not record["certificate"]["converged"]
+    assert "needs --solver gd" in run("fit", path, "real ~ x", "--epochs", "5").stderr
+
+
+@pytest.mark.parametrize("terms", ["1", "x", "g", "x + z", "x * g", "x + z + g"])
+def test_plot_writes_a_picture(terms, path):
+    picture = path.with_name("fit.png")
+    assert not run("fit", path, f"flag ~ {terms}", "--family", "binomial", "--plot", picture).stderr
+    assert picture.read_bytes().startswith(b"\x89PNG")
 
 
 def test_version_and_help():
@@ -79,7 +96,8 @@ def test_version_and_help():
 @pytest.mark.skipif(not hasattr(os, "openpty"), reason="needs a terminal")
 def test_progress_shows_on_a_terminal_only():
     code = (
-        "import time; from surefit.cli import console; from surefit.passes.threads import announce\n"
+        "import time; from surefit.cli import console\n"
+        "from surefit.passes.threads import announce\n"
         "console.PATIENCE = 0\n"
         "with console.progress(): announce('Newton step'); time.sleep(0.5)"
     )

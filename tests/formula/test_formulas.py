@@ -18,7 +18,9 @@ from surefit.passes.sample import learn_sample
 
 def design(formula, data):
     parsed = parse(formula, lambda taken: [name for name in data if name not in taken])
-    sample = learn_sample(formula, parsed, as_table(data), Extras(), Likelihood.of("gaussian"))
+    sample = learn_sample(
+        formula, parsed, as_table(data), Extras(), Likelihood.of("gaussian"), None, False
+    )
     matrix = sample.rows.collect(lambda block: block.design.dot(np.eye(sample.rows.width)))
     return pd.DataFrame(matrix, columns=sample.recipe.design.names)
 

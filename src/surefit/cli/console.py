@@ -3,6 +3,7 @@
 import io
 import sys
 import threading
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -23,7 +24,11 @@ def reporting() -> Iterator[None]:
         sys.stdout.reconfigure(errors="backslashreplace")
     token = ON_COMMAND_LINE.set(True)
     try:
-        yield
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: print(
+                f"surefit: {message}", file=sys.stderr
+            )
+            yield
     except SurefitError as error:
         print(f"surefit: {printable(str(error))}", file=sys.stderr)
         raise typer.Exit(

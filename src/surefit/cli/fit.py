@@ -1,12 +1,15 @@
 """`surefit fit`."""
 
 import json
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import surefit
 from surefit.cli.console import progress, reporting
+from surefit.errors import FormulaError, choose, option
+from surefit.outputs import check_output, writing
 
 EXAMPLES = """\b
 Examples:
@@ -14,11 +17,16 @@ Examples:
   surefit fit exams.csv "admitted ~ exam1 + exam2" --family binomial
   surefit fit claims.parquet "claims ~ age + region" --family poisson --exposure years
   surefit fit doses.csv "dead ~ log(dose)" --family binomial --link probit --trials total --json
+  surefit fit exams.csv "admitted ~ exam1 + exam2" --family binomial --solver gd --plot fit.png
 """
 
 
 def _column(meaning: str) -> Any:
     return typer.Option(metavar="COLUMN", help=meaning)
+
+
+def _descent(metavar: str, meaning: str) -> Any:
+    return typer.Option(metavar=metavar, help=f"With --solver gd. {meaning}")
 
 
 def command(
@@ -54,10 +62,33 @@ def command(
         ),
     ] = "error",
     max_iterations: Annotated[int, typer.Option(metavar="N", help="Newton steps allowed.")] = 200,
+    solver: Annotated[
+        str, typer.Option(metavar="newton|gd", help="Newton's method, or gradient descent.")
+    ] = "newton",
+    learning_rate: Annotated[float | None, _descent("RATE", "The step; chosen by default.")] = None,
+    momentum: Annotated[float | None, _descent("SHARE", "From 0 to below 1.")] = None,
+    epochs: Annotated[int | None, _descent("N", "By default, until the optimum.")] = None,
+    batch_size: Annotated[int | None, _descent("N", "Rows per step; all by default.")] = None,
+    scale: Annotated[str | None, _descent("standard|max|none", "How to scale columns.")] = None,
+    log_every: Annotated[int | None, _descent("N", "Epochs between reports (200).")] = None,
+    seed: Annotated[int | None, _descent("N", "For the order of mini-batches.")] = None,
+    device: Annotated[
+        str | None, typer.Option(metavar="cpu|cuda|auto", help="Run in PyTorch on a GPU.")
+    ] = None,
+    plot: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Draw the fit, as .png, .svg or .pdf.")
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Fit a model to a file and print its summary."""
     with reporting():
+        descent = {"learning_rate": learning_rate, "momentum": momentum, "epochs": epochs}
+        descent |= {"batch_size": batch_size, "log_every": log_every, "seed": seed}
+        method = _solver(solver, surefit.Newton(max_iterations, separation), descent, scale)
+        if plot:
+            check_output(plot, [data])
+            if Path(plot).suffix.lower() not in (".png", ".svg", ".pdf", ".jpg", ".jpeg"):
+                raise FormulaError("--plot takes a file that ends in .png, .svg, .pdf or .jpg.")
         with progress():
             fit = surefit.fit(
                 formula,
@@ -69,6 +100,32 @@ def command(
                 exposure=exposure,
                 trials=trials,
                 penalty=surefit.Firth() if firth else None,
-                solver=surefit.Newton(max_iterations, separation),
+                solver=method,
+                device=device,
             )
+            if plot:
+                _draw(fit, plot)
         print(json.dumps(fit.to_dict(), indent=2, allow_nan=False) if as_json else fit)
+
+
+def _solver(name: str, newton: Any, settings: dict[str, Any], scale: str | None) -> Any:
+    given = {key: value for key, value in settings.items() if value is not None}
+    if scale:
+        given["scale"] = (
+            None if choose("scale", scale, ["standard", "max", "none"]) == "none" else scale
+        )
+    if choose("solver", name, ["newton", "gd"]) == "newton":
+        if given:
+            raise FormulaError(f"{option(next(iter(given)))} needs --solver gd.")
+        return newton
+    if newton != surefit.Newton():
+        raise FormulaError("--separation and --max-iterations are for --solver newton.")
+    return surefit.GradientDescent(**given)
+
+
+def _draw(fit: "surefit.Fit", path: str) -> None:
+    from surefit.present.plots.canvas import blank
+
+    ax = fit.plot(ax=blank())
+    with writing(path) as draft:
+        ax.figure.savefig(draft, dpi=150)

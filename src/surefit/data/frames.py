@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from surefit.arrays import Integers
+from surefit.arrays import Array, Floats, Integers, is_tensor, to_numpy
 from surefit.data.columns import Column, Role
 from surefit.data.table import Table
 from surefit.errors import DataError, count, quote
@@ -33,18 +33,23 @@ class PandasTable(Table):
         return f"row {label if isinstance(label, int | np.integer) else quote(label)}"
 
 
-class NarwhalsTable(Table):
-    """A polars, Arrow or other frame. Of a lazy one, only the columns used are computed."""
+class LazyTable(Table):
+    """A table that learns its height when a column is first fetched."""
 
-    def __init__(self, frame: Any) -> None:
-        self.frame, self.names = frame, frame.collect_schema().names()
-        self._height: int | None = None
+    _height: int | None = None
 
     @property
     def height(self) -> int:
         if self._height is None:
             self.fetch(self.names[:1])
         return self._height or 0
+
+
+class NarwhalsTable(LazyTable):
+    """A polars, Arrow or other frame. Of a lazy one, only the columns used are computed."""
+
+    def __init__(self, frame: Any) -> None:
+        self.frame, self.names = frame, frame.collect_schema().names()
 
     def fetch(self, names: list[str]) -> list[Any]:
         import narwhals as nw
@@ -66,22 +71,28 @@ class NarwhalsTable(Table):
         return [column(name) for name in names]
 
 
-class MappingTable(Table):
+class MappingTable(LazyTable):
     """A dict of columns, matched by position."""
 
     def __init__(self, columns: Mapping[Any, Any]) -> None:
         self.columns = {str(name): values for name, values in columns.items()}
         self.names = list(self.columns)
-        self._height: int | None = None
+        self._tensors: dict[int, tuple[Floats, Array]] = {}
 
-    @property
-    def height(self) -> int:
-        if self._height is None:
-            self.fetch(self.names[:1])
-        return self._height or 0
+    def original(self, values: Floats) -> Array:
+        return self._tensors.get(id(values), (None, values))[1]
+
+    def _on_host(self, values: Any) -> Any:
+        if not is_tensor(values):
+            return values
+        tensor = values.detach().double()
+        tensor = tensor[:, 0] if tensor.shape[1:] == (1,) else tensor
+        host = to_numpy(tensor)
+        self._tensors[id(host)] = host, tensor
+        return host
 
     def fetch(self, names: list[str]) -> list[Any]:
-        columns = [_one_column(self.columns[name], name) for name in names]
+        columns = [_one_column(self._on_host(self.columns[name]), name) for name in names]
         if self._height is None and columns:
             self._height = len(columns[0])
         for name, values in zip(names, columns, strict=True):
@@ -148,7 +159,7 @@ class ExtendedTable(MappingTable):
 
 
 class ArrayTable(MappingTable):
-    """A NumPy or SciPy sparse matrix, whose columns are x1, x2, ..., and any further columns."""
+    """An array, sparse matrix or tensor, whose columns are x1, x2, ..., and any other columns."""
 
     def __init__(self, matrix: Any, others: Mapping[str, Any] | None = None) -> None:
         super().__init__(others or {})
@@ -169,14 +180,22 @@ class ArrayTable(MappingTable):
 
     def unfinite_predictors(self) -> list[str]:
         """Name the matrix's columns that hold NaN or infinity."""
-        sums = np.asarray(self.matrix.sum(axis=0)).ravel()
+        sums = np.asarray(to_numpy(self.matrix.sum(axis=0))).ravel()
         return [self.predictors[j] for j in np.flatnonzero(~np.isfinite(sums))]
 
     def _column(self, j: int) -> Any:
-        return self.matrix[:, [j]].toarray()[:, 0] if self.is_sparse else self.matrix[:, j]
+        return (
+            self.matrix[:, [j]].toarray()[:, 0]
+            if self.is_sparse
+            else self._on_host(self.matrix[:, j])
+        )
 
 
 def _checked(matrix: Any) -> Any:
+    if is_tensor(matrix):
+        if matrix.ndim not in (1, 2) or matrix.is_complex() or "strided" not in str(matrix.layout):
+            raise DataError("A tensor X must be dense, real and 2-D.")
+        return matrix.detach()[:, None] if matrix.ndim == 1 else matrix.detach()
     if hasattr(matrix, "tocsr"):
         from scipy.sparse import csr_array
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from surefit.arrays import is_tensor
 from surefit.data.frames import ArrayTable, ExtendedTable, MappingTable, NarwhalsTable, PandasTable
 from surefit.data.table import Table
 from surefit.errors import DataError
@@ -26,7 +27,11 @@ def as_table(data: Any) -> Table:
         data = read_file(Path(data))
     if isinstance(data, np.ndarray) and data.dtype.names:
         return MappingTable({name: data[name] for name in data.dtype.names})
-    if isinstance(data, np.ndarray | pd.Series | list | tuple) or hasattr(data, "tocsr"):
+    if (
+        isinstance(data, np.ndarray | pd.Series | list | tuple)
+        or hasattr(data, "tocsr")
+        or is_tensor(data)
+    ):
         return ArrayTable(data)
     if isinstance(data, Mapping):
         return MappingTable(data)

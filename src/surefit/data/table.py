@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from surefit.arrays import Flags, Integers
+from surefit.arrays import Array, Flags, Floats, Integers
 from surefit.data.columns import Column, Role
 from surefit.errors import DataError, count, quote, unknown
 
@@ -50,6 +50,10 @@ class Table(ABC):
             name: to_column(values, name, role, self)
             for (name, role), values in zip(roles.items(), raw, strict=True)
         }
+
+    def original(self, values: Floats) -> Array:
+        """Return the user's tensor if these values are its copy in main memory, else them."""
+        return values
 
     def labels(self, rows: Integers) -> "pd.Index[Any]":
         """Return what the user calls these rows."""

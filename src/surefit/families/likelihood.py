@@ -92,6 +92,14 @@ class Likelihood:
                 unit = namespace(eta).minimum(unit, abs(eta - edge))
         return unit
 
+    @cached_property
+    def _even_odds(self) -> float:
+        return float(self.link.link(np.array(0.5)))
+
+    def predicts_event(self, eta: Array) -> Array:
+        """Tell where the mean is above one half."""
+        return eta < self._even_odds if self.link.is_decreasing else eta > self._even_odds
+
     def escape(self, y: Array) -> Array:
         """Return +1 or -1 for rows that fit ever better as eta runs that way, and else 0."""
         (low, high), (left, right) = self.domain, self.link.limits

@@ -8,12 +8,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from surefit.arrays import Floats, Integers
+from surefit.arrays import Floats, Integers, Selection, is_tensor
 from surefit.data import ArrayTable, Column, Labels, Numbers
 from surefit.formula.design import Design, Factor, Span
 from surefit.matrix import Coded, CompiledCoded, CompiledDense, Dense, Matrix, Overlay, Sparse
 
-Selection: TypeAlias = slice | Integers
 Product: TypeAlias = list[tuple[str, int]]
 """Factors to multiply, each with which of its columns to take."""
 
@@ -142,6 +141,8 @@ def array_builder(table: ArrayTable, intercept: bool) -> Builder:
     dense = CompiledDense if height * width >= COMPILED_FROM else Dense
 
     def build_dense(selection: Selection) -> Matrix:
+        if is_tensor(matrix):
+            return Dense(matrix[selection], intercept)
         gather = matrix.flags.c_contiguous and not isinstance(selection, slice)
         block = matrix.take(selection, axis=0) if gather else matrix[selection]
         if not (block.dtype == np.float64 and block.flags.c_contiguous and block.flags.aligned):

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from surefit import limits
@@ -111,6 +111,15 @@ class Design:
     def intercept(self) -> bool:
         """Whether column 0 is all ones."""
         return not self.terms[0]
+
+    @property
+    def variables(self) -> list[str]:
+        """The data columns that the terms read."""
+        return self.variables_of(tuple(self.factors))
+
+    def bare(self) -> "Design":
+        """Return the design without the columns that only offsets read."""
+        return replace(self, roles={name: self.roles[name] for name in self.variables})
 
     def label(self, term: Term) -> str:
         """Name a term."""

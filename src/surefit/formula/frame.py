@@ -31,10 +31,6 @@ class Frame(Interpreter):
             self.complete = ~functools.reduce(np.logical_or, self.missing.values())
         super().__init__(table, columns, self.complete, dict(states or {}), states is None)
 
-    def exclude(self, flags: Flags) -> None:
-        """Stop counting these rows."""
-        self.counted = ~flags if self.counted is None else self.counted & ~flags
-
     def numbers(self, expression: Expression | str) -> Floats:
         """Return finite values of an expression, or of a column given by name."""
         if isinstance(expression, str):
@@ -47,6 +43,8 @@ class Frame(Interpreter):
         """Raise an error that shows the first bad value, if any is on a row that counts."""
         if (flags := self.flagged(bad)) is not None:
             about = column_expression(about) if isinstance(about, str) else about
+            if self.lenient:
+                return self.exclude(flags)
             raise DataError(
                 f"{quote(about.label)} is {values[np.argmax(flags)]:.15g} in "
                 f"{self.table.where(flags)}, but {advice}",
@@ -68,9 +66,7 @@ class Frame(Interpreter):
             parts.append(np.log(exposure))
         return functools.reduce(np.add, parts) if parts else None
 
-    def builder(
-        self, design: Design, known: dict[str, Column] | None = None, skip_unseen: bool = False
-    ) -> Builder:
+    def builder(self, design: Design, known: dict[str, Column] | None = None) -> Builder:
         """Prepare the design's blocks. `known` holds the factors' values, if they are at hand."""
         if isinstance(self.table, ArrayTable) and is_whole_matrix(design, self.table):
             for name in self.table.predictors:
@@ -86,7 +82,7 @@ class Frame(Interpreter):
                 continue
             values[text], labels = codes_for(factor, column)
             if not known and (unseen := self.flagged(values[text] < 0)) is not None:
-                if not skip_unseen:
+                if not self.lenient:
                     raise _unseen_levels(factor.expression, labels, unseen, self.table)
                 self.exclude(unseen)
         return formula_builder(design, values, self.table.height)

@@ -41,6 +41,9 @@ class Interpreter:
     With `learning` off it can only apply the states that it was given.
     """
 
+    lenient = False
+    """Whether a row that cannot be computed is left out, and is not an error."""
+
     def __init__(
         self,
         table: Table,
@@ -65,6 +68,10 @@ class Interpreter:
             return column.as_labels() if isinstance(node, Category) else column
         return column
 
+    def exclude(self, flags: Flags) -> None:
+        """Stop counting these rows."""
+        self.counted = ~flags if self.counted is None else self.counted & ~flags
+
     def flagged(self, flags: Flags) -> Flags | None:
         """Keep the flags on the rows that count, or return None if there are none."""
         if self.counted is not None:
@@ -76,6 +83,9 @@ class Interpreter:
         if values.dtype.kind != "f" or np.isfinite(values.sum()):
             return column
         if (bad := self.flagged(~np.isfinite(values))) is None:
+            return column
+        if self.lenient:
+            self.exclude(bad)
             return column
         row, names = int(np.argmax(bad)), list(dict(roles(node)))
         inputs = {n: c.values[row] for n in names if isinstance(c := self.columns[n], Numbers)}

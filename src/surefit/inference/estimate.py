@@ -26,7 +26,7 @@ class Interval(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Estimate:
+class MeanEstimate:
     """In an exponential family, the estimate of the mean is the sample's mean."""
 
     mean: float
@@ -68,7 +68,7 @@ class Estimate:
         return edge
 
 
-def estimate_mean(sample: Any, family: Family, trials: Any) -> Estimate:
+def estimate_mean(sample: Any, family: Family, trials: Any) -> MeanEstimate:
     """Check the sample as a response is checked, and estimate."""
     columns = {"sample": [sample] if np.isscalar(sample) else sample}
     if trials is not None:
@@ -89,4 +89,6 @@ def estimate_mean(sample: Any, family: Family, trials: Any) -> Estimate:
     variance, dispersion = float(family.variance(np.array(mean))), 1.0
     if family.estimates_dispersion:
         dispersion = float(weights @ (y - mean) ** 2 / variance / np.float64(len(y) - 1))
-    return Estimate(mean, math.sqrt(dispersion * variance / size), len(y), dispersion, family, size)
+    return MeanEstimate(
+        mean, math.sqrt(dispersion * variance / size), len(y), dispersion, family, size
+    )

@@ -3,11 +3,10 @@
 import math
 from dataclasses import dataclass
 
-from surefit.arrays import namespace
 from surefit.families import Likelihood
 from surefit.inference.distributions import upper_p
-from surefit.passes.rows import Block, Rows
-from surefit.passes.sums import Measures
+from surefit.passes.rows import Rows
+from surefit.passes.sums import Measures, saturated_loglik, total_weight
 
 
 @dataclass(frozen=True)
@@ -61,23 +60,6 @@ class Statistics:
 
 def _ratio(top: float, bottom: float) -> float:
     return top / bottom if bottom else math.nan
-
-
-def saturated_loglik(rows: Rows, likelihood: Likelihood, dispersion: float) -> float:
-    """Return the log-likelihood of a perfect fit."""
-
-    def task(block: Block) -> float:
-        ones = namespace(block.response).ones_like(block.response)
-        weights, trials = (ones if part is None else part for part in (block.weights, block.trials))
-        each = likelihood.family.saturated_loglik(block.response, weights, trials, dispersion)
-        return float(each.sum())
-
-    return rows.run(task)
-
-
-def total_weight(rows: Rows) -> float:
-    """Return the sum of the prior weights."""
-    return rows.run(lambda block: block.weight)
 
 
 def log_likelihood(rows: Rows, likelihood: Likelihood, deviance: float) -> float:

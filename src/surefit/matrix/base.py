@@ -6,13 +6,13 @@ from typing import TypeAlias
 
 import numpy as np
 
-from surefit.arrays import Array, Floats
+from surefit.arrays import Array, Floats, NumPy, Selection
 
 EntryMap: TypeAlias = Callable[[Array, Array], Array]
 
 
 class Matrix(ABC):
-    """Three products, and two ways to derive a matrix of the same shape.
+    """Three products, and a few ways to derive another matrix.
 
     Vectors with one entry per column are NumPy arrays, going in and coming out. Vectors with one
     entry per row live where the matrix does.
@@ -36,6 +36,18 @@ class Matrix(ABC):
     @abstractmethod
     def map_entries(self, function: EntryMap, by_column: Floats) -> "Matrix":
         """Replace each stored entry x of column j by function(x, by_column[j]). 0 must stay 0."""
+
+    @abstractmethod
+    def moved(self, xp: NumPy) -> "Matrix":
+        """Return this matrix where `xp` computes."""
+
+    @abstractmethod
+    def select(self, rows: Selection) -> "Matrix":
+        """Return some of the rows."""
+
+    @abstractmethod
+    def peaks(self) -> Floats:
+        """Return each column's largest magnitude."""
 
     def medians(self) -> Floats:
         """Return a centre for each column: its median, or 0 where centring would fill in zeros."""

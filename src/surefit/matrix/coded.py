@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from surefit.arrays import Array, Floats, namespace, to_numpy
+from surefit.arrays import Array, Floats, NumPy, Selection, namespace, to_numpy
 from surefit.matrix.base import EntryMap, Matrix
 
 
@@ -56,6 +56,20 @@ class Coded(Matrix):
         return type(self)(
             self.index, function(values, self._padded(by_column)[self.index]), self.width
         )
+
+    def moved(self, xp: NumPy) -> Matrix:
+        values = None if self.values is None else xp.convert(self.values)
+        return Coded(xp.convert(self.index), values, self.width)
+
+    def select(self, rows: Selection) -> Matrix:
+        values = None if self.values is None else self.values[:, rows]
+        return Coded(self.index[:, rows], values, self.width)
+
+    def peaks(self) -> Floats:
+        peaks = np.zeros(self.width + 1)
+        sizes = 1.0 if self.values is None else abs(to_numpy(self.values)).ravel()
+        np.maximum.at(peaks, to_numpy(self.index).ravel(), sizes)
+        return peaks[:-1]
 
 
 class CompiledCoded(Coded):

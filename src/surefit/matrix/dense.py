@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from surefit.arrays import Array, Floats, namespace, to_numpy
+from surefit.arrays import Array, Floats, NumPy, Selection, namespace, to_numpy
 from surefit.matrix.base import EntryMap, Matrix
 
 WIDEST_FOR_KERNEL = 150
@@ -23,7 +23,7 @@ class Dense(Matrix):
     def array(self) -> Array:
         """The block written out: centred, with its column of ones."""
         xp, first = namespace(self.values), int(self.intercept)
-        if not first and not self.centre.any():
+        if not first and not self.centre.any() and self.values.dtype == xp.float64:
             return self.values
         array = xp.empty((self.height, self.width))
         array[:, :first] = 1.0
@@ -51,11 +51,21 @@ class Dense(Matrix):
     def map_entries(self, function: EntryMap, by_column: Floats) -> Matrix:
         return Dense(function(self.array, namespace(self.values).convert(by_column)))
 
+    def moved(self, xp: NumPy) -> Matrix:
+        return Dense(xp.convert(self.values), self.intercept, self.centre)
+
+    def select(self, rows: Selection) -> Matrix:
+        return Dense(self.values[rows], self.intercept, self.centre)
+
+    def peaks(self) -> Floats:
+        return to_numpy(namespace(self.values).amax(abs(self.array), 0))
+
     def medians(self) -> Floats:
         if not self.intercept:
             return super().medians()
         # The median and not the mean: one wild value must not cost the others their digits.
-        middle = np.partition(to_numpy(self.values), self.height // 2, axis=0)[self.height // 2]
+        plain = to_numpy(Dense(self.values).array)
+        middle = np.partition(plain, self.height // 2, axis=0)[self.height // 2]
         return np.concatenate([[0.0], middle])
 
     def centred(self, centre: Floats) -> Matrix:

@@ -1,6 +1,6 @@
 """Dense columns laid over a matrix of any kind."""
 
-from surefit.arrays import Array, Floats, Integers
+from surefit.arrays import Array, Floats, Integers, NumPy, Selection
 from surefit.matrix.base import EntryMap, Matrix
 from surefit.matrix.dense import Dense
 
@@ -19,9 +19,7 @@ class Overlay(Matrix):
         return self.top.dot(coef[self.positions]) + self.base.dot(uncovered)
 
     def tdot(self, values: Array) -> Floats:
-        sums = self.base.tdot(values)
-        sums[self.positions] = self.top.tdot(values)
-        return sums
+        return self._laid(self.top.tdot(values), self.base.tdot(values))
 
     def gram(self, weights: Array | None) -> Floats:
         cross = self.base.tdot(self.top.weighted(weights))
@@ -35,10 +33,21 @@ class Overlay(Matrix):
         top = self.top.map_entries(function, by_column[self.positions])
         return Overlay(top, self.positions, self.base.map_entries(function, by_column))
 
+    def moved(self, xp: NumPy) -> Matrix:
+        return Overlay(self.top.moved(xp), self.positions, self.base.moved(xp))
+
+    def select(self, rows: Selection) -> Matrix:
+        return Overlay(self.top.select(rows), self.positions, self.base.select(rows))
+
+    def peaks(self) -> Floats:
+        return self._laid(self.top.peaks(), self.base.peaks())
+
     def medians(self) -> Floats:
-        medians = self.base.medians()
-        medians[self.positions] = self.top.medians()
-        return medians
+        return self._laid(self.top.medians(), self.base.medians())
+
+    def _laid(self, top: Floats, base: Floats) -> Floats:
+        base[self.positions] = top
+        return base
 
     def centred(self, centre: Floats) -> Matrix:
         top = self.top.centred(centre[self.positions])

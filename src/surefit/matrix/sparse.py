@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from surefit.arrays import Array, Floats
+from surefit.arrays import Array, Floats, NumPy, Selection
 from surefit.matrix.base import EntryMap, Matrix
+from surefit.matrix.dense import Dense
 
 
 class Sparse(Matrix):
@@ -29,6 +30,15 @@ class Sparse(Matrix):
 
     def map_entries(self, function: EntryMap, by_column: Floats) -> Matrix:
         return Sparse(self._with(function(self.csr.data, by_column[self.csr.indices])))
+
+    def moved(self, xp: NumPy) -> Matrix:
+        return Dense(xp.convert(self.csr.toarray()))
+
+    def select(self, rows: Selection) -> Matrix:
+        return Sparse(self.csr[rows])
+
+    def peaks(self) -> Floats:
+        return np.asarray(abs(self.csr).max(axis=0).toarray()).ravel()
 
     def _with(self, data: Floats) -> Any:
         return type(self.csr)((data, self.csr.indices, self.csr.indptr), shape=self.csr.shape)

@@ -1,6 +1,6 @@
 """A model together with what is known about how it was fitted."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -9,6 +9,8 @@ from surefit.inference.distributions import critical_value, two_sided_p
 from surefit.inference.statistics import Statistics
 from surefit.model.model import Model
 from surefit.solve.certificate import Certificate
+from surefit.solve.gradient_descent import Run
+from surefit.solve.loss import Progress
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,9 @@ class Fitted:
     certificate: Certificate
     omitted: Omitted
     penalty: str | None = None
+    history: list[Progress] = field(default_factory=list)
+    run: Run | None = None
+    """How gradient descent went, if that was the solver."""
 
     @property
     def z(self) -> Floats:
@@ -53,4 +58,7 @@ class Fitted:
         names += ["loglik", "aic", "bic"]
         if self.model.recipe.likelihood.is_least_squares:
             names += ["r_squared", "adj_r_squared", "f_statistic", "f_p_value"]
-        return {name: getattr(self.statistics, name) for name in names}
+        scalars = {name: getattr(self.statistics, name) for name in names}
+        if not self.certificate.converged:  # a test means nothing away from the optimum
+            scalars |= {name: np.nan for name in names if name.startswith("f_")}
+        return scalars

@@ -1,46 +1,66 @@
 """Predictions for new rows."""
 
 import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from surefit.arrays import Floats
+from surefit.arrays import Array, Floats
 from surefit.data import ArrayTable, Table
 from surefit.errors import DataError, choose, count, listing, option, quote
+from surefit.formula.extras import Extras
 from surefit.formula.frame import Frame
+from surefit.inference.distributions import critical_value
 from surefit.model.model import Model
-from surefit.passes.rows import Rows
-from surefit.passes.sample import rows_of
+from surefit.passes.rows import Block, Rows
+from surefit.passes.sample import Recipe, rows_of
+from surefit.passes.sums import squared_lengths
 
 
 class Scored:
     """The linear predictor of every row of a table: NaN where a row has none."""
 
-    def __init__(self, model: Model, table: Table, unseen: str = "error") -> None:
-        recipe = model.recipe
+    def __init__(self, model: Model, table: Table, unseen: str = "error", bare: bool = False):
+        """With `bare`, the offset is taken as 0 and the exposure as 1."""
         self.model, self.table = model, table
         self.lenient = choose("value of unseen", unseen, ["error", "nan"]) == "nan"
-        _check_columns(model, table)
+        recipe = model.recipe
+        if bare:
+            recipe = replace(recipe, offsets=[], extras=Extras(), design=recipe.design.bare())
+        _check_columns(recipe, table)
         frame = Frame(table, recipe.predictor_roles(table), recipe.design.states)
+        frame.lenient = self.lenient
         offset = frame.offset(recipe.extras, recipe.offsets)
-        builder = frame.builder(recipe.design, skip_unseen=self.lenient)
-        self.rows = rows_of(frame, recipe.design, builder, None, offset)
-        self.eta = self.spread(
-            self._linear_predictor(self.rows) if self.rows.height else np.empty(0)
-        )
+        self.rows = rows_of(frame, recipe.design, frame.builder(recipe.design), None, offset)
+
+    def collect(self, task: Callable[[Block], Array]) -> Floats:
+        """Run a task that gives a value, or a row of them, for each row that can be scored."""
+        return self.spread(self.rows.collect(task) if self.rows.height else np.empty(0))
 
     def spread(self, values: Floats) -> Floats:
         """Place values for the rows that count among NaN for the others."""
         if self.rows.index is None:
             return values
-        full = np.full(self.table.height, np.nan)
+        full = np.full((self.table.height, *values.shape[1:]), np.nan)
         full[self.rows.index] = values
         return full
 
+    @cached_property
+    def eta(self) -> Floats:
+        """The linear predictor."""
+        return self.spread(self._linear_predictor(self.rows) if self.rows.height else np.empty(0))
+
+    @cached_property
+    def se(self) -> Floats:
+        """The standard error of the linear predictor."""
+        variances = self.collect(lambda block: squared_lengths(block.design, self.model.root))
+        return np.where(np.isfinite(self.eta), np.sqrt(variances), np.nan)
+
     def means(self) -> Floats:
         """Return the predicted means."""
-        means: Floats = self.model.recipe.likelihood.link.mean(self.eta)
         likelihood = self.model.recipe.likelihood
         low, high = likelihood.domain
         outside = np.isfinite(self.eta) & ((self.eta < low) | (self.eta > high))
@@ -51,7 +71,18 @@ class Scored:
                 f"{self.eta[np.argmax(outside)]:.6g}, is outside the {likelihood.family.name} "
                 f"range. Pass {option('unseen', 'nan')} to leave such rows without a prediction."
             )
-        return np.where(outside, np.nan, means)
+        return np.where(outside, np.nan, likelihood.link.mean(self.eta))
+
+    def band(self, level: float, extra_variance: Floats | float = 0.0) -> tuple[Floats, Floats]:
+        """Return the interval for each mean: Wald's for the linear predictor, carried over."""
+        likelihood = self.model.recipe.likelihood
+        reach = critical_value(level, self.model.df) * np.sqrt(self.se**2 + extra_variance)
+        low, high = likelihood.domain
+        if likelihood.link.is_decreasing:  # the interval must not cross the pole at 0
+            low, high = np.where(self.eta > 0, [[max(low, 0.0)], [high]], [[low], [-0.0]])
+        ends = [likelihood.link.mean((self.eta + x).clip(low, high)) for x in (-reach, reach)]
+        valid = 1 + 0 * self.means()
+        return np.minimum(*ends) * valid, np.maximum(*ends) * valid
 
     def _linear_predictor(self, rows: Rows) -> Floats:
         model = self.model
@@ -85,8 +116,7 @@ class Scored:
             )
 
 
-def _check_columns(model: Model, table: Table) -> None:
-    recipe = model.recipe
+def _check_columns(recipe: Recipe, table: Table) -> None:
     if isinstance(table, ArrayTable):
         wanted = list(recipe.design.roles)
         numbered = wanted == [f"x{j + 1}" for j in range(len(wanted))]

@@ -11,28 +11,30 @@ from surefit.model.fitted import Fitted, Omitted
 from surefit.model.model import Model, Runaway
 from surefit.passes.sample import Sample
 from surefit.solve.basis import OutOfRange
-from surefit.solve.certificate import Certificate, condition_number
+from surefit.solve.certificate import Certificate, condition_number, in_standard_errors
 from surefit.solve.firth import Firth
+from surefit.solve.gradient_descent import GradientDescent, descend
 from surefit.solve.limit import set_aside
+from surefit.solve.loss import Loss
 from surefit.solve.newton import Newton, Problem, Separated, maximise
 from surefit.solve.null import null_deviance
 from surefit.solve.separation_error import separation_error
 
 
-def train(sample: Sample, penalty: Firth | None, solver: Newton) -> Fitted:
+def train(sample: Sample, penalty: Firth | None, solver: Newton | GradientDescent) -> Fitted:
     """Fit the model."""
     recipe, rows = sample.recipe, sample.rows
     design, likelihood = recipe.design, recipe.likelihood
     problem = Problem(rows, likelihood, design.intercept, firth=penalty is not None)
-    runaway = None
+    newton, runaway, run = solver if isinstance(solver, Newton) else Newton(), None, None
     try:
-        optimum = maximise(problem, solver.max_iterations)
+        optimum = maximise(problem, newton.max_iterations)
         aliased = optimum.basis.null
     except OutOfRange as error:
         raise _out_of_range(sample, error) from None
     except Separated as separated:
-        limit = set_aside(problem, separated, solver.max_iterations)
-        if solver.separation == "error" or not limit.rest.height:
+        limit = set_aside(problem, separated, newton.max_iterations)
+        if newton.separation == "error" or not limit.rest.height:
             raise separation_error(sample, limit) from None
         if limit.failure or not limit.optimum:
             raise limit.failure or separation_error(sample, limit) from None
@@ -41,6 +43,11 @@ def train(sample: Sample, penalty: Firth | None, solver: Newton) -> Fitted:
         runaway = Runaway(optimum.basis.null, limit.cone(rows, optimum.basis.null))
         rows = limit.rest
 
+    loss, converged = Loss.of(rows.coarse(), likelihood), True
+    if isinstance(solver, GradientDescent):
+        # Newton's answer has shown that there is an optimum, and is the yardstick. No more.
+        optimum, run = descend(problem, solver, optimum, loss)
+        converged = run.converged
     rows, rank = rows.coarse(), len(optimum.basis.columns)
     null = null_deviance(rows, likelihood, design.intercept, recipe.has_offset)
     statistics = statistics_of(rows, likelihood, optimum.measures, rank, null, design.intercept)
@@ -50,21 +57,26 @@ def train(sample: Sample, penalty: Firth | None, solver: Newton) -> Fitted:
     # Where only separation can prevent an optimum, a last step this short rules that out.
     separable = likelihood.family.discrete and not likelihood.is_bounded
     certificate = Certificate(
-        converged=True,
-        distance=math.sqrt(abs(optimum.decrement)) / spread if spread else 0.0,
+        converged=converged,
+        distance=run.distance if run else in_standard_errors(optimum.decrement, spread),
         iterations=optimum.iterations,
         rank=rank,
         columns=design.width,
         condition_number=condition_number(optimum, root),
         exists=not runaway and (convex or separable),
         convex=convex,
-        method="least squares" if likelihood.is_least_squares else "newton",
+        method="gradient descent" if run else "newton" if optimum.iterations else "least squares",
         separated_rows=sample.rows.height - rows.height,
     )
     df = statistics.df_resid if likelihood.family.estimates_dispersion else math.inf
-    model = Model(recipe, optimum.coef, root * spread, df, aliased, runaway)
+    model = Model(
+        recipe, optimum.coef, root * (spread if converged else np.nan), df, aliased, runaway
+    )
+    history = [loss.progress(checkpoint) for checkpoint in optimum.trace]
     omitted = Omitted(sample.incomplete, sample.missing, sample.weightless)
-    return Fitted(model, statistics, certificate, omitted, "firth" if penalty else None)
+    return Fitted(
+        model, statistics, certificate, omitted, "firth" if penalty else None, history, run
+    )
 
 
 def _out_of_range(sample: Sample, error: OutOfRange) -> DataError:

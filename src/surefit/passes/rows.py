@@ -6,8 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from surefit.arrays import Array, Floats, Integers, to_numpy
-from surefit.formula.builder import Selection
+from surefit.arrays import Array, Floats, Integers, Selection, to_numpy
 from surefit.matrix import Matrix
 from surefit.passes.threads import map_and_merge
 
@@ -35,6 +34,11 @@ class Block:
         if self._design is None:
             self._design = self._build()
         return self._design
+
+    @property
+    def vectors(self) -> tuple[Array, Array, Array, Array]:
+        """The response, weights, offset and trials."""
+        return self.response, self.weights, self.offset, self.trials
 
     def changed(self, **parts: Any) -> "Block":
         """Return a block that differs in the given constructor arguments."""
@@ -93,6 +97,8 @@ class Rows:
     """The blocks, where they are kept between passes."""
     numbered: Callable[[int], Block] | None = None
     """A quicker way than `fetch` to the block of a given number."""
+    threaded: bool = True
+    """False for PyTorch, which runs each operation in parallel itself."""
 
     @property
     def is_small(self) -> bool:
@@ -104,7 +110,7 @@ class Rows:
         if len(self.blocks) == 1:
             return task(self.blocks[0])
         count = -(-self.height // self.block_rows)
-        return map_and_merge(lambda number: task(self._block(number)), count, add)
+        return map_and_merge(lambda number: task(self._block(number)), count, add, self.threaded)
 
     def collect(self, task: Callable[[Block], Array]) -> Any:
         """Run a task that gives one value (or one row of values) for each row."""
@@ -151,7 +157,7 @@ class Rows:
     def take(self, positions: Integers) -> "Rows":
         """Return some of these rows."""
         index = positions if self.index is None else self.index[positions]
-        return Rows(self.fetch, len(positions), self.width, self.stored, self.block_rows, index)
+        return replace(self, height=len(positions), index=index, blocks=(), numbered=None)
 
     def spread(self, size: int) -> "Rows":
         """Return a sample from all over the table, which may be sorted or periodic."""

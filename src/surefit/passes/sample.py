@@ -4,17 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from surefit.arrays import Floats, Integers
+from surefit.arrays import Floats, Integers, Selection, Torch
 from surefit.data import ArrayTable, Level, Role, Table
 from surefit.errors import DataError, FormulaError, count, option, quote
 from surefit.families import Likelihood
-from surefit.formula.builder import Builder, Selection
+from surefit.formula.builder import Builder
 from surefit.formula.design import Design, learn_design, role_for_new_data
 from surefit.formula.extras import Extras
 from surefit.formula.frame import Frame, is_whole_matrix
 from surefit.formula.interpreter import roles_of
 from surefit.formula.parser import Formula
 from surefit.formula.syntax import Expression
+from surefit.passes.device import device_of, on_device
 from surefit.passes.response import Response, read_response, read_weights, refuse_one_class
 from surefit.passes.rows import Block, Rows, block_rows_for
 
@@ -81,7 +82,8 @@ def learn_sample(
     table: Table,
     extras: Extras,
     likelihood: Likelihood,
-    trust_matrix: bool = False,
+    device: Torch | None,
+    trust_matrix: bool,
 ) -> Sample:
     """Check the data and learn the design from it.
 
@@ -123,7 +125,9 @@ def learn_sample(
         response.classes,
     )
     return Sample(
-        recipe, frame, rows_of(frame, design, frame.builder(design, known), response, offset)
+        recipe,
+        frame,
+        rows_of(frame, design, frame.builder(design, known), response, offset, device),
     )
 
 
@@ -142,19 +146,29 @@ def replay_sample(recipe: Recipe, table: Table) -> Sample:
 
 
 def rows_of(
-    frame: Frame, design: Design, builder: Builder, response: Response | None, offset: Floats | None
+    frame: Frame,
+    design: Design,
+    builder: Builder,
+    response: Response | None,
+    offset: Floats | None,
+    device: Torch | None = None,
 ) -> Rows:
     """Return the frame's counted rows."""
     y, weights, trials = response[:3] if response else (None, None, None)
+    parts, device = [y, weights, offset, trials], device or device_of(frame.table)
+    if device:
+        parts = [None if part is None else frame.table.original(part) for part in parts]
 
     def fetch(selection: Selection) -> Block:
-        parts = (None if part is None else part[selection] for part in (y, weights, offset, trials))
-        return Block(lambda: builder.build(selection), *parts)
+        some = (None if part is None else part[selection] for part in parts)
+        return Block(lambda: builder.build(selection), *some)
 
     index = None if frame.counted is None else np.flatnonzero(frame.counted)
     height = frame.table.height if index is None else len(index)
     width, stored = design.width, builder.stored
     rows = Rows(fetch, height, width, stored, block_rows_for(width, stored), index)
+    if device and height:
+        rows = on_device(rows, device, frame.table)
     return rows.keep() if rows.is_small and height else rows
 
 

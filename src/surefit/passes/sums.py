@@ -28,6 +28,8 @@ class Evaluation(NamedTuple):
 
     deviance: float
     pearson: float
+    hits: float
+    """The weight of the rows, or trials, that a threshold of 0.5 classifies correctly."""
     gradient: Floats
     hessian: Floats | None
     mass: float
@@ -69,6 +71,7 @@ def evaluate(
         return Evaluation(
             block.total(losses) if likelihood.admits(eta) else math.inf,
             pearson,
+            block_hits(block, likelihood, eta),
             block.design.tdot(block.weigh(score)),
             None if curvature is Curvature.NONE else block.design.gram(block.weigh(weights)),
             mass,
@@ -77,6 +80,29 @@ def evaluate(
         )
 
     return rows.run(task)
+
+
+def block_hits(block: Block, likelihood: Likelihood, eta: Array) -> float:
+    """Count the correct classifications; NaN if the model is no classifier."""
+    if not likelihood.family.takes_trials:
+        return math.nan
+    return block.weight - block.total(abs(block.response - 1 * likelihood.predicts_event(eta)))
+
+
+def score_card(rows: Rows, likelihood: Likelihood, coef: Floats) -> tuple[float, float]:
+    """Return the deviance, which is infinite outside the domain, and the hits."""
+
+    def task(block: Block) -> tuple[float, float]:
+        eta = block.predictor(coef)
+        return _deviance(block, likelihood, eta), block_hits(block, likelihood, eta)
+
+    return rows.run(task)
+
+
+def _deviance(block: Block, likelihood: Likelihood, eta: Array) -> float:
+    if not likelihood.admits(eta):
+        return math.inf
+    return block.total(likelihood.family.unit_deviance(block.response, eta, likelihood.link))
 
 
 def block_gradient(block: Block, likelihood: Likelihood, coef: Floats) -> Floats:
@@ -113,9 +139,8 @@ def measure(rows: Rows, likelihood: Likelihood, coef: Floats, step: Floats) -> M
     def task(block: Block) -> Measures:
         y, eta = block.response, block.predictor(coef)
         shift = (abs(block.design.dot(step)) / likelihood.unit(eta)).max()
-        deviance = block.total(family.unit_deviance(y, eta, link))
         return Measures(
-            deviance if likelihood.admits(eta) else math.inf,
+            _deviance(block, likelihood, eta),
             block.total(pearson_squares(*family.derivatives(y, eta, link))),
             Peak(shift),
         )
@@ -142,6 +167,23 @@ def mean_of(rows: Rows, values: Callable[[Block], Array]) -> float:
     """Return the weighted mean of some function of the rows."""
     total, weight = rows.run(lambda block: (block.total(values(block)), block.weight))
     return total / weight
+
+
+def total_weight(rows: Rows) -> float:
+    """Return the sum of the prior weights."""
+    return rows.run(lambda block: block.weight)
+
+
+def saturated_loglik(rows: Rows, likelihood: Likelihood, dispersion: float) -> float:
+    """Return the log-likelihood of a perfect fit."""
+
+    def task(block: Block) -> float:
+        ones = namespace(block.response).ones_like(block.response)
+        weights, trials = (ones if part is None else part for part in (block.weights, block.trials))
+        each = likelihood.family.saturated_loglik(block.response, weights, trials, dispersion)
+        return float(each.sum())
+
+    return rows.run(task)
 
 
 def squared_lengths(matrix: Matrix, root: Floats) -> Array:

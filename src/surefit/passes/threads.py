@@ -93,9 +93,11 @@ def engine() -> Iterator[None]:
         _BLAS.leave()
 
 
-def map_and_merge(task: Callable[[int], T], count: int, merge: Callable[[T, T], T]) -> T:
+def map_and_merge(
+    task: Callable[[int], T], count: int, merge: Callable[[T, T], T], threaded: bool = True
+) -> T:
     """Merge task(0), ..., task(count - 1) in that order, however many threads compute them."""
-    threads = min(thread_count(), count) if count > 1 else 1
+    threads = min(thread_count(), count) if threaded and count > 1 else 1
     if threads == 1:
         return functools.reduce(merge, map(task, range(count)))
     job = _Job(task, count, merge, lead=2 * threads)

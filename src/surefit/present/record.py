@@ -34,6 +34,7 @@ def record(fitted: Fitted) -> dict[str, Any]:
             "aliased": model.duplicates(),
             "infinite": {name: f"{x:+}" for name, x in infinite if math.isinf(x)},
             "omitted": asdict(fitted.omitted),
+            "gradient_descent": fitted.run and asdict(fitted.run),
             "certificate": asdict(fitted.certificate),
         }
     )

@@ -9,6 +9,7 @@ import numpy as np
 from surefit.errors import count, listing, quote
 from surefit.model.fitted import Fitted
 from surefit.present.text import aligned_numbers, grid, number, p_value, printable, stars
+from surefit.solve.gradient_descent import Run
 
 LEGEND = "Signif. codes: *** 0.001, ** 0.01, * 0.05, . 0.1"
 NOTES_SHOWN = 12
@@ -29,7 +30,7 @@ class Summary(str):
 def summarise(fitted: Fitted) -> Summary:
     """Write the summary."""
     top, table = [title(fitted), *description(fitted)], coefficient_cells(fitted)
-    legend = [LEGEND] if any(row[-1] for row in table) else []
+    legend = [LEGEND] if np.any(fitted.p_values < 0.1) else []
     bottom = [*goodness(fitted), *notes(fitted), f"Certificate: {fitted.certificate}"]
     lines = [*map(printable, top), "", *grid(table, left=(0, 5)), *legend, ""]
     summary = Summary("\n".join([*lines, *map(printable, bottom)]))
@@ -90,6 +91,26 @@ def description(fitted: Fitted) -> Iterator[str]:
     if fitted.certificate.separated_rows:
         rows += f"; {fitted.certificate.separated_rows:,} set aside as separated"
     yield rows
+    if run := fitted.run:
+        yield from _training(fitted, run)
+
+
+def _training(fitted: Fitted, run: Run) -> Iterator[str]:
+    certificate = fitted.certificate
+    size = f"{count(certificate.rank, 'parameter')}, {count(certificate.iterations, 'epoch')}"
+    batches = f", batches of {run.batch_size:,}" if run.batch_size else ""
+    settings = f"learning rate {run.learning_rate:.3g}, momentum {run.momentum:.3g}{batches}"
+    yield f"Solver:  gradient descent on {size}; {settings}"
+    accuracy = "" if math.isnan(run.accuracy) else f", accuracy {run.accuracy:.4g}"
+    yield f"Loss:    {run.loss:.6g}{accuracy}"
+    if not run.converged:
+        yield ""
+        yield (
+            f"NOT CONVERGED: the optimum has loss {run.best_loss:.6g}, and is "
+            f"{run.distance:.3g} standard errors from here."
+        )
+        yield "These are not the maximum-likelihood estimates, so they have no standard errors."
+        yield "Allow more epochs, or leave the solver's settings to surefit."
 
 
 def coefficient_cells(fitted: Fitted) -> list[list[str]]:
@@ -99,6 +120,8 @@ def coefficient_cells(fitted: Fitted) -> list[list[str]]:
     coef = np.where(abs(fitted.z) < 1e-12, 0.0, model.coef)  # zero, but for rounding
     both = aligned_numbers([*coef, *model.se])
     statistics = [f"{z:z.3f}" if abs(z) < 1e6 else number(z, 3) for z in fitted.z]
+    if not fitted.certificate.converged:
+        return [["", "Value"], *map(list, zip(model.recipe.design.names, both, strict=False))]
     p = fitted.p_values
     columns = both[:size], both[size:], statistics, map(p_value, p), map(stars, p)
     return [
@@ -117,6 +140,7 @@ def goodness(fitted: Fitted) -> Iterator[str]:
             about = "" if fitted.model.recipe.design.intercept else " (about zero: no intercept)"
             plain, adjusted = number(s.r_squared, 4), number(s.adj_r_squared, 4)
             yield f"R-squared{about}: {plain}, adjusted: {adjusted}"
+        if s.df_model and fitted.certificate.converged:
             yield (
                 f"F-statistic: {number(s.f_statistic, 4)} on {s.df_model:,} and {s.df_resid:,} DF, "
                 f"p-value: {p_value(s.f_p_value)}"

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import lapack
 
 from surefit.arrays import Floats
 from surefit.linalg import largest_singular_value
@@ -30,6 +31,9 @@ class Certificate:
     separated_rows: int = 0
 
     def __str__(self) -> str:
+        rank = f"rank {self.rank} of {self.columns}; condition {self.condition_number:.2g}"
+        if not self.converged:
+            return f"NOT CONVERGED, {self.distance:.3g} SE from the optimum; {rank}"
         if self.separated_rows:
             claim = "limiting fit (no finite optimum)"
         elif self.convex:
@@ -37,14 +41,16 @@ class Certificate:
         else:
             claim = "local optimum (objective not convex)"
         away = "" if math.isnan(self.distance) else f", within {max(self.distance, 1e-15):.0e} SE"
-        rank = f"rank {self.rank} of {self.columns}"
-        return f"{claim}{away}; {rank}; condition {self.condition_number:.2g}"
+        return f"{claim}{away}; {rank}"
+
+
+def in_standard_errors(decrement: float, spread: float) -> float:
+    """Turn a step's squared length in the information's metric into standard errors."""
+    return math.sqrt(abs(decrement)) / spread if spread else 0.0
 
 
 def condition_number(optimum: Optimum, root: Floats) -> float:
     """Return the weighted design's condition number, from its covariance factor `root`."""
-    from scipy.linalg import lapack
-
     inverse = root[optimum.basis.columns]
     if not inverse.size:
         return 1.0

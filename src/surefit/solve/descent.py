@@ -13,7 +13,7 @@ from surefit.passes import sums
 from surefit.passes.rows import Rows
 from surefit.passes.sums import Curvature, Evaluation, Measures
 from surefit.solve.basis import ACCURATE, Basis
-from surefit.solve.optimum import Optimum
+from surefit.solve.optimum import Checkpoint, Optimum
 
 STEERING = 1e5
 """The amplification that is tolerable in a step that is not the last."""
@@ -58,13 +58,13 @@ class Descent:
         self.point = self._evaluate(working, Curvature.OBSERVED)
         self.step = np.zeros_like(working)
         self.decrement = math.inf
-        self.path = [basis.to_raw(working)]
+        self.trace = [Checkpoint(0, self.point.deviance, self.point.hits)]
         self._allowance, self._blocked = OVERSHOOT, 0
 
     @property
     def iterations(self) -> int:
         """The number of steps taken."""
-        return len(self.path) - 1
+        return len(self.trace) - 1
 
     def converge(
         self, tolerance: float, budget: int, watch: Callable[["Descent"], None] | None = None
@@ -160,8 +160,7 @@ class Descent:
     def _advance(self) -> None:
         """Go as far along the step as lowers the deviance, allowing for its rounding noise."""
         here, length, curvature = self.point, 1.0, Curvature.OBSERVED
-        size = abs(here.deviance)
-        noise = 1e3 * EPS * (size + math.sqrt(size) * math.sqrt(here.mass))
+        noise = rounding_noise(here)
         blocked = overshot = False
         for _ in range(200):
             step = length * self.step
@@ -181,7 +180,7 @@ class Descent:
         if curvature is Curvature.NONE:
             trial = self._evaluate(self.working, Curvature.OBSERVED)
         self.point = trial
-        self.path.append(self.basis.to_raw(self.working))
+        self.trace.append(Checkpoint(len(self.trace), trial.deviance, trial.hits))
         self._allowance = 2 * self._allowance if overshot else OVERSHOOT
         self._blocked = self._blocked + 1 if blocked else 0
         if self._blocked >= 12:
@@ -189,7 +188,8 @@ class Descent:
 
     def _finish(self, factor: Cholesky, measures: Measures) -> Optimum:
         self.working = self.working + self.step
-        self.path.append(self.basis.to_raw(self.working))
+        coef, last = self.basis.to_raw(self.working), self.trace[-1]
+        self.trace.append(Checkpoint(last.epoch + 1, last.deviance - self.decrement, last.hits))
         information = self.point.hessian
         assert information is not None
         if not self.likelihood.is_canonical:  # standard errors use the expected information
@@ -199,14 +199,20 @@ class Descent:
         return Optimum(
             self.basis,
             self.working,
-            self.path[-1],
+            coef,
             information,
             factor,
             measures,
             self.decrement,
             self.iterations,
-            self.path,
+            self.trace,
         )
+
+
+def rounding_noise(point: Evaluation) -> float:
+    """Bound the error in a deviance, most of which comes from rounding the linear predictor."""
+    size = abs(point.deviance)
+    return 1e3 * EPS * (size + math.sqrt(size) * math.sqrt(point.mass) + EPS * point.mass)
 
 
 def _is_finite(point: Evaluation) -> bool:

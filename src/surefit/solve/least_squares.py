@@ -9,7 +9,7 @@ from surefit.matrix import Dense, Doubled, Sliced
 from surefit.passes.rows import Block, Rows
 from surefit.passes.sums import Measures, mean_of, normal_equations
 from surefit.solve.basis import ROUNDS, Basis
-from surefit.solve.optimum import Optimum
+from surefit.solve.optimum import Checkpoint, Optimum
 
 WANTED = 1e-11
 """The relative error past which refinement in doubled precision is worth its cost."""
@@ -36,7 +36,16 @@ def least_squares(rows: Rows, basis: Basis, intercept: bool) -> Optimum:
     if rows.is_small or basis.derived or not EPS * size <= WANTED * np.sqrt(squares):
         coef, squares, decrement = _refine(rows, basis, factor, coef, float(size))
     measures = Measures(squares, squares)
-    return Optimum(basis, working, coef, gram, factor, measures, decrement, path=[coef])
+    return Optimum(
+        basis,
+        working,
+        coef,
+        gram,
+        factor,
+        measures,
+        decrement,
+        trace=[Checkpoint(0, squares, np.nan)],
+    )
 
 
 def _target(block: Block) -> Floats:

@@ -25,7 +25,7 @@ def null_deviance(rows: Rows, likelihood: Likelihood, intercept: bool, has_offse
         level = float(link.link(np.array(mean)))
         if likelihood.is_least_squares:  # a huge mean is rounded by enough to show in the squares
             error = sums.mean_of(rows, lambda block: block.response - mean)
-            excess = error**2 * rows.run(lambda block: block.weight)
+            excess = error**2 * sums.total_weight(rows)
 
     def task(block: Block) -> float:
         eta = namespace(block.response).ones(1) * level if block.offset is None else block.offset

@@ -1,11 +1,20 @@
 """What a solver hands back."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from surefit.arrays import Floats
 from surefit.linalg import Cholesky
 from surefit.passes.sums import Measures
 from surefit.solve.basis import Basis
+
+
+class Checkpoint(NamedTuple):
+    """How well the fit did along the way."""
+
+    epoch: int
+    deviance: float
+    hits: float
 
 
 @dataclass(frozen=True)
@@ -24,5 +33,4 @@ class Optimum:
     """The deviance that the last exact Newton step stood to gain."""
     iterations: int = 0
     """Newton steps on all the rows; 0 for a direct solution."""
-    path: list[Floats] = field(default_factory=list)
-    """The design's coefficients at the start and after every step."""
+    trace: list[Checkpoint] = field(default_factory=list)

@@ -1,0 +1,42 @@
+"""A fitted model as a PyTorch module. Importing this module imports PyTorch."""
+
+import torch
+
+from surefit.errors import DataError
+from surefit.model.model import Model
+
+
+class GeneralizedLinear(torch.nn.Module):  # type: ignore[misc]
+    """A float64 linear layer, whose bias is the intercept, and then the inverse link."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__()
+        if model.runaway:
+            raise DataError("A limiting fit has infinite coefficients, which a layer cannot hold.")
+        recipe = model.recipe
+        first, coef = int(recipe.design.intercept), torch.tensor(model.finite)
+        self.link, self.needs_offset = recipe.likelihood.link, recipe.has_offset
+        # Made on the meta device, so that no random numbers are drawn from the user's generator.
+        self.linear = torch.nn.Linear(max(len(coef) - first, 1), 1, bool(first), device="meta")
+        self.linear.in_features = len(coef) - first
+        self.linear.weight = torch.nn.Parameter(coef[None, first:].clone())
+        if first:
+            self.linear.bias = torch.nn.Parameter(coef[:1].clone())
+
+    def forward(self, design: torch.Tensor, offset: torch.Tensor | None = None) -> torch.Tensor:
+        """Return one mean for each row. The intercept's column of ones may be left out."""
+        width = self.linear.in_features
+        if self.linear.bias is not None and design.shape[-1] == width + 1:
+            if not bool((design[..., 0] == 1).logical_or(design[..., 0].isnan()).all()):
+                raise DataError(
+                    f"With {width + 1} columns, the first must be the intercept's ones."
+                )
+            design = design[..., 1:]
+        if design.shape[-1] != width:
+            raise DataError(
+                f"The design has {design.shape[-1]} columns, but the model has {width}."
+            )
+        if self.needs_offset and offset is None:
+            raise DataError("This model needs offset=: its offsets plus the log of its exposure.")
+        eta = self.linear(design.to(self.linear.weight.dtype)).squeeze(-1)
+        return self.link.mean(eta if offset is None else eta + offset.reshape(eta.shape))

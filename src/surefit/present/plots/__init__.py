@@ -1,0 +1,82 @@
+"""The pictures. Importing this package imports matplotlib."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from matplotlib.axes import Axes
+
+from surefit.errors import FormulaError
+from surefit.inference.estimate import MeanEstimate
+from surefit.model.fitted import Fitted
+from surefit.model.grid import Predictors
+from surefit.passes.sample import Sample
+from surefit.passes.threads import engine
+from surefit.present.plots import fitted as fitted_plots
+from surefit.present.plots import training
+
+
+class Plots:
+    """Each picture draws on `ax`, or on a new figure, and returns the Axes."""
+
+    def __init__(self, fitted: Fitted, sample: Callable[[Any], Sample]) -> None:
+        self._fitted, self._model, self._sample = fitted, fitted.model, sample
+
+    @engine()
+    def __call__(self, *, ax: Axes | None = None, data: Any = None) -> Any:
+        """Draw the picture that suits the model."""
+        if 0 < len(self._model.recipe.design.variables) <= 2:
+            sample = self._sample(data)
+            predictors = Predictors(sample)
+            if fitted_plots.has_boundary(self._model, predictors):
+                return fitted_plots.boundary(self._model, sample, ax)
+            if fitted_plots.has_curves(predictors):
+                return fitted_plots.curve(self._model, sample, None, None, 0.95, ax)
+        return self.history(ax=ax)
+
+    @engine()
+    def boundary(self, *, ax: Axes | None = None, data: Any = None) -> Axes:
+        """Draw two classes on two predictors, with the probability and the decision boundary."""
+        return fitted_plots.boundary(self._model, self._sample(data), ax)
+
+    @engine()
+    def curve(
+        self,
+        predictor: str | None = None,
+        by: str | None = None,
+        *,
+        level: float = 0.95,
+        ax: Axes | None = None,
+        data: Any = None,
+    ) -> Axes:
+        """Draw the fitted mean against a predictor, with its band; one curve per value of `by`."""
+        return fitted_plots.curve(self._model, self._sample(data), predictor, by, level, ax)
+
+    def history(
+        self,
+        *others: Any,
+        labels: Sequence[str] | None = None,
+        metric: str | None = None,
+        ax: Any = None,
+    ) -> Any:
+        """Draw the loss, and a classifier's accuracy, of this fit and any `others`.
+
+        Both take two Axes, which are returned as an array. One Axes gets just the `metric`.
+        """
+        fits = [self._fitted, *(other.plot._fitted for other in others)]
+        labels = labels or [training.run_name(fitted) for fitted in fits]
+        if len(labels) != len(fits):
+            raise FormulaError(f"labels= needs {len(fits)} names, one for each fit.")
+        return training.history(list(zip(labels, fits, strict=True)), metric, ax)
+
+
+class EstimatePlots:
+    """The picture of an `Estimate`."""
+
+    def __init__(self, estimate: MeanEstimate) -> None:
+        self._estimate = estimate
+
+    def likelihood(self, *, level: float = 0.95, ax: Axes | None = None) -> Axes:
+        """Draw the likelihood curve, with the estimate and its interval."""
+        return training.likelihood(self._estimate, level, ax)
+
+    __call__ = likelihood
