@@ -146,6 +146,9 @@ def test_zero_weights_count_for_nothing(frame):
         ("real ~ x", {}, {"x": np.inf}, DataError, "'x' holds inf in row 4"),
         ("real ~ x", {}, {"real": np.inf}, DataError, "'real' holds inf in row 4"),
         ("real ~ x", {}, {"x": 1e200}, DataError, "'x' are outside"),
+        ("real ~ x", {}, {"real": 1e160}, DataError, "in row 4.*accepted sizes"),
+        ("real ~ x", {"weights": "w"}, {"w": 1e300}, DataError, "accepted sizes"),
+        ("I(real * 1e-170) ~ x", {}, {}, DataError, "accepted sizes"),
         ("real ~ I(x * 1e-200)", {}, {}, DataError, "outside the accepted"),
         ("amount ~ x", {"family": "gamma"}, {"amount": 0}, DataError, "0 in row 4.*above 0"),
         ("count ~ x", {"family": "poisson"}, {"count": -1}, DataError, "negative"),
@@ -165,6 +168,19 @@ def test_bad_input_names_the_cause(formula, options, change, error, words, frame
     with pytest.raises(error, match=words) as caught:
         surefit.fit(formula, frame, **options)
     assert set(change) <= set(caught.value.columns)
+
+
+def test_an_exposure_given_to_predict_leaves_the_predictors_alone(frame):
+    fit = surefit.fit("count ~ log(n)", frame, family="poisson", exposure="n")
+    close(fit.predict(frame, exposure=1), fit.predict(frame) / frame.n)
+    with pytest.raises(DataError, match="another order"):
+        fit.predict(frame, exposure=frame.n[::-1])
+
+
+def test_single_rows_can_be_predicted(frame):
+    fit = surefit.fit("real ~ x + g", frame)
+    for row in frame.iloc[3], frame.iloc[3].to_dict(), frame[3:4].to_dict("records"):
+        close(fit.predict(row), fit.predict()[3:4])
 
 
 def test_no_rows(frame):

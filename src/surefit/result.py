@@ -1,6 +1,6 @@
 """The object that a fit returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar
 
 import numpy as np
@@ -8,6 +8,7 @@ import pandas as pd
 
 from surefit.arrays import Floats
 from surefit.data import Level, Table, as_table
+from surefit.data.frames import refuse_misaligned
 from surefit.data.sources import with_columns
 from surefit.errors import DataError, choose
 from surefit.families import Family
@@ -129,7 +130,8 @@ class Fit:
         """The covariance matrix of the estimates."""
         model = self._fitted.model
         root = np.where(np.isfinite(model.se)[:, None], model.root, np.nan)
-        return pd.DataFrame(root @ root.T, self._names, self._names)
+        with engine():
+            return pd.DataFrame(root @ root.T, self._names, self._names)
 
     @property
     def history(self) -> pd.DataFrame:
@@ -181,10 +183,8 @@ class Fit:
         `offset` and `exposure` supply those values where `data` has no column for them.
         """
         choose("kind of prediction", kind, ["mean", "link"])
-        model = self._fitted.model
         with engine():
-            table = self._table(data, offset=offset, exposure=exposure)
-            scored = Scored(model, table, unseen)
+            scored = self._scored(data, unseen, offset=offset, exposure=exposure)
             return scored.eta if kind == "link" else scored.means()
 
     def residuals(self, kind: str = "deviance", data: Any = None) -> "pd.Series[float]":
@@ -221,16 +221,24 @@ class Fit:
     def _series(self, values: Floats, name: str) -> "pd.Series[float]":
         return pd.Series(values, self._names, name=name, copy=True)
 
-    def _table(self, data: Any, **supplied: Any) -> Table:
+    def _table(self, data: Any) -> Table:
         if data is None and self._data is None:
             raise DataError("This fit has no reference to its training rows. Pass them as data=.")
-        extras, columns = self._fitted.model.recipe.extras.given, {}
-        for job, values in supplied.items():
-            if values is not None:
-                if job not in extras:
-                    raise DataError(f"The model was fitted without {job}=, so it takes none.")
-                columns[extras[job]] = values
-        return with_columns(as_table(self._data if data is None else data), columns)
+        return as_table(self._data if data is None else data)
+
+    def _scored(self, data: Any, unseen: str, **supplied: Any) -> Scored:
+        model = self._fitted.model
+        given = {job: values for job, values in supplied.items() if values is not None}
+        if unused := given.keys() - model.recipe.extras.given.keys():
+            raise DataError(f"The model was fitted without {min(unused)}=, so it takes none.")
+        refuse_misaligned({"data": data, **given})
+        # Under names of their own, because the same column may also be a predictor.
+        names = {job: f"{job}=" for job in given}
+        if names:
+            extras = replace(model.recipe.extras, **names)
+            model = replace(model, recipe=replace(model.recipe, extras=extras))
+        table = with_columns(self._table(data), {names[job]: x for job, x in given.items()})
+        return Scored(model, table, unseen)
 
     def _sample(self, data: Any) -> Sample:
         return training_sample(self._fitted, self._table(data))

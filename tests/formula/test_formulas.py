@@ -185,6 +185,13 @@ def test_a_caret_inside_a_call_is_a_power(frame):
     close(design("real ~ 0 + I(-x^2 + 1)", frame).iloc[:, 0], 1 - frame.x**2)
 
 
+@pytest.mark.parametrize(
+    "test", ["k > 2 & x > 0", "~k <= 2 & x > 0", "k == 3 & x > 0 | k == 4 & x > 0"]
+)
+def test_and_and_or_bind_as_in_r(test, frame):
+    close(design(f"real ~ 0 + I({test})", frame).iloc[:, 0], (frame.k > 2) & (frame.x > 0))
+
+
 def test_integer_products_do_not_overflow(frame):
     frame["a"], frame["b"] = np.int32(frame.k * 100_000), np.int32(frame.n * 100_000)
     got = design("real ~ 0 + I(a * b) + a:b", frame)

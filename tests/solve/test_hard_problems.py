@@ -91,6 +91,16 @@ def test_a_valid_start_is_found_without_an_intercept():
     close(fit.coef, oracle.polish(x, y, "poisson", "identity", [1, 1])[0])
 
 
+def test_a_plateau_at_infinity_is_no_optimum():
+    with pytest.raises(ConvergenceError):
+        surefit.fit("y ~ g", {"y": [1, 2, 3, -1, 0, 1], "g": list("aaabbb")}, link="log")
+
+
+def test_an_optimum_across_the_pole_of_the_inverse_link():
+    fit = surefit.fit("y ~ g", {"y": [1, 2, 3, -1, -2, -3.5], "g": list("aaabbb")}, link="inverse")
+    close(fit.coef, [1 / 2, -3 / 6.5 - 1 / 2])
+
+
 def test_more_columns_than_rows():
     with pytest.raises(DataError, match="9 columns but only 5 rows.*penalty"):
         surefit.fit_arrays(np.random.default_rng(0).normal(size=(5, 8)), np.arange(5))

@@ -61,6 +61,12 @@ def test_a_level_that_occurs_three_times():
     check_repeated(small, np.where(np.arange(60) < 3, 1, ROWS // 57))
 
 
+def test_one_wild_value_that_the_samples_miss():
+    small = logistic(np.random.default_rng(2))
+    small.x[1, 0] = 999_999_999
+    check_repeated(small, np.where(np.arange(60) == 1, 1, ROWS // 59))
+
+
 def test_one_event_in_ten_thousand():
     small = logistic(np.random.default_rng(1))
     check_repeated(small, np.where(small.y == 1, 5, ROWS // 40))

@@ -16,6 +16,7 @@ LIMIT = Newton(separation="limit")
     ("response", "terms", "blamed"),
     [
         ("I(x > 0)", "x + z + g", ["x"]),
+        ("I(z > 2)", "0 + g + z", ["z"]),
         ("I(x + z > 2)", "x + z + g + off", ["x", "z"]),
         ("I(x**2 > 1)", "poly(x, 2) + z", ["x"]),
         ("I(flag * (g != 'a'))", "x + g + h", ["g"]),
@@ -108,6 +109,19 @@ def test_firth_maximises_the_penalised_likelihood(seed, link):
     fit = surefit.fit_arrays(x[:, 1:], sign > 0, family="binomial", link=link, penalty=Firth())
     want = optimize.minimize(loss, np.zeros(3), jac="3-point", options={"gtol": 1e-9})
     close(fit.coef, want.x, 1e-5, 1e-6)
+
+
+def test_firth_finds_the_higher_of_two_maxima():
+    x = np.array([3.4, -5.7, 4.8, 0, -0.5, -0.5, -1.3, 0, 0.6, 0.2, 0.3, -4.9, -3.9, 3.8])
+    y, full = np.array([1, 0, 1, 1, 0, 0, 0, 0, 1, 1, 1, 0, 0, 1]), sm.add_constant(x)
+
+    def loss(coef):
+        p = special.expit(full @ coef)
+        information = full.T * (p * (1 - p)) @ full
+        return -np.log(np.where(y, p, 1 - p)).sum() - np.linalg.slogdet(information)[1] / 2
+
+    want = optimize.brute(loss, [(-2, 2), (0, 6)], Ns=40)
+    close(surefit.fit_arrays(x, y, family="binomial", penalty=Firth()).coef, want, 0, 1e-3)
 
 
 @pytest.mark.parametrize("options", [{}, {"family": "poisson", "link": "identity"}])

@@ -58,6 +58,8 @@ class NarwhalsTable(LazyTable):
         # By position: polars would take a name such as "^a$" or "*" for a pattern.
         positions = sorted({self.names.index(name) for name in names}) or [0]
         frame = self.frame.select(nw.nth(*positions))
+        huge = nw.selectors.by_dtype(nw.Int128, nw.UInt128)  # which Arrow has no type for
+        frame = frame.with_columns(huge.cast(nw.Float64)) if frame.select(huge).columns else frame
         table = (frame.collect() if isinstance(frame, nw.LazyFrame) else frame).to_arrow()
         self._height = table.num_rows
 

@@ -18,6 +18,16 @@ def as_table(data: Any) -> Table:
     """Wrap a path, a frame, a dict of columns or a matrix."""
     if isinstance(data, Table):
         return data
+    if isinstance(data, pd.Series) and len(data) and all(isinstance(x, str) for x in data.index):
+        data = data.to_dict()
+    if (
+        isinstance(data, Mapping)
+        and data
+        and all(x is None or np.isscalar(x) for x in data.values())
+    ):
+        data = [data]
+    if isinstance(data, list) and data and all(isinstance(row, Mapping) for row in data):
+        data = pd.DataFrame(data)
     if isinstance(data, pd.DataFrame):
         unnamed = data.columns.equals(pd.RangeIndex(data.shape[1]))
         return PandasTable(data.rename(columns=lambda j: f"x{j + 1}") if unnamed else data)

@@ -23,6 +23,7 @@ from surefit.formula.transforms import TRANSFORMS
 
 _KEYWORDS = {word: word for word in ("and", "or", "not", "in", "True", "False", "None")}
 _KEYWORDS |= {"TRUE": "True", "FALSE": "False"}
+_WORDS = {"&": "and", "|": "or", "~": "not"}
 _TREATMENT = ("Treatment", "contr.treatment")
 _INSTEAD = {
     "cbind": "Put the successes on the left of ~, and name the column of totals in {trials}.",
@@ -40,6 +41,13 @@ def column_expression(name: str) -> Expression:
 def parse_expression(tokens: Sequence[Token]) -> Expression:
     """Parse and check. The text is normalised as Python prints it, so `x**2` is `x ** 2`."""
     tree = _python_tree(tokens)
+    if any(map(_binds_too_tightly, ast.walk(tree))):
+        # Python would read `a > 2 & b > 0` as `a > (2 & b) > 0`. Nobody means that.
+        logical = (
+            t._replace(text=_WORDS.get(t.text, t.text)) if t.kind == "operator" else t
+            for t in tokens
+        )
+        tree = _python_tree(list(logical))
     text = ast.unparse(tree)
     if isinstance(tree, ast.Name) and text not in CONSTANTS:
         return column_expression(unwritten(text))
@@ -49,6 +57,13 @@ def parse_expression(tokens: Sequence[Token]) -> Expression:
     if not expression.variables:
         raise FormulaError(f"{quote(text)} uses no column of the data.")
     return expression
+
+
+def _binds_too_tightly(tree: ast.AST) -> bool:
+    sides = [tree.left, *tree.comparators] if isinstance(tree, ast.Compare) else []
+    return any(
+        isinstance(getattr(x, "op", None), ast.BitAnd | ast.BitOr | ast.Invert) for x in sides
+    )
 
 
 def _python_tree(tokens: Sequence[Token]) -> ast.expr:

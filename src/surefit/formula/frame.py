@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from surefit import limits
 from surefit.arrays import Flags, Floats
 from surefit.data import ArrayTable, Column, Labels, Numbers, Role, Table
 from surefit.errors import DataError, count, listing, option, quote
@@ -16,6 +17,8 @@ from surefit.formula.extras import Extras
 from surefit.formula.interpreter import Interpreter
 from surefit.formula.syntax import Expression
 from surefit.formula.transforms import Transform
+
+EXTREME = "Change the units, and look for a huge number that stands for a missing value."
 
 
 class Frame(Interpreter):
@@ -51,9 +54,21 @@ class Frame(Interpreter):
                 about.variables,
             )
 
+    def refuse_extreme(self, values: Floats, about: Expression | str) -> None:
+        """Refuse values whose squares would overflow, or would all underflow."""
+        most = limits.MAGNITUDE
+        where = True if self.counted is None else self.counted
+        peak = max(values.max(initial=0, where=where), -values.min(initial=0, where=where))
+        if peak and not 1 / most <= peak <= most:
+            advice = f"the accepted sizes are {1 / most:g} to {most:g}. {EXTREME}"
+            self.refuse(abs(values) >= min(peak, most), values, about, advice)
+
     def offset(self, extras: Extras, offsets: Sequence[Expression]) -> Floats | None:
         """Add up the formula's offsets, the offset column and the log of the exposure."""
-        parts = [self.numbers(each) for each in (*offsets, extras.offset) if each is not None]
+        parts = []
+        for each in filter(None, (*offsets, extras.offset)):
+            parts.append(self.numbers(each))
+            self.refuse_extreme(parts[-1], each)
         if extras.exposure is not None:
             exposure = self.numbers(extras.exposure)
             self.refuse(

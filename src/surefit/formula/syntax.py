@@ -62,6 +62,12 @@ class Expression:
     is_offset: bool = False
 
     @property
+    def column(self) -> str | None:
+        """The data column, if this is just one, or `C()` of one."""
+        inner = self.node.operand if isinstance(self.node, Category) else self.node
+        return inner.name if isinstance(inner, Name) else None
+
+    @property
     def variables(self) -> list[str]:
         """The data columns that it reads."""
         return list(dict.fromkeys(name for name, _ in roles(self.node)))

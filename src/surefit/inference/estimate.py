@@ -15,7 +15,7 @@ from surefit.formula.expressions import column_expression
 from surefit.formula.extras import Extras
 from surefit.formula.frame import Frame
 from surefit.inference.distributions import critical_value
-from surefit.passes.response import read_response, read_weights
+from surefit.passes.response import SAMPLE, read_response, read_weights
 
 
 class Interval(NamedTuple):
@@ -70,16 +70,14 @@ class MeanEstimate:
 
 def estimate_mean(sample: Any, family: Family, trials: Any) -> MeanEstimate:
     """Check the sample as a response is checked, and estimate."""
-    columns = {"sample": [sample] if np.isscalar(sample) else sample}
+    columns = {SAMPLE: [sample] if np.isscalar(sample) else sample}
     if trials is not None:
         height = MappingTable(columns).height
         columns["trials"] = np.full(height, trials) if np.isscalar(trials) else trials
     extras = Extras(trials=None if trials is None else "trials")
-    frame = Frame(
-        MappingTable(columns), dict.fromkeys(columns, Role.NUMBER) | {"sample": Role.AUTO}
-    )
+    frame = Frame(MappingTable(columns), dict.fromkeys(columns, Role.NUMBER) | {SAMPLE: Role.AUTO})
     weights = read_weights(frame, extras, family)
-    y = read_response(frame, column_expression("sample"), extras, family, weights).values
+    y = read_response(frame, column_expression(SAMPLE), extras, family, weights).values
     used = slice(None) if frame.counted is None else frame.counted
     y, weights = y[used], np.ones(len(y))[used] if weights is None else weights[used]
     if not len(y):

@@ -10,7 +10,6 @@ from surefit.data import Level, Numbers, as_table
 from surefit.formula.builder import codes_for
 from surefit.formula.design import Factor
 from surefit.formula.expressions import column_expression
-from surefit.formula.syntax import Category, Name
 from surefit.model.model import Model
 from surefit.model.predict import Scored
 from surefit.passes.sample import Sample
@@ -29,11 +28,8 @@ class Predictors:
         self.levels: dict[str, list[Level]] = {}
         self.references: dict[str, int] = {}
         for factor in design.factors.values():
-            node = factor.expression.node
-            column = node.operand if isinstance(node, Category) else node
-            if factor.levels and isinstance(column, Name):
-                self.levels[column.name] = list(factor.levels)
-                self.references[column.name] = factor.reference
+            if factor.levels and (name := factor.expression.column):
+                self.levels[name], self.references[name] = list(factor.levels), factor.reference
         unread = {name: design.roles[name] for name in self.names if name not in frame.columns}
         columns = frame.columns | frame.table.read(unread)
         for name in self.names:

@@ -6,6 +6,7 @@ import numpy as np
 
 from surefit import limits
 from surefit.errors import DataError, listing
+from surefit.formula.frame import EXTREME
 from surefit.inference.statistics import statistics_of
 from surefit.model.fitted import Fitted, Omitted
 from surefit.model.model import Model, Runaway
@@ -84,7 +85,6 @@ def _out_of_range(sample: Sample, error: OutOfRange) -> DataError:
     columns = np.asarray(error.columns).tolist()
     return DataError(
         f"The values of {listing(design.names[j] for j in columns)} are outside the accepted "
-        f"sizes, {1 / limits.MAGNITUDE:g} to {limits.MAGNITUDE:g}. Change their units, and look "
-        "for a huge number that stands for a missing value.",
+        f"sizes, {1 / limits.MAGNITUDE:g} to {limits.MAGNITUDE:g}. {EXTREME}",
         [name for j in columns for name in design.variables_of(design.column_terms[j])],
     )

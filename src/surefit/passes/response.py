@@ -16,6 +16,9 @@ from surefit.formula.syntax import Expression
 ROUNDING = 1e-3
 """How far a share times its weight may be from a whole number, as in R."""
 
+SAMPLE = "the sample"
+"""What `estimate` calls its response. There is no formula then, and there are no weights."""
+
 
 class Response(NamedTuple):
     """For every row of the table. A binomial response is the share of successes."""
@@ -40,6 +43,7 @@ def read_weights(frame: Frame, extras: Extras, family: Family) -> Floats | None:
         if name is not None:
             values = frame.numbers(name)
             frame.refuse(values < 0, values, name, f"{noun} cannot be negative.")
+            frame.refuse_extreme(values, name)
             if noun == "trials" and family.quasi:
                 frame.refuse(_fractional(values), values, name, "trials must be whole numbers.")
             product = values if product is None else product * values
@@ -73,12 +77,16 @@ def read_response(
         return _out_of_trials(frame, expression, y, extras.trials, family, weights)
     if family.takes_trials and frame.flagged((y != 0) & (y != 1)) is None:
         return Response(y, weights, None, (False, True) if column.boolean else (0, 1))
-    frame.refuse(~family.in_support(y), y, expression, _support_advice(family))
+    alone = expression.label == SAMPLE
+    frame.refuse(~family.in_support(y), y, expression, _support_advice(family, alone))
+    frame.refuse_extreme(y, expression)
     if family.discrete and frame.flagged(_fractional(y)) is not None:
         if family.quasi and weights is None:
-            frame.refuse(_fractional(y), y, expression, _whole_advice(family))
+            frame.refuse(_fractional(y), y, expression, _whole_advice(family, alone))
         elif family.quasi and weights is not None:
-            frame.refuse(_fractional(y * weights, ROUNDING), y, expression, _whole_advice(family))
+            frame.refuse(
+                _fractional(y * weights, ROUNDING), y, expression, _whole_advice(family, alone)
+            )
         return Response(y, weights, weights, None)
     return Response(y, weights, None, None)
 
@@ -138,13 +146,13 @@ def _out_of_trials(
     return Response(y / trials, weights, trials, None)
 
 
-def _support_advice(family: Family) -> str:
+def _support_advice(family: Family, alone: bool) -> str:
     low, high = family.means
     if family.takes_trials:
+        recode = "recode them as 0 and 1" if alone else "say which is the event: I(y == 2) ~ ..."
         return (
-            f"a {family.name} response must lie between 0 and 1. For counts of successes, name "
-            f"the totals with {option('trials')}. For two codes such as 1 and 2, say which is the "
-            "event, as in I(y == 2) ~ ..."
+            f"a {family.name} response must lie between 0 and 1. For counts of successes, give "
+            f"the totals with {option('trials')}. For two codes such as 1 and 2, {recode}"
         )
     if (low, high) == (0, np.inf):
         bound = "cannot be negative" if family.discrete else "must be above 0"
@@ -154,12 +162,10 @@ def _support_advice(family: Family) -> str:
     return f"a response of the {family.name} family must lie between {low:g} and {high:g}."
 
 
-def _whole_advice(family: Family) -> str:
-    share = "proportion, pass the totals" if family.takes_trials else "rate, pass the exposure"
-    return (
-        f"a {family.name} response is a whole count. For a {share} that makes it one as "
-        f"{option('weights')}. Otherwise use {option('family', family.quasi)}."
-    )
+def _whole_advice(family: Family, alone: bool) -> str:
+    share = "a proportion, give its totals" if family.takes_trials else "a rate, give its exposure"
+    first = "Use" if alone else f"For {share} as {option('weights')}. Otherwise use"
+    return f"a {family.name} response is a whole count. {first} {option('family', family.quasi)}."
 
 
 def refuse_one_class(frame: Frame, expression: Expression, y: Floats, family: Family) -> None:
@@ -168,7 +174,7 @@ def refuse_one_class(frame: Frame, expression: Expression, y: Floats, family: Fa
         if np.isfinite(edge) and frame.flagged(y != edge) is None:
             kind = "has one class only" if family.takes_trials else "has nothing to explain"
             raise DataError(
-                f"The response {quote(expression.label)} {kind}: it is {edge:g} in every row used, "
-                "so no finite estimate exists. Check the rows that were kept.",
+                f"The response {quote(expression.label)} {kind}: it is {edge:g} in every row used. "
+                "Check the rows that were kept.",
                 expression.variables,
             )

@@ -60,6 +60,9 @@ class Descent:
         self.decrement = math.inf
         self.trace = [Checkpoint(0, self.point.deviance, self.point.hits)]
         self._allowance, self._blocked = OVERSHOOT, 0
+        self.patience = math.inf
+        """How many more steps may be shortened before giving up."""
+        self.met_boundary = False
 
     @property
     def iterations(self) -> int:
@@ -85,7 +88,7 @@ class Descent:
             if watch:
                 watch(self)
             if self.iterations >= budget:
-                raise Stuck(Stop.BOUNDARY if self._blocked else Stop.BUDGET)
+                raise Stuck(Stop.BUDGET)
             self._advance()
 
     def approach(self, budget: int) -> Cholesky:
@@ -128,7 +131,7 @@ class Descent:
                 floored = self._evaluate(self.working, Curvature.FLOORED).hessian
                 factor, exact = self.basis.factor(floored, 100 * STEERING), False
         if not factor:
-            raise Stuck(Stop.BOUNDARY if self._blocked else Stop.STALLED)
+            raise Stuck(Stop.STALLED)
         self.step = self._direction(factor)
         self.decrement = float(self.step @ self.point.gradient)
         return factor, exact
@@ -155,7 +158,7 @@ class Descent:
         self.basis, self.bound = basis, basis.bind(self.rows)
         self.point = self._evaluate(self.working, Curvature.OBSERVED)
         if not _is_finite(self.point):
-            raise Stuck(Stop.BOUNDARY if self._blocked else Stop.STALLED)
+            raise Stuck(Stop.STALLED)
 
     def _advance(self) -> None:
         """Go as far along the step as lowers the deviance, allowing for its rounding noise."""
@@ -167,11 +170,14 @@ class Descent:
             trial = self._evaluate(self.working + step, curvature, step)
             gain = here.deviance - trial.deviance
             if not _is_finite(trial):
-                blocked = self.likelihood.is_bounded
+                blocked = self.met_boundary = self.likelihood.is_bounded
             elif trial.overshoot > self._allowance:
                 overshot = True
             elif gain >= 1e-4 * length * self.decrement - noise or trial.shift <= NOISE_FLOOR:
                 break
+            self.patience -= 1
+            if self.patience < 0:
+                raise Stuck(Stop.STALLED)
             length *= 0.5 if length > 1e-3 else 0.1
             curvature = Curvature.NONE  # the full step is nearly always taken; others seldom
         else:
@@ -186,6 +192,13 @@ class Descent:
         if self._blocked >= 12:
             raise Stuck(Stop.BOUNDARY)
 
+    def _refuse_a_plateau(self, factor: Cholesky, measures: Measures) -> None:
+        """A step can also vanish because its gradient is lost in rounding, far down a slope."""
+        draw = np.random.default_rng(0).uniform(1, 2, factor.root.shape[1])
+        noise = factor.root @ draw * (EPS * math.sqrt(measures.pearson / self.rows.height))
+        if sums.measure(self.bound, self.likelihood, self.working, noise).shift > NOISE_FLOOR:
+            raise Stuck(Stop.STALLED)
+
     def _finish(self, factor: Cholesky, measures: Measures) -> Optimum:
         self.working = self.working + self.step
         coef, last = self.basis.to_raw(self.working), self.trace[-1]
@@ -196,6 +209,8 @@ class Descent:
             if not (expected := self._expected(ACCURATE)):
                 raise Stuck(Stop.STALLED)
             information, factor = expected
+        if not (self.likelihood.is_convex or self.likelihood.family.discrete):
+            self._refuse_a_plateau(factor, measures)
         return Optimum(
             self.basis,
             self.working,

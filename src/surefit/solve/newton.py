@@ -1,8 +1,11 @@
 """The default solver: least squares directly, anything else by Newton's method."""
 
+import math
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Integral
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,7 +20,7 @@ from surefit.solve.firth import FirthDescent
 from surefit.solve.least_squares import least_squares
 from surefit.solve.optimum import Optimum
 from surefit.solve.separation import Separation, separate, suspects
-from surefit.solve.start import cold_start, typical_mean
+from surefit.solve.start import cold_start, other_starts, typical_mean
 from surefit.solve.warm import warm_start
 
 TOLERANCE = 1e-10
@@ -92,22 +95,53 @@ def maximise(problem: Problem, budget: int) -> Optimum:
     ):
         with suppress(Stuck):
             descent = Descent(rows, likelihood, warm.basis, warm.working)
+            descent.patience = 4  # more than that, and the samples have missed something
             return descent.converge(WARM_TOLERANCE if warm.arrived else TOLERANCE, budget, watch)
     basis = basis.ranked(rows)
     start = cold_start(rows, likelihood, basis, problem.intercept)
-    descent = (FirthDescent if problem.firth else Descent)(rows, likelihood, basis, start)
+    outcomes = [_attempt(problem, basis, start, budget, watch)]
+    if problem.firth or not likelihood.is_convex:
+        # There may be several optima, so try several starts and keep the best.
+        for other in other_starts(rows, likelihood, basis, start, problem.firth):
+            outcomes.append(_attempt(problem, basis, other, budget, watch))
+    best = outcomes[0]
+    for outcome in outcomes[1:]:
+        margin = 1e-9 * abs(outcome.objective)
+        failed = isinstance(best.result, Stop)
+        if outcome.objective < best.objective + (margin if failed else -margin):
+            best = outcome
+    if isinstance(best.result, Stop):
+        raise ConvergenceError(_explain(best.result, likelihood, budget))
+    return best.result
+
+
+class _Outcome(NamedTuple):
+    objective: float
+    result: Optimum | Stop
+
+
+def _attempt(
+    problem: Problem, basis: Basis, start: Floats, budget: int, watch: Callable[[Descent], None]
+) -> _Outcome:
+    descent = (FirthDescent if problem.firth else Descent)(
+        problem.rows, problem.likelihood, basis, start
+    )
     try:
-        return descent.converge(TOLERANCE, budget, watch)
+        optimum = descent.converge(TOLERANCE, budget, watch)
+        return _Outcome(optimum.trace[-1].deviance, optimum)
     except Stuck as stuck:
         reason = stuck.reason
+    if not math.isfinite(descent.trace[0].deviance):
+        return _Outcome(math.inf, reason)
     if not problem.firth:
         _check_separation(problem, descent, thorough=True)
-    if reason is Stop.BOUNDARY:
+    if descent.met_boundary and (reason is not Stop.BUDGET or budget >= 20):
         try:
-            return _from_inside(problem, basis, start).converge(TOLERANCE, budget, watch)
-        except Stuck as stuck:
-            reason = Stop.BUDGET if stuck.reason is Stop.BUDGET else reason
-    raise ConvergenceError(_explain(reason, likelihood, budget))
+            optimum = _from_inside(problem, basis, start).converge(TOLERANCE, budget, watch)
+            return _Outcome(optimum.trace[-1].deviance, optimum)
+        except Stuck:
+            reason = Stop.BOUNDARY
+    return _Outcome(descent.trace[-1].deviance, reason)
 
 
 def _check_separation(problem: Problem, descent: Descent, thorough: bool) -> None:

@@ -2,15 +2,18 @@
 
 import numpy as np
 
-from surefit.arrays import Flags
+from surefit.arrays import Flags, Integers
 from surefit.errors import SeparationError, count, listing, option, quote, spell
 from surefit.families import Binomial, Poisson
 from surefit.formula.builder import codes_for
 from surefit.formula.design import Factor
+from surefit.matrix import Dense, Overlay
+from surefit.passes.rows import Block, Rows
 from surefit.passes.sample import Sample
 from surefit.passes.threads import announce
 from surefit.solve.blame import blame
 from surefit.solve.limit import Limit
+from surefit.solve.separation import Separation
 
 SHOWN = 8
 
@@ -20,7 +23,8 @@ def separation_error(sample: Sample, limit: Limit) -> SeparationError:
     announce("Finding the columns that separate")
     design, likelihood = sample.recipe.design, sample.recipe.likelihood
     variables = [design.variables_of(term) for term in design.column_terms]
-    blamed = blame(sample.rows, limit.sides, limit.separation, limit.basis.columns, variables)
+    rows, separation = _with_intercept(sample, limit.separation, variables)
+    blamed = blame(rows, limit.sides, separation, limit.basis.columns, variables)
     flags, family = limit.separation.rows, likelihood.family
     number, complete = int(flags.sum()), bool(flags.all())
     factors = [
@@ -28,7 +32,9 @@ def separation_error(sample: Sample, limit: Limit) -> SeparationError:
         for factor in design.factors.values()
         if factor.levels and set(factor.expression.variables) <= set(blamed)
     ]
-    levels = _separated_levels(sample, factors, flags)
+    levels = (
+        "" if complete and len(blamed) > len(factors) else _separated_levels(sample, factors, flags)
+    )
     which = f"all {number:,} rows" if complete else f"{number:,} of {count(len(flags), 'row')}"
     verb = "predicts" if len(blamed) == 1 else "together predict"
     outcome = "the response" if family.takes_trials else "a response of zero"
@@ -50,6 +56,29 @@ def separation_error(sample: Sample, limit: Limit) -> SeparationError:
     return error
 
 
+def _with_intercept(
+    sample: Sample, separation: Separation, variables: list[list[str]]
+) -> tuple[Rows, Separation]:
+    """In `0 + g + x`, write out the constant that g holds, so that g is not blamed for it."""
+    design = sample.recipe.design
+    for span in design.spans[: len(design.spans) * (not design.intercept)]:
+        if all(design.factors[text].splits and not reduced for text, reduced in span.piece):
+            first, direction = np.array([span.start]), separation.direction.copy()
+            direction[span.start + 1 : span.stop] -= direction[span.start]
+            variables[span.start] = []
+
+            def constant(block: Block, first: Integers = first) -> Block:
+                ones = Dense(0 * block.response[:, None] + 1)
+                return block.changed(build=lambda: Overlay(ones, first, block.design))
+
+            return sample.rows.map(constant), Separation(separation.rows, direction)
+    return sample.rows, separation
+
+
+def _subject(factor: Factor) -> str:
+    return factor.expression.column or factor.expression.label
+
+
 def _separated_levels(sample: Sample, factors: list[Factor], flags: Flags) -> str:
     """List the levels, or else their combinations, whose rows are all separated."""
     codes = [
@@ -68,7 +97,7 @@ def _separated_levels(sample: Sample, factors: list[Factor], flags: Flags) -> st
         sizes, first = np.bincount(cell), np.unique(cell, return_index=True)[1]
         for number in np.flatnonzero(pure & (np.bincount(cell, unexplained) > 0)):
             parts = [
-                f"{quote(factors[k].expression.variables[0])} is "
+                f"{quote(_subject(factors[k]))} is "
                 + quote((factors[k].levels or ())[codes[k][first[number]]])
                 for k in group
             ]

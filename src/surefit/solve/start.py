@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from surefit.passes import sums
 from surefit.passes.rows import Block, Peak, Rows, spread
 from surefit.passes.sums import Curvature
 from surefit.solve.basis import Basis
+from surefit.solve.descent import Descent, Stuck
 
 
 def typical_mean(rows: Rows, likelihood: Likelihood) -> float:
@@ -48,6 +51,40 @@ def cold_start(rows: Rows, likelihood: Likelihood, basis: Basis, intercept: bool
         f"under the {likelihood.link.name} link. Add an intercept, check that the offset is on the "
         f"scale of the link, or choose another link with {option('link')}."
     )
+
+
+def other_starts(
+    rows: Rows, likelihood: Likelihood, basis: Basis, constant: Floats, firth: bool
+) -> Iterator[Floats]:
+    """Yield starts that may lead to another optimum than the constant mean does."""
+    if not firth:
+        yield from _from_the_responses(basis.bind(rows), likelihood, basis)
+    if rows.is_small and (firth or likelihood.family.takes_trials):
+        # Rows of high leverage hold one optimum near zero. Another may lie further out, on the
+        # way that the plain fit takes.
+        plain = Descent(rows, Likelihood.of(likelihood.family), basis, constant)
+        for budget in 3, 5, 7, 10:
+            with suppress(Stuck):
+                plain.converge(1e-3, budget)
+            yield basis.from_raw(plain.basis.to_raw(plain.working))
+
+
+def _from_the_responses(bound: Rows, likelihood: Likelihood, basis: Basis) -> Iterator[Floats]:
+    """Regress the link of each response on the design, with R's weights and without."""
+    family, link, typical = likelihood.family, likelihood.link, typical_mean(bound, likelihood)
+    low, high = likelihood.means
+
+    def linked(block: Block, weighted: bool) -> Block:
+        y, xp = block.response, namespace(block.response)
+        mean = (y + typical) / 2 if family.discrete else y
+        eta = link.link(xp.where((mean > low) & (mean < high) & (mean != 0), mean, typical))
+        weights = block.weigh(family.derivatives(y, eta, link)[1]) if weighted else block.weights
+        return block.changed(response=eta, weights=weights)
+
+    for weighted in (True, False)[: 1 + bound.is_small]:
+        gram, moments = sums.normal_equations(bound.map(partial(linked, weighted=weighted)), 0.0)
+        if factor := basis.factor(gram, math.inf):
+            yield factor.solve(moments)
 
 
 def _offset_range(rows: Rows) -> tuple[float, float]:
