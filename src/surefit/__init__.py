@@ -12,8 +12,9 @@ from surefit.errors import (
 )
 
 if TYPE_CHECKING:
-    from surefit.api import estimate, fit, fit_arrays
+    from surefit.api import estimate, fit, fit_arrays, load
     from surefit.arrays import namespace
+    from surefit.data.scan import scan
     from surefit.families import (
         Binomial,
         Family,
@@ -55,11 +56,13 @@ __all__ = [
     "estimate",
     "fit",
     "fit_arrays",
+    "load",
     "namespace",
+    "scan",
 ]
 
 # Loaded on first use, so that `surefit --help` need not wait for pandas and SciPy.
-_HOMES = ("arrays", "families", "api", "solve.certificate")
+_HOMES = ("arrays", "families", "api", "data.scan", "solve.certificate")
 
 
 def __getattr__(name: str) -> Any:

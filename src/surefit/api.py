@@ -1,18 +1,20 @@
 """The functions that users call."""
 
+import os
 from typing import Any
 
 import numpy as np
 
 from surefit.data import ArrayTable, Table, as_table
 from surefit.data.frames import refuse_misaligned
-from surefit.data.sources import with_columns
+from surefit.data.sources import as_source, with_columns
 from surefit.errors import DataError, FormulaError, SurefitError
 from surefit.families import Family, Likelihood
 from surefit.formula.extras import Extras
 from surefit.formula.parser import parse
 from surefit.formula.tokens import written
 from surefit.inference.estimate import estimate_mean
+from surefit.model.storage import read_model
 from surefit.model.training import train
 from surefit.passes.device import placed
 from surefit.passes.sample import learn_sample
@@ -71,11 +73,12 @@ def fit(
             "comes first, and the data second."
         )
     announce("Reading the data")
+    data = as_source(data)
     table, place = placed(as_table(data), device)
 
     def others(taken: list[str]) -> list[str]:
         used = {table.resolve(name) for name in (*taken, *extras.given.values())}
-        return [name for name in table.names if name not in used]
+        return [name for name in table.names if name and name not in used]
 
     parsed = parse(formula, others)
     for name in parsed.mentioned:
@@ -122,6 +125,12 @@ def fit_arrays(
     formula = f"{written(names.pop('y'))} ~ {'' if intercept else '0 + '}."
     options |= names
     return fit(formula, table, **options)
+
+
+def load(path: str | os.PathLike[str]) -> Fit:
+    """Read a model that `Fit.save` wrote. The file is checked, and nothing in it is run."""
+    with np.errstate(all="ignore"):
+        return Fit(read_model(path))
 
 
 def estimate(sample: Any, family: str | Family, trials: Any = None) -> Estimate:

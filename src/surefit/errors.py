@@ -55,6 +55,11 @@ def quote(value: object, most: int = 60) -> str:
     return repr(text if len(text) <= most else text[: most - 3] + "...")
 
 
+def in_formula(name: str) -> str:
+    """Write a column's name for a formula that a message suggests."""
+    return name if name.isidentifier() else "`" + quote(name)[1:-1].replace("`", "``") + "`"
+
+
 def listing(items: Iterable[object], most: int = 8) -> str:
     """Quote the first few items and count the rest."""
     items = list(items)

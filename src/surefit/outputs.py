@@ -15,7 +15,14 @@ def check_output(path: str | os.PathLike[str], inputs: Iterable[str | os.PathLik
     target = Path(path).expanduser()
     for source in inputs:
         with suppress(OSError):
-            if target.samefile(source):
+            # A shell may have opened the input, as in `- < data.csv`.
+            if (
+                os.path.samestat(
+                    target.stat(),
+                    os.fstat(0) if source == "-" else Path(source).expanduser().stat(),
+                )
+                and target.is_file()
+            ):
                 break
     else:
         if target.is_dir() or not target.absolute().parent.is_dir():

@@ -1,5 +1,6 @@
 """The object that a fit returns."""
 
+import os
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar
 
@@ -9,14 +10,18 @@ import pandas as pd
 from surefit.arrays import Floats
 from surefit.data import Level, Table, as_table
 from surefit.data.frames import refuse_misaligned
+from surefit.data.scan import Scan
 from surefit.data.sources import with_columns
-from surefit.errors import DataError, choose
+from surefit.errors import DataError, FormulaError, choose, option
 from surefit.families import Family
 from surefit.inference.estimate import MeanEstimate
 from surefit.inference.residuals import residuals
 from surefit.model.fitted import Fitted
 from surefit.model.origin import training_sample
 from surefit.model.predict import Scored
+from surefit.model.sql import to_sql
+from surefit.model.storage import to_text
+from surefit.outputs import writing
 from surefit.passes.device import require_torch
 from surefit.passes.sample import Sample
 from surefit.passes.threads import engine
@@ -172,20 +177,54 @@ class Fit:
         data: Any = None,
         kind: str = "mean",
         *,
+        interval: str | None = None,
+        level: float = 0.95,
         unseen: str = "error",
         offset: Any = None,
         exposure: Any = None,
     ) -> Any:
         """Return one prediction for each row of `data`, in order; by default, the training rows.
 
-        `kind` is `"mean"` or `"link"`. A row with a missing predictor gets NaN. A row about which
-        the model knows nothing, such as one with a new level, is an error unless `unseen="nan"`.
-        `offset` and `exposure` supply those values where `data` has no column for them.
+        Args:
+            data: Columns are matched by name. A row with a missing predictor gets NaN.
+            kind: `"mean"`, `"link"`, or `"class"` for the likelier of two classes.
+            interval: `"confidence"` or `"prediction"`. The result is then a DataFrame with the
+                columns `prediction`, `lower` and `upper`, and otherwise an array.
+            level: The interval's coverage.
+            unseen: With `"nan"`, a row that the model cannot judge, such as one with a new level,
+                gets NaN and is not an error.
+            offset: A number or an array, in place of the model's offset column.
+            exposure: The same for its exposure column.
         """
-        choose("kind of prediction", kind, ["mean", "link"])
+        choose("kind of prediction", kind, ["mean", "link", "class"])
+        if interval is not None:
+            choose("interval", interval, ["confidence", "prediction"])
+            if kind == "class" or (kind, interval) == ("link", "prediction"):
+                raise FormulaError(f"{option('kind', kind)} has no {interval} interval.")
         with engine():
             scored = self._scored(data, unseen, offset=offset, exposure=exposure)
-            return scored.eta if kind == "link" else scored.means()
+            if kind == "class":
+                return scored.classes()
+            centre = scored.eta if kind == "link" else scored.means()
+            if interval is None:
+                return centre
+            if interval == "prediction":
+                lower, upper = scored.prediction_band(level, self.dispersion)
+            elif kind == "link":
+                lower, upper = centre - scored.reach(level), centre + scored.reach(level)
+            else:
+                lower, upper = scored.band(level)
+        rows = scored.table.labels(np.arange(len(centre)))
+        return pd.DataFrame({"prediction": centre, "lower": lower, "upper": upper}, rows)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as JSON, for `surefit.load`. The file holds no training rows."""
+        with writing(path, self._inputs) as draft:
+            draft.write_text(to_text(self._fitted), encoding="utf-8", errors="backslashreplace")
+
+    def to_sql(self, dialect: str = "duckdb") -> str:
+        """Return one expression for the predicted mean, in `duckdb`, `postgres` or `sqlite`."""
+        return to_sql(self._fitted.model, dialect)
 
     def residuals(self, kind: str = "deviance", data: Any = None) -> "pd.Series[float]":
         """Return the `"deviance"`, `"pearson"`, `"response"` or `"working"` residuals."""
@@ -217,6 +256,10 @@ class Fit:
     @property
     def _names(self) -> list[str]:
         return self._fitted.model.recipe.design.names
+
+    @property
+    def _inputs(self) -> list[os.PathLike[str]]:
+        return [self._data.path] if isinstance(self._data, Scan) else []
 
     def _series(self, values: Floats, name: str) -> "pd.Series[float]":
         return pd.Series(values, self._names, name=name, copy=True)

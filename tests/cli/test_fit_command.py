@@ -4,15 +4,9 @@ import subprocess
 import sys
 
 import pytest
-from support import VOTERS, close
-from typer.testing import CliRunner
+from support import VOTERS, close, run
 
 import surefit
-from surefit.cli import app
-
-
-def run(*arguments):
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
 
 
 @pytest.fixture

@@ -247,7 +247,7 @@ def test_booleans_and_missing_values_agree_across_libraries(frame):
         ("real ~ I(g == 'A')", DataError, "did you mean 'a'"),
         ("real ~ log(x)", DataError, "no finite value in row 1"),
         ("real ~ I(log(x) > 0)", DataError, "no finite value"),
-        ("real ~ log(g)", DataError, "must hold numbers"),
+        ("real ~ log(g)", DataError, "but must hold numbers"),
         ("real ~ poly(k, 4)", DataError, "4 distinct"),
     ],
 )

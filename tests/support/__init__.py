@@ -4,6 +4,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from typer.testing import CliRunner
+
+from surefit.cli import app
 
 ROOT = Path(__file__).parents[2]
 VOTERS = ROOT / "examples" / "anes96.csv"
@@ -31,6 +34,10 @@ def mixed(rows=300, seed=0):
     frame["count"] = rng.poisson(np.exp(1.5 + signal))
     frame["amount"] = rng.gamma(8, np.exp(signal) / 8)
     return frame
+
+
+def run(*arguments, **options):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False, **options)
 
 
 def close(got, want, rtol=1e-9, atol=0.0):

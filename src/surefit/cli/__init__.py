@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import surefit
-from surefit.cli import fit
+from surefit.cli import fit, predict, sql
 
 app = typer.Typer(
     add_completion=False,
@@ -14,7 +14,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-app.command("fit", epilog=fit.EXAMPLES, no_args_is_help=True)(fit.command)
+for name, module in ("fit", fit), ("predict", predict), ("sql", sql):
+    app.command(name, epilog=module.EXAMPLES, no_args_is_help=True)(module.command)
 
 
 def _show_version(wanted: bool) -> None:
@@ -32,8 +33,9 @@ def _root(
     """Linear, logistic and generalized linear models: the exact answer, or an error that says why.
 
     \b
-    Example:
-      surefit fit exams.csv "admitted ~ exam1 + exam2" --family binomial
+    Examples:
+      surefit fit exams.csv "admitted ~ exam1 + exam2" --family binomial --save model.json
+      surefit predict model.json new.csv --output scored.csv
 
     The exit status is 2 for bad input, and 3 when no estimate exists or none was reached.
     """

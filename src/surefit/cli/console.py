@@ -6,6 +6,7 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TextIO
 
 import typer
 
@@ -39,6 +40,13 @@ def reporting() -> Iterator[None]:
         raise typer.Exit(2) from None
     finally:
         ON_COMMAND_LINE.reset(token)
+
+
+def exact_stdout() -> TextIO:
+    """Return standard output for text that a program will read: UTF-8, with line ends untouched."""
+    if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
+        sys.stdout.reconfigure(encoding="utf-8", newline="")
+    return sys.stdout
 
 
 @contextmanager

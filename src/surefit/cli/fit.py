@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import surefit
+from surefit.cli import options
 from surefit.cli.console import progress, reporting
 from surefit.errors import FormulaError, choose, option
 from surefit.outputs import check_output, writing
@@ -30,7 +31,7 @@ def _descent(metavar: str, meaning: str) -> Any:
 
 
 def command(
-    data: Annotated[str, typer.Argument(metavar="DATA", help="A CSV or Parquet file.")],
+    data: options.Data,
     formula: Annotated[str, typer.Argument(metavar="FORMULA", help='Such as "y ~ x1 + x2".')],
     family: Annotated[
         str,
@@ -78,6 +79,14 @@ def command(
     plot: Annotated[
         str | None, typer.Option(metavar="FILE", help="Draw the fit, as .png, .svg or .pdf.")
     ] = None,
+    save: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Save the model as JSON.")
+    ] = None,
+    encoding: options.Encoding = None,
+    separator: options.Separator = None,
+    decimal: options.Decimal = None,
+    sheet: options.Sheet = None,
+    missing: options.Missing = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Fit a model to a file and print its summary."""
@@ -85,14 +94,23 @@ def command(
         descent = {"learning_rate": learning_rate, "momentum": momentum, "epochs": epochs}
         descent |= {"batch_size": batch_size, "log_every": log_every, "seed": seed}
         method = _solver(solver, surefit.Newton(max_iterations, separation), descent, scale)
-        if plot:
-            check_output(plot, [data])
-            if Path(plot).suffix.lower() not in (".png", ".svg", ".pdf", ".jpg", ".jpeg"):
-                raise FormulaError("--plot takes a file that ends in .png, .svg, .pdf or .jpg.")
+        outputs = [check_output(path, [data]).resolve() for path in (save, plot) if path]
+        if len(set(outputs)) < len(outputs):
+            raise FormulaError("Two outputs have the same name.")
+        if plot and Path(plot).suffix.lower() not in (".png", ".svg", ".pdf", ".jpg", ".jpeg"):
+            raise FormulaError("--plot takes a file that ends in .png, .svg, .pdf or .jpg.")
+        source = surefit.scan(
+            data,
+            encoding=encoding,
+            separator=separator,
+            decimal=decimal,
+            sheet=sheet,
+            missing=missing or (),
+        )
         with progress():
             fit = surefit.fit(
                 formula,
-                data,
+                source,
                 family=family,
                 link=link,
                 weights=weights,
@@ -103,6 +121,8 @@ def command(
                 solver=method,
                 device=device,
             )
+            if save:
+                fit.save(save)
             if plot:
                 _draw(fit, plot)
         print(json.dumps(fit.to_dict(), indent=2, allow_nan=False) if as_json else fit)

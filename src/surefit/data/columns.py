@@ -19,6 +19,8 @@ class Role(Enum):
     AUTO = "auto"
     """Numbers if it holds numbers, else labels."""
     NUMBER = "number"
+    FLAG = "boolean"
+    """A number that was true or false in training, which SQL needs to know."""
     LEVELS = "levels"
     """As typed: the formula says that these are categories."""
     TEXT = "text"
@@ -31,6 +33,8 @@ class Numbers:
 
     values: Any
     boolean: bool = False
+    doubt: str | None = None
+    """Why these numbers may have been meant as categories."""
 
     def missing(self) -> Flags | None:
         """Flag the missing rows, or return None if there are none."""

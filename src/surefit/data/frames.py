@@ -142,7 +142,7 @@ class ExtendedTable(MappingTable):
 
     def __init__(self, base: Table, columns: Mapping[str, Any]) -> None:
         super().__init__(columns)
-        self.base, self._height = base, base.height
+        self.base, self._height, self.style = base, base.height, base.style
         self.names = [name for name in base.names if name not in self.columns] + self.names
 
     def read(self, roles: Mapping[str, Role]) -> dict[str, Column]:
@@ -150,8 +150,8 @@ class ExtendedTable(MappingTable):
         others = {name: role for name, role in roles.items() if name not in added}
         return self.base.read(others) | super().read(added)
 
-    def has(self, name: str) -> bool:
-        return name in self.columns or self.base.has(name)
+    def spellings(self, name: str) -> list[str]:
+        return [name] if name in self.columns else self.base.spellings(name)
 
     def labels(self, rows: Integers) -> "pd.Index[Any]":
         return self.base.labels(rows)

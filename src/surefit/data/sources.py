@@ -1,17 +1,40 @@
 """Choosing the table for whatever the user passed as data."""
 
+import io
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from surefit.arrays import is_tensor
+from surefit.data.delimited import TextFile
+from surefit.data.files import FileTable, ParquetFile
 from surefit.data.frames import ArrayTable, ExtendedTable, MappingTable, NarwhalsTable, PandasTable
+from surefit.data.scan import Scan, scan
 from surefit.data.table import Table
-from surefit.errors import DataError
+from surefit.data.workbook import Workbook
+from surefit.errors import DataError, option
+
+
+def as_source(data: Any) -> Any:
+    """Pin down a path or a stream, so that it can be read again later. Anything else stays."""
+    return scan(data) if isinstance(data, str | os.PathLike | io.IOBase) else data
+
+
+def open_file(source: Scan) -> FileTable:
+    """Tell the format by the first bytes, and not by the name."""
+    try:
+        with source.path.open("rb") as stream:
+            start = stream.read(4)
+    except OSError as error:
+        raise DataError(f"Cannot read {source.name}: {error.strerror}.") from None
+    if start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+        return Workbook(source)
+    if source.sheet is not None:
+        raise DataError(f"{option('sheet')} is for workbooks, and {source.name} is not one.")
+    return ParquetFile(source) if start == b"PAR1" else TextFile(source, start[:2] == b"\x1f\x8b")
 
 
 def as_table(data: Any) -> Table:
@@ -31,10 +54,8 @@ def as_table(data: Any) -> Table:
     if isinstance(data, pd.DataFrame):
         unnamed = data.columns.equals(pd.RangeIndex(data.shape[1]))
         return PandasTable(data.rename(columns=lambda j: f"x{j + 1}") if unnamed else data)
-    if isinstance(data, str | os.PathLike):
-        from surefit.data.files import read_file
-
-        data = read_file(Path(data))
+    if isinstance(data := as_source(data), Scan):
+        return open_file(data)
     if isinstance(data, np.ndarray) and data.dtype.names:
         return MappingTable({name: data[name] for name in data.dtype.names})
     if (

@@ -9,13 +9,17 @@ import pandas as pd
 
 from surefit.arrays import Array, Flags, Floats, Integers
 from surefit.data.columns import Column, Role
-from surefit.errors import DataError, count, quote, unknown
+from surefit.data.numbers import Style, tidy
+from surefit.errors import DataError, count, listing, quote, unknown
 
 
 class Table(ABC):
     """The user's data, which is never written to."""
 
     names: list[str]
+    style = Style()
+    hint = ""
+    """How the names were found, for a message about one that is not among them."""
 
     @property
     @abstractmethod
@@ -26,20 +30,28 @@ class Table(ABC):
     def fetch(self, names: list[str]) -> list[Any]:
         """Return these columns in any form that `convert.to_column` takes."""
 
+    def spellings(self, name: str) -> list[str]:
+        """Return the columns that a name could mean."""
+        exact = [name] * self.names.count(name)
+        return exact or [other for other in self.names if tidy(other) == tidy(name)]
+
     def has(self, name: str) -> bool:
         """Tell whether there is such a column."""
-        return name in self.names
+        return bool(self.spellings(name))
 
     def resolve(self, name: str) -> str:
         """Return this table's spelling of a column's name."""
-        matches = self.names.count(name)
-        if matches > 1:
+        matches = self.spellings(name)
+        if len(matches) > 1:
             raise DataError(
-                f"The data has {matches} columns named {quote(name)}. Rename all but one.", [name]
+                f"The data has duplicate column names: {quote(name)} could be any of "
+                f"{listing(matches)}. Rename all but one.",
+                [name],
             )
         if not matches:
-            raise DataError(unknown("column", name, self.names), [name])
-        return name
+            known = list(filter(None, self.names))
+            raise DataError(unknown("column", name, known) + self.hint, [name])
+        return matches[0]
 
     def read(self, roles: Mapping[str, Role]) -> dict[str, Column]:
         """Read some columns, each as its role asks."""

@@ -11,10 +11,11 @@ from surefit.arrays import Flags
 from surefit.data import Column, Labels, Level, Role
 from surefit.errors import DataError, FormulaError, count, listing, quote, unknown
 from surefit.formula.coding import Piece, pieces_of
+from surefit.formula.doubts import refuse_doubtful
 from surefit.formula.expressions import column_expression
 from surefit.formula.interpreter import Interpreter
 from surefit.formula.parser import Formula, Term
-from surefit.formula.syntax import Category, Expression, Learned
+from surefit.formula.syntax import Category, Expression, Learned, Name
 from surefit.formula.transforms import Transform
 
 
@@ -87,18 +88,18 @@ class Design:
                 size = math.prod(self.factors[text].size - reduced for text, reduced in piece)
                 spans.append(Span(term, piece, start, start := start + size))
             if start > limits.COLUMNS:
-                raise self._too_wide()
+                raise self.too_wide(f"The design has over {limits.COLUMNS:,} columns, the limit.")
         return spans
 
-    def _too_wide(self) -> DataError:
+    def too_wide(self, message: str) -> DataError:
+        """Add to a complaint about the width the term that takes up the most of it."""
         sizes = {term: math.prod(self.factors[text].size for text in term) for term in self.terms}
         term = max(sizes, key=sizes.__getitem__)
-        message = f"The design has over {limits.COLUMNS:,} columns, which is the limit."
-        if sizes[term] == 1:
+        if sizes[term] <= 2:
             return DataError(f"{message} Use fewer predictors.")
         return DataError(
-            f"{message} The term {quote(self.label(term))} alone has {sizes[term]:,}. Leave it out "
-            "if it is an ID, or merge its levels.",
+            f"{message} The term {quote(self.label(term))} alone has {sizes[term]:,}. Leave it "
+            "out if it is an ID, or merge its levels.",
             self.variables_of(term),
         )
 
@@ -167,6 +168,8 @@ def learn_design(
     for text, expression in formula.factors.items():
         node, column = expression.node, values[text]
         state = interpreter.states[node.key] if isinstance(node, Learned) else None
+        if isinstance(node, Name):
+            refuse_doubtful(node.name, column, interpreter)
         if isinstance(column, Labels):
             factors[text] = _categorical(expression, column, complete)
         else:
@@ -182,7 +185,7 @@ def learn_design(
 def role_for_new_data(column: Column) -> Role:
     """Return how to read new data so that it is of this column's kind."""
     text = isinstance(column, Labels) and any(isinstance(level, str) for level in column.levels)
-    return Role.TEXT if text else Role.NUMBER
+    return Role.TEXT if text else Role.FLAG if getattr(column, "boolean", False) else Role.NUMBER
 
 
 def ordered_levels(expression: Expression, labels: Labels, rows: Flags | None) -> list[Level]:

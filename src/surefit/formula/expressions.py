@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from surefit import limits
+from surefit.data.numbers import tidy
 from surefit.errors import FormulaError, count, listing, option, quote, unknown
 from surefit.formula.functions import ARITHMETIC, CONSTANTS, ELEMENTWISE, SYNONYMS, TESTS
 from surefit.formula.syntax import (
@@ -225,7 +226,9 @@ def _arguments(tree: ast.expr, names: list[str], required: bool = True) -> dict[
 
 def _literal(tree: ast.expr, nested: bool = False) -> Any:
     match tree:
-        case ast.Constant(str() | bool() | None as value):
+        case ast.Constant(str() as text):
+            return tidy(text)
+        case ast.Constant(bool() | None as value):
             return value
         case ast.Constant(int() | float() as value) if abs(value) < 1e308 and math.isfinite(value):
             return value

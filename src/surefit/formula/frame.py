@@ -8,10 +8,11 @@ import numpy as np
 
 from surefit import limits
 from surefit.arrays import Flags, Floats
-from surefit.data import ArrayTable, Column, Labels, Numbers, Role, Table
+from surefit.data import ArrayTable, Column, Labels, Level, Numbers, Role, Table
+from surefit.data.numbers import is_missing
 from surefit.errors import DataError, count, listing, option, quote
 from surefit.formula.builder import Builder, array_builder, codes_for, formula_builder
-from surefit.formula.design import Design
+from surefit.formula.design import Design, Factor
 from surefit.formula.expressions import column_expression
 from surefit.formula.extras import Extras
 from surefit.formula.interpreter import Interpreter
@@ -96,11 +97,21 @@ class Frame(Interpreter):
                 values[text] = column.values
                 continue
             values[text], labels = codes_for(factor, column)
-            if not known and (unseen := self.flagged(values[text] < 0)) is not None:
-                if not self.lenient:
-                    raise _unseen_levels(factor.expression, labels, unseen, self.table)
-                self.exclude(unseen)
+            if not known:
+                self._set_aside_unseen(factor, labels, values[text] < 0)
         return formula_builder(design, values, self.table.height)
+
+    def _set_aside_unseen(self, factor: Factor, labels: Labels, strange: Flags) -> None:
+        if self.table.style.from_file:  # "NA" is missing, unless the model has such a level
+            marks = strange & labels.spread([is_missing(str(x)) for x in labels.levels], False)
+            if marks.any():
+                self.exclude(marks)
+        if (unseen := self.flagged(strange)) is None:
+            return
+        if not self.lenient:
+            first = self.table.locate(int(np.argmax(unseen)))
+            raise UnseenLevels(factor.expression, labels.present(unseen), int(unseen.sum()), first)
+        self.exclude(unseen)
 
 
 def is_whole_matrix(design: Design, table: Table) -> bool:
@@ -112,12 +123,24 @@ def is_whole_matrix(design: Design, table: Table) -> bool:
     )
 
 
-def _unseen_levels(expression: Expression, labels: Labels, rows: Flags, table: Table) -> DataError:
-    levels = labels.present(rows)
-    return DataError(
-        f"{quote(expression.label)} has {count(len(levels), 'level')} that the model has not seen, "
-        f"in {count(int(rows.sum()), 'row')}: {listing(levels)}, first in "
-        f"{table.locate(int(np.argmax(rows)))}. Correct the data, or pass "
-        f"{option('unseen', 'nan')} to leave those rows without a prediction.",
-        expression.variables,
-    )
+class UnseenLevels(DataError):
+    """New rows have levels that the model lacks."""
+
+    def __init__(self, factor: Expression, levels: list[Level], rows: int, first: str) -> None:
+        self.factor, self.levels, self.rows, self.first = factor, levels, rows, first
+        super().__init__(
+            f"{quote(factor.label)} has {count(len(levels), 'level')} that the model has not seen, "
+            f"in {count(rows, 'row')}: {listing(levels)}, first in {first}. Correct the data, or "
+            f"pass {option('unseen', 'nan')} to leave those rows without a prediction.",
+            factor.variables,
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return DataError, (str(self), self.columns)
+
+    def merged(self, later: "UnseenLevels") -> "UnseenLevels":
+        """Add what a later batch of rows found about the same factor."""
+        if later.factor.text != self.factor.text:
+            return self
+        levels = list(dict.fromkeys(self.levels + later.levels))
+        return UnseenLevels(self.factor, levels, self.rows + later.rows, self.first)

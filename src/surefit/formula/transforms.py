@@ -122,6 +122,11 @@ class Spline(Transform):
     def curve(self, coef: Floats) -> Any:
         """Return the SciPy spline with these coefficients, or columns of them."""
 
+    @property
+    @abstractmethod
+    def breaks(self) -> list[float]:
+        """The ends of the pieces. The first and last piece carry on beyond them."""
+
     @cached_property
     def _basis(self) -> Any:
         return self.curve(np.eye(len(self.fields or ())))
@@ -167,6 +172,10 @@ class BSpline(Spline):
     @property
     def spans_intercept(self) -> bool:
         return self.include_intercept
+
+    @property
+    def breaks(self) -> list[float]:
+        return sorted(set(self.knots))
 
     def curve(self, coef: Floats) -> Any:
         from scipy import interpolate
@@ -221,17 +230,22 @@ class NaturalSpline(Spline):
     def spans_intercept(self) -> bool:
         return not self.means
 
+    @property
+    def breaks(self) -> list[float]:
+        low, high = self.knots[0], self.knots[-1]
+        return [low - (high - low), *self.knots, high + (high - low)]
+
     def curve(self, coef: Floats) -> Any:
         from scipy.interpolate import CubicSpline
 
         if self.means:
             coef = np.linalg.qr(np.array(self.means)[:, None], mode="complete")[0][:, 1:] @ coef
         curve = CubicSpline(self.knots, coef, bc_type="natural")
-        low, high = self.knots[0], self.knots[-1]
-        span, (left, right), (first, last) = high - low, curve([low, high], 1), curve([low, high])
+        before, low, *_, high, after = self.breaks
+        (left, right), (first, last) = curve([low, high], 1), curve([low, high])
         for slope, value, end in (
-            (left, first - left * span, low - span),
-            (right, last, high + span),
+            (left, first + left * (before - low), before),
+            (right, last, after),
         ):
             curve.extend(np.array([0 * slope, 0 * slope, slope, value])[:, None], np.array([end]))
         return curve

@@ -24,6 +24,15 @@ class Omitted:
 
 
 @dataclass(frozen=True)
+class Errors:
+    """Which covariance the standard errors come from."""
+
+    kind: str = "model"
+    cluster: str | None = None
+    groups: int | None = None
+
+
+@dataclass(frozen=True)
 class Fitted:
     """All that a summary shows."""
 
@@ -35,6 +44,7 @@ class Fitted:
     history: list[Progress] = field(default_factory=list)
     run: Run | None = None
     """How gradient descent went, if that was the solver."""
+    errors: Errors = field(default_factory=Errors)
 
     @property
     def z(self) -> Floats:

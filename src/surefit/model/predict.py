@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from surefit.arrays import Array, Floats
-from surefit.data import ArrayTable, Table
-from surefit.errors import DataError, choose, count, listing, option, quote
+from surefit.data import ArrayTable, Role, Table
+from surefit.errors import DataError, FormulaError, choose, count, listing, option, quote
+from surefit.families import Gaussian
 from surefit.formula.extras import Extras
 from surefit.formula.frame import Frame
 from surefit.inference.distributions import critical_value
@@ -73,10 +74,40 @@ class Scored:
             )
         return np.where(outside, np.nan, likelihood.link.mean(self.eta))
 
-    def band(self, level: float, extra_variance: Floats | float = 0.0) -> tuple[Floats, Floats]:
+    def classes(self) -> Any:
+        """Return the likelier class: of the classes' own type, or objects if any is missing."""
+        recipe, means = self.model.recipe, self.means()
+        if not recipe.likelihood.family.takes_trials:
+            raise FormulaError(f"{option('kind', 'class')} is for the binomial families.")
+        choices, missing = list(recipe.classes or (0, 1)), np.isnan(means)
+        if missing.any() or isinstance(choices[0], str):
+            return np.array([*choices, None], object)[np.where(missing, 2, means > 0.5)]
+        return np.array(choices)[(means > 0.5).astype(int)]
+
+    def reach(self, level: float) -> Floats:
+        """Return half the width of Wald's interval for the linear predictor."""
+        return critical_value(level, self.model.df) * self.se
+
+    def prediction_band(self, level: float, dispersion: float) -> tuple[Floats, Floats]:
+        """Return the interval for a new gaussian response, at the weight of its row."""
+        recipe, means = self.model.recipe, self.means()
+        if not isinstance(recipe.likelihood.family, Gaussian):
+            raise FormulaError(
+                "Prediction intervals are for the gaussian family. For the mean's interval, use "
+                f"{option('interval', 'confidence')}."
+            )
+        variance = (recipe.likelihood.link.slope(self.eta) * self.se) ** 2
+        weights = np.ones(1)
+        if (name := recipe.extras.weights) is not None:
+            frame = Frame(self.table, {name: Role.NUMBER})
+            weights = frame.numbers(name)
+            frame.refuse(weights < 0, weights, name, "weights cannot be negative.")
+        reach = critical_value(level, self.model.df) * np.sqrt(variance + dispersion / weights)
+        return means - reach, means + reach
+
+    def band(self, level: float) -> tuple[Floats, Floats]:
         """Return the interval for each mean: Wald's for the linear predictor, carried over."""
-        likelihood = self.model.recipe.likelihood
-        reach = critical_value(level, self.model.df) * np.sqrt(self.se**2 + extra_variance)
+        likelihood, reach = self.model.recipe.likelihood, self.reach(level)
         low, high = likelihood.domain
         if likelihood.link.is_decreasing:  # the interval must not cross the pole at 0
             low, high = np.where(self.eta > 0, [[max(low, 0.0)], [high]], [[low], [-0.0]])

@@ -69,9 +69,14 @@ def train(sample: Sample, penalty: Firth | None, solver: Newton | GradientDescen
         method="gradient descent" if run else "newton" if optimum.iterations else "least squares",
         separated_rows=sample.rows.height - rows.height,
     )
-    df = statistics.df_resid if likelihood.family.estimates_dispersion else math.inf
+    df = float(statistics.df_resid) if likelihood.family.estimates_dispersion else math.inf
     model = Model(
-        recipe, optimum.coef, root * (spread if converged else np.nan), df, aliased, runaway
+        recipe,
+        optimum.coef,
+        np.ascontiguousarray(root * (spread if converged else np.nan)),
+        df,
+        aliased,
+        runaway,
     )
     history = [loss.progress(checkpoint) for checkpoint in optimum.trace]
     omitted = Omitted(sample.incomplete, sample.missing, sample.weightless)

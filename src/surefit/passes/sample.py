@@ -10,6 +10,7 @@ from surefit.errors import DataError, FormulaError, count, option, quote
 from surefit.families import Likelihood
 from surefit.formula.builder import Builder
 from surefit.formula.design import Design, learn_design, role_for_new_data
+from surefit.formula.doubts import refuse_totals_row
 from surefit.formula.extras import Extras
 from surefit.formula.frame import Frame, is_whole_matrix
 from surefit.formula.interpreter import roles_of
@@ -102,6 +103,7 @@ def learn_sample(
     if design and isinstance(table, ArrayTable) and not trust_matrix:
         roles |= dict.fromkeys(table.unfinite_predictors(), Role.NUMBER)
     frame = Frame(table, roles | dict.fromkeys(extras.given.values(), Role.NUMBER))
+    refuse_totals_row(frame)
     weights = read_weights(frame, extras, family)
     _refuse_empty(frame)
     response = read_response(frame, formula.response, extras, family, weights)
@@ -200,8 +202,7 @@ def _refuse_empty(frame: Frame) -> None:
 
 def _too_few_rows(design: Design, height: int, frame: Frame) -> DataError:
     dropped = f" without missing values ({_missing_counts(frame)})" if frame.missing else ""
-    return DataError(
+    return design.too_wide(
         f"The design has {count(design.width, 'column')} but only {count(height, 'row')}{dropped}, "
-        "so the coefficients are not determined. Drop terms or merge levels. Keeping them all "
-        "takes a ridge or lasso penalty, such as scikit-learn's ElasticNet.",
+        "so only a ridge or lasso penalty, such as scikit-learn's ElasticNet, could fit them all."
     )

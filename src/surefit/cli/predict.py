@@ -1,0 +1,110 @@
+"""`surefit predict`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import surefit
+from surefit.cli import options
+from surefit.cli.console import exact_stdout, progress, reporting
+from surefit.errors import FormulaError
+from surefit.outputs import check_output, writing
+
+EXAMPLES = """\b
+Examples:
+  surefit predict model.json new.csv --output scored.csv
+  surefit predict model.json new.xlsx --interval confidence --output scored.parquet
+  gunzip -c new.csv.gz | surefit predict model.json - --kind class --unseen nan
+"""
+
+
+def command(
+    model: options.Model,
+    data: options.Data,
+    output: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="A .csv or .parquet file; else CSV is printed."),
+    ] = None,
+    kind: Annotated[str, typer.Option(metavar="mean|link|class", help="What to predict.")] = "mean",
+    interval: Annotated[
+        str | None,
+        typer.Option(metavar="confidence|prediction", help="Add lower and upper bounds."),
+    ] = None,
+    level: Annotated[float, typer.Option(metavar="SHARE", help="The interval's coverage.")] = 0.95,
+    unseen: Annotated[
+        str, typer.Option(metavar="error|nan", help="What to do with a level the model lacks.")
+    ] = "error",
+    encoding: options.Encoding = None,
+    separator: options.Separator = None,
+    decimal: options.Decimal = None,
+    sheet: options.Sheet = None,
+    missing: options.Missing = None,
+) -> None:
+    """Add a saved model's predictions to a file's rows."""
+    with reporting():
+        from surefit.data.sources import open_file
+        from surefit.present import tables
+
+        suffix = Path(output or "").suffix.lower()
+        if output:
+            check_output(output, [model, data])
+            if suffix not in ("", ".csv", ".txt", ".parquet"):
+                raise FormulaError("--output takes a file that ends in .csv or .parquet.")
+        fit = surefit.load(model)
+        source = surefit.scan(
+            data,
+            encoding=encoding,
+            separator=separator,
+            decimal=decimal,
+            sheet=sheet,
+            missing=missing or (),
+        )
+        file = open_file(source)
+        batches = _scored(
+            fit, file, {"kind": kind, "interval": interval, "level": level, "unseen": unseen}
+        )
+        if not output:
+            return tables.write_csv(batches, exact_stdout())
+        with progress(), writing(output) as draft:
+            if suffix == ".parquet":
+                return tables.write_parquet(batches, draft)
+            # Excel takes a file without a byte-order mark for the local code page.
+            plain = (
+                getattr(file, "encoding", "utf-8" if not file.style.from_file else "") == "utf-8"
+            )
+            with draft.open("w", encoding="utf-8" if plain else "utf-8-sig", newline="") as stream:
+                tables.write_csv(batches, stream)
+
+
+def _scored(fit: "surefit.Fit", file: Any, settings: dict[str, Any]) -> Iterator[Any]:
+    import pandas as pd
+    import pyarrow as pa
+
+    from surefit.formula.frame import UnseenLevels
+    from surefit.passes.threads import announce
+
+    unseen: UnseenLevels | None = None
+    for batch in file.batches():
+        try:
+            result = fit.predict(batch, **settings)
+        except UnseenLevels as error:  # read on, so that the message counts the whole file
+            unseen = unseen.merged(error) if unseen else error
+        if unseen:
+            continue
+        added: Any = result if isinstance(result, pd.DataFrame) else {"prediction": result}
+        labels = pa.array(fit.classes or [0, 1]).type if settings["kind"] == "class" else None
+        arrays = [pa.array(added[name], labels, from_pandas=True) for name in added]
+        suffix = next(
+            s
+            for s in ("", *(f"_{k}" for k in range(2, len(file.names) + 3)))
+            if not any(file.has(n + s) for n in added)
+        )
+        yield pa.RecordBatch.from_arrays(
+            batch.arrays + arrays, [*file.names, *(n + suffix for n in added)]
+        )
+        if batch.height:
+            announce(f"Scored up to {batch.locate(batch.height - 1)}")
+    if unseen:
+        raise unseen

@@ -1,0 +1,30 @@
+"""`surefit sql`."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+import surefit
+from surefit.cli import options
+from surefit.cli.console import exact_stdout, reporting
+
+EXAMPLES = """\b
+Example:
+  psql -c "SELECT id, $(surefit sql model.json --dialect postgres) AS risk FROM customers"
+"""
+
+
+def command(
+    model: options.Model,
+    dialect: Annotated[
+        str, typer.Option(metavar="NAME", help="duckdb, postgres or sqlite.")
+    ] = "duckdb",
+) -> None:
+    """Print a saved model as one SQL expression."""
+    with reporting():
+        from surefit.present.text import printable
+
+        sql = surefit.load(model).to_sql(dialect)
+        shown = "\n".join(map(printable, sql.split("\n"))) if sys.stdout.isatty() else sql
+        print(shown, file=exact_stdout())

@@ -1,0 +1,120 @@
+"""A file, with the options for reading it."""
+
+import codecs
+import os
+import shutil
+import sys
+import tempfile
+import weakref
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from surefit.errors import DataError, FormulaError, choose, option, quote
+
+SEPARATORS = {
+    "tab": "\t",
+    "\\t": "\t",
+    "space": " ",
+    "whitespace": " ",
+    "comma": ",",
+    "semicolon": ";",
+}
+
+
+@dataclass(frozen=True)
+class Scan:
+    """What `scan` returns. Nothing has been read yet."""
+
+    path: Path
+    name: str
+    """What messages call the file."""
+    block_rows: int | None = None
+    encoding: str | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    sheet: str | int | None = None
+    missing: tuple[str, ...] = ()
+
+
+def scan(
+    path: Any,
+    block_rows: int | None = None,
+    *,
+    encoding: str | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    sheet: str | int | None = None,
+    missing: str | Sequence[str] = (),
+) -> Scan:
+    """Name a file to pass as data, overriding what would be detected.
+
+    Args:
+        path: A path, `"-"` for standard input, or an open file.
+        block_rows: How many rows to parse at a time.
+        encoding: Such as `"gbk"` or `"cp1252"`.
+        separator: One character, `"tab"`, or `"space"` for any run of spaces.
+        decimal: `"."` or `","`. The other is then a thousands mark.
+        sheet: A workbook's sheet, by name or by number from 1.
+        missing: Further texts that mean a missing value, in any column.
+    """
+    if encoding is not None:
+        try:
+            "".encode(encoding)
+            encoding = codecs.lookup(encoding).name
+        except (LookupError, TypeError):
+            raise FormulaError(
+                f"Unknown encoding {quote(encoding)}. Try utf-8, gbk or cp1252."
+            ) from None
+    separator = SEPARATORS.get(separator or "", separator)
+    if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
+        raise FormulaError(f"{option('separator')} takes one character, or the word tab or space.")
+    if decimal is not None:
+        choose("decimal mark", decimal, [".", ","])
+    if block_rows is not None and not (isinstance(block_rows, int) and block_rows > 0):
+        raise FormulaError(f"{option('block_rows')} must be a positive whole number.")
+    marks = (missing,) if isinstance(missing, str) else tuple(map(str, missing))
+    options = block_rows, encoding, separator, decimal, sheet, marks
+    if not hasattr(path, "read") and not isinstance(path, str | os.PathLike):
+        raise DataError(f"scan takes a path or an open file, and not {type(path).__name__}.")
+    name = (
+        "standard input"
+        if path == "-"
+        else "the file"
+        if hasattr(path, "read")
+        else quote(path, 200)
+    )
+    try:
+        if path == "-" or hasattr(path, "read"):
+            return _spooled(
+                getattr(sys.stdin, "buffer", sys.stdin) if path == "-" else path, name, options
+            )
+        with Path(path).expanduser().open("rb") as stream:
+            if not stream.seekable():
+                return _spooled(stream, name, options)
+    except (OSError, ValueError, RuntimeError) as error:
+        raise DataError(
+            f"Cannot read {name}: {getattr(error, 'strerror', None) or error}."
+        ) from None
+    return Scan(Path(path).expanduser().absolute(), name, *options)
+
+
+def _spooled(stream: Any, name: str, options: tuple[Any, ...]) -> Scan:
+    """A pipe can be read only once, so keep it in a private file for as long as it is needed."""
+    handle, path = tempfile.mkstemp(prefix="surefit-")
+    result = Scan(Path(path), name, *options)
+    weakref.finalize(result, _remove, path, os.getpid())
+    text = isinstance(stream.read(0), str)
+    with open(handle, "wb") as copy:
+        shutil.copyfileobj(
+            stream, codecs.getwriter(result.encoding or "utf-8")(copy) if text else copy
+        )
+    return result
+
+
+def _remove(path: str, owner: int) -> None:
+    if os.getpid() == owner:  # a forked worker must not delete it under its parent
+        with suppress(OSError):
+            os.remove(path)

@@ -1,0 +1,150 @@
+import copy
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import close, mixed, models
+
+import surefit
+from surefit import DataError
+from surefit.model import storage
+
+FIXTURES = Path(__file__).with_name("saved")
+
+
+def assert_same_model(got, want):
+    assert str(got) == str(want) and got.to_dict() == want.to_dict()
+    assert got.history.equals(want.history) and got.covariance.equals(want.covariance)
+    options = {"interval": "confidence", "unseen": "nan"}
+    assert got.predict(models.new_rows(), **options).equals(
+        want.predict(models.new_rows(), **options)
+    )
+
+
+@pytest.mark.parametrize("name", models.MODELS)
+def test_a_loaded_model_is_the_same_to_the_bit(name, tmp_path):
+    fit, first, second = models.fitted(name), tmp_path / "a.json", tmp_path / "b.json"
+    fit.save(first)
+    loaded = surefit.load(first)
+    assert_same_model(loaded, fit)
+    assert loaded.residuals(data=models.data()).equals(fit.residuals())
+    loaded.save(second)
+    assert first.read_bytes() == second.read_bytes()
+    json.loads(first.read_bytes(), parse_constant=pytest.fail)
+
+
+@pytest.mark.parametrize(
+    "path", sorted(FIXTURES.glob("v*/*.json")), ids=lambda p: f"{p.parent.name}-{p.stem}"
+)
+def test_files_of_every_format_version_still_open(path):
+    """These files must never be rewritten. Their models are fitted afresh to check them."""
+    loaded, fresh = surefit.load(path), models.fitted(path.stem)
+    close(loaded.table(), fresh.table(), 1e-7, 1e-12)
+    close(*(fit.predict(models.new_rows(), unseen="nan") for fit in (loaded, fresh)), 1e-7)
+    assert str(loaded).splitlines()[:-1] == str(fresh).splitlines()[:-1]
+
+
+def test_the_current_version_has_fixtures():
+    assert list((FIXTURES / f"v{storage.VERSION}").glob("*.json"))
+
+
+def test_the_file_does_not_grow_with_the_rows(tmp_path):
+    surefit.fit("flag ~ x + g", mixed(50_000), family="binomial").save(tmp_path / "m.json")
+    assert (tmp_path / "m.json").stat().st_size < 3000
+
+
+def test_a_users_family_predicts_without_its_code(frame, tmp_path):
+    class Tallies(surefit.Poisson):
+        pass
+
+    fit = surefit.fit("count ~ x", frame, family=Tallies())
+    fit.save(tmp_path / "m.json")
+    loaded = surefit.load(tmp_path / "m.json")
+    assert_same_model(loaded, fit)
+    with pytest.raises(DataError, match="tallies family"):
+        loaded.residuals(data=frame)
+
+
+@pytest.mark.parametrize(
+    ("damage", "words"),
+    [
+        (lambda text: text[:300], "not valid JSON"),
+        (lambda text: text.replace('"version": 1', '"version": 99'), "newer.*Upgrade"),
+        (lambda text: text.replace('"Intercept": ', '"Intercept": -'), "checksum"),
+        (lambda text: "x,y\n1,2\n", "not a saved surefit model"),
+        (lambda text: "{}", "not a saved surefit model"),
+        (lambda text: '{"a":' * 100_000, "damaged"),
+    ],
+)
+def test_a_damaged_or_newer_file_is_refused(damage, words, tmp_path):
+    path = tmp_path / "m.json"
+    models.fitted("mean").save(path)
+    path.write_text(damage(path.read_text()))
+    with pytest.raises(DataError, match=words):
+        surefit.load(path)
+
+
+def test_reformatting_does_no_harm(tmp_path):
+    fit, path = models.fitted("text"), tmp_path / "m.json"
+    fit.save(path)
+    path.write_text(
+        json.dumps(json.loads(path.read_bytes()), indent=3, sort_keys=True), "utf-8-sig"
+    )
+    close(surefit.load(path).predict(models.data()), fit.predict(), 0)
+
+
+def places(value, trail=()):
+    items = (
+        value.items()
+        if isinstance(value, dict)
+        else enumerate(value[:2])
+        if isinstance(value, list)
+        else ()
+    )
+    for key, item in items:
+        yield (*trail, key)
+        yield from places(item, (*trail, key))
+
+
+@pytest.mark.parametrize("name", ["splines", "limit", "aliased", "short", "exposure", "text"])
+def test_a_forged_file_runs_nothing_and_only_gives_our_errors(name, tmp_path):
+    path, rng, new = tmp_path / "m.json", np.random.default_rng(0), models.new_rows()
+    models.fitted(name).save(path)
+    original, refused = json.loads(path.read_bytes()), 0
+    junk = [None, -1, 0, 10**12, 0.5, True, "", "text", [], [[]], {}, {"number": "nan"}]
+    junk.append(f"I(open({str(tmp_path / 'made')!r}, 'w'))")
+    for *trail, last in places(original):
+        for k in rng.choice(len(junk), 2, replace=False):
+            document = parent = copy.deepcopy(original)
+            for key in trail:
+                parent = parent[key]
+            parent[last] = junk[k]
+            path.write_text(json.dumps(document | {"checksum": storage.checksum(document)}))
+            try:
+                fit = surefit.load(path)
+                str(fit), fit.predict(new, interval="confidence", unseen="nan"), fit.to_sql()
+            except surefit.SurefitError:
+                refused += 1
+    assert refused > 50 and not (tmp_path / "made").exists()
+
+
+def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
+    path = tmp_path / "m.json"
+    path.write_text("old")
+
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(DataError, match="No space"):
+        models.fitted("mean").save(path)
+    assert path.read_text() == "old" and list(tmp_path.iterdir()) == [path]
+
+
+def test_the_training_file_is_never_overwritten(frame, tmp_path):
+    frame.to_csv(path := tmp_path / "data.csv")
+    os.link(path, tmp_path / "same.json")
+    with pytest.raises(DataError, match="is an input"):
+        surefit.fit("real ~ x", path).save(tmp_path / "same.json")

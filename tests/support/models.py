@@ -1,0 +1,55 @@
+"""Models that use every feature that must survive saving and translation to SQL."""
+
+import numpy as np
+
+import surefit
+from support import mixed
+
+LIMIT = surefit.Newton(separation="limit")
+
+MODELS = {
+    "mean": ("real ~ 1", {}),
+    "interactions": ("real ~ g * x + C(k):z + h + yes + g:h:z", {"weights": "w"}),
+    "no intercept": ("real ~ 0 + g:h + C(z > 2, reference=True)", {}),
+    "polynomials": ("real ~ poly(x, 12) + poly(z, 2, raw=True):g + center(n) * scale(w)", {}),
+    "splines": ("real ~ bs(x, df=6) * h + cr(z, df=4) + cr(n, df=2, constraints='center')", {}),
+    "tensor": ("real ~ bs(x, df=3, degree=1):poly(z, 2) + bs(n, knots=[8], degree=0)", {}),
+    "text": ("`it's \"y\"` ~ `怪 ``名`` \"q\"` + I(g in ['a', 'c'] & x > 0) + I(h != 'u')", {}),
+    "aliased": ("real ~ x + z + I(x + z) + I(0 * x)", {}),
+    "exposure": (
+        "count ~ x + g + offset(log(z))",
+        {"family": "poisson", "exposure": "n", "offset": "off"},
+    ),
+    "limit": ("I(count * (k > 2)) ~ C(k) + x", {"family": "poisson", "solver": LIMIT}),
+    "firth": ("h ~ x + g", {"family": "binomial", "penalty": surefit.Firth()}),
+    "short": ("yes ~ z", {"family": "binomial", "solver": surefit.GradientDescent(0.01, epochs=3)}),
+    "quasi": ("wins ~ x", {"family": "quasibinomial", "trials": "n"}),
+    **{
+        k: ("I(x + off * 40 > 0) ~ x", {"family": "binomial", "link": k})
+        for k in ("probit", "cloglog", "cauchit")
+    },
+    **{
+        k: ("amount ~ x", {"family": "gamma", "link": k})
+        for k in ("inverse", "inverse_squared", "sqrt")
+    },
+}
+
+
+def data(seed=0):
+    frame = mixed(300, seed)
+    odd = frame.g.map({"a": "O'Neil'); DROP TABLE t; --", "b": 'back\\slash "q" %s', "c": "中\n文"})
+    return frame.assign(yes=frame.flag == 1, **{'it\'s "y"': frame.real, '怪 `名` "q"': odd})
+
+
+def fitted(name):
+    formula, options = MODELS[name]
+    return surefit.fit(formula, data(), **options)
+
+
+def new_rows():
+    """With values beyond the training range, missing ones, and unseen levels."""
+    frame = data(1)[:60].astype({"yes": "boolean"})
+    frame.loc[:1, "x"], frame.loc[2:3, "z"], frame.loc[4, "n"] = [-5.0, 6.0], [0.2, 4.0], 20
+    frame.loc[10, "x"], frame.loc[11, "g"], frame.loc[12, "yes"] = np.nan, None, None
+    frame.loc[13, "g"], frame.loc[14, "k"], frame.loc[15, "off"] = "new", 9, np.nan
+    return frame
