@@ -12,7 +12,7 @@ from surefit.errors import (
 )
 
 if TYPE_CHECKING:
-    from surefit.api import estimate, fit, fit_arrays, load
+    from surefit.api import compare, estimate, fit, fit_arrays, load
     from surefit.arrays import namespace
     from surefit.data.scan import scan
     from surefit.families import (
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
         Quasibinomial,
         Quasipoisson,
     )
+    from surefit.inference.covariance import Cluster
     from surefit.result import Estimate, Fit
     from surefit.solve.certificate import Certificate
     from surefit.solve.firth import Firth
@@ -36,6 +37,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Binomial",
     "Certificate",
+    "Cluster",
     "ConvergenceError",
     "DataError",
     "Estimate",
@@ -53,6 +55,7 @@ __all__ = [
     "Quasipoisson",
     "SeparationError",
     "SurefitError",
+    "compare",
     "estimate",
     "fit",
     "fit_arrays",

@@ -4,15 +4,18 @@ import os
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from surefit.analysis.compare import compare as compare_studies
 from surefit.data import ArrayTable, Table, as_table
 from surefit.data.frames import refuse_misaligned
 from surefit.data.sources import as_source, with_columns
-from surefit.errors import DataError, FormulaError, SurefitError
+from surefit.errors import DataError, FormulaError, SurefitError, choose, spell
 from surefit.families import Family, Likelihood
 from surefit.formula.extras import Extras
 from surefit.formula.parser import parse
 from surefit.formula.tokens import written
+from surefit.inference.covariance import KINDS, Cluster
 from surefit.inference.estimate import estimate_mean
 from surefit.model.storage import read_model
 from surefit.model.training import train
@@ -35,6 +38,7 @@ def fit(
     offset: str | None = None,
     exposure: str | None = None,
     trials: str | None = None,
+    cov: str | Cluster | None = None,
     penalty: Firth | None = None,
     solver: Newton | GradientDescent | None = None,
     device: Any = None,
@@ -50,6 +54,7 @@ def fit(
         offset: A column that is added to the linear predictor.
         exposure: A column whose logarithm is added to the linear predictor.
         trials: The column of totals, where a binomial response counts successes.
+        cov: `"HC0"` to `"HC3"`, or `Cluster(column)`, for robust standard errors.
         penalty: `Firth()`, or None for none.
         solver: `Newton(...)`, the default, or `GradientDescent(...)`.
         device: `"cuda"` or a `torch.device` to run in PyTorch there, or `"auto"`.
@@ -60,11 +65,24 @@ def fit(
         SeparationError: No finite estimate exists.
         ConvergenceError: No optimum was reached.
     """
-    likelihood, extras = Likelihood.of(family, link), Extras(weights, offset, exposure, trials)
+    likelihood, cluster = (
+        Likelihood.of(family, link),
+        cov.column if isinstance(cov, Cluster) else None,
+    )
+    extras = Extras(weights, offset, exposure, trials, cluster)
+    if isinstance(cov, str) and cov.lower().startswith("cluster"):
+        how = spell("cov=surefit.Cluster(column)", "--cluster COLUMN")
+        raise FormulaError(f"To cluster, name the column: {how}.")
+    if cov is not None and cluster is None:
+        choose("covariance", cov, KINDS)
     _check_type("penalty", penalty, Firth)
     _check_type("solver", solver, Newton, GradientDescent)
     if penalty:
         penalty.check(likelihood)
+        if cov:
+            raise FormulaError(
+                "Robust standard errors are not defined for a fit with Firth's penalty."
+            )
         if isinstance(solver, GradientDescent):
             raise FormulaError("Firth's penalty needs the Hessian, so it takes the Newton solver.")
     if not isinstance(formula, str):
@@ -86,7 +104,7 @@ def fit(
 
     def attempt(trust_matrix: bool) -> Fit:
         sample = learn_sample(formula, parsed, table, extras, likelihood, place, trust_matrix)
-        return Fit(train(sample, penalty, solver or Newton()), data)
+        return Fit(train(sample, penalty, solver or Newton(), cov), data)
 
     with engine():
         try:
@@ -115,6 +133,8 @@ def fit_arrays(
     """
     jobs = {"weights": weights, "offset": offset, "exposure": exposure, "trials": trials}
     columns = {"y": y} | {job: values for job, values in jobs.items() if values is not None}
+    if isinstance(options.get("cov"), Cluster) and not isinstance(options["cov"].column, str):
+        columns["cluster"] = options["cov"].column
     refuse_misaligned({"X": X, **columns})
     table = _table_of_predictors(X)
     # A frame may have a column called "y" or "weights" among its predictors.
@@ -123,8 +143,22 @@ def fit_arrays(
         raise DataError("X has no columns and there is no intercept, so nothing can be fitted.")
     table = with_columns(table, {names[job]: values for job, values in columns.items()})
     formula = f"{written(names.pop('y'))} ~ {'' if intercept else '0 + '}."
+    if "cluster" in names:
+        options["cov"] = Cluster(names.pop("cluster"))
     options |= names
     return fit(formula, table, **options)
+
+
+def compare(*fits: Fit, test: str | None = None, data: Any = None) -> pd.DataFrame:
+    """Compare models of the same rows by AIC and BIC, and test each against the one before it.
+
+    The test is NaN where neither model contains the other. `test` is `"chi2"` or `"F"`; by default
+    F where the dispersion is estimated. `data` is for models that were loaded.
+    """
+    if len(fits) < 2 or not all(isinstance(each, Fit) for each in fits):
+        raise FormulaError("compare takes two fits or more, as in compare(small, large).")
+    with engine():
+        return compare_studies([each._study(data) for each in fits], test)
 
 
 def load(path: str | os.PathLike[str]) -> Fit:

@@ -97,6 +97,9 @@ SAME = {
     "gzip": lambda f: gzip.compress(text(f).encode()),
     "title": lambda f: "Sales, 2024\n\n" + text(f),
     "padded title": lambda f: "Sales,,,,\nExported,2024,,,\n,,,,\n" + text(f),
+    "wide title": lambda f: "Report,Sales,a,b,c\n\n" + text(f),
+    "address": lambda f: text(f.replace("fine", "Acme\n12, High St, Leeds, UK, x")),
+    "an average rating": lambda f: text(changed(f, "note", 39, "Average")),
     "group names": lambda f: "Money,Size,Place,,\n" + text(f),
     "separator line": lambda f: "sep=;\n" + text(f, sep=";"),
     "empty rows": lambda f: inserted(f, 5, "\n   \n,,,,") + ",,,,\n\n",
@@ -161,6 +164,14 @@ BAD_CONTENTS = {
     "none": (lambda f: changed(f, "área", 5, "None"), "'área' has 'None' in WHERE"),
     "error cell": (lambda f: changed(f, "área", 5, "#DIV/0!"), "#DIV/0!' in WHERE"),
     "infinity": (lambda f: changed(f, "área", 5, "inf"), "inf in WHERE"),
+    "other decimal mark": (
+        lambda f: changed(f.assign(área=1.001 + f.index / 100).round(3), "área", 5, "3,5"),
+        "'3,5'|decimals or",
+    ),
+    "stray thousands mark": (lambda f: changed(f, "área", 5, "3,125"), "'3,125' in WHERE"),
+    "placeholders": (lambda f: f.assign(área=["-", "-", "-", "1.5", "2"] * 8), "'-' in"),
+    "rupees": (lambda f: f.assign(área=f.price.map("₹{}".format)), "unit"),
+    "stata dates": (lambda f: f.assign(área=["01jan2020", "02feb2020"] * 20), "date"),
     "units row": (lambda f: changed(f, "área", 0, "m²"), "row of units"),
     "units": (lambda f: f.assign(área=f.área.map("{} m²".format, na_action="ignore")), "unit"),
     "brackets": (lambda f: changed(f, "área", 5, "(3.5)"), r"'\(3.5\)' in WHERE"),
@@ -192,7 +203,22 @@ BAD_FILES = {
     "long row": (lambda f: inserted(f, 5, "1,5,2,Zürich,True,"), "line 6 has 6 fields"),
     "duplicates": (lambda f: text(f.rename(columns={"note": "city"})), "duplicate"),
     "two cases": (lambda f: text(f.rename(columns={"note": "City", "city": "CITY"})), "duplicate"),
-    "unused totals label": (lambda f: text(f) + "9,9,Zürich,True,Total\n", "line 42.*totals row"),
+    "unused totals label": (lambda f: text(f) + "9,9,Zürich,True,Total\n", "Line 42.*totals row"),
+    "totals then a note": (
+        lambda f: text(f[["note", *f.columns[:4]]]) + "合计,9,9,Zürich,True\n注,,,,\n",
+        "Line 42.*totals row",
+    ),
+    "subtotal": (
+        lambda f: inserted(
+            f[["note", *f.columns[:4]]], 4, f"Subtotal,{f.price[:3].sum()},0,Zürich,True"
+        ),
+        "Line 5.*totals row",
+    ),
+    "spliced rows": (
+        lambda f: inserted(f, 5, '1,2,"Zürich,True,\n3,4,"Bern",True,'),
+        "never closed",
+    ),
+    "ditto marks": (lambda f: inserted(f, 5, '1,2,",True,\n3,4,",True,'), "never closed"),
     "open quote": (lambda f: inserted(f, 5, '1,2,Zürich,True,"5 inch'), "line 6.*never closed"),
     "level or missing": (lambda f: text(changed(f, "city", 5, "NA")), "'NA' in line 7.*missing="),
     "points for thousands": (
@@ -244,6 +270,8 @@ def test_c_takes_levels_as_typed(levels, frame, write):
         ["<5", ">5"],
         ["1-5", "15+"],
         ["10mg", "20mg"],
+        [f"{month}月" for month in range(1, 13)],
+        ["<$10k", "$10k-$20k", "$20k+"],
         ["C", "C#", "C++"],
     ],
 )
@@ -294,6 +322,13 @@ def test_a_missing_mark_in_new_rows_gives_nan(homes, write):
 def test_one_column_with_spaces_and_gaps(homes, write):
     fit, new = surefit.fit("price ~ city", homes), pd.DataFrame({"city": ["São Paulo", None] * 3})
     close(fit.predict(write(text(new))), fit.predict(new))
+    line = surefit.fit("price ~ área", homes)
+    close(line.predict(write("área\n1,5\n\n3,5\n\n")), line.predict({"área": [1.5, None, 3.5]}))
+
+
+def test_float32_levels_match_their_decimals():
+    fit = surefit.fit("y ~ C(f)", {"y": [1, 2, 3, 6], "f": np.float32([0.1, 0.2] * 2)})
+    close(fit.predict({"f": [0.1, 0.2]}), [2, 4])
 
 
 def test_damage_to_a_file_only_ever_gives_our_errors(homes, write):

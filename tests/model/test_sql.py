@@ -67,7 +67,14 @@ TERMS += [
     "I(z ** -2)",
     "I(~(x > 0) | (k == 2))",
 ]
-TERMS += ["I(1 < z < 2)", "I(k in [1, 3])", "I(x - -1)", "log1p(z * 1e-9)", "expm1(z * 1e-9)"]
+TERMS += [
+    "I(k // 0.1)",
+    "I(1 < z < 2)",
+    "I(k in [1, 3])",
+    "I(x - -1)",
+    "log1p(z * 1e-9)",
+    "expm1(z * 1e-9)",
+]
 
 
 def test_every_function_and_operator(database):
@@ -75,6 +82,18 @@ def test_every_function_and_operator(database):
     new.loc[16:17, "z"], new.loc[18, "n"] = [-8.0, 0.0], 0  # where some are not defined
     for term in TERMS:
         assert_reproduces(surefit.fit(f"real ~ 0 + {term}", models.data()), new, database)
+
+
+def test_levels_are_tidied_as_predict_does(database):
+    data = pd.DataFrame(
+        {
+            "y": range(6),
+            "g": ["a\xa0b", "c\t", "d\u3000"] * 2,
+            "day": pd.to_datetime(["2024-01-01", "2024-01-02"] * 3),
+        }
+    )
+    (dialect, run), fit = database, surefit.fit("y ~ g + C(day)", data)
+    close(run(fit.to_sql(dialect), data.assign(day=data.day.map(str))), fit.predict())
 
 
 def test_the_normal_distribution_far_into_its_tails(database):

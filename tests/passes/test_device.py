@@ -87,7 +87,7 @@ def test_data_goes_to_the_device_once(device, monkeypatch):
     assert floats_sent() < 10_000
 
 
-@pytest.mark.parametrize("dtype", ["float64", "float32", "float16", "int64"])
+@pytest.mark.parametrize("dtype", ["float64", "float32", "float16", "bfloat16", "int64"])
 @pytest.mark.parametrize("where", ["there", None, "cpu", "auto"])
 def test_tensors(dtype, where, device, frame):
     x, y = frame[["k", "n"]].to_numpy(float, copy=True), frame["count"].to_numpy()
@@ -102,6 +102,16 @@ def test_tensors(dtype, where, device, frame):
     assert_same(got, want)
     close(got.predict(tensor), want.predict(x))
     close(got.residuals(), want.residuals())
+
+
+def test_a_boolean_tensor(device, frame):
+    x = frame[["x", "off"]].to_numpy() > 0
+    got, want = (
+        surefit.fit_arrays(a, frame.real, device=d)
+        for a, d in ((torch.tensor(x), device), (x, None))
+    )
+    assert_same(got, want)
+    close(got.predict(), want.predict())
 
 
 def test_a_sparse_matrix(device, frame):

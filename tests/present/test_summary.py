@@ -21,7 +21,7 @@ def test_it_says_what_was_modelled_dropped_and_aliased(frame):
 
 
 def test_levels_stay_text(frame):
-    frame["g"] = frame.g.replace({"b": "b<script>", "c": "c\x1b[2J\n"})
+    frame["g"] = frame.g.replace({"b": "b<script>", "c": "c\x1b[2J\nd"})
     fit = surefit.fit("real ~ g", frame)
     assert "\x1b" not in str(fit) and r"c\x1b[2J\n" in str(fit)
     assert "<script>" not in fit._repr_html_() and "b&lt;script&gt;" in fit._repr_html_()

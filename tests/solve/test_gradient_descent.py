@@ -110,6 +110,16 @@ def test_without_a_budget_falling_short_is_an_error(frame, monkeypatch):
         train(frame, "flag ~ I(z + 1000)", scale=None)
 
 
+def test_a_chosen_step_is_never_said_to_diverge(frame):
+    for seed in range(10):
+        assert (
+            train(
+                frame, "real ~ off", "gaussian", batch_size=4, epochs=3, seed=seed
+            ).certificate.distance
+            < 10
+        )
+
+
 def test_separation_is_still_reported(frame):
     with pytest.raises(SeparationError):
         train(frame, "I(x > 0) ~ x", epochs=10)

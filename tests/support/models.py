@@ -23,6 +23,7 @@ MODELS = {
     "limit": ("I(count * (k > 2)) ~ C(k) + x", {"family": "poisson", "solver": LIMIT}),
     "firth": ("h ~ x + g", {"family": "binomial", "penalty": surefit.Firth()}),
     "short": ("yes ~ z", {"family": "binomial", "solver": surefit.GradientDescent(0.01, epochs=3)}),
+    "clustered": ("count ~ x", {"family": "poisson", "cov": surefit.Cluster("n")}),
     "quasi": ("wins ~ x", {"family": "quasibinomial", "trials": "n"}),
     **{
         k: ("I(x + off * 40 > 0) ~ x", {"family": "binomial", "link": k})

@@ -1,6 +1,6 @@
 """`surefit fit`."""
 
-import json
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -19,11 +19,20 @@ Examples:
   surefit fit claims.parquet "claims ~ age + region" --family poisson --exposure years
   surefit fit doses.csv "dead ~ log(dose)" --family binomial --link probit --trials total --json
   surefit fit exams.csv "admitted ~ exam1 + exam2" --family binomial --solver gd --plot fit.png
+  surefit fit births.csv "low ~ age + smoke" --family binomial --exponentiate --report report.html
 """
 
 
 def _column(meaning: str) -> Any:
     return typer.Option(metavar="COLUMN", help=meaning)
+
+
+def _switch(flag: str, meaning: str) -> Any:
+    return typer.Option(flag, help=meaning)
+
+
+def _file(meaning: str) -> Any:
+    return typer.Option(metavar="FILE", help=meaning)
 
 
 def _descent(metavar: str, meaning: str) -> Any:
@@ -53,6 +62,28 @@ def command(
     offset: Annotated[str | None, _column("Added to the linear predictor.")] = None,
     exposure: Annotated[str | None, _column("Its log is added to the linear predictor.")] = None,
     trials: Annotated[str | None, _column("Totals, where the response counts successes.")] = None,
+    cov: Annotated[str | None, typer.Option(metavar="HC0..HC3", help="Robust errors.")] = None,
+    cluster: Annotated[str | None, _column("Cluster the standard errors by this.")] = None,
+    exponentiate: Annotated[bool, _switch("--exponentiate", "Add odds or rate ratios.")] = False,
+    profile: Annotated[bool, _switch("--profile", "Add profile-likelihood intervals.")] = False,
+    level: Annotated[float, typer.Option(metavar="SHARE", help="Intervals' coverage.")] = 0.95,
+    anova: Annotated[bool, _switch("--anova", "Add type II tests of the terms.")] = False,
+    compare: Annotated[
+        list[str] | None, typer.Option(metavar="FORMULA", help="Compare with this. Repeatable.")
+    ] = None,
+    test: Annotated[
+        str | None, typer.Option(metavar="chi2|F|wald", help="The test for --anova and --compare.")
+    ] = None,
+    hypothesis: Annotated[
+        str | None, typer.Option(metavar="TEXT", help='Add a Wald test, such as "a = b, c = 0".')
+    ] = None,
+    effects: Annotated[bool, _switch("--effects", "Add average marginal effects.")] = False,
+    diagnostics: Annotated[
+        bool, _switch("--diagnostics", "Add VIFs, influential rows and overdispersion.")
+    ] = False,
+    evaluate: Annotated[str | None, _file("Add measures of prediction on these rows.")] = None,
+    table: Annotated[str | None, _file("Write the table as .csv, .md, .tex or .html.")] = None,
+    report: Annotated[str | None, _file("Write a self-contained HTML report.")] = None,
     firth: Annotated[
         bool, typer.Option("--firth", help="Use Firth's penalty: finite even under separation.")
     ] = False,
@@ -94,22 +125,35 @@ def command(
         descent = {"learning_rate": learning_rate, "momentum": momentum, "epochs": epochs}
         descent |= {"batch_size": batch_size, "log_every": log_every, "seed": seed}
         method = _solver(solver, surefit.Newton(max_iterations, separation), descent, scale)
-        outputs = [check_output(path, [data]).resolve() for path in (save, plot) if path]
+        outputs = [
+            check_output(path, [data, evaluate or data]).resolve()
+            for path in (save, plot, table, report)
+            if path
+        ]
         if len(set(outputs)) < len(outputs):
             raise FormulaError("Two outputs have the same name.")
         if plot and Path(plot).suffix.lower() not in (".png", ".svg", ".pdf", ".jpg", ".jpeg"):
             raise FormulaError("--plot takes a file that ends in .png, .svg, .pdf or .jpg.")
-        source = surefit.scan(
-            data,
+        reader = partial(
+            surefit.scan,
             encoding=encoding,
             separator=separator,
             decimal=decimal,
-            sheet=sheet,
             missing=missing or (),
         )
-        with progress():
-            fit = surefit.fit(
-                formula,
+        source = reader(data, sheet=sheet)
+        if cov and cluster:
+            raise FormulaError("Give --cov or --cluster, and not both.")
+        from surefit.cli.sections import Sections
+        from surefit.present.coefficients import exporter
+
+        if table:
+            exporter(table)
+
+        def fitted(text: str) -> "surefit.Fit":
+            return surefit.fit(
+                # Under an ASCII locale, Python hands over the bytes of a Chinese name undecoded.
+                text.encode(errors="surrogateescape").decode(errors="replace"),
                 source,
                 family=family,
                 link=link,
@@ -117,15 +161,38 @@ def command(
                 offset=offset,
                 exposure=exposure,
                 trials=trials,
+                cov=surefit.Cluster(cluster) if cluster else cov,
                 penalty=surefit.Firth() if firth else None,
                 solver=method,
                 device=device,
             )
+
+        with progress():
+            fit = fitted(formula)
+            sections = Sections(fit, level)
+            if exponentiate or profile or table:
+                coefficients = sections.table(exponentiate, profile)
+            if anova or (test and not compare):
+                sections.anova(test)
+            if compare:
+                sections.compare([*map(fitted, compare)], test)
+            if hypothesis:
+                sections.hypothesis(hypothesis)
+            if effects:
+                sections.effects()
+            if diagnostics:
+                sections.diagnostics()
+            if evaluate:
+                sections.evaluation(source if evaluate == data else reader(evaluate, sheet=None))
             if save:
                 fit.save(save)
+            if table:
+                coefficients.save(table)
             if plot:
                 _draw(fit, plot)
-        print(json.dumps(fit.to_dict(), indent=2, allow_nan=False) if as_json else fit)
+            if report:
+                fit.report(report, level=level)
+        print(sections.as_json() if as_json else sections.as_text())
 
 
 def _solver(name: str, newton: Any, settings: dict[str, Any], scale: str | None) -> Any:
@@ -145,7 +212,12 @@ def _solver(name: str, newton: Any, settings: dict[str, Any], scale: str | None)
 
 def _draw(fit: "surefit.Fit", path: str) -> None:
     from surefit.present.plots.canvas import blank
+    from surefit.present.plots.forest import height_for
 
-    ax = fit.plot(ax=blank())
+    ax = fit.plot(
+        ax=blank(
+            max(4.4, height_for(fit._fitted) * (len(fit._fitted.model.recipe.design.variables) > 2))
+        )
+    )
     with writing(path) as draft:
         ax.figure.savefig(draft, dpi=150)

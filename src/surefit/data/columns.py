@@ -46,6 +46,8 @@ class Numbers:
     def as_labels(self) -> "Labels":
         """Treat each distinct number as a level."""
         codes, distinct = pd.factorize(self.values)
+        if distinct.dtype == np.float32:  # 0.1 must be the same level as it is in float64
+            distinct = distinct.astype(str).astype(np.float64)
         levels = distinct.astype(bool).tolist() if self.boolean else distinct.tolist()
         return Labels(codes.astype(np.int32), levels)
 

@@ -14,9 +14,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from surefit.data.files import RecordFile
-from surefit.data.layout import Record, is_blank, refuse_totals
+from surefit.data.layout import Record, is_blank
 from surefit.data.numbers import marks_for
 from surefit.data.scan import Scan
+from surefit.data.totals import SUMMARIES, TOTALS, refuse_last
 from surefit.errors import DataError, option
 
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-32", "gb18030", "cp1250", "cp1251", "cp1252"]
@@ -42,6 +43,10 @@ class TextFile(RecordFile):
         if head and head[0].count("\0") > 1:
             raise self._not_text()
         self.separator = scan.separator or _separator(head)
+        self.spaced = self.separator == " " or (
+            bool(head)
+            and (self.separator + " " in head[0] or self.separator + ' "' in "".join(head))
+        )
         self.lay_out(None if self.separator == ";" else ".", row_names=self.separator in " \t")
         if not "".join(self.names).isascii() and not self.encoding.startswith("utf"):
             self.hint += (
@@ -56,12 +61,13 @@ class TextFile(RecordFile):
 
         # Digits say nothing about an encoding and drown out what does, so show only the words.
         with self._open() as stream:
-            chunks = iter(lambda: stream.read(CHUNK) + stream.readline(CHUNK), b"")
-            chunk = next((chunk for chunk in chunks if not chunk.isascii()), b"")
-        words = dict.fromkeys(w for w in re.split(rb"[\x01-\x2f;]+", chunk) if not w.isascii())
-        sample = (
-            b" ".join(words).replace(b"\0", b"") if not chunk.startswith(_WIDE_MARKS) else chunk
+            first = last = b""
+            while chunk := stream.read(CHUNK) + stream.readline(CHUNK):
+                first, last = (first, last) if chunk.isascii() else (first or chunk, chunk)
+        words = dict.fromkeys(
+            w for w in re.split(rb"[\x00-\x2f;]+", first + last) if not w.isascii()
         )
+        sample = first if first.startswith(_WIDE_MARKS) else b" ".join(words)
         if found := chardet.detect(sample, compat_names=False, include_encodings=ENCODINGS)[
             "encoding"
         ]:
@@ -90,30 +96,35 @@ class TextFile(RecordFile):
                 ) from None
 
     def records(self) -> Iterator[Record]:
-        lines: Iterator[str] = self._lines()
-        if self.separator == " ":
-            lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
-        reader, done = csv.reader(lines, delimiter=self.separator, skipinitialspace=True), 0
+        raw: list[str] = []
+
+        def lines() -> Iterator[str]:
+            for line in self._lines():
+                raw.append(
+                    line.replace("\t", " ").strip() + "\n" if self.separator == " " else line
+                )
+                yield raw[-1]
+
+        options: dict[str, Any] = {"delimiter": self.separator, "skipinitialspace": self.spaced}
+        reader, done = csv.reader(lines(), **options), 0
         try:
             for cells in reader:
-                if reader.line_num > done + 1:
-                    self._check_quotes(cells, done + 1)
+                if len(raw) > 1:
+                    # A value may span lines, but not if it ends untidily or they look like rows.
+                    list(csv.reader(raw, strict=True, **options))
+                    shapes = {
+                        tuple(bool(marks_for(x)) for x in r.split(self.separator)) for r in raw
+                    }
+                    if len(shapes) == 1 and len(shape := shapes.pop()) == len(cells) and any(shape):
+                        raise csv.Error
+                raw.clear()
                 yield (done := reader.line_num), cells
-        except csv.Error as error:
-            raise self._open_quote(done + 1, str(error)) from None
-
-    def _check_quotes(self, cells: list[str], line: int) -> None:
-        """A value may span lines. But if those lines look like rows, a quote has swallowed them."""
-        width = len(getattr(self, "names", cells))
-        inner = (part.split(self.separator) for cell in cells for part in cell.splitlines()[1:])
-        if any(len(part) == width > 1 and any(map(marks_for, part)) for part in inner):
-            raise self._open_quote(line, "a quoted value runs over the rows below it")
-
-    def _open_quote(self, line: int, reason: str) -> DataError:
-        return DataError(
-            f"Cannot read line {line} of {self.scan.name}: {reason}. Look there for a quotation "
-            "mark that is never closed."
-        )
+        except csv.Error:
+            raise DataError(
+                f"Cannot read line {done + 1} of {self.scan.name}: a value runs on over the rows "
+                f"below, or past {csv.field_size_limit():,} characters. Look there for a quotation "
+                "mark that is never closed."
+            ) from None
 
     def fetch(self, names: list[str]) -> list[Any]:
         large = self.gzipped or self.scan.path.stat().st_size >= QUICK_FROM
@@ -147,28 +158,32 @@ class TextFile(RecordFile):
                 )
         except (pa.ArrowInvalid, UnicodeError):
             return None
-        count, last, spaced = self._survey()
+        count, last, unusual = self._survey()
         cells = next(csv.reader([last], delimiter=self.separator), [])
-        if count != after + table.num_rows or spaced or is_blank(cells) or _any_blank_row(table):
+        if count != after + table.num_rows or unusual or is_blank(cells) or _any_blank_row(table):
             return None
-        refuse_totals(cells, self.first_rows, f"line {count}")
+        refuse_last(cells, self.first_rows, f"line {count}")
         self.lines, self._height = np.arange(after + 1, count + 1), table.num_rows
         return [table[keys[j]] for j in columns]
 
     def _survey(self) -> tuple[int, str, bool]:
-        """Count the lines, keep the last, and look for `, "`, which Arrow would misread."""
-        count, tail, spaced = 0, b"", False
+        """Count the lines and keep the last. Flag what needs the other parser: `, "` or a total."""
+        words = [
+            word.encode(self.encoding.removesuffix("-sig"), "ignore") for word in TOTALS + SUMMARIES
+        ]
+        labels = re.compile(
+            b'\n"?(?:%s)' % b"|".join(map(re.escape, filter(None, words))), re.IGNORECASE
+        )
+        count, tail, unusual = 0, b"", False
         with self._open() as stream:
             while chunk := stream.read(16 * CHUNK) + stream.readline(LONGEST_LINE):
                 count, tail = count + chunk.count(b"\n"), chunk
-                spaced = spaced or (b'"' in chunk and self.separator.encode() + b' "' in chunk)
+                spaced = b'"' in chunk and self.separator.encode() + b' "' in chunk
+                unusual = unusual or spaced or bool(labels.search(b"\n" + chunk))
         body = tail.rstrip(b"\r\n")
         last = body[body.rfind(b"\n") + 1 :][-CHUNK // 4 :].decode(self.encoding, "replace")
-        return (
-            count - tail.count(b"\n", len(body)) + 1,
-            last.splitlines()[-1] if last else "",
-            spaced,
-        )
+        count -= tail.count(b"\n", len(body)) - 1
+        return count, last.splitlines()[-1] if last else "", unusual
 
 
 _WIDE_MARKS = (b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe\xff")
@@ -186,5 +201,8 @@ def _separator(head: list[str]) -> str:
     sample = "".join(line[:2000].rstrip("\r\n").replace("\0", "") + "\n" for line in head)
     dialect = Detector().detect(sample, delimiters=list(",;\t| ")) if sample else None
     separator = (dialect and dialect.delimiter) or ","
-    # A header of one word over values such as "New York" is a single column.
-    return "," if separator == " " and len(head[0].split()) == 1 else separator
+    # Under a header of one word, "New York" or "1,5" is a single value.
+    if head and separator not in head[0].strip() and len(head[0].split()) == 1:
+        decimals = all(marks_for(line) for line in head[1:])
+        return "," if separator == " " else ";" if separator == "," and decimals else separator
+    return separator

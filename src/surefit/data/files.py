@@ -11,9 +11,10 @@ import pyarrow as pa
 
 from surefit.arrays import Integers
 from surefit.data.frames import LazyTable
-from surefit.data.layout import HEAD, Record, find_layout, is_blank, refuse_totals
+from surefit.data.layout import HEAD, Record, find_layout, is_blank
 from surefit.data.numbers import Style, evident_decimal, tidy
 from surefit.data.scan import Scan
+from surefit.data.totals import refuse_last, summary_label
 from surefit.errors import DataError, SurefitError, count, option
 
 BATCH_CELLS = 250_000
@@ -142,13 +143,14 @@ class RecordFile(FileTable):
         head = list(itertools.islice(filled, HEAD))
         self.layout = find_layout(head, self.scan.name, row_names)
         self.names = self.layout.names
+        self.labelled: dict[int, str] = {}
         self.first_rows = [cells for line, cells in head if line > self.layout.after]
         cells = itertools.islice(itertools.chain.from_iterable(self.first_rows), 5000)
         decimal = evident_decimal(cells, likely_decimal) or likely_decimal
         self.style = Style(True, self.scan.decimal, decimal, self.scan.missing)
         if not self.layout.has_header:
             self.hint = " The first row is all numbers, so the columns are x1, x2 and so on."
-        elif self.layout.after > 1:
+        elif self.layout.after > 1 or len(self.names) < 3:
             self.hint = f" The names were read from {self.unit} {self.layout.after}."
 
     def pieces(self, columns: Sequence[int]) -> Iterator[tuple[list[Any], Integers]]:
@@ -158,17 +160,30 @@ class RecordFile(FileTable):
             last = batch[-1] if batch else last
             following = list(itertools.islice(rows, size))
             if last and not following:
-                refuse_totals(last[1], self.first_rows, f"{self.unit} {last[0]}")
+                refuse_last(
+                    last[1],
+                    self.first_rows + [cells for _, cells in batch[-3:]],
+                    f"{self.unit} {last[0]}",
+                )
             arrays = [pa.array([cells[j] for _, cells in batch], pa.string()) for j in columns]
             yield arrays, np.array([line for line, _ in batch], np.int64)
             if not (batch := following):
                 return
 
+    def summary_rows(self) -> dict[int, str]:
+        assert self.lines is not None
+        rows = np.searchsorted(self.lines, list(self.labelled)).tolist()
+        return dict(zip(rows, self.labelled.values(), strict=True))
+
     def _data(self) -> Iterator[Record]:
         width, after = len(self.names), self.layout.after
+        gaps: list[Record] = []
         for line, cells in self.records():
-            # In a table of one column, "" is a missing value and not an empty row.
-            if line <= after or (is_blank(cells) and not (width == 1 and cells == [""])):
+            if line <= after:
+                continue
+            # In a table of one column, an empty line between values can only be a missing one.
+            if is_blank(cells) and not (width == 1 and cells == [""] and self.unit == "line"):
+                gaps += [(line, [""])] * (width == 1)
                 continue
             if len(cells) != width:
                 advice = (
@@ -181,4 +196,8 @@ class RecordFile(FileTable):
                     f"{count(len(cells), 'field')} where {width:,} are expected. {advice}, or name "
                     f"the right separator with {option('separator')}."
                 )
+            yield from gaps
+            gaps.clear()
+            if len(self.labelled) < 1000 and (label := summary_label(cells)):
+                self.labelled[line] = label
             yield line, cells

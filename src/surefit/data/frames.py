@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from surefit.arrays import Array, Floats, Integers, is_tensor, to_numpy
+from surefit.arrays import Array, Floats, Integers, is_tensor, namespace, to_numpy
 from surefit.data.columns import Column, Role
 from surefit.data.table import Table
 from surefit.errors import DataError, count, quote
@@ -182,7 +182,9 @@ class ArrayTable(MappingTable):
 
     def unfinite_predictors(self) -> list[str]:
         """Name the matrix's columns that hold NaN or infinity."""
-        sums = np.asarray(to_numpy(self.matrix.sum(axis=0))).ravel()
+        sums = np.asarray(
+            to_numpy(self.matrix.sum(axis=0, dtype=namespace(self.matrix).float64))
+        ).ravel()
         return [self.predictors[j] for j in np.flatnonzero(~np.isfinite(sums))]
 
     def _column(self, j: int) -> Any:

@@ -1,4 +1,4 @@
-"""Finding the table among a file's records: below any title, and above no totals."""
+"""Finding the table among a file's records, below any title."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -6,8 +6,7 @@ from statistics import median
 from typing import TypeAlias
 
 from surefit.data.numbers import is_missing, marks_for, tidy
-from surefit.data.text import is_total
-from surefit.errors import DataError, quote
+from surefit.errors import DataError
 
 Record: TypeAlias = tuple[int, list[str]]
 """The number of the line on which it ends, and its cells."""
@@ -53,7 +52,7 @@ def find_layout(head: list[Record], source: str, row_names: bool) -> Layout:
         raise DataError(f"There is no data in {source}: it is empty.")
     rows = [cells for _, cells in head]
     width = Counter(map(len, reversed(rows))).most_common(1)[0][0]
-    start = next((k for k in range(len(rows) - 1) if not _is_title(rows, k, width)), 0)
+    start = next((k for k in range(len(rows) - 1) if not _is_title(head, k, width)), 0)
     line, first = head[start]
     if not _words(first) and _numbers(first):
         used = [
@@ -75,31 +74,22 @@ def find_layout(head: list[Record], source: str, row_names: bool) -> Layout:
     return Layout(names, line, has_header=True)
 
 
-def _is_title(rows: list[list[str]], k: int, width: int) -> bool:
-    cells, below = rows[k], rows[k + 1 :]
+def _is_title(head: list[Record], k: int, width: int) -> bool:
+    (line, cells), below = head[k], [row for _, row in head[k + 1 :]]
     if not _words(cells):
         return False
-    full = median(map(_filled, below))
-    if _filled(cells) <= full / 2 and not (
-        _numbers(below[0]) and len(cells) == width and cells[0] == ""
-    ):
+    indexed = len(cells) == width and cells[0] == ""  # an index column has no heading
+    if _filled(cells) <= median(map(_filled, below)) / 2 and not (indexed and _numbers(below[0])):
         return True
-    # A fuller row of words between this one and the numbers is the real header.
-    numbers = next((j for j, row in enumerate(below) if _numbers(row) and len(row) == width), 0)
-    return any(
-        len(row) == width
-        and _words(row) == _filled(row)
-        and (len(cells) != width or _filled(row) > _filled(cells) + (cells[0] == ""))
-        for row in below[:numbers]
-    )
-
-
-def refuse_totals(last: list[str], earlier: list[list[str]], where: str) -> None:
-    """Refuse a last row that is labelled as totals, unless that word is usual in its column."""
-    for j, cell in enumerate(last):
-        usual = any(row != last and row[j : j + 1] == [cell] for row in earlier)
-        if is_total(cell) and not usual and _numbers(last):
-            raise DataError(
-                f"The last row, {where}, is labelled {quote(cell.strip())}, so it looks like a "
-                "totals row and not an observation. Delete it."
-            )
+    # Otherwise it is a title only if a better header lies between it and the numbers.
+    data = [row for row in below[-20:] if len(row) == width]
+    numeric = [j for j in range(width) if 2 * _numbers([row[j] for row in data]) > len(data)]
+    for number, row in head[k + 1 : k + 21]:
+        fits = len(row) == width and all(_words([row[j]]) for j in numeric)
+        if len(row) == width and _numbers([row[j] for j in numeric]) == len(numeric):
+            return False  # the data has begun
+        if fits and not _numbers(row):
+            apart = number > line + 1 or _numbers(cells)
+            if len(cells) != width or _filled(row) + bool(apart) > _filled(cells) + indexed:
+                return True
+    return False

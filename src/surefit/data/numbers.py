@@ -83,15 +83,16 @@ def parse_numbers(texts: Any, style: Style) -> Parsed:
     missing = _flags(pc.is_in(pc.utf8_lower(texts), pa.array(MISSING)))
     missing |= _flags(pc.is_in(texts, pa.array(style.missing, pa.string())))
     fits = {mark: _matches(texts, p.pattern) & ~missing for mark, p in _PATTERNS.items()}
-    points, commas = (fits["."] & ~fits[","]).sum(), (fits[","] & ~fits["."]).sum()
-    decimal, ambiguous = style.decimal, np.zeros(len(texts), bool)
-    if not decimal and (points or commas):
-        decimal = "." if points >= commas else ","
-    elif not decimal:
-        # Other columns may show that a mark is the decimal one, but never that it is for thousands.
-        decimal = style.likely_decimal or "."
-        sure = _flags(pc.match_substring(texts, style.likely_decimal or "\0"))
-        ambiguous = _matches(texts, f"^{_EITHER.pattern}$") & ~sure & ~missing
+    either = _matches(texts, f"^{_EITHER.pattern}$") & ~missing
+    has = {mark: _flags(pc.match_substring(texts, mark)) for mark in ".,"}
+    # A text that could be read two ways votes only for the mark that the file's other numbers use.
+    votes = {m: (fits[m] & has[m] & (~either | (m == style.likely_decimal))).sum() for m in ".,"}
+    decimal = style.decimal or max(".,", key=lambda m: (votes[m], (fits[m] & ~either).sum()))
+    other = "," if decimal == "." else "."
+    # A mark is taken for thousands only if the column shows that beyond doubt, as 1,234.5 does.
+    grouped = (fits[decimal] & has[other] & ~either).any()
+    ambiguous = either & (has[other] & ~grouped | has[decimal] & (not votes[decimal]))
+    ambiguous &= style.decimal is None
     plain = pc.if_else(pa.array(fits[decimal]), texts, pa.scalar(None, texts.type))
     plain = pc.replace_substring_regex(plain, "[ '.]" if decimal == "," else "[ ',]", "")
     values = pc.replace_substring(plain, ",", ".").cast(pa.float64())

@@ -63,6 +63,10 @@ class Table(ABC):
             for (name, role), values in zip(roles.items(), raw, strict=True)
         }
 
+    def summary_rows(self) -> dict[int, str]:
+        """Return the rows read so far whose first cell says "Total" or the like, with that cell."""
+        return {}
+
     def original(self, values: Floats) -> Array:
         """Return the user's tensor if these values are its copy in main memory, else them."""
         return values

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from surefit.arrays import Flags
 from surefit.data.columns import Column, Labels, Numbers, Role
 from surefit.data.numbers import is_missing, parse_numbers, parse_plain, tidy
+from surefit.data.totals import is_total
 from surefit.errors import DataError, in_formula, option, quote, spell
 
 if TYPE_CHECKING:
@@ -20,25 +21,22 @@ _TRUTH = {"true": 1.0, "false": 0.0}
 _NEVER_LEVELS = ("", "#N/A", "NaN", "nan", "<NA>")
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(
-    rf"(?:\d{{4}}[-/.年]\d\d?[-/.月]\d\d?日?|\d\d?([-/.])\d\d?\1\d\d(?:\d\d)?"
-    rf"|\d\d?[- ]{_MONTH}[- ]\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}})(?:[T ].*)?|\d\d?:\d\d:\d\d.*",
+    rf"(?:\d{{4}}[-/.年]\d\d?[-/.月]\d\d?日?|\d\d?([-/.])\d\d?\1\d\d(?:\d\d)?|\d\d?月\d\d?日"
+    rf"|\d\d?[- ]?{_MONTH}[- ]?\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}})(?:[T ].*)?"
+    r"|(?:19|20)\d\d[-/](?:0[1-9]|1[0-2])|[012]?\d:[0-5]\d(?::\d\d.*| ?[ap]m)?",
     re.IGNORECASE,
 )
 _DRESSED = re.compile(
-    r"[-+(<>~≈]?\s*(?:[$€£¥￥]|[A-Z]{3} )?\s*-?\d[\d., ]*\s*(?:\D{0,7}|\D{1,3}[23])"
+    r"(?:[A-Z]{3} |[A-Z]{0,2}[^\w\s]{1,3} ?)?-?\d[\d., ]*(?:\D{0,12}|\D{1,3}[23])"
 )
-_TOTAL = re.compile(
-    r"(?:grand |sub)?totals?|sum|summe|gesamt|totaal|totale|mean|average"
-    r"|[合总總小]\s*[计計]|总和|平均值?",
-    re.IGNORECASE,
-)
-FEW = 10
-"""Up to this many distinct texts such as "10mg" are doses, and not measurements with a unit."""
 
 
-def is_total(text: str) -> bool:
-    """Tell the label of a totals row."""
-    return bool(_TOTAL.fullmatch(text.strip().rstrip(":：")))
+def _are_amounts(texts: set[str], rows: int) -> bool:
+    """Tell measurements with a unit from a few doses, months or bands, such as "10mg" or "3月"."""
+    signs = (char for text in texts for char in text if not re.search("[<>+k]", text))
+    priced = any(char == "%" or unicodedata.category(char) == "Sc" for char in signs)
+    precise = priced or any(re.search(r"\d[.,]\d", text) for text in texts)
+    return len(texts) > (8 if precise else min(31, max(12, rows // 3)))
 
 
 def from_text(cells: Any, name: str, role: Role, table: "Table") -> Column:
@@ -85,6 +83,9 @@ class _Text:
         elif words.any():
             rows, numbers = self.counts[parsed.numeric].sum(), parsed.numeric.sum()
             mostly = rows >= self.counts[words].sum() or numbers > 2 * words.sum() + 2
+            if numbers and not mostly:  # a dash or a dot is a placeholder, however often it occurs
+                others = self.distinct.filter(pa.array(words))
+                mostly = not pc.any(pc.match_substring_regex(others, r"[\pL\pN]")).as_py()
             if role is not Role.AUTO or mostly:
                 raise self._not_a_number(words, role)
             return self._checked(self._labels())
@@ -148,7 +149,7 @@ class _Text:
         advice = "Correct it, or empty the cell if the value is missing."
         if is_total(first):
             advice = "That looks like a totals row: delete it."
-        elif rows[0] and rows.sum() == 1 and not re.search(r"^\W*[0-9]|[0-9]{2}", first):
+        elif rows[0] and rows.sum() == 1 and not re.search(r"^\W*[0-9]|[0-9]{2}|^#", first):
             advice = "If that is a row of units or a second header, delete the row."
         elif self.style.from_file and not any(char.isdigit() for char in first):
             advice += (
@@ -174,8 +175,7 @@ class _Text:
                 "Turn it into a number, such as days since a start.",
             )
         dressed = set(filter(_DRESSED.fullmatch, some))
-        money = any(re.search(r"[$€£¥￥%]|\d[.,]\d", text) for text in dressed)
-        if len(dressed) > 0.8 * len(some) and len(dressed) > (FEW // 2 if money else FEW):
+        if len(dressed) > 0.8 * len(some) and _are_amounts(dressed, len(self.codes)):
             worded = {text for text in dressed if not re.fullmatch(r"-?[\d.,]+", text)} or dressed
             raise refuse(
                 worded, "a number with a unit or a sign attached", "Leave just the number."

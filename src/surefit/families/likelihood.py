@@ -45,6 +45,11 @@ class Likelihood:
         return cls(family, LINKS[link])
 
     @property
+    def names(self) -> tuple[str, str]:
+        """The family's name and the link's."""
+        return self.family.name, self.link.name
+
+    @property
     def is_least_squares(self) -> bool:
         """Whether the estimate has a closed form."""
         return type(self.family) is Gaussian and self.is_canonical

@@ -6,8 +6,10 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
+
 from surefit import limits
-from surefit.arrays import Flags
+from surefit.arrays import Flags, Integers
 from surefit.data import Column, Labels, Level, Role
 from surefit.errors import DataError, FormulaError, count, listing, quote, unknown
 from surefit.formula.coding import Piece, pieces_of
@@ -117,6 +119,18 @@ class Design:
     def variables(self) -> list[str]:
         """The data columns that the terms read."""
         return self.variables_of(tuple(self.factors))
+
+    def involving(self, texts: list[str]) -> tuple["Design", Integers]:
+        """Return the part of the design that has any of these factors, and its columns."""
+        chosen = [span for span in self.spans if any(text in texts for text, _ in span.piece)]
+        ends = np.cumsum([0, *(span.stop - span.start for span in chosen)]).tolist()
+        factors = {text: self.factors[text] for span in chosen for text, _ in span.piece}
+        part = Design([span.term for span in chosen], factors, self.states, self.roles)
+        # The pieces stay as the whole design coded them.
+        vars(part)["spans"] = [
+            replace(s, start=ends[k], stop=ends[k + 1]) for k, s in enumerate(chosen)
+        ]
+        return part, np.concatenate([np.arange(span.start, span.stop) for span in chosen])
 
     def bare(self) -> "Design":
         """Return the design without the columns that only offsets read."""

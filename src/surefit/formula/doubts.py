@@ -4,7 +4,9 @@ import re
 
 import numpy as np
 
+from surefit.arrays import Floats
 from surefit.data import ArrayTable, Column, Labels, Numbers
+from surefit.data.totals import is_total, totals_error
 from surefit.errors import DataError, in_formula, quote
 from surefit.formula.interpreter import Interpreter
 
@@ -40,17 +42,31 @@ def _all_different_integers(column: Numbers) -> bool:
 
 
 def refuse_totals_row(frame: Interpreter) -> None:
-    """Refuse a last row that is, in every numeric column used, the sum of the rows above it."""
-    columns = {n: c.values for n, c in frame.columns.items() if isinstance(c, Numbers)}
-    height = frame.table.height
-    if len(columns) < 2 or height < 6 or isinstance(frame.table, ArrayTable):
+    """Refuse a row that sums up others, by its label and its numbers or by its numbers alone."""
+    table = frame.table
+    columns = [c.values for c in frame.columns.values() if isinstance(c, Numbers) and not c.boolean]
+    if not columns or table.height < 3 or isinstance(table, ArrayTable):
         return
-    for values in columns.values():
-        total = np.nansum(values[:-1], dtype=np.float64)
-        if not (abs(values[-1] - total) < 1e-6 * abs(total) and np.count_nonzero(values[:-1]) > 2):
-            return
-    raise DataError(
-        f"The last row, {frame.table.locate(height - 1)}, is the sum of all the others, so it "
-        "looks like a totals row and not an observation. Delete it.",
-        columns,
-    )
+    labelled, start = table.summary_rows(), 0
+    for row, label in labelled.items():
+        runs = slice(start, row), slice(0, row), slice(row + 1, None)
+        matches = [any(_sums_up(x[row], x[run], 1e-3, means=True) for run in runs) for x in columns]
+        alone = len(labelled) == 1 and (row == 0 or row >= table.height - 5)
+        certain = (any(matches) or alone) if is_total(label) else all(matches)
+        if certain and (frame.counted is None or frame.counted[row]):
+            raise totals_error(table.locate(row), f"is labelled {quote(label)}")
+        start = row + 1
+    row = int(np.argmax(np.nan_to_num(abs(columns[0]))))
+    if (
+        len(columns) > 1
+        and table.height > 5
+        and all(_sums_up(x[row], np.delete(x, row), 1e-6) for x in columns)
+    ):
+        raise totals_error(table.locate(row), "is the sum of the other rows in every column used")
+
+
+def _sums_up(value: float, others: Floats, tolerance: float, means: bool = False) -> bool:
+    total = np.nansum(others, dtype=np.float64)
+    targets = [total, total / max(len(others), 1)][: 1 + means]
+    near = any(abs(value - target) < tolerance * abs(target) for target in targets)
+    return near and int(np.count_nonzero(others)) > 2 - means

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, fields
 
+from surefit.data import Role
 from surefit.errors import FormulaError, option
 
 
@@ -13,6 +14,7 @@ class Extras:
     offset: str | None = None
     exposure: str | None = None
     trials: str | None = None
+    cluster: str | None = None
 
     def __post_init__(self) -> None:
         for job, name in self.given.items():
@@ -27,3 +29,8 @@ class Extras:
         """The column for each job that has one."""
         names = {field.name: getattr(self, field.name) for field in fields(self)}
         return {job: name for job, name in names.items() if name is not None}
+
+    def beside(self, roles: dict[str, Role]) -> dict[str, Role]:
+        """Add these columns to the ones that a formula reads."""
+        numbers = {name: Role.NUMBER for job, name in self.given.items() if job != "cluster"}
+        return ({} if self.cluster is None else {self.cluster: Role.LEVELS}) | roles | numbers

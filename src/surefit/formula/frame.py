@@ -1,5 +1,6 @@
 """The columns that a model uses, read from one table, with its missing rows set apart."""
 
+import copy
 import functools
 from collections.abc import Sequence
 from typing import Any
@@ -89,6 +90,18 @@ class Frame(Interpreter):
                 if name in self.columns:
                     self.numbers(name)
             return array_builder(self.table, design.intercept)
+        return formula_builder(design, self.factor_values(design, known), self.table.height)
+
+    def changed(self, columns: dict[str, Column]) -> "Frame":
+        """Return this frame with other values in some columns."""
+        other = copy.copy(self)
+        other.columns = self.columns | columns
+        return other
+
+    def factor_values(
+        self, design: Design, known: dict[str, Column] | None = None
+    ) -> dict[str, Any]:
+        """Return each factor's numbers, or its positions among its levels."""
         values: dict[str, Any] = {}
         for text, factor in design.factors.items():
             column = known[text] if known else self.evaluate(factor.expression)
@@ -99,7 +112,7 @@ class Frame(Interpreter):
             values[text], labels = codes_for(factor, column)
             if not known:
                 self._set_aside_unseen(factor, labels, values[text] < 0)
-        return formula_builder(design, values, self.table.height)
+        return values
 
     def _set_aside_unseen(self, factor: Factor, labels: Labels, strange: Flags) -> None:
         if self.table.style.from_file:  # "NA" is missing, unless the model has such a level

@@ -60,8 +60,9 @@ ARITHMETIC: dict[type, Callable[..., Any]] = {
     ast.Mult: np.multiply,
     ast.Div: np.divide,
     ast.Pow: np.power,
-    ast.Mod: np.mod,
-    ast.FloorDiv: np.floor_divide,
+    # As in SQL, where 1 // 0.1 is 10. NumPy would give 9, because 0.1 is rounded up.
+    ast.Mod: lambda a, b: a - b * np.floor(np.divide(a, b)),
+    ast.FloorDiv: lambda a, b: np.floor(np.divide(a, b)),
     ast.USub: np.negative,
     ast.UAdd: np.positive,
 }

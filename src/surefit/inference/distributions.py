@@ -3,9 +3,10 @@
 import math
 from numbers import Real
 
+import numpy as np
 from scipy import special
 
-from surefit.arrays import Array
+from surefit.arrays import Array, Floats
 from surefit.errors import FormulaError, option
 
 
@@ -30,3 +31,34 @@ def upper_p(statistic: float, df: float, df_resid: float = math.inf) -> float:
     if math.isinf(df_resid):
         return float(special.chdtrc(df, statistic)) if df else math.nan
     return float(special.fdtrc(df, df_resid, statistic))
+
+
+def wald_columns(estimates: Floats, se: Floats, df: float, level: float) -> dict[str, Floats]:
+    """Return estimates with their tests and intervals. An error of zero allows no test."""
+    statistic, reach = estimates / np.where(se > 0, se, np.nan), critical_value(level, df) * se
+    tests = {"statistic": statistic, "p_value": two_sided_p(statistic, df)}
+    return {
+        "estimate": estimates,
+        "se": se,
+        **tests,
+        "lower": estimates - reach,
+        "upper": estimates + reach,
+    }
+
+
+def wald_statistic(
+    estimates: Floats, root: Floats, rank: int, df: float
+) -> tuple[float, int, float]:
+    """Test that `rank` independent estimates, with covariance root @ root.T, are all zero.
+
+    The statistic is chi-squared, or F if `df` is finite. It is NaN if the covariance is singular.
+    """
+    se = np.linalg.norm(root, axis=1)
+    if not (rank and (se > 0).all()):
+        return math.nan, rank, math.nan
+    axes, spectrum, _ = np.linalg.svd(root / se[:, None], full_matrices=False)
+    if not spectrum[rank - 1] > 1e-13:
+        return math.nan, rank, math.nan
+    white = axes[:, :rank].T @ (estimates / se) / spectrum[:rank]
+    statistic = float(white @ white) / (1 if math.isinf(df) else rank)
+    return statistic, rank, upper_p(statistic, rank, df)

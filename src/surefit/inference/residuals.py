@@ -1,9 +1,8 @@
 """Residuals of the usual kinds."""
 
-from surefit.arrays import Array, Floats, namespace
-from surefit.errors import choose
+from surefit.arrays import Array, namespace
 from surefit.families import Likelihood
-from surefit.passes.rows import Block, Rows
+from surefit.passes.rows import Block
 from surefit.passes.sums import pearson_squares
 
 KINDS = ("deviance", "pearson", "response", "working")
@@ -23,10 +22,3 @@ def block_residuals(block: Block, likelihood: Likelihood, eta: Array, kind: str)
         squares = family.unit_deviance(y, eta, link).clip(0.0, None)
     rising = -1.0 if link.is_decreasing else 1.0
     return rising * xp.sign(score) * xp.sqrt(block.weigh(squares))
-
-
-def residuals(rows: Rows, likelihood: Likelihood, coef: Floats, kind: str) -> Floats:
-    """Return every row's residual."""
-    choose("kind of residual", kind, KINDS)
-    values: Floats = rows.collect(lambda b: block_residuals(b, likelihood, b.predictor(coef), kind))
-    return values

@@ -27,7 +27,12 @@ class Dense(Matrix):
             return self.values
         array = xp.empty((self.height, self.width))
         array[:, :first] = 1.0
-        xp.subtract(self.values, xp.convert(self.centre), out=array[:, first:])
+        values = (
+            self.values
+            if self.values.dtype == xp.float64
+            else xp.asarray(self.values, dtype=xp.float64)
+        )
+        xp.subtract(values, xp.convert(self.centre), out=array[:, first:])
         return array
 
     def weighted(self, weights: Array | None) -> Array:

@@ -1,11 +1,13 @@
 """A model together with what is known about how it was fitted."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from surefit.arrays import Floats
-from surefit.inference.distributions import critical_value, two_sided_p
+from surefit.inference.covariance import Errors
+from surefit.inference.distributions import wald_columns, wald_statistic
 from surefit.inference.statistics import Statistics
 from surefit.model.model import Model
 from surefit.solve.certificate import Certificate
@@ -24,15 +26,6 @@ class Omitted:
 
 
 @dataclass(frozen=True)
-class Errors:
-    """Which covariance the standard errors come from."""
-
-    kind: str = "model"
-    cluster: str | None = None
-    groups: int | None = None
-
-
-@dataclass(frozen=True)
 class Fitted:
     """All that a summary shows."""
 
@@ -46,29 +39,38 @@ class Fitted:
     """How gradient descent went, if that was the solver."""
     errors: Errors = field(default_factory=Errors)
 
+    @cached_property
+    def _tests(self) -> dict[str, Floats]:
+        return wald_columns(self.model.coef, self.model.se, self.model.df, 0.95)
+
     @property
     def z(self) -> Floats:
-        """The t or z statistics. A perfect fit has none."""
-        se = self.model.se
-        return self.model.coef / np.where(se > 0, se, np.nan)
+        """The t or z statistics."""
+        return self._tests["statistic"]
 
     @property
     def p_values(self) -> Floats:
         """The two-sided p-values."""
-        return np.asarray(two_sided_p(self.z, self.model.df))
+        return self._tests["p_value"]
 
-    def wald_interval(self, level: float) -> tuple[Floats, Floats]:
-        """Return the lower and upper bounds."""
-        reach = critical_value(level, self.model.df) * self.model.se
-        return self.model.coef - reach, self.model.coef + reach
+    @cached_property
+    def overall_test(self) -> tuple[float, float]:
+        """For least squares, the F test of all the slopes and its p-value."""
+        model, s = self.model, self.statistics
+        if not self.certificate.converged:
+            return np.nan, np.nan
+        if not self.errors.is_robust:
+            return s.f_statistic, s.f_p_value
+        slopes = model.kept[model.recipe.design.intercept :]
+        return wald_statistic(model.finite[slopes], model.root[slopes], len(slopes), model.df)[::2]
 
     def scalars(self) -> dict[str, float]:
         """Return the statistics that apply, by their public names."""
         names = ["nobs", "df_resid", "df_null", "deviance", "null_deviance", "dispersion"]
         names += ["loglik", "aic", "bic"]
-        if self.model.recipe.likelihood.is_least_squares:
-            names += ["r_squared", "adj_r_squared", "f_statistic", "f_p_value"]
-        scalars = {name: getattr(self.statistics, name) for name in names}
-        if not self.certificate.converged:  # a test means nothing away from the optimum
-            scalars |= {name: np.nan for name in names if name.startswith("f_")}
-        return scalars
+        if not self.model.recipe.likelihood.is_least_squares:
+            return {name: getattr(self.statistics, name) for name in names}
+        scalars = {
+            name: getattr(self.statistics, name) for name in (*names, "r_squared", "adj_r_squared")
+        }
+        return scalars | dict(zip(("f_statistic", "f_p_value"), self.overall_test, strict=True))

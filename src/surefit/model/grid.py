@@ -31,7 +31,8 @@ class Predictors:
             if factor.levels and (name := factor.expression.column):
                 self.levels[name], self.references[name] = list(factor.levels), factor.reference
         unread = {name: design.roles[name] for name in self.names if name not in frame.columns}
-        columns = frame.columns | frame.table.read(unread)
+        self.sample = sample
+        self.columns = columns = frame.columns | frame.table.read(unread)
         for name in self.names:
             each = columns[name]
             if name not in self.levels and isinstance(each, Numbers) and not each.boolean:

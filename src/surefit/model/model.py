@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from surefit.arrays import Floats
+from surefit.arrays import Floats, Integers
 from surefit.linalg import Cone, NullSpace
 from surefit.passes.sample import Recipe
 
@@ -52,6 +52,28 @@ class Model:
         peaks = abs(self.root).max(axis=1, initial=1e-300)
         lengths = peaks * np.linalg.norm(self.root / peaks[:, None], axis=1)
         return np.where(np.isfinite(self.coef), lengths, np.nan)
+
+    @property
+    def identified(self) -> Integers:
+        """The columns that are not aliased."""
+        return np.setdiff1d(
+            np.arange(len(self.finite)), self.aliased.columns if self.aliased else []
+        )
+
+    @property
+    def kept(self) -> Integers:
+        """The columns that were fitted: in a limiting fit, fewer still."""
+        return np.setdiff1d(self.identified, self.runaway.free.columns if self.runaway else [])
+
+    def is_estimable(self, weights: Floats) -> bool:
+        """Tell whether a combination of the coefficients is the same whichever were left out."""
+        spaces = filter(None, [self.aliased, self.runaway.free if self.runaway else None])
+        vectors = np.hstack([np.empty((len(weights), 0)), *(x.vectors * x.support for x in spaces)])
+        parts = abs(weights) @ abs(vectors)
+        return bool(
+            np.isfinite(weights).all()
+            and (abs(weights @ vectors) <= 1e-8 * parts + 1e-13 * abs(weights).max()).all()
+        )
 
     def duplicates(self) -> dict[str, list[str]]:
         """Return, for each aliased column, those of which it is a combination."""

@@ -1,5 +1,7 @@
 """Getting a fit's training rows back, and making sure that they are the same."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from surefit.arrays import EPS
@@ -12,13 +14,13 @@ from surefit.passes.sample import Sample, replay_sample
 from surefit.passes.sums import pearson_squares
 
 
-def training_sample(fitted: Fitted, table: Table) -> Sample:
-    """Return the rows that were fitted. Separated rows that were set aside are not among them."""
+def training_sample(fitted: Fitted, table: Table) -> tuple[Sample, Sample]:
+    """Return the rows that were fitted, and those together with any set aside as separated."""
     model, statistics = fitted.model, fitted.statistics
-    sample = replay_sample(model.recipe, table)
+    sample = whole = replay_sample(model.recipe, table)
     if runaway := model.runaway:
-        aside = sample.rows.collect(lambda block: runaway.free.reaches(block.design))
-        sample = Sample(sample.recipe, sample.frame, sample.rows.take(np.flatnonzero(~aside)))
+        aside = whole.rows.collect(lambda block: runaway.free.reaches(block.design))
+        sample = replace(whole, rows=whole.rows.take(np.flatnonzero(~aside)))
     if sample.rows.height != statistics.nobs:
         raise _changed(f"it has {sample.rows.height:,} usable rows, not {statistics.nobs:,}")
     likelihood = model.recipe.likelihood
@@ -41,7 +43,7 @@ def training_sample(fitted: Fitted, table: Table) -> Sample:
         raise _changed(f"the deviance on it is {deviance:.12g}, not {statistics.deviance:.12g}")
     if abs(pearson - statistics.pearson) > 1e-6 * pearson + 1e3 * noise:
         raise _changed("its residuals differ")
-    return sample
+    return sample, whole
 
 
 def _changed(how: str) -> DataError:

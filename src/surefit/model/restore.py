@@ -18,9 +18,10 @@ from surefit.formula.extras import Extras
 from surefit.formula.parser import parse_factor
 from surefit.formula.syntax import Category, Expression, Learned, Node, Operation, roles
 from surefit.formula.transforms import Affine, BSpline, NaturalSpline, Orthogonal, Powers, Transform
+from surefit.inference.covariance import Errors
 from surefit.inference.statistics import Statistics
 from surefit.linalg import Cone, NullSpace
-from surefit.model.fitted import Errors, Fitted, Omitted
+from surefit.model.fitted import Fitted, Omitted
 from surefit.model.model import Model, Runaway
 from surefit.model.storage import TRAITS, TRANSFORMS
 from surefit.passes.sample import Recipe

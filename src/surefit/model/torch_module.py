@@ -39,4 +39,4 @@ class GeneralizedLinear(torch.nn.Module):  # type: ignore[misc]
         if self.needs_offset and offset is None:
             raise DataError("This model needs offset=: its offsets plus the log of its exposure.")
         eta = self.linear(design.to(self.linear.weight.dtype)).squeeze(-1)
-        return self.link.mean(eta if offset is None else eta + offset.reshape(eta.shape))
+        return self.link.mean(eta if offset is None else eta + torch.as_tensor(offset).squeeze())

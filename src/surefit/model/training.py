@@ -1,12 +1,14 @@
 """Fitting: from checked rows to a fitted model, or to an error in the user's terms."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from surefit import limits
 from surefit.errors import DataError, listing
 from surefit.formula.frame import EXTREME
+from surefit.inference.covariance import Cluster, Errors, sandwich
 from surefit.inference.statistics import statistics_of
 from surefit.model.fitted import Fitted, Omitted
 from surefit.model.model import Model, Runaway
@@ -22,7 +24,12 @@ from surefit.solve.null import null_deviance
 from surefit.solve.separation_error import separation_error
 
 
-def train(sample: Sample, penalty: Firth | None, solver: Newton | GradientDescent) -> Fitted:
+def train(
+    sample: Sample,
+    penalty: Firth | None,
+    solver: Newton | GradientDescent,
+    cov: str | Cluster | None,
+) -> Fitted:
     """Fit the model."""
     recipe, rows = sample.recipe, sample.rows
     design, likelihood = recipe.design, recipe.likelihood
@@ -49,7 +56,7 @@ def train(sample: Sample, penalty: Firth | None, solver: Newton | GradientDescen
         # Newton's answer has shown that there is an optimum, and is the yardstick. No more.
         optimum, run = descend(problem, solver, optimum, loss)
         converged = run.converged
-    rows, rank = rows.coarse(), len(optimum.basis.columns)
+    used, rows, rank = replace(sample, rows=rows), rows.coarse(), len(optimum.basis.columns)
     null = null_deviance(rows, likelihood, design.intercept, recipe.has_offset)
     statistics = statistics_of(rows, likelihood, optimum.measures, rank, null, design.intercept)
     root = optimum.basis.to_raw(optimum.factor.root)
@@ -70,10 +77,13 @@ def train(sample: Sample, penalty: Firth | None, solver: Newton | GradientDescen
         separated_rows=sample.rows.height - rows.height,
     )
     df = float(statistics.df_resid) if likelihood.family.estimates_dispersion else math.inf
+    root, errors = root * (spread if converged else np.nan), Errors()
+    if cov and converged:
+        root, errors = sandwich(used, optimum, cov)
     model = Model(
         recipe,
         optimum.coef,
-        np.ascontiguousarray(root * (spread if converged else np.nan)),
+        np.ascontiguousarray(root),
         df,
         aliased,
         runaway,
@@ -81,7 +91,7 @@ def train(sample: Sample, penalty: Firth | None, solver: Newton | GradientDescen
     history = [loss.progress(checkpoint) for checkpoint in optimum.trace]
     omitted = Omitted(sample.incomplete, sample.missing, sample.weightless)
     return Fitted(
-        model, statistics, certificate, omitted, "firth" if penalty else None, history, run
+        model, statistics, certificate, omitted, "firth" if penalty else None, history, run, errors
     )
 
 

@@ -1,12 +1,12 @@
 """The rows of a fit, as solvers see them: something that runs passes."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import numpy as np
 
-from surefit.arrays import Array, Floats, Integers, Selection, to_numpy
+from surefit.arrays import Array, Floats, Integers, NumPy, Selection, Torch, to_numpy
 from surefit.matrix import Matrix
 from surefit.passes.threads import map_and_merge
 
@@ -97,8 +97,13 @@ class Rows:
     """The blocks, where they are kept between passes."""
     numbered: Callable[[int], Block] | None = None
     """A quicker way than `fetch` to the block of a given number."""
-    threaded: bool = True
-    """False for PyTorch, which runs each operation in parallel itself."""
+    xp: NumPy = field(default_factory=NumPy)
+    """Where the blocks are."""
+
+    @property
+    def threaded(self) -> bool:
+        """False for PyTorch, which runs each operation in parallel itself."""
+        return not isinstance(self.xp, Torch)
 
     @property
     def is_small(self) -> bool:
@@ -111,6 +116,15 @@ class Rows:
             return task(self.blocks[0])
         count = -(-self.height // self.block_rows)
         return map_and_merge(lambda number: task(self._block(number)), count, add, self.threaded)
+
+    def run_beside(self, values: Any, task: Callable[[Block, Array], T]) -> T:
+        """Like `run`, handing each block its own part of a NumPy array with one entry per row."""
+
+        def numbered(number: int) -> T:
+            block, start = self._block(number), number * self.block_rows
+            return task(block, self.xp.convert(values[start : start + self.block_rows]))
+
+        return map_and_merge(numbered, -(-self.height // self.block_rows), add, self.threaded)
 
     def collect(self, task: Callable[[Block], Array]) -> Any:
         """Run a task that gives one value (or one row of values) for each row."""

@@ -102,7 +102,7 @@ def learn_sample(
     roles = roles_of([formula.response, *predictors, *formula.offsets])
     if design and isinstance(table, ArrayTable) and not trust_matrix:
         roles |= dict.fromkeys(table.unfinite_predictors(), Role.NUMBER)
-    frame = Frame(table, roles | dict.fromkeys(extras.given.values(), Role.NUMBER))
+    frame = Frame(table, extras.beside(roles))
     refuse_totals_row(frame)
     weights = read_weights(frame, extras, family)
     _refuse_empty(frame)
@@ -133,16 +133,15 @@ def learn_sample(
     )
 
 
-def replay_sample(recipe: Recipe, table: Table) -> Sample:
+def replay_sample(recipe: Recipe, table: Table, lenient: bool = False) -> Sample:
     """Read rows with their response for a model that is fitted already. Nothing is learned."""
     extras, family = recipe.extras, recipe.likelihood.family
     roles = recipe.response_roles | recipe.predictor_roles(table)
-    frame = Frame(
-        table, roles | dict.fromkeys(extras.given.values(), Role.NUMBER), recipe.design.states
-    )
+    frame = Frame(table, extras.beside(roles), recipe.design.states)
     weights = read_weights(frame, extras, family)
     response = read_response(frame, recipe.response, extras, family, weights, recipe.classes)
     _refuse_empty(frame)
+    frame.lenient = lenient
     offset, builder = frame.offset(extras, recipe.offsets), frame.builder(recipe.design)
     return Sample(recipe, frame, rows_of(frame, recipe.design, builder, response, offset))
 

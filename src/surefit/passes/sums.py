@@ -186,6 +186,11 @@ def saturated_loglik(rows: Rows, likelihood: Likelihood, dispersion: float) -> f
     return rows.run(task)
 
 
+def leverages(matrix: Matrix, information: Array, root: Floats) -> Array:
+    """Return the hat matrix's diagonal, given each row's weight in the information."""
+    return information * squared_lengths(matrix, root)
+
+
 def squared_lengths(matrix: Matrix, root: Floats) -> Array:
     """Return the squared length of each row of X @ root, a few columns at a time."""
     lengths = matrix.dot(np.zeros(matrix.width))

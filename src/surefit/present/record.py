@@ -28,6 +28,7 @@ def record(fitted: Fitted) -> dict[str, Any]:
             "family": recipe.likelihood.family.name,
             "link": recipe.likelihood.link.name,
             "penalty": fitted.penalty,
+            "errors": asdict(fitted.errors),
             "classes": recipe.classes,
             **{key: dict(zip(names, x.tolist(), strict=True)) for key, x in columns.items()},
             **fitted.scalars(),

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterator
-from html import escape
 
 import numpy as np
 
-from surefit.errors import count, listing, quote
+from surefit.analysis.diagnostics import overdispersion
+from surefit.errors import count, listing, option, quote
 from surefit.model.fitted import Fitted
+from surefit.present.markup import html_table, html_text
 from surefit.present.text import aligned_numbers, grid, number, p_value, printable, stars
 from surefit.solve.gradient_descent import Run
 
@@ -35,27 +36,14 @@ def summarise(fitted: Fitted) -> Summary:
     lines = [*map(printable, top), "", *grid(table, left=(0, 5)), *legend, ""]
     summary = Summary("\n".join([*lines, *map(printable, bottom)]))
     summary.html = (
-        f"<div><p><strong>{escape(top[0])}</strong><br>{_html_lines(top[1:])}</p>"
+        f"<div><p><strong>{html_text(top[0])}</strong><br>{_html_lines(top[1:])}</p>"
         f"{html_table(table)}<p>{_html_lines(legend + bottom)}</p></div>"
     )
     return summary
 
 
 def _html_lines(lines: list[str]) -> str:
-    return "<br>".join(escape(printable(line)) for line in lines)
-
-
-def html_table(rows: list[list[str]]) -> str:
-    """Write a table whose first row and first column are headings."""
-    head, *body = [[escape(printable(cell)) for cell in row] for row in rows]
-    lines = [
-        f'<tr><th scope="row" style="text-align:left">{first}</th>'
-        + "".join(f"<td>{cell}</td>" for cell in rest)
-        + "</tr>"
-        for first, *rest in body
-    ]
-    top = "".join(f'<th scope="col">{cell}</th>' for cell in head)
-    return f"<table><thead><tr>{top}</tr></thead><tbody>{''.join(lines)}</tbody></table>"
+    return "<br>".join(html_text(line) for line in lines)
 
 
 def title(fitted: Fitted) -> str:
@@ -80,7 +68,7 @@ def description(fitted: Fitted) -> Iterator[str]:
     if recipe.classes and recipe.classes not in ((0, 1), (False, True)):
         failure, success = map(quote, recipe.classes)
         yield f"Event:   {recipe.response.label} is {success} (against {failure})"
-    if jobs := recipe.extras.given:
+    if jobs := {job: name for job, name in recipe.extras.given.items() if job != "cluster"}:
         yield "With:    " + ", ".join(f"{job} {quote(name)}" for job, name in jobs.items())
     rows = f"Rows:    {fitted.statistics.nobs:,}"
     if omitted.incomplete:
@@ -91,6 +79,8 @@ def description(fitted: Fitted) -> Iterator[str]:
     if fitted.certificate.separated_rows:
         rows += f"; {fitted.certificate.separated_rows:,} set aside as separated"
     yield rows
+    if fitted.errors.is_robust:
+        yield f"Errors:  {fitted.errors}"
     if run := fitted.run:
         yield from _training(fitted, run)
 
@@ -141,10 +131,9 @@ def goodness(fitted: Fitted) -> Iterator[str]:
             plain, adjusted = number(s.r_squared, 4), number(s.adj_r_squared, 4)
             yield f"R-squared{about}: {plain}, adjusted: {adjusted}"
         if s.df_model and fitted.certificate.converged:
-            yield (
-                f"F-statistic: {number(s.f_statistic, 4)} on {s.df_model:,} and {s.df_resid:,} DF, "
-                f"p-value: {p_value(s.f_p_value)}"
-            )
+            kind, (f, p) = "Robust F" if fitted.errors.is_robust else "F", fitted.overall_test
+            freedom = f"{s.df_model:,} and {s.df_resid:,} DF"
+            yield f"{kind}-statistic: {number(f, 4)} on {freedom}, p-value: {p_value(p)}"
     else:
         null, residual = grid([[number(s.null_deviance)], [number(s.deviance)]], left=())
         yield f"Null deviance:     {null} on {count(s.df_null, 'degree')} of freedom"
@@ -176,6 +165,13 @@ def notes(fitted: Fitted) -> Iterator[str]:
             yield f"Infinite because of separation: {listing(names[np.isinf(model.coef)])}."
         if lost:
             yield f"Unidentified because of separation: {listing(lost)}."
+    spread, family = overdispersion(fitted), model.recipe.likelihood.family
+    if spread and spread.is_plain and not (family.estimates_dispersion or fitted.errors.is_robust):
+        quasi = f"{option('family', family.quasi)} or " if family.quasi else ""
+        yield (
+            f"Overdispersion: the variance is {spread.ratio:.3g} times the {family.name} one, so "
+            f"these standard errors are too small. Use {quasi}{option('cov', 'HC3')}."
+        )
     if not statistics.df_resid:
         yield "The model is saturated: it has one coefficient for each row."
     elif statistics.deviance <= 1e-26 * statistics.null_deviance:

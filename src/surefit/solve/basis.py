@@ -47,7 +47,8 @@ class Basis:
     def centred(cls, rows: Rows, columns: Integers | None = None) -> "Basis":
         """Start with the design's own columns, centred on the medians of a sample."""
         centre = rows.spread(255).run(lambda block: [block.design.medians()])[0]
-        return cls(np.arange(rows.width) if columns is None else columns, centre)
+        columns = np.arange(rows.width) if columns is None else columns
+        return cls(columns, centre if 0 in columns else np.zeros_like(centre))
 
     def bind(self, rows: Rows) -> Rows:
         """Return the rows with their design in this basis."""
@@ -116,7 +117,8 @@ class Basis:
         """Tell whether a weighted Gram matrix shows that `ranked` would find nothing to do."""
         assert gram is not None
         sizes = self._raw_sizes(gram)
-        in_range = sizes.min() > 1 / limits.MAGNITUDE and sizes.max() < limits.MAGNITUDE
+        used = sizes[self.columns]
+        in_range = (used > 1 / limits.MAGNITUDE).all() and sizes.max() < limits.MAGNITUDE
         return bool(in_range) and self._is_sound(self.factor(gram), sizes)
 
     def _is_sound(self, factor: Cholesky | None, sizes: Floats) -> bool:

@@ -79,7 +79,7 @@ class Descent:
             previous = self.decrement
             factor, exact = self._aim(STEERING)
             enough = max(tolerance, NOISE_FLOOR) if self.decrement > previous / 2 else tolerance
-            if self.decrement <= enough**2 * self.point.mass:
+            if abs(self.decrement) <= enough**2 * self.point.mass:
                 if factor.amplification > ACCURATE:
                     factor, exact = self._aim(ACCURATE)
                 measures = self._measure(enough)
@@ -90,6 +90,12 @@ class Descent:
             if self.iterations >= budget:
                 raise Stuck(Stop.BUDGET)
             self._advance()
+
+    def information(self) -> tuple[Floats, Cholesky]:
+        """Return the expected information here, and an accurate factor. The basis may change."""
+        if not (expected := self._expected(ACCURATE)):
+            raise Stuck(Stop.STALLED)
+        return expected
 
     def approach(self, budget: int) -> Cholesky:
         """Get near the optimum, as a start for something else. Return the last Hessian."""
@@ -206,9 +212,7 @@ class Descent:
         information = self.point.hessian
         assert information is not None
         if not self.likelihood.is_canonical:  # standard errors use the expected information
-            if not (expected := self._expected(ACCURATE)):
-                raise Stuck(Stop.STALLED)
-            information, factor = expected
+            information, factor = self.information()
         if not (self.likelihood.is_convex or self.likelihood.family.discrete):
             self._refuse_a_plateau(factor, measures)
         return Optimum(

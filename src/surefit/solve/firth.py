@@ -1,19 +1,21 @@
 """Firth's penalty: the log-likelihood plus half the log-determinant of the information."""
 
 import math
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
 from surefit.arrays import Floats
-from surefit.errors import FormulaError, option, spell
+from surefit.errors import ConvergenceError, FormulaError, option, spell
 from surefit.families import Binomial, Likelihood, Poisson
 from surefit.linalg import Cholesky
 from surefit.passes import sums
 from surefit.passes.rows import Block, Rows
 from surefit.passes.sums import Curvature, Evaluation
 from surefit.solve.basis import Basis
-from surefit.solve.descent import Descent
+from surefit.solve.descent import Descent, Stuck
 from surefit.solve.secant import Secants
 
 
@@ -48,6 +50,8 @@ class FirthDescent(Descent):
 
     def __init__(self, rows: Rows, likelihood: Likelihood, basis: Basis, working: Floats) -> None:
         self._secants = Secants()
+        self.held: list[int] = []
+        """Design columns whose coefficients must not move."""
         super().__init__(rows, likelihood, basis, working)
 
     def _evaluate(
@@ -63,7 +67,7 @@ class FirthDescent(Descent):
         def task(block: Block) -> Floats:
             eta = block.predictor(working)
             weights = block.weigh(family.derivatives(block.response, eta, link)[1])
-            leverages = weights * sums.squared_lengths(block.design, factor.root)
+            leverages = sums.leverages(block.design, weights, factor.root)
             growth = 2 * link.bend(eta) - family.variance_growth(eta, link)
             return block.design.tdot(leverages * growth / 2)
 
@@ -76,8 +80,31 @@ class FirthDescent(Descent):
 
     def _direction(self, factor: Cholesky) -> Floats:
         self._secants.record(self.working, self.point.gradient)
-        return self._secants.solve(self.point.gradient, factor.solve)
+        fixed = np.linalg.qr(self.basis.to_raw(factor.root)[self.held].T)[0]
+
+        def solve(vector: Floats) -> Floats:
+            white = factor.root.T @ vector
+            return factor.root @ (white - fixed @ (fixed.T @ white))
+
+        return self._secants.solve(self.point.gradient, solve)
 
     def _rebase(self, basis: Basis) -> None:
         self._secants = Secants()
         super()._rebase(basis)
+
+
+def constrained(like: Descent, held: list[int], starts: Iterable[Floats]) -> tuple[float, Floats]:
+    """Minimise the penalised deviance with some coefficients held as they are in the `starts`.
+
+    There may be several minima. Return the lowest that any start leads to, and where it is.
+    """
+    found = []
+    for start in starts:
+        descent = FirthDescent(like.rows, like.likelihood, like.basis, like.basis.from_raw(start))
+        descent.held = held
+        with suppress(Stuck):
+            optimum = descent.converge(1e-7, 500)
+            found.append((optimum.trace[-1].deviance, optimum.coef))
+    if not found:
+        raise ConvergenceError("The penalised fit did not converge with a coefficient held fixed.")
+    return min(found, key=lambda each: each[0])

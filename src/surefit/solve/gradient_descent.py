@@ -165,7 +165,7 @@ class _Trainer:
                 if not self.trace or self.trace[-1].epoch < self.epoch:
                     self._log(self.point.deviance, self.point.hits)
                 return True
-        if self._far_above(1.1):
+        if not automatic and self._far_above(1.1):
             raise self._diverged()
         if not settings.epochs:
             raise self._too_slow()
@@ -220,7 +220,7 @@ class _Trainer:
         self.rate = self.caution / steepest
         damping = math.sqrt(self.rate * flattest)
         if self._noisy:
-            self.rate *= self.batch / (self.batch + len(self.scaled))
+            self.rate *= self.batch / (self.batch + 10 * len(self.scaled))
         elif self.settings.momentum is None:
             self.momentum = (1 - damping) ** 2  # just stops the flattest direction from ringing
         self.velocity = np.zeros_like(self.velocity)

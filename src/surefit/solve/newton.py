@@ -57,6 +57,13 @@ class Separated(Exception):
         self.separation, self.basis = separation, basis
 
 
+class OnBoundary(ConvergenceError):
+    """The optimum is on the edge of the domain, where the deviance is `deviance`."""
+
+    deviance: float
+    rank: int
+
+
 @dataclass(frozen=True)
 class Problem:
     """Some rows, and the model to fit to them."""
@@ -110,6 +117,10 @@ def maximise(problem: Problem, budget: int) -> Optimum:
         failed = isinstance(best.result, Stop)
         if outcome.objective < best.objective + (margin if failed else -margin):
             best = outcome
+    if best.result is Stop.BOUNDARY:
+        error = OnBoundary(_explain(best.result, likelihood, budget))
+        error.deviance, error.rank = best.objective, len(basis.columns)
+        raise error
     if isinstance(best.result, Stop):
         raise ConvergenceError(_explain(best.result, likelihood, budget))
     return best.result
@@ -137,7 +148,8 @@ def _attempt(
         _check_separation(problem, descent, thorough=True)
     if descent.met_boundary and (reason is not Stop.BUDGET or budget >= 20):
         try:
-            optimum = _from_inside(problem, basis, start).converge(TOLERANCE, budget, watch)
+            descent = _from_inside(problem, basis, start)
+            optimum = descent.converge(TOLERANCE, budget, watch)
             return _Outcome(optimum.trace[-1].deviance, optimum)
         except Stuck:
             reason = Stop.BOUNDARY

@@ -63,8 +63,12 @@ class Dialect:
         value = self.real(f"CAST({column} AS INTEGER)" if boolean else column)
         return value if boolean else f"NULLIF({value}, 'NaN')"
 
-    def text_column(self, name: str) -> str:
-        return f"TRIM(CAST({self.identifier(name)} AS TEXT))"
+    def text_column(self, name: str, dates: bool) -> str:
+        """Trim a column's text as `predict` does. Midnight is no part of a date's name."""
+        code = "CHAR" if self.sqlite else "CHR"
+        text = f"REPLACE(CAST({self.identifier(name)} AS TEXT), {code}(160), ' ')"
+        text = f"REPLACE({text}, ' 00:00:00', '')" if dates else text
+        return f"TRIM({text}, {' || '.join(f'{code}({k})' for k in (32, 9, 10, 13, 12288))})"
 
     def when(self, test: str, then: str, otherwise: str | None = None) -> str:
         rest = "" if otherwise is None else f" ELSE {otherwise}"

@@ -2,6 +2,7 @@
 
 import ast
 import math
+import re
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from surefit.formula.syntax import Category, Learned, Membership, Name, Node, Op
 from surefit.formula.transforms import Affine, Orthogonal, Powers, Spline, Transform
 from surefit.model.sql.dialect import Dialect
 
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _INFIX = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*"}
 _COMPARISONS = {
     ast.Eq: "=",
@@ -37,7 +39,9 @@ class Translator:
         sql = self.sql
         match node:
             case Name(name) if self.design.roles.get(name) is Role.TEXT:
-                return sql.text_column(name)
+                factors = (f for f in self.design.factors.values() if f.expression.column == name)
+                levels = [str(level) for factor in factors for level in factor.levels or ()]
+                return sql.text_column(name, any(map(_DATE.fullmatch, levels)))
             case Name(name):
                 return sql.numeric_column(name, self.design.roles.get(name) is Role.FLAG)
             case Category(operand):

@@ -5,38 +5,48 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
+from surefit.analysis.evaluation import Evaluation
+from surefit.analysis.study import Study
 from surefit.errors import FormulaError
 from surefit.inference.estimate import MeanEstimate
 from surefit.model.fitted import Fitted
 from surefit.model.grid import Predictors
-from surefit.passes.sample import Sample
 from surefit.passes.threads import engine
+from surefit.present.plots import diagnostics, forest, training
 from surefit.present.plots import fitted as fitted_plots
-from surefit.present.plots import training
 
 
 class Plots:
     """Each picture draws on `ax`, or on a new figure, and returns the Axes."""
 
-    def __init__(self, fitted: Fitted, sample: Callable[[Any], Sample]) -> None:
-        self._fitted, self._model, self._sample = fitted, fitted.model, sample
+    def __init__(
+        self, fitted: Fitted, study: Callable[[Any], Study], evaluate: Callable[[Any], Evaluation]
+    ) -> None:
+        self._fitted, self._model, self._study, self._evaluate = (
+            fitted,
+            fitted.model,
+            study,
+            evaluate,
+        )
+
+    def _predictors(self, data: Any) -> Predictors:
+        return Predictors(self._study(data).sample)
 
     @engine()
     def __call__(self, *, ax: Axes | None = None, data: Any = None) -> Any:
         """Draw the picture that suits the model."""
         if 0 < len(self._model.recipe.design.variables) <= 2:
-            sample = self._sample(data)
-            predictors = Predictors(sample)
+            predictors = self._predictors(data)
             if fitted_plots.has_boundary(self._model, predictors):
-                return fitted_plots.boundary(self._model, sample, ax)
+                return fitted_plots.boundary(self._model, predictors, ax)
             if fitted_plots.has_curves(predictors):
-                return fitted_plots.curve(self._model, sample, None, None, 0.95, ax)
-        return self.history(ax=ax)
+                return fitted_plots.curve(self._model, predictors, None, None, 0.95, ax)
+        return self.history(ax=ax) if self._fitted.run else self.coefficients(ax=ax)
 
     @engine()
     def boundary(self, *, ax: Axes | None = None, data: Any = None) -> Axes:
         """Draw two classes on two predictors, with the probability and the decision boundary."""
-        return fitted_plots.boundary(self._model, self._sample(data), ax)
+        return fitted_plots.boundary(self._model, self._predictors(data), ax)
 
     @engine()
     def curve(
@@ -49,7 +59,38 @@ class Plots:
         data: Any = None,
     ) -> Axes:
         """Draw the fitted mean against a predictor, with its band; one curve per value of `by`."""
-        return fitted_plots.curve(self._model, self._sample(data), predictor, by, level, ax)
+        return fitted_plots.curve(self._model, self._predictors(data), predictor, by, level, ax)
+
+    @engine()
+    def coefficients(
+        self, exponentiate: bool | None = None, *, level: float = 0.95, ax: Axes | None = None
+    ) -> Axes:
+        """Draw a forest plot: by default of ratios, where the link gives them."""
+        return forest.forest(self._fitted, exponentiate, level, ax)
+
+    @engine()
+    def residuals(self, *, ax: Axes | None = None, data: Any = None) -> Axes:
+        """Draw the residuals against the linear predictor."""
+        return diagnostics.residuals(self._study(data), ax)
+
+    @engine()
+    def qq(self, *, ax: Axes | None = None, data: Any = None) -> Axes:
+        """Draw the residuals against normal quantiles."""
+        return diagnostics.qq(self._study(data), ax)
+
+    @engine()
+    def leverage(self, *, ax: Axes | None = None, data: Any = None) -> Axes:
+        """Draw the standardised residuals against leverage."""
+        return diagnostics.leverage(self._study(data), ax)
+
+    def roc(self, *, ax: Axes | None = None, data: Any = None) -> Axes:
+        """Draw a classifier's ROC curve, on the training rows or on new ones."""
+        return diagnostics.roc(self._evaluate(data), ax)
+
+    @engine()
+    def calibration(self, *, ax: Axes | None = None, data: Any = None) -> Axes:
+        """Draw observed against predicted probabilities, on the training rows or on new ones."""
+        return diagnostics.calibration(self._evaluate(data), ax)
 
     def history(
         self,

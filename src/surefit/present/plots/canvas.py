@@ -53,9 +53,9 @@ def axes(ax: Axes | None, height: float = SIZE[1]) -> Axes:
     return ax
 
 
-def blank(height: float = SIZE[1]) -> Axes:
+def blank(height: float = SIZE[1], width: float = SIZE[0]) -> Axes:
     """Return axes that belong to no window, for a picture that goes to a file."""
-    return Figure((SIZE[0], height), layout="constrained").subplots()
+    return Figure((width, height), layout="constrained").subplots()
 
 
 def shown(height: int) -> Integers:

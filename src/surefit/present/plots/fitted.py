@@ -8,7 +8,7 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.lines import Line2D
 
 from surefit.arrays import Floats
-from surefit.errors import FormulaError, choose, count, listing
+from surefit.errors import FormulaError, choose, listing
 from surefit.model.grid import Predictors, score_grid
 from surefit.model.model import Model
 from surefit.passes.sample import Recipe, Sample
@@ -28,17 +28,25 @@ def has_boundary(model: Model, predictors: Predictors) -> bool:
 def has_curves(predictors: Predictors) -> bool:
     """Tell whether one or two predictors have few enough levels to be drawn as curves."""
     name, by = _choose_axes(predictors, None, None)
-    return _is_legible(predictors, name, by)
+    return is_legible(predictors, name, by)
 
 
-def _is_legible(predictors: Predictors, name: str, by: str | None) -> bool:
+def is_legible(predictors: Predictors, name: str, by: str | None) -> bool:
     sizes = {each: len(levels) for each, levels in predictors.levels.items()}
     return sizes.get(name, 0) <= MOST_LEVELS and sizes.get(by or "", 0) <= len(COLOURS)
 
 
-def boundary(model: Model, sample: Sample, ax: Axes | None) -> Axes:
+def partner(predictors: Predictors, name: str) -> str | None:
+    """Return a predictor that interacts with this one, if there is one that can be drawn."""
+    design = predictors.sample.recipe.design
+    together = (names for term in design.terms if name in (names := design.variables_of(term)))
+    others = (other for names in together for other in names if other != name)
+    return next((other for other in others if is_legible(predictors, name, other)), None)
+
+
+def boundary(model: Model, predictors: Predictors, ax: Axes | None) -> Axes:
     """Draw the classes, the probability of the event, and where that is one half."""
-    predictors, recipe = Predictors(sample), model.recipe
+    sample, recipe = predictors.sample, model.recipe
     if not has_boundary(model, predictors):
         raise FormulaError(
             "A decision boundary needs a binomial model with two numeric predictors. This is a "
@@ -71,12 +79,17 @@ def boundary(model: Model, sample: Sample, ax: Axes | None) -> Axes:
 
 
 def curve(
-    model: Model, sample: Sample, name: str | None, by: str | None, level: float, ax: Axes | None
+    model: Model,
+    predictors: Predictors,
+    name: str | None,
+    by: str | None,
+    level: float,
+    ax: Axes | None,
 ) -> Axes:
     """Draw the mean against one predictor, with its band, holding any others at typical values."""
-    predictors = Predictors(sample)
+    sample = predictors.sample
     name, by = _choose_axes(predictors, name, by)
-    if not _is_legible(predictors, name, by):
+    if not is_legible(predictors, name, by):
         raise FormulaError(
             f"Too many levels to draw: the limit is {MOST_LEVELS} along the axis, and "
             f"{len(COLOURS)} curves."
@@ -107,7 +120,7 @@ def curve(
     if by:
         canvas.legend(ax, entries, by)
     title = "Fitted mean" + f" with {level:.0%} interval" * bool(np.isfinite(model.root).all())
-    others = f"; {count(len(held), 'other predictor')} held typical" if held else ""
+    others = ", all else typical" if held else ""
     canvas.label(ax, name, _mean_label(model), title + others)
     return ax
 

@@ -1,8 +1,8 @@
-"""The object that a fit returns."""
+"""The half of a `Fit` that needs no training rows: estimates, predictions and exports."""
 
 import os
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar
+from dataclasses import replace
+from typing import Any, Generic, NoReturn, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -14,24 +14,17 @@ from surefit.data.scan import Scan
 from surefit.data.sources import with_columns
 from surefit.errors import DataError, FormulaError, choose, option
 from surefit.families import Family
-from surefit.inference.estimate import MeanEstimate
-from surefit.inference.residuals import residuals
 from surefit.model.fitted import Fitted
-from surefit.model.origin import training_sample
 from surefit.model.predict import Scored
 from surefit.model.sql import to_sql
 from surefit.model.storage import to_text
 from surefit.outputs import writing
 from surefit.passes.device import require_torch
-from surefit.passes.sample import Sample
 from surefit.passes.threads import engine
 from surefit.present.record import record
 from surefit.present.summary import Summary, summarise
 from surefit.solve.certificate import Certificate
 from surefit.solve.loss import Progress
-
-if TYPE_CHECKING:
-    from surefit.present.plots import EstimatePlots, Plots
 
 T = TypeVar("T")
 
@@ -42,12 +35,12 @@ class _Scalar(Generic[T]):
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name
 
-    def __get__(self, fit: "Fit", owner: type) -> T:
+    def __get__(self, fit: "Core", owner: type) -> T:
         return self if fit is None else fit._fitted.scalars().get(self.name)  # type: ignore[return-value]
 
 
-class Fit:
-    """A fitted model. It is immutable, and refers to its training data without copying it."""
+class Core:
+    """See `Fit`."""
 
     __slots__ = ("_data", "_fitted")
     _fitted: Fitted
@@ -75,12 +68,12 @@ class Fit:
         raise AttributeError("A Fit cannot be changed. Fit again instead.")
 
     def __reduce__(self) -> tuple[type, tuple[Fitted]]:
-        return Fit, (self._fitted,)  # a pickle must not carry off the training rows
+        return type(self), (self._fitted,)  # a pickle must not carry off the training rows
 
-    def __copy__(self) -> "Fit":
+    def __copy__(self) -> Self:
         return self
 
-    def __deepcopy__(self, memo: object) -> "Fit":
+    def __deepcopy__(self, memo: object) -> Self:
         return self
 
     def __repr__(self) -> str:
@@ -144,13 +137,6 @@ class Fit:
         history = pd.DataFrame(self._fitted.history, columns=Progress._fields)
         return history if self.family.takes_trials else history.drop(columns="accuracy")
 
-    @property
-    def plot(self) -> "Plots":
-        """The pictures of this fit, as in `fit.plot.boundary()`. `fit.plot()` picks one."""
-        from surefit.present.plots import Plots
-
-        return Plots(self._fitted, self._sample)
-
     def summary(self) -> Summary:
         """Return the text that `print(fit)` shows."""
         return summarise(self._fitted)
@@ -158,19 +144,6 @@ class Fit:
     def to_dict(self) -> dict[str, Any]:
         """Return the results as plain values, as `surefit fit --json` prints them."""
         return record(self._fitted)
-
-    def table(self, level: float = 0.95) -> pd.DataFrame:
-        """Return the estimates with their errors, tests and Wald intervals."""
-        fitted = self._fitted
-        lower, upper = fitted.wald_interval(level)
-        columns = {"estimate": fitted.model.coef, "se": fitted.model.se, "statistic": fitted.z}
-        columns |= {"p_value": fitted.p_values, "lower": lower, "upper": upper}
-        return pd.DataFrame(columns, self._names)
-
-    def conf_int(self, level: float = 0.95, method: str = "wald") -> pd.DataFrame:
-        """Return confidence intervals, in columns `lower` and `upper`."""
-        choose("method", method, ["wald"])
-        return self.table(level)[["lower", "upper"]]
 
     def predict(
         self,
@@ -226,14 +199,6 @@ class Fit:
         """Return one expression for the predicted mean, in `duckdb`, `postgres` or `sqlite`."""
         return to_sql(self._fitted.model, dialect)
 
-    def residuals(self, kind: str = "deviance", data: Any = None) -> "pd.Series[float]":
-        """Return the `"deviance"`, `"pearson"`, `"response"` or `"working"` residuals."""
-        model = self._fitted.model
-        with engine():
-            sample = self._sample(data)
-            values = residuals(sample.rows, model.recipe.likelihood, model.finite, kind)
-        return pd.Series(values, sample.frame.table.labels(sample.positions), name=kind)
-
     def design_matrix(self, data: Any = None) -> pd.DataFrame:
         """Return the design written out, with one column for each coefficient."""
         with engine():
@@ -282,18 +247,3 @@ class Fit:
             model = replace(model, recipe=replace(model.recipe, extras=extras))
         table = with_columns(self._table(data), {names[job]: x for job, x in given.items()})
         return Scored(model, table, unseen)
-
-    def _sample(self, data: Any) -> Sample:
-        return training_sample(self._fitted, self._table(data))
-
-
-@dataclass(frozen=True)
-class Estimate(MeanEstimate):
-    """The maximum-likelihood estimate of one distribution's mean."""
-
-    @property
-    def plot(self) -> "EstimatePlots":
-        """`plot.likelihood()`, or just `plot()`, draws the likelihood curve."""
-        from surefit.present.plots import EstimatePlots
-
-        return EstimatePlots(self)

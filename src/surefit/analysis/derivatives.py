@@ -1,0 +1,68 @@
+"""Exact derivatives of a formula's factors, by giving a column a tiny imaginary part."""
+
+import ast
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from surefit.arrays import Floats
+from surefit.data import Numbers
+from surefit.formula.functions import ARITHMETIC, ELEMENTWISE, TESTS
+from surefit.formula.interpreter import Interpreter
+from surefit.formula.syntax import Category, Expression, Learned, Name, Node, Operation, roles
+from surefit.formula.transforms import Spline, Transform
+
+TINY = 1e-150
+_STEPS = {*TESTS, ast.Mod, ast.FloorDiv, "floor", "ceil", "sign", "where"}
+
+
+def has_steps(node: Node, name: str, states: dict[str, Transform]) -> bool:
+    """Tell whether an expression jumps as a column changes, so that a slope would miss it."""
+    if name not in dict(roles(node)):
+        return False
+    if isinstance(node, Operation):
+        return node.operator in _STEPS or any(has_steps(x, name, states) for x in node.operands)
+    if isinstance(node, Learned):
+        return getattr(states[node.key], "degree", 1) == 0 or has_steps(node.operand, name, states)
+    return isinstance(node, Category)
+
+
+def slope_of(node: Node, name: str, frame: Interpreter) -> Floats:
+    """Differentiate an expression in a column. Nothing is subtracted, so nothing cancels."""
+
+    def value(node: Node) -> Any:
+        if name not in dict(roles(node)):
+            column = node if isinstance(node, float) else frame.evaluate(Expression("", "", node))
+            return column.values if isinstance(column, Numbers) else column
+        if isinstance(node, Name):
+            column = frame.columns[name]
+            assert isinstance(column, Numbers)
+            return np.asarray(column.values, np.float64) + TINY * 1j
+        if isinstance(node, Learned):
+            return frame.states[node.key].apply(value(node.operand))
+        assert isinstance(node, Operation)
+        operands, operator = [value(operand) for operand in node.operands], node.operator
+        if operator == "abs":
+            return operands[0] * np.sign(operands[0].real)
+        return (ELEMENTWISE[operator][0] if isinstance(operator, str) else ARITHMETIC[operator])(
+            *operands
+        )
+
+    return np.asarray(value(node).imag / TINY)
+
+
+@dataclass(frozen=True)
+class Slope(Transform):
+    """The derivatives of another transform's columns."""
+
+    original: Transform
+
+    @property
+    def fields(self) -> range | None:
+        return self.original.fields
+
+    def apply(self, x: Floats) -> Floats:
+        if isinstance(self.original, Spline):
+            return np.asarray(self.original.curve(np.eye(len(self.fields or ())))(x, 1))
+        return self.original.apply(x + TINY * 1j).imag / TINY  # type: ignore[arg-type]

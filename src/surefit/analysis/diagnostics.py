@@ -1,0 +1,148 @@
+"""Checks on a fit: residuals, influence, collinearity and overdispersion."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from surefit.analysis.study import Study, require_optimum
+from surefit.arrays import Floats, to_numpy
+from surefit.errors import FormulaError, choose
+from surefit.families import Binomial, Family, Gamma, Gaussian, InverseGaussian, Poisson
+from surefit.inference.covariance import FULL_LEVERAGE
+from surefit.inference.distributions import upper_p
+from surefit.inference.residuals import KINDS, block_residuals
+from surefit.model.fitted import Fitted
+from surefit.passes.rows import Block
+from surefit.passes.sums import leverages
+
+
+def residuals(study: Study, kind: str, seed: int = 0) -> Floats:
+    """Return the fitted rows' residuals."""
+    model, rows = study.fitted.model, study.sample.rows
+    if choose("kind of residual", kind, [*KINDS, "quantile"]) == "quantile":
+        return _quantile_residuals(study, seed)
+    likelihood = model.recipe.likelihood
+    return rows.collect(lambda b: block_residuals(b, likelihood, b.predictor(model.finite), kind))
+
+
+def has_distribution(family: Family) -> bool:
+    """Tell whether quantile residuals can be computed."""
+    return family.has_likelihood and isinstance(
+        family, Binomial | Poisson | Gaussian | Gamma | InverseGaussian
+    )
+
+
+def _quantile_residuals(study: Study, seed: int) -> Floats:
+    """Dunn and Smyth's: the normal quantile of each response, drawn within a count's own step."""
+    from scipy import special, stats
+
+    likelihood, rows = study.sample.recipe.likelihood, study.sample.rows
+    family, dispersion = likelihood.family, study.fitted.statistics.dispersion
+    if not has_distribution(family):
+        raise FormulaError(
+            f"Quantile residuals need a distribution function, which {family.name} lacks."
+        )
+
+    def task(block: Block, draw: Any) -> list[Floats]:
+        eta = block.predictor(study.fitted.model.finite)
+        y, mean, draw = map(to_numpy, (block.response, likelihood.link.mean(eta), draw))
+        spread = dispersion / (1.0 if block.weights is None else to_numpy(block.weights))
+        size = 1.0 if block.trials is None else to_numpy(block.trials)
+        if isinstance(family, Gaussian):
+            return [(y - mean) / np.sqrt(spread)]
+        if family.discrete:
+            y = np.rint(y * size)
+            law = (
+                stats.binom(np.rint(size), mean)
+                if family.takes_trials
+                else stats.poisson(size * mean)
+            )
+        elif isinstance(family, Gamma):
+            law = stats.gamma(1 / spread, scale=mean * spread)
+        else:
+            law = stats.invgauss(mean * spread, scale=1 / spread)
+        step = law.pmf(y) if family.discrete else 0.0
+        # Each tail from its own side, so that far-out rows keep their digits.
+        below, above = law.cdf(y - family.discrete) + draw * step, law.sf(y) + (1 - draw) * step
+        return [np.where(below < above, special.ndtri(below), -special.ndtri(above))]
+
+    return np.concatenate(rows.run_beside(np.random.default_rng(seed).random(rows.height), task))
+
+
+def influence(study: Study) -> dict[str, Floats]:
+    """Return R's hatvalues, cooks.distance and rstandard."""
+    require_optimum(study.fitted, "Influence")
+    (descent, factor), statistics = study.summit, study.fitted.statistics
+    likelihood = descent.likelihood
+
+    def task(block: Block) -> Floats:
+        eta = block.predictor(descent.working)
+        information = block.weigh(
+            likelihood.family.derivatives(block.response, eta, likelihood.link)[1]
+        )
+        parts = [block_residuals(block, likelihood, eta, kind) for kind in ("deviance", "pearson")]
+        return np.stack(
+            [to_numpy(x) for x in (leverages(block.design, information, factor.root), *parts)], 1
+        )
+
+    hat, deviance, pearson = descent.bound.collect(task).T
+    hat[hat > FULL_LEVERAGE] = 1.0
+    free = np.where(hat < 1, 1 - hat, np.nan)
+    scale = np.sqrt(statistics.dispersion * free)
+    return {
+        "hat": hat,
+        "cooks": (pearson / scale) ** 2 * hat / (free * statistics.rank),
+        "std_deviance": deviance / scale,
+        "std_pearson": pearson / scale,
+    }
+
+
+def variance_inflation(fitted: Fitted, study: Callable[[], Study]) -> pd.DataFrame:
+    """Return Fox and Monette's generalized VIF for each term, from the model-based covariance."""
+    require_optimum(fitted, "A VIF")
+    model, design = fitted.model, fitted.model.recipe.design
+    if not design.intercept:
+        raise FormulaError("A VIF measures variation about the mean, so it needs an intercept.")
+    root = model.root
+    if fitted.errors.is_robust or not fitted.statistics.dispersion > 0:
+        descent, factor = study().summit
+        root = descent.basis.to_raw(factor.root)
+    slopes = model.kept[1:]
+    root = root[slopes] / np.linalg.norm(root[slopes], axis=1, keepdims=True)
+    inverse = np.linalg.pinv(root, 0.0).T
+    rows = {}
+    for term in design.terms[1:]:
+        own = np.array([design.column_terms[j] == term for j in slopes], bool)
+        df = int(own.sum())
+        volume = sum(np.log(np.linalg.svd(x[own], compute_uv=False)).sum() for x in (root, inverse))
+        rows[design.label(term)] = (
+            (np.exp(2 * volume), df, np.exp(volume / df)) if df else (np.inf, 0, np.inf)
+        )
+    return pd.DataFrame(list(rows.values()), list(rows), ["gvif", "df", "adjusted"])
+
+
+@dataclass(frozen=True)
+class Overdispersion:
+    """Pearson's statistic over its degrees of freedom, and the chance of one so large at 1."""
+
+    ratio: float
+    p_value: float
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is both beyond doubt and large enough to matter."""
+        return self.ratio > 1.5 and self.p_value < 0.001
+
+
+def overdispersion(fitted: Fitted) -> Overdispersion | None:
+    """Return it for counts. Single trials cannot show it, and other families estimate it."""
+    recipe, s = fitted.model.recipe, fitted.statistics
+    if not recipe.likelihood.family.discrete or recipe.classes or not fitted.certificate.converged:
+        return None
+    if not s.df_resid:
+        return Overdispersion(math.nan, math.nan)
+    return Overdispersion(s.pearson / s.df_resid, upper_p(s.pearson, s.df_resid))

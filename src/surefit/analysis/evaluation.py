@@ -1,0 +1,114 @@
+"""How well a model predicts some rows."""
+
+import math
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+
+from surefit.arrays import Floats
+from surefit.data import Table
+from surefit.errors import DataError
+from surefit.model.model import Model
+from surefit.model.predict import Scored
+from surefit.passes.sample import replay_sample
+
+BINS = 10
+SCALARS = ("nobs", "omitted", "deviance", "rmse", "log_loss", "accuracy", "auc", "brier")
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Means are weighted by the prior weights. The measures after `rmse` are for classifiers."""
+
+    nobs: int
+    omitted: int
+    """Rows left out for a missing value, a zero weight, or a missing prediction."""
+    deviance: float
+    rmse: float
+    log_loss: float | None = None
+    accuracy: float | None = None
+    auc: float | None = None
+    brier: float | None = None
+    confusion: pd.DataFrame | None = field(default=None, repr=False)
+    """Actual classes down, and those predicted at threshold 0.5 across."""
+    calibration: pd.DataFrame | None = field(default=None, repr=False)
+    """The predicted and observed share of events, in up to ten bins of about equal weight."""
+    roc: pd.DataFrame | None = field(default=None, repr=False)
+
+    def scalars(self) -> dict[str, float]:
+        """Return the single numbers that apply."""
+        return {name: value for name in SCALARS if (value := getattr(self, name)) is not None}
+
+
+def evaluate(model: Model, table: Table, unseen: str) -> Evaluation:
+    """Score rows that have the response."""
+    scored, likelihood = Scored(model, table, unseen), model.recipe.likelihood
+    # New rows need no cluster, but training rows without one were not fitted.
+    grouped = table.has(model.recipe.extras.cluster or "")
+    recipe = (
+        model.recipe
+        if grouped
+        else replace(model.recipe, extras=replace(model.recipe.extras, cluster=None))
+    )
+    sample = replay_sample(recipe, table, scored.lenient)
+    mean = scored.means()[sample.positions]
+    if not (known := ~np.isnan(mean)).any():
+        raise DataError("No row has both a response and a prediction.")
+    y = sample.rows.collect(lambda block: block.response)[known]
+    weights = sample.rows.collect(lambda block: block.weigh(0 * block.response + 1))[known]
+    mean, eta = mean[known], scored.eta[sample.positions][known]
+
+    def deviances(y: Floats) -> Floats:  # a limiting fit is certain, so exactly right or wrong
+        each = likelihood.family.unit_deviance(y, eta, likelihood.link)
+        return np.where(np.isinf(eta), np.where(y == mean, 0.0, math.inf), each)
+
+    total = weights.sum()
+    basics = (
+        len(y),
+        table.height - len(y),
+        float(weights @ deviances(y)),
+        math.sqrt(weights @ (y - mean) ** 2 / total),
+    )
+    if not likelihood.family.takes_trials:
+        return Evaluation(*basics)
+    # A row of several trials counts as its successes and its failures.
+    outcomes = np.array([weights * (1 - y), weights * y])
+    losses = sum(n[n > 0] @ deviances(0 * y + k)[n > 0] for k, n in enumerate(outcomes))
+    confusion = outcomes @ np.array([mean <= 0.5, mean > 0.5], float).T
+    classes = list(model.recipe.classes or (0, 1))
+    order = np.argsort(eta * (-1 if likelihood.link.is_decreasing else 1), kind="stable")
+    ties = np.flatnonzero(np.append(True, eta[order][1:] != eta[order][:-1]))
+    failures, successes = np.add.reduceat(outcomes[:, order], ties, axis=1)
+    roc = _roc(mean[order][ties], failures, successes)
+    return Evaluation(
+        *basics,
+        log_loss=float(losses / (2 * total)),
+        accuracy=float(confusion.trace() / total),
+        auc=float(np.trapezoid(roc.true_positive_rate, roc.false_positive_rate)),
+        brier=float((outcomes[0] @ mean**2 + outcomes[1] @ (1 - mean) ** 2) / total),
+        confusion=pd.DataFrame(
+            confusion.astype(int) if not (confusion % 1).any() else confusion,
+            pd.Index(classes, name="actual"),
+            pd.Index(classes, name="predicted"),
+        ),
+        calibration=_calibration(mean[order][ties], failures + successes, successes),
+        roc=roc,
+    )
+
+
+def _roc(chances: Floats, failures: Floats, successes: Floats) -> pd.DataFrame:
+    def rate(counts: Floats) -> Floats:
+        return np.append(0.0, np.cumsum(counts[::-1]) / counts.sum())
+
+    columns = {"false_positive_rate": rate(failures), "true_positive_rate": rate(successes)}
+    return pd.DataFrame({"threshold": np.append(np.inf, chances[::-1]), **columns})
+
+
+def _calibration(chances: Floats, weights: Floats, successes: Floats) -> pd.DataFrame:
+    bins = np.unique(
+        ((weights.cumsum() - weights / 2) / weights.sum() * BINS).astype(int), return_inverse=True
+    )[1]
+    sizes = np.bincount(bins, weights)
+    shares = [np.bincount(bins, part) / sizes for part in (chances * weights, successes)]
+    return pd.DataFrame({"predicted": shares[0], "observed": shares[1], "weight": sizes})

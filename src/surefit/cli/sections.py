@@ -1,0 +1,86 @@
+"""What `surefit fit` prints: the summary, and a section for each analysis that was asked for."""
+
+import json
+from dataclasses import asdict
+from typing import Any
+
+import pandas as pd
+
+import surefit
+from surefit.analysis.anova import TITLES
+from surefit.analysis.diagnostics import overdispersion
+from surefit.present.coefficients import CoefficientTable
+from surefit.present.frames import confusion_cells, frame_cells
+from surefit.present.record import strict
+from surefit.present.text import grid, number, p_value
+
+
+class Sections:
+    """Gathers each result both as text and as plain values."""
+
+    def __init__(self, fit: "surefit.Fit", level: float) -> None:
+        self.fit, self.level = fit, level
+        self.texts, self.record = [str(fit)], fit.to_dict()
+
+    def as_text(self) -> str:
+        return "\n\n".join(self.texts)
+
+    def as_json(self) -> str:
+        return json.dumps(strict(self.record), indent=2, allow_nan=False)
+
+    def _show(self, title: str, cells: list[list[str]]) -> None:
+        self.texts.append("\n".join([title, *grid(cells)]))
+
+    def _add(self, key: str, title: str, frame: pd.DataFrame) -> None:
+        self.record[key] = frame.to_dict("index")
+        self._show(title, frame_cells(frame))
+
+    def table(self, exponentiate: bool, profile: bool) -> CoefficientTable:
+        method = "profile" if profile else "wald"
+        table = self.fit.table(self.level, exponentiate=exponentiate, method=method)
+        self.record["table"] = table.to_dict("index")
+        self._show("Ratios" if exponentiate else "Intervals", table.cells())
+        return table
+
+    def anova(self, test: str | None) -> None:
+        table = self.fit.anova(test)
+        self._add("anova", f"Type II {TITLES[table.attrs['test']]}", table)
+
+    def compare(self, others: list["surefit.Fit"], test: str | None) -> None:
+        table = surefit.compare(*others, self.fit, test=test)
+        self.record["compare"] = table.reset_index(names="formula").to_dict("records")
+        self._show("Comparison, each with the one above", frame_cells(table))
+
+    def hypothesis(self, text: str) -> None:
+        test = self.fit.wald_test(text, self.level)
+        equations = test.table.reset_index(names="equation").to_dict("records")
+        self.record["hypothesis"] = vars(test) | {"table": equations}
+        result = f"{test.distribution} = {number(test.statistic, 4)} on {test.df} df"
+        self._show(f"Wald test: {result}, p-value {p_value(test.p_value)}", frame_cells(test.table))
+
+    def effects(self) -> None:
+        self._add(
+            "marginal_effects", "Average marginal effects", self.fit.marginal_effects(self.level)
+        )
+
+    def diagnostics(self) -> None:
+        if "Intercept" in self.fit.coef:
+            self._add("vif", "Variance inflation", self.fit.vif())
+        influence, table = self.fit.influence(), self.fit._study(None).sample.frame.table
+        top = influence.nlargest(5, "cooks").drop(columns="std_pearson").rename(index=table.locate)
+        self._add("influence", "Most influential rows", top)
+        if found := overdispersion(self.fit._fitted):
+            self.record["overdispersion"] = asdict(found)
+            self.texts.append(
+                f"Dispersion ratio: {number(found.ratio, 3)}, p-value {p_value(found.p_value)}"
+            )
+
+    def evaluation(self, data: Any) -> None:
+        result = self.fit.evaluate(data)
+        self.record["evaluation"] = record = dict[str, Any](result.scalars())
+        self._show("Evaluation", [row[1:] for row in frame_cells(pd.DataFrame([result.scalars()]))])
+        if result.confusion is not None and result.calibration is not None:
+            record["confusion"] = result.confusion.to_numpy().tolist()
+            record["calibration"] = result.calibration.to_dict("records")
+            self._show("Confusion at threshold 0.5", confusion_cells(result.confusion))
+            self._show("Calibration", [row[1:] for row in frame_cells(result.calibration)])

@@ -1,0 +1,158 @@
+"""The table of coefficients or ratios, and its export for a paper."""
+
+import math
+import os
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from surefit.arrays import Floats
+from surefit.errors import FormulaError, option
+from surefit.formula.syntax import Operation
+from surefit.inference.distributions import wald_columns
+from surefit.model.fitted import Fitted
+from surefit.outputs import writing
+from surefit.passes.sample import Recipe
+from surefit.present import markup
+from surefit.present.tables import inert
+from surefit.present.text import aligned_numbers, number, p_value
+
+REFERENCE = " (reference)"
+
+
+def ratio_name(recipe: Recipe) -> str | None:
+    """Say what an exponentiated coefficient is, if it is anything."""
+    family, link, node = recipe.likelihood.family, recipe.likelihood.link.name, recipe.response.node
+    if link == "log":
+        return (
+            "Risk ratio"
+            if family.takes_trials
+            else "Rate ratio"
+            if family.discrete
+            else "Ratio of means"
+        )
+    if link == "identity" and isinstance(node, Operation) and node.operator == "log":
+        return "Ratio of geometric means"
+    return {"logit": "Odds ratio", "cloglog": "Hazard ratio"}.get(link)
+
+
+class CoefficientTable(pd.DataFrame):
+    """A DataFrame whose exports keep names as text, and are rounded for a paper (but for CSV)."""
+
+    def cells(self) -> list[list[str]]:
+        """Return the table as rounded text, with its heading."""
+        ratio, level = self.attrs.get("ratio"), self.attrs.get("level", 0.95)
+        numbers = self[["estimate", "se", "lower", "upper"]].to_numpy()
+        digits = np.reshape(aligned_numbers(numbers.ravel()), numbers.shape).tolist()
+        digits = [_ratios(row) for row in numbers] if ratio else digits
+        kind = " (profile)" * (self.attrs.get("method") == "profile")
+        rows = [
+            [
+                "Term",
+                ratio or "Estimate",
+                "Std. error",
+                f"{100 * level:g}% interval{kind}",
+                "p-value",
+            ]
+        ]
+        for name, (estimate, se, lower, upper), p in zip(
+            self.index, digits, self["p_value"], strict=True
+        ):
+            interval = "" if lower == upper == "NA" else f"{lower} to {upper}"
+            rows.append(
+                [
+                    str(name),
+                    estimate,
+                    se * (se != "NA"),
+                    interval,
+                    "" if math.isnan(p) else p_value(p),
+                ]
+            )
+        return [row[:2] + row[3:] for row in rows] if ratio else rows
+
+    def to_csv(self, *arguments: Any, **options: Any) -> Any:
+        """As in pandas, but a name that a spreadsheet would run gets an apostrophe."""
+        return (
+            pd.DataFrame(self).rename(index=inert).rename_axis("term").to_csv(*arguments, **options)
+        )
+
+    def to_markdown(self, path: Any = None) -> Any:  # type: ignore[override]
+        """Return a pipe table, or write it to `path`."""
+        return _deliver(markup.markdown_table(self.cells()), path, self)
+
+    def to_latex(self, path: Any = None) -> Any:  # type: ignore[override]
+        """Return a booktabs table, or write it to `path`."""
+        return _deliver(markup.latex_table(self.cells()), path, self)
+
+    def to_html(self, path: Any = None) -> Any:  # type: ignore[override]
+        """Return an HTML table, or write it to `path`."""
+        return _deliver(markup.html_table(self.cells()) + "\n", path, self)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write .csv, .md, .tex or .html, by the file's ending."""
+        text = getattr(self, exporter(path))()
+        # The byte-order mark tells Excel, or a browser, that the file is UTF-8.
+        marked = not text.isascii() and exporter(path) in ("to_csv", "to_html")
+        _deliver("\ufeff" * marked + text, path, self)
+
+
+def exporter(path: str | os.PathLike[str]) -> str:
+    """Name the method that writes a file with this ending."""
+    methods = {".csv": "to_csv", ".md": "to_markdown", ".tex": "to_latex", ".html": "to_html"}
+    if (suffix := os.path.splitext(path)[1].lower()) not in methods:
+        raise FormulaError("A table's file must end in .csv, .md, .tex or .html.")
+    return methods[suffix]
+
+
+def _deliver(text: str, path: Any, table: CoefficientTable) -> str | None:
+    if path is None:
+        return text
+    with writing(path, table.attrs.get("inputs", ())) as draft:
+        draft.write_text(text, encoding="utf-8", newline="")
+    return None
+
+
+def _ratios(row: Floats) -> list[str]:
+    """Give a ratio and its bounds two decimals, or more where they would all look like 1 or 0."""
+    estimate, _, lower, upper = row
+    small = [x for x in (lower, estimate, upper - lower) if 1e-4 <= x < 1]
+    decimals = min(max(2, 1 - math.floor(math.log10(min(small, default=1)))), 4)
+    return [f"{x:.{decimals}f}" if 1e-3 <= x < 1e5 else number(x, 3) for x in row]
+
+
+def coefficient_table(
+    fitted: Fitted, level: float, exponentiate: bool, bounds: tuple[Floats, Floats] | None
+) -> CoefficientTable:
+    """Build the table. `bounds` replace Wald's intervals."""
+    model, recipe = fitted.model, fitted.model.recipe
+    table = pd.DataFrame(wald_columns(model.coef, model.se, model.df, level), recipe.design.names)
+    if bounds:
+        table["lower"], table["upper"] = bounds
+    ratio = ratio_name(recipe) if exponentiate else None
+    if exponentiate and not ratio:
+        raise FormulaError(
+            f"Under the {recipe.likelihood.link.name} link, {option('exponentiate')} would give no "
+            "ratio. It is for the logit, log and cloglog links, and for log(y) as the response."
+        )
+    if ratio:
+        table[["estimate", "lower", "upper"]] = np.exp(table[["estimate", "lower", "upper"]])
+        table["se"] *= table["estimate"]
+        table = _with_references(table, recipe)
+    result = CoefficientTable(table)
+    result.attrs = {"ratio": ratio, "level": level, "method": "profile" if bounds else "wald"}
+    return result
+
+
+def _with_references(table: pd.DataFrame, recipe: Recipe) -> pd.DataFrame:
+    design, names = recipe.design, list(table.index)
+    for span in reversed(design.spans):
+        if (
+            len(span.piece) == 1
+            and span.piece[0][1]
+            and (factor := design.factors[span.piece[0][0]]).levels
+        ):
+            names.insert(span.start, factor.name(factor.reference, False) + REFERENCE)
+    full = table.reindex(names)
+    full.loc[~full.index.isin(table.index), "estimate"] = 1.0
+    return full

@@ -1,0 +1,58 @@
+"""The coefficients with their intervals."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+
+from surefit.model.fitted import Fitted
+from surefit.present.coefficients import coefficient_table, ratio_name
+from surefit.present.plots import canvas
+from surefit.present.plots.canvas import BLUE, GREY
+
+MOST = 40
+
+
+def height_for(fitted: Fitted) -> float:
+    """Return the inches that the rows need."""
+    design = fitted.model.recipe.design
+    references = sum(bool(factor.levels) for factor in design.factors.values())
+    return max(2.4, 1.1 + 0.24 * min(design.width + references, MOST))
+
+
+def forest(fitted: Fitted, exponentiate: bool | None, level: float, ax: Axes | None) -> Axes:
+    """Draw ratios where the link gives them. Of many coefficients, draw the clearest."""
+    if exponentiate is None:
+        exponentiate = ratio_name(fitted.model.recipe) is not None
+    table = coefficient_table(fitted, level, exponentiate, None)
+    rows = table.drop(index="Intercept", errors="ignore") if len(table) > 1 else table
+    title = (
+        f"Estimates with {level:.0%} intervals" if fitted.certificate.converged else "Not converged"
+    )
+    if len(rows) > MOST:
+        title += f": the {MOST} clearest of {len(rows):,}"
+        rows = rows.iloc[
+            np.sort(np.argsort(-np.nan_to_num(abs(rows["statistic"].to_numpy())))[:MOST])
+        ]
+    ax, y = canvas.axes(ax, height_for(fitted)), np.arange(len(rows))
+    estimate, tested = rows["estimate"].to_numpy(), rows["se"].notna().to_numpy()
+    drawable = np.isfinite(np.log(estimate) if exponentiate else estimate)
+    ax.axvline(float(exponentiate), color=GREY, linewidth=0.8)
+    ax.hlines(y[tested], rows["lower"][tested], rows["upper"][tested], colors=BLUE, linewidth=1.8)
+    ax.plot(estimate[tested], y[tested], "o", color=BLUE)
+    ax.plot(estimate[drawable & ~tested], y[drawable & ~tested], "o", color=BLUE, mfc="white")
+    if exponentiate:
+        ax.set_xscale("log")
+        span = np.ptp(np.log10(ax.get_xlim()))
+        subs = range(1, 10) if span < 0.8 else (1, 2, 5) if span < 3 else (1,)
+        ax.xaxis.set_major_locator(LogLocator(subs=list(subs)))
+        ax.xaxis.set(
+            major_formatter=FuncFormatter(lambda x, _: f"{x:g}"), minor_formatter=NullFormatter()
+        )
+    names = [
+        name + " (no estimate)" * (not shown)
+        for name, shown in zip(rows.index, drawable, strict=True)
+    ]
+    canvas.ticks(ax.yaxis, names, fontsize="small")
+    ax.set_ylim(len(rows) - 0.4, -0.6)
+    canvas.label(ax, (table.attrs["ratio"] or "coefficient").lower(), "", title)
+    return ax
