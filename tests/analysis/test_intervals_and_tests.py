@@ -76,13 +76,13 @@ def test_firth_profiles_and_tests_are_penalised(frame):
         )
 
     def rise(j, value):
-        held = optimize.minimize(
-            lambda rest: objective(np.insert(rest, j, value)),
-            [0.0, 0.0],
-            method="Nelder-Mead",
-            options={"xatol": 1e-8, "fatol": 1e-11},
-        )
-        return held.fun - objective(fit.coef.to_numpy())
+        def held(rest):
+            return objective(np.insert(rest, j, value))
+
+        starts = [0.0, 0.0], [-10.0, 5.0], [-30.0, 15.0]  # it has several minima
+        options = {"method": "Nelder-Mead", "options": {"xatol": 1e-8, "fatol": 1e-11}}
+        least = min(optimize.minimize(held, start, **options).fun for start in starts)
+        return least - objective(fit.coef.to_numpy())
 
     close([rise(1, bound) for bound in fit.conf_int(method="profile").loc["x"]], [CHI2] * 2, 1e-6)
     close(fit.anova().statistic, [rise(1, 0), rise(2, 0)], 1e-6)
@@ -97,6 +97,7 @@ def test_a_claim_free_level_gets_an_upper_bound_and_a_test():
     close(fit.anova().loc["g", ["statistic", "df"]], [20 * np.log(2), 1])
 
 
+@pytest.mark.filterwarnings("ignore:The design matrix is rank-deficient")
 def test_anova_counts_only_the_columns_that_are_not_aliased(frame):
     frame = frame[(frame.g != "a") | (frame.h != "v")]
     table = surefit.fit("real ~ g * h", frame).anova()

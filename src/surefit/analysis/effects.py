@@ -68,9 +68,6 @@ class _Effects:
         design, levels = self.design, self.predictors.levels.get(name)
         texts = [t for t, f in design.factors.items() if name in f.expression.variables]
         part, columns = design.involving(texts)
-        values = self.predictors.values[name]
-        if not levels and np.isin(values, [0, 1]).all():
-            levels = [0, 1]
         jumps = any(
             has_steps(design.factors[text].expression.node, name, design.states) for text in texts
         )

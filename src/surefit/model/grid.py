@@ -37,7 +37,8 @@ class Predictors:
             each = columns[name]
             if name not in self.levels and isinstance(each, Numbers) and not each.boolean:
                 self.values[name] = each.values if sample.rows.index is None else each.values[rows]
-                continue
+                if not _is_indicator(self.values[name]):
+                    continue
             labels = each.as_labels() if isinstance(each, Numbers) else each
             levels = self.levels.setdefault(name, labels.present(frame.counted))
             self.values[name] = codes_for(Factor(column_expression(name), tuple(levels)), each)[0][
@@ -62,6 +63,10 @@ class Predictors:
             return self.levels[name]
         some = np.quantile(self.values[name], [0.1, 0.5, 0.9], method="nearest")
         return list(np.unique(some).astype(float).tolist())
+
+
+def _is_indicator(values: Any) -> bool:
+    return bool(values.min() == 0 and values.max() == 1 and ((values == 0) | (values == 1)).all())
 
 
 def score_grid(model: Model, columns: Mapping[str, Any], offset: float) -> Scored:

@@ -16,7 +16,7 @@ from surefit.outputs import writing
 from surefit.passes.sample import Recipe
 from surefit.present import markup
 from surefit.present.tables import inert
-from surefit.present.text import aligned_numbers, number, p_value
+from surefit.present.text import number, p_value
 
 REFERENCE = " (reference)"
 
@@ -44,8 +44,7 @@ class CoefficientTable(pd.DataFrame):
         """Return the table as rounded text, with its heading."""
         ratio, level = self.attrs.get("ratio"), self.attrs.get("level", 0.95)
         numbers = self[["estimate", "se", "lower", "upper"]].to_numpy()
-        digits = np.reshape(aligned_numbers(numbers.ravel()), numbers.shape).tolist()
-        digits = [_ratios(row) for row in numbers] if ratio else digits
+        digits = [_ratios(row) if ratio else _estimates(row) for row in numbers]
         kind = " (profile)" * (self.attrs.get("method") == "profile")
         rows = [
             [
@@ -111,6 +110,14 @@ def _deliver(text: str, path: Any, table: CoefficientTable) -> str | None:
     with writing(path, table.attrs.get("inputs", ())) as draft:
         draft.write_text(text, encoding="utf-8", newline="")
     return None
+
+
+def _estimates(row: Floats) -> list[str]:
+    """Give an estimate and its bounds the decimals that show three digits of its error."""
+    size = next((abs(x) for x in (row[1], row[0]) if 0 < abs(x) < math.inf), 1.0)
+    decimals = max(2 - math.floor(math.log10(size)), 0)
+    plain = decimals <= 7
+    return [f"{x:z.{decimals}f}" if plain and abs(x) < 1e12 else number(x, 4) for x in row]
 
 
 def _ratios(row: Floats) -> list[str]:

@@ -24,6 +24,7 @@ from surefit.present.markup import html_table, html_text
 from surefit.present.plots import canvas, forest, training
 from surefit.present.plots import diagnostics as checks
 from surefit.present.plots import fitted as overlays
+from surefit.present.text import number
 
 MOST_CURVES = 8
 MOST_EFFECTS = 60
@@ -37,7 +38,7 @@ table { border-collapse: collapse; margin: .6em 0; font-variant-numeric: tabular
   border-top: 2px solid; border-bottom: 2px solid }
 th, td { padding: .15em .7em; text-align: right } td, thead th { white-space: nowrap }
 thead th { border-bottom: 1px solid } thead th:first-child { text-align: left }
-tbody th { font-weight: normal; min-width: 7em } tr, img { break-inside: avoid }
+tbody th { font-weight: normal; min-width: 7em } table, tr, img { break-inside: avoid }
 .wide { overflow-x: auto }
 .pictures img { width: 49.5%; vertical-align: top; margin-bottom: 1em } img { max-width: 100% }
 @media screen and (max-width: 40em) { .pictures img { width: 100% } }
@@ -102,7 +103,7 @@ def plain_certificate(fitted: Fitted) -> Iterator[str]:
     digits = "That is high, so extra precision was used." if c.condition_number > 1e8 else ""
     yield (
         f"{repeats if aliased else 'No column repeats the others.'} The condition number is "
-        f"{c.condition_number:.2g}. {digits}"
+        f"{number(c.condition_number, 3)}. {digits}"
     )
     yield "This vouches for the arithmetic. Whether the model suits the data is another matter."
 
