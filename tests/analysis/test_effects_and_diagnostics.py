@@ -52,13 +52,23 @@ def test_effects_go_through_every_term(terms, frame):
         close(got.se[name], np.sqrt(gradient @ fit.covariance @ gradient), 1e-5)
 
 
+def test_effects_follow_predict_through_offsets_and_limits(frame):
+    frame["count"] *= frame.g != "a"
+    options = {"family": "poisson", "exposure": "z", "solver": surefit.Newton(separation="limit")}
+    fit = surefit.fit("count ~ g + z + offset(z**2)", frame, **options)
+    above, below = (fit.predict(frame.assign(z=frame.z + h)) for h in (1e-6, -1e-6))
+    close(fit.marginal_effects().estimate["z"], (above - below).mean() / 2e-6, 1e-7)
+
+
 def test_a_step_is_not_missed_and_an_empty_cell_is_not_guessed(frame):
     frame = frame[(frame.g != "c") | (frame.h != "v")]
-    fit = surefit.fit("real ~ I(k > 2) + g * h", frame)
+    fit = surefit.fit("real ~ I(x > 0) + g * h", frame)
     effects = fit.marginal_effects()
-    close(effects.estimate["k"], fit.coef["I(k > 2)"] * (frame.k == 2).mean())
+    close(effects.estimate["x"], fit.coef["I(x > 0)"] * frame.x.between(-1, 0).mean())
+    coded = surefit.fit("real ~ I(k == 2)", frame)
+    close(coded.marginal_effects().estimate, [coded.coef.iloc[1], 0, 0], 1e-9, 1e-12)
     assert effects.estimate.isna().to_dict() == {
-        "k": False,
+        "x": False,
         "g[T.b]": False,
         "g[T.c]": True,
         "h[T.v]": True,
@@ -139,3 +149,8 @@ def test_evaluating_a_regression(frame):
     close(got.deviance, sm.families.Poisson().deviance(new["count"], mean))
     close(got.rmse, np.sqrt(np.mean((new["count"] - mean) ** 2)))
     assert got.auc is None
+    x, y = frame[["x", "z"]].to_numpy(), frame.real
+    close(
+        surefit.fit_arrays(x, y).evaluate((x, y)).deviance,
+        np.linalg.lstsq(sm.add_constant(x), y)[1][0],
+    )

@@ -1,3 +1,5 @@
+import functools
+
 import numpy as np
 import pytest
 import statsmodels.api as sm
@@ -60,32 +62,71 @@ def test_a_profile_that_meets_the_boundary():
         close(best.fun + 2 * fit.loglik, CHI2, 1e-6)
 
 
-def test_firth_profiles_and_tests_are_penalised(frame):
-    frame = frame[:25].assign(y=frame.x > 0)
-    fit, x = (
-        surefit.fit("y ~ x + z", frame, family="binomial", penalty=Firth()),
-        np.c_[np.ones(25), frame.x, frame.z],
-    )
-
+def penalised_rise(x, y, fit, j, value):
     def objective(coef):
         eta = x @ coef
-        weights = special.expit(eta) * special.expit(-eta)
+        information = x.T * (special.expit(eta) * special.expit(-eta)) @ x
         return (
-            -2 * special.log_expit(np.where(frame.y, eta, -eta)).sum()
-            - np.linalg.slogdet(x.T * weights @ x)[1]
+            -2 * special.log_expit(np.where(y, eta, -eta)).sum() - np.linalg.slogdet(information)[1]
         )
 
-    def rise(j, value):
-        def held(rest):
-            return objective(np.insert(rest, j, value))
+    def held(rest):
+        return objective(np.insert(rest, j, value))
 
-        starts = [0.0, 0.0], [-10.0, 5.0], [-30.0, 15.0]  # it has several minima
-        options = {"method": "Nelder-Mead", "options": {"xatol": 1e-8, "fatol": 1e-11}}
-        least = min(optimize.minimize(held, start, **options).fun for start in starts)
-        return least - objective(fit.coef.to_numpy())
+    starts = np.outer([0, 1, 3, 9], np.delete(fit.coef, j))  # there can be several minima
+    options = {"method": "Nelder-Mead", "options": {"xatol": 1e-8, "fatol": 1e-11}}
+    least = min(optimize.minimize(held, start, **options).fun for start in starts)
+    return least - objective(fit.coef.to_numpy())
 
+
+def test_firth_profiles_and_tests_are_penalised(frame):
+    frame = frame[:25].assign(y=frame.x > 0)
+    fit = surefit.fit("y ~ x + z", frame, family="binomial", penalty=Firth())
+    rise = functools.partial(penalised_rise, np.c_[np.ones(25), frame.x, frame.z], frame.y, fit)
     close([rise(1, bound) for bound in fit.conf_int(method="profile").loc["x"]], [CHI2] * 2, 1e-6)
     close(fit.anova().statistic, [rise(1, 0), rise(2, 0)], 1e-6)
+
+
+def test_firth_profiles_under_quasi_separation(frame):
+    frame = frame[:80].assign(y=(frame.flag == 1) | (frame.k == 4), v=frame.k == 4)
+    fit = surefit.fit("y ~ v + x + z", frame, family="binomial", penalty=Firth())
+    x = np.c_[np.ones(80), frame.v, frame.x, frame.z]
+    for level in 0.9, 0.95, 0.99:
+        rises = [
+            penalised_rise(x, frame.y, fit, 1, b) for b in fit.conf_int(level, "profile").loc["v"]
+        ]
+        close(rises, [stats.chi2(1).ppf(level)] * 2, 1e-6)
+
+
+def test_wald_tests_of_aliased_terms_ignore_their_order(frame):
+    frame["first"] = frame.g == "a"
+    want = smf.ols("real ~ g", frame).fit(cov_type="HC1", use_t=True).f_test("g[T.b] = g[T.c]")
+    for terms in "first + g", "g + first":
+        fit = surefit.fit(f"real ~ {terms}", frame, cov="HC1")
+        close(fit.anova().loc[["first", "g"]], [[np.nan, 0, np.nan], [want.fvalue, 1, want.pvalue]])
+        assert np.isinf(fit.vif().gvif).all()
+
+
+def test_hypotheses_and_comparisons_on_awkward_columns(frame):
+    frame = frame.assign(t=1.7e12 + 1e4 * frame.n, year=2000.0 + frame.n * frame.k)
+    far = surefit.fit("real ~ t", frame).wald_test(
+        "Intercept + 1.7e12*t = 4, Intercept + 1700000010000*t = 4"
+    )
+    close(
+        [far.statistic, far.df],
+        [smf.ols("real ~ n", frame).fit().f_test("Intercept = 4, n = 0").fvalue, 2],
+        1e-6,
+    )
+    raw, tame = (surefit.fit(f"real ~ poly(year, 5, raw={raw})", frame) for raw in (True, False))
+    line = surefit.fit("real ~ year", frame)
+    close(surefit.compare(line, raw).statistic, surefit.compare(line, tame).statistic, 1e-6)
+
+
+def test_edits_that_keep_the_deviance_are_noticed(frame):
+    fit = surefit.fit("real ~ I(x**2)", frame)
+    with pytest.raises(DataError, match="values differ"):
+        fit.marginal_effects(data=frame.assign(x=-frame.x))
+    close(fit.marginal_effects(data=frame[::-1]).estimate, fit.marginal_effects().estimate)
 
 
 def test_a_claim_free_level_gets_an_upper_bound_and_a_test():
@@ -95,6 +136,11 @@ def test_a_claim_free_level_gets_an_upper_bound_and_a_test():
         fit.conf_int(method="profile").loc["g[T.b]"], [-np.inf, np.log(np.expm1(CHI2 / 20))], 1e-8
     )
     close(fit.anova().loc["g", ["statistic", "df"]], [20 * np.log(2), 1])
+    close(
+        surefit.compare(surefit.fit("y ~ 1", data, family="poisson"), fit).statistic[1:],
+        [20 * np.log(2)],
+    )
+    close(fit.marginal_effects().loc["g[T.b]", ["estimate", "se"]], [-5, 2.5**0.5])
 
 
 @pytest.mark.filterwarnings("ignore:The design matrix is rank-deficient")
@@ -135,6 +181,8 @@ def test_clusters(frame):
     assert fit.evaluate().nobs == 299 and fit.evaluate(frame[["real", "x"]]).nobs == 300
     with pytest.raises(DataError, match="singular"):
         surefit.fit("real ~ x + z + k", frame, cov=Cluster("h")).wald_test("x, z, k")
+    with pytest.raises(DataError, match="no variation"):
+        surefit.fit("real ~ h", frame, cov=Cluster("h"))
     with pytest.raises(DataError, match="row 5 has leverage 1"):
         surefit.fit("real ~ one", frame.assign(one=frame.index == 5), cov="HC3")
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import null_space
 
 from surefit.analysis.study import (
     Study,
@@ -19,6 +20,7 @@ from surefit.errors import choose, option
 from surefit.formula.design import Design
 from surefit.inference.distributions import upper_p, wald_statistic
 from surefit.model.fitted import Fitted
+from surefit.model.model import Model
 from surefit.passes.threads import announce
 from surefit.solve.firth import FirthDescent, constrained
 from surefit.solve.newton import Newton, maximise
@@ -74,20 +76,30 @@ def _terms(design: Design) -> Iterator[tuple[str, Integers, Integers]]:
 
 
 def _wald(fitted: Fitted, own: Integers, higher: Integers) -> tuple[float, int, float]:
-    """Test the part of a term's estimates that is uncorrelated with the higher terms'."""
+    """Test what a term adds to the Wald statistic of the terms that contain it."""
     model = fitted.model
-    own, higher = (np.intersect1d(columns, model.identified) for columns in (own, higher))
-    if not (own.size and np.isfinite(model.coef[np.union1d(own, higher)]).all()):
-        return math.nan, len(own), math.nan
-    estimates, root = model.finite[own], model.root[own]
-    if higher.size:
-        units = model.se[higher, None]
-        shares = np.linalg.lstsq((model.root[higher] / units).T, root.T)[0].T / units.T
-        estimates, root = (
-            estimates - shares @ model.finite[higher],
-            root - shares @ model.root[higher],
-        )
-    return wald_statistic(estimates, root, len(own), model.df)
+    (both, more), (rest, fewer) = (_joint(model, x) for x in (np.union1d(own, higher), higher))
+    if not (df := more - fewer):
+        return math.nan, 0, math.nan
+    statistic = float(np.maximum(both - rest, 0.0)) / (1 if math.isinf(model.df) else df)
+    return statistic, df, upper_p(statistic, df, model.df)
+
+
+def _joint(model: Model, columns: Integers) -> tuple[float, int]:
+    """Return the chi-squared statistic, and its df, that some columns can be dropped."""
+    weights = np.eye(len(columns))
+    if model.aliased:  # only the combinations that do not depend on which column was left out
+        sizes = np.where(model.aliased.sizes > 0, model.aliased.sizes, 1.0)
+        null = model.aliased.vectors * model.aliased.support * sizes[:, None]
+        null = (null / np.linalg.norm(null, axis=0))[columns]
+        if null.any():
+            weights = null_space(null.T, 1e-12).T * sizes[columns]
+    if not len(weights):
+        return 0.0, 0
+    if not np.isfinite(model.coef[np.intersect1d(columns, model.identified)]).all():
+        return math.nan, len(weights)
+    estimates, root = weights @ model.finite[columns], weights @ model.root[columns]
+    return wald_statistic(estimates, root, len(weights), math.inf)[:2]
 
 
 class _Refits:
@@ -111,12 +123,9 @@ class _Refits:
             return study.fitted.statistics.deviance, len(model.identified)
         if model.recipe.likelihood.is_least_squares and not model.aliased:
             # Exactly quadratic, so the Wald statistic is the change, and no pass is needed.
-            s, columns = study.fitted.statistics, list(dropped)
-            statistic = wald_statistic(
-                model.finite[columns], model.root[columns], len(columns), math.inf
-            )[0]
+            s, (statistic, df) = study.fitted.statistics, _joint(model, np.array(dropped))
             if not math.isnan(statistic):
-                return s.deviance + statistic * s.dispersion, s.rank - len(columns)
+                return s.deviance + statistic * s.dispersion, s.rank - df
         return least_deviance(study.problem(study.whole, all_but(self.every, list(dropped))))
 
     def _penalised_change(self, own: Integers, higher: Integers) -> tuple[float, int]:

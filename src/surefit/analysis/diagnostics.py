@@ -114,15 +114,25 @@ def variance_inflation(fitted: Fitted, study: Callable[[], Study]) -> pd.DataFra
     slopes = model.kept[1:]
     root = root[slopes] / np.linalg.norm(root[slopes], axis=1, keepdims=True)
     inverse = np.linalg.pinv(root, 0.0).T
+    tied = {design.column_terms[j] for j in _tied_columns(fitted)}
     rows = {}
     for term in design.terms[1:]:
         own = np.array([design.column_terms[j] == term for j in slopes], bool)
         df = int(own.sum())
+        if term in tied or not df:
+            rows[design.label(term)] = np.inf, df, np.inf
+            continue
         volume = sum(np.log(np.linalg.svd(x[own], compute_uv=False)).sum() for x in (root, inverse))
-        rows[design.label(term)] = (
-            (np.exp(2 * volume), df, np.exp(volume / df)) if df else (np.inf, 0, np.inf)
-        )
+        rows[design.label(term)] = np.exp(2 * volume), df, np.exp(volume / df)
     return pd.DataFrame(list(rows.values()), list(rows), ["gvif", "df", "adjusted"])
+
+
+def _tied_columns(fitted: Fitted) -> list[int]:
+    """Return the columns in an exact collinearity. A column of zeros is tied to nothing."""
+    if not (aliased := fitted.model.aliased):
+        return []
+    support = aliased.support
+    return np.flatnonzero(support[:, support.sum(axis=0) > 1].any(axis=1)).tolist()
 
 
 @dataclass(frozen=True)

@@ -8,19 +8,23 @@ import numpy as np
 import pandas as pd
 
 from surefit.analysis.derivatives import Slope, has_steps, slope_of
-from surefit.analysis.study import Study, require_optimum
+from surefit.analysis.study import Study, prior_weights, require_optimum
 from surefit.arrays import Floats
 from surefit.data import Column, Labels, Level, Numbers
+from surefit.data.columns import whole_where_possible
 from surefit.errors import DataError, quote
 from surefit.formula.builder import formula_builder
 from surefit.formula.design import Design
 from surefit.formula.frame import Frame
-from surefit.formula.syntax import Learned
+from surefit.formula.syntax import Learned, Name, Node, Operation
 from surefit.inference.distributions import wald_columns
 from surefit.model.grid import Predictors
 from surefit.passes.rows import Rows
 from surefit.passes.sample import rows_of
 from surefit.passes.threads import announce
+
+FEW = 10
+"""A number inside a step that has no more values than this is treated as codes."""
 
 
 class _Average(NamedTuple):
@@ -57,36 +61,39 @@ class _Effects:
     """Each effect rebuilds only the design columns that involve its variable."""
 
     def __init__(self, study: Study) -> None:
-        self.study, self.predictors = study, Predictors(study.sample)
-        self.design, self.link = study.sample.recipe.design, study.sample.recipe.likelihood.link
-        self.coef, self.shares = study.fitted.model.finite, study.weights / study.weights.sum()
-        self.frame = study.sample.frame.changed(self.predictors.columns)
-        self.frame.counted = np.zeros(self.frame.table.height, bool)
-        self.frame.counted[study.sample.positions] = True
+        self.model, self.sample = study.fitted.model, study.whole
+        self.predictors, self.recipe = Predictors(self.sample), self.sample.recipe
+        self.design, self.link = self.recipe.design, self.recipe.likelihood.link
+        self.coef, weights = self.model.finite, prior_weights(self.sample.rows)
+        self.shares = weights / weights.sum()
+        self.eta = self.sample.rows.collect(lambda block: block.predictor(self.coef))
+        self.frame = self.sample.frame.changed(self.predictors.columns)
 
     def of(self, name: str) -> Iterator[tuple[str, str, _Average]]:
         design, levels = self.design, self.predictors.levels.get(name)
         texts = [t for t, f in design.factors.items() if name in f.expression.variables]
-        part, columns = design.involving(texts)
-        jumps = any(
-            has_steps(design.factors[text].expression.node, name, design.states) for text in texts
-        )
-        if not (levels or jumps):
+        nodes = [design.factors[text].expression.node for text in texts] + self._offset_nodes(name)
+        if not (levels or any(has_steps(node, name, design.states) for node in nodes)):
             yield name, "slope", self._slope(name, texts)
             return
-        rest = self.study.eta - _dot(self._rows(part, self.frame), self.coef[columns])
+        if not levels and len(few := np.unique(self.predictors.values[name])) <= FEW:
+            levels = whole_where_possible(few.tolist())
+        part, columns = design.involving(texts)
+        rest = self.eta - _dot(self._rows(part, self.frame), self.coef[columns])
+        rest -= self._offset(self.frame)
 
         def at(column: Column) -> _Average:
-            rows = self._rows(part, self.frame.changed({name: column}))
-            eta = rest + _dot(rows, self.coef[columns])
-            pull = self.shares * self.link.slope(eta)
-            gradient = _tdot(self.study.sample.rows, pull)
+            frame = self.frame.changed({name: column})
+            rows = self._rows(part, frame)
+            eta = rest + _dot(rows, self.coef[columns]) + self._offset(frame)
+            if self.model.runaway:
+                eta = self.model.in_the_limit(self._rows(design, frame), eta)
+            if np.isnan(eta).any() or not self.recipe.likelihood.admits(eta):
+                return _Average(np.nan, np.nan * self.coef)
+            pull = self._pull(eta)
+            gradient = _tdot(self.sample.rows, pull)
             gradient[columns] = _tdot(rows, pull)
-            valid = self.study.sample.recipe.likelihood.admits(eta)
-            return _Average(
-                float(self.shares @ self.link.mean(eta)) if valid else np.nan,
-                gradient * (1 if valid else np.nan),
-            )
+            return _Average(float(self.shares @ self.link.mean(eta)), gradient)
 
         original = self.frame.columns[name]
         if not levels:
@@ -94,11 +101,25 @@ class _Effects:
             yield name, "+1", at(Numbers(original.values + 1.0)).minus(at(original))
             return
         reference = levels[self.predictors.references.get(name, 0)]
-        base, plain = at(self._constant(reference)), name not in self.predictors.references
+        base = at(self._constant(reference))
+        indicator = levels == [0, 1] and name not in self.predictors.references
         for level in levels:
             if level != reference:
-                label = name if plain and not isinstance(level, str) else f"{name}[T.{level}]"
+                label = name if indicator else f"{name}[T.{level}]"
                 yield label, f"{level} vs {reference}", at(self._constant(level)).minus(base)
+
+    def _pull(self, eta: Floats) -> Floats:
+        return np.where(np.isinf(eta), 0.0, self.shares * self.link.slope(eta))
+
+    def _offset(self, frame: Frame) -> Floats | float:
+        offset = frame.offset(self.recipe.extras, self.recipe.offsets)
+        return 0.0 if offset is None else offset[self.sample.positions]
+
+    def _offset_nodes(self, name: str) -> list[Node]:
+        extras = self.recipe.extras
+        nodes = [offset.node for offset in self.recipe.offsets if name in offset.variables]
+        nodes += [Name(name)] * (extras.offset == name)
+        return nodes + [Operation("log", (Name(name),))] * (extras.exposure == name)
 
     def _constant(self, level: Level) -> Column:
         height = self.frame.table.height
@@ -111,9 +132,10 @@ class _Effects:
         return rows_of(frame, design, builder, None, None)
 
     def _slope(self, name: str, texts: list[str]) -> _Average:
-        eta, frame = self.study.eta, self.frame
-        pull = self.shares * self.link.slope(eta)
-        rise, gradient = np.zeros(len(eta)), np.zeros(len(self.coef))
+        frame, eta = self.frame, self.model.in_the_limit(self.sample.rows, self.eta)
+        pull, rise, gradient = self._pull(eta), np.zeros(len(eta)), np.zeros(len(self.coef))
+        for node in self._offset_nodes(name):
+            rise += slope_of(node, name, frame)[self.sample.positions]
         for text in texts:  # the product rule: one factor at a time
             factor, (part, columns) = self.design.factors[text], self.design.involving([text])
             node, values = factor.expression.node, frame.factor_values(part)
@@ -122,7 +144,7 @@ class _Effects:
                 part.factors[text] = replace(factor, transform=Slope(factor.transform))
             else:
                 values[text] = np.ones(frame.table.height)
-            inner = slope_of(node, name, frame)[self.study.sample.positions]
+            inner = slope_of(node, name, frame)[self.sample.positions]
             if not abs(inner).max() < 1e70:
                 raise DataError(
                     f"{quote(factor.expression.label)} has an infinite slope in some row, so "
@@ -134,7 +156,7 @@ class _Effects:
             )
             rise += inner * _dot(rows, self.coef[columns])
             gradient[columns] += _tdot(rows, inner * pull)
-        gradient += _tdot(self.study.sample.rows, pull * self.link.bend(eta) * rise)
+        gradient += _tdot(self.sample.rows, pull * self.link.bend(self.eta) * rise)
         return _Average(float(pull @ rise), gradient)
 
 

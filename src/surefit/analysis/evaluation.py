@@ -6,9 +6,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
+from surefit.analysis.study import prior_weights
 from surefit.arrays import Floats
-from surefit.data import Table
-from surefit.errors import DataError
+from surefit.data import ArrayTable, Table
+from surefit.errors import DataError, quote
 from surefit.model.model import Model
 from surefit.model.predict import Scored
 from surefit.passes.sample import replay_sample
@@ -41,22 +42,24 @@ class Evaluation:
         return {name: value for name in SCALARS if (value := getattr(self, name)) is not None}
 
 
-def evaluate(model: Model, table: Table, unseen: str) -> Evaluation:
+def evaluate(model: Model, table: Table, unseen: str, training: bool) -> Evaluation:
     """Score rows that have the response."""
     scored, likelihood = Scored(model, table, unseen), model.recipe.likelihood
-    # New rows need no cluster, but training rows without one were not fitted.
-    grouped = table.has(model.recipe.extras.cluster or "")
-    recipe = (
-        model.recipe
-        if grouped
-        else replace(model.recipe, extras=replace(model.recipe.extras, cluster=None))
-    )
+    recipe, weights_name = model.recipe, model.recipe.extras.weights
+    if not training:  # new rows need no cluster, but training rows without one were not fitted
+        recipe = replace(recipe, extras=replace(recipe.extras, cluster=None))
+    for name in filter(None, (*recipe.response_roles, weights_name)):
+        if not table.has(name):
+            how = " For a matrix, pass (X, y)." * isinstance(table, ArrayTable)
+            raise DataError(
+                f"To evaluate this model, the rows need {quote(name)} too.{how}", [name]
+            )
     sample = replay_sample(recipe, table, scored.lenient)
     mean = scored.means()[sample.positions]
     if not (known := ~np.isnan(mean)).any():
         raise DataError("No row has both a response and a prediction.")
     y = sample.rows.collect(lambda block: block.response)[known]
-    weights = sample.rows.collect(lambda block: block.weigh(0 * block.response + 1))[known]
+    weights = prior_weights(sample.rows)[known]
     mean, eta = mean[known], scored.eta[sample.positions][known]
 
     def deviances(y: Floats) -> Floats:  # a limiting fit is certain, so exactly right or wrong

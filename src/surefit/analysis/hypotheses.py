@@ -11,7 +11,7 @@ import pandas as pd
 
 from surefit.analysis.study import require_optimum
 from surefit.arrays import Floats
-from surefit.errors import DataError, FormulaError, listing, quote, unknown
+from surefit.errors import DataError, FormulaError, quote, unknown
 from surefit.inference.distributions import wald_columns, wald_statistic
 from surefit.model.fitted import Fitted
 
@@ -34,26 +34,34 @@ def wald_test(fitted: Fitted, hypotheses: str | Sequence[str], level: float) -> 
     """Test all the equations at once, with the fit's own covariance."""
     require_optimum(fitted, "A Wald test")
     model, names = fitted.model, fitted.model.recipe.design.names
-    text = hypotheses if isinstance(hypotheses, str) else ", ".join(hypotheses)
-    labels, forms = _equations(text, names)
+    parts = [hypotheses] if isinstance(hypotheses, str) else hypotheses
+    if not (isinstance(parts, Sequence) and all(isinstance(part, str) for part in parts)):
+        raise FormulaError('A hypothesis is text, such as "a = 0, b = c".')
+    labels, forms = _equations(text := ", ".join(parts), names)
     weights, constants = forms[:, :-1], forms[:, -1]
-    if lost := [names[j] for j in np.flatnonzero(weights.any(axis=0) & ~np.isfinite(model.coef))]:
-        raise DataError(f"{listing(lost)} has no finite estimate, so cannot be tested.")
-    if np.linalg.matrix_rank(forms) > np.linalg.matrix_rank(weights):
+    for label, row in zip(labels, weights, strict=True):
+        if not model.is_estimable(row):
+            raise DataError(f"{quote(label)} depends on an aliased or infinite coefficient.")
+    if _rank(forms) > (rank := _rank(weights)):
         raise FormulaError(f"The equations in {quote(text)} contradict each other.")
     estimates, root = weights @ model.finite + constants, weights @ model.root
-    statistic, df, p = wald_statistic(
-        estimates, root, int(np.linalg.matrix_rank(weights)), model.df
-    )
+    statistic, df, p = wald_statistic(estimates, root, rank, model.df)
     if np.isnan(statistic):
+        advice = " Test fewer at once." * (rank > 1 and bool(root.any()))
         raise DataError(
-            f"The covariance, which is {fitted.errors}, is singular for these equations. "
-            "Test fewer at once."
+            f"The covariance, which is {fitted.errors}, is singular or zero here.{advice}"
         )
     table = pd.DataFrame(
         wald_columns(estimates, np.linalg.norm(root, axis=1), model.df, level), labels
     )
     return WaldTest(statistic, df, p, "chi2" if np.isinf(model.df) else "F", table)
+
+
+def _rank(matrix: Floats) -> int:
+    """Count the independent rows, whatever the units of the columns."""
+    for axis in 0, 1:
+        matrix = matrix / abs(matrix).max(axis=axis, keepdims=True).clip(1e-300)
+    return int(np.linalg.matrix_rank(matrix))
 
 
 def _equations(text: str, names: list[str]) -> tuple[list[str], Floats]:

@@ -24,9 +24,9 @@ def profile_intervals(study: Study, level: float) -> tuple[Floats, Floats]:
     """Return the lower and upper bounds. A coefficient that is not identified has none."""
     fitted, critical = study.fitted, critical_value(level, math.inf)
     model = fitted.model
-    bounds = model.coef + np.outer([-critical, critical], model.se)
+    bounds = model.coef + np.outer([-1, 1], critical_value(level, model.df) * model.se)
     if model.recipe.likelihood.is_least_squares or not fitted.statistics.dispersion > 0:
-        return bounds[0], bounds[1]  # the deviance is exactly quadratic
+        return bounds[0], bounds[1]  # the deviance is exactly quadratic, and t is exact
     for j in np.flatnonzero(~np.isnan(model.coef)).tolist():
         announce(f"Profiling coefficient {j + 1:,} of {len(model.coef):,}")
         for end, side in enumerate((-1, 1)):

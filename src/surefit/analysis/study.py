@@ -11,6 +11,7 @@ from surefit.arrays import Floats, Integers
 from surefit.errors import ConvergenceError, FormulaError
 from surefit.linalg import Cholesky
 from surefit.model.fitted import Fitted
+from surefit.passes.rows import Rows
 from surefit.passes.sample import Sample
 from surefit.solve.basis import Basis
 from surefit.solve.descent import Descent, Stuck
@@ -77,10 +78,10 @@ class Study:
         """The fitted rows' linear predictor."""
         return self.sample.rows.collect(lambda block: block.predictor(self.fitted.model.finite))
 
-    @cached_property
-    def weights(self) -> Floats:
-        """The fitted rows' prior weights."""
-        return self.sample.rows.collect(lambda block: block.weigh(0 * block.response + 1))
+
+def prior_weights(rows: Rows) -> Floats:
+    """Return every row's prior weight."""
+    return rows.collect(lambda block: block.weigh(0 * block.response + 1))
 
 
 def least_deviance(problem: Problem) -> tuple[float, int]:

@@ -41,6 +41,8 @@ def as_table(data: Any) -> Table:
     """Wrap a path, a frame, a dict of columns or a matrix."""
     if isinstance(data, Table):
         return data
+    if isinstance(data, tuple) and len(data) == 2 and getattr(data[0], "ndim", 0) == 2:
+        return with_columns(as_table(data[0]), {"y": data[1]})
     if isinstance(data, pd.Series) and len(data) and all(isinstance(x, str) for x in data.index):
         data = data.to_dict()
     if (

@@ -136,6 +136,13 @@ class Design:
         """Return the design without the columns that only offsets read."""
         return replace(self, roles={name: self.roles[name] for name in self.variables})
 
+    @property
+    def is_numbered(self) -> bool:
+        """Whether the columns are just x1, x2, ..., as a matrix has them."""
+        terms = self.terms[self.intercept :]
+        plain = not any(factor.levels for factor in self.factors.values())
+        return plain and terms == [(f"x{j + 1}",) for j in range(len(terms))]
+
     def label(self, term: Term) -> str:
         """Name a term."""
         return ":".join(self.factors[text].expression.label for text in term) or "Intercept"

@@ -129,11 +129,8 @@ class Frame(Interpreter):
 
 def is_whole_matrix(design: Design, table: Table) -> bool:
     """Tell whether the design is just the table's matrix, which can then be used as it is."""
-    return (
-        isinstance(table, ArrayTable)
-        and design.terms[design.intercept :] == [(name,) for name in table.predictors]
-        and not any(factor.levels for factor in design.factors.values())
-    )
+    width = len(design.terms) - design.intercept
+    return isinstance(table, ArrayTable) and design.is_numbered and width == len(table.predictors)
 
 
 class UnseenLevels(DataError):

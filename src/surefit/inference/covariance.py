@@ -68,8 +68,21 @@ def sandwich(sample: Sample, optimum: Optimum, cov: str | Cluster) -> tuple[Floa
         meat *= height / freedom if cov == "HC1" else 1
         errors = Errors(cov)
     values, vectors = np.linalg.eigh(meat)
-    values[values < 1e-14 * values.max(initial=0)] = 0.0
-    return optimum.basis.to_raw(root) @ (vectors * np.sqrt(values)), errors
+    typical = optimum.measures.pearson / height
+    values[values < max(1e-14 * values.max(initial=0), 1e-18 * typical)] = 0.0
+    plain = optimum.basis.to_raw(root)
+    robust = plain @ (vectors * np.sqrt(values))
+    # A variance that is zero by construction must not pass for a tiny one.
+    robust[np.linalg.norm(robust, axis=1) < 1e-9 * typical**0.5 * np.linalg.norm(plain, axis=1)] = (
+        0.0
+    )
+    if errors.cluster is not None and typical and plain.any() and not robust.any():
+        raise DataError(
+            f"The model fits each group of {quote(errors.cluster)} exactly on average, so "
+            "clustering by it leaves no variation to measure. Cluster by finer groups.",
+            [errors.cluster],
+        )
+    return robust, errors
 
 
 def _scores(block: Block, likelihood: Likelihood, optimum: Optimum) -> tuple[Array, Array]:

@@ -38,6 +38,7 @@ class Fitted:
     run: Run | None = None
     """How gradient descent went, if that was the solver."""
     errors: Errors = field(default_factory=Errors)
+    fingerprint: str | None = None
 
     @cached_property
     def _tests(self) -> dict[str, Floats]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from surefit.arrays import Floats, Integers
 from surefit.linalg import Cone, NullSpace
+from surefit.passes.rows import Rows
 from surefit.passes.sample import Recipe
 
 
@@ -74,6 +75,13 @@ class Model:
             np.isfinite(weights).all()
             and (abs(weights @ vectors) <= 1e-8 * parts + 1e-13 * abs(weights).max()).all()
         )
+
+    def in_the_limit(self, rows: Rows, eta: Floats) -> Floats:
+        """Send the rows that run away to infinity, or to NaN if their way is not determined."""
+        if not (runaway := self.runaway):
+            return eta
+        sides = rows.collect(lambda b: runaway.cone.sides(runaway.free.coordinates(b.design)))
+        return np.where(sides == 0, eta, sides * math.inf)
 
     def duplicates(self) -> dict[str, list[str]]:
         """Return, for each aliased column, those of which it is a combination."""

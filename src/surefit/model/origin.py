@@ -9,6 +9,7 @@ from surefit.data import Table
 from surefit.errors import DataError
 from surefit.matrix import magnitudes
 from surefit.model.fitted import Fitted
+from surefit.passes.fingerprint import fingerprint
 from surefit.passes.rows import Block
 from surefit.passes.sample import Sample, replay_sample
 from surefit.passes.sums import pearson_squares
@@ -23,11 +24,13 @@ def training_sample(fitted: Fitted, table: Table) -> tuple[Sample, Sample]:
         sample = replace(whole, rows=whole.rows.take(np.flatnonzero(~aside)))
     if sample.rows.height != statistics.nobs:
         raise _changed(f"it has {sample.rows.height:,} usable rows, not {statistics.nobs:,}")
+    if fitted.fingerprint not in (None, fingerprint(whole)):
+        raise _changed("some of its values differ")
     likelihood = model.recipe.likelihood
     family, link = likelihood.family, likelihood.link
 
-    # The fit keeps no copy and no hash of its data. A changed value shows in the deviance, which
-    # is otherwise reproduced up to the rounding of the linear predictor.
+    # What the fingerprint misses shows in the deviance, which is otherwise reproduced up to the
+    # rounding of the linear predictor.
     def task(block: Block) -> tuple[float, float, float]:
         y, eta = block.response, block.predictor(model.finite)
         score, information = family.derivatives(y, eta, link)

@@ -1,6 +1,5 @@
 """Predictions for new rows."""
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
@@ -118,12 +117,9 @@ class Scored:
     def _linear_predictor(self, rows: Rows) -> Floats:
         model = self.model
         eta: Floats = rows.collect(lambda block: block.predictor(model.finite))
-        if runaway := model.runaway:
-            sides = rows.collect(lambda b: runaway.cone.sides(runaway.free.coordinates(b.design)))
-            eta = np.where(sides == 0, eta, sides * math.inf)
-            self._undetermined(
-                np.isnan(sides), "on how the infinite coefficients are approached", []
-            )
+        if model.runaway:
+            eta = model.in_the_limit(rows, eta)
+            self._undetermined(np.isnan(eta), "on how the infinite coefficients are approached", [])
         if aliased := model.aliased:
             reached = rows.collect(lambda block: aliased.reaches(block.design))
             if reached.any():
@@ -148,12 +144,11 @@ class Scored:
 
 
 def _check_columns(recipe: Recipe, table: Table) -> None:
-    if isinstance(table, ArrayTable):
-        wanted = list(recipe.design.roles)
-        numbered = wanted == [f"x{j + 1}" for j in range(len(wanted))]
-        if numbered and recipe.formula.endswith(".") and len(wanted) != len(table.predictors):
+    if isinstance(table, ArrayTable) and recipe.design.is_numbered and recipe.formula.endswith("."):
+        wanted = len(recipe.design.factors)
+        if wanted != len(table.predictors):
             raise DataError(
-                f"X has {count(len(table.predictors), 'column')}, but the model has {len(wanted)}. "
+                f"X has {count(len(table.predictors), 'column')}, but the model has {wanted}. "
                 "For a single row, pass [row]."
             )
     for job in ("offset", "exposure"):

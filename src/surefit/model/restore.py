@@ -113,6 +113,7 @@ def restore(document: dict[str, Any]) -> Fitted:
         history,
         get("gradient_descent", Run | None),
         get("errors", Errors),
+        _typed(document.get("fingerprint"), str | None, "fingerprint"),
     )
 
 

@@ -69,6 +69,7 @@ def to_text(fitted: Fitted) -> str:
         "aliased": _null_space(model.aliased),
         "runaway": runaway
         and {"free": _null_space(runaway.free), "edges": runaway.cone.edges.tolist()},
+        "fingerprint": fitted.fingerprint,
         "history": fitted.history,
     }
     document = _finite(document)

@@ -12,6 +12,7 @@ from surefit.inference.covariance import Cluster, Errors, sandwich
 from surefit.inference.statistics import statistics_of
 from surefit.model.fitted import Fitted, Omitted
 from surefit.model.model import Model, Runaway
+from surefit.passes.fingerprint import fingerprint
 from surefit.passes.sample import Sample
 from surefit.solve.basis import OutOfRange
 from surefit.solve.certificate import Certificate, condition_number, in_standard_errors
@@ -80,18 +81,12 @@ def train(
     root, errors = root * (spread if converged else np.nan), Errors()
     if cov and converged:
         root, errors = sandwich(used, optimum, cov)
-    model = Model(
-        recipe,
-        optimum.coef,
-        np.ascontiguousarray(root),
-        df,
-        aliased,
-        runaway,
-    )
+    model = Model(recipe, optimum.coef, np.ascontiguousarray(root), df, aliased, runaway)
     history = [loss.progress(checkpoint) for checkpoint in optimum.trace]
     omitted = Omitted(sample.incomplete, sample.missing, sample.weightless)
+    kind = "firth" if penalty else None
     return Fitted(
-        model, statistics, certificate, omitted, "firth" if penalty else None, history, run, errors
+        model, statistics, certificate, omitted, kind, history, run, errors, fingerprint(sample)
     )
 
 

@@ -19,6 +19,7 @@ from surefit.present.tables import inert
 from surefit.present.text import number, p_value
 
 REFERENCE = " (reference)"
+_NEEDED = ("estimate", "se", "lower", "upper", "p_value")
 
 
 def ratio_name(recipe: Recipe) -> str | None:
@@ -39,6 +40,15 @@ def ratio_name(recipe: Recipe) -> str | None:
 
 class CoefficientTable(pd.DataFrame):
     """A DataFrame whose exports keep names as text, and are rounded for a paper (but for CSV)."""
+
+    @property
+    def _constructor(self) -> Any:
+        def build(*arguments: Any, **options: Any) -> pd.DataFrame:
+            # A selection of rows is still such a table. Anything else is a plain frame.
+            frame = pd.DataFrame(*arguments, **options)
+            return CoefficientTable(frame) if set(_NEEDED) <= set(frame.columns) else frame
+
+        return build
 
     def cells(self) -> list[list[str]]:
         """Return the table as rounded text, with its heading."""
@@ -73,7 +83,10 @@ class CoefficientTable(pd.DataFrame):
     def to_csv(self, *arguments: Any, **options: Any) -> Any:
         """As in pandas, but a name that a spreadsheet would run gets an apostrophe."""
         return (
-            pd.DataFrame(self).rename(index=inert).rename_axis("term").to_csv(*arguments, **options)
+            pd.DataFrame(self)
+            .rename(index=lambda name: inert(str(name)))
+            .rename_axis("term")
+            .to_csv(*arguments, **options)
         )
 
     def to_markdown(self, path: Any = None) -> Any:  # type: ignore[override]
@@ -123,8 +136,8 @@ def _estimates(row: Floats) -> list[str]:
 def _ratios(row: Floats) -> list[str]:
     """Give a ratio and its bounds two decimals, or more where they would all look like 1 or 0."""
     estimate, _, lower, upper = row
-    small = [x for x in (lower, estimate, upper - lower) if 1e-4 <= x < 1]
-    decimals = min(max(2, 1 - math.floor(math.log10(min(small, default=1)))), 4)
+    sizes = [x for x in (lower, estimate) if x >= 1e-3] + [x for x in [upper - lower] if x >= 1e-10]
+    decimals = max(2, 1 - math.floor(math.log10(min([*sizes, 1.0]))))
     return [f"{x:.{decimals}f}" if 1e-3 <= x < 1e5 else number(x, 3) for x in row]
 
 

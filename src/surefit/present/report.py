@@ -50,7 +50,7 @@ tbody th { font-weight: normal; min-width: 7em } table, tr, img { break-inside: 
 def report(study: Study, level: float) -> str:
     """Write the page. It has no scripts, and its policy forbids any request."""
     fitted = study.fitted
-    evaluation = evaluate(fitted.model, study.sample.frame.table, "nan")
+    evaluation = evaluate(fitted.model, study.sample.frame.table, "nan", training=True)
     sections: dict[str, Callable[[], Iterator[str]]] = {
         "Is this the answer?": lambda: map(_paragraph, plain_certificate(fitted)),
         "Coefficients": partial(_coefficients, fitted, level),
@@ -151,7 +151,7 @@ def _tests(study: Study) -> Iterator[str]:
 
 
 def _effects(study: Study, level: float) -> Iterator[str]:
-    predictors = Predictors(study.sample)
+    predictors = Predictors(study.whole)
     if (
         size := sum(max(len(predictors.levels.get(n, ())) - 1, 1) for n in predictors.names)
     ) > MOST_EFFECTS:
@@ -165,7 +165,7 @@ def _effects(study: Study, level: float) -> Iterator[str]:
 
 
 def _curves(study: Study, level: float) -> Iterator[str]:
-    fitted, sample = study.fitted, study.sample
+    fitted, sample = study.fitted, study.whole
     model, predictors = fitted.model, Predictors(sample)
     names = [name for name in predictors.names if overlays.is_legible(predictors, name, None)]
     drawings: list[Callable[[Axes], object]] = [
@@ -200,7 +200,7 @@ def _goodness(fitted: Fitted, evaluation: Evaluation) -> Iterator[str]:
 def _diagnostics(study: Study) -> Iterator[str]:
     fitted, design = study.fitted, study.sample.recipe.design
     if not (fitted.statistics.df_resid and fitted.statistics.dispersion > 0):
-        yield _note("Not shown: the fit is perfect, so it has no residuals.")
+        yield _note("Not shown: the fit is saturated or perfect, so it has no residuals.")
         return
     yield _note("If the model is right, the residuals show no trend and follow the Q-Q line.")
     pictures = (checks.residuals, checks.qq, checks.leverage)[: 2 + fitted.certificate.converged]

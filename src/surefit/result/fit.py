@@ -114,7 +114,7 @@ class Fit(Core):
     def evaluate(self, data: Any = None, *, unseen: str = "error") -> Evaluation:
         """Measure the predictions against the response, on new rows or else the training ones."""
         table = self._study(None).sample.frame.table if data is None else self._table(data)
-        return evaluate(self._fitted.model, table, unseen)
+        return evaluate(self._fitted.model, table, unseen, training=data is None)
 
     @property
     def plot(self) -> "Plots":

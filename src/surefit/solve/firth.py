@@ -80,13 +80,15 @@ class FirthDescent(Descent):
 
     def _direction(self, factor: Cholesky) -> Floats:
         self._secants.record(self.working, self.point.gradient)
-        fixed = np.linalg.qr(self.basis.to_raw(factor.root)[self.held].T)[0]
+        if not self.held:
+            return self._secants.solve(self.point.gradient, factor.solve)
+        undo = factor.root @ np.linalg.pinv(self.basis.to_raw(factor.root)[self.held], 0.0)
 
-        def solve(vector: Floats) -> Floats:
-            white = factor.root.T @ vector
-            return factor.root @ (white - fixed @ (fixed.T @ white))
+        def allowed(step: Floats) -> Floats:
+            return step - undo @ self.basis.to_raw(step)[self.held]
 
-        return self._secants.solve(self.point.gradient, solve)
+        # The result too: the updates would let rounding in a held coefficient grow.
+        return allowed(self._secants.solve(self.point.gradient, lambda x: allowed(factor.solve(x))))
 
     def _rebase(self, basis: Basis) -> None:
         self._secants = Secants()

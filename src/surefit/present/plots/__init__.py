@@ -30,7 +30,7 @@ class Plots:
         )
 
     def _predictors(self, data: Any) -> Predictors:
-        return Predictors(self._study(data).sample)
+        return Predictors(self._study(data).whole)
 
     @engine()
     def __call__(self, *, ax: Axes | None = None, data: Any = None) -> Any:

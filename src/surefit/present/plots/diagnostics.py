@@ -44,6 +44,8 @@ def residuals(study: Study, ax: Axes | None) -> Axes:
     sizes = np.bincount(bins)
     x, y = (np.bincount(bins, part)[sizes > 0] / sizes[sizes > 0] for part in (eta, values))
     canvas.legend(ax, [(ax.plot(x, y, "o-", color=ORANGE, markersize=4)[0], "mean in bins")])
+    if np.ptp(eta) <= 1e-12 * abs(eta[0]):
+        ax.set_xlim(eta[0] - 1, eta[0] + 1)
     identity = study.sample.recipe.likelihood.link.name == "identity"
     canvas.label(ax, "fitted value" if identity else "linear predictor", name, "Residuals")
     return ax
@@ -78,7 +80,7 @@ def leverage(study: Study, ax: Axes | None) -> Axes:
         ax.annotate(
             label, (hat[row], values[row]), (4, 3), textcoords="offset points", size="small"
         )
-    ax.set(xlim=(0, 1.08 * ax.get_xlim()[1]), ylim=ax.get_ylim())
+    ax.set(xlim=np.multiply((-0.02, 1.08), ax.get_xlim()[1]), ylim=ax.get_ylim())
     entries: list[tuple[object, object]] = [(marks, "largest Cook's distance")]
     h = np.linspace(0, min(ax.get_xlim()[1], 1), 200)[1:-1]
     contour = np.sqrt(0.5 * study.fitted.statistics.rank * (1 - h) / h)

@@ -110,7 +110,7 @@ def curve(
         else:
             ax.fill_between(x, low, high, color=colour, alpha=0.2, linewidth=0)
             (line,) = ax.plot(x, mean, DASHES[k % 4], color=colour, linewidth=2, zorder=3)
-        entries.append((line, f"{group:.4g}" if isinstance(group, float) else group))
+        entries.append((line, _distinct_text(group, groups)))
     if not held:  # with others held fixed, the points would not belong to the curve
         _observations(ax, sample, predictors, name, by if by in predictors.levels else None)
     if levels:
@@ -123,6 +123,15 @@ def curve(
     others = ", all else typical" if held else ""
     canvas.label(ax, name, _mean_label(model), title + others)
     return ax
+
+
+def _distinct_text(value: Any, values: list[Any]) -> Any:
+    if not isinstance(value, float):
+        return value
+    digits = next(
+        (k for k in range(4, 17) if len({f"{x:.{k}g}" for x in values}) == len(values)), 17
+    )
+    return f"{value:.{digits}g}"
 
 
 def _choose_axes(

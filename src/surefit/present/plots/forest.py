@@ -36,6 +36,7 @@ def forest(fitted: Fitted, exponentiate: bool | None, level: float, ax: Axes | N
     ax, y = canvas.axes(ax, height_for(fitted)), np.arange(len(rows))
     estimate, tested = rows["estimate"].to_numpy(), rows["se"].notna().to_numpy()
     drawable = np.isfinite(np.log(estimate) if exponentiate else estimate)
+    tested = tested & drawable
     ax.axvline(float(exponentiate), color=GREY, linewidth=0.8)
     ax.hlines(y[tested], rows["lower"][tested], rows["upper"][tested], colors=BLUE, linewidth=1.8)
     ax.plot(estimate[tested], y[tested], "o", color=BLUE)
@@ -49,8 +50,8 @@ def forest(fitted: Fitted, exponentiate: bool | None, level: float, ax: Axes | N
             major_formatter=FuncFormatter(lambda x, _: f"{x:g}"), minor_formatter=NullFormatter()
         )
     names = [
-        name + " (no estimate)" * (not shown)
-        for name, shown in zip(rows.index, drawable, strict=True)
+        name + ("" if shown else " (no estimate)" if np.isnan(value) else " (off the scale)")
+        for name, shown, value in zip(rows.index, drawable, estimate, strict=True)
     ]
     canvas.ticks(ax.yaxis, names, fontsize="small")
     ax.set_ylim(len(rows) - 0.4, -0.6)
