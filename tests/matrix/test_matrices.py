@@ -13,7 +13,7 @@ KINDS = ["dense", "rows", "columns", "wide", "coded", "fast_coded", "valued", "s
 def build(kind, rng, height):
     """Return a matrix, and the same written out."""
     if kind in ("dense", "rows", "columns", "wide"):
-        x = rng.normal(size=(height, 160 if kind == "wide" else rng.integers(1, 9)))
+        x = rng.normal(size=(height, 310 if kind == "wide" else rng.integers(1, 9)))
         x, centre = np.asfortranarray(x) if kind == "columns" else x, rng.normal(size=x.shape[1])
         x.flags.writeable, ones = bool(rng.integers(2)), int(rng.integers(2))
         matrix = (Dense if kind == "dense" else CompiledDense)(x, bool(ones), centre)

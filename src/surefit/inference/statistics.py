@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from surefit.families import Likelihood
 from surefit.inference.distributions import upper_p
 from surefit.passes.rows import Rows
-from surefit.passes.sums import Measures, saturated_loglik, total_weight
+from surefit.passes.sums import Measures, saturated_loglik
+from surefit.solve.loss import Loss
 
 
 @dataclass(frozen=True)
@@ -62,16 +63,16 @@ def _ratio(top: float, bottom: float) -> float:
     return top / bottom if bottom else math.nan
 
 
-def log_likelihood(rows: Rows, likelihood: Likelihood, deviance: float) -> float:
+def log_likelihood(rows: Rows, likelihood: Likelihood, deviance: float, loss: Loss) -> float:
     """Return the log-likelihood that goes with a deviance; NaN for a quasi family."""
     family = likelihood.family
     if not family.has_likelihood:
         return math.nan
-    weight = total_weight(rows) if family.estimates_dispersion else math.nan
-    dispersion = family.likelihood_dispersion(deviance, rows.height, weight)
+    dispersion = family.likelihood_dispersion(deviance, rows.height, loss.weight)
     if not dispersion > 0:
         return math.inf
-    return saturated_loglik(rows, likelihood, dispersion) - deviance / (2 * dispersion)
+    best = loss.saturated if dispersion == 1 else saturated_loglik(rows, likelihood, dispersion)
+    return best - deviance / (2 * dispersion)
 
 
 def statistics_of(
@@ -81,6 +82,7 @@ def statistics_of(
     rank: int,
     null_deviance: float,
     intercept: bool,
+    loss: Loss,
 ) -> Statistics:
     """Gather the statistics."""
     estimated, deviance = likelihood.family.estimates_dispersion, max(measures.deviance, 0.0)
@@ -92,6 +94,6 @@ def statistics_of(
         null_deviance=null_deviance,
         pearson=measures.pearson,
         dispersion=_ratio(measures.pearson, rows.height - rank) if estimated else 1.0,
-        loglik=log_likelihood(rows, likelihood, deviance),
+        loglik=log_likelihood(rows, likelihood, deviance, loss),
         parameters=rank + estimated,
     )

@@ -7,8 +7,8 @@ import numpy as np
 from surefit.arrays import Array, Floats, NumPy, Selection, namespace, to_numpy
 from surefit.matrix.base import EntryMap, Matrix
 
-WIDEST_FOR_KERNEL = 150
-"""Past this many columns BLAS forms the Gram matrix faster than the compiled kernel."""
+WIDEST_FOR_KERNEL = 300
+"""Past this many columns BLAS forms the Gram matrix about as fast as the compiled kernel."""
 
 
 class Dense(Matrix):

@@ -234,16 +234,25 @@ def tdot_coded(index: Integers, values: Floats, other: Floats, size: int) -> Flo
 
 @_kernel(_INDEX, _MATRIX, _VECTOR, types.int64)
 def gram_coded(index: Integers, values: Floats, weights: Floats, size: int) -> Floats:
-    """Return X.T @ diag(weights) @ X for coded X."""
+    """Return X.T @ diag(weights) @ X for coded X.
+
+    One slot at a time, and with the diagonal apart, the entries being written stay in cache.
+    """
     height, slots = index.shape
-    out = np.zeros((size, size))
+    out, diagonal = np.zeros((size, size)), np.zeros(size)
     for i in range(height):
         for slot in range(slots):
+            square = values[slot, i] ** 2 if len(values) else 1.0
+            diagonal[np.uint32(index[i, slot])] += weights[i] * square
+    for slot in range(slots - 1):
+        for i in range(height):
             row = np.uint32(index[i, slot])
             weight = weights[i] * values[slot, i] if len(values) else weights[i]
-            for other in range(slot, slots):
-                value = values[other, i] if len(values) else 1.0
-                out[row, np.uint32(index[i, other])] += weight * value
+            for other in range(slot + 1, slots):
+                part = weight * values[other, i] if len(values) else weight
+                out[row, np.uint32(index[i, other])] += part
+    for j in range(size):
+        out[j, j] = diagonal[j]
     for start in range(0, size, 8):
         for k in range(start + 1, size):
             for j in range(start, min(start + 8, k)):

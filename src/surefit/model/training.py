@@ -59,7 +59,9 @@ def train(
         converged = run.converged
     used, rows, rank = replace(sample, rows=rows), rows.coarse(), len(optimum.basis.columns)
     null = null_deviance(rows, likelihood, design.intercept, recipe.has_offset)
-    statistics = statistics_of(rows, likelihood, optimum.measures, rank, null, design.intercept)
+    statistics = statistics_of(
+        rows, likelihood, optimum.measures, rank, null, design.intercept, loss
+    )
     root = optimum.basis.to_raw(optimum.factor.root)
     spread = math.sqrt(statistics.dispersion)
     convex = likelihood.is_convex and not penalty

@@ -4,7 +4,8 @@ import hashlib
 
 import numpy as np
 
-from surefit.data import Labels
+from surefit.arrays import Selection
+from surefit.data import Column, Numbers
 from surefit.passes.sample import Sample
 
 
@@ -19,21 +20,21 @@ def fingerprint(sample: Sample) -> str:
     names += [] if recipe.design.is_numbered else recipe.design.roles
     digest = hashlib.sha256()
     for name in sorted(set(names) - {recipe.extras.cluster}):
-        column = sample.frame.columns[name]
-        if isinstance(column, Labels) and any(isinstance(level, str) for level in column.levels):
-            counts = np.bincount(column.codes[rows], minlength=len(column.levels)).tolist()
-            summary: object = sorted(
-                pair for pair in zip(column.levels, counts, strict=True) if pair[1]
-            )
-        else:
-            values = (
-                column.spread(column.levels, np.nan, float)
-                if isinstance(column, Labels)
-                else column.values
-            )
-            # Adding 0 turns -0.0 into 0.0. Summing the halves of each float is exact, and quick.
-            summary = int(
-                np.add(values[rows], 0.0, dtype=np.float64).view(np.uint32).sum(dtype=np.uint64)
-            )
-        digest.update(ascii((name, summary)).encode())
+        digest.update(ascii((name, _summary(sample.frame.columns[name], rows))).encode())
     return digest.hexdigest()[:32]
+
+
+def _summary(column: Column, rows: Selection) -> object:
+    if isinstance(column, Numbers):
+        values = np.asarray(column.values[rows], np.float64)
+    elif any(isinstance(level, str) for level in column.levels):
+        codes, size = column.codes[rows], len(column.levels)
+        parts = (
+            np.bincount(codes[k : k + 2**15], minlength=size) for k in range(0, len(codes), 2**15)
+        )
+        counts = sum(parts, np.zeros(size, np.int64)).tolist()
+        return sorted(pair for pair in zip(column.levels, counts, strict=True) if pair[1])
+    else:
+        values = column.spread(column.levels, np.nan, np.float64)[rows]
+    # A sum of the bits is exact and quick. Signs are counted apart, since two would cancel.
+    return int(values.view(np.uint64).sum()) % 2**63, int(np.count_nonzero(values < 0))

@@ -187,5 +187,5 @@ def spread(height: int, size: int) -> Integers:
 def block_rows_for(width: int, stored: int) -> int:
     """Choose a block height: small enough for the cache, large against a Gram matrix's size."""
     for_cache = min(max(512_000 // max(stored, 1), 2048), 32_768)
-    for_gram = min(width * width // 6, 4_000_000 // max(stored, 1))
+    for_gram = min(width * width // 4, 4_000_000 // max(stored, 1))
     return max(for_cache, for_gram)

@@ -178,10 +178,10 @@ def saturated_loglik(rows: Rows, likelihood: Likelihood, dispersion: float) -> f
     """Return the log-likelihood of a perfect fit."""
 
     def task(block: Block) -> float:
-        ones = namespace(block.response).ones_like(block.response)
-        weights, trials = (ones if part is None else part for part in (block.weights, block.trials))
-        each = likelihood.family.saturated_loglik(block.response, weights, trials, dispersion)
-        return float(each.sum())
+        y, one = block.response, namespace(block.response).ones(1)
+        weights, trials = (one if part is None else part for part in (block.weights, block.trials))
+        each = likelihood.family.saturated_loglik(y, weights, trials, dispersion)
+        return float(each.sum()) * len(y) / len(each)  # one value, if all rows have the same
 
     return rows.run(task)
 

@@ -113,13 +113,15 @@ class Basis:
         norms = np.sqrt(gram.diagonal())
         return np.hypot(norms, self.centre * norms[0])
 
-    def proves_full_rank(self, gram: Floats | None) -> bool:
-        """Tell whether a weighted Gram matrix shows that `ranked` would find nothing to do."""
+    def full_rank_factor(self, gram: Floats | None) -> Cholesky | None:
+        """Factor a weighted Gram matrix, if it shows that `ranked` would find nothing to do."""
         assert gram is not None
         sizes = self._raw_sizes(gram)
-        used = sizes[self.columns]
-        in_range = (used > 1 / limits.MAGNITUDE).all() and sizes.max() < limits.MAGNITUDE
-        return bool(in_range) and self._is_sound(self.factor(gram), sizes)
+        in_range = (
+            sizes[self.columns] > 1 / limits.MAGNITUDE
+        ).all() and sizes.max() < limits.MAGNITUDE
+        factor = self.factor(gram) if in_range else None
+        return factor if self._is_sound(factor, sizes) else None
 
     def _is_sound(self, factor: Cholesky | None, sizes: Floats) -> bool:
         if factor is None:

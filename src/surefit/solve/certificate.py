@@ -55,7 +55,7 @@ def condition_number(optimum: Optimum, root: Floats) -> float:
     if not inverse.size:
         return 1.0
     upper, _ = lapack.dtrtri(inverse)
-    lengths = np.linalg.norm(upper, axis=0)
-    return largest_singular_value(upper / lengths) * largest_singular_value(
-        inverse * lengths[:, None]
-    )
+    lengths = np.sqrt(np.einsum("ij,ij->j", upper, upper))
+    upper /= lengths
+    inverse *= lengths[:, None]
+    return largest_singular_value(upper) * largest_singular_value(inverse)

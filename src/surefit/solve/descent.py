@@ -60,6 +60,7 @@ class Descent:
         self.decrement = math.inf
         self.trace = [Checkpoint(0, self.point.deviance, self.point.hits)]
         self._allowance, self._blocked = OVERSHOOT, 0
+        self._factored: tuple[Evaluation | None, Cholesky | None] = None, None
         self.patience = math.inf
         """How many more steps may be shortened before giving up."""
         self.met_boundary = False
@@ -91,6 +92,11 @@ class Descent:
                 raise Stuck(Stop.BUDGET)
             self._advance()
 
+    def proves_full_rank(self) -> bool:
+        """Tell whether the Hessian here shows that no column is aliased, or nearly so."""
+        self._factored = self.point, self.basis.full_rank_factor(self.point.hessian)
+        return self._factored[1] is not None
+
     def information(self) -> tuple[Floats, Cholesky]:
         """Return the expected information here, and an accurate factor. The basis may change."""
         if not (expected := self._expected(ACCURATE)):
@@ -103,7 +109,9 @@ class Descent:
             raise Stuck(Stop.STALLED)
         for _ in range(budget):
             factor, _ = self._aim(STEERING)
-            if self.decrement <= ROUGH**2 * self.point.mass:
+            # There is no use in fitting a sample more closely than it resembles all the rows.
+            noise = self.rows.width * self.point.pearson / self.rows.height
+            if self.decrement <= max(ROUGH**2 * self.point.mass, noise):
                 self.working = self.working + self.step
                 return factor
             self._advance()
@@ -127,7 +135,8 @@ class Descent:
 
     def _aim(self, limit: float) -> tuple[Cholesky, bool]:
         """Set the next step. Say whether it is Newton's own, from a positive definite Hessian."""
-        factor, exact = self.basis.factor(self.point.hessian, limit), True
+        known = self._factored[1] if self._factored[0] is self.point else None
+        factor, exact = known or self.basis.factor(self.point.hessian, limit), True
         if not factor:
             expected = self._expected(limit)
             factor = self.basis.factor(self.point.hessian, STEERING) if expected else None

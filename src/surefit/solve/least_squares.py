@@ -58,10 +58,11 @@ def _normal_equations(
     for attempt in range(ROUNDS):
         bound = basis.bind(rows)
         gram, moments = normal_equations(bound, level)
-        if not attempt and not basis.proves_full_rank(gram):
+        factor = basis.factor(gram) if attempt else basis.full_rank_factor(gram)
+        if not (attempt or factor):
             basis = basis.ranked(rows)
             continue
-        if factor := basis.factor(gram):
+        if factor:
             return basis, bound, gram, moments, factor
         if not (better := basis.improved(gram)):
             break

@@ -6,21 +6,24 @@ import numpy as np
 
 from surefit.arrays import namespace
 from surefit.errors import ConvergenceError
-from surefit.families import Likelihood
+from surefit.families import Likelihood, Poisson
 from surefit.matrix import Dense
 from surefit.passes import sums
 from surefit.passes.rows import Block, Rows
 from surefit.passes.threads import PROGRESS
 from surefit.solve.newton import Newton, Problem, Separated, maximise
+from surefit.solve.start import log_rate
 
 
 def null_deviance(rows: Rows, likelihood: Likelihood, intercept: bool, has_offset: bool) -> float:
     """Return its deviance, or NaN where it has no valid fit."""
     family, link = likelihood.family, likelihood.link
-    if intercept and has_offset:
-        return _refitted(rows, likelihood)
     level = excess = 0.0
-    if intercept:
+    if intercept and has_offset:
+        if not (isinstance(family, Poisson) and likelihood.is_canonical):
+            return _refitted(rows, likelihood)
+        level = log_rate(rows, likelihood)
+    elif intercept:
         mean = sums.mean_of(rows, lambda block: block.response)
         level = float(link.link(np.array(mean)))
         if likelihood.is_least_squares:  # a huge mean is rounded by enough to show in the squares
@@ -28,8 +31,8 @@ def null_deviance(rows: Rows, likelihood: Likelihood, intercept: bool, has_offse
             excess = error**2 * sums.total_weight(rows)
 
     def task(block: Block) -> float:
-        eta = namespace(block.response).ones(1) * level if block.offset is None else block.offset
-        return block.total(family.unit_deviance(block.response, eta, link))
+        offset = namespace(block.response).zeros(1) if block.offset is None else block.offset
+        return block.total(family.unit_deviance(block.response, offset + level, link))
 
     return max(rows.run(task) - excess, 0.0)
 

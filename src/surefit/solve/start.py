@@ -53,6 +53,19 @@ def cold_start(rows: Rows, likelihood: Likelihood, basis: Basis, intercept: bool
     )
 
 
+def first_descent(rows: Rows, likelihood: Likelihood, basis: Basis, intercept: bool) -> Descent:
+    """Start cold, in a basis of full rank. On easy data the first Hessian shows that `basis` is."""
+    if likelihood.is_canonical:
+        with suppress(ConvergenceError):
+            descent = Descent(
+                rows, likelihood, basis, cold_start(rows, likelihood, basis, intercept)
+            )
+            if descent.proves_full_rank():
+                return descent
+    basis = basis.ranked(rows)
+    return Descent(rows, likelihood, basis, cold_start(rows, likelihood, basis, intercept))
+
+
 def other_starts(
     rows: Rows, likelihood: Likelihood, basis: Basis, constant: Floats, firth: bool
 ) -> Iterator[Floats]:
@@ -85,6 +98,12 @@ def _from_the_responses(bound: Rows, likelihood: Likelihood, basis: Basis) -> It
         gram, moments = sums.normal_equations(bound.map(partial(linked, weighted=weighted)), 0.0)
         if factor := basis.factor(gram, math.inf):
             yield factor.solve(moments)
+
+
+def log_rate(rows: Rows, likelihood: Likelihood) -> float:
+    """Return the intercept at which, under the log link, the fitted and observed totals agree."""
+    typical = _typical_offset(rows, likelihood, _offset_range(rows)[1])
+    return math.log(typical_mean(rows, likelihood)) - typical
 
 
 def _offset_range(rows: Rows) -> tuple[float, float]:

@@ -15,7 +15,7 @@ from surefit.passes.rows import Rows
 from surefit.solve.basis import Basis, OutOfRange
 from surefit.solve.descent import Descent, Stuck
 from surefit.solve.secant import Secants
-from surefit.solve.start import cold_start
+from surefit.solve.start import first_descent
 
 ROWS_PER_COLUMN = 10
 """Fewer rows than this in a sample, and its Hessian is too poor a guide."""
@@ -67,19 +67,10 @@ def _descent_on(
 ) -> Descent | None:
     sample = rows.spread(size)
     if guide:
-        descent = Descent(sample, likelihood, guide.basis, guide.working)
-    else:
-        start = cold_start(sample, likelihood, basis, intercept)
-        descent = Descent(sample, likelihood, basis, start)
-        # Columns that are independent on a sample are independent on all the rows.
-        if not (likelihood.is_canonical and basis.proves_full_rank(descent.point.hessian)):
-            basis = basis.ranked(sample)
-            if basis.null and size < rows.height:
-                return None
-            if basis.derived or basis.null:
-                start = cold_start(sample, likelihood, basis, intercept)
-                descent = Descent(sample, likelihood, basis, start)
-    return descent
+        return Descent(sample, likelihood, guide.basis, guide.working)
+    # Columns that are independent on a sample are independent on all the rows, but not conversely.
+    descent = first_descent(sample, likelihood, basis, intercept)
+    return None if descent.basis.null and size < rows.height else descent
 
 
 def _quasi_newton(rows: Rows, guide: Descent, factor: Cholesky, tolerance: float) -> Warm | None:
