@@ -22,7 +22,7 @@ from glum import GeneralizedLinearRegressor as Glum
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 
 import surefit
-from surefit.passes.threads import thread_count
+from surefit.runners.threads import thread_count
 
 AGREEMENT = 1e-3
 """A peer counts if no coefficient is further than this, relative to the largest, from surefit's."""

@@ -6,11 +6,12 @@ import pandas as pd
 LEVELS = (5, 10, 20, 50, 100, 500)
 
 
-def predictors(rows, columns, rng):
+def predictors(rows, columns, rng, draw=0):
     """Neighbours correlate at 0.7, scales run from 0.4 to 7, and means are within 2 sd of zero."""
     scales = np.exp(rng.uniform(np.log(0.4), np.log(7), columns))
     means = rng.uniform(-2, 2, columns)
     effects = rng.normal(size=columns) / np.sqrt(columns)
+    rng.bit_generator.advance(draw * 2**60)
     x, signal = np.empty((rows, columns)), np.empty(rows)
     for start in range(0, rows, 20_000):
         z = rng.standard_normal((columns, min(20_000, rows - start)))
@@ -27,11 +28,23 @@ def ols(rows=1_000_000, columns=50):
     return x, 3 + signal + rng.standard_normal(rows)
 
 
-def logistic(rows=1_000_000, columns=50):
-    """The same X as `ols`, with about 30% events."""
+def logistic(rows=1_000_000, columns=50, draw=0):
+    """The same X as `ols`, with about 30% events. Each `draw` has other rows of the same model."""
     rng = np.random.default_rng(1)
-    x, signal = predictors(rows, columns, rng)
+    x, signal = predictors(rows, columns, rng, draw)
     return x, (rng.random(rows) < 1 / (1 + np.exp(1.02 - signal))).astype(float)
+
+
+def parquet_files(folder, millions):
+    """Write `logistic` with 20 columns, a million rows to a file, with pyarrow's defaults."""
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = [folder / f"part{k}.parquet" for k in range(millions)]
+    for k, path in enumerate(paths):
+        if not path.exists():
+            x, y = logistic(1_000_000, 20, draw=k + 1)
+            columns = {f"v{j + 1}": x[:, j] for j in range(20)}
+            pd.DataFrame({**columns, "y": y.astype(int)}).to_parquet(path)
+    return paths
 
 
 def claims(rows=1_000_000):

@@ -20,9 +20,10 @@ from surefit.inference.estimate import estimate_mean
 from surefit.model.storage import read_model
 from surefit.model.training import train
 from surefit.passes.device import placed
-from surefit.passes.sample import learn_sample
-from surefit.passes.threads import announce, engine
+from surefit.passes.intake import learn_sample
 from surefit.result import Estimate, Fit
+from surefit.runners.progress import announce
+from surefit.runners.threads import engine
 from surefit.solve.firth import Firth
 from surefit.solve.gradient_descent import GradientDescent
 from surefit.solve.newton import Newton

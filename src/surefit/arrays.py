@@ -26,6 +26,9 @@ class NumPy:
         setattr(self, name, function)
         return function
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return NumPy, ()
+
     def convert(self, values: Any) -> Array:
         """Bring NumPy values to where this namespace computes."""
         return values
@@ -52,6 +55,9 @@ class Torch(NumPy):
 
     def __init__(self, device: Any) -> None:
         self.torch, self.device = sys.modules["torch"], device
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Torch, (self.device,)
 
     def __getattr__(self, name: str) -> Any:
         function = getattr(self.torch, name)
@@ -92,3 +98,11 @@ def namespace(values: Array) -> NumPy:
 def to_numpy(values: Array) -> Any:
     """Bring a result back to main memory."""
     return values.detach().cpu().numpy() if is_tensor(values) else values
+
+
+def spread(height: int, size: int, seed: int = 0) -> Integers:
+    """Draw one position from each of `size` equal stretches of `range(height)`."""
+    if size >= height:
+        return np.arange(height)
+    edges = np.linspace(0, height, size + 1).astype(np.int64)
+    return np.random.default_rng(seed).integers(edges[:-1], edges[1:])

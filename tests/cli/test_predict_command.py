@@ -14,7 +14,7 @@ from surefit.data import files
 @pytest.fixture
 def fit(frame, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(files, "BATCH_CELLS", 2000)
+    monkeypatch.setattr(files, "SMALL_BATCH", 2000)
     frame.to_csv("data.csv", index=False)
     assert not run(
         "fit", "data.csv", "h ~ x + g", "--family", "binomial", "--save", "m.json"

@@ -13,7 +13,7 @@ from surefit.data import as_table
 from surefit.families import Likelihood
 from surefit.formula.extras import Extras
 from surefit.formula.parser import parse
-from surefit.passes.sample import learn_sample
+from surefit.passes.intake import learn_sample
 
 
 def design(formula, data):

@@ -21,7 +21,7 @@ from surefit.formula.design import Design
 from surefit.inference.distributions import upper_p, wald_statistic
 from surefit.model.fitted import Fitted
 from surefit.model.model import Model
-from surefit.passes.threads import announce
+from surefit.runners.progress import announce
 from surefit.solve.firth import FirthDescent, constrained
 from surefit.solve.newton import Newton, maximise
 

@@ -59,11 +59,11 @@ def _require_same_rows(first: Study, other: Study, number: int) -> None:
         return study.whole.rows.collect(lambda block: block.response)
 
     sizes = first.whole.rows.height, other.whole.rows.height
-    lacking = {**first.whole.missing, **other.whole.missing}
+    lacking = first.whole.census.missing | other.whole.census.missing
     advice = " Drop the rows that lack a value for any of the models, and fit again." * bool(
         lacking
     )
-    same_table = first.whole.frame.table.height == other.whole.frame.table.height
+    same_table = first.whole.census.height == other.whole.census.height
     if sizes[0] != sizes[1] or (
         same_table and (first.whole.positions != other.whole.positions).any()
     ):
@@ -94,7 +94,8 @@ def _is_nested(small: Study, large: Study) -> bool:
     draw = inner_factor.root @ np.random.default_rng(0).uniform(1, 2, inner_factor.root.shape[1])
     draw *= math.sqrt(inner.height)
     gap = inner.collect(lambda block: block.predictor(draw))
-    gap -= outer.collect(lambda block: block.predictor(np.zeros(outer.width)))
+    zero = np.zeros(outer.width)
+    gap -= outer.collect(lambda block: block.predictor(zero))
     step = factor.solve(outer.run_beside(gap, lambda block, part: block.design.tdot(part)))
     left = gap - outer.collect(lambda block: block.design.dot(step))
     return bool(abs(left).max() <= 1e-6 * abs(gap).max())

@@ -33,7 +33,7 @@ def slope_of(node: Node, name: str, frame: Interpreter) -> Floats:
 
     def value(node: Node) -> Any:
         if name not in dict(roles(node)):
-            column = node if isinstance(node, float) else frame.evaluate(Expression("", "", node))
+            column = node if isinstance(node, float) else frame.compute(Expression("", "", node))
             return column.values if isinstance(column, Numbers) else column
         if isinstance(node, Name):
             column = frame.columns[name]

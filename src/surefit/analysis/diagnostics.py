@@ -42,13 +42,14 @@ def _quantile_residuals(study: Study, seed: int) -> Floats:
 
     likelihood, rows = study.sample.recipe.likelihood, study.sample.rows
     family, dispersion = likelihood.family, study.fitted.statistics.dispersion
+    coef = study.fitted.model.finite
     if not has_distribution(family):
         raise FormulaError(
             f"Quantile residuals need a distribution function, which {family.name} lacks."
         )
 
     def task(block: Block, draw: Any) -> list[Floats]:
-        eta = block.predictor(study.fitted.model.finite)
+        eta = block.predictor(coef)
         y, mean, draw = map(to_numpy, (block.response, likelihood.link.mean(eta), draw))
         spread = dispersion / (1.0 if block.weights is None else to_numpy(block.weights))
         size = 1.0 if block.trials is None else to_numpy(block.trials)
@@ -77,10 +78,10 @@ def influence(study: Study) -> dict[str, Floats]:
     """Return R's hatvalues, cooks.distance and rstandard."""
     require_optimum(study.fitted, "Influence")
     (descent, factor), statistics = study.summit, study.fitted.statistics
-    likelihood = descent.likelihood
+    likelihood, working = descent.likelihood, descent.working
 
     def task(block: Block) -> Floats:
-        eta = block.predictor(descent.working)
+        eta = block.predictor(working)
         information = block.weigh(
             likelihood.family.derivatives(block.response, eta, likelihood.link)[1]
         )

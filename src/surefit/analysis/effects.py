@@ -11,24 +11,23 @@ from surefit.analysis.derivatives import Slope, has_steps, slope_of
 from surefit.analysis.study import Study, prior_weights, require_optimum
 from surefit.arrays import Floats
 from surefit.data import Column, Labels, Level, Numbers
-from surefit.data.columns import whole_where_possible
 from surefit.errors import DataError, quote
 from surefit.formula.builder import formula_builder
 from surefit.formula.design import Design
 from surefit.formula.frame import Frame
 from surefit.formula.syntax import Learned, Name, Node, Operation
 from surefit.inference.distributions import wald_columns
-from surefit.model.grid import Predictors
+from surefit.model.grid import Predictors, with_predictors
+from surefit.model.model import Model
 from surefit.passes.rows import Rows
-from surefit.passes.sample import rows_of
-from surefit.passes.threads import announce
-
-FEW = 10
-"""A number inside a step that has no more values than this is treated as codes."""
+from surefit.passes.sample import Part, rows_of
+from surefit.passes.sums import total_weight
+from surefit.runners.merge import add
+from surefit.runners.progress import announce
 
 
 class _Average(NamedTuple):
-    """An average over the rows, and its gradient in the coefficients."""
+    """Some rows' share of an average, and its gradient in the coefficients."""
 
     value: float
     gradient: Floats
@@ -40,15 +39,19 @@ class _Average(NamedTuple):
 def marginal_effects(study: Study, level: float) -> pd.DataFrame:
     """Return one row for each number, and one for each level but the reference."""
     require_optimum(study.fitted, "A marginal effect")
-    model, effects = study.fitted.model, _Effects(study)
+    model, predictors = study.fitted.model, Predictors(study.whole)
+    filled = study.whole.parts.listed(lambda part: part.rows.height)
+    parts = study.whole.parts.only(np.flatnonzero(filled).tolist())
+    weight = total_weight(study.whole.rows.coarse())
+    facts = _Facts(predictors.levels, predictors.references, predictors.few, weight)
     rows: list[tuple[str, str, float, float]] = []
-    for number, variable in enumerate(effects.predictors.names, 1):
-        announce(f"Averaging the effect of predictor {number:,}")
-        for name, contrast, (value, gradient) in effects.of(variable):
-            found = (value, float(np.linalg.norm(gradient @ model.root)))
-            rows.append(
-                (name, contrast, *(found if model.is_estimable(gradient) else (np.nan, np.nan)))
-            )
+    for (name, contrast), (value, gradient) in parts.run(
+        lambda p: _Effects(model, p, facts).all()
+    ).items():
+        found = (value, float(np.linalg.norm(gradient @ model.root)))
+        rows.append(
+            (name, contrast, *(found if model.is_estimable(gradient) else (np.nan, np.nan)))
+        )
     estimates, errors = np.array([row[2:] for row in rows]).reshape(-1, 2).T
     columns = {
         "contrast": [row[1] for row in rows],
@@ -57,27 +60,47 @@ def marginal_effects(study: Study, level: float) -> pd.DataFrame:
     return pd.DataFrame(columns, [row[0] for row in rows])
 
 
-class _Effects:
-    """Each effect rebuilds only the design columns that involve its variable."""
+class _Facts(NamedTuple):
+    """What was found in all the rows."""
 
-    def __init__(self, study: Study) -> None:
-        self.model, self.sample = study.fitted.model, study.whole
-        self.predictors, self.recipe = Predictors(self.sample), self.sample.recipe
+    levels: dict[str, list[Level]]
+    references: dict[str, int]
+    few: dict[str, list[Level]]
+    weight: float
+
+
+class _Averages(dict[tuple[str, str], _Average]):
+    """By name and contrast."""
+
+    def __add__(self, other: "_Averages") -> "_Averages":
+        return _Averages({key: add(average, other[key]) for key, average in self.items()})
+
+
+class _Effects:
+    """Works on one part. Each effect rebuilds only the design columns that involve its variable."""
+
+    def __init__(self, model: Model, sample: Part, facts: _Facts) -> None:
+        self.model, self.sample, self.facts, self.recipe = model, sample, facts, model.recipe
         self.design, self.link = self.recipe.design, self.recipe.likelihood.link
-        self.coef, weights = self.model.finite, prior_weights(self.sample.rows)
-        self.shares = weights / weights.sum()
-        self.eta = self.sample.rows.collect(lambda block: block.predictor(self.coef))
-        self.frame = self.sample.frame.changed(self.predictors.columns)
+        self.coef, self.shares = model.finite, prior_weights(sample.rows) / facts.weight
+        self.eta = sample.rows.collect(lambda block: block.predictor(self.coef))
+        self.frame = with_predictors(sample, self.design, self.design.variables)
+
+    def all(self) -> _Averages:
+        averages = _Averages()
+        for number, variable in enumerate(self.design.variables, 1):
+            announce(f"Averaging the effect of predictor {number:,}")
+            averages.update(((name, contrast), x) for name, contrast, x in self.of(variable))
+        return averages
 
     def of(self, name: str) -> Iterator[tuple[str, str, _Average]]:
-        design, levels = self.design, self.predictors.levels.get(name)
+        design, levels = self.design, self.facts.levels.get(name)
         texts = [t for t, f in design.factors.items() if name in f.expression.variables]
         nodes = [design.factors[text].expression.node for text in texts] + self._offset_nodes(name)
         if not (levels or any(has_steps(node, name, design.states) for node in nodes)):
             yield name, "slope", self._slope(name, texts)
             return
-        if not levels and len(few := np.unique(self.predictors.values[name])) <= FEW:
-            levels = whole_where_possible(few.tolist())
+        levels = levels or self.facts.few.get(name)
         part, columns = design.involving(texts)
         rest = self.eta - _dot(self._rows(part, self.frame), self.coef[columns])
         rest -= self._offset(self.frame)
@@ -98,11 +121,11 @@ class _Effects:
         original = self.frame.columns[name]
         if not levels:
             assert isinstance(original, Numbers)
-            yield name, "+1", at(Numbers(original.values + 1.0)).minus(at(original))
+            yield name, "+1", at(Numbers(np.asarray(original.values) + 1.0)).minus(at(original))
             return
-        reference = levels[self.predictors.references.get(name, 0)]
+        reference = levels[self.facts.references.get(name, 0)]
         base = at(self._constant(reference))
-        indicator = levels == [0, 1] and name not in self.predictors.references
+        indicator = levels == [0, 1] and name not in self.facts.references
         for level in levels:
             if level != reference:
                 label = name if indicator else f"{name}[T.{level}]"
@@ -129,7 +152,7 @@ class _Effects:
 
     def _rows(self, design: Design, frame: Frame) -> Rows:
         builder = formula_builder(design, frame.factor_values(design), frame.table.height)
-        return rows_of(frame, design, builder, None, None)
+        return rows_of(frame, design, builder, [None])
 
     def _slope(self, name: str, texts: list[str]) -> _Average:
         frame, eta = self.frame, self.model.in_the_limit(self.sample.rows, self.eta)
@@ -151,9 +174,7 @@ class _Effects:
                     f"{quote(name)} has no average effect.",
                     [name],
                 )
-            rows = rows_of(
-                frame, part, formula_builder(part, values, frame.table.height), None, None
-            )
+            rows = rows_of(frame, part, formula_builder(part, values, frame.table.height), [None])
             rise += inner * _dot(rows, self.coef[columns])
             gradient[columns] += _tdot(rows, inner * pull)
         gradient += _tdot(self.sample.rows, pull * self.link.bend(self.eta) * rise)

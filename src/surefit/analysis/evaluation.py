@@ -11,8 +11,9 @@ from surefit.arrays import Floats
 from surefit.data import ArrayTable, Table
 from surefit.errors import DataError, quote
 from surefit.model.model import Model
-from surefit.model.predict import Scored
-from surefit.passes.sample import replay_sample
+from surefit.model.predict import Scored, check_columns, is_lenient
+from surefit.passes.intake import replay_sample
+from surefit.passes.sample import Part, Sample
 
 BINS = 10
 SCALARS = ("nobs", "omitted", "deviance", "rmse", "log_loss", "accuracy", "auc", "brier")
@@ -42,25 +43,34 @@ class Evaluation:
         return {name: value for name in SCALARS if (value := getattr(self, name)) is not None}
 
 
-def evaluate(model: Model, table: Table, unseen: str, training: bool) -> Evaluation:
-    """Score rows that have the response."""
-    scored, likelihood = Scored(model, table, unseen), model.recipe.likelihood
-    recipe, weights_name = model.recipe, model.recipe.extras.weights
-    if not training:  # new rows need no cluster, but training rows without one were not fitted
-        recipe = replace(recipe, extras=replace(recipe.extras, cluster=None))
-    for name in filter(None, (*recipe.response_roles, weights_name)):
+def new_rows(model: Model, table: Table, unseen: str) -> Sample:
+    """Read rows that have the response. They need no cluster."""
+    recipe = model.recipe
+    check_columns(recipe, table)
+    for name in filter(None, (*recipe.response_roles, recipe.extras.weights)):
         if not table.has(name):
             how = " For a matrix, pass (X, y)." * isinstance(table, ArrayTable)
             raise DataError(
                 f"To evaluate this model, the rows need {quote(name)} too.{how}", [name]
             )
-    sample = replay_sample(recipe, table, scored.lenient)
-    mean = scored.means()[sample.positions]
-    if not (known := ~np.isnan(mean)).any():
+    recipe = replace(recipe, extras=replace(recipe.extras, cluster=None))
+    return replay_sample(recipe, table, is_lenient(unseen))
+
+
+def evaluate(model: Model, sample: Sample, unseen: str) -> Evaluation:
+    """Score the rows."""
+    likelihood, lenient = model.recipe.likelihood, is_lenient(unseen)
+
+    def outcomes_in(part: Part) -> Floats:
+        if not part.rows.height:
+            return np.empty((0, 4))
+        scored, at = Scored(model, part.frame.table, part.rows, lenient), part.positions
+        y, mean = part.rows.collect(lambda block: block.response), scored.means()[at]
+        return np.stack([y, prior_weights(part.rows), mean, scored.eta[at]], 1)[~np.isnan(mean)]
+
+    y, weights, mean, eta = sample.collect(outcomes_in).T
+    if not len(y):
         raise DataError("No row has both a response and a prediction.")
-    y = sample.rows.collect(lambda block: block.response)[known]
-    weights = prior_weights(sample.rows)[known]
-    mean, eta = mean[known], scored.eta[sample.positions][known]
 
     def deviances(y: Floats) -> Floats:  # a limiting fit is certain, so exactly right or wrong
         each = likelihood.family.unit_deviance(y, eta, likelihood.link)
@@ -69,7 +79,7 @@ def evaluate(model: Model, table: Table, unseen: str, training: bool) -> Evaluat
     total = weights.sum()
     basics = (
         len(y),
-        table.height - len(y),
+        sample.census.height - len(y),
         float(weights @ deviances(y)),
         math.sqrt(weights @ (y - mean) ** 2 / total),
     )

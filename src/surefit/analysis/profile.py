@@ -13,7 +13,7 @@ from surefit.inference.distributions import critical_value
 from surefit.passes import sums
 from surefit.passes.rows import Block
 from surefit.passes.sums import Curvature
-from surefit.passes.threads import announce
+from surefit.runners.progress import announce
 from surefit.solve.firth import constrained
 
 PRECISION = 1e-6

@@ -71,12 +71,13 @@ class Study:
     @property
     def labels(self) -> "pd.Index[Any]":
         """What the user calls the fitted rows."""
-        return self.sample.frame.table.labels(self.sample.positions)
+        return self.sample.labels
 
     @cached_property
     def eta(self) -> Floats:
         """The fitted rows' linear predictor."""
-        return self.sample.rows.collect(lambda block: block.predictor(self.fitted.model.finite))
+        coef = self.fitted.model.finite
+        return self.sample.rows.collect(lambda block: block.predictor(coef))
 
 
 def prior_weights(rows: Rows) -> Floats:

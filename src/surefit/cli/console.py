@@ -58,16 +58,15 @@ def progress() -> Iterator[None]:
     from rich.console import Console
     from rich.text import Text
 
-    from surefit.passes.threads import PROGRESS
+    from surefit.runners.progress import listening
 
     status = Console(stderr=True).status("Starting")
     timer = threading.Timer(PATIENCE, status.start)
-    token = PROGRESS.set(lambda stage: status.update(Text(stage)))
     timer.start()
     try:
-        yield
+        with listening(lambda stage: status.update(Text(stage))):
+            yield
     finally:
         timer.cancel()
         timer.join()
         status.stop()
-        PROGRESS.reset(token)

@@ -1,5 +1,6 @@
 """`surefit fit`."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,7 +11,8 @@ import surefit
 from surefit.cli import options
 from surefit.cli.console import progress, reporting
 from surefit.errors import FormulaError, choose, option
-from surefit.outputs import check_output, writing
+from surefit.outputs import check_output
+from surefit.runners.scope import at_exit, scope
 
 EXAMPLES = """\b
 Examples:
@@ -20,6 +22,7 @@ Examples:
   surefit fit doses.csv "dead ~ log(dose)" --family binomial --link probit --trials total --json
   surefit fit exams.csv "admitted ~ exam1 + exam2" --family binomial --solver gd --plot fit.png
   surefit fit births.csv "low ~ age + smoke" --family binomial --exponentiate --report report.html
+  surefit fit "trips/*.parquet" "tipped ~ distance + zone" --family binomial
 """
 
 
@@ -107,6 +110,9 @@ def command(
     device: Annotated[
         str | None, typer.Option(metavar="cpu|cuda|auto", help="Run in PyTorch on a GPU.")
     ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
+    ] = None,
     plot: Annotated[
         str | None, typer.Option(metavar="FILE", help="Draw the fit, as .png, .svg or .pdf.")
     ] = None,
@@ -125,15 +131,6 @@ def command(
         descent = {"learning_rate": learning_rate, "momentum": momentum, "epochs": epochs}
         descent |= {"batch_size": batch_size, "log_every": log_every, "seed": seed}
         method = _solver(solver, surefit.Newton(max_iterations, separation), descent, scale)
-        outputs = [
-            check_output(path, [data, evaluate or data]).resolve()
-            for path in (save, plot, table, report)
-            if path
-        ]
-        if len(set(outputs)) < len(outputs):
-            raise FormulaError("Two outputs have the same name.")
-        if plot and Path(plot).suffix.lower() not in (".png", ".svg", ".pdf", ".jpg", ".jpeg"):
-            raise FormulaError("--plot takes a file that ends in .png, .svg, .pdf or .jpg.")
         reader = partial(
             surefit.scan,
             encoding=encoding,
@@ -141,7 +138,16 @@ def command(
             decimal=decimal,
             missing=missing or (),
         )
-        source = reader(data, sheet=sheet)
+        scanned = replace(reader(data, sheet=sheet), automatic=True)
+        others = None
+        if evaluate:
+            others = scanned if evaluate == data else replace(reader(evaluate), automatic=True)
+        inputs = [data, evaluate or data, *scanned.files, *(others.files if others else ())]
+        outputs = [check_output(x, inputs).resolve() for x in (save, plot, table, report) if x]
+        if len(set(outputs)) < len(outputs):
+            raise FormulaError("Two outputs have the same name.")
+        if plot and Path(plot).suffix.lower() not in (".png", ".svg", ".pdf", ".jpg", ".jpeg"):
+            raise FormulaError("--plot takes a file that ends in .png, .svg, .pdf or .jpg.")
         if cov and cluster:
             raise FormulaError("Give --cov or --cluster, and not both.")
         from surefit.cli.sections import Sections
@@ -167,7 +173,8 @@ def command(
                 device=device,
             )
 
-        with progress():
+        with progress(), scope():
+            source = _on_cluster(scanned, scheduler) if scheduler else scanned
             fit = fitted(formula)
             sections = Sections(fit, level)
             if exponentiate or profile or table:
@@ -182,17 +189,26 @@ def command(
                 sections.effects()
             if diagnostics:
                 sections.diagnostics()
-            if evaluate:
-                sections.evaluation(source if evaluate == data else reader(evaluate, sheet=None))
+            if others:
+                sections.evaluation(others)
             if save:
                 fit.save(save)
             if table:
                 coefficients.save(table)
             if plot:
-                _draw(fit, plot)
+                fit.plot.save(plot)
             if report:
                 fit.report(report, level=level)
         print(sections.as_json() if as_json else sections.as_text())
+
+
+def _on_cluster(source: Any, address: str) -> Any:
+    from surefit.data.fileset import FileSet
+    from surefit.runners.cluster import connect
+
+    client = connect(address)
+    at_exit(client.close)
+    return FileSet(source, client=client)
 
 
 def _solver(name: str, newton: Any, settings: dict[str, Any], scale: str | None) -> Any:
@@ -208,16 +224,3 @@ def _solver(name: str, newton: Any, settings: dict[str, Any], scale: str | None)
     if newton != surefit.Newton():
         raise FormulaError("--separation and --max-iterations are for --solver newton.")
     return surefit.GradientDescent(**given)
-
-
-def _draw(fit: "surefit.Fit", path: str) -> None:
-    from surefit.present.plots.canvas import blank
-    from surefit.present.plots.forest import height_for
-
-    ax = fit.plot(
-        ax=blank(
-            max(4.4, height_for(fit._fitted) * (len(fit._fitted.model.recipe.design.variables) > 2))
-        )
-    )
-    with writing(path) as draft:
-        ax.figure.savefig(draft, dpi=150)

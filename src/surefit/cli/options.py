@@ -7,7 +7,9 @@ import typer
 Data = Annotated[
     str,
     typer.Argument(
-        metavar="DATA", help="A CSV, TSV, text, gzip, Parquet or xlsx file; - for standard input."
+        metavar="DATA",
+        help="A CSV, TSV, text, gzip, Parquet or xlsx file; a quoted pattern such as 'data/*.csv'; "
+        "or - for standard input.",
     ),
 ]
 Model = Annotated[str, typer.Argument(metavar="MODEL", help="A file written by fit --save.")]

@@ -44,7 +44,7 @@ def command(
 ) -> None:
     """Add a saved model's predictions to a file's rows."""
     with reporting():
-        from surefit.data.sources import open_file
+        from surefit.data.fileset import FileSet
         from surefit.present import tables
 
         suffix = Path(output or "").suffix.lower()
@@ -61,7 +61,9 @@ def command(
             sheet=sheet,
             missing=missing or (),
         )
-        file = open_file(source)
+        if output:
+            check_output(output, source.files)
+        file = FileSet(source)
         batches = _scored(
             fit, file, {"kind": kind, "interval": interval, "level": level, "unseen": unseen}
         )
@@ -72,7 +74,8 @@ def command(
                 return tables.write_parquet(batches, draft)
             # Excel takes a file without a byte-order mark for the local code page.
             plain = (
-                getattr(file, "encoding", "utf-8" if not file.style.from_file else "") == "utf-8"
+                getattr(file.first, "encoding", "utf-8" if not file.style.from_file else "")
+                == "utf-8"
             )
             with draft.open("w", encoding="utf-8" if plain else "utf-8-sig", newline="") as stream:
                 tables.write_csv(batches, stream)
@@ -82,17 +85,12 @@ def _scored(fit: "surefit.Fit", file: Any, settings: dict[str, Any]) -> Iterator
     import pandas as pd
     import pyarrow as pa
 
-    from surefit.formula.frame import UnseenLevels
-    from surefit.passes.threads import announce
+    from surefit.data.files import SMALL_BATCH
+    from surefit.model.scoring import each_batch
+    from surefit.runners.progress import announce
 
-    unseen: UnseenLevels | None = None
-    for batch in file.batches():
-        try:
-            result = fit.predict(batch, **settings)
-        except UnseenLevels as error:  # read on, so that the message counts the whole file
-            unseen = unseen.merged(error) if unseen else error
-        if unseen:
-            continue
+    batches = file.batches(None, SMALL_BATCH)
+    for batch, result in each_batch(batches, lambda batch: fit.predict(batch, **settings)):
         added: Any = result if isinstance(result, pd.DataFrame) else {"prediction": result}
         labels = pa.array(fit.classes or [0, 1]).type if settings["kind"] == "class" else None
         arrays = [pa.array(added[name], labels, from_pandas=True) for name in added]
@@ -101,10 +99,7 @@ def _scored(fit: "surefit.Fit", file: Any, settings: dict[str, Any]) -> Iterator
             for s in ("", *(f"_{k}" for k in range(2, len(file.names) + 3)))
             if not any(file.has(n + s) for n in added)
         )
-        yield pa.RecordBatch.from_arrays(
-            batch.arrays + arrays, [*file.names, *(n + suffix for n in added)]
-        )
+        names = [*file.names, *(n + suffix for n in added)]
+        yield pa.Table.from_arrays(batch.arrays + arrays, names).combine_chunks()
         if batch.height:
             announce(f"Scored up to {batch.locate(batch.height - 1)}")
-    if unseen:
-        raise unseen

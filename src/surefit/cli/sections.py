@@ -66,8 +66,11 @@ class Sections:
     def diagnostics(self) -> None:
         if "Intercept" in self.fit.coef:
             self._add("vif", "Variance inflation", self.fit.vif())
-        influence, table = self.fit.influence(), self.fit._study(None).sample.frame.table
-        top = influence.nlargest(5, "cooks").drop(columns="std_pearson").rename(index=table.locate)
+        influence, sample = (
+            self.fit.influence().reset_index(drop=True),
+            self.fit._study(None).sample,
+        )
+        top = influence.nlargest(5, "cooks").drop(columns="std_pearson").rename(index=sample.locate)
         self._add("influence", "Most influential rows", top)
         if found := overdispersion(self.fit._fitted):
             self.record["overdispersion"] = asdict(found)

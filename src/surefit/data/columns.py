@@ -1,14 +1,18 @@
 """The two kinds of column that a model uses: numbers and labels."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any, TypeAlias
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from surefit.arrays import Flags, Integers
+from surefit import limits
+from surefit.arrays import Flags, Floats, Integers
+from surefit.errors import DataError, quote
 
 Level: TypeAlias = str | int | float | bool
 
@@ -27,6 +31,19 @@ class Role(Enum):
     """Labels that are compared with the text levels of a fitted model."""
 
 
+class Digest(NamedTuple):
+    """Sums of some float64 values, which do not depend on their order and merge by `+`."""
+
+    bits: int
+    negatives: int
+    """Counted apart, since two sign bits would cancel."""
+    total: float = 0.0
+
+    @classmethod
+    def of(cls, values: Floats, total: float = 0.0) -> "Digest":
+        return cls(int(values.view(np.uint64).sum()), int(np.count_nonzero(values < 0)), total)
+
+
 @dataclass(frozen=True)
 class Numbers:
     """Any real dtype, often a view of the caller's memory. NaN is missing."""
@@ -35,17 +52,24 @@ class Numbers:
     boolean: bool = False
     doubt: str | None = None
     """Why these numbers may have been meant as categories."""
+    digest: Digest | None = None
+    """Known beforehand if `values` are left in their file, and are only like an array."""
+
+    @cached_property
+    def finite(self) -> bool:
+        """Whether every value is certainly finite."""
+        if self.digest:
+            return math.isfinite(self.digest.total)
+        return self.values.dtype.kind != "f" or math.isfinite(self.values.sum())
 
     def missing(self) -> Flags | None:
         """Flag the missing rows, or return None if there are none."""
-        if self.values.dtype.kind != "f" or not np.isnan(self.values.min(initial=0.0)):
-            return None
-        flags: Flags = np.isnan(self.values)
-        return flags
+        flags: Flags | None = None if self.finite else np.isnan(self.values)
+        return flags if flags is not None and flags.any() else None
 
     def as_labels(self) -> "Labels":
         """Treat each distinct number as a level."""
-        codes, distinct = pd.factorize(self.values)
+        codes, distinct = pd.factorize(np.asarray(self.values))
         if distinct.dtype == np.float32:  # 0.1 must be the same level as it is in float64
             distinct = distinct.astype(str).astype(np.float64)
         levels = distinct.astype(bool).tolist() if self.boolean else distinct.tolist()
@@ -67,14 +91,18 @@ class Labels:
 
     def present(self, rows: Flags | None) -> list[Level]:
         """Return the levels that occur in these rows, in declared order or else sorted."""
+        return self.seen(rows).ordered()
+
+    def seen(self, rows: Flags | None, name: str = "") -> "Seen":
+        """Note which levels occur in these rows."""
         seen = np.zeros(len(self.levels) + 1, bool)
         for start in range(0, len(self.codes), 65_536):  # the first rows usually have them all
             part = slice(start, start + 65_536)
             seen[self.codes[part] if rows is None else self.codes[part][rows[part]]] = True
             if seen[:-1].all():
                 break
-        levels = [level for level, occurs in zip(self.levels, seen[:-1], strict=True) if occurs]
-        return whole_where_possible(levels if self.declared else sorted(levels))
+        found = {level for level, occurs in zip(self.levels, seen[:-1], strict=True) if occurs}
+        return Seen(found, self.levels if self.declared or not self.levels else None, name)
 
     def spread(self, by_level: Sequence[Any], missing: Any, dtype: Any = None) -> Any:
         """Give each row the value of its level."""
@@ -88,6 +116,35 @@ class Labels:
         position: dict[Level | None, int] = {level: k for k, level in enumerate(levels)}
         codes = self.spread([position.get(name, -1) for name in names], -1, np.int32)
         return Labels(codes, levels, self.declared)
+
+
+@dataclass(frozen=True)
+class Seen:
+    """The levels that occur in some rows. Those of other rows merge by `+`."""
+
+    levels: set[Level]
+    order: list[Level] | None
+    """The declared order, for as long as all the rows agree on one."""
+    name: str
+
+    def __add__(self, other: "Seen") -> "Seen":
+        order = None
+        if self.order is not None and other.order is not None:
+            short, long = sorted((self.order, other.order), key=len)
+            remaining = iter(long)
+            order = long if all(level in remaining for level in short) else None
+        if len(levels := self.levels | other.levels) > 10 * limits.COLUMNS:
+            raise DataError(
+                f"{quote(self.name)} has over {10 * limits.COLUMNS:,} levels, and a design may "
+                f"have {limits.COLUMNS:,} columns. Leave it out if it is an ID, or merge levels.",
+                [self.name],
+            )
+        return Seen(levels, order, self.name)
+
+    def ordered(self) -> list[Level]:
+        """Return them in the declared order, or else sorted."""
+        listed = sorted(self.levels) if self.order is None else self.order
+        return whole_where_possible([level for level in listed if level in self.levels])
 
 
 Column: TypeAlias = Numbers | Labels

@@ -18,7 +18,17 @@ if TYPE_CHECKING:
 
 def to_column(values: Any, name: str, role: Role, table: "Table") -> Column:
     """Convert a NumPy, pandas or Arrow column, without a copy where it is plain numbers."""
-    column = _typed(values, name, role, table)
+    column = column_or_text(values, name, role, table)
+    return column if isinstance(column, Numbers | Labels) else from_text(column, name, role, table)
+
+
+def column_or_text(values: Any, name: str, role: Role, table: "Table") -> Any:
+    """Like `to_column`, but return a column of text as it is, in an Arrow array."""
+    if isinstance(values, Numbers | Labels):
+        return values
+    column = _typed(values, name, role)
+    if not isinstance(column, Numbers | Labels):
+        return column
     if role is Role.TEXT:
         labels = column.as_labels() if isinstance(column, Numbers) else column
         return labels.renamed([str(whole_where_possible([level])[0]) for level in labels.levels])
@@ -27,12 +37,12 @@ def to_column(values: Any, name: str, role: Role, table: "Table") -> Column:
             texts = pa.array([*map(str, column.levels), ""]).take(
                 column.codes.astype(int) % (len(column.levels) + 1)
             )
-            return from_text(texts, name, role, table)
+            return texts
         return Numbers(column.spread(column.levels, np.nan, np.float64))
     return column
 
 
-def _typed(values: Any, name: str, role: Role, table: "Table") -> Column:
+def _typed(values: Any, name: str, role: Role) -> Any:
     if isinstance(values, pd.Series) and isinstance(values.dtype, pd.CategoricalDtype):
         return _declared(values.array.codes, values.dtype.categories.tolist())  # type: ignore[attr-defined]
     if isinstance(values, np.ma.MaskedArray):
@@ -43,21 +53,20 @@ def _typed(values: Any, name: str, role: Role, table: "Table") -> Column:
         plain = dtype.isnative and (dtype.kind != "f" or dtype.itemsize in (4, 8))
         return Numbers(array if plain else array.astype(np.float64), dtype.kind == "b")
     if isinstance(dtype, pd.SparseDtype):
-        return _typed(values.sparse.to_dense(), name, role, table)
+        return _typed(values.sparse.to_dense(), name, role)
     values = _arrow(values, name)
     kind, types = values.type, pa.types
     if types.is_dictionary(kind):
         codes = values.indices.cast(pa.int32()).fill_null(-1).to_numpy()
         return _declared(codes, values.dictionary.to_pylist())
     if types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind):
-        text = values.cast(pa.large_string()) if types.is_string_view(kind) else values
-        return from_text(text, name, role, table)
+        return values.cast(pa.large_string()) if types.is_string_view(kind) else values
     if as_levels and (types.is_temporal(kind) or _too_long_for_floats(values)):
         encoded = pc.dictionary_encode(values)
         texts = [str(level).removesuffix(" 00:00:00") for level in encoded.dictionary.to_pylist()]
         return Labels(encoded.indices.fill_null(-1).to_numpy(), list(texts))
     if types.is_integer(kind) or types.is_floating(kind):
-        return _typed(values.to_numpy(zero_copy_only=False), name, Role.NUMBER, table)
+        return _typed(values.to_numpy(zero_copy_only=False), name, Role.NUMBER)
     if types.is_boolean(kind) or types.is_decimal(kind) or types.is_null(kind):
         exact = values.cast(pa.string()) if types.is_decimal(kind) else values
         return Numbers(

@@ -1,29 +1,32 @@
 """Text files: CSV and its relatives, gzipped or not."""
 
 import csv
+import functools
 import gzip
 import io
 import itertools
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from surefit.data.files import RecordFile
+from surefit.arrays import Integers
 from surefit.data.layout import Record, is_blank
 from surefit.data.numbers import marks_for
+from surefit.data.records import RecordFile, Run
 from surefit.data.scan import Scan
-from surefit.data.totals import SUMMARIES, TOTALS, refuse_last
+from surefit.data.totals import SUMMARIES, TOTALS
 from surefit.errors import DataError, option
 
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-32", "gb18030", "cp1250", "cp1251", "cp1252"]
 """The candidates. With more, such as Big5, the few words in a data file are too often misjudged."""
 
 CHUNK = 2**18
+LARGEST_CHUNK = 2**25
 LONGEST_LINE = 2**22
 QUICK_FROM = 100_000
 """Bytes from which Arrow's parser is tried."""
@@ -42,6 +45,8 @@ class TextFile(RecordFile):
         head = list(itertools.islice(filter(str.strip, self._lines()), 40))
         if head and head[0].count("\0") > 1:
             raise self._not_text()
+        self.line_length = max(sum(map(len, head[1:])) / max(len(head) - 1, 1), 2)
+        self.ends_in_newline = all(line.endswith("\n") for line in head)
         self.separator = scan.separator or _separator(head)
         self.spaced = self.separator == " " or (
             bool(head)
@@ -80,14 +85,21 @@ class TextFile(RecordFile):
             f"encoding. If it is text, name the encoding with {option('encoding')}."
         )
 
-    def _lines(self) -> Iterator[str]:
+    def _too_long(self) -> DataError:
+        limit = f"{LONGEST_LINE:,} characters, which is the limit"
+        return DataError(f"A line of {self.scan.name} has over {limit}.")
+
+    def _lines(self, chunk: bytes | None = None) -> Iterator[str]:
         encoding = "utf-8-sig" if self.encoding == "utf-8" else self.encoding
-        with self.reading(zlib.error), io.TextIOWrapper(self._open(), encoding, newline="") as text:
+        with (
+            self.reading(zlib.error),
+            self._open() if chunk is None else io.BytesIO(chunk) as stream,
+            io.TextIOWrapper(stream, encoding, newline="") as text,
+        ):
             try:
                 while line := text.readline(LONGEST_LINE):
                     if len(line) == LONGEST_LINE:
-                        limit = f"{LONGEST_LINE:,} characters, which is the limit"
-                        raise DataError(f"A line of {self.scan.name} has over {limit}.")
+                        raise self._too_long()
                     yield line
             except UnicodeError:
                 raise DataError(
@@ -95,18 +107,26 @@ class TextFile(RecordFile):
                     f"throughout. Name its encoding with {option('encoding')}."
                 ) from None
 
+    def memory(self, columns: int) -> float:
+        # The text of the columns and then their numbers. Text shrinks to a quarter in gzip.
+        size = self.scan.path.stat().st_size * (4 if self.gzipped else 1)
+        return (size + 12 * len(self.names) * size / self.line_length) * columns / len(self.names)
+
     def records(self) -> Iterator[Record]:
+        return self._records(self._lines(), 0)
+
+    def _records(self, source: Iterable[str], before: int) -> Iterator[Record]:
         raw: list[str] = []
 
         def lines() -> Iterator[str]:
-            for line in self._lines():
+            for line in source:
                 raw.append(
                     line.replace("\t", " ").strip() + "\n" if self.separator == " " else line
                 )
                 yield raw[-1]
 
         options: dict[str, Any] = {"delimiter": self.separator, "skipinitialspace": self.spaced}
-        reader, done = csv.reader(lines(), **options), 0
+        reader, done = csv.reader(lines(), **options), before
         try:
             for cells in reader:
                 if len(raw) > 1:
@@ -118,7 +138,7 @@ class TextFile(RecordFile):
                     if len(shapes) == 1 and len(shape := shapes.pop()) == len(cells) and any(shape):
                         raise csv.Error
                 raw.clear()
-                yield (done := reader.line_num), cells
+                yield (done := before + reader.line_num), cells
         except csv.Error:
             raise DataError(
                 f"Cannot read line {done + 1} of {self.scan.name}: a value runs on over the rows "
@@ -126,73 +146,104 @@ class TextFile(RecordFile):
                 "mark that is never closed."
             ) from None
 
-    def fetch(self, names: list[str]) -> list[Any]:
+    def runs(self, columns: Sequence[int], rows: int) -> Iterator[Run]:
         large = self.gzipped or self.scan.path.stat().st_size >= QUICK_FROM
-        if large and names and self.separator != " " and self.separator.isascii():
-            with self.reading(zlib.error):
-                if columns := self._regular([self.names.index(name) for name in names]):
-                    return columns
-        return super().fetch(names)
+        plain = self.separator != " " and self.separator.isascii() and len(self.names) > 1
+        if not (large and plain and self.ends_in_newline and self._bare_bytes("\n") == b"\n"):
+            yield from super().runs(columns, rows)
+            return
+        before, size = 0, min(max(int(rows * self.line_length), QUICK_FROM), LARGEST_CHUNK)
+        for chunk in self._chunks(size):
+            skipped = max(self.layout.after - before, 0)
+            if regular := self._regular(chunk, before, skipped, columns):
+                yield regular[0]
+                before += regular[1]
+            else:
+                yield from self.runs_of(self._records(self._lines(chunk), before), columns)
+                before += _line_ends(chunk)
 
-    def _regular(self, columns: list[int]) -> list[Any] | None:
-        """Parse with Arrow, which is many times faster, if every line is simply one row."""
+    def _bare_bytes(self, text: str) -> bytes:
+        return text.encode(self.encoding.removesuffix("-sig"))
+
+    def _chunks(self, size: int) -> Iterator[bytes]:
+        """Cut the file between lines, and not within a quoted value if that ends soon."""
+        with self.reading(zlib.error), self._open() as stream:
+            while start := stream.read(size):
+                parts, more = [start], 0
+                quotes = start.count(b'"') if b'"' in start else 0
+                while not more or (quotes % 2 and more < LONGEST_LINE):
+                    parts.append(line := stream.readline(LONGEST_LINE))
+                    if len(line) == LONGEST_LINE:
+                        raise self._too_long()
+                    quotes, more = quotes + line.count(b'"'), more + (len(line) or LONGEST_LINE)
+                yield b"".join(parts)
+
+    def _regular(
+        self, chunk: bytes, before: int, skipped: int, columns: Sequence[int]
+    ) -> tuple[Run, int] | None:
+        """Parse with Arrow, which is many times faster, if every line is simply one row.
+
+        Return the number of lines too.
+        """
         from pyarrow import csv as arrow
 
-        keys, after = [str(j) for j in range(len(self.names))], self.layout.after
-        wanted = [keys[j] for j in sorted(set(columns))]
-        if self.encoding in ("utf-16", "utf-32"):
+        keys = [str(j) for j in range(len(self.names))]
+        wanted, quoted = [keys[j] for j in sorted({0, *columns})], b'"' in chunk
+        if quoted and self._bare_bytes(self.separator + ' "') in chunk:
             return None
         try:
-            with self._open() as stream:
-                table = arrow.read_csv(
-                    stream,
-                    arrow.ReadOptions(
-                        column_names=keys,
-                        skip_rows=after,
-                        encoding=self.encoding.removesuffix("-sig"),
-                    ),
-                    arrow.ParseOptions(delimiter=self.separator),
-                    arrow.ConvertOptions(
-                        include_columns=wanted, column_types=dict.fromkeys(wanted, pa.string())
-                    ),
-                )
+            table = arrow.read_csv(
+                pa.BufferReader(chunk),
+                arrow.ReadOptions(
+                    column_names=keys,
+                    skip_rows=skipped,
+                    encoding=self.encoding.removesuffix("-sig"),
+                ),
+                arrow.ParseOptions(delimiter=self.separator, ignore_empty_lines=False),
+                arrow.ConvertOptions(
+                    include_columns=wanted, column_types=dict.fromkeys(wanted, pa.string())
+                ),
+            )
         except (pa.ArrowInvalid, UnicodeError):
             return None
-        count, last, unusual = self._survey()
-        cells = next(csv.reader([last], delimiter=self.separator), [])
-        if count != after + table.num_rows or unusual or is_blank(cells) or _any_blank_row(table):
+        count = skipped + table.num_rows
+        if quoted and count != _line_ends(chunk) + (not chunk.endswith((b"\n", b"\r"))):
             return None
-        refuse_last(cells, self.first_rows, f"line {count}")
-        self.lines, self._height = np.arange(after + 1, count + 1), table.num_rows
-        return [table[keys[j]] for j in columns]
 
-    def _survey(self) -> tuple[int, str, bool]:
-        """Count the lines and keep the last. Flag what needs the other parser: `, "` or a total."""
-        words = [
-            word.encode(self.encoding.removesuffix("-sig"), "ignore") for word in TOTALS + SUMMARIES
-        ]
-        labels = re.compile(
-            b'\n"?(?:%s)' % b"|".join(map(re.escape, filter(None, words))), re.IGNORECASE
-        )
-        count, tail, unusual = 0, b"", False
-        with self._open() as stream:
-            while chunk := stream.read(16 * CHUNK) + stream.readline(LONGEST_LINE):
-                count, tail = count + chunk.count(b"\n"), chunk
-                spaced = b'"' in chunk and self.separator.encode() + b' "' in chunk
-                unusual = unusual or spaced or bool(labels.search(b"\n" + chunk))
-        body = tail.rstrip(b"\r\n")
-        last = body[body.rfind(b"\n") + 1 :][-CHUNK // 4 :].decode(self.encoding, "replace")
-        count -= tail.count(b"\n", len(body)) - 1
-        return count, last.splitlines()[-1] if last else "", unusual
+        def cells(line: bytes) -> list[str]:
+            text = line.decode(self.encoding, "replace")[-csv.field_size_limit() :]
+            return next(csv.reader([text], delimiter=self.separator), [])
+
+        lines = np.arange(before + skipped, before + count) + 1
+        if (unusual := _blank_or_summary(table)).size:
+            texts, kept = chunk.splitlines()[skipped:], np.ones(len(lines), bool)
+            for row in unusual:
+                kept[row] = not is_blank(found := cells(texts[row]))
+                self.note(int(lines[row]), found or [""])
+            table, lines = table.filter(pa.array(kept)), lines[kept]
+        ending = (cells(line) for line in reversed(chunk[-CHUNK:].splitlines()))
+        tail = list(itertools.islice(itertools.filterfalse(is_blank, ending), 3))[::-1]
+        if not (len(lines) and tail):
+            return None
+        return Run([table[keys[j]] for j in columns], lines, tail), count
 
 
 _WIDE_MARKS = (b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe\xff")
 
 
-def _any_blank_row(table: Any) -> bool:
-    for name in table.column_names:
-        table = table.filter(pc.equal(pc.utf8_trim_whitespace(table[name]), ""))
-    return bool(table.num_rows)
+def _line_ends(chunk: bytes) -> int:
+    return chunk.count(b"\n") + (chunk.count(b"\r") - chunk.count(b"\r\n") if b"\r" in chunk else 0)
+
+
+def _blank_or_summary(table: Any) -> Integers:
+    """Return the rows that are empty in these columns, or start with a word such as "Total"."""
+    words = "|".join(" *".join(word) for word in TOTALS + SUMMARIES)
+    flags = pc.match_substring_regex(table.column(0), rf"(?i)^\s*(?:{words}|$)")
+    if not pc.any(flags).as_py():
+        return np.arange(0)
+    blank = [pc.equal(pc.utf8_trim_whitespace(column), "") for column in table.columns]
+    flags = pc.and_(flags, pc.or_(pc.invert(blank[0]), functools.reduce(pc.and_, blank)))
+    return np.flatnonzero(flags.to_numpy())
 
 
 def _separator(head: list[str]) -> str:

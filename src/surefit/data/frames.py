@@ -52,25 +52,26 @@ class NarwhalsTable(LazyTable):
         self.frame, self.names = frame, frame.collect_schema().names()
 
     def fetch(self, names: list[str]) -> list[Any]:
+        frame = self.selected(names)
+        table = (frame.collect() if hasattr(frame, "collect") else frame).to_arrow()
+        self._height = table.num_rows
+        return [table[name] for name in names]
+
+    def selected(self, names: list[str]) -> Any:
+        """Return a frame of these columns, in types that mean the same in Arrow."""
         import narwhals as nw
-        import pyarrow as pa
 
         # By position: polars would take a name such as "^a$" or "*" for a pattern.
         positions = sorted({self.names.index(name) for name in names}) or [0]
         frame = self.frame.select(nw.nth(*positions))
-        huge = nw.selectors.by_dtype(nw.Int128, nw.UInt128)  # which Arrow has no type for
-        frame = frame.with_columns(huge.cast(nw.Float64)) if frame.select(huge).columns else frame
-        table = (frame.collect() if isinstance(frame, nw.LazyFrame) else frame).to_arrow()
-        self._height = table.num_rows
-
-        def column(name: str) -> Any:
-            values = table[name]
-            # A polars Categorical lists its levels as it met them. Only an Enum declares an order.
-            if frame.implementation.is_polars() and frame.collect_schema()[name] == nw.Categorical:
-                return values.cast(pa.large_string())
-            return values
-
-        return [column(name) for name in names]
+        casts = [((nw.Int128, nw.UInt128), nw.Float64)]  # which Arrow has no type for
+        # A polars Categorical lists its levels as it met them. Only an Enum declares an order.
+        casts += [((nw.Categorical,), nw.String)] * frame.implementation.is_polars()  # type: ignore[list-item]
+        for k, kind in enumerate(frame.collect_schema().dtypes()):
+            for kinds, instead in casts:
+                if isinstance(kind, kinds):
+                    frame = frame.with_columns(nw.nth(k).cast(instead))
+        return frame
 
 
 class MappingTable(LazyTable):

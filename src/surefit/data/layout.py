@@ -15,6 +15,10 @@ HEAD = 200
 """How many records are looked at."""
 
 
+class EmptyFile(DataError):
+    """A file has not even a header."""
+
+
 @dataclass(frozen=True)
 class Layout:
     """Where the data starts, and what its columns are called."""
@@ -49,7 +53,7 @@ def find_layout(head: list[Record], source: str, row_names: bool) -> Layout:
     With `row_names`, rows may have one more cell than the header, as R's write.table leaves them.
     """
     if not head:
-        raise DataError(f"There is no data in {source}: it is empty.")
+        raise EmptyFile(f"There is no data in {source}: it is empty.")
     rows = [cells for _, cells in head]
     width = Counter(map(len, reversed(rows))).most_common(1)[0][0]
     start = next((k for k in range(len(rows) - 1) if not _is_title(head, k, width)), 0)

@@ -73,6 +73,7 @@ class Parsed:
     numeric: Flags
     missing: Flags
     ambiguous: Flags
+    decimal: str
 
 
 def parse_numbers(texts: Any, style: Style) -> Parsed:
@@ -96,7 +97,7 @@ def parse_numbers(texts: Any, style: Style) -> Parsed:
     plain = pc.if_else(pa.array(fits[decimal]), texts, pa.scalar(None, texts.type))
     plain = pc.replace_substring_regex(plain, "[ '.]" if decimal == "," else "[ ',]", "")
     values = pc.replace_substring(plain, ",", ".").cast(pa.float64())
-    return Parsed(values.to_numpy(zero_copy_only=False), fits[decimal], missing, ambiguous)
+    return Parsed(values.to_numpy(zero_copy_only=False), fits[decimal], missing, ambiguous, decimal)
 
 
 def parse_plain(cells: Any, style: Style) -> Floats | None:

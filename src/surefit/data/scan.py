@@ -1,14 +1,16 @@
 """A file, with the options for reading it."""
 
 import codecs
+import glob
 import os
+import re
 import shutil
 import sys
 import tempfile
 import weakref
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +39,39 @@ class Scan:
     decimal: str | None = None
     sheet: str | int | None = None
     missing: tuple[str, ...] = ()
+    files: tuple[Path, ...] = ()
+    """What a pattern matched, in order. `path` is then the pattern."""
+    automatic: bool = False
+    """Whether the user gave a bare path, and so left it to surefit to stream or not."""
+    among: bool = False
+    """Whether this is one of several files."""
+
+    @property
+    def paths(self) -> tuple[Path, ...]:
+        """Every file."""
+        return self.files or (self.path,)
+
+    def each(self) -> list["Scan"]:
+        """Name each file on its own."""
+        return [
+            replace(self, path=path, name=_shown(path), files=(), among=len(self.files) > 1)
+            for path in self.files
+        ] or [self]
+
+
+def _shown(path: Path) -> str:
+    here = Path.cwd()
+    return quote(path.relative_to(here) if path.is_relative_to(here) else path, 400)
+
+
+def _matches(pattern: Path) -> tuple[Path, ...]:
+    """Sort the files with numbers by value, so that part.2 comes before part.10."""
+
+    def key(name: str) -> list[Any]:
+        return [(int(x), x) if k % 2 else x for k, x in enumerate(re.split("([0-9]+)", name))]
+
+    found = filter(os.path.isfile, glob.glob(str(pattern), recursive=True))
+    return tuple(Path(name).absolute() for name in sorted(found, key=key))
 
 
 def scan(
@@ -49,11 +84,11 @@ def scan(
     sheet: str | int | None = None,
     missing: str | Sequence[str] = (),
 ) -> Scan:
-    """Name a file to pass as data, overriding what would be detected.
+    """Name files to read block by block, and override what would be detected about them.
 
     Args:
-        path: A path, `"-"` for standard input, or an open file.
-        block_rows: How many rows to parse at a time.
+        path: A path, a pattern such as `"data/*.csv"`, `"-"` for standard input, or an open file.
+        block_rows: The most rows in a block.
         encoding: Such as `"gbk"` or `"cp1252"`.
         separator: One character, `"tab"`, or `"space"` for any run of spaces.
         decimal: `"."` or `","`. The other is then a thousands mark.
@@ -91,21 +126,37 @@ def scan(
             return _spooled(
                 getattr(sys.stdin, "buffer", sys.stdin) if path == "-" else path, name, options
             )
-        with Path(path).expanduser().open("rb") as stream:
+        full = Path(path).expanduser()
+        if re.search(r"[*?\[]", str(full)) and not full.exists():
+            if not (files := _matches(full)):
+                raise DataError(f"No file matches {name}.")
+            return Scan(full.absolute(), name, *options, files)
+        if full.is_dir():
+            raise DataError(
+                f"Cannot read {name}: it is a folder. For the files in it, give a pattern such as "
+                f"{quote(Path(path) / '*.parquet', 200)}."
+            )
+        with full.open("rb") as stream:
             if not stream.seekable():
                 return _spooled(stream, name, options)
+    except DataError:
+        raise
     except (OSError, ValueError, RuntimeError) as error:
         raise DataError(
             f"Cannot read {name}: {getattr(error, 'strerror', None) or error}."
         ) from None
-    return Scan(Path(path).expanduser().absolute(), name, *options)
+    return Scan(full.absolute(), name, *options)
+
+
+class _Spooled(type(Path())):  # type: ignore[misc]
+    """A path that can be weakly referred to."""
 
 
 def _spooled(stream: Any, name: str, options: tuple[Any, ...]) -> Scan:
     """A pipe can be read only once, so keep it in a private file for as long as it is needed."""
     handle, path = tempfile.mkstemp(prefix="surefit-")
-    result = Scan(Path(path), name, *options)
-    weakref.finalize(result, _remove, path, os.getpid())
+    result = Scan(_Spooled(path), name, *options)
+    weakref.finalize(result.path, _remove, path, os.getpid())
     text = isinstance(stream.read(0), str)
     with open(handle, "wb") as copy:
         shutil.copyfileobj(

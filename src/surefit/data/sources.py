@@ -3,38 +3,28 @@
 import io
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from surefit.arrays import is_tensor
-from surefit.data.delimited import TextFile
-from surefit.data.files import FileTable, ParquetFile
+from surefit.data.files import FileTable
+from surefit.data.fileset import FileSet, room_for
+from surefit.data.formats import open_file
 from surefit.data.frames import ArrayTable, ExtendedTable, MappingTable, NarwhalsTable, PandasTable
+from surefit.data.lazy import DaskTable, LazyPolars, is_dask_frame
 from surefit.data.scan import Scan, scan
+from surefit.data.split import SplitTable
 from surefit.data.table import Table
-from surefit.data.workbook import Workbook
-from surefit.errors import DataError, option
+from surefit.errors import DataError
 
 
 def as_source(data: Any) -> Any:
     """Pin down a path or a stream, so that it can be read again later. Anything else stays."""
-    return scan(data) if isinstance(data, str | os.PathLike | io.IOBase) else data
-
-
-def open_file(source: Scan) -> FileTable:
-    """Tell the format by the first bytes, and not by the name."""
-    try:
-        with source.path.open("rb") as stream:
-            start = stream.read(4)
-    except OSError as error:
-        raise DataError(f"Cannot read {source.name}: {error.strerror}.") from None
-    if start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-        return Workbook(source)
-    if source.sheet is not None:
-        raise DataError(f"{option('sheet')} is for workbooks, and {source.name} is not one.")
-    return ParquetFile(source) if start == b"PAR1" else TextFile(source, start[:2] == b"\x1f\x8b")
+    is_file = isinstance(data, str | os.PathLike | io.IOBase)
+    return replace(scan(data), automatic=True) if is_file else data
 
 
 def as_table(data: Any) -> Table:
@@ -57,7 +47,9 @@ def as_table(data: Any) -> Table:
         unnamed = data.columns.equals(pd.RangeIndex(data.shape[1]))
         return PandasTable(data.rename(columns=lambda j: f"x{j + 1}") if unnamed else data)
     if isinstance(data := as_source(data), Scan):
-        return open_file(data)
+        return FileSet(data) if data.files else open_file(data)
+    if is_dask_frame(data):
+        return DaskTable(data)
     if isinstance(data, np.ndarray) and data.dtype.names:
         return MappingTable({name: data[name] for name in data.dtype.names})
     if (
@@ -74,8 +66,8 @@ def as_table(data: Any) -> Table:
         return NarwhalsTable(nw.from_native(data))
     except TypeError:
         raise DataError(
-            "The data must be a path, a pandas, polars or Arrow frame, a dict of columns or a "
-            f"matrix, and not {type(data).__name__}."
+            "The data must be a path, a pandas, polars, Arrow or Dask frame, a dict of columns "
+            f"or a matrix, and not {type(data).__name__}."
         ) from None
 
 
@@ -87,3 +79,14 @@ def with_columns(table: Table, columns: Mapping[str, Any]) -> Table:
     if isinstance(table, ArrayTable):
         return ArrayTable(table.matrix, table.columns | full)
     return ExtendedTable(table, full)
+
+
+def split(table: Table, columns: int) -> SplitTable | None:
+    """Return the table in pieces, unless this many of its columns are best read whole."""
+    if isinstance(table, FileTable):
+        scan = table.scan
+        streams = scan.block_rows or table.memory(columns) > room_for(scan)
+        return FileSet(scan, table) if streams else None
+    if isinstance(table, NarwhalsTable) and hasattr(table.frame.to_native(), "collect_batches"):
+        return LazyPolars(table)
+    return table if isinstance(table, SplitTable) else None

@@ -18,6 +18,8 @@ class Table(ABC):
 
     names: list[str]
     style = Style()
+    folds_case = False
+    """Whether names match in any letter case, where that is unambiguous."""
     hint = ""
     """How the names were found, for a message about one that is not among them."""
 
@@ -33,7 +35,10 @@ class Table(ABC):
     def spellings(self, name: str) -> list[str]:
         """Return the columns that a name could mean."""
         exact = [name] * self.names.count(name)
-        return exact or [other for other in self.names if tidy(other) == tidy(name)]
+        found = exact or [other for other in self.names if tidy(other) == tidy(name)]
+        if found or not self.folds_case:
+            return found
+        return [other for other in self.names if tidy(other).casefold() == tidy(name).casefold()]
 
     def has(self, name: str) -> bool:
         """Tell whether there is such a column."""

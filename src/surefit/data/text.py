@@ -2,15 +2,16 @@
 
 import re
 import unicodedata
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from surefit.arrays import Flags
+from surefit.arrays import Flags, Integers
 from surefit.data.columns import Column, Labels, Numbers, Role
-from surefit.data.numbers import is_missing, parse_numbers, parse_plain, tidy
+from surefit.data.numbers import Style, is_missing, parse_numbers, parse_plain, tidy
 from surefit.data.totals import is_total
 from surefit.errors import DataError, in_formula, option, quote, spell
 
@@ -45,21 +46,34 @@ def from_text(cells: Any, name: str, role: Role, table: "Table") -> Column:
         values = parse_plain(cells, table.style)
         if values is not None and (role is not Role.AUTO or not _are_whole(values)):
             return Numbers(values)
-    return _Text(cells, name, table).read(role)
+    return Reader(Texts.of(cells), name, table).read(role)
 
 
 def _are_whole(values: Any) -> bool:
     return not (values % 1 > 0).any()
 
 
-class _Text:
-    """Works on the distinct texts, and goes back to the rows only to count or to point."""
+@dataclass(frozen=True)
+class Texts:
+    """Row i holds `distinct[codes[i]]`. The texts are in the order in which they first occur."""
 
-    def __init__(self, cells: Any, name: str, table: "Table") -> None:
+    distinct: Any
+    codes: Integers
+    counts: Integers
+
+    @classmethod
+    def of(cls, cells: Any) -> "Texts":
         encoded = pc.dictionary_encode(cells.fill_null("") if cells.null_count else cells)
-        self.distinct, self.codes = encoded.dictionary, encoded.indices.to_numpy()
-        self.name, self.table, self.style = name, table, table.style
-        self.counts = np.bincount(self.codes, minlength=len(self.distinct))
+        codes = encoded.indices.to_numpy()
+        return cls(encoded.dictionary, codes, np.bincount(codes, minlength=len(encoded.dictionary)))
+
+
+class Reader:
+    """Works on the distinct texts, and goes back to the rows only to point at one."""
+
+    def __init__(self, texts: Texts, name: str, table: "Table", style: Style | None = None) -> None:
+        self.distinct, self.codes, self.counts = texts.distinct, texts.codes, texts.counts
+        self.name, self.table, self.style = name, table, style or table.style
 
     def read(self, role: Role) -> Column:
         if role is Role.TEXT:
@@ -149,7 +163,11 @@ class _Text:
         advice = "Correct it, or empty the cell if the value is missing."
         if is_total(first):
             advice = "That looks like a totals row: delete it."
-        elif rows[0] and rows.sum() == 1 and not re.search(r"^\W*[0-9]|[0-9]{2}|^#", first):
+        elif (
+            rows[0]
+            and self.counts[words].sum() == 1
+            and not re.search(r"^\W*[0-9]|[0-9]{2}|^#", first)
+        ):
             advice = "If that is a row of units or a second header, delete the row."
         elif self.style.from_file and not any(char.isdigit() for char in first):
             advice += (
@@ -175,7 +193,7 @@ class _Text:
                 "Turn it into a number, such as days since a start.",
             )
         dressed = set(filter(_DRESSED.fullmatch, some))
-        if len(dressed) > 0.8 * len(some) and _are_amounts(dressed, len(self.codes)):
+        if len(dressed) > 0.8 * len(some) and _are_amounts(dressed, int(self.counts.sum())):
             worded = {text for text in dressed if not re.fullmatch(r"-?[\d.,]+", text)} or dressed
             raise refuse(
                 worded, "a number with a unit or a sign attached", "Leave just the number."
@@ -184,7 +202,7 @@ class _Text:
             advice = f"If it is missing, use {self._scan_option('missing', min(marks))}."
             raise refuse(marks, "which could be a level or a missing value", advice)
         last = levels[labels.codes[-1]] if labels.codes[-1] >= 0 else ""
-        if is_total(last) and (labels.codes == labels.codes[-1]).sum() == 1:
+        if is_total(last) and self.counts[self.codes[labels.codes == labels.codes[-1]]].sum() == 1:
             raise refuse({last}, "which looks like a totals row", "Delete that row.")
         seen: dict[str, str] = {}
         for level in levels:

@@ -29,7 +29,9 @@ def summary_label(cells: list[str]) -> str | None:
 
 def totals_error(where: str, why: str) -> DataError:
     """Word the refusal."""
-    return DataError(f"{where.capitalize()} looks like a totals row, since it {why}. Delete it.")
+    return DataError(
+        f"{where[0].upper()}{where[1:]} looks like a totals row, since it {why}. Delete it."
+    )
 
 
 def refuse_last(last: list[str], earlier: list[list[str]], where: str) -> None:

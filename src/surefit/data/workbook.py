@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from surefit.data.files import RecordFile
 from surefit.data.layout import Record
+from surefit.data.records import RecordFile
 from surefit.data.scan import Scan
 from surefit.errors import DataError, listing, option, quote, unknown
 
@@ -34,6 +34,9 @@ class Workbook(RecordFile):
                 f" That is sheet {quote(self.sheet.name)}; {option('sheet')} picks another: "
                 f"{listing(others)}."
             )
+
+    def memory(self, columns: int) -> float:
+        return 0.0  # the sheet is in memory already
 
     def records(self) -> Iterator[Record]:
         if self.sheet.start is not None:

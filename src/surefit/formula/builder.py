@@ -10,6 +10,7 @@ import numpy as np
 
 from surefit.arrays import Floats, Integers, Selection, is_tensor
 from surefit.data import ArrayTable, Column, Labels, Numbers
+from surefit.data.parked import Parked
 from surefit.formula.design import Design, Factor, Span
 from surefit.matrix import Coded, CompiledCoded, CompiledDense, Dense, Matrix, Overlay, Sparse
 
@@ -29,6 +30,8 @@ class Builder:
 
     build: Callable[[Selection], Matrix]
     stored: int
+    handy: Integers | None = None
+    """Rows that are much quicker to build than others, if there are any."""
 
 
 def codes_for(factor: Factor, column: Column) -> tuple[Integers, Labels]:
@@ -41,10 +44,10 @@ def codes_for(factor: Factor, column: Column) -> tuple[Integers, Labels]:
     return labels.spread(positions, -1, np.int16), labels
 
 
-def formula_builder(design: Design, values: dict[str, Any], height: int) -> Builder:
-    """`values` holds each factor's codes or numbers, for all the table's rows."""
+def formula_builder(design: Design, values: dict[str, Any], height: int, total: int = 0) -> Builder:
+    """`values` holds each factor's codes or numbers, for `height` rows out of a fit's `total`."""
     plan = _Plan(design)
-    compiled = height * (len(plan.dense) + 4 * len(plan.slots)) >= COMPILED_FROM
+    compiled = max(height, total) * (len(plan.dense) + 4 * len(plan.slots)) >= COMPILED_FROM
     dense, coded = (CompiledDense, CompiledCoded) if compiled else (Dense, Coded)
     values, deferred = dict(values), {}
     for text, factor in design.factors.items():
@@ -83,7 +86,8 @@ def formula_builder(design: Design, values: dict[str, Any], height: int) -> Buil
         rest = coded(index, multiply(products) if any(products) else None, design.width)
         return Overlay(top, plan.positions, rest) if top.width else rest
 
-    return Builder(build, len(plan.dense) + len(plan.slots))
+    handy = next((x.cursor.handy for x in values.values() if isinstance(x, Parked)), None)
+    return Builder(build, len(plan.dense) + len(plan.slots), handy)
 
 
 class _Plan:

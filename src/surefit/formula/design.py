@@ -9,15 +9,14 @@ from functools import cached_property
 import numpy as np
 
 from surefit import limits
-from surefit.arrays import Flags, Integers
-from surefit.data import Column, Labels, Level, Role
-from surefit.errors import DataError, FormulaError, count, listing, quote, unknown
+from surefit.arrays import Integers
+from surefit.data import Level, Role
+from surefit.data.columns import Seen
+from surefit.errors import DataError, FormulaError, listing, quote, unknown
 from surefit.formula.coding import Piece, pieces_of
-from surefit.formula.doubts import refuse_doubtful
 from surefit.formula.expressions import column_expression
-from surefit.formula.interpreter import Interpreter
-from surefit.formula.parser import Formula, Term
-from surefit.formula.syntax import Category, Expression, Learned, Name
+from surefit.formula.parser import Term
+from surefit.formula.syntax import Category, Expression
 from surefit.formula.transforms import Transform
 
 
@@ -180,38 +179,9 @@ class Design:
         return [span.term for span in self.spans for _ in range(span.start, span.stop)]
 
 
-def learn_design(
-    formula: Formula, interpreter: Interpreter, complete: Flags | None
-) -> tuple[Design, dict[str, Column]]:
-    """Learn the levels from the `complete` rows. Return the factors' values too."""
-    values = {text: interpreter.evaluate(each) for text, each in formula.factors.items()}
-    factors = {}
-    for text, expression in formula.factors.items():
-        node, column = expression.node, values[text]
-        state = interpreter.states[node.key] if isinstance(node, Learned) else None
-        if isinstance(node, Name):
-            refuse_doubtful(node.name, column, interpreter)
-        if isinstance(column, Labels):
-            factors[text] = _categorical(expression, column, complete)
-        else:
-            factors[text] = Factor(expression, transform=state if state and state.fields else None)
-    roles = {
-        name: role_for_new_data(interpreter.columns[name])
-        for expression in (*formula.factors.values(), *formula.offsets)
-        for name in expression.variables
-    }
-    return Design(formula.terms, factors, interpreter.states, roles), values
-
-
-def role_for_new_data(column: Column) -> Role:
-    """Return how to read new data so that it is of this column's kind."""
-    text = isinstance(column, Labels) and any(isinstance(level, str) for level in column.levels)
-    return Role.TEXT if text else Role.FLAG if getattr(column, "boolean", False) else Role.NUMBER
-
-
-def ordered_levels(expression: Expression, labels: Labels, rows: Flags | None) -> list[Level]:
+def ordered_levels(expression: Expression, seen: Seen) -> list[Level]:
     """Return the levels that occur, in the order that the data or `C(levels=...)` gives."""
-    levels, node = labels.present(rows), expression.node
+    levels, node = seen.ordered(), expression.node
     if isinstance(node, Category) and node.levels:
         if unlisted := [level for level in levels if level not in node.levels]:
             raise DataError(
@@ -236,14 +206,3 @@ def reference_of(expression: Expression, levels: list[Level]) -> int:
         f"In {quote(expression.label)}: {unknown('level', node.reference, texts)}",
         expression.variables,
     )
-
-
-def _categorical(expression: Expression, labels: Labels, complete: Flags | None) -> Factor:
-    levels = ordered_levels(expression, labels, complete)
-    if len(levels) < 2:
-        raise DataError(
-            f"{quote(expression.label)} has only {count(len(levels), 'level')} in the rows used "
-            f"({listing(levels)}), so there is nothing to compare. Take it out of the formula.",
-            expression.variables,
-        )
-    return Factor(expression, tuple(levels), reference_of(expression, levels))

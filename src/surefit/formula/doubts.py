@@ -1,31 +1,40 @@
 """Refusing training data that is valid, but almost surely not what was meant."""
 
+import bisect
+import itertools
 import re
+from functools import partial
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from surefit.arrays import Floats
-from surefit.data import ArrayTable, Column, Labels, Numbers
+from surefit.arrays import Flags, Floats, Integers
+from surefit.data import ArrayTable, Numbers
+from surefit.data.columns import Seen
 from surefit.data.totals import is_total, totals_error
+from surefit.data.values import Values
 from surefit.errors import DataError, in_formula, quote
 from surefit.formula.interpreter import Interpreter
+from surefit.runners.parts import Parts
 
 _ID_NAME = re.compile(
     r"(?i:(?:.*[\W_])?id|unnamed: 0|rownames)|.*[a-z](?:Id|ID)|.*(?:编号|序号|学号|工号)"
 )
 
 
-def refuse_doubtful(name: str, column: Column, frame: Interpreter) -> None:
+def refuse_doubtful(
+    name: str, seen: Seen | None, doubt: str | None, frames: Parts[Interpreter], height: int
+) -> None:
     """Refuse a bare predictor that looks like an ID, or like codes. C() or I() overrules this."""
-    height, written = frame.table.height, in_formula(name)
+    written = in_formula(name)
     advice = f"Leave it out (`. - {written}` in a formula with a dot)."
-    if isinstance(column, Labels):
-        if column.declared or len(column.levels) <= max(20, 0.9 * height):
+    if seen:
+        if seen.order is not None or len(seen.levels) <= max(20, 0.9 * height):
             return
-        problem = f"has {len(column.levels):,} different values in {height:,} rows, like an ID"
-    elif column.doubt:
-        problem, advice = column.doubt, f"To use them as amounts, write I(+{written})."
-    elif _ID_NAME.fullmatch(name) and height > 5 and _all_different_integers(column):
+        problem = f"has {len(seen.levels):,} different values in {height:,} rows, like an ID"
+    elif doubt:
+        problem, advice = doubt, f"To use them as amounts, write I(+{written})."
+    elif _ID_NAME.fullmatch(name) and height > 5 and _all_different_integers(frames, name):
         problem = "has a different whole number in every row, like an ID"
         advice += f" To use it as an amount, write I(+{written})."
     else:
@@ -36,37 +45,90 @@ def refuse_doubtful(name: str, column: Column, frame: Interpreter) -> None:
     )
 
 
-def _all_different_integers(column: Numbers) -> bool:
-    values = column.values
-    return not (values % 1).any() and len(np.unique(values)) == len(values)
+def _all_different_integers(frames: Parts[Interpreter], name: str) -> bool:
+    parts = frames.map(lambda frame: np.asarray(cast(Numbers, frame.columns[name]).values, float))
+    if parts.run(lambda x: int((x % 1).any() or len(np.unique(x)) < len(x))):
+        return False
+    values = Values(parts)
+    return len(parts) == 1 or values.count_distinct() == values.size
 
 
-def refuse_totals_row(frame: Interpreter) -> None:
+def _amounts(frame: Interpreter) -> list[Numbers]:
+    return [c for c in frame.columns.values() if isinstance(c, Numbers) and not c.boolean]
+
+
+class _Glance(NamedTuple):
+    """A part's labelled rows, and the first column's total and its largest value, with its row."""
+
+    height: int
+    labelled: dict[int, str]
+    total: float
+    peak: float
+    row: int
+
+
+def _glance(frame: Interpreter) -> _Glance | None:
+    if not (columns := _amounts(frame)) or isinstance(frame.table, ArrayTable):
+        return None
+    if not len(x := np.asarray(columns[0].values)):
+        return None
+    x = x if columns[0].finite else np.nan_to_num(x, posinf=0.0, neginf=0.0)
+    row = max(int(x.argmax()), int(x.argmin()), key=lambda k: abs(float(x[k])))
+    return _Glance(len(x), frame.table.summary_rows(), x.sum(dtype=np.float64), float(x[row]), row)
+
+
+def refuse_totals_row(frames: Parts[Interpreter]) -> None:
     """Refuse a row that sums up others, by its label and its numbers or by its numbers alone."""
-    table = frame.table
-    columns = [c.values for c in frame.columns.values() if isinstance(c, Numbers) and not c.boolean]
-    if not columns or table.height < 3 or isinstance(table, ArrayTable):
+    glances = [glance for glance in frames.listed(_glance) if glance]
+    starts = [0, *itertools.accumulate(glance.height for glance in glances)]
+    if (height := starts[-1]) < 3:
         return
-    labelled, start = table.summary_rows(), 0
-    for row, label in labelled.items():
-        runs = slice(start, row), slice(0, row), slice(row + 1, None)
-        matches = [any(_sums_up(x[row], x[run], 1e-3, means=True) for run in runs) for x in columns]
-        alone = len(labelled) == 1 and (row == 0 or row >= table.height - 5)
-        certain = (any(matches) or alone) if is_total(label) else all(matches)
-        if certain and (frame.counted is None or frame.counted[row]):
-            raise totals_error(table.locate(row), f"is labelled {quote(label)}")
-        start = row + 1
-    row = int(np.argmax(np.nan_to_num(abs(columns[0]))))
-    if (
-        len(columns) > 1
-        and table.height > 5
-        and all(_sums_up(x[row], np.delete(x, row), 1e-6) for x in columns)
-    ):
-        raise totals_error(table.locate(row), "is the sum of the other rows in every column used")
+    pairs = list(zip(starts, glances, strict=False))
+    labelled = {start + row: text for start, g in pairs for row, text in g.labelled.items()}
+    start, top = max(pairs, key=lambda pair: abs(pair[1].peak))
+    doubled = abs(sum(g.total for g in glances) - 2 * top.peak) < 2e-6 * abs(top.peak)
+    if not (rows := sorted({*labelled, *[start + top.row] * bool(doubled and height > 5)})):
+        return
+    # For each of those rows and each column: its value, and what the rows before it add up to.
+    values, before, counted = frames.run(partial(_ledger, rows=np.array([*rows, height])), starts)
+
+    def refuse(row: int, why: str) -> DataError:
+        k = bisect.bisect(starts, row) - 1
+        local = row - starts[k]
+        return totals_error(frames.only([k]).run(lambda frame: frame.table.locate(local)), why)
+
+    previous = np.zeros_like(before[0])
+    for k, row in enumerate(rows):
+        after = before[-1] - before[k] - values[k]
+        if label := labelled.get(row):
+            runs = before[k] - previous, before[k], after
+            matches = np.any([_sums_up(values[k, 0], run, 1e-3, means=True) for run in runs], 0)
+            alone = len(labelled) == 1 and (row == 0 or row >= height - 5)
+            if counted[k] and ((matches.any() or alone) if is_total(label) else matches.all()):
+                raise refuse(row, f"is labelled {quote(label)}")
+            previous = before[k] + values[k]
+        bare = row == start + top.row and height > 5 and values.shape[2] > 1
+        if bare and _sums_up(values[k, 0], before[k] + after, 1e-6).all():
+            raise refuse(row, "is the sum of the other rows in every column used")
 
 
-def _sums_up(value: float, others: Floats, tolerance: float, means: bool = False) -> bool:
-    total = np.nansum(others, dtype=np.float64)
-    targets = [total, total / max(len(others), 1)][: 1 + means]
-    near = any(abs(value - target) < tolerance * abs(target) for target in targets)
-    return near and int(np.count_nonzero(others)) > 2 - means
+def _ledger(frame: Interpreter, start: int, rows: Integers) -> tuple[Floats, Floats, Floats]:
+    """Sums come in threes: of the values, of those that are not zero, and of the rows."""
+    height, columns = frame.table.height, _amounts(frame)
+    local, here = (rows - start).clip(0, height), (rows >= start) & (rows < start + height)
+    values, before = np.zeros((2, len(rows), 3, len(columns)))
+    for j, column in enumerate(columns):
+        x = np.nan_to_num(np.asarray(column.values, np.float64), posinf=0.0, neginf=0.0)
+        for k, each in enumerate((x, x != 0, np.ones(height))):
+            values[here, k, j] = each[local[here]]
+            before[:, k, j] = np.append(0.0, each.cumsum())[local]
+    counted = np.zeros(len(rows))
+    counted[here] = 1 if frame.counted is None else frame.counted[local[here]]
+    return values, before, counted
+
+
+def _sums_up(values: Floats, others: Floats, tolerance: float, means: bool = False) -> Flags:
+    total, nonzero, rows = others
+    targets = np.array([total, total / rows.clip(1)][: 1 + means])
+    near: Flags = (abs(values - targets) < tolerance * abs(targets)).any(axis=0)
+    return near & (nonzero > 2 - means)

@@ -3,7 +3,7 @@
 import copy
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -24,7 +24,7 @@ EXTREME = "Change the units, and look for a huge number that stands for a missin
 
 
 class Frame(Interpreter):
-    """Serves fitting and prediction alike. Without `states`, it learns them."""
+    """Serves fitting and prediction alike."""
 
     def __init__(
         self, table: Table, roles: dict[str, Role], states: dict[str, Transform] | None = None
@@ -34,7 +34,7 @@ class Frame(Interpreter):
         self.complete: Flags | None = None
         if self.missing:
             self.complete = ~functools.reduce(np.logical_or, self.missing.values())
-        super().__init__(table, columns, self.complete, dict(states or {}), states is None)
+        super().__init__(table, columns, self.complete, states or {})
 
     def numbers(self, expression: Expression | str) -> Floats:
         """Return finite values of an expression, or of a column given by name."""
@@ -83,34 +83,40 @@ class Frame(Interpreter):
             parts.append(np.log(exposure))
         return functools.reduce(np.add, parts) if parts else None
 
-    def builder(self, design: Design, known: dict[str, Column] | None = None) -> Builder:
-        """Prepare the design's blocks. `known` holds the factors' values, if they are at hand."""
+    def builder(self, design: Design, total: int = 0, learned: bool = False) -> Builder:
+        """Prepare the design's blocks, for some of `total` rows. It was `learned` from these."""
         if isinstance(self.table, ArrayTable) and is_whole_matrix(design, self.table):
             for name in self.table.predictors:
                 if name in self.columns:
                     self.numbers(name)
             return array_builder(self.table, design.intercept)
-        return formula_builder(design, self.factor_values(design, known), self.table.height)
+        return formula_builder(
+            design, self.factor_values(design, learned), self.table.height, total
+        )
 
-    def changed(self, columns: dict[str, Column]) -> "Frame":
+    def changed(self, columns: dict[str, Column]) -> Self:
         """Return this frame with other values in some columns."""
         other = copy.copy(self)
-        other.columns = self.columns | columns
+        other.columns, other.evaluated = self.columns | columns, {}
         return other
 
-    def factor_values(
-        self, design: Design, known: dict[str, Column] | None = None
-    ) -> dict[str, Any]:
+    def knowing(self, states: dict[str, Transform]) -> Self:
+        """Return a copy of this frame that can apply these transforms."""
+        other = copy.copy(self)
+        other.states = states
+        return other
+
+    def factor_values(self, design: Design, learned: bool = False) -> dict[str, Any]:
         """Return each factor's numbers, or its positions among its levels."""
         values: dict[str, Any] = {}
         for text, factor in design.factors.items():
-            column = known[text] if known else self.evaluate(factor.expression)
+            column = self.evaluate(factor.expression)
             if factor.levels is None:
                 assert isinstance(column, Numbers)
                 values[text] = column.values
                 continue
             values[text], labels = codes_for(factor, column)
-            if not known:
+            if not learned:
                 self._set_aside_unseen(factor, labels, values[text] < 0)
         return values
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from surefit.arrays import Flags, Floats
 from surefit.data import Column, Labels, Numbers, Role, Table
-from surefit.errors import DataError, FormulaError, quote, unknown
+from surefit.errors import DataError, FormulaError, quote
 from surefit.formula.functions import ARITHMETIC, ELEMENTWISE, TESTS
 from surefit.formula.syntax import (
     Category,
@@ -19,7 +19,7 @@ from surefit.formula.syntax import (
     Operation,
     roles,
 )
-from surefit.formula.transforms import TRANSFORMS, BadOption, Transform, Unsuitable
+from surefit.formula.transforms import Transform
 
 _STRICTEST_LAST = [Role.AUTO, Role.LEVELS, Role.TEXT, Role.NUMBER]
 
@@ -36,10 +36,7 @@ def roles_of(expressions: Iterable[Expression]) -> dict[str, Role]:
 
 
 class Interpreter:
-    """Computes on all the table's rows, but learns from, and checks, only those that count.
-
-    With `learning` off it can only apply the states that it was given.
-    """
+    """Computes on all the table's rows, but checks only those that count."""
 
     lenient = False
     """Whether a row that cannot be computed is left out, and is not an error."""
@@ -50,18 +47,30 @@ class Interpreter:
         columns: dict[str, Column],
         counted: Flags | None,
         states: dict[str, Transform],
-        learning: bool,
     ) -> None:
-        self.table, self.columns, self.counted = table, columns, counted
-        self.states, self.learning = states, learning
+        self.table, self.columns, self.counted, self.states = table, columns, counted, states
+        self.evaluated: dict[str, Column] = {}
 
     def evaluate(self, expression: Expression) -> Column:
         """Return the values. For a transform with several columns, return its operand."""
+        if expression.text not in self.evaluated:
+            self.evaluated[expression.text] = self.compute(expression)
+        return self.evaluated[expression.text]
+
+    def operand_of(self, node: Learned) -> Floats:
+        """Return what a transform is applied to."""
+        values = self._finite(Numbers(self._numbers(node.operand)), node.operand, node.key).values
+        return np.asarray(values)
+
+    def among_counted(self, values: Floats) -> Floats:
+        """Return the values in the rows that count."""
+        return np.asarray(values) if self.counted is None else np.asarray(values)[self.counted]
+
+    def compute(self, expression: Expression) -> Column:
+        """Like `evaluate`, without keeping the result."""
         node = expression.node
-        if isinstance(node, Learned) and self._state(node).fields:
-            return self._finite(
-                Numbers(self._numbers(node.operand)), node.operand, expression.label
-            )
+        if isinstance(node, Learned) and self.states[node.key].fields:
+            return Numbers(self.operand_of(node))
         column = self._column(node.operand if isinstance(node, Category) else node)
         if isinstance(column, Numbers):
             self._finite(column, node, expression.label)
@@ -79,10 +88,7 @@ class Interpreter:
         return flags if flags.any() else None
 
     def _finite(self, column: Numbers, node: Node, label: str) -> Numbers:
-        values = column.values
-        if values.dtype.kind != "f" or np.isfinite(values.sum()):
-            return column
-        if (bad := self.flagged(~np.isfinite(values))) is None:
+        if column.finite or (bad := self.flagged(~np.isfinite(column.values))) is None:
             return column
         if self.lenient:
             self.exclude(bad)
@@ -122,7 +128,7 @@ class Interpreter:
             case Membership():
                 return self._membership(node)
             case Learned():
-                return Numbers(self._state(node).apply(self._numbers(node.operand)))
+                return Numbers(self.states[node.key].apply(self._numbers(node.operand)))
         return self._full(node)
 
     def _full(self, values: Floats | Node, boolean: bool = False) -> Numbers:
@@ -137,28 +143,7 @@ class Interpreter:
         return np.asarray(column.values, np.float64)  # so that integers cannot overflow
 
     def _membership(self, node: Membership) -> Numbers:
-        name = node.column.name
-        labels = self.columns[name]
+        labels = self.columns[node.column.name]
         assert isinstance(labels, Labels)
-        for text in node.texts:
-            if self.learning and text not in labels.levels:
-                known = sorted(map(str, labels.levels))
-                raise DataError(f"In column {quote(name)}: {unknown('level', text, known)}", [name])
         found = [level in node.texts for level in labels.levels]
         return Numbers(labels.spread(found, np.nan, np.float64), boolean=True)
-
-    def _state(self, node: Learned) -> Transform:
-        if node.key not in self.states and self.learning:
-            values = self._finite(
-                Numbers(self._numbers(node.operand)), node.operand, node.key
-            ).values
-            try:
-                self.states[node.key] = TRANSFORMS[node.function].learn(
-                    values if self.counted is None else values[self.counted], **node.options
-                )
-            except BadOption as error:
-                raise FormulaError(f"In {quote(node.key)}, {error}.") from None
-            except Unsuitable as error:
-                names = dict(roles(node))
-                raise DataError(f"Cannot compute {quote(node.key)}: {error}.", names) from None
-        return self.states[node.key]

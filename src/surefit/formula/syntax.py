@@ -87,3 +87,12 @@ def roles(node: Node, role: Role = Role.AUTO) -> Iterator[tuple[str, Role]]:
             yield from roles(operand, Role.NUMBER)
         case Category(operand):
             yield from roles(operand, Role.LEVELS)
+
+
+def walk(node: Node) -> Iterator[Node]:
+    """Yield every node of a tree, each after those that it is computed from."""
+    if isinstance(node, Learned | Category):
+        yield from walk(node.operand)
+    for operand in node.operands if isinstance(node, Operation) else ():
+        yield from walk(operand)
+    yield node

@@ -9,6 +9,7 @@ import numpy as np
 
 from surefit import limits
 from surefit.arrays import Floats
+from surefit.data.values import Values
 
 
 class Unsuitable(Exception):
@@ -45,14 +46,15 @@ class Affine(Transform):
     scale: float
 
     @classmethod
-    def learn(cls, x: Floats, center: Any = True, scale: Any = True, ddof: Any = 1) -> "Affine":
-        middle = float(x.mean()) * center if isinstance(center, bool) else _real("center", center)
+    def learn(cls, x: Values, center: Any = True, scale: Any = True, ddof: Any = 1) -> "Affine":
+        middle = x.mean * center if isinstance(center, bool) else _real("center", center)
         if scale is True:
-            if (x == (x[0] if center is True else middle)).all():
+            if x.low == x.high == (x.low if center is True else middle):
                 raise Unsuitable("it is constant, so has no scale")
-            freedom = len(x) - _whole("ddof", ddof, 0, 1)
-            peak = abs(x - middle).max()
-            return cls(middle, float(peak * np.sqrt((((x - middle) / peak) ** 2).sum() / freedom)))
+            freedom = x.size - _whole("ddof", ddof, 0, 1)
+            peak = max(x.high - middle, middle - x.low)
+            squares = x.total(lambda part: (((part - middle) / peak) ** 2).sum())
+            return cls(middle, float(peak * np.sqrt(squares / freedom)))
         if scale is not False and not _real("scale", scale):
             raise BadOption("scale must not be 0")
         return cls(middle, float(scale or 1))
@@ -86,20 +88,33 @@ class Orthogonal(Transform):
     norms: list[float]
 
     @classmethod
-    def learn(cls, x: Floats, degree: Any = 1, raw: Any = False) -> Transform:
+    def learn(cls, x: Values, degree: Any = 1, raw: Any = False) -> Transform:
         degree = _whole("degree", degree, 1, limits.DEGREE)
         if raw:
             return Powers(degree)
-        if len(np.unique(x[:1000])) <= degree and (distinct := len(np.unique(x))) <= degree:
-            raise Unsuitable(f"degree {degree} needs more than the {distinct} distinct values")
-        state, mean = cls([], [float(np.sqrt(len(x)))]), x.mean()
-        before, current = 0 * x, np.full(len(x), 1 / state.norms[0])
-        for k in range(degree):
-            state.shifts.append(float(mean + (x - mean) @ current**2))
-            following = state._raise(k, x, current, before)
-            state.norms.append(float(np.linalg.norm(following)))
-            before, current = current, following / state.norms[-1]
+        if (few := x.few(degree)) is not None:
+            raise Unsuitable(f"degree {degree} needs more than the {len(few)} distinct values")
+        state, mean = cls([], [float(np.sqrt(x.size))]), x.mean
+
+        def moment(part: Floats) -> float:
+            return float((part - mean) @ state._columns(part, len(state.shifts))[-1] ** 2)
+
+        def square(part: Floats) -> float:
+            k = len(state.shifts) - 1
+            *_, before, current = state._columns(part, k)
+            following = state._raise(k, part, current, before)
+            return float(following @ following)
+
+        for _ in range(degree):
+            state.shifts.append(mean + x.total(moment))
+            state.norms.append(float(np.sqrt(x.total(square))))
         return state
+
+    def _columns(self, x: Floats, degree: int) -> list[Floats]:
+        columns = [0 * x, np.full(len(x), 1 / self.norms[0])]
+        for k in range(degree):
+            columns.append(self._raise(k, x, columns[-1], columns[-2]) / self.norms[k + 1])
+        return columns
 
     def _raise(self, k: int, x: Floats, current: Floats, before: Floats) -> Floats:
         return (x - self.shifts[k]) * current - self.norms[k] * before
@@ -109,10 +124,7 @@ class Orthogonal(Transform):
         return range(1, len(self.shifts) + 1)
 
     def apply(self, x: Floats) -> Floats:
-        columns = [0 * x, np.full(len(x), 1 / self.norms[0])]
-        for k in range(len(self.shifts)):
-            columns.append(self._raise(k, x, columns[-1], columns[-2]) / self.norms[k + 1])
-        return np.stack(columns[2:]).T
+        return np.stack(self._columns(x, len(self.shifts))[2:]).T
 
 
 class Spline(Transform):
@@ -126,6 +138,10 @@ class Spline(Transform):
     @abstractmethod
     def breaks(self) -> list[float]:
         """The ends of the pieces. The first and last piece carry on beyond them."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        # SciPy rejects the unaligned arrays that can come out of Dask's transport.
+        return {name: value for name, value in vars(self).items() if name != "_basis"}
 
     @cached_property
     def _basis(self) -> Any:
@@ -147,7 +163,7 @@ class BSpline(Spline):
     @classmethod
     def learn(
         cls,
-        x: Floats,
+        x: Values,
         df: Any = None,
         knots: Any = None,
         degree: Any = 3,
@@ -203,7 +219,7 @@ class NaturalSpline(Spline):
     @classmethod
     def learn(
         cls,
-        x: Floats,
+        x: Values,
         df: Any = None,
         knots: Any = None,
         lower_bound: Any = None,
@@ -216,11 +232,13 @@ class NaturalSpline(Spline):
             raise BadOption("give df or knots")
         fewest = 1 if constraints else 2
         inner = None if df is None else _whole("df", df, fewest, limits.SPLINE_COLUMNS) - fewest
-        placed = _knots(np.unique(x), inner, knots, lower_bound, upper_bound)
+        placed = _knots(x, inner, knots, lower_bound, upper_bound, distinct=True)
         if len(set(placed)) < len(placed):
             raise Unsuitable("its knots are not distinct")
         free = cls(placed, [])
-        return cls(placed, free.apply(x).mean(axis=0).tolist()) if constraints else free
+        if not constraints:
+            return free
+        return cls(placed, (x.total(lambda part: free.apply(part).sum(axis=0)) / x.size).tolist())
 
     @property
     def fields(self) -> range:
@@ -251,17 +269,20 @@ class NaturalSpline(Spline):
         return curve
 
 
-def _knots(x: Floats, inner: int | None, given: Any, lower: Any, upper: Any) -> list[float]:
+def _knots(
+    x: Values, inner: int | None, given: Any, lower: Any, upper: Any, distinct: bool = False
+) -> list[float]:
     """Return the bounds with the given knots between them, or else `inner` quantiles."""
-    low = float(x.min()) if lower is None else _real("lower_bound", lower)
-    high = float(x.max()) if upper is None else _real("upper_bound", upper)
-    inside = x[(x >= low) & (x <= high)]
+    low = x.low if lower is None else _real("lower_bound", lower)
+    high = x.high if upper is None else _real("upper_bound", upper)
+    inside = x.within(low, high)
     if not (low < high and inside.size):
         raise Unsuitable("it does not vary between the bounds")
     if inner is not None and given is not None:
         raise BadOption("give df or knots, not both")
     if inner is not None:
-        return [low, *np.quantile(inside, np.linspace(0, 1, inner + 2)[1:-1]).tolist(), high]
+        shares = np.linspace(0, 1, inner + 2)[1:-1]
+        return [low, *(inside.quantiles(shares, distinct).tolist() if inner else ()), high]
     knots = sorted(_real("knots", k) for k in (given if isinstance(given, list) else [given]))
     if len(knots) > limits.SPLINE_COLUMNS:
         raise BadOption(f"the limit is {limits.SPLINE_COLUMNS} knots")

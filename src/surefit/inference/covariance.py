@@ -1,16 +1,18 @@
 """Sandwich covariances: heteroscedasticity-consistent, and clustered."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from surefit.arrays import Array, Floats, Integers, to_numpy
-from surefit.data import Numbers
+from surefit.arrays import Array, Floats
 from surefit.errors import DataError, option, quote
 from surefit.families import Likelihood
+from surefit.inference.clusters import clustered_meat
 from surefit.passes.rows import Block, Rows
 from surefit.passes.sample import Sample
 from surefit.passes.sums import leverages
+from surefit.runners.merge import Peak
 from surefit.solve.optimum import Optimum
 
 KINDS = ("HC0", "HC1", "HC2", "HC3")
@@ -58,9 +60,13 @@ def sandwich(sample: Sample, optimum: Optimum, cov: str | Cluster) -> tuple[Floa
             f"The model is saturated, so it has no residuals for {option('cov')} to use."
         )
     if isinstance(cov, Cluster):
-        codes = _cluster_codes(sample, cov.column)
-        groups = int(codes.max()) + 1
-        meat = _clustered_meat(rows, likelihood, optimum, codes) * groups / (groups - 1)
+        meat, groups = clustered_meat(rows, partial(_scores, likelihood, optimum.working), root)
+        if groups < 2:
+            name = quote(cov.column)
+            raise DataError(
+                f"Clustering needs two groups or more, but {name} has one.", [cov.column]
+            )
+        meat *= groups / (groups - 1)
         meat *= (height - 1) / freedom if likelihood.is_least_squares else 1
         errors = Errors("cluster", cov.column, groups)
     else:
@@ -85,62 +91,28 @@ def sandwich(sample: Sample, optimum: Optimum, cov: str | Cluster) -> tuple[Floa
     return robust, errors
 
 
-def _scores(block: Block, likelihood: Likelihood, optimum: Optimum) -> tuple[Array, Array]:
-    eta = block.predictor(optimum.working)
+def _scores(likelihood: Likelihood, working: Floats, block: Block) -> tuple[Array, Array]:
+    eta = block.predictor(working)
     score, information = likelihood.family.derivatives(block.response, eta, likelihood.link)
     return block.weigh(score), block.weigh(information)
 
 
 def _row_meat(sample: Sample, rows: Rows, optimum: Optimum, kind: str) -> Floats:
-    power = {"HC2": 1, "HC3": 2}.get(kind)
+    power, root = {"HC2": 1, "HC3": 2}.get(kind), optimum.factor.root
+    scores = partial(_scores, sample.recipe.likelihood, optimum.working)
 
-    def task(block: Block) -> tuple[Floats, list[Array]]:
-        score, information = _scores(block, sample.recipe.likelihood, optimum)
+    def task(block: Block) -> tuple[Floats, Peak]:
+        score, information = scores(block)
         if not power:
-            return block.design.gram(score * score), []
-        hat = leverages(block.design, information, optimum.factor.root)
-        return block.design.gram(score * score / (1 - hat) ** power), [
-            to_numpy(hat > FULL_LEVERAGE)
-        ]
+            return block.design.gram(score * score), Peak(0.0)
+        hat = leverages(block.design, information, root)
+        return block.design.gram(score * score / (1 - hat) ** power), Peak(hat.max())
 
-    meat, exact = rows.run(task)
-    if exact and (flags := np.concatenate(exact)).any():
-        where = sample.frame.table.locate(sample.positions[np.argmax(flags)])
+    meat, highest = rows.run(task)
+    if highest > FULL_LEVERAGE:
+        full = rows.collect(lambda b: leverages(b.design, scores(b)[1], root) > FULL_LEVERAGE)
         raise DataError(
-            f"{kind} does not exist here: {where} has leverage 1, as the only row of a level does. "
-            f"Merge that level, or use {option('cov', 'HC1')}."
+            f"{kind} does not exist here: {sample.locate(int(np.argmax(full)))} has leverage 1, as "
+            f"the only row of a level does. Merge that level, or use {option('cov', 'HC1')}."
         )
     return meat
-
-
-def _cluster_codes(sample: Sample, name: str) -> Integers:
-    column = sample.frame.columns[name]
-    labels = column.as_labels() if isinstance(column, Numbers) else column
-    codes = np.unique(labels.codes[sample.positions], return_inverse=True)[1]
-    if not codes.any():
-        raise DataError(f"Clustering needs two groups or more, but {quote(name)} has one.", [name])
-    return codes
-
-
-def _clustered_meat(
-    rows: Rows, likelihood: Likelihood, optimum: Optimum, codes: Integers
-) -> Floats:
-    """Go through the rows group by group, so that no table of all the groups' sums is needed."""
-    order, root = np.argsort(codes, kind="stable"), optimum.factor.root
-    grouped = replace(rows.take(order), block_rows=min(rows.block_rows, 2**21 // rows.width))
-
-    def task(block: Block, groups: Array) -> tuple[Floats, list[tuple[int, Floats]]]:
-        scores = to_numpy(block.design.dot(root) * _scores(block, likelihood, optimum)[0][:, None])
-        groups = to_numpy(groups)
-        starts = np.flatnonzero(np.diff(groups, prepend=-1))
-        sums = np.add.reduceat(scores, starts)
-        # The first and last group may go on in another block.
-        ends = [(int(groups[starts[k]]), sums[k].copy()) for k in {0, len(starts) - 1}]
-        return sums[1:-1].T @ sums[1:-1], ends
-
-    meat, ends = grouped.run_beside(codes[order], task)
-    totals: dict[int, Floats] = {}
-    for group, part in ends:
-        totals[group] = totals.get(group, 0) + part
-    joined = np.array(list(totals.values()))
-    return meat + joined.T @ joined

@@ -15,7 +15,7 @@ from surefit.formula.expressions import column_expression
 from surefit.formula.extras import Extras
 from surefit.formula.frame import Frame
 from surefit.inference.distributions import critical_value
-from surefit.passes.response import SAMPLE, read_response, read_weights
+from surefit.passes.response import SAMPLE, classes_of, outline_of, read_response, read_weights
 
 
 class Interval(NamedTuple):
@@ -77,7 +77,9 @@ def estimate_mean(sample: Any, family: Family, trials: Any) -> MeanEstimate:
     extras = Extras(trials=None if trials is None else "trials")
     frame = Frame(MappingTable(columns), dict.fromkeys(columns, Role.NUMBER) | {SAMPLE: Role.AUTO})
     weights = read_weights(frame, extras, family)
-    y = read_response(frame, column_expression(SAMPLE), extras, family, weights).values
+    outline = outline_of(frame, name := column_expression(SAMPLE), extras, family)
+    classes = classes_of(outline, name, extras, family)
+    y = read_response(frame, name, extras, family, weights, outline, classes).values
     used = slice(None) if frame.counted is None else frame.counted
     y, weights = y[used], np.ones(len(y))[used] if weights is None else weights[used]
     if not len(y):

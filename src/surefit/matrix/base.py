@@ -1,8 +1,8 @@
 """What a block of the design matrix can do, however it is stored."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -44,6 +44,10 @@ class Matrix(ABC):
     @abstractmethod
     def select(self, rows: Selection) -> "Matrix":
         """Return some of the rows."""
+
+    def stacked(self, below: Sequence[Any]) -> "Matrix":
+        """Return these rows followed by those of other matrices of the same design."""
+        raise NotImplementedError
 
     @abstractmethod
     def peaks(self) -> Floats:

@@ -1,5 +1,8 @@
 """Categorical terms as integer codes. One-hot columns are never built."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 
 from surefit.arrays import Array, Floats, NumPy, Selection, namespace, to_numpy
@@ -64,6 +67,11 @@ class Coded(Matrix):
     def select(self, rows: Selection) -> Matrix:
         values = None if self.values is None else self.values[:, rows]
         return Coded(self.index[:, rows], values, self.width)
+
+    def stacked(self, below: Sequence[Any]) -> Matrix:
+        every, join = (self, *below), namespace(self.index).hstack
+        values = None if self.values is None else join([each.values for each in every])
+        return Coded(join([each.index for each in every]), values, self.width)
 
     def peaks(self) -> Floats:
         peaks = np.zeros(self.width + 1)

@@ -1,6 +1,8 @@
 """Dense columns, after an optional intercept that is not stored."""
 
+from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +20,9 @@ class Dense(Matrix):
         self.values, self.intercept = values, intercept
         self.height, self.width = values.shape[0], values.shape[1] + intercept
         self.centre = np.zeros(values.shape[1]) if centre is None else centre
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "array"}
 
     @cached_property
     def array(self) -> Array:
@@ -61,6 +66,10 @@ class Dense(Matrix):
 
     def select(self, rows: Selection) -> Matrix:
         return Dense(self.values[rows], self.intercept, self.centre)
+
+    def stacked(self, below: Sequence[Any]) -> Matrix:
+        values = namespace(self.values).concatenate([each.values for each in (self, *below)])
+        return Dense(values, self.intercept, self.centre)
 
     def peaks(self) -> Floats:
         return to_numpy(namespace(self.values).amax(abs(self.array), 0))

@@ -1,5 +1,8 @@
 """Dense columns laid over a matrix of any kind."""
 
+from collections.abc import Sequence
+from typing import Any
+
 from surefit.arrays import Array, Floats, Integers, NumPy, Selection
 from surefit.matrix.base import EntryMap, Matrix
 from surefit.matrix.dense import Dense
@@ -38,6 +41,10 @@ class Overlay(Matrix):
 
     def select(self, rows: Selection) -> Matrix:
         return Overlay(self.top.select(rows), self.positions, self.base.select(rows))
+
+    def stacked(self, below: Sequence[Any]) -> Matrix:
+        top = self.top.stacked([each.top for each in below])
+        return Overlay(top, self.positions, self.base.stacked([each.base for each in below]))
 
     def peaks(self) -> Floats:
         return self._laid(self.top.peaks(), self.base.peaks())

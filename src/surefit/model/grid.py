@@ -1,49 +1,66 @@
 """Made-up rows that run over a predictor's range, for drawing what the model says."""
 
 from collections.abc import Mapping
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from surefit.arrays import Floats
 from surefit.data import Level, Numbers, as_table
+from surefit.data.columns import Seen, whole_where_possible
+from surefit.data.values import first_distinct
 from surefit.formula.builder import codes_for
-from surefit.formula.design import Factor
+from surefit.formula.design import Design, Factor
 from surefit.formula.expressions import column_expression
+from surefit.formula.frame import Frame
 from surefit.model.model import Model
 from surefit.model.predict import Scored
-from surefit.passes.sample import Sample
+from surefit.passes.sample import Part, Sample
+
+FEW = 10
+"""A number inside a step that has no more values than this is treated as codes."""
 
 
 class Predictors:
-    """The data columns that a design reads, on the fitted rows.
-
-    `values` holds numbers or, for a column that is in `levels`, positions among those.
-    """
+    """The data columns that a design reads, on the fitted rows."""
 
     def __init__(self, sample: Sample) -> None:
-        design, frame, rows = sample.recipe.design, sample.frame, sample.positions
-        self.names = design.variables
-        self.values: dict[str, Any] = {}
+        design = sample.recipe.design
+        self.names, self._all = design.variables, sample
         self.levels: dict[str, list[Level]] = {}
         self.references: dict[str, int] = {}
+        self.few: dict[str, list[Level]] = {}
+        """The values of each number that has only a few."""
         for factor in design.factors.values():
             if factor.levels and (name := factor.expression.column):
                 self.levels[name], self.references[name] = list(factor.levels), factor.reference
-        unread = {name: design.roles[name] for name in self.names if name not in frame.columns}
-        self.sample = sample
-        self.columns = columns = frame.columns | frame.table.read(unread)
-        for name in self.names:
-            each = columns[name]
-            if name not in self.levels and isinstance(each, Numbers) and not each.boolean:
-                self.values[name] = each.values if sample.rows.index is None else each.values[rows]
-                if not _is_indicator(self.values[name]):
-                    continue
-            labels = each.as_labels() if isinstance(each, Numbers) else each
-            levels = self.levels.setdefault(name, labels.present(frame.counted))
-            self.values[name] = codes_for(Factor(column_expression(name), tuple(levels)), each)[0][
-                rows
-            ]
+        others = [name for name in self.names if name not in self.levels]
+        found = sample.parts.run(partial(_distinct, design=design, names=others))
+        for name, (seen, numbers) in zip(others, found, strict=True):
+            if seen:
+                self.levels[name] = seen.ordered()
+            elif len(few := whole_where_possible(sorted(set(numbers)))) <= FEW:
+                (self.levels if few == [0, 1] else self.few)[name] = few
+
+    @cached_property
+    def sample(self) -> Sample:
+        """The rows that `values` are of: all of them, up to a million."""
+        return self._all.thinned(1_000_000)
+
+    @cached_property
+    def values(self) -> dict[str, Any]:
+        """Numbers or, for a column that is in `levels`, positions among those."""
+        design, levels = self._all.recipe.design, self.levels
+
+        def values(part: Part, name: str) -> Any:
+            column = with_predictors(part, design, [name]).columns[name]
+            if isinstance(column, Numbers) and name not in levels:
+                return column.values[part.positions]
+            factor = Factor(column_expression(name), tuple(levels[name]))
+            return codes_for(factor, column)[0][part.positions]
+
+        return {name: self.sample.collect(partial(values, name=name)) for name in self.names}
 
     def span(self, name: str, margin: float = 0.0) -> Floats:
         """Return evenly spaced values over a number's range."""
@@ -65,12 +82,26 @@ class Predictors:
         return list(np.unique(some).astype(float).tolist())
 
 
-def _is_indicator(values: Any) -> bool:
-    return bool(values.min() == 0 and values.max() == 1 and ((values == 0) | (values == 1)).all())
+def with_predictors(part: Part, design: Design, names: list[str]) -> Frame:
+    """Return the part's frame with these columns. Those of a matrix are not read otherwise."""
+    frame = part.frame
+    unread = {name: design.roles[name] for name in names if name not in frame.columns}
+    return frame.changed(frame.table.read(unread)) if unread else frame
+
+
+def _distinct(part: Part, design: Design, names: list[str]) -> tuple[Any, ...]:
+    def of(name: str) -> tuple[Seen | None, list[float]]:
+        column = with_predictors(part, design, [name]).columns[name]
+        if isinstance(column, Numbers) and not column.boolean:
+            return None, first_distinct(np.asarray(column.values)[part.positions], FEW + 1).tolist()
+        labels = column.as_labels() if isinstance(column, Numbers) else column
+        return labels.seen(part.frame.counted, name), []
+
+    return tuple(map(of, names))
 
 
 def score_grid(model: Model, columns: Mapping[str, Any], offset: float) -> Scored:
     """Score made-up rows at a fixed offset. Those that the model cannot judge get NaN."""
-    scored = Scored(model, as_table(columns), unseen="nan", bare=True)
+    scored = Scored.of(model, as_table(columns), unseen="nan", bare=True)
     scored.eta += offset
     return scored

@@ -1,17 +1,14 @@
 """Getting a fit's training rows back, and making sure that they are the same."""
 
-from dataclasses import replace
-
-import numpy as np
-
 from surefit.arrays import EPS
 from surefit.data import Table
 from surefit.errors import DataError
 from surefit.matrix import magnitudes
 from surefit.model.fitted import Fitted
 from surefit.passes.fingerprint import fingerprint
+from surefit.passes.intake import replay_sample
 from surefit.passes.rows import Block
-from surefit.passes.sample import Sample, replay_sample
+from surefit.passes.sample import Sample
 from surefit.passes.sums import pearson_squares
 
 
@@ -21,20 +18,20 @@ def training_sample(fitted: Fitted, table: Table) -> tuple[Sample, Sample]:
     sample = whole = replay_sample(model.recipe, table)
     if runaway := model.runaway:
         aside = whole.rows.collect(lambda block: runaway.free.reaches(block.design))
-        sample = replace(whole, rows=whole.rows.take(np.flatnonzero(~aside)))
+        sample = whole.where(~aside)
     if sample.rows.height != statistics.nobs:
         raise _changed(f"it has {sample.rows.height:,} usable rows, not {statistics.nobs:,}")
     if fitted.fingerprint not in (None, fingerprint(whole)):
         raise _changed("some of its values differ")
     likelihood = model.recipe.likelihood
-    family, link = likelihood.family, likelihood.link
+    family, link, coef = likelihood.family, likelihood.link, model.finite
 
     # What the fingerprint misses shows in the deviance, which is otherwise reproduced up to the
     # rounding of the linear predictor.
     def task(block: Block) -> tuple[float, float, float]:
-        y, eta = block.response, block.predictor(model.finite)
+        y, eta = block.response, block.predictor(coef)
         score, information = family.derivatives(y, eta, link)
-        error = 8 * EPS * (magnitudes(block.design).dot(abs(model.finite)) + likelihood.unit(eta))
+        error = 8 * EPS * (magnitudes(block.design).dot(abs(coef)) + likelihood.unit(eta))
         return (
             block.total(family.unit_deviance(y, eta, link)),
             block.total(pearson_squares(score, information)),

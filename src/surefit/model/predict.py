@@ -15,7 +15,7 @@ from surefit.formula.extras import Extras
 from surefit.formula.frame import Frame
 from surefit.inference.distributions import critical_value
 from surefit.model.model import Model
-from surefit.passes.rows import Block, Rows
+from surefit.passes.rows import Block, HeldRows, Rows
 from surefit.passes.sample import Recipe, rows_of
 from surefit.passes.sums import squared_lengths
 
@@ -23,18 +23,23 @@ from surefit.passes.sums import squared_lengths
 class Scored:
     """The linear predictor of every row of a table: NaN where a row has none."""
 
-    def __init__(self, model: Model, table: Table, unseen: str = "error", bare: bool = False):
+    def __init__(self, model: Model, table: Table, rows: HeldRows, lenient: bool) -> None:
+        self.model, self.table, self.rows, self.lenient = model, table, rows, lenient
+
+    @classmethod
+    def of(cls, model: Model, table: Table, unseen: str = "error", bare: bool = False) -> "Scored":
         """With `bare`, the offset is taken as 0 and the exposure as 1."""
-        self.model, self.table = model, table
-        self.lenient = choose("value of unseen", unseen, ["error", "nan"]) == "nan"
         recipe = model.recipe
         if bare:
             recipe = replace(recipe, offsets=[], extras=Extras(), design=recipe.design.bare())
-        _check_columns(recipe, table)
+        check_columns(recipe, table)
         frame = Frame(table, recipe.predictor_roles(table), recipe.design.states)
-        frame.lenient = self.lenient
-        offset = frame.offset(recipe.extras, recipe.offsets)
-        self.rows = rows_of(frame, recipe.design, frame.builder(recipe.design), None, offset)
+        frame.lenient = is_lenient(unseen)
+        vectors = None, None, frame.offset(recipe.extras, recipe.offsets)
+        rows = rows_of(frame, recipe.design, frame.builder(recipe.design), vectors)
+        return cls(
+            model, table, rows.keep() if rows.is_small and rows.height else rows, frame.lenient
+        )
 
     def collect(self, task: Callable[[Block], Array]) -> Floats:
         """Run a task that gives a value, or a row of them, for each row that can be scored."""
@@ -143,7 +148,13 @@ class Scored:
             )
 
 
-def _check_columns(recipe: Recipe, table: Table) -> None:
+def is_lenient(unseen: str) -> bool:
+    """Tell whether a row that the model cannot judge gets NaN."""
+    return choose("value of unseen", unseen, ["error", "nan"]) == "nan"
+
+
+def check_columns(recipe: Recipe, table: Table) -> None:
+    """Refuse a table that lacks what the linear predictor needs."""
     if isinstance(table, ArrayTable) and recipe.design.is_numbered and recipe.formula.endswith("."):
         wanted = len(recipe.design.factors)
         if wanted != len(table.predictors):

@@ -3,7 +3,6 @@
 import dataclasses
 import types
 import typing
-from collections.abc import Iterator
 from typing import Any, NoReturn
 
 import numpy as np
@@ -16,7 +15,7 @@ from surefit.families import Family, Likelihood
 from surefit.formula.design import Design, Factor
 from surefit.formula.extras import Extras
 from surefit.formula.parser import parse_factor
-from surefit.formula.syntax import Category, Expression, Learned, Node, Operation, roles
+from surefit.formula.syntax import Category, Expression, Learned, roles, walk
 from surefit.formula.transforms import Affine, BSpline, NaturalSpline, Orthogonal, Powers, Transform
 from surefit.inference.covariance import Errors
 from surefit.inference.statistics import Statistics
@@ -234,14 +233,6 @@ def _check_expression(
     for name, use in roles(expression.node):
         allowed = {Role.NUMBER: [Role.NUMBER, Role.FLAG], Role.TEXT: [Role.TEXT]}
         _require(columns[name] in allowed.get(use, [Role.NUMBER, Role.FLAG, Role.TEXT]), "columns")
-    for node in _learned(expression.node):
-        _require(isinstance(states[node.key], _STATES[node.function]), "transforms")
-
-
-def _learned(node: Node) -> Iterator[Learned]:
-    if isinstance(node, Learned):
-        yield node
-    if isinstance(node, Learned | Category):
-        yield from _learned(node.operand)
-    for operand in node.operands if isinstance(node, Operation) else ():
-        yield from _learned(operand)
+    for node in walk(expression.node):
+        if isinstance(node, Learned):
+            _require(isinstance(states[node.key], _STATES[node.function]), "transforms")

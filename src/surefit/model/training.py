@@ -1,7 +1,6 @@
 """Fitting: from checked rows to a fitted model, or to an error in the user's terms."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
@@ -35,6 +34,7 @@ def train(
     recipe, rows = sample.recipe, sample.rows
     design, likelihood = recipe.design, recipe.likelihood
     problem = Problem(rows, likelihood, design.intercept, firth=penalty is not None)
+    used = sample
     newton, runaway, run = solver if isinstance(solver, Newton) else Newton(), None, None
     try:
         optimum = maximise(problem, newton.max_iterations)
@@ -50,14 +50,14 @@ def train(
         optimum, aliased = limit.optimum, limit.basis.null
         assert optimum.basis.null
         runaway = Runaway(optimum.basis.null, limit.cone(rows, optimum.basis.null))
-        rows = limit.rest
-
+        used = sample.where(~limit.separation.rows)
+        rows = used.rows
     loss, converged = Loss.of(rows.coarse(), likelihood), True
     if isinstance(solver, GradientDescent):
         # Newton's answer has shown that there is an optimum, and is the yardstick. No more.
         optimum, run = descend(problem, solver, optimum, loss)
         converged = run.converged
-    used, rows, rank = replace(sample, rows=rows), rows.coarse(), len(optimum.basis.columns)
+    rows, rank = rows.coarse(), len(optimum.basis.columns)
     null = null_deviance(rows, likelihood, design.intercept, recipe.has_offset)
     statistics = statistics_of(
         rows, likelihood, optimum.measures, rank, null, design.intercept, loss
@@ -85,7 +85,10 @@ def train(
         root, errors = sandwich(used, optimum, cov)
     model = Model(recipe, optimum.coef, np.ascontiguousarray(root), df, aliased, runaway)
     history = [loss.progress(checkpoint) for checkpoint in optimum.trace]
-    omitted = Omitted(sample.incomplete, sample.missing, sample.weightless)
+    height, complete, counted, missing = sample.census
+    names = recipe.extras.beside(recipe.response_roles | design.roles)
+    lacking = {name: missing[name] for name in names if name in missing}
+    omitted = Omitted(height - complete, lacking, complete - counted)
     kind = "firth" if penalty else None
     return Fitted(
         model, statistics, certificate, omitted, kind, history, run, errors, fingerprint(sample)

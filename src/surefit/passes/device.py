@@ -4,10 +4,10 @@ import importlib.util
 from dataclasses import replace
 from typing import Any
 
-from surefit.arrays import Selection, Torch, is_tensor, to_numpy
+from surefit.arrays import Torch, is_tensor, to_numpy
 from surefit.data import ArrayTable, Table
 from surefit.errors import FormulaError, option, unknown
-from surefit.passes.rows import Block, Rows
+from surefit.passes.rows import Block, HeldRows
 
 BLOCK_ENTRIES = {"cpu": 2**20, "cuda": 2**25}
 """Entries per block. A GPU needs large ones to outweigh the cost of launching each operation."""
@@ -67,29 +67,21 @@ def _checked(device: Any) -> Torch:
     return Torch(probe.device)
 
 
-def on_device(rows: Rows, xp: Torch, table: Table) -> Rows:
-    """Send the rows to the device once or, if they would not fit, block by block in each pass."""
+def on_device(rows: HeldRows, xp: Torch, table: Table | None = None) -> HeldRows:
+    """Send a whole `table` to the device once if it fits, and else block by block in each pass."""
     stored = rows.width if isinstance(table, ArrayTable) else rows.stored
     entries = BLOCK_ENTRIES["cpu" if xp.device.type == "cpu" else "cuda"]
     block_rows = max(entries // (stored + 8), min(rows.block_rows, 8 * entries // (stored + 8)), 1)
-    rows = replace(rows, block_rows=block_rows, xp=xp)
+    rows = replace(rows, block_rows=block_rows, xp=xp, blocks=())
 
     def upload(block: Block) -> Block:
         parts = (None if part is None else xp.convert(part) for part in block.vectors)
         return Block(lambda: block.design.moved(xp), *parts)
 
-    needed = 8 * table.height * (4 if device_of(table) else stored + 4)
-    if needed > RESIDENT_SHARE * free_memory(xp):
+    room = RESIDENT_SHARE * free_memory(xp)
+    if not table or 8 * table.height * (4 if device_of(table) else stored + 4) > room:
         return rows.map(upload)
-    whole = upload(rows.fetch(slice(None)))
-    design, vectors = whole.design, whole.vectors
-
-    def fetch(selection: Selection) -> Block:
-        there = selection if isinstance(selection, slice) else xp.convert(selection)
-        parts = (None if part is None else part[there] for part in vectors)
-        return Block(lambda: design.select(there), *parts)
-
-    return replace(rows, fetch=fetch)
+    return replace(rows, fetch=HeldRows.of(upload(rows.fetch(slice(None))), stored).fetch)
 
 
 def free_memory(xp: Torch) -> float:

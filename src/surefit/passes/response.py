@@ -1,11 +1,13 @@
 """Checking the response and the weights against the family."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from surefit.arrays import Flags, Floats
 from surefit.data import Labels, Level
+from surefit.data.columns import Seen
 from surefit.errors import DataError, FormulaError, listing, option, quote
 from surefit.families import Family
 from surefit.formula.design import ordered_levels, reference_of
@@ -27,8 +29,6 @@ class Response(NamedTuple):
     weights: Floats | None
     trials: Floats | None
     """What turns `values` into whole counts, where they are not that already."""
-    classes: tuple[Level, Level] | None
-    """What a two-class response calls failure and success."""
 
 
 def read_weights(frame: Frame, extras: Extras, family: Family) -> Floats | None:
@@ -52,18 +52,53 @@ def read_weights(frame: Frame, extras: Extras, family: Family) -> Floats | None:
     return product
 
 
+class Outline(NamedTuple):
+    """What must be known of all the rows before the response is read in any. It merges."""
+
+    seen: Seen | None
+    """The labels, unless it holds numbers."""
+    boolean: int = 0
+    beyond_binary: int = 0
+    fractional: int = 0
+
+
+def outline_of(frame: Frame, expression: Expression, extras: Extras, family: Family) -> Outline:
+    """Look over the response."""
+    column = frame.evaluate(expression)
+    if isinstance(column, Labels):
+        return Outline(column.seen(frame.counted, expression.label))
+    if not family.discrete or extras.trials is not None:
+        return Outline(None)
+    y = np.asarray(column.values)
+    beyond = not family.takes_trials or frame.flagged((y != 0) & (y != 1)) is not None
+    fractional = beyond and y.dtype.kind == "f" and frame.flagged(_fractional(y)) is not None
+    return Outline(None, column.boolean, beyond, fractional)
+
+
+def classes_of(
+    outline: Outline, expression: Expression, extras: Extras, family: Family
+) -> tuple[Level, ...] | None:
+    """Return what a two-class response calls failure and success."""
+    if outline.seen:
+        return _two_classes(expression, outline.seen, extras, family)
+    if family.takes_trials and extras.trials is None and not outline.beyond_binary:
+        return (False, True) if outline.boolean else (0, 1)
+    return None
+
+
 def read_response(
     frame: Frame,
     expression: Expression,
     extras: Extras,
     family: Family,
     weights: Floats | None,
-    classes: tuple[Level, Level] | None = None,
+    outline: Outline,
+    classes: tuple[Level, ...] | None,
 ) -> Response:
-    """Read the response. `classes` are a fitted model's, when the rows are new."""
+    """Read the response. When the rows are new, `classes` are the fitted model's."""
     column = frame.evaluate(expression)
     if isinstance(column, Labels):
-        classes = classes or _two_classes(frame, expression, column, extras, family)
+        assert classes
         y = column.spread([_class_code(x, classes) for x in column.levels], np.nan, np.float64)
         if (strange := frame.flagged(np.isnan(y))) is not None:
             raise DataError(
@@ -71,27 +106,24 @@ def read_response(
                 f"{frame.table.where(strange)}, but the model's classes are {listing(classes)}.",
                 expression.variables,
             )
-        return Response(y, weights, None, classes)
+        return Response(y, weights, None)
     y = np.asarray(column.values, np.float64)
     if extras.trials is not None:
         return _out_of_trials(frame, expression, y, extras.trials, family, weights)
-    if family.takes_trials and frame.flagged((y != 0) & (y != 1)) is None:
-        return Response(y, weights, None, (False, True) if column.boolean else (0, 1))
+    if family.takes_trials and not outline.beyond_binary:
+        return Response(y, weights, None)
     alone = expression.label == SAMPLE
     frame.refuse(~family.in_support(y), y, expression, _support_advice(family, alone))
     frame.refuse_extreme(y, expression)
-    if family.discrete and frame.flagged(_fractional(y)) is not None:
-        if family.quasi and weights is None:
-            frame.refuse(_fractional(y), y, expression, _whole_advice(family, alone))
-        elif family.quasi and weights is not None:
-            frame.refuse(
-                _fractional(y * weights, ROUNDING), y, expression, _whole_advice(family, alone)
-            )
-        return Response(y, weights, weights, None)
-    return Response(y, weights, None, None)
+    if not outline.fractional:
+        return Response(y, weights, None)
+    if family.quasi:
+        bad = _fractional(y) if weights is None else _fractional(y * weights, ROUNDING)
+        frame.refuse(bad, y, expression, _whole_advice(family, alone))
+    return Response(y, weights, weights)
 
 
-def _class_code(level: Level, classes: tuple[Level, Level]) -> float:
+def _class_code(level: Level, classes: tuple[Level, ...]) -> float:
     return classes.index(level) if level in classes else np.nan
 
 
@@ -102,9 +134,9 @@ def _fractional(values: Floats, tolerance: float = 1e-7) -> Flags:
 
 
 def _two_classes(
-    frame: Frame, expression: Expression, labels: Labels, extras: Extras, family: Family
+    expression: Expression, seen: Seen, extras: Extras, family: Family
 ) -> tuple[Level, Level]:
-    levels, name = ordered_levels(expression, labels, frame.counted), quote(expression.label)
+    levels, name = ordered_levels(expression, seen), quote(expression.label)
     if not family.takes_trials or extras.trials is not None:
         advice = "It must hold numbers."
         if len(levels) == 2 and extras.trials is None:
@@ -143,7 +175,7 @@ def _out_of_trials(
         frame.refuse(_fractional(y), y, expression, advice)
     if (trials == 0).any():
         frame.exclude(trials == 0)
-    return Response(y / trials, weights, trials, None)
+    return Response(y / trials, weights, trials)
 
 
 def _support_advice(family: Family, alone: bool) -> str:
@@ -168,10 +200,15 @@ def _whole_advice(family: Family, alone: bool) -> str:
     return f"a {family.name} response is a whole count. {first} {option('family', family.quasi)}."
 
 
-def refuse_one_class(frame: Frame, expression: Expression, y: Floats, family: Family) -> None:
+def off_the_edges(frame: Frame, y: Floats, family: Family) -> tuple[int, ...]:
+    """Tell, for each end of the family's range, whether some response is not on it."""
+    return tuple(int(math.isinf(x) or frame.flagged(y != x) is not None) for x in family.means)
+
+
+def refuse_one_class(off: tuple[int, ...], expression: Expression, family: Family) -> None:
     """Refuse a response that sits on one end of its range throughout."""
-    for edge in family.means:
-        if np.isfinite(edge) and frame.flagged(y != edge) is None:
+    for edge, elsewhere in zip(family.means, off, strict=True):
+        if not elsewhere:
             kind = "has one class only" if family.takes_trials else "has nothing to explain"
             raise DataError(
                 f"The response {quote(expression.label)} {kind}: it is {edge:g} in every row used. "

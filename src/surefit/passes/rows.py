@@ -1,14 +1,28 @@
 """The rows of a fit, as solvers see them: something that runs passes."""
 
-from collections.abc import Callable
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import numpy as np
 
-from surefit.arrays import Array, Floats, Integers, NumPy, Selection, Torch, to_numpy
+from surefit.arrays import (
+    Array,
+    Flags,
+    Floats,
+    Integers,
+    NumPy,
+    Selection,
+    Torch,
+    namespace,
+    spread,
+    to_numpy,
+)
 from surefit.matrix import Matrix
-from surefit.passes.threads import map_and_merge
+from surefit.runners.merge import add
+from surefit.runners.threads import map_and_merge
 
 T = TypeVar("T")
 
@@ -23,10 +37,12 @@ class Block:
         weights: Array | None = None,
         offset: Array | None = None,
         trials: Array | None = None,
+        groups: Array | None = None,
     ) -> None:
         self._build = build
         self._design: Matrix | None = None
         self.response, self.weights, self.offset, self.trials = response, weights, offset, trials
+        self.groups = groups
 
     @property
     def design(self) -> Matrix:
@@ -36,13 +52,15 @@ class Block:
         return self._design
 
     @property
-    def vectors(self) -> tuple[Array, Array, Array, Array]:
-        """The response, weights, offset and trials."""
-        return self.response, self.weights, self.offset, self.trials
+    def vectors(self) -> tuple[Array, ...]:
+        """The response, weights, offset, trials, and the keys of the clusters."""
+        return self.response, self.weights, self.offset, self.trials, self.groups
 
     def changed(self, **parts: Any) -> "Block":
         """Return a block that differs in the given constructor arguments."""
-        same = {name: getattr(self, name) for name in ("response", "weights", "offset", "trials")}
+        same = dict(
+            zip(("response", "weights", "offset", "trials", "groups"), self.vectors, strict=True)
+        )
         return Block(**{"build": lambda: self.design, **same, **parts})
 
     def predictor(self, coef: Floats) -> Array:
@@ -64,24 +82,66 @@ class Block:
         return float(values.sum() if self.weights is None else values @ self.weights)
 
 
-class Peak(float):
-    """A number that merges by taking the maximum. NaN wins."""
+class Rows(ABC):
+    """A task may run in another process, so it must not refer to the rows as a whole."""
 
-    def __add__(self, other: float) -> "Peak":
-        return Peak(np.maximum(float(self), float(other)))
+    height: int
+    width: int
+    stored: int
+    """About how many entries of the design each row stores."""
 
+    @property
+    def is_small(self) -> bool:
+        """Whether a copy of the design, or one more pass over it, costs next to nothing."""
+        return self.height * self.width <= 250_000
 
-def add(total: Any, part: Any) -> Any:
-    """Merge two results by `+`, going into tuples field by field."""
-    if isinstance(total, tuple):
-        return getattr(total, "_make", tuple)(map(add, total, part))
-    if total is not None:
-        total += part
-    return total
+    @abstractmethod
+    def run(self, task: Callable[[Block], T]) -> T:
+        """Apply `task` to every block, and `add` the results in block order."""
+
+    @abstractmethod
+    def run_beside(self, values: Any, task: Callable[[Block, Array], T]) -> T:
+        """Like `run`, handing each block its own part of a NumPy array with one entry per row."""
+
+    def collect(self, task: Callable[[Block], Array]) -> Any:
+        """Run a task that gives one value (or one row of values) for each row."""
+        return np.concatenate(self.run(lambda block: [to_numpy(task(block))]))
+
+    @abstractmethod
+    def map(self, change: Callable[[Block], Block], width: int | None = None) -> "Rows":
+        """Return these rows with every block changed as it is read."""
+
+    @abstractmethod
+    def attach(self, compute: Callable[[Block], T], change: Callable[[Block, T], Block]) -> "Rows":
+        """Like `map`, for a change that needs a costly result per block: that is computed once."""
+
+    def keep(self) -> "Rows":
+        """Keep the blocks between passes, which spends memory to save rebuilding them."""
+        return self
+
+    @abstractmethod
+    def coarse(self) -> "Rows":
+        """Return these rows in large blocks, which suit a pass that does not read the design."""
+
+    @abstractmethod
+    def take(self, positions: Integers) -> "Rows":
+        """Return the rows at some rising positions."""
+
+    def where(self, flags: Flags) -> "Rows":
+        """Return the flagged rows."""
+        return self.take(np.flatnonzero(flags))
+
+    @abstractmethod
+    def spread(self, size: int) -> "Rows":
+        """Return a sample of about this size from all over the table, which may be sorted."""
+
+    @abstractmethod
+    def batches(self, order: Integers, size: int) -> Iterator["Rows"]:
+        """Go through the rows in this order, `size` at a time."""
 
 
 @dataclass(frozen=True)
-class Rows:
+class HeldRows(Rows):
     """Rows held in memory, cut into blocks whose boundaries depend only on the data's shape."""
 
     fetch: Callable[[Selection], Block]
@@ -89,10 +149,11 @@ class Rows:
     height: int
     width: int
     stored: int
-    """About how many entries of the design each row stores."""
     block_rows: int
     index: Integers | None = None
     """Which of the source's rows these are, unless they are all of them."""
+    handy: Integers | None = None
+    """Rows of the source that are much quicker to fetch than others, if there are any."""
     blocks: tuple[Block, ...] = ()
     """The blocks, where they are kept between passes."""
     numbered: Callable[[int], Block] | None = None
@@ -100,35 +161,39 @@ class Rows:
     xp: NumPy = field(default_factory=NumPy)
     """Where the blocks are."""
 
-    @property
-    def threaded(self) -> bool:
-        """False for PyTorch, which runs each operation in parallel itself."""
-        return not isinstance(self.xp, Torch)
+    @classmethod
+    def of(cls, block: Block, stored: int) -> "HeldRows":
+        """Return the rows of one block, which no longer refer to where that came from."""
+        design, vectors, xp = block.design, block.vectors, namespace(block.response)
 
-    @property
-    def is_small(self) -> bool:
-        """Whether a copy of the design, or one more pass over it, costs next to nothing."""
-        return self.height * self.width <= 250_000
+        def fetch(selection: Selection) -> Block:
+            there = selection if isinstance(selection, slice) else xp.convert(selection)
+            parts = (None if part is None else part[there] for part in vectors)
+            return Block(lambda: design.select(there), *parts)
+
+        height, whole = design.height, Block(lambda: design, *vectors)
+        return cls(fetch, height, design.width, stored, height, blocks=(whole,), xp=xp)
+
+    def whole(self) -> Block:
+        """Return all these rows in one block."""
+        return self.fetch(slice(0, self.height) if self.index is None else self.index)
+
+    def _each(self, task: Callable[[int], T]) -> T:
+        # PyTorch runs each operation in parallel itself.
+        most = 1 if isinstance(self.xp, Torch) else math.inf
+        return map_and_merge(task, range(-(-self.height // self.block_rows)), add, most)
 
     def run(self, task: Callable[[Block], T]) -> T:
-        """Apply `task` to every block, and `add` the results in block order."""
         if len(self.blocks) == 1:
             return task(self.blocks[0])
-        count = -(-self.height // self.block_rows)
-        return map_and_merge(lambda number: task(self._block(number)), count, add, self.threaded)
+        return self._each(lambda number: task(self._block(number)))
 
     def run_beside(self, values: Any, task: Callable[[Block, Array], T]) -> T:
-        """Like `run`, handing each block its own part of a NumPy array with one entry per row."""
-
         def numbered(number: int) -> T:
             block, start = self._block(number), number * self.block_rows
             return task(block, self.xp.convert(values[start : start + self.block_rows]))
 
-        return map_and_merge(numbered, -(-self.height // self.block_rows), add, self.threaded)
-
-    def collect(self, task: Callable[[Block], Array]) -> Any:
-        """Run a task that gives one value (or one row of values) for each row."""
-        return np.concatenate(self.run(lambda block: [to_numpy(task(block))]))
+        return self._each(numbered)
 
     def _block(self, number: int) -> Block:
         if self.blocks:
@@ -139,8 +204,7 @@ class Rows:
         span = slice(start, min(start + self.block_rows, self.height))
         return self.fetch(span if self.index is None else self.index[span])
 
-    def map(self, change: Callable[[Block], Block], width: int | None = None) -> "Rows":
-        """Return these rows with every block changed as it is read."""
+    def map(self, change: Callable[[Block], Block], width: int | None = None) -> "HeldRows":
         return replace(
             self,
             fetch=lambda selection: change(self.fetch(selection)),
@@ -149,8 +213,9 @@ class Rows:
             numbered=(lambda number: change(self._block(number))) if self.numbered else None,
         )
 
-    def attach(self, compute: Callable[[Block], T], change: Callable[[Block, T], Block]) -> "Rows":
-        """Like `map`, for a change that needs a costly result per block: that is computed once."""
+    def attach(
+        self, compute: Callable[[Block], T], change: Callable[[Block, T], Block]
+    ) -> "HeldRows":
         extras = self.run(lambda block: [compute(block)])
         return replace(
             self.map(lambda block: change(block, compute(block))),
@@ -158,30 +223,30 @@ class Rows:
             numbered=lambda number: change(self._block(number), extras[number]),
         )
 
-    def keep(self) -> "Rows":
-        """Keep the blocks between passes, which spends memory to save rebuilding them."""
+    def keep(self) -> "HeldRows":
         return replace(self, blocks=tuple(self.run(lambda block: [block])))
 
-    def coarse(self) -> "Rows":
-        """Return these rows in large blocks, which suit a pass that does not read the design."""
+    def coarse(self) -> "HeldRows":
         if self.blocks or self.numbered:
             return self
         return replace(self, block_rows=max(self.block_rows, 50_000))
 
-    def take(self, positions: Integers) -> "Rows":
-        """Return some of these rows."""
+    def take(self, positions: Integers) -> "HeldRows":
+        """These rows may be in any order."""
         index = positions if self.index is None else self.index[positions]
         return replace(self, height=len(positions), index=index, blocks=(), numbered=None)
 
-    def spread(self, size: int) -> "Rows":
-        """Return a sample from all over the table, which may be sorted or periodic."""
-        return self if size >= self.height else self.take(spread(self.height, size))
+    def spread(self, size: int, seed: int = 0) -> "HeldRows":
+        if size >= self.height:
+            return self
+        if (handy := self.handy) is not None:
+            handy = handy if self.index is None else np.flatnonzero(np.isin(self.index, handy))
+            if size <= 1.5 * len(handy):
+                return self.take(handy[spread(len(handy), size, seed)])
+        return self.take(spread(self.height, size, seed))
 
-
-def spread(height: int, size: int) -> Integers:
-    """Draw one position from each of `size` equal stretches of `range(height)`."""
-    edges = np.linspace(0, height, min(size, height) + 1).astype(np.int64)
-    return np.random.default_rng(0).integers(edges[:-1], edges[1:])
+    def batches(self, order: Integers, size: int) -> Iterator[Rows]:
+        return (self.take(order[k : k + size]) for k in range(0, len(order), size))
 
 
 def block_rows_for(width: int, stored: int) -> int:

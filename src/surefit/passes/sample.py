@@ -1,24 +1,27 @@
-"""From a table to the rows of a fit."""
+"""The rows of a fit, with the recipe that made them and the table that they came from."""
 
+import bisect
+import itertools
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from surefit.arrays import Floats, Integers, Selection, Torch
+from surefit.arrays import Flags, Integers, Selection, Torch, spread
 from surefit.data import ArrayTable, Level, Role, Table
-from surefit.errors import DataError, FormulaError, count, option, quote
 from surefit.families import Likelihood
 from surefit.formula.builder import Builder
-from surefit.formula.design import Design, learn_design, role_for_new_data
-from surefit.formula.doubts import refuse_totals_row
+from surefit.formula.design import Design
 from surefit.formula.extras import Extras
 from surefit.formula.frame import Frame, is_whole_matrix
-from surefit.formula.interpreter import roles_of
-from surefit.formula.parser import Formula
 from surefit.formula.syntax import Expression
 from surefit.passes.device import device_of, on_device
-from surefit.passes.response import Response, read_response, read_weights, refuse_one_class
-from surefit.passes.rows import Block, Rows, block_rows_for
+from surefit.passes.rows import Block, HeldRows, Rows, block_rows_for
+from surefit.runners.parts import Parts
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ class Recipe:
     offsets: list[Expression]
     extras: Extras
     likelihood: Likelihood
-    classes: tuple[Level, Level] | None
+    classes: tuple[Level, ...] | None
 
     @property
     def has_offset(self) -> bool:
@@ -49,159 +52,116 @@ class Recipe:
 
 
 @dataclass(frozen=True)
+class Part:
+    """Some of a table: its columns, and those of its rows that count."""
+
+    frame: Frame
+    rows: HeldRows
+
+    @property
+    def positions(self) -> Integers:
+        """Where the rows are in the frame."""
+        return np.arange(self.rows.height) if self.rows.index is None else self.rows.index
+
+    def take(self, positions: Integers) -> "Part":
+        """Return it with only some of the rows."""
+        return Part(self.frame, self.rows.take(positions))
+
+
+class Census(NamedTuple):
+    """How many rows there are, and what became of them. It merges."""
+
+    height: int
+    complete: int
+    counted: int
+    missing: Counter[str]
+    """How many values each column lacks."""
+
+    @classmethod
+    def of(cls, frame: Frame) -> "Census":
+        height = frame.table.height
+        sizes = (
+            height if x is None else np.count_nonzero(x) for x in (frame.complete, frame.counted)
+        )
+        missing = {name: int(np.count_nonzero(flags)) for name, flags in frame.missing.items()}
+        return cls(height, *map(int, sizes), Counter(missing))  # type: ignore[call-arg, arg-type]
+
+
+@dataclass(frozen=True)
 class Sample:
-    """The rows that count, and the table that they came from."""
+    """The rows that count, and the parts of the table that they came from."""
 
     recipe: Recipe
-    frame: Frame
+    parts: Parts[Part]
     rows: Rows
+    census: Census
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        return [0, *itertools.accumulate(self.parts.listed(lambda part: part.rows.height))]
+
+    def cut(self, values: Any) -> list[Any]:
+        """Give each part its share of an array with one entry per row."""
+        return [values[start:stop] for start, stop in itertools.pairwise(self._starts)]
+
+    def collect(self, task: Callable[[Part], Any]) -> Any:
+        """Run a task that gives one value for each row of a part."""
+        found = self.parts.listed(task)
+        return found[0] if len(found) == 1 else np.concatenate(found)
+
+    def where(self, flags: Flags) -> "Sample":
+        """Return just the flagged rows."""
+        parts = self.parts.map(lambda part, own: part.take(np.flatnonzero(own)), self.cut(flags))
+        return Sample(self.recipe, parts, self.rows.where(flags), self.census)
+
+    def thinned(self, most: int) -> "Sample":
+        """Return at most this many rows, from all over the table."""
+        if self.rows.height <= most:
+            return self
+        flags = np.zeros(self.rows.height, bool)
+        flags[spread(len(flags), most)] = True
+        return self.where(flags)
 
     @property
     def positions(self) -> Integers:
         """Where the rows are in the table."""
-        return np.arange(self.rows.height) if self.rows.index is None else self.rows.index
+        own = self.parts.listed(lambda part: (part.positions, part.frame.table.height))
+        starts = itertools.accumulate((height for _, height in own), initial=0)
+        return np.concatenate([at + start for (at, _), start in zip(own, starts, strict=False)])
 
     @property
-    def missing(self) -> dict[str, int]:
-        """How many values each column lacks."""
-        return {name: int(flags.sum()) for name, flags in self.frame.missing.items()}
+    def labels(self) -> "pd.Index[Any]":
+        """What the user calls the rows."""
+        first, *rest = self.parts.listed(lambda part: part.frame.table.labels(part.positions))
+        return first.append(rest) if rest else first
 
-    @property
-    def incomplete(self) -> int:
-        """How many rows were dropped for a missing value."""
-        return 0 if self.frame.complete is None else int((~self.frame.complete).sum())
-
-    @property
-    def weightless(self) -> int:
-        """How many complete rows have zero weight."""
-        return self.frame.table.height - self.incomplete - self.rows.height
-
-
-def learn_sample(
-    text: str,
-    formula: Formula,
-    table: Table,
-    extras: Extras,
-    likelihood: Likelihood,
-    device: Torch | None,
-    trust_matrix: bool,
-) -> Sample:
-    """Check the data and learn the design from it.
-
-    With `trust_matrix`, a matrix that is used as it is does not get a pass of its own to look for
-    NaN and infinity. The solver's first pass meets them anyway, and raises `OutOfRange`.
-    """
-    family = likelihood.family
-    if extras.exposure is not None and likelihood.link.name not in ("log", "cloglog"):
-        raise FormulaError(
-            f"{option('exposure')} multiplies a rate, which needs {option('link', 'log')}. To add "
-            f"a column to the linear predictor, use {option('offset')}."
-        )
-    design = _matrix_design(formula, table)
-    predictors = [] if design else list(formula.factors.values())
-    roles = roles_of([formula.response, *predictors, *formula.offsets])
-    if design and isinstance(table, ArrayTable) and not trust_matrix:
-        roles |= dict.fromkeys(table.unfinite_predictors(), Role.NUMBER)
-    frame = Frame(table, extras.beside(roles))
-    refuse_totals_row(frame)
-    weights = read_weights(frame, extras, family)
-    _refuse_empty(frame)
-    response = read_response(frame, formula.response, extras, family, weights)
-    _refuse_empty(frame)
-    refuse_one_class(frame, formula.response, response.values, family)
-    offset, known = frame.offset(extras, formula.offsets), None
-    if not design:
-        design, known = learn_design(formula, frame, frame.complete)
-    design.states.update(frame.states)
-    height = table.height if frame.counted is None else int(frame.counted.sum())
-    if design.width > height:
-        raise _too_few_rows(design, height, frame)
-    recipe = Recipe(
-        text,
-        formula.response,
-        {name: role_for_new_data(frame.columns[name]) for name in formula.response.variables},
-        design,
-        formula.offsets,
-        extras,
-        likelihood,
-        response.classes,
-    )
-    return Sample(
-        recipe,
-        frame,
-        rows_of(frame, design, frame.builder(design, known), response, offset, device),
-    )
-
-
-def replay_sample(recipe: Recipe, table: Table, lenient: bool = False) -> Sample:
-    """Read rows with their response for a model that is fitted already. Nothing is learned."""
-    extras, family = recipe.extras, recipe.likelihood.family
-    roles = recipe.response_roles | recipe.predictor_roles(table)
-    frame = Frame(table, extras.beside(roles), recipe.design.states)
-    weights = read_weights(frame, extras, family)
-    response = read_response(frame, recipe.response, extras, family, weights, recipe.classes)
-    _refuse_empty(frame)
-    frame.lenient = lenient
-    offset, builder = frame.offset(extras, recipe.offsets), frame.builder(recipe.design)
-    return Sample(recipe, frame, rows_of(frame, recipe.design, builder, response, offset))
+    def locate(self, row: int) -> str:
+        """Name one of the rows in a message."""
+        number = bisect.bisect(self._starts, row) - 1
+        row -= self._starts[number]
+        return self.parts.only([number]).run(lambda p: p.frame.table.locate(p.positions[row]))
 
 
 def rows_of(
     frame: Frame,
     design: Design,
     builder: Builder,
-    response: Response | None,
-    offset: Floats | None,
+    vectors: Sequence[Any],
     device: Torch | None = None,
-) -> Rows:
-    """Return the frame's counted rows."""
-    y, weights, trials = response[:3] if response else (None, None, None)
-    parts, device = [y, weights, offset, trials], device or device_of(frame.table)
-    if device:
-        parts = [None if part is None else frame.table.original(part) for part in parts]
+) -> HeldRows:
+    """Return the frame's counted rows. `vectors` are a `Block`'s, for all the frame's rows."""
+    if device := device or device_of(frame.table):
+        vectors = [None if part is None else frame.table.original(part) for part in vectors]
+    build = builder.build
 
     def fetch(selection: Selection) -> Block:
-        some = (None if part is None else part[selection] for part in parts)
-        return Block(lambda: builder.build(selection), *some)
+        some = (None if part is None else part[selection] for part in vectors)
+        return Block(lambda: build(selection), *some)
 
     index = None if frame.counted is None else np.flatnonzero(frame.counted)
     height = frame.table.height if index is None else len(index)
     width, stored = design.width, builder.stored
-    rows = Rows(fetch, height, width, stored, block_rows_for(width, stored), index)
-    if device and height:
-        rows = on_device(rows, device, frame.table)
-    return rows.keep() if rows.is_small and height else rows
-
-
-def _matrix_design(formula: Formula, table: Table) -> Design | None:
-    if isinstance(table, ArrayTable) and not formula.offsets:
-        design = Design.of_columns(table.predictors, intercept=not formula.terms[0])
-        if design.terms == formula.terms:
-            return design
-    return None
-
-
-def _missing_counts(frame: Frame) -> str:
-    worst = sorted(frame.missing.items(), key=lambda item: -item[1].sum())[:5]
-    return ", ".join(f"{quote(name)} lacks {flags.sum():,}" for name, flags in worst)
-
-
-def _refuse_empty(frame: Frame) -> None:
-    if not frame.table.height:
-        raise DataError("The data has no rows.")
-    if frame.complete is not None and not frame.complete.any():
-        raise DataError(
-            f"No rows are left: each of the {frame.table.height:,} has a missing value "
-            f"({_missing_counts(frame)}). Leave out a column that is mostly empty.",
-            frame.missing,
-        )
-    if frame.counted is not None and not frame.counted.any():
-        raise DataError("No rows are left: every complete row has zero weight or zero trials.")
-
-
-def _too_few_rows(design: Design, height: int, frame: Frame) -> DataError:
-    dropped = f" without missing values ({_missing_counts(frame)})" if frame.missing else ""
-    return design.too_wide(
-        f"The design has {count(design.width, 'column')} but only {count(height, 'row')}{dropped}, "
-        "so only a ridge or lasso penalty, such as scikit-learn's ElasticNet, could fit them all."
+    rows = HeldRows(
+        fetch, height, width, stored, block_rows_for(width, stored), index, builder.handy
     )
+    return on_device(rows, device, frame.table) if device and height else rows

@@ -10,7 +10,8 @@ import numpy as np
 from surefit.arrays import Array, Floats, namespace
 from surefit.families import Likelihood
 from surefit.matrix import Matrix
-from surefit.passes.rows import Block, Peak, Rows
+from surefit.passes.rows import Block, Rows
+from surefit.runners.merge import Peak
 
 
 class Curvature(Enum):

@@ -16,7 +16,6 @@ from surefit.analysis.study import Study
 from surefit.errors import SurefitError, count
 from surefit.model.fitted import Fitted
 from surefit.model.grid import Predictors
-from surefit.passes.threads import announce
 from surefit.present import summary
 from surefit.present.coefficients import coefficient_table, ratio_name
 from surefit.present.frames import confusion_cells, frame_cells
@@ -25,6 +24,7 @@ from surefit.present.plots import canvas, forest, training
 from surefit.present.plots import diagnostics as checks
 from surefit.present.plots import fitted as overlays
 from surefit.present.text import number
+from surefit.runners.progress import announce
 
 MOST_CURVES = 8
 MOST_EFFECTS = 60
@@ -50,7 +50,7 @@ tbody th { font-weight: normal; min-width: 7em } table, tr, img { break-inside: 
 def report(study: Study, level: float) -> str:
     """Write the page. It has no scripts, and its policy forbids any request."""
     fitted = study.fitted
-    evaluation = evaluate(fitted.model, study.sample.frame.table, "nan", training=True)
+    evaluation = evaluate(fitted.model, study.whole, "nan")
     sections: dict[str, Callable[[], Iterator[str]]] = {
         "Is this the answer?": lambda: map(_paragraph, plain_certificate(fitted)),
         "Coefficients": partial(_coefficients, fitted, level),

@@ -38,7 +38,7 @@ def write_rows(rows: Iterable[Iterable[Any]], stream: TextIO) -> None:
 
 
 def write_csv(batches: Iterable[Any], stream: TextIO) -> None:
-    """Write Arrow batches."""
+    """Write Arrow tables."""
     terminal = stream.isatty()
     for number, batch in enumerate(batches):
         if not number:
@@ -66,7 +66,7 @@ def _cells(column: Any, terminal: bool) -> list[Any]:
 
 
 def write_parquet(batches: Iterator[Any], path: Path) -> None:
-    """Write Arrow batches. Parquet needs every column to have a name of its own."""
+    """Write Arrow tables. Parquet needs every column to have a name of its own."""
     from pyarrow import parquet
 
     first = next(batches)
@@ -75,4 +75,4 @@ def write_parquet(batches: Iterator[Any], path: Path) -> None:
         names.append(name if name and name not in names else f"{name or 'column'}_{j + 1}")
     with parquet.ParquetWriter(path, first.rename_columns(names).schema) as writer:
         for batch in itertools.chain([first], batches):
-            writer.write_batch(batch.rename_columns(names))
+            writer.write_table(batch.rename_columns(names).cast(writer.schema))

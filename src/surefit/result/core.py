@@ -1,7 +1,6 @@
 """The half of a `Fit` that needs no training rows: estimates, predictions and exports."""
 
 import os
-from dataclasses import replace
 from typing import Any, Generic, NoReturn, Self, TypeVar
 
 import numpy as np
@@ -11,18 +10,19 @@ from surefit.arrays import Floats
 from surefit.data import Level, Table, as_table
 from surefit.data.frames import refuse_misaligned
 from surefit.data.scan import Scan
-from surefit.data.sources import with_columns
-from surefit.errors import DataError, FormulaError, choose, option
+from surefit.data.split import SplitTable
+from surefit.errors import DataError
 from surefit.families import Family
 from surefit.model.fitted import Fitted
 from surefit.model.predict import Scored
+from surefit.model.scoring import Request
 from surefit.model.sql import to_sql
 from surefit.model.storage import to_text
 from surefit.outputs import writing
 from surefit.passes.device import require_torch
-from surefit.passes.threads import engine
 from surefit.present.record import record
 from surefit.present.summary import Summary, summarise
+from surefit.runners.threads import engine
 from surefit.solve.certificate import Certificate
 from surefit.solve.loss import Progress
 
@@ -162,33 +162,20 @@ class Core:
             data: Columns are matched by name. A row with a missing predictor gets NaN.
             kind: `"mean"`, `"link"`, or `"class"` for the likelier of two classes.
             interval: `"confidence"` or `"prediction"`. The result is then a DataFrame with the
-                columns `prediction`, `lower` and `upper`, and otherwise an array.
+                columns `prediction`, `lower` and `upper`, and otherwise an array. For a Dask
+                frame it is a lazy frame or series.
             level: The interval's coverage.
             unseen: With `"nan"`, a row that the model cannot judge, such as one with a new level,
                 gets NaN and is not an error.
             offset: A number or an array, in place of the model's offset column.
             exposure: The same for its exposure column.
         """
-        choose("kind of prediction", kind, ["mean", "link", "class"])
-        if interval is not None:
-            choose("interval", interval, ["confidence", "prediction"])
-            if kind == "class" or (kind, interval) == ("link", "prediction"):
-                raise FormulaError(f"{option('kind', kind)} has no {interval} interval.")
+        request = Request(self._fitted.model, self.dispersion, kind, interval, level, unseen)
+        given = {"offset": offset, "exposure": exposure}
+        supplied = {job: values for job, values in given.items() if values is not None}
+        refuse_misaligned({"data": data, **supplied})
         with engine():
-            scored = self._scored(data, unseen, offset=offset, exposure=exposure)
-            if kind == "class":
-                return scored.classes()
-            centre = scored.eta if kind == "link" else scored.means()
-            if interval is None:
-                return centre
-            if interval == "prediction":
-                lower, upper = scored.prediction_band(level, self.dispersion)
-            elif kind == "link":
-                lower, upper = centre - scored.reach(level), centre + scored.reach(level)
-            else:
-                lower, upper = scored.band(level)
-        rows = scored.table.labels(np.arange(len(centre)))
-        return pd.DataFrame({"prediction": centre, "lower": lower, "upper": upper}, rows)
+            return request.answer(self._table(data), supplied)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, for `surefit.load`. The file holds no training rows."""
@@ -201,15 +188,18 @@ class Core:
 
     def design_matrix(self, data: Any = None) -> pd.DataFrame:
         """Return the design written out, with one column for each coefficient."""
+        model, identity = self._fitted.model, np.eye(len(self._names))
+
+        def written(table: Table) -> pd.DataFrame:
+            values = Scored.of(model, table, bare=True).collect(lambda b: b.design.dot(identity))
+            values = values if values.ndim == 2 else values[:, None] + identity[0]
+            return pd.DataFrame(values, table.labels(np.arange(table.height)), self._names)
+
         with engine():
-            table = self._table(data)
-            scored, identity = (
-                Scored(self._fitted.model, table, bare=True),
-                np.eye(len(self._names)),
-            )
-            values = scored.collect(lambda block: block.design.dot(identity))
-        values = values if values.ndim == 2 else values[:, None] + identity[0]
-        return pd.DataFrame(values, table.labels(np.arange(table.height)), self._names)
+            if not isinstance(table := self._table(data), SplitTable):
+                return written(table)
+            names = model.recipe.design.variables or table.names[:1]
+            return pd.concat(map(written, table.batches(names)))
 
     def to_torch(self) -> Any:
         """Return a `torch.nn.Module` that maps design rows to this model's predictions."""
@@ -224,7 +214,7 @@ class Core:
 
     @property
     def _inputs(self) -> list[os.PathLike[str]]:
-        return [self._data.path] if isinstance(self._data, Scan) else []
+        return list(self._data.paths) if isinstance(self._data, Scan) else []
 
     def _series(self, values: Floats, name: str) -> "pd.Series[float]":
         return pd.Series(values, self._names, name=name, copy=True)
@@ -233,17 +223,3 @@ class Core:
         if data is None and self._data is None:
             raise DataError("This fit has no reference to its training rows. Pass them as data=.")
         return as_table(self._data if data is None else data)
-
-    def _scored(self, data: Any, unseen: str, **supplied: Any) -> Scored:
-        model = self._fitted.model
-        given = {job: values for job, values in supplied.items() if values is not None}
-        if unused := given.keys() - model.recipe.extras.given.keys():
-            raise DataError(f"The model was fitted without {min(unused)}=, so it takes none.")
-        refuse_misaligned({"data": data, **given})
-        # Under names of their own, because the same column may also be a predictor.
-        names = {job: f"{job}=" for job in given}
-        if names:
-            extras = replace(model.recipe.extras, **names)
-            model = replace(model, recipe=replace(model.recipe, extras=extras))
-        table = with_columns(self._table(data), {names[job]: x for job, x in given.items()})
-        return Scored(model, table, unseen)

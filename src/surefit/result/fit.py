@@ -9,16 +9,18 @@ import pandas as pd
 from surefit.analysis import diagnostics
 from surefit.analysis.anova import anova
 from surefit.analysis.effects import marginal_effects
-from surefit.analysis.evaluation import Evaluation, evaluate
+from surefit.analysis.evaluation import Evaluation, evaluate, new_rows
 from surefit.analysis.hypotheses import WaldTest, wald_test
 from surefit.analysis.profile import profile_intervals
 from surefit.analysis.study import Study, require_likelihood
+from surefit.data.sources import as_source
 from surefit.errors import FormulaError, choose
 from surefit.model.origin import training_sample
 from surefit.outputs import check_output, writing
-from surefit.passes.threads import engine
 from surefit.present.coefficients import CoefficientTable, coefficient_table
 from surefit.result.core import Core
+from surefit.runners.scope import once
+from surefit.runners.threads import engine
 
 if TYPE_CHECKING:
     from surefit.present.plots import Plots
@@ -113,26 +115,32 @@ class Fit(Core):
     @engine()
     def evaluate(self, data: Any = None, *, unseen: str = "error") -> Evaluation:
         """Measure the predictions against the response, on new rows or else the training ones."""
-        table = self._study(None).sample.frame.table if data is None else self._table(data)
-        return evaluate(self._fitted.model, table, unseen, training=data is None)
+        model = self._fitted.model
+        rows = (
+            self._study(None).whole if data is None else new_rows(model, self._table(data), unseen)
+        )
+        return evaluate(model, rows, unseen)
 
     @property
     def plot(self) -> "Plots":
         """The pictures of this fit, as in `fit.plot.residuals()`. `fit.plot()` picks one."""
         from surefit.present.plots import Plots
 
-        return Plots(self._fitted, self._study, self.evaluate)
+        return Plots(self._fitted, self._study, self.evaluate, self._inputs)
 
     @engine()
     def report(self, path: str | os.PathLike[str], data: Any = None, level: float = 0.95) -> None:
         """Write one self-contained HTML page with the tables, tests and pictures."""
         from surefit.present.report import report
 
-        inputs = [*self._inputs, *([data] if isinstance(data, str | os.PathLike) else [])]
+        inputs = [*self._inputs, *getattr(data := as_source(data), "paths", ())]
         check_output(path, inputs)
         page = report(self._study(data), level)
         with writing(path, inputs) as draft:
             draft.write_text(page, encoding="utf-8")
 
     def _study(self, data: Any) -> Study:
-        return Study(self._fitted, *training_sample(self._fitted, self._table(data)))
+        def make() -> Study:
+            return Study(self._fitted, *training_sample(self._fitted, self._table(data)))
+
+        return once(self, make) if data is None else make()

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from surefit.arrays import Floats, Integers
+from surefit.arrays import Integers
 from surefit.passes.rows import Rows
 from surefit.solve.separation import Separation, separate
 
 
 def blame(
     rows: Rows,
-    sides: Floats,
+    sides: Integers,
     separation: Separation,
     columns: Integers,
     variables: Sequence[Sequence[str]],

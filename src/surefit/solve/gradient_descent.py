@@ -1,6 +1,7 @@
 """Gradient descent with momentum, on all the rows or on mini-batches."""
 
 import math
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
@@ -10,8 +11,9 @@ import numpy as np
 from surefit.arrays import EPS, Floats
 from surefit.errors import ConvergenceError, FormulaError, choose, option, spell
 from surefit.passes import sums
+from surefit.passes.rows import Rows
 from surefit.passes.sums import Curvature, Evaluation
-from surefit.passes.threads import announce
+from surefit.runners.progress import announce
 from surefit.solve.basis import Basis
 from surefit.solve.certificate import in_standard_errors
 from surefit.solve.descent import Descent, Stuck, rounding_noise
@@ -196,12 +198,9 @@ class _Trainer:
         for self.epoch in range(self.epoch + 1, until + 1):  # noqa: B020
             if self.epoch % self.settings.log_every == 0 or self.epoch == budget:
                 self._log(*sums.score_card(rows, likelihood, scaling.working(scaled)))
-            batches = [rows]
+            batches: Iterable[Rows] = [rows]
             if self._noisy:
-                order = self.random.permutation(rows.height)
-                batches = [
-                    rows.take(order[k : k + self.batch]) for k in range(0, len(order), self.batch)
-                ]
+                batches = rows.batches(self.random.permutation(rows.height), self.batch)
             for batch in batches:
                 ascent = sums.gradient(batch, likelihood, scaling.working(scaled))
                 gradient = scaling.gradient(ascent) / (-per_row * batch.height)

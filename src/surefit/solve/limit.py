@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from surefit.arrays import Floats
+from surefit.arrays import Array, Floats, Integers, to_numpy
 from surefit.errors import ConvergenceError
 from surefit.linalg import Cone, NullSpace
-from surefit.passes.rows import Rows
+from surefit.passes.rows import Block, Rows
 from surefit.solve.basis import Basis
 from surefit.solve.newton import Problem, Separated, maximise
 from surefit.solve.optimum import Optimum
@@ -21,7 +21,7 @@ class Limit:
     separation: Separation
     basis: Basis
     """Of the whole design: its null space holds the columns that are aliased in any case."""
-    sides: Floats
+    sides: Integers
     rest: Rows
     optimum: Optimum | None = None
     """None if no row is left, or if the fit to the rest failed."""
@@ -29,18 +29,23 @@ class Limit:
 
     def cone(self, rows: Rows, free: NullSpace) -> Cone:
         """Return the cone of new rows that every separating direction sends to +infinity."""
-        positions = np.flatnonzero(self.separation.rows)
-        points = rows.take(positions).collect(lambda block: free.coordinates(block.design))
-        return Cone.spanned_by(self.sides[positions, None] * points)
+
+        def edges(block: Block, sides: Array) -> list[Floats]:
+            points = to_numpy(sides)[:, None] * free.coordinates(block.design)
+            return [np.unique(points, axis=0)]
+
+        flags = self.separation.rows
+        return Cone.spanned_by(
+            np.concatenate(rows.where(flags).run_beside(self.sides[flags], edges))
+        )
 
 
 def set_aside(problem: Problem, first: Separated, budget: int) -> Limit:
     """Remove separated rows until an estimate exists, which proves that none is left."""
     rows, found, sides = problem.rows, first.separation, problem.sides()
     while True:
-        positions = np.flatnonzero(~found.rows)
-        limit = Limit(found, first.basis, sides, rows.take(positions))
-        if not positions.size:
+        limit = Limit(found, first.basis, sides, rows.where(~found.rows))
+        if not limit.rest.height:
             return limit
         try:
             rest = replace(problem, rows=limit.rest, columns=first.basis.columns)
@@ -49,5 +54,5 @@ def set_aside(problem: Problem, first: Separated, budget: int) -> Limit:
             return replace(limit, failure=failure)
         except Separated as more:
             flags = found.rows.copy()
-            flags[positions[more.separation.rows]] = True
+            flags[~found.rows] = more.separation.rows
             found = Separation(flags, found.direction + more.separation.direction)

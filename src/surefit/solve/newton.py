@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surefit.arrays import Floats, Integers
+from surefit.arrays import Floats, Integers, to_numpy
 from surefit.errors import ConvergenceError, FormulaError, choose, count, option, spell
 from surefit.families import Likelihood
 from surefit.passes.rows import Block, Rows
-from surefit.passes.threads import announce
+from surefit.runners.progress import announce
 from surefit.solve.basis import Basis
 from surefit.solve.descent import Descent, Stop, Stuck
 from surefit.solve.firth import FirthDescent
@@ -76,9 +76,12 @@ class Problem:
     """The design columns to use, unless all of them."""
     firth: bool = False
 
-    def sides(self) -> Floats:
+    def sides(self) -> Integers:
         """Return the way, if any, in which each row's eta may run to infinity."""
-        sides: Floats = self.rows.collect(lambda block: self.likelihood.escape(block.response))
+        escape = self.likelihood.escape
+        sides: Integers = self.rows.coarse().collect(
+            lambda block: to_numpy(escape(block.response)).astype(np.int8)
+        )
         return sides
 
 

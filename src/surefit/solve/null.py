@@ -10,7 +10,7 @@ from surefit.families import Likelihood, Poisson
 from surefit.matrix import Dense
 from surefit.passes import sums
 from surefit.passes.rows import Block, Rows
-from surefit.passes.threads import PROGRESS
+from surefit.runners.progress import listening
 from surefit.solve.newton import Newton, Problem, Separated, maximise
 from surefit.solve.start import log_rate
 
@@ -42,11 +42,9 @@ def _refitted(rows: Rows, likelihood: Likelihood) -> float:
         nothing = block.response[:, None][:, :0]
         return block.changed(build=lambda: Dense(nothing, intercept=True))
 
-    quiet = PROGRESS.set(None)
     try:
-        problem = Problem(rows.map(bare, width=1), likelihood, intercept=True)
-        return maximise(problem, Newton().max_iterations).measures.deviance
+        with listening(None):
+            problem = Problem(rows.map(bare, width=1), likelihood, intercept=True)
+            return maximise(problem, Newton().max_iterations).measures.deviance
     except (ConvergenceError, Separated):
         return math.nan
-    finally:
-        PROGRESS.reset(quiet)

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from surefit.arrays import Flags, Floats, Integers
+from surefit.arrays import Array, Flags, Floats, Integers, spread, to_numpy
 from surefit.linalg import NullSpace
-from surefit.passes.rows import Block, Rows, spread
+from surefit.passes.rows import Block, Rows
 from surefit.solve.basis import Basis
 from surefit.solve.descent import Descent
 
@@ -30,13 +30,13 @@ class Separation:
 
 def suspects(descent: Descent) -> Flags:
     """Tell the rows that the Newton step drives further out, or that are far out already."""
-    likelihood = descent.likelihood
+    likelihood, working, step = descent.likelihood, descent.working, descent.step
 
     def task(block: Block) -> Flags:
-        eta = block.predictor(descent.working)
+        eta = block.predictor(working)
         score, information = likelihood.family.derivatives(block.response, eta, likelihood.link)
         side = likelihood.escape(block.response)
-        pull = side * block.design.dot(descent.step) * information
+        pull = side * block.design.dot(step) * information
         far = abs(score) < 1e-9
         return (side != 0) & ((pull > 0.1 * abs(score)) | far)
 
@@ -44,7 +44,7 @@ def suspects(descent: Descent) -> Flags:
 
 
 def separate(
-    rows: Rows, sides: Floats, candidates: Flags, columns: Integers, hints: Sequence[Floats] = ()
+    rows: Rows, sides: Integers, candidates: Flags, columns: Integers, hints: Sequence[Floats] = ()
 ) -> Separation | None:
     """Find the candidates that `columns` can separate while leaving every other row alone.
 
@@ -55,14 +55,14 @@ def separate(
         null = free_directions(rows, ~candidates, columns)
         if not null:
             return None
-        positions = np.flatnonzero(candidates)
-        some = rows.take(positions)
-        tied = _unreached(some, null) if not candidates.all() else positions[:0]
-        if not tied.size:
-            mix, tied = _direction(some, sides[positions], null, hints)
+        some = rows.where(candidates)
+        reached = np.ones(some.height, bool) if candidates.all() else _reached(some, null)
+        if reached.all():
+            mix, tied = _direction(some, sides[candidates], null, hints)
             if not tied.size:
                 return Separation(candidates, null.vectors @ mix)
-        candidates[positions[tied]] = False
+            reached[tied] = False
+        candidates[candidates.copy()] = reached
     return None
 
 
@@ -70,43 +70,68 @@ def free_directions(rows: Rows, held: Flags, columns: Integers) -> NullSpace | N
     """Return the combinations of `columns` that vanish on the rows `held`."""
     if not held.any():
         return NullSpace(columns, np.eye(rows.width)[:, columns], np.zeros(rows.width))
-    rest = rows.take(np.flatnonzero(held))
+    rest = rows.where(held)
     return Basis.centred(rest, columns).ranked(rest).null
 
 
-def _unreached(rows: Rows, null: NullSpace) -> Integers:
-    return np.flatnonzero(~rows.collect(lambda block: null.reaches(block.design)))
+def _reached(rows: Rows, null: NullSpace) -> Flags:
+    return rows.collect(lambda block: null.reaches(block.design))
 
 
 def _direction(
-    rows: Rows, sides: Floats, null: NullSpace, hints: Sequence[Floats]
+    rows: Rows, sides: Integers, null: NullSpace, hints: Sequence[Floats]
 ) -> tuple[Floats, Integers]:
     """Return a mix of null vectors that separates all these rows, or else some that none can."""
 
-    def margins(mix: Floats) -> Floats:
-        both = rows.collect(lambda block: np.stack(null.apply(block.design, mix), axis=1))
-        return sides * both[:, 0] - both[:, 1]
+    def narrowest(mix: Floats, rows: Rows = rows, sides: Integers = sides) -> _Narrowest:
+        def task(block: Block, own: Array) -> _Narrowest:
+            values, noise = null.apply(block.design, mix)
+            return _Narrowest.of(to_numpy(own) * values - noise)
+
+        return rows.run_beside(sides, task)
 
     chosen = spread(rows.height, BATCH + 2 * len(null))
     for hint in hints:
-        room = margins(mix := hint[null.columns])
-        if (room > 0).all():
+        worst = narrowest(mix := hint[null.columns])
+        if not worst.failures:
             return mix, chosen[:0]
-        chosen = np.union1d(chosen, _lowest(room))
+        chosen = np.union1d(chosen, worst.rows)
     while True:
-        points = rows.take(chosen).collect(lambda block: null.coordinates(block.design))
+        some = rows.take(chosen)
+        points = some.collect(lambda block: null.coordinates(block.design))
         mix, tied = _linear_program(sides[chosen, None] * points)
         if tied.any():
             return mix, chosen[tied]
-        room = margins(mix)
-        failed = ~(room[chosen] > 0)
-        if failed.any() or (room > 0).all():
-            return mix, chosen[failed]
-        chosen = np.union1d(chosen, _lowest(room))
+        if (own := narrowest(mix, some, sides[chosen])).failures:
+            return mix, chosen[own.rows[~(own.margins > 0)]]
+        if not (worst := narrowest(mix)).failures:
+            return mix, chosen[:0]
+        chosen = np.union1d(chosen, worst.rows)
 
 
-def _lowest(margins: Floats) -> Integers:
-    return np.argpartition(margins, min(BATCH // 2, len(margins) - 1))[: BATCH // 2]
+@dataclass(frozen=True)
+class _Narrowest:
+    """Of `height` rows, those that a direction separates by the least. These merge by `+`."""
+
+    rows: Integers
+    margins: Floats
+    height: int
+
+    @classmethod
+    def of(cls, margins: Floats, rows: Integers | None = None, height: int = 0) -> "_Narrowest":
+        margins = np.nan_to_num(margins, nan=-np.inf)
+        lowest = np.argpartition(margins, min(BATCH // 2, len(margins) - 1))[: BATCH // 2]
+        return cls(
+            lowest if rows is None else rows[lowest], margins[lowest], height or len(margins)
+        )
+
+    def __add__(self, later: "_Narrowest") -> "_Narrowest":
+        rows = np.append(self.rows, later.rows + self.height)
+        return self.of(np.append(self.margins, later.margins), rows, self.height + later.height)
+
+    @property
+    def failures(self) -> bool:
+        return not self.margins.min() > 0
 
 
 def _linear_program(points: Floats) -> tuple[Floats, Flags]:

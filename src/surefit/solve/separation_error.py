@@ -1,6 +1,7 @@
 """Describing a separation in terms of the user's columns and levels."""
 
 import numpy as np
+import pandas as pd
 
 from surefit.arrays import Flags, Integers
 from surefit.errors import SeparationError, count, listing, option, quote, spell
@@ -9,8 +10,8 @@ from surefit.formula.builder import codes_for
 from surefit.formula.design import Factor
 from surefit.matrix import Dense, Overlay
 from surefit.passes.rows import Block, Rows
-from surefit.passes.sample import Sample
-from surefit.passes.threads import announce
+from surefit.passes.sample import Part, Sample
+from surefit.runners.progress import announce
 from surefit.solve.blame import blame
 from surefit.solve.limit import Limit
 from surefit.solve.separation import Separation
@@ -81,9 +82,17 @@ def _subject(factor: Factor) -> str:
 
 def _separated_levels(sample: Sample, factors: list[Factor], flags: Flags) -> str:
     """List the levels, or else their combinations, whose rows are all separated."""
-    codes = [
-        codes_for(f, sample.frame.evaluate(f.expression))[0][sample.positions] for f in factors
-    ]
+
+    def cells(part: Part, own: Flags) -> list["pd.Series[int]"]:
+        codes = (codes_for(f, part.frame.evaluate(f.expression))[0] for f in factors)
+        return [
+            pd.DataFrame(dict(enumerate([own, *(x[part.positions] for x in codes)]))).value_counts()
+        ]
+
+    # From here on, one entry stands for all the rows that are alike.
+    tally = pd.concat(sample.parts.run(cells, sample.cut(flags)))
+    flags, *codes = (tally.index.get_level_values(k).to_numpy() for k in range(len(factors) + 1))
+    flags = flags.astype(bool)
     groups = [[k] for k in range(len(factors))]
     groups += [[j, k] for k in range(len(factors)) for j in range(k)] + [list(range(len(factors)))]
     found, unexplained = [], flags.copy()
@@ -94,7 +103,7 @@ def _separated_levels(sample: Sample, factors: list[Factor], flags: Flags) -> st
         for k in group:
             cell = np.unique(cell * factors[k].size + codes[k], return_inverse=True)[1]
         pure = np.bincount(cell, ~flags) == 0
-        sizes, first = np.bincount(cell), np.unique(cell, return_index=True)[1]
+        sizes, first = np.bincount(cell, tally), np.unique(cell, return_index=True)[1]
         for number in np.flatnonzero(pure & (np.bincount(cell, unexplained) > 0)):
             parts = [
                 f"{quote(_subject(factors[k]))} is "

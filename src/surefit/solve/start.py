@@ -7,12 +7,13 @@ from functools import partial
 
 import numpy as np
 
-from surefit.arrays import Floats, namespace
+from surefit.arrays import Floats, namespace, spread
 from surefit.errors import ConvergenceError, option
 from surefit.families import Likelihood
 from surefit.passes import sums
-from surefit.passes.rows import Block, Peak, Rows, spread
+from surefit.passes.rows import Block, Rows
 from surefit.passes.sums import Curvature
+from surefit.runners.merge import Peak
 from surefit.solve.basis import Basis
 from surefit.solve.descent import Descent, Stuck
 
@@ -152,7 +153,7 @@ def _interior(bound: Rows, likelihood: Likelihood, basis: Basis, level: float) -
     for _ in range(50):
         some = bound.take(chosen)
         design = some.collect(lambda block: block.design.dot(pick))
-        offset = some.collect(lambda block: block.predictor(np.zeros(bound.width)))
+        offset = some.collect(lambda block: block.predictor(np.zeros(len(pick))))
         units = np.linalg.norm(design, axis=0).clip(1e-100) / margin
         sides = [(s, edge) for s, edge in ((-1, low), (1, high)) if math.isfinite(edge)]
         ones = np.ones((len(chosen), 1))

@@ -1,5 +1,6 @@
 """The pictures. Importing this package imports matplotlib."""
 
+import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,17 +12,23 @@ from surefit.errors import FormulaError
 from surefit.inference.estimate import MeanEstimate
 from surefit.model.fitted import Fitted
 from surefit.model.grid import Predictors
-from surefit.passes.threads import engine
-from surefit.present.plots import diagnostics, forest, training
+from surefit.outputs import writing
+from surefit.present.plots import canvas, diagnostics, forest, training
 from surefit.present.plots import fitted as fitted_plots
+from surefit.runners.threads import engine
 
 
 class Plots:
     """Each picture draws on `ax`, or on a new figure, and returns the Axes."""
 
     def __init__(
-        self, fitted: Fitted, study: Callable[[Any], Study], evaluate: Callable[[Any], Evaluation]
+        self,
+        fitted: Fitted,
+        study: Callable[[Any], Study],
+        evaluate: Callable[[Any], Evaluation],
+        inputs: Sequence[os.PathLike[str]],
     ) -> None:
+        self._inputs = inputs
         self._fitted, self._model, self._study, self._evaluate = (
             fitted,
             fitted.model,
@@ -67,6 +74,13 @@ class Plots:
     ) -> Axes:
         """Draw a forest plot: by default of ratios, where the link gives them."""
         return forest.forest(self._fitted, exponentiate, level, ax)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the picture that suits the model to a .png, .svg or .pdf file."""
+        tall = len(self._model.recipe.design.variables) > 2
+        ax = self(ax=canvas.blank(max(canvas.SIZE[1], forest.height_for(self._fitted) * tall)))
+        with writing(path, self._inputs) as draft:
+            ax.figure.savefig(draft, dpi=150)
 
     @engine()
     def residuals(self, *, ax: Axes | None = None, data: Any = None) -> Axes:

@@ -11,8 +11,7 @@ from matplotlib import font_manager, rcParams
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from surefit.arrays import Integers
-from surefit.passes.rows import spread
+from surefit.arrays import Integers, spread
 from surefit.present.text import printable
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.

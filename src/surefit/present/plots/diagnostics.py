@@ -75,8 +75,9 @@ def leverage(study: Study, ax: Axes | None) -> Axes:
     ax.scatter(hat[rows], values[rows], **canvas.dots(len(rows)))
     top = [row for row in np.argsort(-cooks)[:3] if cooks[row] > 0]
     marks = ax.scatter(hat[top], values[top], **canvas.dots(1, ORANGE, "^"))
+    positions = study.sample.positions
     for row in top:  # by position: an index may hold names that should not be published
-        label = str(study.sample.positions[row])
+        label = str(positions[row])
         ax.annotate(
             label, (hat[row], values[row]), (4, 3), textcoords="offset points", size="small"
         )

@@ -4,25 +4,23 @@ import functools
 import math
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import contextmanager, suppress
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 import threadpoolctl
 
+from surefit.runners.scope import scope
+
 T = TypeVar("T")
 
-PROGRESS: ContextVar[Callable[[str], None] | None] = ContextVar("progress", default=None)
-"""Told what a long fit is doing now."""
+S = TypeVar("S")
 
-
-def announce(stage: str) -> None:
-    """Tell whoever shows progress what is happening."""
-    if listener := PROGRESS.get():
-        listener(stage)
+_BUSY: ContextVar[bool] = ContextVar("busy", default=False)
+"""Whether the cores are taken already, by the pass that this code is a task of."""
 
 
 def thread_count() -> int:
@@ -87,61 +85,93 @@ def engine() -> Iterator[None]:
     """Enter the state in which all numerical work runs. Overflow is handled, so never warns."""
     _BLAS.enter()
     try:
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), scope():
             yield
     finally:
         _BLAS.leave()
 
 
+@contextmanager
+def alone() -> Iterator[None]:
+    """Run passes without starting threads, since something else keeps the cores busy."""
+    token = _BUSY.set(True)
+    try:
+        yield
+    finally:
+        _BUSY.reset(token)
+
+
 def map_and_merge(
-    task: Callable[[int], T], count: int, merge: Callable[[T, T], T], threaded: bool = True
+    task: Callable[[S], T], items: Iterable[S], merge: Callable[[T, T], T], most: float = math.inf
 ) -> T:
-    """Merge task(0), ..., task(count - 1) in that order, however many threads compute them."""
-    threads = min(thread_count(), count) if threaded and count > 1 else 1
+    """Merge the items' results in order, however many threads (at `most`) compute them.
+
+    One thread at a time draws an item, so a slow iterator, such as a parser, runs beside the tasks.
+    If several fail, the error is that of the earliest.
+    """
+    most = min(most, len(items)) if isinstance(items, Sized) else most
+    threads = int(min(thread_count(), most)) if most > 1 and not _BUSY.get() else 1
     if threads == 1:
-        return functools.reduce(merge, map(task, range(count)))
-    job = _Job(task, count, merge, lead=2 * threads)
-    helpers = [threading.Thread(target=job.work, daemon=True) for _ in range(threads - 1)]
-    for helper in helpers:
-        helper.start()
-    job.work()
-    for helper in helpers:
-        helper.join()
-    if job.error:
-        raise job.error
+        return functools.reduce(merge, map(task, items))
+    job = _Job(task, iter(items), merge, lead=2 * threads)
+    with alone():
+        helpers = [
+            threading.Thread(target=copy_context().run, args=(job.work,), daemon=True)
+            for _ in range(threads - 1)
+        ]
+        try:
+            for helper in helpers:
+                helper.start()
+            job.work()
+            for helper in helpers:
+                helper.join()
+        except BaseException as error:  # Ctrl-C while waiting
+            job.fail(-1, error)
+    if job.errors:
+        raise job.errors.pop(min(job.errors))
     return job.total
 
 
-class _Job(Generic[T]):
+class _Job(Generic[S, T]):
     total: T
 
     def __init__(
-        self, task: Callable[[int], T], count: int, merge: Callable[[T, T], T], lead: int
+        self, task: Callable[[S], T], items: Iterator[S], merge: Callable[[T, T], T], lead: int
     ) -> None:
-        self.task, self.count, self.merge, self.lead = task, count, merge, lead
+        self.task, self.items, self.merge, self.lead = task, items, merge, lead
         self.started = self.merged = 0
         self.waiting: dict[int, T] = {}
-        self.error: BaseException | None = None
-        self.changed = threading.Condition()
+        self.errors: dict[int, BaseException] = {}
+        self.changed, self.drawing = threading.Condition(), threading.Lock()
 
     def work(self) -> None:
+        number = -1
         try:
-            with np.errstate(all="ignore"):
-                while (number := self._claim()) is not None:
-                    self._deliver(number, self.task(number))
+            while True:
+                with self.drawing:
+                    number = self.started
+                    if not self._may_start():
+                        return
+                    try:
+                        item = next(self.items)
+                    except StopIteration:
+                        return
+                    self.started += 1
+                self._deliver(number, self.task(item))
+                del item
         except BaseException as error:  # Ctrl-C too: the other threads must stop
-            with self.changed:
-                self.error = self.error or error
-                self.changed.notify_all()
+            self.fail(number if isinstance(error, Exception) else -1, error)
 
-    def _claim(self) -> int | None:
+    def fail(self, number: int, error: BaseException) -> None:
+        with self.changed:
+            self.errors.setdefault(number, error)
+            self.changed.notify_all()
+
+    def _may_start(self) -> bool:
         with self.changed:
             # The lead bounds how many unmerged results can pile up behind a slow block.
-            self.changed.wait_for(lambda: self.error or self.started < self.merged + self.lead)
-            if self.error or self.started == self.count:
-                return None
-            self.started += 1
-            return self.started - 1
+            self.changed.wait_for(lambda: self.errors or self.started < self.merged + self.lead)
+            return not self.errors
 
     def _deliver(self, number: int, result: T) -> None:
         with self.changed:

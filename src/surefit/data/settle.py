@@ -1,0 +1,234 @@
+"""Typing the columns of a table that comes in batches, by the rules that hold for a whole one.
+
+Whether a text column holds numbers, and under which decimal mark, depends on all its rows. So each
+batch first keeps its texts in coded form. The usual rules then judge the distinct texts of all the
+batches, and only then is each batch converted.
+"""
+
+import itertools
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from surefit import limits
+from surefit.arrays import Flags, Integers
+from surefit.data.batch import Batch
+from surefit.data.columns import Column, Labels, Numbers, Role
+from surefit.data.convert import column_or_text
+from surefit.data.frames import MappingTable
+from surefit.data.numbers import Style, parse_numbers, parse_plain, tidy
+from surefit.data.sources import split
+from surefit.data.table import Table
+from surefit.data.text import Reader, Texts
+from surefit.errors import DataError, count, in_formula, quote
+from surefit.runners.parts import Parts, Whole
+
+PROBE = 1000
+NUMBERS, TRUTHS, TEXT = "numbers", "true and false", "text"
+
+
+def typed_parts(table: Table, roles: Mapping[str, Role], parkable: Collection[str]) -> Parts[Table]:
+    """Return the table whole, or else in parts whose columns are converted already."""
+    if not (pieces := split(table, len(roles))):
+        return Whole(table)
+    roles = dict(roles)
+    drafts = pieces.parts(list(roles), parkable, lambda batch: _drafted(batch, roles))
+    if not any(drafts.heights):
+        raise DataError("The data has no rows.")
+    drafts = drafts.only(np.flatnonzero(drafts.heights).tolist())
+    evidence = drafts.run(_evidence, range(len(drafts)))
+    verdicts = [
+        _judge(found, name, role, drafts)
+        for found, (name, role) in zip(evidence, roles.items(), strict=True)
+    ]
+    starts = [0, *itertools.accumulate(drafts.heights[:-1])]
+    return drafts.map(lambda draft, start: _converted(draft, verdicts, start), starts)
+
+
+class _Plain(NamedTuple):
+    """Many different numbers as programs write them. Only some of their texts are kept."""
+
+    numbers: Numbers
+    examples: Texts
+
+
+def _drafted(batch: Batch, roles: dict[str, Role]) -> Batch:
+    def draft(values: Any, name: str, role: Role) -> Column | Texts | _Plain:
+        cells = column_or_text(values, name, role, batch)
+        if isinstance(cells, Numbers | Labels):
+            return cells
+        varied = pc.count_distinct(cells[:PROBE]).as_py() > PROBE // 2
+        as_typed = role in (Role.TEXT, Role.LEVELS)
+        if varied and not as_typed and (plain := parse_plain(cells, batch.style)) is not None:
+            zero = pc.and_(pc.starts_with(cells, "0"), pc.invert(pc.starts_with(cells, "0.")))
+            examples = pa.concat_arrays([cells[:PROBE], cells.filter(zero)[:PROBE]])
+            return _Plain(Numbers(plain), Texts.of(examples))
+        return Texts.of(cells)
+
+    return replace(batch, arrays=list(map(draft, batch.arrays, roles, roles.values())))
+
+
+@dataclass(frozen=True)
+class _Witness:
+    """Distinct texts, how often each occurs, and the first batch that has it."""
+
+    distinct: Any
+    counts: Integers
+    batches: Integers
+
+    def __add__(self, later: "_Witness") -> "_Witness":
+        both = Texts.of(pa.concat_arrays([self.distinct, later.distinct]))
+        counts = np.bincount(both.codes, np.append(self.counts, later.counts)).astype(np.int64)
+        new = both.codes[len(self.counts) :] >= len(self.counts)
+        return _Witness(both.distinct, counts, np.append(self.batches, later.batches[new])).thin()
+
+    def thin(self) -> "_Witness":
+        """Past as many as a design could use, keep only texts of a new shape, such as 9,999."""
+        if len(self.counts) <= 2 * (most := limits.COLUMNS + 1):
+            return self
+        shapes = Texts.of(pc.replace_substring_regex(self.distinct, "[0-9]", "9")).codes
+        zero = pc.starts_with(self.distinct, "0").to_numpy(zero_copy_only=False)
+        firsts = np.sort(np.unique(2 * shapes + zero, return_index=True)[1])
+        kept = np.union1d(np.arange(most), firsts[firsts >= most][:most])
+        return _Witness(self.distinct.take(kept), self.counts[kept], self.batches[kept])
+
+
+@dataclass(frozen=True)
+class _Evidence:
+    """What some batches hold in one column."""
+
+    texts: dict[Style, _Witness]
+    kinds: dict[str, str]
+    """For columns that have a type, the first source with each."""
+    looks: dict[str, set[str]]
+    """For each source with a column of text, whether that has numbers, and other texts."""
+    plain: str | None
+    """A source whose texts were read as numbers at once."""
+
+    def __add__(self, later: "_Evidence") -> "_Evidence":
+        def merged(ours: dict[Any, Any], theirs: dict[Any, Any], merge: Any) -> dict[Any, Any]:
+            return ours | {k: merge(ours[k], x) if k in ours else x for k, x in theirs.items()}
+
+        return _Evidence(
+            merged(self.texts, later.texts, _Witness.__add__),
+            merged(self.kinds, later.kinds, lambda first, _: first),
+            merged(self.looks, later.looks, set.union),
+            later.plain if self.plain is None else self.plain,
+        )
+
+
+def _is_empty(column: Column) -> bool:
+    return (flags := column.missing()) is not None and bool(flags.all())
+
+
+def _kind(column: Column) -> str:
+    if isinstance(column, Numbers):
+        return TRUTHS if column.boolean else NUMBERS
+    return TEXT if any(isinstance(level, str) for level in column.levels) else "numbered levels"
+
+
+def _evidence(draft: Batch, number: int) -> tuple[_Evidence, ...]:
+    def of(column: Column | Texts | _Plain) -> _Evidence:
+        if isinstance(column, Numbers | Labels):
+            return _Evidence({}, {} if _is_empty(column) else {_kind(column): source}, {}, None)
+        texts = column.examples if isinstance(column, _Plain) else column
+        batches = np.full(len(texts.counts), number)
+        witness = _Witness(texts.distinct.cast(pa.large_string()), texts.counts, batches).thin()
+        looks = {NUMBERS}
+        if not isinstance(column, _Plain):
+            parsed = parse_numbers(witness.distinct[:PROBE], draft.style)
+            found = {NUMBERS: parsed.numeric, TEXT: ~(parsed.numeric | parsed.missing)}
+            looks = {look for look, flags in found.items() if flags.any()}
+        plain = source if isinstance(column, _Plain) else None
+        return _Evidence({draft.style: witness}, {}, {source: looks}, plain)
+
+    source = draft.source
+    return tuple(map(of, draft.arrays))
+
+
+class _Testimony(MappingTable):
+    """Stands for the whole table while its distinct texts are judged. A row is one such text."""
+
+    def __init__(self, witness: _Witness, name: str, drafts: Parts[Batch]) -> None:
+        super().__init__({})
+        self.witness, self.name, self.drafts = witness, name, drafts
+
+    def where(self, flags: Flags) -> str:
+        k, name = int(np.argmax(flags)), self.name
+        text, others = self.witness.distinct[k].as_py(), int(self.witness.counts[flags].sum()) - 1
+
+        def locate(draft: Batch) -> str:
+            (column,) = draft.fetch([name])
+            texts = column.examples if isinstance(column, _Plain) else column
+            return draft.locate(int(np.argmax(texts.codes == texts.distinct.index(text).as_py())))
+
+        first = self.drafts.only([int(self.witness.batches[k])]).run(locate)
+        return f"{first} (and {count(others, 'other row')})" if others else first
+
+
+class _Verdict(NamedTuple):
+    kind: str
+    styles: dict[Style, Style]
+    """How to read the texts that came in each style."""
+    doubt: str | None
+
+
+def _judge(evidence: _Evidence, name: str, role: Role, drafts: Parts[Batch]) -> _Verdict:
+    kinds, styles, doubt = dict(evidence.kinds), {}, None
+    sole = {min(looks): k for k, looks in reversed(evidence.looks.items()) if len(looks) == 1}
+    worded = next((source for source, looks in evidence.looks.items() if looks), "")
+    for style, witness in evidence.texts.items():
+        texts = Texts(witness.distinct, np.arange(len(witness.counts)), witness.counts)
+        column = Reader(texts, name, _Testimony(witness, name, drafts), style).read(role)
+        if isinstance(column, Numbers):
+            styles[style] = replace(style, decimal=parse_numbers(texts.distinct, style).decimal)
+            doubt = doubt or column.doubt
+            if evidence.plain is not None and style.likely_decimal == "." != styles[style].decimal:
+                raise _changes(name, {"decimal points": evidence.plain, "decimal commas": ""})
+        else:
+            absent = texts.distinct.filter(pa.array(column.codes < 0)).to_pylist()
+            styles[style] = replace(style, missing=(*style.missing, *map(tidy, absent)))
+            if evidence.plain is not None:
+                raise _changes(name, {NUMBERS: evidence.plain, TEXT: sole.get(TEXT, "")})
+            if role is Role.AUTO and len(sole) > 1:
+                raise _changes(name, sole)
+        if not _is_empty(column):
+            kinds.setdefault(_kind(column), sole.get(_kind(column), worded))
+    if len(kinds) > 1:
+        raise _changes(name, kinds)
+    return _Verdict(next(iter(kinds), TEXT if role is Role.TEXT else NUMBERS), styles, doubt)
+
+
+def _changes(name: str, kinds: dict[str, str]) -> DataError:
+    (first, here), (second, there) = list(kinds.items())[:2]
+    return DataError(
+        f"Column {quote(name)} changes type: it holds {first} in {here or 'some rows'}, but "
+        f"{second} in {there or 'other rows'}. Store it alike throughout. To take texts as levels, "
+        f"just as typed, write C({in_formula(name)}).",
+        [name],
+    )
+
+
+def _converted(draft: Batch, verdicts: list[_Verdict], start: int) -> Batch:
+    def convert(column: Column | Texts | _Plain, name: str, verdict: _Verdict) -> Column:
+        if isinstance(column, _Plain):
+            column = column.numbers
+        elif isinstance(column, Texts):
+            role = Role.TEXT if verdict.kind == TEXT else Role.NUMBER
+            column = Reader(column, name, draft, verdict.styles[draft.style]).read(role)
+        if verdict.kind not in (NUMBERS, TRUTHS):
+            blank = Labels(np.full(draft.height, -1, np.int8), [])
+            return blank if _is_empty(column) else column
+        if isinstance(column, Labels):
+            column = Numbers(np.full(draft.height, np.nan))
+        boolean = verdict.kind == TRUTHS
+        same = (column.boolean, column.doubt) == (boolean, verdict.doubt)
+        return column if same else replace(column, boolean=boolean, doubt=verdict.doubt)
+
+    arrays = list(map(convert, draft.arrays, draft.names, verdicts))
+    index = start if isinstance(draft.index, int) else draft.index
+    return replace(draft, arrays=arrays, index=index)

@@ -1,0 +1,116 @@
+"""Learning a design from all the training rows, in however many parts they come."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import partial
+
+from surefit.data import Column, Labels, Role
+from surefit.data.columns import Seen
+from surefit.data.values import Values
+from surefit.errors import DataError, FormulaError, count, listing, quote, unknown
+from surefit.formula.design import Design, Factor, ordered_levels, reference_of
+from surefit.formula.doubts import refuse_doubtful
+from surefit.formula.frame import Frame
+from surefit.formula.parser import Formula
+from surefit.formula.syntax import Expression, Learned, Membership, Name, roles, walk
+from surefit.formula.transforms import TRANSFORMS, BadOption, Transform, Unsuitable
+from surefit.runners.parts import Parts
+
+States = dict[str, Transform]
+
+
+@dataclass(frozen=True)
+class Kind:
+    """What kind of column a model was fitted to."""
+
+    role: Role
+    """How to read new data so that it is of the same kind."""
+    doubt: str | None
+
+    @classmethod
+    def of(cls, column: Column) -> "Kind":
+        if isinstance(column, Labels):
+            text = any(isinstance(level, str) for level in column.levels)
+            return cls(Role.TEXT if text else Role.NUMBER, None)
+        return cls(Role.FLAG if column.boolean else Role.NUMBER, column.doubt)
+
+    def __add__(self, other: "Kind") -> "Kind":
+        return other if other.role is Role.TEXT else self  # rows that are all missing tell nothing
+
+
+def learn_states(frames: Parts[Frame], expressions: Iterable[Expression], known: States) -> States:
+    """Add what these expressions' transforms learn from the rows that count."""
+    states = dict(known)
+    for node in (node for expression in expressions for node in walk(expression.node)):
+        if isinstance(node, Membership):
+            _require_levels(frames, node)
+        elif isinstance(node, Learned) and node.key not in states:
+            states[node.key] = _learn(frames, node, dict(states))
+    return states
+
+
+def _learn(frames: Parts[Frame], node: Learned, states: States) -> Transform:
+    values = Values(frames.map(lambda f: f.among_counted(f.knowing(states).operand_of(node))))
+    try:
+        state: Transform = TRANSFORMS[node.function].learn(values, **node.options)
+    except BadOption as error:
+        raise FormulaError(f"In {quote(node.key)}, {error}.") from None
+    except Unsuitable as error:
+        raise DataError(f"Cannot compute {quote(node.key)}: {error}.", dict(roles(node))) from None
+    return state
+
+
+def _require_levels(frames: Parts[Frame], node: Membership) -> None:
+    name = node.column.name
+
+    def levels(frame: Frame) -> list[str]:
+        labels = frame.columns[name]
+        assert isinstance(labels, Labels)
+        found = set(node.texts).intersection(labels.levels)
+        return [*found, *map(str, labels.levels[:1000])]
+
+    known = sorted(set(frames.run(levels)))
+    for text in node.texts:
+        if text not in known:
+            raise DataError(f"In column {quote(name)}: {unknown('level', text, known)}", [name])
+
+
+def _seen(frame: Frame, factors: list[Expression], states: States) -> tuple[Seen | None, ...]:
+    frame = frame.knowing(states)
+    columns = ((each, frame.evaluate(each)) for each in factors)
+    return tuple(
+        column.seen(frame.complete, each.label) if isinstance(column, Labels) else None
+        for each, column in columns
+    )
+
+
+def learn_design(
+    formula: Formula, frames: Parts[Frame], states: States, kinds: Mapping[str, Kind], height: int
+) -> Design:
+    """Learn the levels from the complete rows, out of `height` in all."""
+    expressions = list(formula.factors.values())
+    found = frames.run(partial(_seen, factors=expressions, states=states))
+    factors = {}
+    for expression, seen in zip(expressions, found, strict=True):
+        node = expression.node
+        if isinstance(node, Name):
+            refuse_doubtful(node.name, seen, kinds[node.name].doubt, frames, height)
+        if seen:
+            factors[expression.text] = _categorical(expression, seen)
+        else:
+            state = states[node.key] if isinstance(node, Learned) else None
+            transform = state if state and state.fields else None
+            factors[expression.text] = Factor(expression, transform=transform)
+    names = (name for each in (*expressions, *formula.offsets) for name in each.variables)
+    return Design(formula.terms, factors, states, {name: kinds[name].role for name in names})
+
+
+def _categorical(expression: Expression, seen: Seen) -> Factor:
+    levels = ordered_levels(expression, seen)
+    if len(levels) < 2:
+        raise DataError(
+            f"{quote(expression.label)} has only {count(len(levels), 'level')} in the rows used "
+            f"({listing(levels)}), so there is nothing to compare. Take it out of the formula.",
+            expression.variables,
+        )
+    return Factor(expression, tuple(levels), reference_of(expression, levels))

@@ -1,0 +1,124 @@
+"""What `predict` returns, for a table of any size."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from surefit.data import Table
+from surefit.data.lazy import DaskTable, partition_batch
+from surefit.data.sources import split, with_columns
+from surefit.errors import DataError, FormulaError, choose, option
+from surefit.formula.frame import UnseenLevels
+from surefit.model.model import Model
+from surefit.model.predict import Scored, check_columns
+from surefit.runners.threads import engine
+
+T = TypeVar("T")
+B = TypeVar("B", bound=Table)
+
+
+@dataclass(frozen=True)
+class Request:
+    """A model, and what is wanted of it."""
+
+    model: Model
+    dispersion: float
+    kind: str
+    interval: str | None
+    level: float
+    unseen: str
+
+    def __post_init__(self) -> None:
+        kind, interval = self.kind, self.interval
+        choose("kind of prediction", kind, ["mean", "link", "class"])
+        if interval is not None:
+            choose("interval", interval, ["confidence", "prediction"])
+            if kind == "class" or (kind, interval) == ("link", "prediction"):
+                raise FormulaError(f"{option('kind', kind)} has no {interval} interval.")
+
+    def answer(self, table: Table, supplied: dict[str, Any]) -> Any:
+        """Predict. `supplied` stands in for the model's offset or exposure column."""
+        model = self.model
+        if unused := supplied.keys() - model.recipe.extras.given.keys():
+            raise DataError(f"The model was fitted without {min(unused)}=, so it takes none.")
+        # Under names of their own, because the same column may also be a predictor.
+        extras = replace(model.recipe.extras, **{job: f"{job}=" for job in supplied})
+        model = replace(model, recipe=replace(model.recipe, extras=extras)) if supplied else model
+        request, added = replace(self, model=model), {f"{job}=": x for job, x in supplied.items()}
+        if not (pieces := split(table, len(model.recipe.design.roles))):
+            return request._whole(with_columns(table, added))
+        check_columns(
+            replace(model.recipe, extras=replace(extras, **dict.fromkeys(supplied))), table
+        )
+        names = [name for name in model.recipe.predictor_roles(table) if name not in added]
+        names += [extras.weights] * (self.interval == "prediction" and extras.weights is not None)  # type: ignore[list-item]
+        names = list(dict.fromkeys(names)) or table.names[:1]
+        if isinstance(pieces, DaskTable):
+            return request._lazily(pieces, names, added)
+        return request._streamed(pieces.batches(names), added)
+
+    def _whole(self, table: Table) -> Any:
+        scored, level = Scored.of(self.model, table, self.unseen), self.level
+        if self.kind == "class":
+            return scored.classes()
+        centre = scored.eta if self.kind == "link" else scored.means()
+        if self.interval is None:
+            return centre
+        if self.interval == "prediction":
+            lower, upper = scored.prediction_band(level, self.dispersion)
+        elif self.kind == "link":
+            lower, upper = centre - scored.reach(level), centre + scored.reach(level)
+        else:
+            lower, upper = scored.band(level)
+        rows = table.labels(np.arange(len(centre)))
+        return pd.DataFrame({"prediction": centre, "lower": lower, "upper": upper}, rows)
+
+    def _streamed(self, batches: Iterable[Table], added: dict[str, Any]) -> Any:
+        done = 0
+
+        def score(batch: Table) -> Any:
+            nonlocal done
+            rows = slice(done, done := done + batch.height)
+            own = {k: x if np.isscalar(x) else np.asarray(x)[rows] for k, x in added.items()}
+            return self._whole(with_columns(batch, own))
+
+        results = [result for _, result in each_batch(batches, score)]
+        for name, values in added.items():
+            if not np.isscalar(values) and len(values) != done:
+                raise DataError(f"{name} has {len(values):,} values, for {done:,} rows.")
+        return pd.concat(results) if self.interval else np.concatenate(results)
+
+    def _lazily(self, table: DaskTable, names: list[str], added: dict[str, Any]) -> Any:
+        if arrays := [name for name, values in added.items() if not np.isscalar(values)]:
+            raise DataError(f"For a Dask frame, {arrays[0]} takes a number. Or assign the column.")
+        frame, own = table.selected(names)
+        dtype = object if self.kind == "class" else float
+
+        def score(partition: pd.DataFrame, partition_info: Any = None) -> Any:
+            number = partition_info["number"] if partition_info else 0
+            with engine():
+                batch = partition_batch(partition, names, own, number)
+                result = self._whole(with_columns(batch, added))
+            return (
+                result if self.interval else pd.Series(result, partition.index, dtype, "prediction")
+            )
+
+        columns = dict.fromkeys(["prediction", "lower", "upper"], float)
+        return frame.map_partitions(score, meta=columns if self.interval else ("prediction", dtype))
+
+
+def each_batch(batches: Iterable[B], score: Callable[[B], T]) -> Iterator[tuple[B, T]]:
+    """Score each batch. After an unseen level, read on, so that the message counts all the rows."""
+    unseen: UnseenLevels | None = None
+    for batch in batches:
+        try:
+            result = score(batch)
+        except UnseenLevels as error:
+            unseen = unseen.merged(error) if unseen else error
+        if not unseen:
+            yield batch, result
+    if unseen:
+        raise unseen
