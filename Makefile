@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test lint bench
 
 demo: .venv/.base
 	$(BIN)/surefit fit examples/anes96.csv "vote ~ ideology + age + party" --family binomial
@@ -15,8 +15,10 @@ lint: .venv/.lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-benchmark: .venv/.bench
-	$(BIN)/python benchmarks/speed.py
+bench: .venv/.bench
+	missed=0; for name in speed command streaming cluster; do \
+	  $(BIN)/python benchmarks/$$name.py || missed=1; \
+	done; exit $$missed
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -3,14 +3,19 @@
 python benchmarks/command.py
 """
 
+import compileall
+import os
 import subprocess
 import sys
 import tempfile
-import time
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
 import workloads
+from timing import best_time
+
+import surefit
 
 STATSMODELS = """
 import sys, pandas as pd, statsmodels.formula.api as smf
@@ -25,31 +30,36 @@ print(model.fit(data, y, offset=offset).coef_)
 """
 
 
-def best_time(*words):
-    times = []
-    for _ in range(4):
-        start = time.perf_counter()
-        subprocess.run([sys.executable, *words], check=True, capture_output=True)
-        times.append(time.perf_counter() - start)
-    return min(times[1:])
+def seconds(*words, repeats=4, **variables):
+    command, environment = [sys.executable, *words], os.environ | variables
+    run = partial(subprocess.run, command, check=True, capture_output=True, env=environment)
+    return best_time(run, repeats, patience=15)[0]
+
+
+def show(name, ours, peer, theirs, target):
+    print(f"{name:22}{ours:6.2f} s; {peer} {theirs:.2f} s, {theirs / ours:.1f}x (target {target}x)")
+    return theirs / ours >= target
 
 
 def main():
+    compileall.compile_dir(Path(surefit.__file__).parent, quiet=2)  # as pip does, and has the peers
     x, y = workloads.logistic(100, 2)
-    small = pd.DataFrame({"y": y, "a": x[:, 0], "b": x[:, 1]})
-    cases = [
-        (small, "y~a+b --family binomial", "statsmodels", STATSMODELS),
-        (workloads.claims(), "claims~. --family poisson --offset log_years", "glum", GLUM),
-    ]
     with tempfile.TemporaryDirectory() as folder:
-        for frame, words, peer, script in cases:
-            frame.to_csv(path := Path(folder) / "data.csv", index=False)
-            ours = best_time("-m", "surefit", "fit", path, *words.split())
-            theirs = best_time("-c", script, path)
-            print(
-                f"{len(frame):9,} rows: {ours:.2f} s; {peer} {theirs:.2f} s, {theirs / ours:.1f}x"
-            )
+        small, claims = Path(folder) / "small.csv", Path(folder) / "claims.csv"
+        pd.DataFrame({"y": y, "a": x[:, 0], "b": x[:, 1]}).to_csv(small, index=False)
+        workloads.claims().to_csv(claims, index=False)
+        cache = {"NUMBA_CACHE_DIR": str(Path(folder) / "kernels")}
+        ours = seconds("-m", "surefit", "fit", small, "y~a+b", "--family", "binomial", **cache)
+        met = show("100 rows", ours, "statsmodels", seconds("-c", STATSMODELS, small), 1.5)
+        met &= not Path(cache["NUMBA_CACHE_DIR"]).exists()  # nothing was compiled
+        words = "-m", "surefit", "fit", claims, "claims~.", "--family=poisson", "--offset=log_years"
+        first, ours = seconds(*words, repeats=0, **cache), seconds(*words, **cache)
+        met &= show("claims", ours, "glum", seconds("-c", GLUM, claims), 2)
+        print(f"{'compiling, once':22}{first - ours:6.2f} s (target 10 s)")
+        met &= first - ours < 10
+    ours, theirs = seconds("-m", "surefit", "--help"), seconds("-c", "import statsmodels.api")
+    return not (show("--help", ours, "import statsmodels.api", theirs, 4) and met)
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -1,135 +1,38 @@
 """Time surefit beside its peers, on the same data, in one process, with the same cores.
 
-    python benchmarks/speed.py [ols logistic claims wide small] [--repeats 5]
+    python benchmarks/speed.py [NAME ... scaling] [--chart FILE]
 
 The exit status is 1 if a target is missed or surefit's answer is not the optimum.
 """
 
 import argparse
+import os
 import sys
-import time
 import tracemalloc
 import warnings
-from dataclasses import dataclass
+from functools import cache, partial
 from importlib.metadata import version
+from unittest import mock
 
 import numpy as np
-import pandas as pd
-import statsmodels.api as sm
-import statsmodels.formula.api as smf
 import workloads
-from glum import GeneralizedLinearRegressor as Glum
-from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
+from contests import CONTESTS
+from timing import AGREEMENT, best_time, distance
 
 import surefit
 from surefit.runners.threads import thread_count
 
-AGREEMENT = 1e-3
-"""A peer counts if no coefficient is further than this, relative to the largest, from surefit's."""
+
+@cache
+def dgemm_rate():
+    square = np.ones((2500, 2500))
+    return 2 * len(square) ** 3 / best_time(lambda: square @ square, 3)[0]
 
 
-@dataclass
-class Workload:
-    ours: object
-    peers: dict
-    tight: object
-    """A peer told to converge fully, against which surefit's own answer is checked."""
-    target: float | None = None
-    x_bytes: int | None = None
-    calls: int = 1
-
-
-def coefficients(estimator):
-    return np.append(estimator.intercept_, estimator.coef_)
-
-
-def ols():
-    x, y = workloads.ols()
-    peers = {
-        "scikit-learn Ridge(0, cholesky)": lambda: coefficients(
-            Ridge(alpha=0, solver="cholesky").fit(x, y)
-        ),
-        "scikit-learn LinearRegression": lambda: coefficients(LinearRegression().fit(x, y)),
-        "glum": lambda: coefficients(Glum(family="normal", alpha=0).fit(x, y)),
-        "statsmodels": lambda: sm.OLS(y, sm.add_constant(x)).fit().params,
-        "bare X.T @ X (not a fit)": lambda: (x.T @ x, None)[1],
-    }
-    tight = peers["scikit-learn LinearRegression"]
-    return Workload(lambda: surefit.fit_arrays(x, y), peers, tight, 2, x.nbytes)
-
-
-def logistic(rows=1_000_000, columns=50, target=5):
-    x, y = workloads.logistic(rows, columns)
-
-    def sklearn(solver, **options):
-        return coefficients(LogisticRegression(C=np.inf, solver=solver, **options).fit(x, y))
-
-    peers = {
-        "glum": lambda: coefficients(Glum(family="binomial", alpha=0).fit(x, y)),
-        "scikit-learn newton-cholesky": lambda: sklearn("newton-cholesky"),
-        "scikit-learn lbfgs": lambda: sklearn("lbfgs"),
-    }
-    if columns <= 50:
-        peers["statsmodels"] = lambda: sm.Logit(y, sm.add_constant(x)).fit(disp=0).params
-    return Workload(
-        lambda: surefit.fit_arrays(x, y, family="binomial"),
-        peers,
-        lambda: sklearn("newton-cholesky", tol=1e-12),
-        target,
-        x.nbytes if target else None,
-    )
-
-
-def wide():
-    return logistic(100_000, 1_000, target=None)
-
-
-def claims():
-    frame = workloads.claims()
-    x = frame.drop(columns=["claims", "log_years"])
-
-    def glum(**options):
-        model = Glum(family="poisson", alpha=0, drop_first=True, **options)
-        return coefficients(model.fit(x, frame["claims"], offset=frame["log_years"]))
-
-    return Workload(
-        lambda: surefit.fit("claims ~ .", frame, family="poisson", offset="log_years"),
-        {"glum": glum},
-        lambda: glum(gradient_tol=1e-8),
-        3,
-    )
-
-
-def small():
-    x, y = workloads.logistic(100, 2)
-    peers = {"statsmodels": lambda: sm.Logit(y, sm.add_constant(x)).fit(disp=0).params}
-    tight = peers["statsmodels"]
-    return Workload(lambda: surefit.fit_arrays(x, y, family="binomial"), peers, tight, calls=100)
-
-
-def small_formula():
-    x, y = workloads.logistic(100, 2)
-    frame = pd.DataFrame({"y": y, "a": x[:, 0], "b": x[:, 1]})
-    peers = {"statsmodels": lambda: smf.logit("y ~ a + b", frame).fit(disp=0).params}
-    tight = peers["statsmodels"]
-    return Workload(
-        lambda: surefit.fit("y ~ a + b", frame, family="binomial"), peers, tight, calls=100
-    )
-
-
-WORKLOADS = {f.__name__: f for f in (ols, logistic, claims, wide, small, small_formula)}
-
-
-def best_time(call, repeats, calls):
-    """Return the best of some timings, after a first run that warms every cache, and the result."""
-    result, times = call(), []
-    while len(times) < repeats and sum(times) * calls < 20:
-        time.sleep(0.2)  # so that the previous contender's BLAS threads have stopped spinning
-        start = time.perf_counter()
-        for _ in range(calls):
-            call()
-        times.append((time.perf_counter() - start) / calls)
-    return min(times), result
+def floor_of(x):
+    """Return the seconds for one read of X, and for n p² operations at the rate of dgemm."""
+    ones = np.ones(x.shape[1], x.dtype)
+    return best_time(lambda: x @ ones, 3)[0], len(x) * x.shape[1] ** 2 / dgemm_rate()
 
 
 def peak_memory(call):
@@ -141,45 +44,85 @@ def peak_memory(call):
     return peak
 
 
-def distance(theirs, ours):
-    return abs(np.asarray(theirs) - ours).max() / abs(ours).max()
-
-
-def run(name, repeats):
-    work = WORKLOADS[name]()
-    seconds, fit = best_time(work.ours, repeats, work.calls)
+def run(name, ratios):
+    contest = CONTESTS[name]()
+    contest.ours()
+    seconds, fit = best_time(contest.ours, 7, contest.calls)
     ours, counted = fit.coef.to_numpy(), []
-    error = distance(work.tight(), ours)
+    error = distance(contest.tight(), ours)
     print(f"\n{name}\n  {'surefit':34}{seconds:9.4f} s          {error:.0e} from a tight peer")
-    for peer, call in work.peers.items():
-        taken, theirs = best_time(call, repeats, work.calls)
-        note = "" if theirs is None else f"{distance(theirs, ours):.0e} from surefit"
-        if theirs is not None and distance(theirs, ours) <= AGREEMENT:
-            counted.append(taken)
-        elif theirs is not None:
-            note += ": does not count"
+    met = error < 1e-6
+    for peer, call in contest.peers.items():
+        taken, theirs = best_time(call, 3, contest.calls)
+        counts = distance(theirs, ours) <= AGREEMENT
+        counted += [taken] * bool(counts)
+        note = f"{distance(theirs, ours):.0e} from surefit" + ": does not count" * (not counts)
         print(f"  {peer:34}{taken:9.4f} s {taken / seconds:6.1f}x  {note}")
-    ratio = min(counted, default=np.nan) / seconds
-    met = error < 1e-6 and (work.target is None or ratio >= work.target)
-    print(f"  {ratio:.1f}x the fastest peer" + (f" (target {work.target}x)" if work.target else ""))
-    if work.x_bytes:
-        peak = peak_memory(work.ours)
+    for peer, call, least in contest.beside:
+        taken = best_time(call)[0]
+        print(f"  {peer:34}{taken:9.4f} s {taken / seconds:6.2f}x  target {least}x")
+        met &= taken / seconds >= least
+    ratios[name] = ratio = min(counted, default=np.inf) / seconds
+    print(f"  {ratio:.2f}x the fastest peer that counts (target {contest.target}x)")
+    if contest.x is not None:
+        read, multiply = floor_of(contest.x)
+        times = seconds / (read + multiply)
+        print(f"  {times:.1f}x its floor: {read:.4f} s to read X, {multiply:.4f} s to multiply")
+    if contest.memory:
+        share = peak_memory(contest.ours) / contest.x.nbytes
+        print(f"  peak extra memory {share:.1%} of X (target 10%)")
+        met &= share < 0.1
+    return met and ratio >= contest.target
+
+
+def scaling():
+    met = True
+    print("\nscaling")
+    for name, family in ("ols", "gaussian"), ("logistic", "binomial"):
+        x, y = getattr(workloads, name)(10_000_000)
+        times = {}
+        for rows, threads in (1_000_000, 1), (1_000_000, 2), (10_000_000, 2):
+            with mock.patch.dict(os.environ, SUREFIT_NUM_THREADS=str(threads)):
+                call = partial(surefit.fit_arrays, x[:rows], y[:rows], family=family)
+                times[rows, threads] = best_time(call, 9)[0]
+        one, two, tenfold = times.values()
         print(
-            f"  peak extra memory {peak / 1e6:.0f} MB, {peak / work.x_bytes:.0%} of X (target 25%)"
+            f"  {name}: two threads give {one / two:.2f}x one (target 1.7x); ten times the rows "
+            f"cost {tenfold / two:.1f}x (target 11x)"
         )
-        met &= peak < work.x_bytes / 4
+        met &= one / two >= 1.7 and tenfold / two <= 11
+        del x, y, call
     return met
+
+
+def draw(ratios, path):
+    from matplotlib.figure import Figure
+
+    ratios = {name: ratio for name, ratio in ratios.items() if np.isfinite(ratio)}
+    ax = Figure((6.4, 1 + 0.25 * len(ratios)), layout="constrained").subplots()
+    bars = ax.barh(list(ratios), np.subtract(list(ratios.values()), 1), left=1, color="#0072B2")
+    ax.bar_label(bars, [f"{ratio:.1f}×" for ratio in ratios.values()], padding=3, fontsize="small")
+    ax.axvline(1, color="black", linewidth=0.8)
+    ax.set(xscale="log", xlabel="surefit's speed, as a multiple of the fastest peer's")
+    ax.set_xticks([1, 2, 5, 10, 20], ["1", "2", "5", "10", "20"])
+    ax.set(xlim=(0.6, 1.4 * max(ratios.values())), ylim=(len(ratios) - 0.4, -0.6))
+    ax.minorticks_off()
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.figure.savefig(path, dpi=120)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=["ols", "logistic", "claims"])
-    parser.add_argument("--repeats", type=int, default=5)
-    arguments = parser.parse_args()
+    parser.add_argument("names", nargs="*", default=[*CONTESTS, "scaling"])
+    parser.add_argument("--chart", help="draw the ratios to this file")
+    arguments, ratios = parser.parse_args(), {}
     warnings.simplefilter("ignore")  # the peers' convergence warnings; agreement is checked here
     packages = ("surefit", "glum", "scikit-learn", "statsmodels", "numpy", "numba")
-    print(f"{thread_count()} cores;", ", ".join(f"{name} {version(name)}" for name in packages))
-    missed = [name for name in arguments.names if not run(name, arguments.repeats)]
+    print(f"{thread_count()} cores, dgemm at {dgemm_rate() / 1e9:.0f} GFlop/s")
+    print(", ".join(f"{name} {version(name)}" for name in packages))
+    missed = [x for x in arguments.names if not (scaling() if x == "scaling" else run(x, ratios))]
+    if arguments.chart:
+        draw(ratios, arguments.chart)
     print(f"\nMissed: {', '.join(missed)}" if missed else "\nAll targets met.")
     return bool(missed)
 

@@ -10,31 +10,23 @@ import multiprocessing
 import resource
 import sys
 import tempfile
-import time
 from pathlib import Path
 
+import pandas as pd
 import workloads
 from pyarrow import parquet
+from timing import best_time
 
 import surefit
 
 
-def timed(call):
-    """Return the best of three, after a run that fills the caches."""
-    times = []
-    for _ in range(4):
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return min(times[1:])
-
-
 def read(paths):
-    return timed(lambda: [parquet.read_table(path).num_rows for path in paths])
+    readers = parquet.read_table, pd.read_parquet
+    return [best_time(lambda read=x: [len(read(path)) for path in paths], 3)[0] for x in readers]
 
 
 def fit(pattern):
-    seconds = timed(lambda: surefit.fit("y ~ .", pattern, family="binomial"))
+    seconds = best_time(lambda: surefit.fit("y ~ .", pattern, family="binomial"), 3, patience=25)[0]
     status = Path("/proc/self/status")
     if status.exists():  # getrusage would count the parent's peak too
         return seconds, int(status.read_text().split("VmHWM:")[1].split()[0]) * 1024
@@ -54,11 +46,12 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         for millions in arguments.millions:
             folder = (arguments.folder or Path(scratch)) / str(millions)
-            once = in_a_new_process(read, workloads.parquet_files(folder, millions))
+            once, framed = in_a_new_process(read, workloads.parquet_files(folder, millions))
             seconds, peak = in_a_new_process(fit, str(folder / "*.parquet"))
             print(
-                f"{millions:3}M rows: fit {seconds:.2f} s, read {once:.2f} s, "
-                f"{seconds / once:.1f}x (target 5x); peak memory {peak / 1e6:.0f} MB (target 1000)"
+                f"{millions}M rows: {seconds:.2f} s, at most {peak / 1e6:.0f} MB (target 1000)\n"
+                f"  {seconds / once:.1f}x one read by pyarrow, {once:.2f} s (target 5x)\n"
+                f"  {seconds / framed:.1f}x one read by pandas, {framed:.2f} s"
             )
             met = seconds <= 5 * once and peak < 1e9
     return not met

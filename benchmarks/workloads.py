@@ -47,14 +47,14 @@ def parquet_files(folder, millions):
     return paths
 
 
-def claims(rows=1_000_000):
+def claims(rows=1_000_000, levels=LEVELS, even=False):
     """Claim counts with an exposure, 8 numbers, and 6 categories whose levels fill unevenly."""
     rng = np.random.default_rng(2)
     x, signal = predictors(rows, 8, rng)
     frame = pd.DataFrame(x, columns=[f"n{j + 1}" for j in range(8)])
     eta = -1.5 + 0.3 * signal
-    for k, size in enumerate(LEVELS):
-        shares = 1 / np.arange(1, size + 1)
+    for k, size in enumerate(levels):
+        shares = np.ones(size) if even else 1 / np.arange(1, size + 1)
         codes = rng.choice(size, rows, p=rng.permutation(shares) / shares.sum())
         frame[f"c{k + 1}"] = pd.Categorical.from_codes(codes, [f"L{i:03}" for i in range(size)])
         eta += rng.normal(0, 0.2, size)[codes]

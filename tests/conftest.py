@@ -5,7 +5,7 @@ import pytest
 from support import mixed
 
 from surefit.formula import builder
-from surefit.passes import sample
+from surefit.passes import rows, sample
 from surefit.passes.rows import Rows
 
 os.environ["MPLBACKEND"] = "Agg"
@@ -27,5 +27,6 @@ def frame():
 def large_data_path(monkeypatch):
     """Send small data through the compiled kernels, in many blocks, on threads."""
     monkeypatch.setattr(builder, "COMPILED_FROM", 0)
-    monkeypatch.setattr(sample, "block_rows_for", lambda width, stored: 37)
+    monkeypatch.setattr(rows, "block_rows_for", lambda *shape: 37)
+    monkeypatch.setattr(sample, "block_rows_for", lambda *shape: 37)
     monkeypatch.setattr(Rows, "is_small", False)

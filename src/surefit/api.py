@@ -1,6 +1,7 @@
 """The functions that users call."""
 
 import os
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,11 @@ from surefit.analysis.compare import compare as compare_studies
 from surefit.data import ArrayTable, Table, as_table
 from surefit.data.frames import refuse_misaligned
 from surefit.data.sources import as_source, with_columns
+from surefit.data.table import Names
 from surefit.errors import DataError, FormulaError, SurefitError, choose, spell
 from surefit.families import Family, Likelihood
 from surefit.formula.extras import Extras
-from surefit.formula.parser import parse
+from surefit.formula.parser import Formula, parse
 from surefit.formula.tokens import written
 from surefit.inference.covariance import KINDS, Cluster
 from surefit.inference.estimate import estimate_mean
@@ -95,13 +97,8 @@ def fit(
     data = as_source(data)
     table, place = placed(as_table(data), device)
 
-    def others(taken: list[str]) -> list[str]:
-        used = {table.resolve(name) for name in (*taken, *extras.given.values())}
-        return [name for name in table.names if name and name not in used]
-
-    parsed = parse(formula, others)
-    for name in parsed.mentioned:
-        table.resolve(name)
+    jobs = tuple(extras.given.values())
+    parsed = _parse(formula, Names(tuple(table.names), table.folds_case, table.hint), jobs)
 
     def attempt(trust_matrix: bool) -> Fit:
         sample = learn_sample(formula, parsed, table, extras, likelihood, place, trust_matrix)
@@ -188,3 +185,17 @@ def _check_type(name: str, value: object, *kinds: type) -> None:
     if value is not None and not isinstance(value, kinds):
         choices = " or ".join(f"surefit.{kind.__name__}()" for kind in kinds)
         raise FormulaError(f"{name}= takes {choices}, and not {value!r}.")
+
+
+@lru_cache(maxsize=16)
+def _parse(formula: str, names: Names, jobs: tuple[str, ...]) -> Formula:
+    """Parse against a table's names. A loop of small fits would otherwise spend its time here."""
+
+    def others(taken: list[str]) -> list[str]:
+        used = {names.resolve(name) for name in (*taken, *jobs)}
+        return [name for name in names.names if name and name not in used]
+
+    parsed = parse(formula, others)
+    for name in parsed.mentioned:
+        names.resolve(name)
+    return parsed

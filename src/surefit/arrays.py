@@ -26,7 +26,7 @@ class NumPy:
         setattr(self, name, function)
         return function
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> Any:
         return NumPy, ()
 
     def convert(self, values: Any) -> Array:
@@ -81,6 +81,12 @@ class Torch(NumPy):
         target.index_add_(0, index, values)
 
 
+class Symbolic:
+    """Stands for an array while a formula is traced, and brings its own namespace."""
+
+    xp: NumPy
+
+
 _NUMPY = NumPy()
 
 
@@ -92,12 +98,17 @@ def is_tensor(values: object) -> bool:
 
 def namespace(values: Array) -> NumPy:
     """Return the functions (`exp`, `log`, `where`, ...) that suit this array."""
+    if type(values) is np.ndarray:
+        return _NUMPY
+    if isinstance(values, Symbolic):
+        return values.xp
     return Torch(values.device) if is_tensor(values) else _NUMPY
 
 
 def to_numpy(values: Array) -> Any:
     """Bring a result back to main memory."""
-    return values.detach().cpu().numpy() if is_tensor(values) else values
+    plain = type(values) is np.ndarray or not is_tensor(values)
+    return values if plain else values.detach().cpu().numpy()
 
 
 def spread(height: int, size: int, seed: int = 0) -> Integers:

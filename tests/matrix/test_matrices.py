@@ -5,9 +5,25 @@ import pytest
 from scipy import sparse
 from support import close
 
-from surefit.matrix import Coded, CompiledCoded, CompiledDense, Dense, Overlay, Sliced, Sparse
+from surefit.matrix import (
+    Coded,
+    Columns,
+    CompiledCoded,
+    CompiledColumns,
+    CompiledDense,
+    Dense,
+    Overlay,
+    Sliced,
+    Sparse,
+)
 
 KINDS = ["dense", "rows", "columns", "wide", "coded", "fast_coded", "valued", "sparse", "overlay"]
+
+
+def compiled(x, *options):
+    if x.flags.c_contiguous:
+        return CompiledDense(x, *options)
+    return CompiledColumns(Columns(x.T, 0, len(x)), *options)
 
 
 def build(kind, rng, height):
@@ -16,7 +32,7 @@ def build(kind, rng, height):
         x = rng.normal(size=(height, 310 if kind == "wide" else rng.integers(1, 9)))
         x, centre = np.asfortranarray(x) if kind == "columns" else x, rng.normal(size=x.shape[1])
         x.flags.writeable, ones = bool(rng.integers(2)), int(rng.integers(2))
-        matrix = (Dense if kind == "dense" else CompiledDense)(x, bool(ones), centre)
+        matrix = (Dense if kind == "dense" else compiled)(x, bool(ones), centre)
         return matrix, np.hstack([np.ones((height, ones)), x - centre])
     if kind == "sparse":
         x = rng.normal(size=(height, 6)) * (rng.random((height, 6)) < 0.3)
@@ -29,7 +45,7 @@ def build(kind, rng, height):
     if kind == "overlay":
         top = np.asfortranarray(rng.normal(size=(height, 2)))
         full[:, 0], full[:, [3, 5]] = 1.0, top
-        matrix = Overlay(CompiledDense(top, True), np.array([0, 3, 5]), matrix)
+        matrix = Overlay(compiled(top, True), np.array([0, 3, 5]), matrix)
     return matrix, full[:, :9]
 
 
@@ -63,9 +79,7 @@ def test_doubled_products_against_fractions(kind):
 @pytest.mark.parametrize("order", "CF")
 def test_kernels_subtract_the_centre_before_multiplying(order):
     small = np.random.default_rng(0).integers(-9, 9, (1000, 9)).astype(float)
-    matrix = CompiledDense(
-        np.array(small + 2.0**52 - 20, order=order), False, np.full(9, 2.0**52 - 20)
-    )
+    matrix = compiled(np.array(small + 2.0**52 - 20, order=order), False, np.full(9, 2.0**52 - 20))
     close(matrix.dot(np.full(9, 0.1)), small.sum(axis=1) / 10, 0, 1e-13)
     close(matrix.tdot(np.full(1000, 0.1)), small.sum(axis=0) / 10, 0, 1e-11)
     close(matrix.gram(np.full(1000, 0.1)), small.T @ small / 10, 0, 1e-10)
@@ -75,6 +89,6 @@ def test_kernels_subtract_the_centre_before_multiplying(order):
 def test_kernels_let_nan_and_infinity_through(bad):
     x = np.ones((100, 4))
     x[57, 2] = bad
-    matrix = CompiledDense(x, True)
+    matrix = compiled(x, True)
     assert not np.isfinite(matrix.dot(np.zeros(5))[57])
     assert not np.isfinite(matrix.gram(None)[3, 3])

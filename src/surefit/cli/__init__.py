@@ -1,5 +1,6 @@
 """The `surefit` command."""
 
+import gc
 from typing import Annotated
 
 import typer
@@ -43,4 +44,10 @@ def _root(
 
 def main() -> None:
     """Run the command."""
-    app(prog_name="surefit")
+    # The imports make millions of objects that live on. Searching them for cycles, then and at
+    # exit, would take a fifth of a short run.
+    gc.set_threshold(200_000)
+    try:
+        app(prog_name="surefit")
+    finally:
+        gc.freeze()

@@ -142,7 +142,12 @@ def command(
         others = None
         if evaluate:
             others = scanned if evaluate == data else replace(reader(evaluate), automatic=True)
-        inputs = [data, evaluate or data, *scanned.files, *(others.files if others else ())]
+        inputs: list[Any] = [
+            data,
+            evaluate or data,
+            *scanned.files,
+            *(others.files if others else ()),
+        ]
         outputs = [check_output(x, inputs).resolve() for x in (save, plot, table, report) if x]
         if len(set(outputs)) < len(outputs):
             raise FormulaError("Two outputs have the same name.")

@@ -40,8 +40,13 @@ class Digest(NamedTuple):
     total: float = 0.0
 
     @classmethod
-    def of(cls, values: Floats, total: float = 0.0) -> "Digest":
-        return cls(int(values.view(np.uint64).sum()), int(np.count_nonzero(values < 0)), total)
+    def of(cls, values: Floats, compiled: bool = False) -> "Digest":
+        if compiled:
+            from surefit.kernels.columns import digest
+
+            return cls(*digest(np.ascontiguousarray(values)))
+        negatives = int(np.count_nonzero(values < 0))
+        return cls(int(values.view(np.uint64).sum()), negatives, float(values.sum()))
 
 
 @dataclass(frozen=True)
@@ -53,7 +58,7 @@ class Numbers:
     doubt: str | None = None
     """Why these numbers may have been meant as categories."""
     digest: Digest | None = None
-    """Known beforehand if `values` are left in their file, and are only like an array."""
+    """Known for large data. Its `values` may be left in their file, and be only like an array."""
 
     @cached_property
     def finite(self) -> bool:

@@ -100,7 +100,7 @@ def _arrow(values: Any, name: str) -> Any:
         values = pa.array(
             [x if x is None else str(x).encode(errors="replace") for x in cells], pa.string()
         )
-    if isinstance(values, pa.ChunkedArray):
+    if isinstance(values, pa.ChunkedArray) and values.type not in (pa.string(), pa.large_string()):
         return values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
     return values
 

@@ -26,7 +26,7 @@ ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-32", "gb18030", "cp1250", "cp1
 """The candidates. With more, such as Big5, the few words in a data file are too often misjudged."""
 
 CHUNK = 2**18
-LARGEST_CHUNK = 2**25
+LARGEST_CHUNK = 2**23
 LONGEST_LINE = 2**22
 QUICK_FROM = 100_000
 """Bytes from which Arrow's parser is tried."""
@@ -249,7 +249,9 @@ def _blank_or_summary(table: Any) -> Integers:
 def _separator(head: list[str]) -> str:
     from clevercsv import Detector
 
-    sample = "".join(line[:2000].rstrip("\r\n").replace("\0", "") + "\n" for line in head)
+    lines = [line[:2000].rstrip("\r\n").replace("\0", "") + "\n" for line in head]
+    sizes = itertools.accumulate(map(len, lines))  # the time grows with the size of the sample
+    sample = "".join(lines[: max(sum(size < 2000 for size in sizes), 12)])
     dialect = Detector().detect(sample, delimiters=list(",;\t| ")) if sample else None
     separator = (dialect and dialect.delimiter) or ","
     # Under a header of one word, "New York" or "1,5" is a single value.

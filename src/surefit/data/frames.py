@@ -144,6 +144,7 @@ class ExtendedTable(MappingTable):
     def __init__(self, base: Table, columns: Mapping[str, Any]) -> None:
         super().__init__(columns)
         self.base, self._height, self.style = base, base.height, base.style
+        self.folds_case = base.folds_case
         self.names = [name for name in base.names if name not in self.columns] + self.names
 
     def read(self, roles: Mapping[str, Role]) -> dict[str, Column]:

@@ -13,7 +13,7 @@ from surefit.runners.merge import add
 Decoder: TypeAlias = Callable[[list[str], int], Iterator[Any]]
 """Yields Arrow batches of these columns, with at most this many rows."""
 
-ROWS = 32_768
+ROWS = 65_536
 SAMPLED = 32
 """One row in this many is kept at hand, so that a sample costs no pass of its own."""
 
@@ -52,7 +52,7 @@ class Cursor:
             low, high = np.searchsorted(self.handy, [self._start, self._stop])
             chosen = self.handy[low:high] - self._start
             for j, values in enumerate(self._columns):
-                digests[j] = add(digests[j], Digest.of(values, float(values.sum())))
+                digests[j] = add(digests[j], Digest.of(values, compiled=True))
                 values.take(chosen, out=self.sample[j, low:high], mode="clip")
         self._rewind()
         return {
@@ -78,7 +78,7 @@ class Cursor:
 
     def _run(self, rows: slice) -> Any:
         start, stop, _ = rows.indices(self.height)
-        self._seek(start, min(max(stop - start, 1024), 4 * ROWS))
+        self._seek(start, min(max(stop - start, 1024), 2 * ROWS))
         if stop > self._stop:
             return self._some(np.arange(start, stop))
         return [values[start - self._start : stop - self._start] for values in self._columns]

@@ -29,7 +29,7 @@ class ParquetFile(FileTable):
 
     def _open(self) -> Any:
         # With a buffer, a row group is read page by page and not whole.
-        return parquet.ParquetFile(self.scan.path, pre_buffer=False, buffer_size=2**16)
+        return parquet.ParquetFile(self.scan.path, pre_buffer=False, buffer_size=2**13)
 
     def memory(self, columns: int) -> float:
         return 8.0 * sum(self.groups) * columns

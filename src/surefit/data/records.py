@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from surefit.arrays import Integers
-from surefit.data.files import SMALL_BATCH, FileTable, Piece
+from surefit.data.files import SMALL_BATCH, FileTable, Piece, joined
 from surefit.data.layout import HEAD, Record, find_layout, is_blank
 from surefit.data.numbers import Style, evident_decimal
 from surefit.data.totals import refuse_last, summary_label
@@ -48,16 +48,19 @@ class RecordFile(FileTable):
 
     def pieces(self, columns: Sequence[int], cells: int) -> Iterator[Piece]:
         size = self.batch_rows(cells, len(columns))
-        runs = self.runs(columns, size)
+        runs, held = self.runs(columns, size), list[Run]()
         if not (run := next(runs, None)):
             yield [pa.array([], pa.string()) for _ in columns], np.arange(0)
         while run:
             if not (following := next(runs, None)):
                 where = f"{self.unit} {run.lines[-1]}" + f" of {self.scan.name}" * self.scan.among
                 refuse_last(run.tail[-1], self.first_rows + run.tail, where)
-            step = self.scan.block_rows or len(run.lines)
-            for k in range(0, len(run.lines), step):
-                yield [array[k : k + step] for array in run.arrays], run.lines[k : k + step]
+            held.append(run)
+            if not following or sum(len(each.lines) for each in held) > 0.8 * size:
+                arrays = list(map(joined, zip(*(each.arrays for each in held), strict=True)))
+                lines, held = np.concatenate([each.lines for each in held]), []
+                for k in range(0, len(lines), step := self.scan.block_rows or len(lines)):
+                    yield [array[k : k + step] for array in arrays], lines[k : k + step]
             run = following
 
     def runs(self, columns: Sequence[int], rows: int) -> Iterator[Run]:

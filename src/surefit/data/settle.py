@@ -19,6 +19,7 @@ from surefit.arrays import Flags, Integers
 from surefit.data.batch import Batch
 from surefit.data.columns import Column, Labels, Numbers, Role
 from surefit.data.convert import column_or_text
+from surefit.data.files import joined
 from surefit.data.frames import MappingTable
 from surefit.data.numbers import Style, parse_numbers, parse_plain, tidy
 from surefit.data.sources import split
@@ -46,7 +47,8 @@ def typed_parts(table: Table, roles: Mapping[str, Role], parkable: Collection[st
         for found, (name, role) in zip(evidence, roles.items(), strict=True)
     ]
     starts = [0, *itertools.accumulate(drafts.heights[:-1])]
-    return drafts.map(lambda draft, start: _converted(draft, verdicts, start), starts)
+    parts = drafts.map(lambda draft, start: _converted(draft, verdicts, start), starts)
+    return parts.whole() or parts
 
 
 class _Plain(NamedTuple):
@@ -65,7 +67,7 @@ def _drafted(batch: Batch, roles: dict[str, Role]) -> Batch:
         as_typed = role in (Role.TEXT, Role.LEVELS)
         if varied and not as_typed and (plain := parse_plain(cells, batch.style)) is not None:
             zero = pc.and_(pc.starts_with(cells, "0"), pc.invert(pc.starts_with(cells, "0.")))
-            examples = pa.concat_arrays([cells[:PROBE], cells.filter(zero)[:PROBE]])
+            examples = joined([cells[:PROBE], cells.filter(zero)[:PROBE]])
             return _Plain(Numbers(plain), Texts.of(examples))
         return Texts.of(cells)
 

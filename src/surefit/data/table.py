@@ -1,7 +1,9 @@
 """Named columns of equal length, read only when a model asks for them."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,26 +13,18 @@ from surefit.arrays import Array, Flags, Floats, Integers
 from surefit.data.columns import Column, Role
 from surefit.data.numbers import Style, tidy
 from surefit.errors import DataError, count, listing, quote, unknown
+from surefit.runners.merge import add
+from surefit.runners.threads import map_and_merge
 
 
-class Table(ABC):
-    """The user's data, which is never written to."""
+class Named:
+    """Finding a column by its name."""
 
-    names: list[str]
-    style = Style()
+    names: Sequence[str]
     folds_case = False
     """Whether names match in any letter case, where that is unambiguous."""
     hint = ""
     """How the names were found, for a message about one that is not among them."""
-
-    @property
-    @abstractmethod
-    def height(self) -> int:
-        """The number of rows."""
-
-    @abstractmethod
-    def fetch(self, names: list[str]) -> list[Any]:
-        """Return these columns in any form that `convert.to_column` takes."""
 
     def spellings(self, name: str) -> list[str]:
         """Return the columns that a name could mean."""
@@ -58,15 +52,42 @@ class Table(ABC):
             raise DataError(unknown("column", name, known) + self.hint, [name])
         return matches[0]
 
+
+@dataclass(frozen=True)
+class Names(Named):
+    """A table's names alone."""
+
+    names: tuple[str, ...]
+    folds_case: bool
+    hint: str
+
+
+class Table(Named, ABC):
+    """The user's data, which is never written to."""
+
+    names: list[str]
+    style = Style()
+
+    @property
+    @abstractmethod
+    def height(self) -> int:
+        """The number of rows."""
+
+    @abstractmethod
+    def fetch(self, names: list[str]) -> list[Any]:
+        """Return these columns in any form that `convert.to_column` takes."""
+
     def read(self, roles: Mapping[str, Role]) -> dict[str, Column]:
         """Read some columns, each as its role asks."""
         from surefit.data.convert import to_column
 
         raw = self.fetch([self.resolve(name) for name in roles])
-        return {
-            name: to_column(values, name, role, self)
-            for (name, role), values in zip(roles.items(), raw, strict=True)
-        }
+        jobs = list(zip(raw, roles, roles.values(), strict=True))
+        most = math.inf if jobs and self.height > 50_000 else 1
+        columns = (
+            map_and_merge(lambda job: [to_column(*job, self)], jobs, add, most) if jobs else []
+        )
+        return dict(zip(roles, columns, strict=True))
 
     def summary_rows(self) -> dict[int, str]:
         """Return the rows read so far whose first cell says "Total" or the like, with that cell."""

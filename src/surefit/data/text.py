@@ -50,7 +50,7 @@ def from_text(cells: Any, name: str, role: Role, table: "Table") -> Column:
 
 
 def _are_whole(values: Any) -> bool:
-    return not (values % 1 > 0).any()
+    return not any((part % 1 > 0).any() for part in (values[:100], values))
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,7 @@ class Texts:
     @classmethod
     def of(cls, cells: Any) -> "Texts":
         encoded = pc.dictionary_encode(cells.fill_null("") if cells.null_count else cells)
+        encoded = encoded.combine_chunks() if isinstance(encoded, pa.ChunkedArray) else encoded
         codes = encoded.indices.to_numpy()
         return cls(encoded.dictionary, codes, np.bincount(codes, minlength=len(encoded.dictionary)))
 

@@ -7,13 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from surefit.arrays import Array, is_tensor, namespace
+from surefit.arrays import Array, Symbolic, is_tensor, namespace
 from surefit.families.links import Link
 
 
 def as_floats(values: Any) -> Array:
     """Accept a number, a list, an array or a tensor."""
-    return values if is_tensor(values) else np.asarray(values, dtype=np.float64)
+    return (
+        values
+        if isinstance(values, Symbolic) or is_tensor(values)
+        else np.asarray(values, np.float64)
+    )
 
 
 class Family(ABC):

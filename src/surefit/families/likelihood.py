@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -42,7 +42,8 @@ class Likelihood:
         if not isinstance(family, Family):
             family = FAMILIES[choose("family", family, list(FAMILIES))]
         link = choose("link", family.default_link if link is None else link, list(LINKS))
-        return cls(family, LINKS[link])
+        is_shared = family is FAMILIES.get(family.name)
+        return _shared(family.name, link) if is_shared else cls(family, LINKS[link])
 
     @property
     def names(self) -> tuple[str, str]:
@@ -115,3 +116,9 @@ class Likelihood:
         if high == math.inf and math.isfinite(right) and (rising or self.is_bounded):
             side[y >= right if rising else y <= right] = 1.0
         return side
+
+
+@cache
+def _shared(family: str, link: str) -> Likelihood:
+    """Keep what a likelihood has worked out about its domain."""
+    return Likelihood(FAMILIES[family], LINKS[link])

@@ -13,10 +13,7 @@ def excess(t: Array) -> Array:
 def divergence(y: Array, log_mean: Array) -> Array:
     """Return y log(y / mean) - (y - mean), accurate when both are huge, and at y = 0."""
     xp = namespace(y)
-    seen = xp.where(y != 0)[0]  # counts are often mostly zeros, which need no logarithm
-    result, log_mean = xp.exp(log_mean) + 0 * y, xp.broadcast_to(log_mean, y.shape)
-    result[seen] = y[seen] * excess(log_mean[seen] - xp.log(y[seen]))
-    return result
+    return xp.where(y == 0, xp.exp(log_mean), y * excess(log_mean - xp.log(y + (y == 0))))
 
 
 def stirling_gap(x: Array) -> Array:

@@ -10,9 +10,22 @@ import numpy as np
 
 from surefit.arrays import Floats, Integers, Selection, is_tensor
 from surefit.data import ArrayTable, Column, Labels, Numbers
-from surefit.data.parked import Parked
+from surefit.data.parked import Cursor, Parked
 from surefit.formula.design import Design, Factor, Span
-from surefit.matrix import Coded, CompiledCoded, CompiledDense, Dense, Matrix, Overlay, Sparse
+from surefit.matrix import (
+    Coded,
+    Columns,
+    CompiledCoded,
+    CompiledColumns,
+    CompiledDense,
+    Dense,
+    Matrix,
+    Overlay,
+    Sparse,
+    is_plain,
+)
+from surefit.runners.merge import add
+from surefit.runners.threads import map_and_merge
 
 Product: TypeAlias = list[tuple[str, int]]
 """Factors to multiply, each with which of its columns to take."""
@@ -20,6 +33,8 @@ Product: TypeAlias = list[tuple[str, int]]
 COMPILED_FROM = 3_000_000
 """Stored entries from which the compiled kernels repay the time that Numba takes to load."""
 
+MANY_LEVELS = 200
+"""From this many, and half of all the columns, a factor is eliminated and not factored."""
 KEPT_ENTRIES = 50_000_000
 """Up to this size codes and a spline's columns are computed once, not in every pass."""
 
@@ -30,6 +45,9 @@ class Builder:
 
     build: Callable[[Selection], Matrix]
     stored: int
+    compiled: bool = False
+    in_place: bool = False
+    """Whether a run of rows is read where it lies."""
     handy: Integers | None = None
     """Rows that are much quicker to build than others, if there are any."""
 
@@ -48,16 +66,22 @@ def formula_builder(design: Design, values: dict[str, Any], height: int, total: 
     """`values` holds each factor's codes or numbers, for `height` rows out of a fit's `total`."""
     plan = _Plan(design)
     compiled = max(height, total) * (len(plan.dense) + 4 * len(plan.slots)) >= COMPILED_FROM
-    dense, coded = (CompiledDense, CompiledCoded) if compiled else (Dense, Coded)
     values, deferred = dict(values), {}
     for text, factor in design.factors.items():
         if factor.transform and height * factor.size <= KEPT_ENTRIES:
             values[text] = factor.transform.apply(values[text])
         elif factor.transform:
             deferred[text] = factor.transform
-
     # Looking the codes up costs as much as using them, so do it once where memory allows.
     kept = plan.index(values, height) if 0 < height * len(plan.slots) <= KEPT_ENTRIES else None
+    bare = _bare_columns(design, plan, values, height) if compiled else None
+    coded = [product for _, product in plan.slots]
+    needed = {text for product in (*coded, *([] if bare else plan.dense)) for text, _ in product}
+    needed |= {text for lookups, _ in plan.slots if kept is None for text, _ in lookups}
+    handy = next((x.cursor.handy for x in values.values() if isinstance(x, Parked)), None)
+    values = {text: values[text] for text in needed}
+    levels = {text for text in needed if design.factors[text].levels}
+    intercept, width = design.intercept, design.width
 
     def build(selection: Selection) -> Matrix:
         parts = {text: each[selection] for text, each in values.items()}
@@ -69,7 +93,7 @@ def formula_builder(design: Design, values: dict[str, Any], height: int, total: 
             for line, product in zip(out, products, strict=True):
                 for number, (text, k) in enumerate(product):
                     part = parts[text]
-                    if design.factors[text].levels:
+                    if text in levels:
                         part = part == k
                     elif part.ndim == 2:
                         part = part[:, k]
@@ -78,16 +102,44 @@ def formula_builder(design: Design, values: dict[str, Any], height: int, total: 
                     line[:] = 1.0
             return out
 
-        top = dense(multiply(plan.dense).T, design.intercept)
+        if compiled:
+            columns = bare.rows(selection) if bare else Columns(multiply(plan.dense), 0, size)
+            top: Dense = CompiledColumns(columns, intercept)
+        else:
+            top = Dense(multiply(plan.dense).T, intercept)
         if not plan.slots:
             return top
         index = (plan.index(parts, size) if kept is None else kept[selection]).T
-        products = [product for _, product in plan.slots]
-        rest = coded(index, multiply(products) if any(products) else None, design.width)
+        entries = multiply(coded) if any(coded) else None
+        rest = (CompiledCoded if compiled else Coded)(index, entries, width)
+        if isinstance(rest, CompiledCoded):
+            rest.large = plan.large
         return Overlay(top, plan.positions, rest) if top.width else rest
 
-    handy = next((x.cursor.handy for x in values.values() if isinstance(x, Parked)), None)
-    return Builder(build, len(plan.dense) + len(plan.slots), handy)
+    return Builder(build, len(plan.dense) + len(plan.slots), compiled, bool(bare), handy)
+
+
+@dataclass(frozen=True)
+class _ParkedColumns:
+    cursor: Cursor
+    numbers: list[int]
+
+    def rows(self, selection: Selection) -> Columns:
+        lines = self.cursor.read(selection)
+        return Columns([np.ascontiguousarray(lines[k]) for k in self.numbers], 0, len(lines[0]))
+
+
+def _bare_columns(
+    design: Design, plan: "_Plan", values: dict[str, Any], height: int
+) -> Columns | _ParkedColumns | None:
+    """Return the dense columns, if each is just a column of the data that the kernels can read."""
+    factors = [design.factors[text] for product in plan.dense for text, _ in product]
+    if len(factors) > len(plan.dense) or any(f.levels or f.transform for f in factors):
+        return None
+    arrays = [values[product[0][0]] for product in plan.dense]
+    if arrays and all(isinstance(array, Parked) for array in arrays):
+        return _ParkedColumns(arrays[0].cursor, [array.number for array in arrays])
+    return Columns(arrays, 0, height) if all(map(is_plain, arrays)) else None
 
 
 class _Plan:
@@ -97,12 +149,16 @@ class _Plan:
         self.width = design.width
         self.dense: list[Product] = []
         self.slots: list[tuple[list[tuple[str, Integers]], Product]] = []
+        self.large: tuple[int, range] | None = None
         positions: list[int] = []
         for span in design.spans:
             factors = [(design.factors[text], reduced) for text, reduced in span.piece]
             # With a single level in use there is one column anyway, and dense is the faster.
             if math.prod(f.size - reduced for f, reduced in factors if f.levels) > 1:
+                slot, own = len(self.slots), range(span.start, span.stop)
                 self._add_slots(design, span)
+                if len(self.slots) == slot + 1 and len(own) >= max(MANY_LEVELS, self.width / 2):
+                    self.large = slot, own
                 continue
             positions += range(span.start, span.stop)
             texts = [text for text, _ in span.piece]
@@ -112,11 +168,14 @@ class _Plan:
     def index(self, codes: dict[str, Any], height: int) -> Integers:
         """Return each row's column in each slot."""
         index = np.empty((height, len(self.slots)), np.int32)
-        for start in range(0, height, 16_384):  # in pieces that stay in cache
-            rows = slice(start, start + 16_384)
+
+        def fill(start: int) -> None:
+            rows = slice(start, start + 65_536)  # in pieces that stay in cache
             for slot, (lookups, _) in enumerate(self.slots):
                 parts = [lookup.take(codes[text][rows]) for text, lookup in lookups]
                 index[rows, slot] = np.minimum(sum(parts), self.width) if parts[1:] else parts[0]
+
+        map_and_merge(fill, range(0, max(height, 1), 65_536), add)
         return index
 
     def _add_slots(self, design: Design, span: Span) -> None:
@@ -142,16 +201,23 @@ def array_builder(table: ArrayTable, intercept: bool) -> Builder:
     """Read blocks straight from the user's matrix."""
     matrix = table.matrix
     height, width = matrix.shape
-    dense = CompiledDense if height * width >= COMPILED_FROM else Dense
+    compiled = (matrix.nnz if table.is_sparse else height * width) >= COMPILED_FROM
+    by_columns = compiled and isinstance(matrix, np.ndarray) and not matrix.flags.c_contiguous
+    columns = Columns(matrix.T, 0, height) if by_columns and is_plain(matrix.T) else None
 
     def build_dense(selection: Selection) -> Matrix:
         if is_tensor(matrix):
             return Dense(matrix[selection], intercept)
+        if columns:
+            return CompiledColumns(columns.rows(selection), intercept)
         gather = matrix.flags.c_contiguous and not isinstance(selection, slice)
         block = matrix.take(selection, axis=0) if gather else matrix[selection]
-        if not (block.dtype == np.float64 and block.flags.c_contiguous and block.flags.aligned):
-            block = block.astype(np.float64, order="K")
-        return dense(block, intercept)
+        if not compiled:
+            return Dense(np.asarray(block, np.float64), intercept)
+        if abs(block.strides[0]) < abs(block.strides[1]):
+            lines = np.require(block.T, np.float64, ["C", "A"])
+            return CompiledColumns(Columns(lines, 0, len(block)), intercept)
+        return CompiledDense(np.require(block, np.float64, ["C", "A"]), intercept)
 
     def build_sparse(selection: Selection) -> Matrix:
         block = matrix[selection]
@@ -161,5 +227,5 @@ def array_builder(table: ArrayTable, intercept: bool) -> Builder:
         return Overlay(ones, np.zeros(1, np.intp), rest) if intercept else rest
 
     if table.is_sparse:
-        return Builder(build_sparse, 1 + matrix.nnz // max(height, 1))
-    return Builder(build_dense, width)
+        return Builder(build_sparse, 1 + matrix.nnz // max(height, 1), compiled)
+    return Builder(build_dense, width, compiled, compiled and (bool(columns) or is_plain(matrix)))

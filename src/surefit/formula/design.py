@@ -4,7 +4,7 @@ import itertools
 import math
 from collections import Counter
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -73,7 +73,8 @@ class Design:
     """How to read each column of new data."""
 
     @classmethod
-    def of_columns(cls, names: list[str], intercept: bool) -> "Design":
+    @lru_cache(maxsize=16)
+    def of_columns(cls, names: tuple[str, ...], intercept: bool) -> "Design":
         """Return the design whose columns are these data columns."""
         factors = {(e := column_expression(name)).text: Factor(e) for name in names}
         terms: list[Term] = [()] * intercept + [(text,) for text in factors]

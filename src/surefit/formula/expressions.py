@@ -4,6 +4,7 @@ import ast
 import math
 import warnings
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from surefit import limits
@@ -34,6 +35,7 @@ _INSTEAD = {
 }
 
 
+@lru_cache(maxsize=256)
 def column_expression(name: str) -> Expression:
     """Return the expression that is just a column."""
     return Expression(written(name), name, Name(name))

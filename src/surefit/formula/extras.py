@@ -1,6 +1,6 @@
 """The columns that have a job outside the formula."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 from surefit.data import Role
 from surefit.errors import FormulaError, option
@@ -27,8 +27,7 @@ class Extras:
     @property
     def given(self) -> dict[str, str]:
         """The column for each job that has one."""
-        names = {field.name: getattr(self, field.name) for field in fields(self)}
-        return {job: name for job, name in names.items() if name is not None}
+        return {job: name for job, name in vars(self).items() if name is not None}
 
     def beside(self, roles: dict[str, Role]) -> dict[str, Role]:
         """Add these columns to the ones that a formula reads."""

@@ -3,6 +3,7 @@
 import copy
 import functools
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,15 +11,25 @@ import numpy as np
 from surefit import limits
 from surefit.arrays import Flags, Floats
 from surefit.data import ArrayTable, Column, Labels, Level, Numbers, Role, Table
+from surefit.data.columns import Digest
 from surefit.data.numbers import is_missing
 from surefit.errors import DataError, count, listing, option, quote
-from surefit.formula.builder import Builder, array_builder, codes_for, formula_builder
+from surefit.formula.builder import (
+    COMPILED_FROM,
+    Builder,
+    array_builder,
+    codes_for,
+    formula_builder,
+)
 from surefit.formula.design import Design, Factor
 from surefit.formula.expressions import column_expression
 from surefit.formula.extras import Extras
 from surefit.formula.interpreter import Interpreter
 from surefit.formula.syntax import Expression
 from surefit.formula.transforms import Transform
+from surefit.matrix import is_plain
+from surefit.runners.merge import add
+from surefit.runners.threads import map_and_merge
 
 EXTREME = "Change the units, and look for a huge number that stands for a missing value."
 
@@ -30,6 +41,9 @@ class Frame(Interpreter):
         self, table: Table, roles: dict[str, Role], states: dict[str, Transform] | None = None
     ) -> None:
         columns = table.read(roles)
+        if table.height * len(columns) >= COMPILED_FROM:
+            found = map_and_merge(lambda column: [_digested(column)], columns.values(), add)
+            columns = dict(zip(columns, found, strict=True))
         self.missing = {n: flags for n, c in columns.items() if (flags := c.missing()) is not None}
         self.complete: Flags | None = None
         if self.missing:
@@ -131,6 +145,13 @@ class Frame(Interpreter):
             first = self.table.locate(int(np.argmax(unseen)))
             raise UnseenLevels(factor.expression, labels.present(unseen), int(unseen.sum()), first)
         self.exclude(unseen)
+
+
+def _digested(column: Column) -> Column:
+    """One read of a column then serves both the search for NaN and the fingerprint."""
+    if isinstance(column, Labels) or column.digest or not is_plain(column.values):
+        return column
+    return replace(column, digest=Digest.of(column.values, compiled=True))
 
 
 def is_whole_matrix(design: Design, table: Table) -> bool:

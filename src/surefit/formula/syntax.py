@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeAlias
 
 from surefit.data import Level, Role
@@ -67,7 +68,7 @@ class Expression:
         inner = self.node.operand if isinstance(self.node, Category) else self.node
         return inner.name if isinstance(inner, Name) else None
 
-    @property
+    @cached_property
     def variables(self) -> list[str]:
         """The data columns that it reads."""
         return list(dict.fromkeys(name for name, _ in roles(self.node)))

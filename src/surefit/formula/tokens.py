@@ -1,6 +1,7 @@
 """Cutting a formula into names, numbers, text and operators."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from surefit import limits
@@ -64,6 +65,7 @@ def tokenize(formula: str) -> list[Token]:
     return [*tokens, Token("end", "", end)]
 
 
+@lru_cache(maxsize=256)
 def written(name: str) -> str:
     """Write a column's name as a formula needs it."""
     match = _TOKEN.fullmatch(name)

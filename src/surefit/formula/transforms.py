@@ -139,16 +139,13 @@ class Spline(Transform):
     def breaks(self) -> list[float]:
         """The ends of the pieces. The first and last piece carry on beyond them."""
 
-    def __getstate__(self) -> dict[str, Any]:
-        # SciPy rejects the unaligned arrays that can come out of Dask's transport.
-        return {name: value for name, value in vars(self).items() if name != "_basis"}
-
     @cached_property
     def _basis(self) -> Any:
         return self.curve(np.eye(len(self.fields or ())))
 
     def apply(self, x: Floats) -> Floats:
-        return np.asarray(self._basis(x))
+        # A copy, since SciPy rejects the unaligned arrays that can come out of Dask's transport.
+        return np.asarray(self._basis(np.array(x, np.float64)))
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from surefit.arrays import Array, Floats, NumPy, Selection
+from surefit.matrix.bordered import Gram
 
 EntryMap: TypeAlias = Callable[[Array, Array], Array]
 
@@ -32,6 +33,10 @@ class Matrix(ABC):
     @abstractmethod
     def gram(self, weights: Array | None) -> Floats:
         """Return X.T @ diag(weights) @ X. Weights may be negative; None means ones."""
+
+    def information(self, weights: Array | None) -> Gram:
+        """Return the same, perhaps in a form that holds less and is quicker to factor."""
+        return self.gram(weights)
 
     @abstractmethod
     def map_entries(self, function: EntryMap, by_column: Floats) -> "Matrix":

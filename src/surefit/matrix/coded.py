@@ -7,6 +7,7 @@ import numpy as np
 
 from surefit.arrays import Array, Floats, NumPy, Selection, namespace, to_numpy
 from surefit.matrix.base import EntryMap, Matrix
+from surefit.matrix.bordered import Bordered, Gram
 
 
 class Coded(Matrix):
@@ -83,26 +84,43 @@ class Coded(Matrix):
 class CompiledCoded(Coded):
     """The same products by compiled kernels."""
 
+    large: tuple[int, range] | None = None
+    """A slot with very many columns, and which those are."""
+
+    def information(self, weights: Array | None) -> Gram:
+        if not self.large:
+            return self.gram(weights)
+        from surefit.kernels import coded
+
+        slot, inner = self.large
+        outer = np.r_[: inner.start, inner.stop : self.width]
+        places = np.full(self.width + 1, len(outer))
+        places[outer] = np.arange(len(outer))
+        weights = np.ones(self.height) if weights is None else np.ascontiguousarray(weights)
+        sums = coded.bordered(*self.entries, weights, slot, places)
+        return Bordered(np.array(inner), sums[-1, inner.start : inner.stop], outer, sums[:-2, :-1])
+
     @property
-    def _entries(self) -> tuple[Array, Floats]:
+    def entries(self) -> tuple[Array, Floats]:
+        """The index row by row, and the values, as the kernels take them."""
         values = np.empty((0, 0)) if self.values is None else np.ascontiguousarray(self.values)
         return np.ascontiguousarray(self.index.T), values
 
     def dot(self, coef: Floats) -> Array:
-        from surefit.matrix import kernels
+        from surefit.kernels import coded
 
-        product = kernels.dot_coded(*self._entries, self._padded(coef.reshape(self.width, -1)))
+        product = coded.dot(*self.entries, self._padded(coef.reshape(self.width, -1)))
         return product.reshape(self.height, *coef.shape[1:])
 
     def tdot(self, values: Array) -> Floats:
-        from surefit.matrix import kernels
+        from surefit.kernels import coded
 
         by_rows = np.ascontiguousarray(values.reshape(self.height, -1))
-        sums: Floats = kernels.tdot_coded(*self._entries, by_rows, self.width + 1)
+        sums: Floats = coded.tdot(*self.entries, by_rows, self.width + 1)
         return sums[:-1].reshape(self.width, *values.shape[1:])
 
     def gram(self, weights: Array | None) -> Floats:
-        from surefit.matrix import kernels
+        from surefit.kernels import coded
 
         weights = np.ones(self.height) if weights is None else np.ascontiguousarray(weights)
-        return kernels.gram_coded(*self._entries, weights, self.width + 1)[:-1, :-1]
+        return coded.gram(*self.entries, weights, self.width + 1)[:-1, :-1]

@@ -9,9 +9,6 @@ import numpy as np
 from surefit.arrays import Array, Floats, NumPy, Selection, namespace, to_numpy
 from surefit.matrix.base import EntryMap, Matrix
 
-WIDEST_FOR_KERNEL = 300
-"""Past this many columns BLAS forms the Gram matrix about as fast as the compiled kernel."""
-
 
 class Dense(Matrix):
     """The reference implementation, for NumPy and PyTorch alike."""
@@ -43,6 +40,10 @@ class Dense(Matrix):
     def weighted(self, weights: Array | None) -> Array:
         """Return diag(weights) @ X."""
         return self.array if weights is None else self.array * weights[:, None]
+
+    def cross(self, other: Matrix, weights: Array | None) -> Floats:
+        """Return other.T @ diag(weights) @ X."""
+        return other.tdot(self.weighted(weights))
 
     def dot(self, coef: Floats) -> Array:
         return self.array @ namespace(self.values).convert(coef)
@@ -84,56 +85,3 @@ class Dense(Matrix):
 
     def centred(self, centre: Floats) -> Matrix:
         return type(self)(self.values, self.intercept, centre[int(self.intercept) :])
-
-
-class CompiledDense(Dense):
-    """The same products by compiled kernels, for contiguous NumPy blocks of either order."""
-
-    def weighted(self, weights: Array | None) -> Array:
-        from surefit.matrix import kernels
-
-        if weights is None or self.values.flags.c_contiguous or self.width > WIDEST_FOR_KERNEL:
-            return super().weighted(weights)
-        product = kernels.weighted_rows(self._stored, self.centre, np.ascontiguousarray(weights))
-        return product[:, 1 - self.intercept :]
-
-    def dot(self, coef: Floats) -> Array:
-        from surefit.matrix import kernels
-
-        if coef.ndim > 1:
-            return super().dot(coef)
-        kernel = kernels.dot_rows if self.values.flags.c_contiguous else kernels.dot_columns
-        constant = float(coef[0]) if self.intercept else 0.0
-        slopes = np.ascontiguousarray(coef[int(self.intercept) :])
-        return kernel(self._stored, self.centre, slopes, constant)
-
-    def tdot(self, values: Array) -> Floats:
-        from surefit.matrix import kernels
-
-        if values.ndim > 1:
-            return super().tdot(values)
-        kernel = kernels.tdot_rows if self.values.flags.c_contiguous else kernels.tdot_columns
-        sums: Floats = kernel(self._stored, self.centre, np.ascontiguousarray(values))
-        return sums[1 - self.intercept :]
-
-    def gram(self, weights: Array | None) -> Floats:
-        from surefit.matrix import kernels
-
-        if self.width > WIDEST_FOR_KERNEL:
-            return super().gram(weights)
-
-        def squares(roots: Floats) -> Floats:
-            by_rows = self.values.flags.c_contiguous
-            gram: Floats = kernels.gram(self._stored, by_rows, self.centre, roots)
-            return gram[1 - self.intercept :, 1 - self.intercept :]
-
-        if weights is None:
-            return squares(np.ones(self.height))
-        if weights.min() < 0:
-            return squares(np.sqrt(weights.clip(0))) - squares(np.sqrt((-weights).clip(0)))
-        return squares(np.sqrt(weights))
-
-    @property
-    def _stored(self) -> Floats:
-        stored: Floats = self.values if self.values.flags.c_contiguous else self.values.T
-        return stored

@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from surefit.arrays import Array, Floats, Integers, NumPy, Selection
 from surefit.matrix.base import EntryMap, Matrix
+from surefit.matrix.bordered import Gram, with_columns
 from surefit.matrix.dense import Dense
 
 
@@ -25,12 +28,12 @@ class Overlay(Matrix):
         return self._laid(self.top.tdot(values), self.base.tdot(values))
 
     def gram(self, weights: Array | None) -> Floats:
-        cross = self.base.tdot(self.top.weighted(weights))
+        return np.asarray(self.information(weights))
+
+    def information(self, weights: Array | None) -> Gram:
+        cross = self.top.cross(self.base, weights)
         cross[self.positions] = self.top.gram(weights)
-        gram = self.base.gram(weights)
-        gram[:, self.positions] = cross
-        gram[self.positions] = cross.T
-        return gram
+        return with_columns(self.base.information(weights), self.positions, cross)
 
     def map_entries(self, function: EntryMap, by_column: Floats) -> Matrix:
         top = self.top.map_entries(function, by_column[self.positions])

@@ -50,8 +50,10 @@ class Model:
     @cached_property
     def se(self) -> Floats:
         """The standard errors."""
-        peaks = abs(self.root).max(axis=1, initial=1e-300)
-        lengths = peaks * np.linalg.norm(self.root / peaks[:, None], axis=1)
+        with np.errstate(all="ignore"):
+            lengths = np.sqrt(np.vecdot(self.root, self.root))
+        extreme = np.flatnonzero((lengths < 1e-140) | (lengths > 1e140))  # whose squares do not fit
+        lengths[extreme] = np.hypot.reduce(self.root[extreme], axis=1, initial=0.0)
         return np.where(np.isfinite(self.coef), lengths, np.nan)
 
     @property

@@ -62,7 +62,7 @@ def train(
     statistics = statistics_of(
         rows, likelihood, optimum.measures, rank, null, design.intercept, loss
     )
-    root = optimum.basis.to_raw(optimum.factor.root)
+    tall = optimum.basis.to_raw(optimum.factor.tall)
     spread = math.sqrt(statistics.dispersion)
     convex = likelihood.is_convex and not penalty
     # Where only separation can prevent an optimum, a last step this short rules that out.
@@ -73,14 +73,16 @@ def train(
         iterations=optimum.iterations,
         rank=rank,
         columns=design.width,
-        condition_number=condition_number(optimum, root),
+        condition_number=condition_number(optimum.factor, tall, optimum.basis.columns),
         exists=not runaway and (convex or separable),
         convex=convex,
         method="gradient descent" if run else "newton" if optimum.iterations else "least squares",
         separated_rows=sample.rows.height - rows.height,
     )
     df = float(statistics.df_resid) if likelihood.family.estimates_dispersion else math.inf
-    root, errors = root * (spread if converged else np.nan), Errors()
+    root, errors = optimum.factor.joined(tall, spread), Errors()
+    if not converged:
+        root *= np.nan
     if cov and converged:
         root, errors = sandwich(used, optimum, cov)
     model = Model(recipe, optimum.coef, np.ascontiguousarray(root), df, aliased, runaway)

@@ -72,7 +72,7 @@ def on_device(rows: HeldRows, xp: Torch, table: Table | None = None) -> HeldRows
     stored = rows.width if isinstance(table, ArrayTable) else rows.stored
     entries = BLOCK_ENTRIES["cpu" if xp.device.type == "cpu" else "cuda"]
     block_rows = max(entries // (stored + 8), min(rows.block_rows, 8 * entries // (stored + 8)), 1)
-    rows = replace(rows, block_rows=block_rows, xp=xp, blocks=())
+    rows = replace(rows, block_rows=block_rows, xp=xp, blocks=(), compiled=False)
 
     def upload(block: Block) -> Block:
         parts = (None if part is None else xp.convert(part) for part in block.vectors)

@@ -1,13 +1,17 @@
 """A digest of the values that a fit used, to notice when they have changed."""
 
 import hashlib
+import math
 from collections import Counter
+from typing import Any
 
 import numpy as np
 
 from surefit.data import Level, Numbers
 from surefit.data.columns import Digest
 from surefit.passes.sample import Part, Sample
+from surefit.runners.merge import add
+from surefit.runners.threads import map_and_merge
 
 
 def fingerprint(sample: Sample) -> str:
@@ -20,7 +24,12 @@ def fingerprint(sample: Sample) -> str:
     used = [*recipe.response_roles, *recipe.extras.given.values()]
     used += [] if recipe.design.is_numbered else recipe.design.roles
     names = sorted(set(used) - {recipe.extras.cluster})
-    sums = sample.parts.run(lambda part: tuple(_sums(part, name) for name in names))
+
+    def of_part(part: Part) -> tuple[Any, ...]:
+        most = math.inf if part.rows.compiled else 1
+        return tuple(map_and_merge(lambda name: [_sums(part, name)], names, add, most))
+
+    sums = sample.parts.run(of_part) if names else ()
     digest = hashlib.sha256()
     for name, (numbers, texts) in zip(names, sums, strict=True):
         summary = sorted(texts.items()) or (numbers.bits % 2**63, numbers.negatives)
@@ -38,7 +47,7 @@ def _sums(part: Part, name: str) -> tuple[Digest, Counter[Level]]:
         return Digest.of(column.spread(column.levels, np.nan, np.float64)[rows]), Counter()
     codes, size = column.codes[rows], len(column.levels)
     pieces = (
-        np.bincount(codes[k : k + 2**15], minlength=size) for k in range(0, len(codes), 2**15)
+        np.bincount(codes[k : k + 2**17], minlength=size) for k in range(0, len(codes), 2**17)
     )
     counts = sum(pieces, np.zeros(size, np.int64)).tolist()
     return Digest(0, 0), +Counter(dict(zip(column.levels, counts, strict=True)))

@@ -1,6 +1,7 @@
 """From a table to the rows of a fit, in a few passes over its parts."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -79,7 +80,7 @@ def learn_sample(
     kinds = dict(zip(extras.beside(roles), kinds, strict=True))
     states = learn_states(frames, [*formula.offsets, *predictors], states)
     design = design or learn_design(formula, frames, states, kinds, census.height)
-    design.states.update(states)
+    design = replace(design, states=states) if states else design
     if design.width > census.counted:
         raise _too_few_rows(design, census)
     response_roles = {name: kinds[name].role for name in response.variables}
@@ -183,7 +184,8 @@ def _sample(
         rows = parts.run(lambda part: part.rows)
     else:
         rows = SplitRows.of(parts.map(lambda part: part.rows))
-        rows = rows.each(partial(on_device, xp=device)) if device else rows
+        if device:
+            rows = replace(rows.each(partial(on_device, xp=device)), compiled=False)
     return Sample(recipe, parts, rows, census)
 
 
@@ -198,7 +200,7 @@ def _keys(column: Column) -> Integers:
 
 def _matrix_design(formula: Formula, table: Table) -> Design | None:
     if isinstance(table, ArrayTable) and not formula.offsets:
-        design = Design.of_columns(table.predictors, intercept=not formula.terms[0])
+        design = Design.of_columns(tuple(table.predictors), intercept=not formula.terms[0])
         if design.terms == formula.terms:
             return design
     return None

@@ -89,11 +89,18 @@ class Rows(ABC):
     width: int
     stored: int
     """About how many entries of the design each row stores."""
+    compiled: bool
+    """Whether the data is large enough to repay the time that the kernels take to load."""
 
     @property
     def is_small(self) -> bool:
         """Whether a copy of the design, or one more pass over it, costs next to nothing."""
         return self.height * self.width <= 250_000
+
+    @property
+    def is_one_array(self) -> bool:
+        """Whether the rows are a single block of NumPy arrays, which is at hand."""
+        return False
 
     @abstractmethod
     def run(self, task: Callable[[Block], T]) -> T:
@@ -152,6 +159,7 @@ class HeldRows(Rows):
     block_rows: int
     index: Integers | None = None
     """Which of the source's rows these are, unless they are all of them."""
+    compiled: bool = False
     handy: Integers | None = None
     """Rows of the source that are much quicker to fetch than others, if there are any."""
     blocks: tuple[Block, ...] = ()
@@ -162,7 +170,7 @@ class HeldRows(Rows):
     """Where the blocks are."""
 
     @classmethod
-    def of(cls, block: Block, stored: int) -> "HeldRows":
+    def of(cls, block: Block, stored: int, compiled: bool = False) -> "HeldRows":
         """Return the rows of one block, which no longer refer to where that came from."""
         design, vectors, xp = block.design, block.vectors, namespace(block.response)
 
@@ -172,7 +180,13 @@ class HeldRows(Rows):
             return Block(lambda: design.select(there), *parts)
 
         height, whole = design.height, Block(lambda: design, *vectors)
-        return cls(fetch, height, design.width, stored, height, blocks=(whole,), xp=xp)
+        return cls(
+            fetch, height, design.width, stored, height, None, compiled, blocks=(whole,), xp=xp
+        )
+
+    @property
+    def is_one_array(self) -> bool:
+        return len(self.blocks) == 1 and not isinstance(self.xp, Torch)
 
     def whole(self) -> Block:
         """Return all these rows in one block."""
@@ -224,17 +238,24 @@ class HeldRows(Rows):
         )
 
     def keep(self) -> "HeldRows":
-        return replace(self, blocks=tuple(self.run(lambda block: [block])))
+        return self if self.blocks else replace(self, blocks=tuple(self.run(lambda b: [b])))
 
     def coarse(self) -> "HeldRows":
         if self.blocks or self.numbered:
             return self
-        return replace(self, block_rows=max(self.block_rows, 50_000))
+        return replace(self, block_rows=max(self.block_rows, 125_000))
 
     def take(self, positions: Integers) -> "HeldRows":
         """These rows may be in any order."""
         index = positions if self.index is None else self.index[positions]
-        return replace(self, height=len(positions), index=index, blocks=(), numbered=None)
+        size = (
+            block_rows_for(len(index), self.width, self.stored)
+            if self.compiled
+            else self.block_rows
+        )
+        return replace(
+            self, height=len(index), block_rows=size, index=index, blocks=(), numbered=None
+        )
 
     def spread(self, size: int, seed: int = 0) -> "HeldRows":
         if size >= self.height:
@@ -249,8 +270,15 @@ class HeldRows(Rows):
         return (self.take(order[k : k + size]) for k in range(0, len(order), size))
 
 
-def block_rows_for(width: int, stored: int) -> int:
-    """Choose a block height: small enough for the cache, large against a Gram matrix's size."""
-    for_cache = min(max(512_000 // max(stored, 1), 2048), 32_768)
+def block_rows_for(height: int, width: int, stored: int, in_place: bool = False) -> int:
+    """Choose a block height, large against a Gram matrix's size, that shares out evenly.
+
+    A block that is written out must fit in the cache. One that is read `in_place` should be larger,
+    so that the threads seldom meet at the GIL.
+    """
+    entries, most = (3_200_000, 65_536) if in_place else (512_000, 32_768)
+    for_cache = min(max(entries // max(stored, 1), 2048), most)
     for_gram = min(width * width // 4, 4_000_000 // max(stored, 1))
-    return max(for_cache, for_gram)
+    count = max(round(height / max(for_cache, for_gram)), 1)
+    count += -count % (8 if count > 12 else 2 if count > 1 else 1)
+    return max(-(-height // count), 1)

@@ -161,7 +161,6 @@ def rows_of(
     index = None if frame.counted is None else np.flatnonzero(frame.counted)
     height = frame.table.height if index is None else len(index)
     width, stored = design.width, builder.stored
-    rows = HeldRows(
-        fetch, height, width, stored, block_rows_for(width, stored), index, builder.handy
-    )
+    size = block_rows_for(height, width, stored, builder.in_place and index is None)
+    rows = HeldRows(fetch, height, width, stored, size, index, builder.compiled, builder.handy)
     return on_device(rows, device, frame.table) if device and height else rows

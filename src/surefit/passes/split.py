@@ -33,13 +33,14 @@ class SplitRows(Rows):
     heights: list[int]
     width: int
     stored: int
+    compiled: bool
     changes: tuple[Change, ...] = ()
     """What is done to each part as a pass reaches it. None of them adds, drops or moves a row."""
 
     @classmethod
     def of(cls, parts: Parts[HeldRows]) -> "SplitRows":
         """Some of the `parts` may be empty."""
-        shapes = parts.listed(lambda rows: (rows.height, rows.width, rows.stored))
+        shapes = parts.listed(lambda rows: (rows.height, rows.width, rows.stored, rows.compiled))
         filled = [k for k, shape in enumerate(shapes) if shape[0]]
         return cls(parts.only(filled), [shapes[k][0] for k in filled], *shapes[0][1:])
 
@@ -107,7 +108,7 @@ class SplitRows(Rows):
             return self
         shares = np.diff(np.array(self._ends) * min(size, self.height) // self.height).tolist()
         sample = self._some(
-            lambda rows, plan: HeldRows.of(rows.spread(*plan).whole(), rows.stored),
+            lambda rows, plan: HeldRows.of(rows.spread(*plan).whole(), rows.stored, rows.compiled),
             [(share, seed) for seed, share in enumerate(shares)],
             shares,
         )

@@ -9,7 +9,8 @@ import numpy as np
 
 from surefit.arrays import Array, Floats, namespace
 from surefit.families import Likelihood
-from surefit.matrix import Matrix
+from surefit.matrix import Gram, Matrix
+from surefit.passes.fusion import Fused
 from surefit.passes.rows import Block, Rows
 from surefit.runners.merge import Peak
 
@@ -32,7 +33,7 @@ class Evaluation(NamedTuple):
     hits: float
     """The weight of the rows, or trials, that a threshold of 0.5 classifies correctly."""
     gradient: Floats
-    hessian: Floats | None
+    hessian: Gram | None
     mass: float
     """The information in a change of one `Likelihood.unit` in every row."""
     shift: Peak
@@ -50,74 +51,112 @@ def evaluate(
 ) -> Evaluation:
     """Evaluate at `coef`, reached by `step`. Outside the domain the deviance is infinite."""
     family, link = likelihood.family, likelihood.link
+    if curvature is Curvature.OBSERVED and likelihood.is_canonical:
+        curvature = Curvature.EXPECTED
 
-    def task(block: Block) -> Evaluation:
-        y, eta = block.response, block.predictor(coef)
-        xp, unit = namespace(eta), likelihood.unit(eta)
-        losses = family.unit_deviance(y, eta, link)
+    def formula(y: Array, prior: Array, eta: Array, move: Array = None) -> tuple[Array, ...]:
+        unit, losses = likelihood.unit(eta), family.unit_deviance(y, eta, link)
         score, weights = family.derivatives(y, eta, link)
-        mass = block.total(weights * unit * unit)
-        pearson = block.total(pearson_squares(score, weights))
+        mass, pearson = _total(weights * unit * unit, prior), pearson_squares(score, weights)
         shift = overshoot = 0.0
-        if step is not None:
-            move = block.design.dot(step)
+        if move is not None:
             distance = abs(move)
-            shift = float((distance / unit).max())
-            if not likelihood.is_bounded and float(distance.max()) > 1:
-                overshoot = float((xp.minimum(distance, losses) * (move * score < 0)).max())
-        if curvature is Curvature.OBSERVED and not likelihood.is_canonical:
+            shift = (distance / unit).max()
+            if not likelihood.is_bounded and (distance > 1).any():
+                overshoot = (namespace(eta).minimum(distance, losses) * (move * score < 0)).max()
+        if curvature is Curvature.OBSERVED:
             weights = family.observed_information(y, eta, link)
         elif curvature is Curvature.FLOORED:
             weights = weights + (abs(score) + 1e-6 * abs(score).mean()) / unit
-        return Evaluation(
-            block.total(losses) if likelihood.admits(eta) else math.inf,
-            pearson,
-            block_hits(block, likelihood, eta),
-            block.design.tdot(block.weigh(score)),
-            None if curvature is Curvature.NONE else block.design.gram(block.weigh(weights)),
+        return (
+            _weigh(score, prior),
+            None if curvature is Curvature.NONE else _weigh(weights, prior),
+            _total(_inside(likelihood, eta, losses), prior),
+            _total(pearson, prior),
+            _hits(likelihood, y, eta, prior),
             mass,
-            Peak(shift),
-            Peak(overshoot),
+            shift,
+            overshoot,
+        )
+
+    terms, coefs = Fused(formula, rows.compiled), (coef,) if step is None else (coef, step)
+
+    def task(block: Block) -> Evaluation:
+        gradient, weights, *numbers = terms.sweep(block, *coefs)
+        deviance, pearson, hits, mass, shift, overshoot = map(float, numbers)
+        hessian = None if weights is None else block.design.information(weights)
+        return Evaluation(
+            deviance, pearson, hits, gradient, hessian, mass, Peak(shift), Peak(overshoot)
         )
 
     return rows.run(task)
 
 
-def block_hits(block: Block, likelihood: Likelihood, eta: Array) -> float:
+def _weigh(values: Array, prior: Array) -> Array:
+    return values if prior is None else values * prior
+
+
+def _total(values: Array, prior: Array) -> Array:
+    return values.sum(-1) if prior is None else values @ prior
+
+
+def _inside(likelihood: Likelihood, eta: Array, values: Array, outside: float = math.inf) -> Array:
+    """Replace the values of the rows whose linear predictor is outside the domain."""
+    if not likelihood.is_bounded:
+        return values
+    low, high = likelihood.domain
+    return namespace(eta).where((eta > low) & (eta < high), values, outside)
+
+
+def _hits(likelihood: Likelihood, y: Array, eta: Array, prior: Array) -> Array:
     """Count the correct classifications; NaN if the model is no classifier."""
     if not likelihood.family.takes_trials:
         return math.nan
-    return block.weight - block.total(abs(block.response - 1 * likelihood.predicts_event(eta)))
+    return _total(namespace(eta).where(likelihood.predicts_event(eta), y, 1 - y), prior)
 
 
-def score_card(rows: Rows, likelihood: Likelihood, coef: Floats) -> tuple[float, float]:
+def tallies(likelihood: Likelihood, y: Array, prior: Array, etas: Floats) -> list[list[float]]:
+    """Return the deviance and the hits for each line of `etas`."""
+    hits = _hits(likelihood, y, etas, prior) + np.zeros(len(etas))
+    return [_deviance(likelihood, y, etas, prior).tolist(), hits.tolist()]
+
+
+def score_card(rows: Rows, likelihood: Likelihood, coef: Floats) -> tuple[float, ...]:
     """Return the deviance, which is infinite outside the domain, and the hits."""
 
-    def task(block: Block) -> tuple[float, float]:
-        eta = block.predictor(coef)
-        return _deviance(block, likelihood, eta), block_hits(block, likelihood, eta)
+    def formula(y: Array, prior: Array, eta: Array) -> tuple[Array, ...]:
+        return None, _deviance(likelihood, y, eta, prior), _hits(likelihood, y, eta, prior)
 
-    return rows.run(task)
-
-
-def _deviance(block: Block, likelihood: Likelihood, eta: Array) -> float:
-    if not likelihood.admits(eta):
-        return math.inf
-    return block.total(likelihood.family.unit_deviance(block.response, eta, likelihood.link))
+    terms = Fused(formula, rows.compiled)
+    return rows.run(lambda block: tuple(map(float, terms.sweep(block, coef)[1:])))
 
 
-def block_gradient(block: Block, likelihood: Likelihood, coef: Floats) -> Floats:
-    """Return one block's gradient of the log-likelihood, or NaN outside the domain."""
-    eta = block.predictor(coef)
-    if not likelihood.admits(eta):
-        return np.full(len(coef), np.nan)
-    score = likelihood.family.rough_score(block.response, eta, likelihood.link)
-    return block.design.tdot(block.weigh(score))
+def _deviance(likelihood: Likelihood, y: Array, eta: Array, prior: Array) -> Array:
+    losses = likelihood.family.unit_deviance(y, eta, likelihood.link)
+    return _total(_inside(likelihood, eta, losses), prior)
 
 
-def gradient(rows: Rows, likelihood: Likelihood, coef: Floats) -> Floats:
-    """Return the gradient alone: the cheapest pass that reads the design."""
-    return rows.run(lambda block: block_gradient(block, likelihood, coef))
+def gradient_pass(likelihood: Likelihood, compiled: bool) -> Callable[[Rows, Floats], Floats]:
+    """Return the cheapest pass that reads the design. Outside the domain its gradient is NaN."""
+
+    def formula(y: Array, prior: Array, eta: Array) -> tuple[Array]:
+        score = likelihood.family.rough_score(y, eta, likelihood.link)
+        return (_weigh(_inside(likelihood, eta, score, math.nan), prior),)
+
+    scores = Fused(formula, compiled)
+    return lambda rows, coef: rows.run(lambda block: scores.sweep(block, coef)[0])
+
+
+def constant_deviance(rows: Rows, likelihood: Likelihood, level: float) -> float:
+    """Return the deviance where eta is `level` plus the offset."""
+    family, link = likelihood.family, likelihood.link
+
+    def formula(y: Array, offset: Array, prior: Array) -> tuple[Array]:
+        eta = level * namespace(y).ones_like(y) if offset is None else level + offset
+        return (_total(family.unit_deviance(y, eta, link), prior),)
+
+    terms = Fused(formula, rows.compiled)
+    return rows.run(lambda block: float(*terms(block.response, block.offset, block.weights)))
 
 
 class Measures(NamedTuple):
@@ -137,29 +176,32 @@ def measure(rows: Rows, likelihood: Likelihood, coef: Floats, step: Floats) -> M
     """Measure the fit at `coef`, and how much the `step` that led there moved any row."""
     family, link = likelihood.family, likelihood.link
 
+    def formula(y: Array, prior: Array, eta: Array, move: Array) -> tuple[Array, ...]:
+        pearson = _total(pearson_squares(*family.derivatives(y, eta, link)), prior)
+        shift = (abs(move) / likelihood.unit(eta)).max()
+        return None, _deviance(likelihood, y, eta, prior), pearson, shift
+
+    terms = Fused(formula, rows.compiled)
+
     def task(block: Block) -> Measures:
-        y, eta = block.response, block.predictor(coef)
-        shift = (abs(block.design.dot(step)) / likelihood.unit(eta)).max()
-        return Measures(
-            _deviance(block, likelihood, eta),
-            block.total(pearson_squares(*family.derivatives(y, eta, link))),
-            Peak(shift),
-        )
+        deviance, pearson, shift = map(float, terms.sweep(block, coef, step)[1:])
+        return Measures(deviance, pearson, Peak(shift))
 
     return rows.run(task)
 
 
 def largest_move(rows: Rows, step: Floats) -> Peak:
     """Return the most that a step changes any row's eta."""
-    return rows.run(lambda block: Peak(abs(block.design.dot(step)).max()))
+    largest = Fused(lambda y, prior, move: (None, abs(move).max()), rows.compiled)
+    return rows.run(lambda block: Peak(largest.sweep(block.changed(offset=None), step)[1]))
 
 
-def normal_equations(rows: Rows, level: float) -> tuple[Floats, Floats]:
+def normal_equations(rows: Rows, level: float) -> tuple[Gram, Floats]:
     """Return X'WX and X'W(y - offset - level), for the prior weights W."""
 
-    def task(block: Block) -> tuple[Floats, Floats]:
+    def task(block: Block) -> tuple[Gram, Floats]:
         target = block.response - (level if block.offset is None else block.offset + level)
-        return block.design.gram(block.weights), block.design.tdot(block.weigh(target))
+        return block.design.information(block.weights), block.design.tdot(block.weigh(target))
 
     return rows.run(task)
 
@@ -178,13 +220,14 @@ def total_weight(rows: Rows) -> float:
 def saturated_loglik(rows: Rows, likelihood: Likelihood, dispersion: float) -> float:
     """Return the log-likelihood of a perfect fit."""
 
-    def task(block: Block) -> float:
-        y, one = block.response, namespace(block.response).ones(1)
-        weights, trials = (one if part is None else part for part in (block.weights, block.trials))
-        each = likelihood.family.saturated_loglik(y, weights, trials, dispersion)
-        return float(each.sum()) * len(y) / len(each)  # one value, if all rows have the same
+    family = likelihood.family
 
-    return rows.run(task)
+    def formula(y: Array, *given: Array) -> tuple[Array]:
+        weights, trials = (namespace(y).ones_like(y) if part is None else part for part in given)
+        return (family.saturated_loglik(y, weights, trials, dispersion).sum(),)
+
+    terms = Fused(formula, rows.compiled)
+    return rows.run(lambda block: float(*terms(block.response, block.weights, block.trials)))
 
 
 def leverages(matrix: Matrix, information: Array, root: Floats) -> Array:

@@ -15,7 +15,7 @@ from surefit.runners.threads import alone, engine
 
 T = TypeVar("T")
 
-FAN_IN = 8
+FAN_IN = 16
 """Results that one task merges."""
 
 

@@ -48,6 +48,10 @@ class Parts(ABC, Generic[P]):
     def only(self, numbers: Sequence[int]) -> "Parts[P]":
         """Return some of the parts."""
 
+    def whole(self) -> "Whole[P] | None":
+        """Return the only part, if there is just one and it is in memory here."""
+        return None
+
     def listed(self, task: Callable[..., T], *each: Sequence[Any]) -> list[T]:
         """Return each part's result."""
         return self.run(lambda *given: [task(*given)], *each)
@@ -140,6 +144,10 @@ class Stream(Parts[P]):
 
     def map(self, change: Callable[..., T], *each: Sequence[Any]) -> Parts[T]:
         return Stream(self.store, self._apply(change, each, keep=True), self.heights)
+
+    def whole(self) -> Whole[P] | None:
+        single = len(self) == 1 and not isinstance(self.kept[0], Record)
+        return Whole(self.kept[0]) if single else None
 
     def only(self, numbers: Sequence[int]) -> Parts[P]:
         kept, heights = ([x[k] for k in numbers] for x in (self.kept, self.heights))

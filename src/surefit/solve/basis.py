@@ -14,7 +14,7 @@ from scipy.linalg import solve_triangular
 from surefit import limits
 from surefit.arrays import Array, Floats, Integers
 from surefit.linalg import NOISE, Cholesky, NullSpace, sweep
-from surefit.matrix import Dense, Matrix, Overlay, Sliced, column_sums, magnitudes
+from surefit.matrix import Bordered, Dense, Gram, Matrix, Overlay, Sliced, column_sums, magnitudes
 from surefit.passes.rows import Block, Rows
 
 ACCURATE = 1e3
@@ -76,7 +76,8 @@ class Basis:
     def to_raw(self, working: Floats) -> Floats:
         """Turn working coefficients (a vector, or a matrix of them) into the design's."""
         raw, positions = working.copy(), list(self.derived)
-        raw[positions] = 0.0
+        if positions:
+            raw[positions] = 0.0
         raw[0] -= self.centre @ raw
         if positions:
             raw += np.stack(list(self.derived.values()), axis=1) @ working[positions]
@@ -92,28 +93,30 @@ class Basis:
         working[0] += self.centre[plain] @ working[plain]
         return working
 
-    def factor(self, gram: Floats | None, limit: float = ACCURATE) -> Cholesky | None:
+    def factor(self, gram: Gram | None, limit: float = ACCURATE) -> Cholesky | None:
         """Factor a Gram matrix of the bound rows, if that can be done accurately."""
         assert gram is not None
         factor = Cholesky.of(self._restrict(gram))
         if factor is None or factor.amplification > limit:
             return None
-        return replace(factor, root=self._widen(factor.root))
+        if len(self.columns) == len(self.centre):
+            return factor
+        return replace(factor, tall=self._widen(factor.tall), inner=self.columns[factor.inner])
 
-    def improved(self, gram: Floats | None) -> "Basis | None":
+    def improved(self, gram: Gram | None) -> "Basis | None":
         """Replace the columns that a weighted Gram matrix cannot resolve, if there are any."""
-        assert gram is not None
+        gram = np.asarray(gram)
         if not (np.isfinite(gram).all() and (gram.diagonal()[self.columns] > 0).all()):
             return None
-        found = sweep(self._restrict(gram), ACCURATE / 2, lambda _: -1.0)
+        found = sweep(np.asarray(self._restrict(gram)), ACCURATE / 2, lambda _: -1.0)
         return self._replacing(found.remainders, found.weak) if found.weak.any() else None
 
-    def _raw_sizes(self, gram: Floats) -> Floats:
+    def _raw_sizes(self, gram: Gram) -> Floats:
         """Bound the norms of the raw columns, from a Gram matrix of centred ones."""
         norms = np.sqrt(gram.diagonal())
         return np.hypot(norms, self.centre * norms[0])
 
-    def full_rank_factor(self, gram: Floats | None) -> Cholesky | None:
+    def full_rank_factor(self, gram: Gram | None) -> Cholesky | None:
         """Factor a weighted Gram matrix, if it shows that `ranked` would find nothing to do."""
         assert gram is not None
         sizes = self._raw_sizes(gram)
@@ -126,10 +129,14 @@ class Basis:
     def _is_sound(self, factor: Cholesky | None, sizes: Floats) -> bool:
         if factor is None:
             return False
-        return bool((NOISE * sizes @ abs(self.to_raw(factor.root)) < 1).all())
+        return bool((NOISE * sizes @ abs(self.to_raw(factor.tall)) < 1).all())
 
-    def _restrict(self, gram: Floats) -> Floats:
-        return gram if len(self.columns) == len(gram) else gram[np.ix_(self.columns, self.columns)]
+    def _restrict(self, gram: Gram) -> Gram:
+        if len(self.columns) == len(gram):
+            return gram
+        if isinstance(gram, Bordered):
+            return gram.restricted(self.columns)
+        return gram[np.ix_(self.columns, self.columns)]
 
     def _widen(self, kept: Floats) -> Floats:
         if len(kept) == len(self.centre):
@@ -154,7 +161,7 @@ class Basis:
         basis, sizes = self, np.empty(0)
         null: dict[int, Floats] = {}
         for _ in range(ROUNDS):
-            gram = basis.bind(rows).run(lambda block: block.design.gram(None))
+            gram = basis.bind(rows).run(lambda block: block.design.information(None))
             if not sizes.size:
                 sizes = basis._raw_sizes(gram)
                 basis._check_range(rows, sizes / np.sqrt(rows.height))
@@ -166,11 +173,11 @@ class Basis:
                 break
         return replace(basis, null=_null_space(null, sizes / np.sqrt(rows.height)))
 
-    def _swept(self, gram: Floats, sizes: Floats) -> tuple["Basis", dict[int, Floats], bool]:
+    def _swept(self, gram: Gram, sizes: Floats) -> tuple["Basis", dict[int, Floats], bool]:
         def noise(combination: Floats) -> float:
             return float(NOISE * sizes @ abs(self.to_raw(self._widen(combination))))
 
-        found = sweep(self._restrict(gram), ACCURATE / 2, noise)
+        found = sweep(np.asarray(self._restrict(gram)), ACCURATE / 2, noise)
         null = self._combinations(found.remainders, found.null)
         derived = self._replacing(found.remainders, found.weak).derived
         # A replacement that leans on a column now left out must be worked out afresh.

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack
 
-from surefit.arrays import Floats
-from surefit.linalg import largest_singular_value
-from surefit.solve.optimum import Optimum
+from surefit.arrays import Floats, Integers
+from surefit.linalg import Cholesky, largest_singular_value
 
 
 @dataclass(frozen=True)
@@ -49,13 +48,27 @@ def in_standard_errors(decrement: float, spread: float) -> float:
     return math.sqrt(abs(decrement)) / spread if spread else 0.0
 
 
-def condition_number(optimum: Optimum, root: Floats) -> float:
-    """Return the weighted design's condition number, from its covariance factor `root`."""
-    inverse = root[optimum.basis.columns]
+def condition_number(factor: Cholesky, tall: Floats, columns: Integers) -> float:
+    """Return the weighted design's condition number. `tall` is the factor's, for raw columns."""
+    inverse, inner = tall[factor.outer(columns)], factor.inner
     if not inverse.size:
         return 1.0
     upper, _ = lapack.dtrtri(inverse)
-    lengths = np.sqrt(np.einsum("ij,ij->j", upper, upper))
-    upper /= lengths
-    inverse *= lengths[:, None]
+    if len(inner):  # the inverse of such a root has its shape
+        from scipy import sparse
+
+        above, lone = tall[inner], factor.lone
+        beside = above @ upper / -lone[:, None]
+        lengths = np.sqrt(np.vecdot(beside.T, beside.T) + np.vecdot(upper.T, upper.T))
+        ones = sparse.eye_array(len(inner))
+        upper = sparse.block_array(
+            [[ones, beside / lengths], [None, upper / lengths]], format="csr"
+        )
+        inverse = sparse.block_array(
+            [[ones, above / lone[:, None]], [None, inverse * lengths[:, None]]], format="csr"
+        )
+    else:
+        lengths = np.sqrt(np.vecdot(upper.T, upper.T))
+        upper /= lengths
+        inverse *= lengths[:, None]
     return largest_singular_value(upper) * largest_singular_value(inverse)

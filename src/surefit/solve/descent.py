@@ -9,6 +9,7 @@ import numpy as np
 from surefit.arrays import EPS, Floats
 from surefit.families import Likelihood
 from surefit.linalg import Cholesky
+from surefit.matrix import Gram
 from surefit.passes import sums
 from surefit.passes.rows import Rows
 from surefit.passes.sums import Curvature, Evaluation, Measures
@@ -20,9 +21,6 @@ STEERING = 1e5
 
 NOISE_FLOOR = 1e-6
 """A step this small that has stopped shrinking is rounding noise."""
-
-ROUGH = 0.05
-"""A typical change in eta below which one more Newton step gets close enough for a start."""
 
 OVERSHOOT = 6.0
 """How far in eta a step may carry a row past its response. Much more, and its weight underflows."""
@@ -52,11 +50,19 @@ class Descent:
 
     penalised = False
 
-    def __init__(self, rows: Rows, likelihood: Likelihood, basis: Basis, working: Floats) -> None:
+    def __init__(
+        self,
+        rows: Rows,
+        likelihood: Likelihood,
+        basis: Basis,
+        working: Floats,
+        bound: Rows | None = None,
+    ) -> None:
+        """`bound` is the rows in that basis, if that is at hand."""
         self.rows, self.likelihood = rows, likelihood
-        self.basis, self.bound, self.working = basis, basis.bind(rows), working
+        self.basis, self.bound, self.working = basis, bound or basis.bind(rows), working
         self.point = self._evaluate(working, Curvature.OBSERVED)
-        self.step = np.zeros_like(working)
+        self.step = 0 * working
         self.decrement = math.inf
         self.trace = [Checkpoint(0, self.point.deviance, self.point.hits)]
         self._allowance, self._blocked = OVERSHOOT, 0
@@ -83,7 +89,7 @@ class Descent:
             if abs(self.decrement) <= enough**2 * self.point.mass:
                 if factor.amplification > ACCURATE:
                     factor, exact = self._aim(ACCURATE)
-                measures = self._measure(enough)
+                measures = self._measure()
                 if exact and measures.shift <= enough and math.isfinite(measures.deviance):
                     return self._finish(factor, measures)
             if watch:
@@ -97,35 +103,36 @@ class Descent:
         self._factored = self.point, self.basis.full_rank_factor(self.point.hessian)
         return self._factored[1] is not None
 
-    def information(self) -> tuple[Floats, Cholesky]:
+    def information(self) -> tuple[Gram, Cholesky]:
         """Return the expected information here, and an accurate factor. The basis may change."""
         if not (expected := self._expected(ACCURATE)):
             raise Stuck(Stop.STALLED)
         return expected
 
-    def approach(self, budget: int) -> Cholesky:
-        """Get near the optimum, as a start for something else. Return the last Hessian."""
+    def approach(self, budget: int, rough: float, least: int = 0) -> Cholesky:
+        """Step until eta typically moves by less than `rough`. Return the last Hessian."""
         if not _is_finite(self.point):
             raise Stuck(Stop.STALLED)
         for _ in range(budget):
             factor, _ = self._aim(STEERING)
             # There is no use in fitting a sample more closely than it resembles all the rows.
             noise = self.rows.width * self.point.pearson / self.rows.height
-            if self.decrement <= max(ROUGH**2 * self.point.mass, noise):
+            enough = self.decrement <= max(rough**2 * self.point.mass, noise)
+            if enough and self.iterations >= least:
                 self.working = self.working + self.step
                 return factor
             self._advance()
         raise Stuck(Stop.BUDGET)
 
-    def _measure(self, tolerance: float) -> Measures:
+    def _measure(self) -> Measures:
         """Measure the fit at the end of the next step, and the size of that step."""
         likelihood, here = self.likelihood, self.point
-        plain = likelihood.is_canonical and not likelihood.is_bounded
-        if plain and not (likelihood.family.estimates_dispersion or self.rows.is_small):
+        plain = likelihood.is_canonical and not (likelihood.is_bounded or self.penalised)
+        worth_measuring = self.rows.is_small and self.decrement > 1e-18 * here.deviance
+        if plain and not (likelihood.family.estimates_dispersion or worth_measuring):
             # Across so short a step the deviance is quadratic, and no unit is less than 1.
             shift = sums.largest_move(self.bound, self.step)
-            if shift <= tolerance and not self.penalised:
-                return Measures(here.deviance - self.decrement, here.pearson, shift)
+            return Measures(here.deviance - self.decrement, here.pearson, shift)
         return sums.measure(self.bound, likelihood, self.working + self.step, self.step)
 
     def _evaluate(
@@ -154,7 +161,7 @@ class Descent:
     def _direction(self, factor: Cholesky) -> Floats:
         return factor.solve(self.point.gradient)
 
-    def _expected(self, limit: float) -> tuple[Floats, Cholesky] | None:
+    def _expected(self, limit: float) -> tuple[Gram, Cholesky] | None:
         """Factor the expected information here, changing the basis if that is what it takes."""
         for _ in range(12):
             information = self.point.hessian

@@ -72,7 +72,12 @@ class FirthDescent(Descent):
             return block.design.tdot(leverages * growth / 2)
 
         # Every basis is a unit triangular change of the design, so this does not depend on it.
-        log_determinant = -2 * np.log(factor.root[self.basis.columns].diagonal()).sum()
+        log_determinant = (
+            -2
+            * np.log(
+                np.append(factor.tall[factor.outer(self.basis.columns)].diagonal(), factor.lone)
+            ).sum()
+        )
         return plain._replace(
             deviance=plain.deviance - log_determinant,
             gradient=plain.gradient + self.bound.run(task),

@@ -98,7 +98,10 @@ def descend(
             descent = Descent(rows, likelihood, best.basis, best.basis.from_raw(coef))
             best = descent.converge(TOLERANCE, 100)
     gap = best.basis.from_raw(coef) - best.working
-    squared, freedom = float(gap @ best.information @ gap), rows.height - len(best.basis.columns)
+    squared, freedom = (
+        float(gap @ np.asarray(best.information) @ gap),
+        rows.height - len(best.basis.columns),
+    )
     estimated = likelihood.family.estimates_dispersion
     spread = math.sqrt(best.measures.pearson / max(freedom, 1)) if estimated else 1.0
     distance = in_standard_errors(squared, spread)
@@ -195,6 +198,7 @@ class _Trainer:
     def _run(self, until: int, budget: int) -> None:
         rows, scaling, likelihood = self.rows, self.scaling, self.likelihood
         scaled, velocity, per_row = self.scaled, self.velocity, self.loss.weight / rows.height
+        gradient_at = sums.gradient_pass(likelihood, rows.compiled)
         for self.epoch in range(self.epoch + 1, until + 1):  # noqa: B020
             if self.epoch % self.settings.log_every == 0 or self.epoch == budget:
                 self._log(*sums.score_card(rows, likelihood, scaling.working(scaled)))
@@ -202,7 +206,7 @@ class _Trainer:
             if self._noisy:
                 batches = rows.batches(self.random.permutation(rows.height), self.batch)
             for batch in batches:
-                ascent = sums.gradient(batch, likelihood, scaling.working(scaled))
+                ascent = gradient_at(batch, scaling.working(scaled))
                 gradient = scaling.gradient(ascent) / (-per_row * batch.height)
                 velocity = self.momentum * velocity + gradient
                 scaled = scaled - self.rate * velocity
@@ -227,7 +231,7 @@ class _Trainer:
 
     def _curvatures(self, point: Evaluation) -> tuple[float, float]:
         assert point.hessian is not None
-        values = self.scaling.curvatures(point.hessian) / self.loss.weight
+        values = self.scaling.curvatures(np.asarray(point.hessian)) / self.loss.weight
         steepest = max(float(abs(values).max()), 1e-300)
         return max(float(values[0]), 1e-10 * steepest), steepest
 
@@ -242,7 +246,7 @@ class _Trainer:
     @staticmethod
     def _is_valid(point: Evaluation) -> bool:
         assert point.hessian is not None
-        return math.isfinite(point.deviance + point.hessian.sum() + point.gradient.sum())
+        return math.isfinite(point.deviance + point.hessian.diagonal().sum() + point.gradient.sum())
 
     def _far_above(self, times: float) -> bool:
         return self.point.deviance > times * self.first.deviance

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from surefit.arrays import EPS, Floats
+from surefit.arrays import EPS, Array, Floats
 from surefit.errors import ConvergenceError
 from surefit.linalg import Cholesky
-from surefit.matrix import Dense, Doubled, Sliced
+from surefit.matrix import Dense, Doubled, Gram, Sliced
+from surefit.passes.fusion import Fused
 from surefit.passes.rows import Block, Rows
 from surefit.passes.sums import Measures, mean_of, normal_equations
 from surefit.solve.basis import ROUNDS, Basis
@@ -22,12 +23,13 @@ def least_squares(rows: Rows, basis: Basis, intercept: bool) -> Optimum:
     working = factor.solve(moments)
     working[0] += level
 
-    def check(block: Block) -> tuple[float, float, Floats]:
-        residuals = block.response - block.predictor(working)
-        weighted, y = block.weigh(residuals), block.response
-        return float(weighted @ residuals), float(block.weigh(y) @ y), block.design.tdot(weighted)
+    def formula(y: Array, prior: Array, eta: Array) -> tuple[Array, ...]:
+        weighted, response = (x if prior is None else x * prior for x in (y - eta, y))
+        return weighted, weighted @ (y - eta), response @ y
 
-    squares, total, slope = bound.run(check)
+    terms, first = Fused(formula, rows.compiled), working
+    slope, *numbers = bound.run(lambda block: terms.sweep(block, first))
+    squares, total = map(float, numbers)
     step = factor.solve(slope)
     decrement, working = float(step @ slope), working + step
     coef = basis.to_raw(working)
@@ -54,7 +56,7 @@ def _target(block: Block) -> Floats:
 
 def _normal_equations(
     rows: Rows, basis: Basis, level: float
-) -> tuple[Basis, Rows, Floats, Floats, Cholesky]:
+) -> tuple[Basis, Rows, Gram, Floats, Cholesky]:
     for attempt in range(ROUNDS):
         bound = basis.bind(rows)
         gram, moments = normal_equations(bound, level)

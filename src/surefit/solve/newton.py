@@ -20,6 +20,7 @@ from surefit.solve.firth import FirthDescent
 from surefit.solve.least_squares import least_squares
 from surefit.solve.optimum import Optimum
 from surefit.solve.separation import Separation, separate, suspects
+from surefit.solve.sprint import sprint
 from surefit.solve.start import cold_start, other_starts, typical_mean
 from surefit.solve.warm import warm_start
 
@@ -100,6 +101,10 @@ def maximise(problem: Problem, budget: int) -> Optimum:
             _check_separation(problem, descent, thorough=False)
 
     announce("Finding a start")
+    if problem.intercept and problem.columns is None and not problem.firth:
+        with suppress(Stuck):
+            if quick := sprint(rows, likelihood, basis, budget):
+                return quick.converge(TOLERANCE, min(budget, quick.iterations + 1), watch)
     if not problem.firth and (
         warm := warm_start(rows, likelihood, basis, problem.intercept, WARM_TOLERANCE)
     ):

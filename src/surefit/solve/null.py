@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from surefit.arrays import namespace
 from surefit.errors import ConvergenceError
 from surefit.families import Likelihood, Poisson
 from surefit.matrix import Dense
@@ -30,11 +29,7 @@ def null_deviance(rows: Rows, likelihood: Likelihood, intercept: bool, has_offse
             error = sums.mean_of(rows, lambda block: block.response - mean)
             excess = error**2 * sums.total_weight(rows)
 
-    def task(block: Block) -> float:
-        offset = namespace(block.response).zeros(1) if block.offset is None else block.offset
-        return block.total(family.unit_deviance(block.response, offset + level, link))
-
-    return max(rows.run(task) - excess, 0.0)
+    return max(sums.constant_deviance(rows, likelihood, level) - excess, 0.0)
 
 
 def _refitted(rows: Rows, likelihood: Likelihood) -> float:

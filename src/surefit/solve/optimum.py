@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from surefit.arrays import Floats
 from surefit.linalg import Cholesky
+from surefit.matrix import Gram
 from surefit.passes.sums import Measures
 from surefit.solve.basis import Basis
 
@@ -25,7 +26,7 @@ class Optimum:
     working: Floats
     coef: Floats
     """In the design's own columns, with 0 for those left out."""
-    information: Floats
+    information: Gram
     """The expected information in the working basis, at dispersion 1."""
     factor: Cholesky
     measures: Measures

@@ -7,10 +7,11 @@ from functools import partial
 
 import numpy as np
 
-from surefit.arrays import Floats, namespace, spread
+from surefit.arrays import Array, Floats, namespace, spread
 from surefit.errors import ConvergenceError, option
 from surefit.families import Likelihood
 from surefit.passes import sums
+from surefit.passes.fusion import Fused
 from surefit.passes.rows import Block, Rows
 from surefit.passes.sums import Curvature
 from surefit.runners.merge import Peak
@@ -122,7 +123,14 @@ def _typical_offset(rows: Rows, likelihood: Likelihood, peak: float) -> float:
 
     if likelihood.link.name != "log":
         return sums.mean_of(rows, offsets)
-    share = sums.mean_of(rows, lambda block: namespace(block.response).exp(offsets(block) - peak))
+
+    def formula(offset: Array, prior: Array) -> tuple[Array]:
+        shares = namespace(offset).exp(offset - peak)
+        return (shares.sum() if prior is None else shares @ prior,)
+
+    terms = Fused(formula, rows.compiled)
+    total, weight = rows.run(lambda b: (float(*terms(offsets(b), b.weights)), b.weight))
+    share = total / weight
     return peak + math.log(share)
 
 

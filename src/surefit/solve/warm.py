@@ -21,6 +21,12 @@ ROWS_PER_COLUMN = 10
 """Fewer rows than this in a sample, and its Hessian is too poor a guide."""
 
 
+ROUGH = 0.05
+"""A typical change in eta below which one more Newton step gets close enough for a start."""
+ROUGHER = 0.15
+"""The same where each Hessian takes all the rows, and so costs several more gradients."""
+
+
 class Warm(NamedTuple):
     """A basis of full rank, and a start in it."""
 
@@ -41,7 +47,9 @@ def warm_start(
     for size in _sample_sizes(rows):
         try:
             guide = _descent_on(rows, size, likelihood, basis, intercept, guide)
-            factor = guide and guide.approach(budget=10)
+            # The Hessian at a constant mean is no guide, however short the step from there.
+            closeness = (ROUGH, 0) if size < rows.height else (ROUGHER, 1)
+            factor = guide and guide.approach(10, *closeness)
         except (Stuck, OutOfRange, ConvergenceError):
             guide = None
     return _quasi_newton(rows, guide, factor, tolerance) if guide and factor else None
@@ -66,6 +74,7 @@ def _descent_on(
     guide: Descent | None,
 ) -> Descent | None:
     sample = rows.spread(size)
+    sample = sample.keep() if size <= rows.height // 20 else sample
     if guide:
         return Descent(sample, likelihood, guide.basis, guide.working)
     # Columns that are independent on a sample are independent on all the rows, but not conversely.
@@ -76,12 +85,14 @@ def _descent_on(
 def _quasi_newton(rows: Rows, guide: Descent, factor: Cholesky, tolerance: float) -> Warm | None:
     """Take gradient-only steps with the sample's Hessian, for as long as they gain quickly."""
     share = guide.rows.height / rows.height
-    # The largest change in a row's eta is some eight times the typical one.
-    goal = (tolerance / 8) ** 2 * guide.point.mass / share
+    # The largest change in a row's eta is some eight times the typical one; more in a rare level.
+    excess = 8 * math.sqrt(min(max(rows.width / (rows.stored + 1), 1), 50))
+    goal = (tolerance / excess) ** 2 * guide.point.mass / share
     bound, working, secants = guide.basis.bind(rows), guide.working, Secants()
+    gradient_at = sums.gradient_pass(guide.likelihood, rows.compiled)
     best, previous = working, math.inf
     for _ in range(30):
-        gradient = sums.gradient(bound, guide.likelihood, working)
+        gradient = gradient_at(bound, working)
         secants.record(working, gradient)
         step = secants.solve(gradient, lambda vector: share * factor.solve(vector))
         decrement = float(step @ gradient)
