@@ -127,7 +127,8 @@ def claims(target=6, **shape):
         return fitted(model, x, data["claims"], offset=data["log_years"])
 
     ours = partial(surefit.fit, "claims ~ .", data, family="poisson", offset="log_years")
-    return Contest(ours, {"glum": glum}, partial(glum, gradient_tol=1e-8), target)
+    peers = {"glum": glum} | {"glum, gradient_tol=1e-6": partial(glum, gradient_tol=1e-6)}
+    return Contest(ours, peers, partial(glum, gradient_tol=1e-10), target)
 
 
 def small():

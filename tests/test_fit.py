@@ -220,3 +220,9 @@ def test_a_small_fit_loads_nothing_heavy():
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_a_frame_of_predictors_with_a_text_response_predicts(frame):
+    fit = surefit.fit_arrays(frame[["x", "g"]], frame.h, family="binomial", weights=frame.w)
+    want = surefit.fit("h ~ x + g", frame, family="binomial", weights="w")
+    close(fit.predict(frame[["x", "g"]]), want.predict())

@@ -21,13 +21,17 @@ if TYPE_CHECKING:
         Gamma,
         Gaussian,
         InverseGaussian,
+        Multinomial,
+        NegativeBinomial,
         Poisson,
         Quasibinomial,
         Quasipoisson,
+        Tweedie,
     )
     from surefit.inference.covariance import Cluster
     from surefit.result import Estimate, Fit
     from surefit.solve.certificate import Certificate
+    from surefit.solve.elastic_net import ElasticNet
     from surefit.solve.firth import Firth
     from surefit.solve.gradient_descent import GradientDescent
     from surefit.solve.newton import Newton
@@ -40,6 +44,7 @@ __all__ = [
     "Cluster",
     "ConvergenceError",
     "DataError",
+    "ElasticNet",
     "Estimate",
     "Family",
     "Firth",
@@ -49,12 +54,15 @@ __all__ = [
     "Gaussian",
     "GradientDescent",
     "InverseGaussian",
+    "Multinomial",
+    "NegativeBinomial",
     "Newton",
     "Poisson",
     "Quasibinomial",
     "Quasipoisson",
     "SeparationError",
     "SurefitError",
+    "Tweedie",
     "compare",
     "estimate",
     "fit",

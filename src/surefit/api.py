@@ -1,12 +1,14 @@
 """The functions that users call."""
 
 import os
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from surefit import limits
 from surefit.analysis.compare import compare as compare_studies
 from surefit.data import ArrayTable, Table, as_table
 from surefit.data.frames import refuse_misaligned
@@ -14,11 +16,14 @@ from surefit.data.sources import as_source, with_columns
 from surefit.data.table import Names
 from surefit.errors import DataError, FormulaError, SurefitError, choose, spell
 from surefit.families import Family, Likelihood
+from surefit.formula.design import Design
+from surefit.formula.expressions import column_expression
 from surefit.formula.extras import Extras
 from surefit.formula.parser import Formula, parse
 from surefit.formula.tokens import written
 from surefit.inference.covariance import KINDS, Cluster
 from surefit.inference.estimate import estimate_mean
+from surefit.model.penalised import train_penalised
 from surefit.model.storage import read_model
 from surefit.model.training import train
 from surefit.passes.device import placed
@@ -26,6 +31,7 @@ from surefit.passes.intake import learn_sample
 from surefit.result import Estimate, Fit
 from surefit.runners.progress import announce
 from surefit.runners.threads import engine
+from surefit.solve.elastic_net import ElasticNet
 from surefit.solve.firth import Firth
 from surefit.solve.gradient_descent import GradientDescent
 from surefit.solve.newton import Newton
@@ -42,7 +48,7 @@ def fit(
     exposure: str | None = None,
     trials: str | None = None,
     cov: str | Cluster | None = None,
-    penalty: Firth | None = None,
+    penalty: Firth | ElasticNet | None = None,
     solver: Newton | GradientDescent | None = None,
     device: Any = None,
 ) -> Fit:
@@ -50,7 +56,7 @@ def fit(
 
     Args:
         formula: Such as `"y ~ x + log(z) + group"`.
-        data: A path, a pandas, polars or Arrow frame, or a dict of columns.
+        data: A path or pattern; a pandas, polars, Arrow or Dask frame; or a dict of columns.
         family: The response's distribution, by name or as a `Family`.
         link: The link's name. The default is R's.
         weights: The column of prior weights.
@@ -58,7 +64,7 @@ def fit(
         exposure: A column whose logarithm is added to the linear predictor.
         trials: The column of totals, where a binomial response counts successes.
         cov: `"HC0"` to `"HC3"`, or `Cluster(column)`, for robust standard errors.
-        penalty: `Firth()`, or None for none.
+        penalty: `Firth()` or `ElasticNet(...)`.
         solver: `Newton(...)`, the default, or `GradientDescent(...)`.
         device: `"cuda"` or a `torch.device` to run in PyTorch there, or `"auto"`.
 
@@ -68,26 +74,11 @@ def fit(
         SeparationError: No finite estimate exists.
         ConvergenceError: No optimum was reached.
     """
-    likelihood, cluster = (
-        Likelihood.of(family, link),
-        cov.column if isinstance(cov, Cluster) else None,
-    )
-    extras = Extras(weights, offset, exposure, trials, cluster)
-    if isinstance(cov, str) and cov.lower().startswith("cluster"):
-        how = spell("cov=surefit.Cluster(column)", "--cluster COLUMN")
-        raise FormulaError(f"To cluster, name the column: {how}.")
-    if cov is not None and cluster is None:
-        choose("covariance", cov, KINDS)
-    _check_type("penalty", penalty, Firth)
-    _check_type("solver", solver, Newton, GradientDescent)
-    if penalty:
-        penalty.check(likelihood)
-        if cov:
-            raise FormulaError(
-                "Robust standard errors are not defined for a fit with Firth's penalty."
-            )
-        if isinstance(solver, GradientDescent):
-            raise FormulaError("Firth's penalty needs the Hessian, so it takes the Newton solver.")
+    likelihood = Likelihood.of(family, link)
+    _check_options(likelihood, cov, penalty, solver)
+    net = penalty if isinstance(penalty, ElasticNet) else None
+    groups = cov.column if isinstance(cov, Cluster) else net.groups if net else None
+    extras, solver = Extras(weights, offset, exposure, trials, groups), solver or Newton()
     if not isinstance(formula, str):
         raise FormulaError(
             f'The formula must be text such as "y ~ x", and not {type(formula).__name__}. It '
@@ -98,11 +89,16 @@ def fit(
     table, place = placed(as_table(data), device)
 
     jobs = tuple(extras.given.values())
-    parsed = _parse(formula, Names(tuple(table.names), table.folds_case, table.hint), jobs)
+    parsed = _wide_formula(formula, table, jobs, bool(net)) or _parse(
+        formula, Names(tuple(table.names), table.folds_case, table.hint), jobs
+    )
 
     def attempt(trust_matrix: bool) -> Fit:
-        sample = learn_sample(formula, parsed, table, extras, likelihood, place, trust_matrix)
-        return Fit(train(sample, penalty, solver or Newton(), cov), data)
+        given = formula, parsed, table, extras, likelihood, place
+        sample = learn_sample(*given, trust_matrix, penalised=bool(net))
+        if net and isinstance(solver, Newton):
+            return Fit(train_penalised(sample, net, solver.max_iterations), data)
+        return Fit(train(sample, isinstance(penalty, Firth), solver, cov), data)
 
     with engine():
         try:
@@ -133,6 +129,10 @@ def fit_arrays(
     columns = {"y": y} | {job: values for job, values in jobs.items() if values is not None}
     if isinstance(options.get("cov"), Cluster) and not isinstance(options["cov"].column, str):
         columns["cluster"] = options["cov"].column
+    if isinstance(net := options.get("penalty"), ElasticNet) and not isinstance(
+        net.groups, str | None
+    ):
+        columns["groups"] = net.groups
     refuse_misaligned({"X": X, **columns})
     table = _table_of_predictors(X)
     # A frame may have a column called "y" or "weights" among its predictors.
@@ -143,6 +143,8 @@ def fit_arrays(
     formula = f"{written(names.pop('y'))} ~ {'' if intercept else '0 + '}."
     if "cluster" in names:
         options["cov"] = Cluster(names.pop("cluster"))
+    if "groups" in names:
+        options["penalty"] = replace(options["penalty"], groups=names.pop("groups"))
     options |= names
     return fit(formula, table, **options)
 
@@ -179,6 +181,40 @@ def _table_of_predictors(X: Any) -> Table:
     names = getattr(X, "column_names", getattr(X, "columns", None))
     named = names is not None and all(isinstance(name, str) for name in names)
     return as_table(X) if named else ArrayTable(X)
+
+
+def _check_options(likelihood: Likelihood, cov: Any, penalty: Any, solver: Any) -> None:
+    if isinstance(cov, str) and cov.lower().startswith("cluster"):
+        how = spell("cov=surefit.Cluster(column)", "--cluster COLUMN")
+        raise FormulaError(f"To cluster, name the column: {how}.")
+    if not isinstance(cov, Cluster | None):
+        choose("covariance", cov, KINDS)
+    _check_type("penalty", penalty, Firth, ElasticNet)
+    _check_type("solver", solver, Newton, GradientDescent)
+    if isinstance(penalty, Firth):
+        penalty.check(likelihood)
+    if penalty and cov:
+        raise FormulaError("Robust standard errors are not defined for a fit with a penalty.")
+    if penalty and isinstance(solver, GradientDescent):
+        raise FormulaError("A penalty needs the Hessian, so it takes the Newton solver.")
+
+
+def _wide_formula(
+    text: str, table: Table, jobs: tuple[str, ...], penalised: bool
+) -> Formula | None:
+    """Stand in for the parser where a matrix has more columns than a formula may have terms."""
+    if not isinstance(table, ArrayTable) or len(table.predictors) < limits.COLUMNS:
+        return None
+    if len(table.predictors) > limits.MATRIX_COLUMNS or not penalised:
+        raise DataError(
+            f"X has {len(table.predictors):,} columns. The limit is {limits.COLUMNS:,} with the "
+            f"intercept, or {limits.MATRIX_COLUMNS:,} with penalty=surefit.ElasticNet()."
+        )
+    if text not in ("y ~ .", "y ~ 0 + .") or set(table.columns) != {"y", *jobs}:
+        return None
+    design = Design.of_columns(tuple(table.predictors), intercept=text == "y ~ .")
+    factors = {name: factor.expression for name, factor in design.factors.items()}
+    return Formula(column_expression("y"), design.terms, factors, [], [])
 
 
 def _check_type(name: str, value: object, *kinds: type) -> None:

@@ -26,3 +26,9 @@ SPLINE_COLUMNS = 500
 
 MAGNITUDE = 1e100
 """Columns must lie between the reciprocal of this and this in size, so that squares fit."""
+
+CLASSES = 100
+"""Classes of a multinomial response."""
+
+MATRIX_COLUMNS = 1_000_000
+"""Columns of a matrix that is fitted with an elastic net, which forms no information matrix."""

@@ -35,13 +35,11 @@ def database(request):
         cursor.execute(f"CREATE TEMP TABLE t ({', '.join(columns)})")
         rows = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
         cursor.executemany(f"INSERT INTO t VALUES ({', '.join(marks)})", rows)
-        values = [
-            row[0]
-            for row in cursor.execute(f"SELECT {expression} FROM t ORDER BY position").fetchall()
-        ]
+        values = cursor.execute(f"SELECT {expression} FROM t ORDER BY position").fetchall()
         cursor.execute("DROP TABLE t")
-        assert not any(value != value for value in values), "NaN in place of NULL"
-        return np.array(values, float)
+        assert not any(x != x for row in values for x in row), "NaN in place of NULL"
+        table = np.array(values, float)
+        return table[:, 0] if table.shape[1] == 1 else table
 
     yield dialect, run
     connection.close()

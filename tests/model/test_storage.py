@@ -17,10 +17,8 @@ FIXTURES = Path(__file__).with_name("saved")
 def assert_same_model(got, want):
     assert str(got) == str(want) and got.to_dict() == want.to_dict()
     assert got.history.equals(want.history) and got.covariance.equals(want.covariance)
-    options = {"interval": "confidence", "unseen": "nan"}
-    assert got.predict(models.new_rows(), **options).equals(
-        want.predict(models.new_rows(), **options)
-    )
+    options = {"interval": None if want.alpha else "confidence", "unseen": "nan"}
+    assert np.array_equal(*(x.predict(models.new_rows(), **options) for x in (got, want)), True)
 
 
 @pytest.mark.parametrize("name", models.MODELS)
@@ -108,7 +106,10 @@ def places(value, trail=()):
         yield from places(item, (*trail, key))
 
 
-@pytest.mark.parametrize("name", ["splines", "limit", "aliased", "short", "exposure", "text"])
+@pytest.mark.parametrize(
+    "name",
+    ["splines", "limit", "aliased", "short", "exposure", "text", "lasso", "classes", "theta"],
+)
 def test_a_forged_file_runs_nothing_and_only_gives_our_errors(name, tmp_path):
     path, rng, new = tmp_path / "m.json", np.random.default_rng(0), models.new_rows()
     models.fitted(name).save(path)
@@ -124,7 +125,8 @@ def test_a_forged_file_runs_nothing_and_only_gives_our_errors(name, tmp_path):
             path.write_text(json.dumps(document | {"checksum": storage.checksum(document)}))
             try:
                 fit = surefit.load(path)
-                str(fit), fit.predict(new, interval="confidence", unseen="nan"), fit.to_sql()
+                str(fit), fit.to_sql(), fit.to_dict()
+                fit.predict(new, interval=None if fit.alpha else "confidence", unseen="nan")
             except surefit.SurefitError:
                 refused += 1
     assert refused > 50 and not (tmp_path / "made").exists()

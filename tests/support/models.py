@@ -24,6 +24,10 @@ MODELS = {
     "firth": ("h ~ x + g", {"family": "binomial", "penalty": surefit.Firth()}),
     "short": ("yes ~ z", {"family": "binomial", "solver": surefit.GradientDescent(0.01, epochs=3)}),
     "clustered": ("count ~ x", {"family": "poisson", "cov": surefit.Cluster("n")}),
+    "theta": ("I(count * k) ~ x + g", {"family": "negative_binomial"}),
+    "tweedie": ("I(amount * flag) ~ x + g", {"family": surefit.Tweedie(1.4)}),
+    "lasso": ("real ~ x * g + z", {"penalty": surefit.ElasticNet(folds=3, steps=5)}),
+    "classes": ("g ~ x + h + I(2 * x)", {"family": "multinomial"}),
     "quasi": ("wins ~ x", {"family": "quasibinomial", "trials": "n"}),
     **{
         k: ("I(x + off * 40 > 0) ~ x", {"family": "binomial", "link": k})

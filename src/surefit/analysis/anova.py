@@ -17,10 +17,10 @@ from surefit.analysis.study import (
 )
 from surefit.arrays import Integers
 from surefit.errors import choose, option
-from surefit.formula.design import Design
 from surefit.inference.distributions import upper_p, wald_statistic
 from surefit.model.fitted import Fitted
 from surefit.model.model import Model
+from surefit.passes.sample import Recipe
 from surefit.runners.progress import announce
 from surefit.solve.firth import FirthDescent, constrained
 from surefit.solve.newton import Newton, maximise
@@ -52,7 +52,7 @@ def deviance_test(change: float, df: int, test: str, largest: Fitted) -> tuple[f
 def anova(fitted: Fitted, study: Callable[[], Study], test: str | None) -> pd.DataFrame:
     """Return one row for each term."""
     test = choose("test", default_test(fitted) if test is None else test, list(TITLES))
-    terms = list(_terms(fitted.model.recipe.design))
+    terms = list(_terms(fitted.model.recipe))
     if test == "wald":
         require_optimum(fitted, "A test")
         rows = [_wald(fitted, own, higher) for _, own, higher in terms]
@@ -67,9 +67,9 @@ def anova(fitted: Fitted, study: Callable[[], Study], test: str | None) -> pd.Da
     return table
 
 
-def _terms(design: Design) -> Iterator[tuple[str, Integers, Integers]]:
+def _terms(recipe: Recipe) -> Iterator[tuple[str, Integers, Integers]]:
     """Yield each term with its columns, and those of the terms that contain it."""
-    factors = [set(term) for term in design.column_terms]
+    design, factors = recipe.design, [set(term) for term in recipe.column_terms]
     for term in filter(None, design.terms):
         own, higher = [f == set(term) for f in factors], [f > set(term) for f in factors]
         yield design.label(term), np.flatnonzero(own), np.flatnonzero(higher)

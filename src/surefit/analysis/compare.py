@@ -9,7 +9,7 @@ import pandas as pd
 
 from surefit.analysis.anova import COLUMNS, default_test, deviance_test
 from surefit.analysis.study import Study, prior_weights, require_likelihood
-from surefit.arrays import Floats
+from surefit.arrays import Floats, to_numpy
 from surefit.errors import DataError, FormulaError, choose
 from surefit.linalg import Cholesky
 from surefit.model.fitted import Fitted
@@ -31,13 +31,12 @@ def compare(studies: Sequence[Study], test: str | None) -> pd.DataFrame:
     tests = [(math.nan,) * 3]
     for pair in itertools.pairwise(studies):
         small, large = sorted(pair, key=lambda study: _size(study.fitted))
-        likelihood = large.fitted.model.recipe.likelihood
-        kin = [f for f in fits if f.model.recipe.likelihood.names == likelihood.names]
+        kin = [f for f in fits if _kind(f) == _kind(large.fitted)]
         largest = max(kin, key=_size)
         chosen = choose("test", default_test(largest) if test is None else test, ["chi2", "F"])
         fewer, more = small.fitted.statistics, large.fitted.statistics
         result = deviance_test(
-            fewer.deviance - more.deviance,
+            2 * (more.loglik - fewer.loglik) if more.theta_se else fewer.deviance - more.deviance,
             _size(large.fitted) - _size(small.fitted),
             chosen,
             largest,
@@ -48,6 +47,12 @@ def compare(studies: Sequence[Study], test: str | None) -> pd.DataFrame:
         [*(getattr(f.statistics, n) for n in names), *t] for f, t in zip(fits, tests, strict=True)
     ]
     return pd.DataFrame(rows, [f.model.recipe.formula for f in fits], names + COLUMNS)
+
+
+def _kind(fitted: Fitted) -> tuple[object, ...]:
+    """Tell likelihoods apart. Each estimated theta has its own deviance, but they are one kind."""
+    likelihood = fitted.model.recipe.likelihood
+    return likelihood.names, bool(fitted.statistics.theta_se) or likelihood.family.parameters
 
 
 def _size(fitted: Fitted) -> int:
@@ -88,16 +93,16 @@ def _require_same_rows(first: Study, other: Study, number: int) -> None:
 
 def _is_nested(small: Study, large: Study) -> bool:
     """Tell whether the larger model can match a random linear predictor of the smaller one."""
-    if small.whole.recipe.likelihood.names != large.whole.recipe.likelihood.names:
+    if _kind(small.fitted) != _kind(large.fitted):
         return False
     (inner, inner_factor), (outer, factor) = _orthonormal(small), _orthonormal(large)
     draw = inner_factor.root @ np.random.default_rng(0).uniform(1, 2, inner_factor.root.shape[1])
     draw *= math.sqrt(inner.height)
-    gap = inner.collect(lambda block: block.predictor(draw))
+    gap = inner.collect(lambda block: to_numpy(block.predictor(draw)).T)
     zero = np.zeros(outer.width)
-    gap -= outer.collect(lambda block: block.predictor(zero))
-    step = factor.solve(outer.run_beside(gap, lambda block, part: block.design.tdot(part)))
-    left = gap - outer.collect(lambda block: block.design.dot(step))
+    gap -= outer.collect(lambda block: to_numpy(block.predictor(zero)).T)
+    step = factor.solve(outer.run_beside(gap, lambda block, part: block.tdot(part.swapaxes(0, -1))))
+    left = gap - outer.collect(lambda block: to_numpy(block.dot(step)).T)
     return bool(abs(left).max() <= 1e-6 * abs(gap).max())
 
 

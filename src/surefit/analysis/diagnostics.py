@@ -11,13 +11,21 @@ import pandas as pd
 from surefit.analysis.study import Study, require_optimum
 from surefit.arrays import Floats, to_numpy
 from surefit.errors import FormulaError, choose
-from surefit.families import Binomial, Family, Gamma, Gaussian, InverseGaussian, Poisson
+from surefit.families import (
+    Binomial,
+    Family,
+    Gamma,
+    Gaussian,
+    InverseGaussian,
+    NegativeBinomial,
+    Poisson,
+)
 from surefit.inference.covariance import FULL_LEVERAGE
 from surefit.inference.distributions import upper_p
 from surefit.inference.residuals import KINDS, block_residuals
 from surefit.model.fitted import Fitted
 from surefit.passes.rows import Block
-from surefit.passes.sums import leverages
+from surefit.passes.sums import leverages, predictor_covariances
 
 
 def residuals(study: Study, kind: str, seed: int = 0) -> Floats:
@@ -32,7 +40,7 @@ def residuals(study: Study, kind: str, seed: int = 0) -> Floats:
 def has_distribution(family: Family) -> bool:
     """Tell whether quantile residuals can be computed."""
     return family.has_likelihood and isinstance(
-        family, Binomial | Poisson | Gaussian | Gamma | InverseGaussian
+        family, Binomial | Poisson | NegativeBinomial | Gaussian | Gamma | InverseGaussian
     )
 
 
@@ -55,7 +63,9 @@ def _quantile_residuals(study: Study, seed: int) -> Floats:
         size = 1.0 if block.trials is None else to_numpy(block.trials)
         if isinstance(family, Gaussian):
             return [(y - mean) / np.sqrt(spread)]
-        if family.discrete:
+        if theta := isinstance(family, NegativeBinomial) and family.theta:
+            law = stats.nbinom(theta, theta / (theta + mean))
+        elif family.discrete:
             y = np.rint(y * size)
             law = (
                 stats.binom(np.rint(size), mean)
@@ -80,6 +90,9 @@ def influence(study: Study) -> dict[str, Floats]:
     (descent, factor), statistics = study.summit, study.fitted.statistics
     likelihood, working = descent.likelihood, descent.working
 
+    if likelihood.family.lines:
+        return _class_influence(study)
+
     def task(block: Block) -> Floats:
         eta = block.predictor(working)
         information = block.weigh(
@@ -102,6 +115,27 @@ def influence(study: Study) -> dict[str, Floats]:
     }
 
 
+def _class_influence(study: Study) -> dict[str, Floats]:
+    """Each row has a block of the hat matrix, whose trace is its leverage."""
+    (descent, factor), rank = study.summit, study.fitted.statistics.rank
+    likelihood, working, root = descent.likelihood, descent.working, factor.root
+
+    def task(block: Block) -> Floats:
+        eta = block.predictor(working)
+        derivatives = likelihood.family.derivatives(block.response, eta, likelihood.link)
+        score, information = (to_numpy(block.weigh(x)).T for x in derivatives)
+        covariance = to_numpy(predictor_covariances(block, root)).T
+        hat = information @ covariance
+        left_out = np.linalg.solve(np.eye(len(eta)) * (1 + 1e-15) - hat, score[..., None])[..., 0]
+        cooks = np.einsum("nj,njk,nk->n", left_out, covariance, left_out) / rank
+        free = np.sqrt(1 - (trace := np.einsum("nkk->n", hat)) / len(eta))
+        parts = [block_residuals(block, likelihood, eta, kind) for kind in ("deviance", "pearson")]
+        return np.stack([trace, cooks, *(to_numpy(x) / free for x in parts)], 1)
+
+    names = "hat", "cooks", "std_deviance", "std_pearson"
+    return dict(zip(names, descent.bound.collect(task).T, strict=True))
+
+
 def variance_inflation(fitted: Fitted, study: Callable[[], Study]) -> pd.DataFrame:
     """Return Fox and Monette's generalized VIF for each term, from the model-based covariance."""
     require_optimum(fitted, "A VIF")
@@ -112,13 +146,14 @@ def variance_inflation(fitted: Fitted, study: Callable[[], Study]) -> pd.DataFra
     if fitted.errors.is_robust or not fitted.statistics.dispersion > 0:
         descent, factor = study().summit
         root = descent.basis.to_raw(factor.root)
-    slopes = model.kept[1:]
+    terms = model.recipe.column_terms
+    slopes = [j for j in model.kept if terms[j]]
     root = root[slopes] / np.linalg.norm(root[slopes], axis=1, keepdims=True)
     inverse = np.linalg.pinv(root, 0.0).T
-    tied = {design.column_terms[j] for j in _tied_columns(fitted)}
+    tied = {terms[j] for j in _tied_columns(fitted)}
     rows = {}
     for term in design.terms[1:]:
-        own = np.array([design.column_terms[j] == term for j in slopes], bool)
+        own = np.array([terms[j] == term for j in slopes], bool)
         df = int(own.sum())
         if term in tied or not df:
             rows[design.label(term)] = np.inf, df, np.inf
@@ -152,7 +187,7 @@ class Overdispersion:
 def overdispersion(fitted: Fitted) -> Overdispersion | None:
     """Return it for counts. Single trials cannot show it, and other families estimate it."""
     recipe, s = fitted.model.recipe, fitted.statistics
-    if not recipe.likelihood.family.discrete or recipe.classes or not fitted.certificate.converged:
+    if not recipe.likelihood.family.discrete or recipe.classes or not fitted.has_errors:
         return None
     if not s.df_resid:
         return Overdispersion(math.nan, math.nan)

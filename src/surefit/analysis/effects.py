@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from surefit.analysis.derivatives import Slope, has_steps, slope_of
+from surefit.analysis.outcomes import Outcome, outcomes_of
 from surefit.analysis.study import Study, prior_weights, require_optimum
-from surefit.arrays import Floats
+from surefit.arrays import Floats, Integers, to_numpy
 from surefit.data import Column, Labels, Level, Numbers
 from surefit.errors import DataError, quote
 from surefit.formula.builder import formula_builder
@@ -38,16 +40,18 @@ class _Average(NamedTuple):
 
 def marginal_effects(study: Study, level: float) -> pd.DataFrame:
     """Return one row for each number, and one for each level but the reference."""
-    require_optimum(study.fitted, "A marginal effect")
+    if not study.fitted.shrinkage:  # then the effects still hold, though they have no errors
+        require_optimum(study.fitted, "A marginal effect")
     model, predictors = study.fitted.model, Predictors(study.whole)
     filled = study.whole.parts.listed(lambda part: part.rows.height)
     parts = study.whole.parts.only(np.flatnonzero(filled).tolist())
     weight = total_weight(study.whole.rows.coarse())
     facts = _Facts(predictors.levels, predictors.references, predictors.few, weight)
     rows: list[tuple[str, str, float, float]] = []
-    for (name, contrast), (value, gradient) in parts.run(
-        lambda p: _Effects(model, p, facts).all()
-    ).items():
+    averages: dict[tuple[str, str], _Average] = {}
+    for outcome in outcomes_of(model.recipe):
+        averages |= parts.run(partial(_Effects.all, model=model, facts=facts, outcome=outcome))
+    for (name, contrast), (value, gradient) in averages.items():
         found = (value, float(np.linalg.norm(gradient @ model.root)))
         rows.append(
             (name, contrast, *(found if model.is_estimable(gradient) else (np.nan, np.nan)))
@@ -79,18 +83,21 @@ class _Averages(dict[tuple[str, str], _Average]):
 class _Effects:
     """Works on one part. Each effect rebuilds only the design columns that involve its variable."""
 
-    def __init__(self, model: Model, sample: Part, facts: _Facts) -> None:
+    def __init__(self, model: Model, sample: Part, facts: _Facts, outcome: Outcome) -> None:
         self.model, self.sample, self.facts, self.recipe = model, sample, facts, model.recipe
-        self.design, self.link = self.recipe.design, self.recipe.likelihood.link
+        self.design, self.outcome = self.recipe.design, outcome
         self.coef, self.shares = model.finite, prior_weights(sample.rows) / facts.weight
-        self.eta = sample.rows.collect(lambda block: block.predictor(self.coef))
+        self.eta = sample.rows.collect(lambda block: to_numpy(block.predictor(self.coef)).T).T
         self.frame = with_predictors(sample, self.design, self.design.variables)
 
-    def all(self) -> _Averages:
-        averages = _Averages()
-        for number, variable in enumerate(self.design.variables, 1):
+    @classmethod
+    def all(cls, part: Part, model: Model, facts: _Facts, outcome: Outcome) -> _Averages:
+        effects, averages = cls(model, part, facts, outcome), _Averages()
+        for number, variable in enumerate(effects.design.variables, 1):
             announce(f"Averaging the effect of predictor {number:,}")
-            averages.update(((name, contrast), x) for name, contrast, x in self.of(variable))
+            averages.update(
+                ((outcome.prefix + name, contrast), x) for name, contrast, x in effects.of(variable)
+            )
         return averages
 
     def of(self, name: str) -> Iterator[tuple[str, str, _Average]]:
@@ -101,7 +108,7 @@ class _Effects:
             yield name, "slope", self._slope(name, texts)
             return
         levels = levels or self.facts.few.get(name)
-        part, columns = design.involving(texts)
+        part, columns = self._involving(texts)
         rest = self.eta - _dot(self._rows(part, self.frame), self.coef[columns])
         rest -= self._offset(self.frame)
 
@@ -116,7 +123,7 @@ class _Effects:
             pull = self._pull(eta)
             gradient = _tdot(self.sample.rows, pull)
             gradient[columns] = _tdot(rows, pull)
-            return _Average(float(self.shares @ self.link.mean(eta)), gradient)
+            return _Average(float(self.shares @ self.outcome.mean(eta)), gradient)
 
         original = self.frame.columns[name]
         if not levels:
@@ -131,8 +138,13 @@ class _Effects:
                 label = name if indicator else f"{name}[T.{level}]"
                 yield label, f"{level} vs {reference}", at(self._constant(level)).minus(base)
 
+    def _involving(self, texts: list[str]) -> tuple[Design, Integers]:
+        part, columns = self.design.involving(texts)
+        starts = np.arange(self.recipe.lines) * self.design.width
+        return part, np.add.outer(starts, columns).ravel()
+
     def _pull(self, eta: Floats) -> Floats:
-        return np.where(np.isinf(eta), 0.0, self.shares * self.link.slope(eta))
+        return np.where(np.isinf(eta), 0.0, self.shares * self.outcome.slope(eta))
 
     def _offset(self, frame: Frame) -> Floats | float:
         offset = frame.offset(self.recipe.extras, self.recipe.offsets)
@@ -150,17 +162,17 @@ class _Effects:
             return Labels(np.zeros(height, np.int8), [level])
         return Numbers(np.full(height, float(level)))
 
-    def _rows(self, design: Design, frame: Frame) -> Rows:
-        builder = formula_builder(design, frame.factor_values(design), frame.table.height)
-        return rows_of(frame, design, builder, [None])
+    def _rows(self, design: Design, frame: Frame, values: dict[str, Any] | None = None) -> Rows:
+        builder = formula_builder(design, values or frame.factor_values(design), frame.table.height)
+        return rows_of(frame, design, builder, [None], self.recipe.likelihood.family.lines)
 
     def _slope(self, name: str, texts: list[str]) -> _Average:
         frame, eta = self.frame, self.model.in_the_limit(self.sample.rows, self.eta)
-        pull, rise, gradient = self._pull(eta), np.zeros(len(eta)), np.zeros(len(self.coef))
+        pull, rise, gradient = self._pull(eta), np.zeros_like(eta), np.zeros(len(self.coef))
         for node in self._offset_nodes(name):
             rise += slope_of(node, name, frame)[self.sample.positions]
         for text in texts:  # the product rule: one factor at a time
-            factor, (part, columns) = self.design.factors[text], self.design.involving([text])
+            factor, (part, columns) = self.design.factors[text], self._involving([text])
             node, values = factor.expression.node, frame.factor_values(part)
             if factor.transform and isinstance(node, Learned):
                 node = node.operand
@@ -174,16 +186,16 @@ class _Effects:
                     f"{quote(name)} has no average effect.",
                     [name],
                 )
-            rows = rows_of(frame, part, formula_builder(part, values, frame.table.height), [None])
+            rows = self._rows(part, frame, values)
             rise += inner * _dot(rows, self.coef[columns])
             gradient[columns] += _tdot(rows, inner * pull)
-        gradient += _tdot(self.sample.rows, pull * self.link.bend(self.eta) * rise)
-        return _Average(float(pull @ rise), gradient)
+        bend = np.where(np.isinf(eta), 0.0, self.shares * self.outcome.bend(eta, rise))
+        return _Average(float(np.vdot(pull, rise)), gradient + _tdot(self.sample.rows, bend))
 
 
 def _dot(rows: Rows, coef: Floats) -> Floats:
-    return rows.collect(lambda block: block.design.dot(coef))
+    return rows.collect(lambda block: to_numpy(block.dot(coef)).T).T
 
 
 def _tdot(rows: Rows, values: Floats) -> Floats:
-    return rows.run_beside(values, lambda block, part: block.design.tdot(part))
+    return rows.run_beside(values.T, lambda block, part: block.tdot(part.swapaxes(0, -1)))

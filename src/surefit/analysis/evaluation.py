@@ -8,10 +8,13 @@ import pandas as pd
 
 from surefit.analysis.study import prior_weights
 from surefit.arrays import Floats
-from surefit.data import ArrayTable, Table
+from surefit.data import ArrayTable, Level, Table
 from surefit.errors import DataError, quote
+from surefit.families import Multinomial
+from surefit.families.lines import by_row
 from surefit.model.model import Model
-from surefit.model.predict import Scored, check_columns, is_lenient
+from surefit.model.predict import check_columns, is_lenient
+from surefit.model.predict_classes import scorer
 from surefit.passes.intake import replay_sample
 from surefit.passes.sample import Part, Sample
 
@@ -61,16 +64,30 @@ def evaluate(model: Model, sample: Sample, unseen: str) -> Evaluation:
     """Score the rows."""
     likelihood, lenient = model.recipe.likelihood, is_lenient(unseen)
 
-    def outcomes_in(part: Part) -> Floats:
+    def outcomes_in(part: Part) -> list[tuple[Floats, ...]]:
         if not part.rows.height:
-            return np.empty((0, 4))
-        scored, at = Scored(model, part.frame.table, part.rows, lenient), part.positions
+            return []
+        scored, at = scorer(model)(model, part.frame.table, part.rows, lenient), part.positions
         y, mean = part.rows.collect(lambda block: block.response), scored.means()[at]
-        return np.stack([y, prior_weights(part.rows), mean, scored.eta[at]], 1)[~np.isnan(mean)]
+        known = ~np.isnan(by_row(mean.T))
+        return [tuple(x[known] for x in (y, prior_weights(part.rows), mean, scored.eta[at]))]
 
-    y, weights, mean, eta = sample.collect(outcomes_in).T
-    if not len(y):
+    found = sample.parts.run(outcomes_in)
+    if not sum(len(each[0]) for each in found):
         raise DataError("No row has both a response and a prediction.")
+    y, weights, mean, eta = map(np.concatenate, zip(*found, strict=True))
+    if isinstance(likelihood.family, Multinomial):
+        deviance = float(weights @ likelihood.family.unit_deviance(y, eta.T, likelihood.link))
+        seen, classes = likelihood.family.indicators(y), list(model.recipe.classes or ())
+        confusion = (seen * weights) @ likelihood.family.indicators(mean.argmax(axis=1)).T
+        brier = float(weights @ by_row((seen - mean.T) ** 2) / weights.sum())
+        return Evaluation(
+            *(len(y), sample.census.height - len(y), deviance, math.sqrt(brier)),
+            log_loss=float(deviance / (2 * weights.sum())),
+            accuracy=float(confusion.trace() / weights.sum()),
+            brier=brier,
+            confusion=_confusion(confusion, classes),
+        )
 
     def deviances(y: Floats) -> Floats:  # a limiting fit is certain, so exactly right or wrong
         each = likelihood.family.unit_deviance(y, eta, likelihood.link)
@@ -100,14 +117,15 @@ def evaluate(model: Model, sample: Sample, unseen: str) -> Evaluation:
         accuracy=float(confusion.trace() / total),
         auc=float(np.trapezoid(roc.true_positive_rate, roc.false_positive_rate)),
         brier=float((outcomes[0] @ mean**2 + outcomes[1] @ (1 - mean) ** 2) / total),
-        confusion=pd.DataFrame(
-            confusion.astype(int) if not (confusion % 1).any() else confusion,
-            pd.Index(classes, name="actual"),
-            pd.Index(classes, name="predicted"),
-        ),
+        confusion=_confusion(confusion, classes),
         calibration=_calibration(mean[order][ties], failures + successes, successes),
         roc=roc,
     )
+
+
+def _confusion(counts: Floats, classes: list[Level]) -> pd.DataFrame:
+    actual, predicted = (pd.Index(classes, name=name) for name in ("actual", "predicted"))
+    return pd.DataFrame(counts if (counts % 1).any() else counts.astype(int), actual, predicted)
 
 
 def _roc(chances: Floats, failures: Floats, successes: Floats) -> pd.DataFrame:

@@ -33,7 +33,7 @@ class WaldTest:
 def wald_test(fitted: Fitted, hypotheses: str | Sequence[str], level: float) -> WaldTest:
     """Test all the equations at once, with the fit's own covariance."""
     require_optimum(fitted, "A Wald test")
-    model, names = fitted.model, fitted.model.recipe.design.names
+    model, names = fitted.model, fitted.model.recipe.names
     parts = [hypotheses] if isinstance(hypotheses, str) else hypotheses
     if not (isinstance(parts, Sequence) and all(isinstance(part, str) for part in parts)):
         raise FormulaError('A hypothesis is text, such as "a = 0, b = c".')

@@ -89,7 +89,7 @@ def _by_refits(study: Study, j: int, side: int, critical: float) -> float:
                 xtol=1e-10 * scale,
             )
             if abs(objective(root) - target) > 1e-4 * (target - best):
-                name = quote(model.recipe.design.names[j])
+                name = quote(model.recipe.names[j])
                 raise ConvergenceError(
                     f"The profile of {name} ends before its bound. Use Wald intervals."
                 )

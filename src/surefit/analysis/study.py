@@ -21,7 +21,12 @@ from surefit.solve.newton import Newton, OnBoundary, Problem, Separated, maximis
 
 
 def require_optimum(fitted: Fitted, what: str) -> None:
-    """Refuse inference about a model whose training stopped short."""
+    """Refuse inference about a model that is shrunk, or whose training stopped short."""
+    if fitted.shrinkage:
+        raise FormulaError(
+            f"{what} does not hold for an elastic net, whose estimates are biased and selected. "
+            "Fit without the penalty, on other rows than those that chose the terms."
+        )
     if not fitted.certificate.converged:
         raise ConvergenceError(
             f"{what} needs the optimum, and gradient descent stopped short of it."
@@ -49,9 +54,12 @@ class Study:
     def problem(self, sample: Sample, columns: Integers) -> Problem:
         """Pose the same model on some of its columns."""
         recipe = sample.recipe
-        intercept = recipe.design.intercept and 0 in columns
+        intercept = (
+            recipe.design.intercept
+            and np.isin(np.arange(recipe.lines) * recipe.design.width, columns).all()
+        )
         return Problem(
-            sample.rows, recipe.likelihood, intercept, columns, bool(self.fitted.penalty)
+            sample.rows, recipe.likelihood, bool(intercept), columns, bool(self.fitted.penalty)
         )
 
     @cached_property

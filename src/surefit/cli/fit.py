@@ -8,11 +8,11 @@ from typing import Annotated, Any
 import typer
 
 import surefit
-from surefit.cli import options
+from surefit.cli import choices, options
 from surefit.cli.console import progress, reporting
-from surefit.errors import FormulaError, choose, option
+from surefit.errors import FormulaError
 from surefit.outputs import check_output
-from surefit.runners.scope import at_exit, scope
+from surefit.runners.scope import scope
 
 EXAMPLES = """\b
 Examples:
@@ -42,6 +42,10 @@ def _descent(metavar: str, meaning: str) -> Any:
     return typer.Option(metavar=metavar, help=f"With --solver gd. {meaning}")
 
 
+def _net(metavar: str, meaning: str) -> Any:
+    return typer.Option(metavar=metavar, help=f"With --alpha. {meaning}")
+
+
 def command(
     data: options.Data,
     formula: Annotated[str, typer.Argument(metavar="FORMULA", help='Such as "y ~ x1 + x2".')],
@@ -49,10 +53,17 @@ def command(
         str,
         typer.Option(
             metavar="NAME",
-            help="gaussian, binomial, poisson, gamma, inverse_gaussian, quasipoisson or "
-            "quasibinomial.",
+            help="gaussian, binomial, poisson, gamma, inverse_gaussian, quasipoisson, "
+            "quasibinomial, negative_binomial, tweedie or multinomial.",
         ),
     ] = "gaussian",
+    power: Annotated[
+        float | None, typer.Option(metavar="P", help="The tweedie power, between 1 and 2.")
+    ] = None,
+    theta: Annotated[
+        float | None,
+        typer.Option(metavar="T", help="The negative binomial's theta; else estimated."),
+    ] = None,
     link: Annotated[
         str | None,
         typer.Option(
@@ -90,6 +101,15 @@ def command(
     firth: Annotated[
         bool, typer.Option("--firth", help="Use Firth's penalty: finite even under separation.")
     ] = False,
+    alpha: Annotated[
+        str | None, typer.Option(metavar="NUMBER|cv", help="Use an elastic net of this strength.")
+    ] = None,
+    l1_ratio: Annotated[
+        float | None, _net("SHARE", "1 for the lasso (default), 0 for ridge.")
+    ] = None,
+    folds: Annotated[int | None, _net("N", "Folds for cv (10).")] = None,
+    groups: Annotated[str | None, _net("COLUMN", "Keep each group in one fold.")] = None,
+    rule: Annotated[str | None, _net("min|1se", "How cv chooses.")] = None,
     separation: Annotated[
         str,
         typer.Option(
@@ -106,7 +126,9 @@ def command(
     batch_size: Annotated[int | None, _descent("N", "Rows per step; all by default.")] = None,
     scale: Annotated[str | None, _descent("standard|max|none", "How to scale columns.")] = None,
     log_every: Annotated[int | None, _descent("N", "Epochs between reports (200).")] = None,
-    seed: Annotated[int | None, _descent("N", "For the order of mini-batches.")] = None,
+    seed: Annotated[
+        int | None, typer.Option(metavar="N", help="For mini-batches, and for folds.")
+    ] = None,
     device: Annotated[
         str | None, typer.Option(metavar="cpu|cuda|auto", help="Run in PyTorch on a GPU.")
     ] = None,
@@ -129,8 +151,11 @@ def command(
     """Fit a model to a file and print its summary."""
     with reporting():
         descent = {"learning_rate": learning_rate, "momentum": momentum, "epochs": epochs}
-        descent |= {"batch_size": batch_size, "log_every": log_every, "seed": seed}
-        method = _solver(solver, surefit.Newton(max_iterations, separation), descent, scale)
+        descent |= {"batch_size": batch_size, "log_every": log_every}
+        net = {"l1_ratio": l1_ratio, "folds": folds, "groups": groups, "rule": rule}
+        (net if alpha else descent)["seed"] = seed
+        penalty = choices.penalty(firth, alpha, net)
+        method = choices.solver(solver, surefit.Newton(max_iterations, separation), descent, scale)
         reader = partial(
             surefit.scan,
             encoding=encoding,
@@ -166,20 +191,20 @@ def command(
                 # Under an ASCII locale, Python hands over the bytes of a Chinese name undecoded.
                 text.encode(errors="surrogateescape").decode(errors="replace"),
                 source,
-                family=family,
+                family=choices.family(family, power=power, theta=theta),
                 link=link,
                 weights=weights,
                 offset=offset,
                 exposure=exposure,
                 trials=trials,
                 cov=surefit.Cluster(cluster) if cluster else cov,
-                penalty=surefit.Firth() if firth else None,
+                penalty=penalty,
                 solver=method,
                 device=device,
             )
 
         with progress(), scope():
-            source = _on_cluster(scanned, scheduler) if scheduler else scanned
+            source = choices.on_cluster(scanned, scheduler) if scheduler else scanned
             fit = fitted(formula)
             sections = Sections(fit, level)
             if exponentiate or profile or table:
@@ -205,27 +230,3 @@ def command(
             if report:
                 fit.report(report, level=level)
         print(sections.as_json() if as_json else sections.as_text())
-
-
-def _on_cluster(source: Any, address: str) -> Any:
-    from surefit.data.fileset import FileSet
-    from surefit.runners.cluster import connect
-
-    client = connect(address)
-    at_exit(client.close)
-    return FileSet(source, client=client)
-
-
-def _solver(name: str, newton: Any, settings: dict[str, Any], scale: str | None) -> Any:
-    given = {key: value for key, value in settings.items() if value is not None}
-    if scale:
-        given["scale"] = (
-            None if choose("scale", scale, ["standard", "max", "none"]) == "none" else scale
-        )
-    if choose("solver", name, ["newton", "gd"]) == "newton":
-        if given:
-            raise FormulaError(f"{option(next(iter(given)))} needs --solver gd.")
-        return newton
-    if newton != surefit.Newton():
-        raise FormulaError("--separation and --max-iterations are for --solver newton.")
-    return surefit.GradientDescent(**given)

@@ -82,16 +82,17 @@ def command(
 
 
 def _scored(fit: "surefit.Fit", file: Any, settings: dict[str, Any]) -> Iterator[Any]:
-    import pandas as pd
+    import numpy as np
     import pyarrow as pa
 
     from surefit.data.files import SMALL_BATCH
-    from surefit.model.scoring import each_batch
+    from surefit.model.scoring import Request, each_batch
     from surefit.runners.progress import announce
 
+    columns = Request(fit._fitted.model, fit.dispersion, **settings).columns
     batches = file.batches(None, SMALL_BATCH)
     for batch, result in each_batch(batches, lambda batch: fit.predict(batch, **settings)):
-        added: Any = result if isinstance(result, pd.DataFrame) else {"prediction": result}
+        added = dict(zip(columns, np.asarray(result).reshape(-1, len(columns)).T, strict=True))
         labels = pa.array(fit.classes or [0, 1]).type if settings["kind"] == "class" else None
         arrays = [pa.array(added[name], labels, from_pandas=True) for name in added]
         suffix = next(

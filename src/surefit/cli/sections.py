@@ -64,7 +64,7 @@ class Sections:
         )
 
     def diagnostics(self) -> None:
-        if "Intercept" in self.fit.coef:
+        if self.fit._fitted.model.recipe.design.intercept:
             self._add("vif", "Variance inflation", self.fit.vif())
         influence, sample = (
             self.fit.influence().reset_index(drop=True),
@@ -82,8 +82,9 @@ class Sections:
         result = self.fit.evaluate(data)
         self.record["evaluation"] = record = dict[str, Any](result.scalars())
         self._show("Evaluation", [row[1:] for row in frame_cells(pd.DataFrame([result.scalars()]))])
-        if result.confusion is not None and result.calibration is not None:
+        if result.confusion is not None:
             record["confusion"] = result.confusion.to_numpy().tolist()
+            self._show("Confusion, by the likeliest class", confusion_cells(result.confusion))
+        if result.calibration is not None:
             record["calibration"] = result.calibration.to_dict("records")
-            self._show("Confusion at threshold 0.5", confusion_cells(result.confusion))
             self._show("Calibration", [row[1:] for row in frame_cells(result.calibration)])

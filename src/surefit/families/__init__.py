@@ -2,12 +2,16 @@
 
 from surefit.families.base import Family
 from surefit.families.binomial import Binomial, Quasibinomial
-from surefit.families.likelihood import FAMILIES, Likelihood
+from surefit.families.likelihood import FAMILIES, KINDS, Likelihood
 from surefit.families.links import LINKS, Link
+from surefit.families.multinomial import Multinomial
+from surefit.families.negative_binomial import NegativeBinomial
 from surefit.families.power import Gamma, Gaussian, InverseGaussian, Poisson, Quasipoisson
+from surefit.families.tweedie import Tweedie
 
 __all__ = [
     "FAMILIES",
+    "KINDS",
     "LINKS",
     "Binomial",
     "Family",
@@ -16,7 +20,10 @@ __all__ = [
     "InverseGaussian",
     "Likelihood",
     "Link",
+    "Multinomial",
+    "NegativeBinomial",
     "Poisson",
     "Quasibinomial",
     "Quasipoisson",
+    "Tweedie",
 ]

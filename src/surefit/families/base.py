@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from surefit.arrays import Array, Symbolic, is_tensor, namespace
-from surefit.families.links import Link
+from surefit.errors import choose
+from surefit.families.links import LINKS, Link
 
 
 def as_floats(values: Any) -> Array:
@@ -33,6 +34,8 @@ class Family(ABC):
     """The open interval in which the mean lies."""
     discrete: bool = False
     """Whether the response is a count, which may also sit on a finite end of `means`."""
+    lines: int | None = None
+    """How many linear predictors a row has, if they form a vector. See `families.lines`."""
     estimates_dispersion: bool = False
     """Whether the dispersion is estimated from the residuals. If not, it is 1."""
     has_likelihood: bool = True
@@ -42,6 +45,8 @@ class Family(ABC):
     """Other links under which the deviance is convex in eta."""
     takes_trials: bool = False
     """Whether the response is a share of some number of trials."""
+    takes_rates: bool = True
+    """Whether a count divided by its weight is a valid response."""
     quasi: str | None = None
     """The family to suggest for a response that is not a whole number."""
 
@@ -50,8 +55,38 @@ class Family(ABC):
         """The class name in snake case."""
         return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", type(self).__name__).lower()
 
+    @property
+    def parameters(self) -> dict[str, float]:
+        """What the constructor was given."""
+        return {}
+
+    @property
+    def closed(self) -> bool:
+        """Whether the response may sit on a finite end of `means`."""
+        return self.discrete
+
+    @property
+    def classifies(self) -> bool:
+        """Whether the response is one of some classes, or a share of two."""
+        return self.takes_trials
+
     def __repr__(self) -> str:
-        return f"{type(self).__name__}()"
+        return (
+            f"{type(self).__name__}({', '.join(f'{k}={x!r}' for k, x in self.parameters.items())})"
+        )
+
+    def link_named(self, name: str) -> Link:
+        """Return the link that the user asks for."""
+        return LINKS[choose("link", name, list(LINKS))]
+
+    def correct(self, y: Array, eta: Array, link: Link) -> Array:
+        """Return the share of each row that a classifier gets right."""
+        even = float(link.link(np.array(0.5)))
+        return namespace(eta).where(eta < even if link.is_decreasing else eta > even, y, 1 - y)
+
+    def pearson_squares(self, y: Array, eta: Array, score: Array, information: Array) -> Array:
+        """Return (y - mean)**2 / variance, without forming either part."""
+        return score * (score / (information + (score == 0)))
 
     @abstractmethod
     def natural_parameter(self, mean: Array) -> Array:
@@ -86,7 +121,7 @@ class Family(ABC):
     def in_support(self, y: Array) -> Array:
         """Tell which responses lie in the family's range."""
         low, high = self.means
-        return (y >= low) & (y <= high) if self.discrete else (y > low) & (y < high)
+        return (y >= low) & (y <= high) if self.closed else (y > low) & (y < high)
 
     def unit_deviance(self, y: Array, eta: Array, link: Link) -> Array:
         """Return twice the log-likelihood that each row loses against a perfect fit."""

@@ -7,11 +7,14 @@ from functools import cache, cached_property
 import numpy as np
 
 from surefit.arrays import Array, namespace
-from surefit.errors import FormulaError, choose, option
+from surefit.errors import FormulaError, choose, option, spell
 from surefit.families.base import Family
 from surefit.families.binomial import Binomial, Quasibinomial
-from surefit.families.links import LINKS, Link
+from surefit.families.links import Link
+from surefit.families.multinomial import Multinomial
+from surefit.families.negative_binomial import NegativeBinomial
 from surefit.families.power import Gamma, Gaussian, InverseGaussian, Poisson, Quasipoisson
+from surefit.families.tweedie import Tweedie
 
 FAMILIES: dict[str, Family] = {
     family.name: family
@@ -23,8 +26,14 @@ FAMILIES: dict[str, Family] = {
         InverseGaussian(),
         Quasipoisson(),
         Quasibinomial(),
+        NegativeBinomial(),
+        Multinomial(),
     )
 }
+KINDS: dict[str, type[Family]] = {name: type(x) for name, x in FAMILIES.items()} | {
+    "tweedie": Tweedie
+}
+"""Every built-in family. The Tweedie has no default, so its name alone is not enough."""
 
 
 @dataclass(frozen=True)
@@ -40,10 +49,13 @@ class Likelihood:
         if isinstance(family, type) and issubclass(family, Family):
             raise FormulaError(f"{option('family')} takes an object: write {family.__name__}().")
         if not isinstance(family, Family):
-            family = FAMILIES[choose("family", family, list(FAMILIES))]
-        link = choose("link", family.default_link if link is None else link, list(LINKS))
+            if choose("family", family, list(KINDS)) not in FAMILIES:
+                how = spell("family=surefit.Tweedie(1.5)", "--power 1.5")
+                raise FormulaError(f"The tweedie family needs its power, as in {how}.")
+            family = FAMILIES[family]
+        chosen = family.link_named(family.default_link if link is None else link)
         is_shared = family is FAMILIES.get(family.name)
-        return _shared(family.name, link) if is_shared else cls(family, LINKS[link])
+        return _shared(family.name, chosen.name) if is_shared else cls(family, chosen)
 
     @property
     def names(self) -> tuple[str, str]:
@@ -98,14 +110,6 @@ class Likelihood:
                 unit = namespace(eta).minimum(unit, abs(eta - edge))
         return unit
 
-    @cached_property
-    def _even_odds(self) -> float:
-        return float(self.link.link(np.array(0.5)))
-
-    def predicts_event(self, eta: Array) -> Array:
-        """Tell where the mean is above one half."""
-        return eta < self._even_odds if self.link.is_decreasing else eta > self._even_odds
-
     def escape(self, y: Array) -> Array:
         """Return +1 or -1 for rows that fit ever better as eta runs that way, and else 0."""
         (low, high), (left, right) = self.domain, self.link.limits
@@ -121,4 +125,4 @@ class Likelihood:
 @cache
 def _shared(family: str, link: str) -> Likelihood:
     """Keep what a likelihood has worked out about its domain."""
-    return Likelihood(FAMILIES[family], LINKS[link])
+    return Likelihood(FAMILIES[family], FAMILIES[family].link_named(link))

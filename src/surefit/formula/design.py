@@ -71,14 +71,15 @@ class Design:
     states: dict[str, Transform]
     roles: dict[str, Role]
     """How to read each column of new data."""
+    widest: int = limits.COLUMNS
 
     @classmethod
-    @lru_cache(maxsize=16)
+    @lru_cache(maxsize=4)
     def of_columns(cls, names: tuple[str, ...], intercept: bool) -> "Design":
         """Return the design whose columns are these data columns."""
         factors = {(e := column_expression(name)).text: Factor(e) for name in names}
         terms: list[Term] = [()] * intercept + [(text,) for text in factors]
-        return cls(terms, factors, {}, dict.fromkeys(names, Role.NUMBER))
+        return cls(terms, factors, {}, dict.fromkeys(names, Role.NUMBER), len(terms))
 
     @cached_property
     def spans(self) -> list[Span]:
@@ -89,7 +90,7 @@ class Design:
             for piece in pieces:
                 size = math.prod(self.factors[text].size - reduced for text, reduced in piece)
                 spans.append(Span(term, piece, start, start := start + size))
-            if start > limits.COLUMNS:
+            if start > self.widest:
                 raise self.too_wide(f"The design has over {limits.COLUMNS:,} columns, the limit.")
         return spans
 
@@ -136,7 +137,7 @@ class Design:
         """Return the design without the columns that only offsets read."""
         return replace(self, roles={name: self.roles[name] for name in self.variables})
 
-    @property
+    @cached_property
     def is_numbered(self) -> bool:
         """Whether the columns are just x1, x2, ..., as a matrix has them."""
         terms = self.terms[self.intercept :]

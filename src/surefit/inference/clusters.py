@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from surefit.arrays import Array, Floats, Integers, namespace, to_numpy
+from surefit.arrays import Array, Floats, Integers, to_numpy
 from surefit.passes.rows import Block, Rows
 
 HELD = 8_000_000
@@ -56,17 +56,16 @@ def clustered_meat(
     """Return the outer products of the clusters' scores times `root`, summed, and their number."""
     sketch = rows.coarse().run(lambda block: _Lowest(np.unique(to_numpy(block.groups))[:SKETCH]))
     rounds = math.ceil(sketch.estimate() * root.shape[1] / HELD)
-    step = max(2**21 // rows.width, 1)
+    step = 64
 
     def task(block: Block, number: int) -> _Sums:
-        keys, score, xp = to_numpy(block.groups), scores(block)[0], namespace(block.response)
-        chosen = np.flatnonzero(keys % rounds == number)
-        total = _Sums([keys[:0]], [np.empty((0, root.shape[1]))])
-        for start in range(0, len(chosen), step):
-            there = xp.convert(some := chosen[start : start + step])
-            each = block.design.select(there).dot(root) * score[there, None]
-            total += _Sums([keys[some]], [to_numpy(each)])
-        return total
+        keys, score = to_numpy(block.groups), scores(block)[0]
+        chosen, parts = np.flatnonzero(keys % rounds == number), []
+        for start in range(0, root.shape[1], step):
+            each = block.dot(np.ascontiguousarray(root[:, start : start + step])) * score[..., None]
+            each = to_numpy(each if each.ndim == 2 else each.sum(0))
+            parts.append(_Sums([keys[chosen]], [each[chosen]]).added())
+        return _Sums(parts[0].keys, [np.hstack([part.sums[0] for part in parts])])
 
     meat, groups = np.zeros((root.shape[1],) * 2), 0
     for number in range(rounds):

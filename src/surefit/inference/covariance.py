@@ -6,8 +6,9 @@ from functools import partial
 import numpy as np
 
 from surefit.arrays import Array, Floats
-from surefit.errors import DataError, option, quote
+from surefit.errors import DataError, FormulaError, option, quote
 from surefit.families import Likelihood
+from surefit.families.lines import outer
 from surefit.inference.clusters import clustered_meat
 from surefit.passes.rows import Block, Rows
 from surefit.passes.sample import Sample
@@ -55,7 +56,11 @@ def sandwich(sample: Sample, optimum: Optimum, cov: str | Cluster) -> tuple[Floa
         optimum.factor.root,
     )
     height, freedom = rows.height, rows.height - root.shape[1]
-    if not freedom:
+    if likelihood.family.lines and cov in ("HC2", "HC3"):
+        raise FormulaError(
+            f"{cov} needs one leverage per row. For a multinomial fit, use HC0 or HC1."
+        )
+    if freedom <= 0:
         raise DataError(
             f"The model is saturated, so it has no residuals for {option('cov')} to use."
         )
@@ -104,7 +109,7 @@ def _row_meat(sample: Sample, rows: Rows, optimum: Optimum, kind: str) -> Floats
     def task(block: Block) -> tuple[Floats, Peak]:
         score, information = scores(block)
         if not power:
-            return block.design.gram(score * score), Peak(0.0)
+            return block.design.gram(outer(score)), Peak(0.0)
         hat = leverages(block.design, information, root)
         return block.design.gram(score * score / (1 - hat) ** power), Peak(hat.max())
 

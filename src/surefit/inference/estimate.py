@@ -9,7 +9,7 @@ import numpy as np
 from surefit.arrays import Floats
 from surefit.data import Role
 from surefit.data.frames import MappingTable
-from surefit.errors import DataError, choose
+from surefit.errors import DataError, FormulaError, choose
 from surefit.families import Family, Likelihood
 from surefit.formula.expressions import column_expression
 from surefit.formula.extras import Extras
@@ -70,6 +70,8 @@ class MeanEstimate:
 
 def estimate_mean(sample: Any, family: Family, trials: Any) -> MeanEstimate:
     """Check the sample as a response is checked, and estimate."""
+    if family.lines:
+        raise FormulaError('For the shares of several classes, fit "y ~ 1" with that family.')
     columns = {SAMPLE: [sample] if np.isscalar(sample) else sample}
     if trials is not None:
         height = MappingTable(columns).height

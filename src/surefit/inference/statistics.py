@@ -23,11 +23,15 @@ class Statistics:
     dispersion: float
     loglik: float
     parameters: int
-    """The rank, and one more for an estimated dispersion."""
+    """The rank, and one more for an estimated dispersion or theta."""
+    theta_se: float | None = None
+    """The standard error of the negative binomial's theta, if that was estimated."""
+    lines: int = 1
+    """Linear predictors per row, each of which is a degree of freedom."""
 
     @property
     def df_resid(self) -> int:
-        return self.nobs - self.rank
+        return self.nobs * self.lines - self.rank
 
     @property
     def aic(self) -> float:
@@ -81,19 +85,23 @@ def statistics_of(
     measures: Measures,
     rank: int,
     null_deviance: float,
-    intercept: bool,
+    intercepts: int,
     loss: Loss,
+    theta_se: float | None,
 ) -> Statistics:
     """Gather the statistics."""
     estimated, deviance = likelihood.family.estimates_dispersion, max(measures.deviance, 0.0)
+    lines = likelihood.family.lines or 1
     return Statistics(
         nobs=rows.height,
         rank=rank,
-        df_null=rows.height - intercept,
+        df_null=rows.height * lines - intercepts,
         deviance=deviance,
         null_deviance=null_deviance,
         pearson=measures.pearson,
         dispersion=_ratio(measures.pearson, rows.height - rank) if estimated else 1.0,
         loglik=log_likelihood(rows, likelihood, deviance, loss),
-        parameters=rank + estimated,
+        parameters=rank + estimated + bool(theta_se),
+        theta_se=theta_se,
+        lines=lines,
     )

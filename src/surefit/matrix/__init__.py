@@ -8,6 +8,7 @@ from surefit.matrix.dense import Dense
 from surefit.matrix.exact import Doubled, Sliced, column_sums, magnitudes
 from surefit.matrix.overlay import Overlay
 from surefit.matrix.sparse import Sparse
+from surefit.matrix.stacked import Stacked
 
 __all__ = [
     "Bordered",
@@ -23,6 +24,7 @@ __all__ = [
     "Overlay",
     "Sliced",
     "Sparse",
+    "Stacked",
     "column_sums",
     "is_plain",
     "magnitudes",

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from surefit.arrays import Array, Floats, NumPy, Selection
+from surefit.arrays import Array, Floats, Integers, NumPy, Selection
 from surefit.matrix.bordered import Gram
 
 EntryMap: TypeAlias = Callable[[Array, Array], Array]
@@ -21,6 +21,8 @@ class Matrix(ABC):
 
     height: int
     width: int
+    lines: int | None = None
+    """If each row of the data has a vector of linear predictors, its length. See `Stacked`."""
 
     @abstractmethod
     def dot(self, coef: Floats) -> Array:
@@ -50,7 +52,11 @@ class Matrix(ABC):
     def select(self, rows: Selection) -> "Matrix":
         """Return some of the rows."""
 
-    def stacked(self, below: Sequence[Any]) -> "Matrix":
+    @abstractmethod
+    def restricted(self, columns: Integers) -> "Matrix":
+        """Return some of the columns, given in rising order."""
+
+    def above(self, below: Sequence[Any]) -> "Matrix":
         """Return these rows followed by those of other matrices of the same design."""
         raise NotImplementedError
 

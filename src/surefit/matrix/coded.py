@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from surefit.arrays import Array, Floats, NumPy, Selection, namespace, to_numpy
+from surefit.arrays import Array, Floats, Integers, NumPy, Selection, namespace, to_numpy
 from surefit.matrix.base import EntryMap, Matrix
 from surefit.matrix.bordered import Bordered, Gram
 
@@ -69,7 +69,13 @@ class Coded(Matrix):
         values = None if self.values is None else self.values[:, rows]
         return Coded(self.index[:, rows], values, self.width)
 
-    def stacked(self, below: Sequence[Any]) -> Matrix:
+    def restricted(self, columns: Integers) -> Matrix:
+        places = np.full(self.width + 1, len(columns), np.int32)
+        places[columns] = np.arange(len(columns))
+        index = namespace(self.index).convert(places)[self.index]
+        return type(self)(index, self.values, len(columns))
+
+    def above(self, below: Sequence[Any]) -> Matrix:
         every, join = (self, *below), namespace(self.index).hstack
         values = None if self.values is None else join([each.values for each in every])
         return Coded(join([each.index for each in every]), values, self.width)

@@ -1,7 +1,7 @@
 """Dense blocks whose products are compiled, and read the user's memory where it lies."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -99,6 +99,9 @@ class CompiledDense(Dense):
 
         return gram(self.addresses, self.by_rows, self.centre, roots)
 
+    def _with_stored(self, stored: Integers, intercept: bool) -> Matrix:
+        return CompiledDense(self.values.take(stored, axis=1), intercept, self.centre[stored])
+
     def _by_row(self, values: Floats) -> Floats:
         assert values.shape == (self.height,)  # the kernels check no bounds
         return np.ascontiguousarray(values, np.float64)
@@ -143,6 +146,10 @@ class CompiledColumns(CompiledDense):
     @property
     def addresses(self) -> Integers:
         return self.columns.addresses
+
+    def _with_stored(self, stored: Integers, intercept: bool) -> Matrix:
+        some = replace(self.columns, arrays=[self.columns.arrays[j] for j in stored])
+        return CompiledColumns(some, intercept, self.centre[stored])
 
     def cross(self, other: Matrix, weights: Array | None) -> Floats:
         if not isinstance(other, CompiledCoded):

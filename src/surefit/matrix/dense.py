@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from surefit.arrays import Array, Floats, NumPy, Selection, namespace, to_numpy
+from surefit.arrays import Array, Floats, Integers, NumPy, Selection, namespace, to_numpy
 from surefit.matrix.base import EntryMap, Matrix
 
 
@@ -39,6 +39,9 @@ class Dense(Matrix):
 
     def weighted(self, weights: Array | None) -> Array:
         """Return diag(weights) @ X."""
+        if weights is not None and weights.ndim == 3:  # as `Stacked` takes them
+            lines = self.array.reshape(len(weights), -1, self.width)
+            return namespace(lines).einsum("jkn,knd->jnd", weights, lines).reshape(-1, self.width)
         return self.array if weights is None else self.array * weights[:, None]
 
     def cross(self, other: Matrix, weights: Array | None) -> Floats:
@@ -54,7 +57,7 @@ class Dense(Matrix):
     def gram(self, weights: Array | None) -> Floats:
         if weights is None:
             return to_numpy(self.array.T @ self.array)
-        if (weights < 0).any():
+        if weights.ndim == 3 or (weights < 0).any():
             return to_numpy(self.weighted(weights).T @ self.array)
         scaled = self.weighted(weights**0.5)  # BLAS halves the work for A.T @ A
         return to_numpy(scaled.T @ scaled)
@@ -68,7 +71,16 @@ class Dense(Matrix):
     def select(self, rows: Selection) -> Matrix:
         return Dense(self.values[rows], self.intercept, self.centre)
 
-    def stacked(self, below: Sequence[Any]) -> Matrix:
+    def restricted(self, columns: Integers) -> Matrix:
+        intercept = self.intercept and 0 in columns
+        stored = columns[int(intercept) :] - self.intercept
+        return self._with_stored(stored, intercept)
+
+    def _with_stored(self, stored: Integers, intercept: bool) -> Matrix:
+        values = self.values[:, namespace(self.values).convert(stored)]
+        return Dense(values, intercept, self.centre[stored])
+
+    def above(self, below: Sequence[Any]) -> Matrix:
         values = namespace(self.values).concatenate([each.values for each in (self, *below)])
         return Dense(values, self.intercept, self.centre)
 

@@ -17,7 +17,7 @@ class Overlay(Matrix):
     def __init__(self, top: Matrix, positions: Integers, base: Matrix) -> None:
         assert isinstance(top, Dense)
         self.top, self.positions, self.base = top, positions, base
-        self.height, self.width = base.height, base.width
+        self.height, self.width, self.lines = base.height, base.width, base.lines
 
     def dot(self, coef: Floats) -> Array:
         uncovered = coef.copy()
@@ -43,11 +43,20 @@ class Overlay(Matrix):
         return Overlay(self.top.moved(xp), self.positions, self.base.moved(xp))
 
     def select(self, rows: Selection) -> Matrix:
+        assert not self.lines
         return Overlay(self.top.select(rows), self.positions, self.base.select(rows))
 
-    def stacked(self, below: Sequence[Any]) -> Matrix:
-        top = self.top.stacked([each.top for each in below])
-        return Overlay(top, self.positions, self.base.stacked([each.base for each in below]))
+    def restricted(self, columns: Integers) -> Matrix:
+        base, kept = self.base.restricted(columns), np.flatnonzero(np.isin(self.positions, columns))
+        if not kept.size:
+            return base
+        return Overlay(
+            self.top.restricted(kept), np.searchsorted(columns, self.positions[kept]), base
+        )
+
+    def above(self, below: Sequence[Any]) -> Matrix:
+        top = self.top.above([each.top for each in below])
+        return Overlay(top, self.positions, self.base.above([each.base for each in below]))
 
     def peaks(self) -> Floats:
         return self._laid(self.top.peaks(), self.base.peaks())

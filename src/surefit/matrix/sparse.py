@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from surefit.arrays import Array, Floats, NumPy, Selection
+from surefit.arrays import Array, Floats, Integers, NumPy, Selection
 from surefit.matrix.base import EntryMap, Matrix
 from surefit.matrix.dense import Dense
 
@@ -36,6 +36,9 @@ class Sparse(Matrix):
 
     def select(self, rows: Selection) -> Matrix:
         return Sparse(self.csr[rows])
+
+    def restricted(self, columns: Integers) -> Matrix:
+        return Sparse(self.csr[:, columns])
 
     def peaks(self) -> Floats:
         return np.asarray(abs(self.csr).max(axis=0).toarray()).ravel()

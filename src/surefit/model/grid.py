@@ -16,6 +16,7 @@ from surefit.formula.expressions import column_expression
 from surefit.formula.frame import Frame
 from surefit.model.model import Model
 from surefit.model.predict import Scored
+from surefit.model.predict_classes import scorer
 from surefit.passes.sample import Part, Sample
 
 FEW = 10
@@ -102,6 +103,6 @@ def _distinct(part: Part, design: Design, names: list[str]) -> tuple[Any, ...]:
 
 def score_grid(model: Model, columns: Mapping[str, Any], offset: float) -> Scored:
     """Score made-up rows at a fixed offset. Those that the model cannot judge get NaN."""
-    scored = Scored.of(model, as_table(columns), unseen="nan", bare=True)
+    scored = scorer(model).of(model, as_table(columns), unseen="nan", bare=True)
     scored.eta += offset
     return scored

@@ -89,7 +89,7 @@ class Model:
         """Return, for each aliased column, those of which it is a combination."""
         if not self.aliased:
             return {}
-        names, support = self.recipe.design.names, self.aliased.support
+        names, support = self.recipe.names, self.aliased.support
         return {
             names[column]: [names[j] for j in np.flatnonzero(support[:column, k])]
             for k, column in enumerate(self.aliased.columns)

@@ -3,13 +3,13 @@
 from surefit.arrays import EPS
 from surefit.data import Table
 from surefit.errors import DataError
+from surefit.families.lines import by_row, diagonal
 from surefit.matrix import magnitudes
 from surefit.model.fitted import Fitted
 from surefit.passes.fingerprint import fingerprint
 from surefit.passes.intake import replay_sample
 from surefit.passes.rows import Block
 from surefit.passes.sample import Sample
-from surefit.passes.sums import pearson_squares
 
 
 def training_sample(fitted: Fitted, table: Table) -> tuple[Sample, Sample]:
@@ -31,11 +31,13 @@ def training_sample(fitted: Fitted, table: Table) -> tuple[Sample, Sample]:
     def task(block: Block) -> tuple[float, float, float]:
         y, eta = block.response, block.predictor(coef)
         score, information = family.derivatives(y, eta, link)
-        error = 8 * EPS * (magnitudes(block.design).dot(abs(coef)) + likelihood.unit(eta))
+        error = (
+            8 * EPS * (block.shaped(magnitudes(block.design).dot(abs(coef))) + likelihood.unit(eta))
+        )
         return (
             block.total(family.unit_deviance(y, eta, link)),
-            block.total(pearson_squares(score, information)),
-            block.total(error * (abs(score) + information * error)),
+            block.total(family.pearson_squares(y, eta, score, information)),
+            block.total(by_row(error * (abs(score) + diagonal(information) * error))),
         )
 
     deviance, pearson, noise = sample.rows.run(task)

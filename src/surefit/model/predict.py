@@ -3,14 +3,15 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from surefit.arrays import Array, Floats
+from surefit.arrays import Array, Flags, Floats
 from surefit.data import ArrayTable, Role, Table
 from surefit.errors import DataError, FormulaError, choose, count, listing, option, quote
 from surefit.families import Gaussian
+from surefit.families.lines import by_row
 from surefit.formula.extras import Extras
 from surefit.formula.frame import Frame
 from surefit.inference.distributions import critical_value
@@ -27,7 +28,7 @@ class Scored:
         self.model, self.table, self.rows, self.lenient = model, table, rows, lenient
 
     @classmethod
-    def of(cls, model: Model, table: Table, unseen: str = "error", bare: bool = False) -> "Scored":
+    def of(cls, model: Model, table: Table, unseen: str = "error", bare: bool = False) -> Self:
         """With `bare`, the offset is taken as 0 and the exposure as 1."""
         recipe = model.recipe
         if bare:
@@ -36,7 +37,13 @@ class Scored:
         frame = Frame(table, recipe.predictor_roles(table), recipe.design.states)
         frame.lenient = is_lenient(unseen)
         vectors = None, None, frame.offset(recipe.extras, recipe.offsets)
-        rows = rows_of(frame, recipe.design, frame.builder(recipe.design), vectors)
+        rows = rows_of(
+            frame,
+            recipe.design,
+            frame.builder(recipe.design),
+            vectors,
+            recipe.likelihood.family.lines,
+        )
         return cls(
             model, table, rows.keep() if rows.is_small and rows.height else rows, frame.lenient
         )
@@ -82,11 +89,16 @@ class Scored:
         """Return the likelier class: of the classes' own type, or objects if any is missing."""
         recipe, means = self.model.recipe, self.means()
         if not recipe.likelihood.family.takes_trials:
-            raise FormulaError(f"{option('kind', 'class')} is for the binomial families.")
-        choices, missing = list(recipe.classes or (0, 1)), np.isnan(means)
+            raise FormulaError(
+                f"{option('kind', 'class')} is for the binomial and multinomial families."
+            )
+        return self._labels(means > 0.5, np.isnan(means))
+
+    def _labels(self, positions: Array, missing: Flags) -> Any:
+        choices = list(self.model.recipe.classes or (0, 1))
         if missing.any() or isinstance(choices[0], str):
-            return np.array([*choices, None], object)[np.where(missing, 2, means > 0.5)]
-        return np.array(choices)[(means > 0.5).astype(int)]
+            return np.array([*choices, None], object)[np.where(missing, -1, positions)]
+        return np.array(choices)[positions.astype(int)]
 
     def reach(self, level: float) -> Floats:
         """Return half the width of Wald's interval for the linear predictor."""
@@ -121,17 +133,19 @@ class Scored:
 
     def _linear_predictor(self, rows: Rows) -> Floats:
         model = self.model
-        eta: Floats = rows.collect(lambda block: block.predictor(model.finite))
+        eta: Floats = rows.collect(lambda block: _rows_first(block.predictor(model.finite)))
         if model.runaway:
             eta = model.in_the_limit(rows, eta)
             self._undetermined(np.isnan(eta), "on how the infinite coefficients are approached", [])
         if aliased := model.aliased:
-            reached = rows.collect(lambda block: aliased.reaches(block.design))
+            reached = rows.collect(lambda b: by_row(b.shaped(aliased.reaches(b.design))) > 0)
             if reached.any():
                 first = rows.take(np.flatnonzero(reached)[:1])
-                used = abs(first.collect(lambda block: aliased.coordinates(block.design))[0])
+                used = abs(first.collect(lambda block: aliased.coordinates(block.design))).max(
+                    axis=0
+                )
                 columns = aliased.columns[used > 0] if used.any() else aliased.columns
-                names = [model.recipe.design.names[j] for j in columns]
+                names = [model.recipe.names[j] for j in columns]
                 why = f"on {listing(names)}, which the training rows left undetermined"
                 self._undetermined(reached, why, columns.tolist())
                 eta[reached] = np.nan
@@ -139,13 +153,16 @@ class Scored:
 
     def _undetermined(self, flags: Any, why: str, columns: list[int]) -> None:
         if flags.any() and not self.lenient:
-            design = self.model.recipe.design
             raise DataError(
                 f"The prediction for {self.table.where(self.spread(flags) == 1)} depends {why}. "
                 f"Refit with rows like it or with fewer terms, or pass {option('unseen', 'nan')} "
                 "to leave such rows without a prediction.",
-                [name for j in columns for name in design.variables_of(design.column_terms[j])],
+                self.model.recipe.variables_of(columns),
             )
+
+
+def _rows_first(values: Array) -> Array:
+    return values if values.ndim == 1 else values.T
 
 
 def is_lenient(unseen: str) -> bool:

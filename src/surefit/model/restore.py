@@ -11,7 +11,7 @@ from surefit import limits
 from surefit.arrays import Floats
 from surefit.data import Level, Role
 from surefit.errors import DataError
-from surefit.families import Family, Likelihood
+from surefit.families import KINDS, Family, Likelihood, Multinomial
 from surefit.formula.design import Design, Factor
 from surefit.formula.extras import Extras
 from surefit.formula.parser import parse_factor
@@ -20,7 +20,7 @@ from surefit.formula.transforms import Affine, BSpline, NaturalSpline, Orthogona
 from surefit.inference.covariance import Errors
 from surefit.inference.statistics import Statistics
 from surefit.linalg import Cone, NullSpace
-from surefit.model.fitted import Fitted, Omitted
+from surefit.model.fitted import Fitted, Omitted, Shrinkage
 from surefit.model.model import Model, Runaway
 from surefit.model.storage import TRAITS, TRANSFORMS
 from surefit.passes.sample import Recipe
@@ -68,10 +68,14 @@ def restore(document: dict[str, Any]) -> Fitted:
     _check_expression(response, response_roles, states)
     _require(all(offset.is_offset for offset in offsets), "offsets")
     classes = get("classes", list[Level] | None)
-    _require(classes is None or len(set(classes)) == len(classes) == 2, "classes")
-    likelihood = Likelihood.of(
-        _family(get("family", str), get("own_family", dict[str, Any] | None)), get("link", str)
+    family = _family(
+        get("family", str), get("own_family", dict[str, Any] | None), document, classes
     )
+    size = (family.lines or 1) + 1
+    _require(
+        len(set(classes)) == len(classes) == size > 1 if classes else not family.lines, "classes"
+    )
+    likelihood = Likelihood.of(family, get("link", str))
     extras = Extras(**get("extras", dict[str, str]))
     recipe = Recipe(
         get("formula", str),
@@ -84,13 +88,25 @@ def restore(document: dict[str, Any]) -> Fitted:
         classes and tuple(classes),
     )
     statistics, certificate = get("statistics", Statistics), get("certificate", Certificate)
-    coefficients, width, rank = get("coefficients", dict[str, float]), design.width, statistics.rank
-    _require(coefficients.keys() == set(design.names), "coefficients")
-    _require(0 <= rank <= min(width, statistics.nobs) and statistics.nobs > 0, "statistics")
+    coefficients, width, rank = (
+        get("coefficients", dict[str, float]),
+        len(recipe.names),
+        statistics.rank,
+    )
+    _require(coefficients.keys() == set(recipe.names), "coefficients")
+    _require(
+        0 <= rank <= min(width, statistics.nobs * recipe.lines)
+        and statistics.nobs > 0
+        and statistics.lines == recipe.lines,
+        "statistics",
+    )
     _require(not statistics.dispersion < 0 and not get("df", float) < 0, "statistics")
     rows = get("covariance_root", list[list[float]])
-    _require(len(rows) == width and all(len(row) <= rank for row in rows), "covariance_root")
-    root = np.array([[0.0] * (rank - len(row)) + row for row in rows])
+    if shrinkage := _shrinkage(document.get("elastic_net"), recipe.names):
+        root, rank = np.full((width, 1), np.nan), width
+    else:
+        _require(len(rows) == width and all(len(row) <= rank for row in rows), "covariance_root")
+        root = np.array([[0.0] * (rank - len(row)) + row for row in rows])
     aliased, runaway = _null_space(document["aliased"], width), None
     if (saved := get("runaway", dict[str, Any] | None)) is not None:
         free = _null_space(saved["free"], width)
@@ -98,7 +114,7 @@ def restore(document: dict[str, Any]) -> Fitted:
         assert free is not None
         runaway = Runaway(free, Cone(_matrix(saved["edges"], len(free), "runaway")))
     _require(rank + len(aliased or ()) + len(runaway.free if runaway else ()) == width, "aliased")
-    coef = _matrix([[coefficients[name] for name in design.names]], width, "coefficients")[0]
+    coef = _matrix([[coefficients[name] for name in recipe.names]], width, "coefficients")[0]
     history = [
         Progress(*_typed(row, tuple[int, float, float], "history"))
         for row in get("history", list[Any])
@@ -113,7 +129,19 @@ def restore(document: dict[str, Any]) -> Fitted:
         get("gradient_descent", Run | None),
         get("errors", Errors),
         _typed(document.get("fingerprint"), str | None, "fingerprint"),
+        shrinkage,
     )
+
+
+def _shrinkage(saved: Any, names: list[str]) -> Shrinkage | None:
+    found: Shrinkage | None = _typed(saved, Shrinkage | None, "elastic_net")
+    if found:
+        lists: list[Any] = [found.nonzero, found.deviances, *found.paths.values()]
+        lists += [found.validation.deviances, found.validation.errors] if found.validation else []
+        fits = all(len(each) == len(found.alphas) > 0 for each in lists)
+        known = found.paths.keys() <= set(names) and len(found.costs) == len(found.paths)
+        _require(fits and known and min(found.alphas) > 0, "elastic_net")
+    return found
 
 
 def _require(condition: bool, key: str) -> None:
@@ -136,9 +164,10 @@ def _typed(value: Any, kind: Any, key: str) -> Any:
         return {name: _typed(item, parts[1], key) for name, item in value.items()}
     if isinstance(kind, type) and dataclasses.is_dataclass(kind) and isinstance(value, dict):
         hints = typing.get_type_hints(kind)
-        return kind(
-            **{f.name: _typed(value[f.name], hints[f.name], key) for f in dataclasses.fields(kind)}
-        )
+        names = [
+            f.name for f in dataclasses.fields(kind) if f.name in value
+        ]  # others have defaults
+        return kind(**{name: _typed(value[name], hints[name], key) for name in names})
     if kind is float and isinstance(value, dict) and value.get("number") in ("nan", "inf", "-inf"):
         return float(value["number"])
     if kind is Role or (kind is float and type(value) is int):
@@ -163,9 +192,14 @@ def _null_space(saved: Any, width: int) -> NullSpace | None:
     return NullSpace(np.array(columns), np.ascontiguousarray(vectors.T), sizes[0])
 
 
-def _family(name: str, own: dict[str, Any] | None) -> str | Family:
+def _family(
+    name: str, own: dict[str, Any] | None, document: dict[str, Any], classes: Any
+) -> Family:
     if own is None:
-        return name
+        parameters = _typed(document.get("parameters", {}), dict[str, float], "parameters")
+        built = Multinomial(len(classes)) if name == "multinomial" else KINDS[name](**parameters)
+        _require(name != "negative_binomial" or bool(parameters), "parameters")
+        return built
     family = SavedFamily()
     family.name, family.means = name, tuple(_typed(own["means"], tuple[float, float], "own_family"))
     _require(family.means[0] < family.means[1], "own_family")
@@ -198,6 +232,11 @@ def _states(saved: dict[str, dict[str, Any]]) -> dict[str, Transform]:
 
 def _design(get: Any, states: dict[str, Transform]) -> Design:
     terms = [tuple(term) for term in get("terms", list[list[str]])]
+    if len(terms) > limits.TERMS:  # only a matrix can be so wide
+        _require(len(terms) <= limits.MATRIX_COLUMNS + 1, "terms")
+        names = tuple(f"x{j + 1}" for j in range(len(terms) - (not terms[0])))
+        _require((design := Design.of_columns(names, not terms[0])).terms == terms, "terms")
+        return design
     sizes = [len(term) for term in terms]
     _require(0 < len(terms) <= limits.TERMS and max(sizes) <= limits.INTERACTION_ORDER, "terms")
     _require(sizes == sorted(sizes) == [len(set(term)) for term in terms], "terms")

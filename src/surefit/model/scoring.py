@@ -13,7 +13,8 @@ from surefit.data.sources import split, with_columns
 from surefit.errors import DataError, FormulaError, choose, option
 from surefit.formula.frame import UnseenLevels
 from surefit.model.model import Model
-from surefit.model.predict import Scored, check_columns
+from surefit.model.predict import check_columns
+from surefit.model.predict_classes import scorer
 from surefit.runners.threads import engine
 
 T = TypeVar("T")
@@ -61,7 +62,7 @@ class Request:
         return request._streamed(pieces.batches(names), added)
 
     def _whole(self, table: Table) -> Any:
-        scored, level = Scored.of(self.model, table, self.unseen), self.level
+        scored, level = scorer(self.model).of(self.model, table, self.unseen), self.level
         if self.kind == "class":
             return scored.classes()
         centre = scored.eta if self.kind == "link" else scored.means()
@@ -74,7 +75,18 @@ class Request:
         else:
             lower, upper = scored.band(level)
         rows = table.labels(np.arange(len(centre)))
-        return pd.DataFrame({"prediction": centre, "lower": lower, "upper": upper}, rows)
+        return pd.DataFrame(np.column_stack([centre, lower, upper]), rows, self.columns)
+
+    @property
+    def columns(self) -> list[str]:
+        """Name the columns of the result."""
+        recipe, names = (
+            self.model.recipe,
+            ["prediction", "lower", "upper"][: 3 if self.interval else 1],
+        )
+        if self.kind == "class" or not (recipe.likelihood.family.lines and recipe.classes):
+            return names
+        return [f"{name}_{x}" for name in names for x in recipe.classes[self.kind == "link" :]]
 
     def _streamed(self, batches: Iterable[Table], added: dict[str, Any]) -> Any:
         done = 0
@@ -95,19 +107,19 @@ class Request:
         if arrays := [name for name, values in added.items() if not np.isscalar(values)]:
             raise DataError(f"For a Dask frame, {arrays[0]} takes a number. Or assign the column.")
         frame, own = table.selected(names)
-        dtype = object if self.kind == "class" else float
+        dtype, single = object if self.kind == "class" else float, self.columns == ["prediction"]
 
         def score(partition: pd.DataFrame, partition_info: Any = None) -> Any:
             number = partition_info["number"] if partition_info else 0
             with engine():
                 batch = partition_batch(partition, names, own, number)
                 result = self._whole(with_columns(batch, added))
-            return (
-                result if self.interval else pd.Series(result, partition.index, dtype, "prediction")
-            )
+            if single:
+                return pd.Series(result, partition.index, dtype, "prediction")
+            return pd.DataFrame(np.asarray(result), partition.index, self.columns)
 
-        columns = dict.fromkeys(["prediction", "lower", "upper"], float)
-        return frame.map_partitions(score, meta=columns if self.interval else ("prediction", dtype))
+        meta = ("prediction", dtype) if single else dict.fromkeys(self.columns, float)
+        return frame.map_partitions(score, meta=meta)
 
 
 def each_batch(batches: Iterable[B], score: Callable[[B], T]) -> Iterator[tuple[B, T]]:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from surefit.errors import DataError, SurefitError, quote
-from surefit.families import FAMILIES
+from surefit.families import KINDS
 from surefit.formula.transforms import Affine, BSpline, NaturalSpline, Orthogonal, Powers
 from surefit.linalg import NullSpace
 from surefit.model.fitted import Fitted
@@ -34,7 +34,7 @@ def to_text(fitted: Fitted) -> str:
     model, recipe = fitted.model, fitted.model.recipe
     design, family, runaway = recipe.design, recipe.likelihood.family, model.runaway
     kinds = {kind: name for name, kind in TRANSFORMS.items()}
-    own = type(family) is not type(FAMILIES.get(family.name))
+    own = type(family) is not KINDS.get(family.name)
     document = {
         "format": FORMAT,
         "version": VERSION,
@@ -43,9 +43,10 @@ def to_text(fitted: Fitted) -> str:
         "own_family": {"means": family.means, **{t: bool(getattr(family, t)) for t in TRAITS}}
         if own
         else None,
+        "parameters": {} if own else family.parameters,
         "link": recipe.likelihood.link.name,
         "penalty": fitted.penalty,
-        "coefficients": dict(zip(design.names, model.finite.tolist(), strict=True)),
+        "coefficients": dict(zip(recipe.names, model.finite.tolist(), strict=True)),
         "response": recipe.response.text,
         "classes": recipe.classes,
         "terms": design.terms,
@@ -63,9 +64,12 @@ def to_text(fitted: Fitted) -> str:
         "certificate": asdict(fitted.certificate),
         "omitted": asdict(fitted.omitted),
         "gradient_descent": fitted.run and asdict(fitted.run),
+        "elastic_net": fitted.shrinkage and asdict(fitted.shrinkage),
         "errors": asdict(fitted.errors),
         "df": model.df,
-        "covariance_root": [np.trim_zeros(row, "f").tolist() for row in model.root],
+        "covariance_root": []
+        if fitted.shrinkage
+        else [np.trim_zeros(row, "f").tolist() for row in model.root],
         "aliased": _null_space(model.aliased),
         "runaway": runaway
         and {"free": _null_space(runaway.free), "edges": runaway.cone.edges.tolist()},

@@ -14,14 +14,18 @@ class GeneralizedLinear(torch.nn.Module):  # type: ignore[misc]
         if model.runaway:
             raise DataError("A limiting fit has infinite coefficients, which a layer cannot hold.")
         recipe = model.recipe
-        first, coef = int(recipe.design.intercept), torch.tensor(model.finite)
+        first, coef = (
+            int(recipe.design.intercept),
+            torch.tensor(model.finite).reshape(recipe.lines, -1),
+        )
         self.link, self.needs_offset = recipe.likelihood.link, recipe.has_offset
+        self.by_class = bool(recipe.likelihood.family.lines)
         # Made on the meta device, so that no random numbers are drawn from the user's generator.
-        self.linear = torch.nn.Linear(max(len(coef) - first, 1), 1, bool(first), device="meta")
-        self.linear.in_features = len(coef) - first
-        self.linear.weight = torch.nn.Parameter(coef[None, first:].clone())
+        self.linear = torch.nn.Linear(1, len(coef), bool(first), device="meta")
+        self.linear.in_features = coef.shape[1] - first
+        self.linear.weight = torch.nn.Parameter(coef[:, first:].clone())
         if first:
-            self.linear.bias = torch.nn.Parameter(coef[:1].clone())
+            self.linear.bias = torch.nn.Parameter(coef[:, 0].clone())
 
     def forward(self, design: torch.Tensor, offset: torch.Tensor | None = None) -> torch.Tensor:
         """Return one mean for each row. The intercept's column of ones may be left out."""
@@ -38,5 +42,8 @@ class GeneralizedLinear(torch.nn.Module):  # type: ignore[misc]
             )
         if self.needs_offset and offset is None:
             raise DataError("This model needs offset=: its offsets plus the log of its exposure.")
-        eta = self.linear(design.to(self.linear.weight.dtype)).squeeze(-1)
+        eta = self.linear(design.to(self.linear.weight.dtype))
+        if self.by_class:
+            return torch.softmax(torch.nn.functional.pad(eta, (1, 0)), -1)
+        eta = eta.squeeze(-1)
         return self.link.mean(eta if offset is None else eta + torch.as_tensor(offset).squeeze())

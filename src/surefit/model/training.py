@@ -1,57 +1,50 @@
 """Fitting: from checked rows to a fitted model, or to an error in the user's terms."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from surefit import limits
-from surefit.errors import DataError, listing
+from surefit.errors import ConvergenceError, DataError, FormulaError, listing
+from surefit.families import Likelihood
 from surefit.formula.frame import EXTREME
 from surefit.inference.covariance import Cluster, Errors, sandwich
 from surefit.inference.statistics import statistics_of
+from surefit.linalg import NullSpace
 from surefit.model.fitted import Fitted, Omitted
 from surefit.model.model import Model, Runaway
 from surefit.passes.fingerprint import fingerprint
+from surefit.passes.rows import Rows
 from surefit.passes.sample import Sample
 from surefit.solve.basis import OutOfRange
 from surefit.solve.certificate import Certificate, condition_number, in_standard_errors
-from surefit.solve.firth import Firth
+from surefit.solve.descent import Descent, Stuck
 from surefit.solve.gradient_descent import GradientDescent, descend
 from surefit.solve.limit import set_aside
 from surefit.solve.loss import Loss
-from surefit.solve.newton import Newton, Problem, Separated, maximise
+from surefit.solve.newton import TOLERANCE, Newton, Problem, Separated, explain, maximise
 from surefit.solve.null import null_deviance
+from surefit.solve.optimum import Optimum
 from surefit.solve.separation_error import separation_error
+from surefit.solve.theta import Refitted, before_theta, estimate_theta, lacks_theta
 
 
 def train(
     sample: Sample,
-    penalty: Firth | None,
+    firth: bool,
     solver: Newton | GradientDescent,
     cov: str | Cluster | None,
 ) -> Fitted:
-    """Fit the model."""
-    recipe, rows = sample.recipe, sample.rows
-    design, likelihood = recipe.design, recipe.likelihood
-    problem = Problem(rows, likelihood, design.intercept, firth=penalty is not None)
-    used = sample
-    newton, runaway, run = solver if isinstance(solver, Newton) else Newton(), None, None
-    try:
-        optimum = maximise(problem, newton.max_iterations)
-        aliased = optimum.basis.null
-    except OutOfRange as error:
-        raise _out_of_range(sample, error) from None
-    except Separated as separated:
-        limit = set_aside(problem, separated, newton.max_iterations)
-        if newton.separation == "error" or not limit.rest.height:
-            raise separation_error(sample, limit) from None
-        if limit.failure or not limit.optimum:
-            raise limit.failure or separation_error(sample, limit) from None
-        optimum, aliased = limit.optimum, limit.basis.null
-        assert optimum.basis.null
-        runaway = Runaway(optimum.basis.null, limit.cone(rows, optimum.basis.null))
-        used = sample.where(~limit.separation.rows)
-        rows = used.rows
+    """Fit the model by maximum likelihood, perhaps with Firth's penalty."""
+    newton, run, theta_se = solver if isinstance(solver, Newton) else Newton(), None, None
+    design, likelihood = sample.recipe.design, sample.recipe.likelihood
+    problem = Problem(sample.rows, before_theta(likelihood), design.intercept, firth=firth)
+    used, optimum, aliased, runaway = _maximise(sample, problem, newton)
+    if lacks_theta(likelihood):
+        likelihood, theta_se, optimum = _with_theta(used.rows, likelihood, optimum, newton)
+        used = replace(used, recipe=replace(used.recipe, likelihood=likelihood))
+    recipe, rows, problem = used.recipe, used.rows, replace(problem, likelihood=likelihood)
     loss, converged = Loss.of(rows.coarse(), likelihood), True
     if isinstance(solver, GradientDescent):
         # Newton's answer has shown that there is an optimum, and is the yardstick. No more.
@@ -60,19 +53,26 @@ def train(
     rows, rank = rows.coarse(), len(optimum.basis.columns)
     null = null_deviance(rows, likelihood, design.intercept, recipe.has_offset)
     statistics = statistics_of(
-        rows, likelihood, optimum.measures, rank, null, design.intercept, loss
+        rows,
+        likelihood,
+        optimum.measures,
+        rank,
+        null,
+        recipe.lines * design.intercept,
+        loss,
+        theta_se,
     )
     tall = optimum.basis.to_raw(optimum.factor.tall)
     spread = math.sqrt(statistics.dispersion)
-    convex = likelihood.is_convex and not penalty
+    convex = likelihood.is_convex and not firth and not theta_se
     # Where only separation can prevent an optimum, a last step this short rules that out.
-    separable = likelihood.family.discrete and not likelihood.is_bounded
+    separable = likelihood.family.closed and not likelihood.is_bounded
     certificate = Certificate(
         converged=converged,
         distance=run.distance if run else in_standard_errors(optimum.decrement, spread),
         iterations=optimum.iterations,
         rank=rank,
-        columns=design.width,
+        columns=rows.width,
         condition_number=condition_number(optimum.factor, tall, optimum.basis.columns),
         exists=not runaway and (convex or separable),
         convex=convex,
@@ -87,21 +87,65 @@ def train(
         root, errors = sandwich(used, optimum, cov)
     model = Model(recipe, optimum.coef, np.ascontiguousarray(root), df, aliased, runaway)
     history = [loss.progress(checkpoint) for checkpoint in optimum.trace]
-    height, complete, counted, missing = sample.census
-    names = recipe.extras.beside(recipe.response_roles | design.roles)
-    lacking = {name: missing[name] for name in names if name in missing}
-    omitted = Omitted(height - complete, lacking, complete - counted)
-    kind = "firth" if penalty else None
+    omitted = Omitted.of(sample)
+    kind = "firth" if firth else None
     return Fitted(
         model, statistics, certificate, omitted, kind, history, run, errors, fingerprint(sample)
     )
 
 
-def _out_of_range(sample: Sample, error: OutOfRange) -> DataError:
-    design = sample.recipe.design
-    columns = np.asarray(error.columns).tolist()
+def _maximise(
+    sample: Sample, problem: Problem, newton: Newton
+) -> tuple[Sample, Optimum, NullSpace | None, Runaway | None]:
+    """Return the rows that were fitted, their optimum, and what is not identified."""
+    if newton.separation == "limit" and problem.likelihood.family.lines:
+        raise FormulaError(
+            "A limiting fit is not offered for the multinomial family. Use a penalty."
+        )
+    try:
+        optimum = maximise(problem, newton.max_iterations)
+        return sample, optimum, optimum.basis.null, None
+    except OutOfRange as error:
+        raise out_of_range(sample, error) from None
+    except Separated as separated:
+        limit = set_aside(problem, separated, newton.max_iterations)
+    if newton.separation == "error" or not limit.rest.height:
+        raise separation_error(sample, limit)
+    if limit.failure or not limit.optimum:
+        raise limit.failure or separation_error(sample, limit)
+    free = limit.optimum.basis.null
+    assert free
+    runaway = Runaway(free, limit.cone(free))
+    return sample.where(~limit.separation.rows), limit.optimum, limit.basis.null, runaway
+
+
+def _with_theta(
+    rows: Rows, likelihood: Likelihood, optimum: Optimum, newton: Newton
+) -> tuple[Likelihood, float, Optimum]:
+    steps = 0
+
+    def refit(current: Likelihood) -> Refitted:
+        nonlocal optimum, steps
+        if current.family.parameters:  # the Poisson fit is at hand
+            try:
+                descent = Descent(rows, current, optimum.basis, optimum.working)
+                optimum = descent.converge(TOLERANCE, newton.max_iterations)
+            except Stuck as stuck:
+                raise ConvergenceError(
+                    explain(stuck.reason, current, newton.max_iterations)
+                ) from None
+            steps += optimum.iterations
+        return Refitted(optimum.basis.bind(rows), optimum.working, optimum.measures.deviance)
+
+    likelihood, se = estimate_theta(likelihood, refit)
+    return likelihood, se, replace(optimum, iterations=steps)
+
+
+def out_of_range(sample: Sample, error: OutOfRange) -> DataError:
+    """Name the columns whose squares do not fit in a float."""
+    recipe, columns = sample.recipe, np.asarray(error.columns).tolist()
     return DataError(
-        f"The values of {listing(design.names[j] for j in columns)} are outside the accepted "
+        f"The values of {listing(recipe.names[j] for j in columns)} are outside the accepted "
         f"sizes, {1 / limits.MAGNITUDE:g} to {limits.MAGNITUDE:g}. {EXTREME}",
-        [name for j in columns for name in design.variables_of(design.column_terms[j])],
+        recipe.variables_of(columns),
     )

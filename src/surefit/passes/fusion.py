@@ -15,7 +15,7 @@ from surefit.arrays import Array, Floats
 from surefit.matrix import CompiledDense
 from surefit.matrix.compiled import address_of
 from surefit.passes.rows import Block
-from surefit.passes.tracing import Symbol, Tracer, Untraceable
+from surefit.passes.tracing import Symbol, Tracer
 
 Formula = Callable[..., tuple[Any, ...]]
 """From arrays of one length, or None, to such arrays, their sums and maxima, and constants."""
@@ -34,7 +34,8 @@ class Fused:
         self.programs: dict[tuple[Any, ...], _Program | None] = {}
 
     def __call__(self, *arrays: Array) -> tuple[Any, ...]:
-        found = self.compiled and self._run(arrays, 0, _NO_DESIGN)
+        flat = self.compiled and all(array is None or array.ndim == 1 for array in arrays)
+        found = flat and self._run(arrays, 0, _NO_DESIGN)
         return found or self.formula(*arrays)
 
     def sweep(self, block: Block, *coefs: Floats) -> tuple[Any, ...]:
@@ -47,8 +48,8 @@ class Fused:
             found = self._run((y, prior, block.offset), len(coefs), design.operands(coefs))
             if found:
                 return None if found[0] is None else found[0][1 - design.intercept :], *found[1:]
-        first, *rest = self(y, prior, block.predictor(coefs[0]), *map(design.dot, coefs[1:]))
-        return None if first is None else design.tdot(first), *rest
+        first, *rest = self(y, prior, block.predictor(coefs[0]), *map(block.dot, coefs[1:]))
+        return None if first is None else block.tdot(first), *rest
 
     def _run(self, arrays: tuple[Array, ...], products: int, design: Any) -> tuple[Any, ...] | None:
         given, guesses = tuple([array is not None for array in arrays]), self.guesses
@@ -56,7 +57,7 @@ class Fused:
             if (key := (given, products, guesses)) not in self.programs:
                 try:
                     self.programs[key] = _Program(self.formula, *key)
-                except (Untraceable, TypeError, AttributeError):
+                except Exception:  # any real fault recurs when the formula runs on arrays
                     self.programs[key] = None
             if not (program := self.programs[key]):
                 return None

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from surefit import limits
 from surefit.arrays import Floats, Integers, Torch
 from surefit.data import ArrayTable, Column, Level, Numbers, Role, Table
 from surefit.data.settle import typed_parts
-from surefit.errors import DataError, FormulaError, count, option, quote
-from surefit.families import Family, Likelihood
+from surefit.errors import DataError, FormulaError, count, option, quote, spell
+from surefit.families import Family, Likelihood, Multinomial
 from surefit.formula.design import Design
 from surefit.formula.doubts import refuse_totals_row
 from surefit.formula.extras import Extras
@@ -51,6 +52,7 @@ def learn_sample(
     likelihood: Likelihood,
     device: Torch | None,
     trust_matrix: bool,
+    penalised: bool = False,
 ) -> Sample:
     """Check the data and learn the design from it.
 
@@ -63,6 +65,8 @@ def learn_sample(
             f"{option('exposure')} multiplies a rate, which needs {option('link', 'log')}. To add "
             f"a column to the linear predictor, use {option('offset')}."
         )
+    if family.lines and (formula.offsets or extras.offset is not None):
+        raise FormulaError("A multinomial model takes no offset, since it has several predictors.")
     design = _matrix_design(formula, table)
     predictors = [] if design else list(formula.factors.values())
     roles = roles_of([response, *predictors, *formula.offsets])
@@ -75,13 +79,19 @@ def learn_sample(
     states = learn_states(frames, [response], {})
     frames, classes = _with_response(frames, response, extras, family, states)
     census = _census(frames)
-    off, kinds = frames.run(partial(_traits, family=family))
+    off, kinds = frames.run(partial(_traits, family=family, names=list(roles)))
     refuse_one_class(off, response, family)
-    kinds = dict(zip(extras.beside(roles), kinds, strict=True))
+    kinds = dict(zip(roles, kinds, strict=True))
     states = learn_states(frames, [*formula.offsets, *predictors], states)
     design = design or learn_design(formula, frames, states, kinds, census.height)
     design = replace(design, states=states) if states else design
-    if design.width > census.counted:
+    if classes and family.lines:
+        likelihood = Likelihood.of(Multinomial(len(classes)))
+        if design.width * (len(classes) - 1) > limits.COLUMNS and not penalised:
+            raise design.too_wide(
+                f"{len(classes)} classes make over {limits.COLUMNS:,} coefficients, the limit."
+            )
+    if design.width > census.counted and not penalised:
         raise _too_few_rows(design, census)
     response_roles = {name: kinds[name].role for name in response.variables}
     recipe = Recipe(
@@ -153,8 +163,8 @@ def _with_response(
     return frames.map(read), classes
 
 
-def _traits(frame: _Frame, family: Family) -> tuple[tuple[int, ...], Any]:
-    kinds = tuple(map(Kind.of, frame.columns.values()))
+def _traits(frame: _Frame, family: Family, names: list[str]) -> tuple[tuple[int, ...], Any]:
+    kinds = tuple(Kind.of(frame.columns[name]) for name in names)
     return off_the_edges(frame, frame.response.values, family), kinds
 
 
@@ -168,6 +178,8 @@ def _sample(
 ) -> Sample:
     design, extras, whole = recipe.design, recipe.extras, isinstance(frames, Whole)
 
+    lines = recipe.likelihood.family.lines
+
     def finish(frame: _Frame) -> Part:
         frame = frame.knowing(design.states)
         frame.lenient = lenient
@@ -175,7 +187,7 @@ def _sample(
         groups = None if extras.cluster is None else _keys(frame.columns[extras.cluster])
         vectors = y, weights, frame.offset(extras, recipe.offsets), trials, groups
         builder = frame.builder(design, census.height, learned)
-        rows = rows_of(frame, design, builder, vectors, device if whole else None)
+        rows = rows_of(frame, design, builder, vectors, lines, device if whole else None)
         return Part(frame, rows.keep() if whole and rows.is_small and rows.height else rows)
 
     parts = frames.map(finish)
@@ -230,6 +242,6 @@ def _too_few_rows(design: Design, census: Census) -> DataError:
     dropped = f" without missing values ({_missing_counts(census)})" if census.missing else ""
     return design.too_wide(
         f"The design has {count(design.width, 'column')} but only "
-        f"{count(census.counted, 'row')}{dropped}, so only a ridge or lasso penalty, such as "
-        "scikit-learn's ElasticNet, could fit them all."
+        f"{count(census.counted, 'row')}{dropped}, so only a penalty could fit them all: "
+        f"{spell('penalty=surefit.ElasticNet()', '--alpha cv')}."
     )

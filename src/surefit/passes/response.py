@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from surefit import limits
 from surefit.arrays import Flags, Floats
-from surefit.data import Labels, Level
+from surefit.data import Column, Labels, Level, Numbers
 from surefit.data.columns import Seen
 from surefit.errors import DataError, FormulaError, listing, option, quote
 from surefit.families import Family
@@ -62,9 +63,14 @@ class Outline(NamedTuple):
     fractional: int = 0
 
 
+def _column(frame: Frame, expression: Expression, family: Family) -> Column:
+    column = frame.evaluate(expression)
+    return column.as_labels() if family.lines and isinstance(column, Numbers) else column
+
+
 def outline_of(frame: Frame, expression: Expression, extras: Extras, family: Family) -> Outline:
     """Look over the response."""
-    column = frame.evaluate(expression)
+    column = _column(frame, expression, family)
     if isinstance(column, Labels):
         return Outline(column.seen(frame.counted, expression.label))
     if not family.discrete or extras.trials is not None:
@@ -78,7 +84,9 @@ def outline_of(frame: Frame, expression: Expression, extras: Extras, family: Fam
 def classes_of(
     outline: Outline, expression: Expression, extras: Extras, family: Family
 ) -> tuple[Level, ...] | None:
-    """Return what a two-class response calls failure and success."""
+    """Return the response's classes, with the reference, or failure, first."""
+    if outline.seen and family.lines:
+        return _several_classes(expression, outline.seen)
     if outline.seen:
         return _two_classes(expression, outline.seen, extras, family)
     if family.takes_trials and extras.trials is None and not outline.beyond_binary:
@@ -96,7 +104,7 @@ def read_response(
     classes: tuple[Level, ...] | None,
 ) -> Response:
     """Read the response. When the rows are new, `classes` are the fitted model's."""
-    column = frame.evaluate(expression)
+    column = _column(frame, expression, family)
     if isinstance(column, Labels):
         assert classes
         y = column.spread([_class_code(x, classes) for x in column.levels], np.nan, np.float64)
@@ -118,7 +126,8 @@ def read_response(
     if not outline.fractional:
         return Response(y, weights, None)
     if family.quasi:
-        bad = _fractional(y) if weights is None else _fractional(y * weights, ROUNDING)
+        rates = weights is not None and family.takes_rates
+        bad = _fractional(y * weights, ROUNDING) if rates else _fractional(y)
         frame.refuse(bad, y, expression, _whole_advice(family, alone))
     return Response(y, weights, weights)
 
@@ -133,6 +142,20 @@ def _fractional(values: Floats, tolerance: float = 1e-7) -> Flags:
     return np.abs(gap, out=gap) > tolerance
 
 
+def _several_classes(expression: Expression, seen: Seen) -> tuple[Level, ...]:
+    levels, name = ordered_levels(expression, seen), quote(expression.label)
+    if len(levels) < 2:
+        problem = f"The response {name} has one class only, {listing(levels)}: a fit needs two."
+    elif len(levels) > limits.CLASSES or any(isinstance(level, float) for level in levels):
+        problem = (
+            f"The response {name} has {len(levels):,} different values ({listing(levels, 4)}), but "
+            f"a multinomial one is labels or whole numbers, in at most {limits.CLASSES} classes."
+        )
+    else:
+        return levels.pop(reference_of(expression, levels)), *levels
+    raise DataError(problem, expression.variables)
+
+
 def _two_classes(
     expression: Expression, seen: Seen, extras: Extras, family: Family
 ) -> tuple[Level, Level]:
@@ -141,14 +164,16 @@ def _two_classes(
         advice = "It must hold numbers."
         if len(levels) == 2 and extras.trials is None:
             advice = f"For two classes, use {option('family', 'binomial')}."
+        elif len(levels) > 2 and extras.trials is None:
+            advice += f" For several classes, use {option('family', 'multinomial')}."
         problem = f"The response {name} holds labels ({listing(levels, 4)}). {advice}"
     elif len(levels) == 1:
         problem = f"The response {name} has one class only, {listing(levels)}: a fit needs both."
     elif len(levels) > 2:
         problem = (
             f"The response {name} has {len(levels):,} classes ({listing(levels)}), but a binomial "
-            f"model has two. To model one against the rest, write "
-            f"I({expression.text} == {quote(levels[-1])}) ~ ..."
+            f"model has two. Use {option('family', 'multinomial')}, or to model one against "
+            f"the rest, write I({expression.text} == {quote(levels[-1])}) ~ ..."
         )
     else:
         failure = reference_of(expression, levels)
@@ -187,16 +212,22 @@ def _support_advice(family: Family, alone: bool) -> str:
             f"the totals with {option('trials')}. For two codes such as 1 and 2, {recode}"
         )
     if (low, high) == (0, np.inf):
-        bound = "cannot be negative" if family.discrete else "must be above 0"
+        zeros = "" if family.closed else ", such as tweedie for amounts with zeros"
+        bound = "cannot be negative" if family.closed else "must be above 0"
         return (
-            f"a response of the {family.name} family {bound}. Check it, or choose another family."
+            f"a response of the {family.name} family {bound}. Check it, or choose another "
+            f"family{zeros}."
         )
     return f"a response of the {family.name} family must lie between {low:g} and {high:g}."
 
 
 def _whole_advice(family: Family, alone: bool) -> str:
     share = "a proportion, give its totals" if family.takes_trials else "a rate, give its exposure"
-    first = "Use" if alone else f"For {share} as {option('weights')}. Otherwise use"
+    first = (
+        "Use"
+        if alone or not family.takes_rates
+        else f"For {share} as {option('weights')}. Otherwise use"
+    )
     return f"a {family.name} response is a whole count. {first} {option('family', family.quasi)}."
 
 

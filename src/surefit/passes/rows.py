@@ -63,9 +63,22 @@ class Block:
         )
         return Block(**{"build": lambda: self.design, **same, **parts})
 
+    def shaped(self, values: Array) -> Array:
+        """Give each linear predictor a line of its own, if there are several."""
+        lines = self.design.lines
+        return values.reshape(lines, len(values) // lines, *values.shape[1:]) if lines else values
+
+    def dot(self, coef: Floats) -> Array:
+        """Return X @ coef, shaped like eta."""
+        return self.shaped(self.design.dot(coef))
+
+    def tdot(self, values: Array) -> Floats:
+        """Return X.T @ values, for values shaped like eta."""
+        return self.design.tdot(values.reshape(-1))
+
     def predictor(self, coef: Floats) -> Array:
         """Return eta = X @ coef + offset."""
-        eta = self.design.dot(coef)
+        eta = self.dot(coef)
         return eta if self.offset is None else eta + self.offset
 
     def weigh(self, values: Array) -> Array:
@@ -131,6 +144,10 @@ class Rows(ABC):
         """Return these rows in large blocks, which suit a pass that does not read the design."""
 
     @abstractmethod
+    def rebuilt(self, change: Callable[["HeldRows"], "HeldRows"]) -> "Rows":
+        """Return other rows, of any number, that are made from these."""
+
+    @abstractmethod
     def take(self, positions: Integers) -> "Rows":
         """Return the rows at some rising positions."""
 
@@ -179,7 +196,7 @@ class HeldRows(Rows):
             parts = (None if part is None else part[there] for part in vectors)
             return Block(lambda: design.select(there), *parts)
 
-        height, whole = design.height, Block(lambda: design, *vectors)
+        height, whole = len(block.response), Block(lambda: design, *vectors)
         return cls(
             fetch, height, design.width, stored, height, None, compiled, blocks=(whole,), xp=xp
         )
@@ -244,6 +261,9 @@ class HeldRows(Rows):
         if self.blocks or self.numbered:
             return self
         return replace(self, block_rows=max(self.block_rows, 125_000))
+
+    def rebuilt(self, change: Callable[["HeldRows"], "HeldRows"]) -> "HeldRows":
+        return change(self)
 
     def take(self, positions: Integers) -> "HeldRows":
         """These rows may be in any order."""

@@ -3,7 +3,7 @@
 import bisect
 import itertools
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -18,7 +18,9 @@ from surefit.formula.builder import Builder
 from surefit.formula.design import Design
 from surefit.formula.extras import Extras
 from surefit.formula.frame import Frame, is_whole_matrix
+from surefit.formula.parser import Term
 from surefit.formula.syntax import Expression
+from surefit.matrix import Matrix, Stacked
 from surefit.passes.device import device_of, on_device
 from surefit.passes.rows import Block, HeldRows, Rows, block_rows_for
 from surefit.runners.parts import Parts
@@ -36,6 +38,27 @@ class Recipe:
     extras: Extras
     likelihood: Likelihood
     classes: tuple[Level, ...] | None
+
+    @property
+    def lines(self) -> int:
+        """How many linear predictors each row has. Each has all the design's columns."""
+        return self.likelihood.family.lines or 1
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The coefficients' names."""
+        if not (self.likelihood.family.lines and self.classes):
+            return self.design.names
+        return [f"{label}:{name}" for label in self.classes[1:] for name in self.design.names]
+
+    @cached_property
+    def column_terms(self) -> list[Term]:
+        """The term to which each coefficient belongs."""
+        return self.design.column_terms * self.lines
+
+    def variables_of(self, columns: Iterable[int]) -> list[str]:
+        """Return the data columns behind some coefficients."""
+        return [name for j in columns for name in self.design.variables_of(self.column_terms[j])]
 
     @property
     def has_offset(self) -> bool:
@@ -147,12 +170,16 @@ def rows_of(
     design: Design,
     builder: Builder,
     vectors: Sequence[Any],
+    lines: int | None = None,
     device: Torch | None = None,
 ) -> HeldRows:
     """Return the frame's counted rows. `vectors` are a `Block`'s, for all the frame's rows."""
     if device := device or device_of(frame.table):
         vectors = [None if part is None else frame.table.original(part) for part in vectors]
-    build = builder.build
+    plain = builder.build
+
+    def build(selection: Selection) -> Matrix:
+        return Stacked(plain(selection), lines) if lines else plain(selection)
 
     def fetch(selection: Selection) -> Block:
         some = (None if part is None else part[selection] for part in vectors)
@@ -160,7 +187,7 @@ def rows_of(
 
     index = None if frame.counted is None else np.flatnonzero(frame.counted)
     height = frame.table.height if index is None else len(index)
-    width, stored = design.width, builder.stored
-    size = block_rows_for(height, width, stored, builder.in_place and index is None)
+    width, stored = design.width * (lines or 1), builder.stored + (lines or 0) ** 2
+    size = block_rows_for(height, width, stored, builder.in_place and index is None and not lines)
     rows = HeldRows(fetch, height, width, stored, size, index, builder.compiled, builder.handy)
     return on_device(rows, device, frame.table) if device and height else rows

@@ -78,6 +78,10 @@ class SplitRows(Rows):
         parts = self.parts.map(lambda rows: _changed(rows, changes).attach(compute, change))
         return replace(self, parts=parts, changes=())
 
+    def rebuilt(self, change: Change) -> Rows:
+        changes = (*self.changes, change)
+        return SplitRows.of(self.parts.map(lambda rows: _changed(rows, changes)))
+
     def coarse(self) -> Rows:
         return self.each(HeldRows.coarse)
 
@@ -123,7 +127,7 @@ class SplitRows(Rows):
 
         (first, *rest), *vectors = zip(*self.parts.listed(contents), strict=True)
         joined = (None if x[0] is None else namespace(x[0]).concatenate(x) for x in vectors)
-        block = Block(partial(first.stacked, rest), *joined)
+        block = Block(partial(first.above, rest), *joined)
         return _changed(HeldRows.of(block, self.stored), self.changes)
 
     def batches(self, order: Integers, size: int) -> Iterator[Rows]:

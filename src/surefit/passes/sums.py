@@ -1,14 +1,15 @@
 """The sums that solvers ask for. Each function is one pass."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from surefit.arrays import Array, Floats, namespace
-from surefit.families import Likelihood
+from surefit.arrays import Array, Floats, Integers, namespace, to_numpy
+from surefit.families import Likelihood, Multinomial
+from surefit.families.lines import by_row, diagonal, plus_diagonal, times
 from surefit.matrix import Gram, Matrix
 from surefit.passes.fusion import Fused
 from surefit.passes.rows import Block, Rows
@@ -57,7 +58,8 @@ def evaluate(
     def formula(y: Array, prior: Array, eta: Array, move: Array = None) -> tuple[Array, ...]:
         unit, losses = likelihood.unit(eta), family.unit_deviance(y, eta, link)
         score, weights = family.derivatives(y, eta, link)
-        mass, pearson = _total(weights * unit * unit, prior), pearson_squares(score, weights)
+        mass = total(by_row(diagonal(weights) * unit * unit), prior)
+        pearson = family.pearson_squares(y, eta, score, weights)
         shift = overshoot = 0.0
         if move is not None:
             distance = abs(move)
@@ -67,12 +69,12 @@ def evaluate(
         if curvature is Curvature.OBSERVED:
             weights = family.observed_information(y, eta, link)
         elif curvature is Curvature.FLOORED:
-            weights = weights + (abs(score) + 1e-6 * abs(score).mean()) / unit
+            weights = plus_diagonal(weights, (abs(score) + 1e-6 * abs(score).mean()) / unit)
         return (
-            _weigh(score, prior),
-            None if curvature is Curvature.NONE else _weigh(weights, prior),
-            _total(_inside(likelihood, eta, losses), prior),
-            _total(pearson, prior),
+            weigh(score, prior),
+            None if curvature is Curvature.NONE else weigh(weights, prior),
+            total(_inside(likelihood, eta, losses), prior),
+            total(pearson, prior),
             _hits(likelihood, y, eta, prior),
             mass,
             shift,
@@ -92,11 +94,13 @@ def evaluate(
     return rows.run(task)
 
 
-def _weigh(values: Array, prior: Array) -> Array:
+def weigh(values: Array, prior: Array) -> Array:
+    """Multiply by the prior weights, which may be None."""
     return values if prior is None else values * prior
 
 
-def _total(values: Array, prior: Array) -> Array:
+def total(values: Array, prior: Array) -> Array:
+    """Add up with the prior weights, which may be None."""
     return values.sum(-1) if prior is None else values @ prior
 
 
@@ -110,9 +114,9 @@ def _inside(likelihood: Likelihood, eta: Array, values: Array, outside: float = 
 
 def _hits(likelihood: Likelihood, y: Array, eta: Array, prior: Array) -> Array:
     """Count the correct classifications; NaN if the model is no classifier."""
-    if not likelihood.family.takes_trials:
+    if not likelihood.family.classifies:
         return math.nan
-    return _total(namespace(eta).where(likelihood.predicts_event(eta), y, 1 - y), prior)
+    return total(likelihood.family.correct(y, eta, likelihood.link), prior)
 
 
 def tallies(likelihood: Likelihood, y: Array, prior: Array, etas: Floats) -> list[list[float]]:
@@ -133,7 +137,7 @@ def score_card(rows: Rows, likelihood: Likelihood, coef: Floats) -> tuple[float,
 
 def _deviance(likelihood: Likelihood, y: Array, eta: Array, prior: Array) -> Array:
     losses = likelihood.family.unit_deviance(y, eta, likelihood.link)
-    return _total(_inside(likelihood, eta, losses), prior)
+    return total(_inside(likelihood, eta, losses), prior)
 
 
 def gradient_pass(likelihood: Likelihood, compiled: bool) -> Callable[[Rows, Floats], Floats]:
@@ -141,19 +145,20 @@ def gradient_pass(likelihood: Likelihood, compiled: bool) -> Callable[[Rows, Flo
 
     def formula(y: Array, prior: Array, eta: Array) -> tuple[Array]:
         score = likelihood.family.rough_score(y, eta, likelihood.link)
-        return (_weigh(_inside(likelihood, eta, score, math.nan), prior),)
+        return (weigh(_inside(likelihood, eta, score, math.nan), prior),)
 
     scores = Fused(formula, compiled)
     return lambda rows, coef: rows.run(lambda block: scores.sweep(block, coef)[0])
 
 
-def constant_deviance(rows: Rows, likelihood: Likelihood, level: float) -> float:
+def constant_deviance(rows: Rows, likelihood: Likelihood, level: Any) -> float:
     """Return the deviance where eta is `level` plus the offset."""
     family, link = likelihood.family, likelihood.link
 
     def formula(y: Array, offset: Array, prior: Array) -> tuple[Array]:
-        eta = level * namespace(y).ones_like(y) if offset is None else level + offset
-        return (_total(family.unit_deviance(y, eta, link), prior),)
+        xp = namespace(y)
+        eta = xp.convert(level) * xp.ones_like(y) if offset is None else level + offset
+        return (total(family.unit_deviance(y, eta, link), prior),)
 
     terms = Fused(formula, rows.compiled)
     return rows.run(lambda block: float(*terms(block.response, block.offset, block.weights)))
@@ -167,17 +172,12 @@ class Measures(NamedTuple):
     shift: Peak = Peak(0.0)
 
 
-def pearson_squares(score: Array, information: Array) -> Array:
-    """Return (y - mean)**2 / variance, without forming either part."""
-    return score * (score / (information + (score == 0)))
-
-
 def measure(rows: Rows, likelihood: Likelihood, coef: Floats, step: Floats) -> Measures:
     """Measure the fit at `coef`, and how much the `step` that led there moved any row."""
     family, link = likelihood.family, likelihood.link
 
     def formula(y: Array, prior: Array, eta: Array, move: Array) -> tuple[Array, ...]:
-        pearson = _total(pearson_squares(*family.derivatives(y, eta, link)), prior)
+        pearson = total(family.pearson_squares(y, eta, *family.derivatives(y, eta, link)), prior)
         shift = (abs(move) / likelihood.unit(eta)).max()
         return None, _deviance(likelihood, y, eta, prior), pearson, shift
 
@@ -208,8 +208,14 @@ def normal_equations(rows: Rows, level: float) -> tuple[Gram, Floats]:
 
 def mean_of(rows: Rows, values: Callable[[Block], Array]) -> float:
     """Return the weighted mean of some function of the rows."""
-    total, weight = rows.run(lambda block: (block.total(values(block)), block.weight))
-    return total / weight
+    whole, weight = rows.run(lambda block: (block.total(values(block)), block.weight))
+    return whole / weight
+
+
+def class_levels(rows: Rows, family: Multinomial) -> Floats:
+    """Return, as a column, the linear predictors that give each class its share of the rows."""
+    totals = rows.run(lambda b: to_numpy(b.weigh(family.indicators(b.response)).sum(1)))
+    return family.natural_parameter(totals[:, None])
 
 
 def total_weight(rows: Rows) -> float:
@@ -236,9 +242,60 @@ def leverages(matrix: Matrix, information: Array, root: Floats) -> Array:
 
 
 def squared_lengths(matrix: Matrix, root: Floats) -> Array:
-    """Return the squared length of each row of X @ root, a few columns at a time."""
+    """Return the squared length of each row of X @ root."""
     lengths = matrix.dot(np.zeros(matrix.width))
-    for start in range(0, root.shape[1], 64):
-        part = matrix.dot(np.ascontiguousarray(root[:, start : start + 64]))
+    for part in map(matrix.dot, _panels(root)):
         lengths = lengths + (part * part).sum(axis=1)
     return lengths
+
+
+def predictor_covariances(block: Block, root: Floats) -> Array:
+    """Return the covariance of each row's several linear predictors, shaped like an information."""
+    parts = map(block.dot, _panels(root))
+    return sum(namespace(part).einsum("jnr,knr->jkn", part, part) for part in parts)
+
+
+def _panels(root: Floats) -> Iterator[Floats]:
+    """Take a few columns at a time, so that X @ root is never held whole."""
+    return (np.ascontiguousarray(root[:, k : k + 64]) for k in range(0, root.shape[1], 64))
+
+
+def moments(rows: Rows, weighted: bool) -> tuple[Floats, Floats]:
+    """Return the sums of each column, and of its squares."""
+
+    def task(block: Block) -> tuple[Floats, Floats]:
+        design, weights = block.design, namespace(block.response).ones_like(block.response)
+        weights = block.weigh(weights) if weighted else weights
+        weights = namespace(weights).concatenate([weights] * (design.lines or 1))
+        squares = design.map_entries(lambda x, _: x * x, np.zeros(design.width))
+        return design.tdot(weights), squares.tdot(weights)
+
+    return rows.run(task)
+
+
+def information_of(rows: Rows, likelihood: Likelihood, coef: Floats, columns: Integers) -> Floats:
+    """Return the expected information about just some coefficients."""
+
+    def formula(y: Array, prior: Array, eta: Array) -> tuple[Array, ...]:
+        return None, weigh(likelihood.family.derivatives(y, eta, likelihood.link)[1], prior)
+
+    terms = Fused(formula, rows.compiled)
+
+    def task(block: Block) -> Floats:
+        design = block.design if len(columns) == len(coef) else block.design.restricted(columns)
+        return design.gram(terms.sweep(block, coef)[1])
+
+    return rows.run(task)
+
+
+def information_pass(
+    likelihood: Likelihood, compiled: bool
+) -> Callable[[Rows, Floats, Floats], Floats]:
+    """Return the pass that multiplies a vector by the expected information, unformed."""
+
+    def formula(y: Array, prior: Array, eta: Array, move: Array) -> tuple[Array]:
+        information = likelihood.family.derivatives(y, eta, likelihood.link)[1]
+        return (weigh(times(information, move), prior),)
+
+    terms = Fused(formula, compiled)
+    return lambda rows, coef, vector: rows.run(lambda block: terms.sweep(block, coef, vector)[0])

@@ -24,6 +24,7 @@ class Symbol(Symbolic):
     """One step: an operation on earlier symbols. Truth is 1 and falsehood 0."""
 
     xp: "Tracer"
+    ndim = 1
     __array_ufunc__ = None  # so that a NumPy number on the left defers to this
 
     def __init__(self, xp: "Tracer", operation: str, operands: tuple[Any, ...]) -> None:

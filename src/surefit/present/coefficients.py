@@ -1,5 +1,6 @@
 """The table of coefficients or ratios, and its export for a paper."""
 
+import itertools
 import math
 import os
 from typing import Any
@@ -26,13 +27,8 @@ def ratio_name(recipe: Recipe) -> str | None:
     """Say what an exponentiated coefficient is, if it is anything."""
     family, link, node = recipe.likelihood.family, recipe.likelihood.link.name, recipe.response.node
     if link == "log":
-        return (
-            "Risk ratio"
-            if family.takes_trials
-            else "Rate ratio"
-            if family.discrete
-            else "Ratio of means"
-        )
+        other = "Rate ratio" if family.discrete else "Ratio of means"
+        return "Risk ratio" if family.takes_trials else other
     if link == "identity" and isinstance(node, Operation) and node.operator == "log":
         return "Ratio of geometric means"
     return {"logit": "Odds ratio", "cloglog": "Hazard ratio"}.get(link)
@@ -78,6 +74,8 @@ class CoefficientTable(pd.DataFrame):
                     "" if math.isnan(p) else p_value(p),
                 ]
             )
+        if self.attrs.get("bare"):
+            return [row[:2] for row in rows]
         return [row[:2] + row[3:] for row in rows] if ratio else rows
 
     def to_csv(self, *arguments: Any, **options: Any) -> Any:
@@ -146,7 +144,7 @@ def coefficient_table(
 ) -> CoefficientTable:
     """Build the table. `bounds` replace Wald's intervals."""
     model, recipe = fitted.model, fitted.model.recipe
-    table = pd.DataFrame(wald_columns(model.coef, model.se, model.df, level), recipe.design.names)
+    table = pd.DataFrame(wald_columns(model.coef, model.se, model.df, level), recipe.names)
     if bounds:
         table["lower"], table["upper"] = bounds
     ratio = ratio_name(recipe) if exponentiate else None
@@ -161,18 +159,22 @@ def coefficient_table(
         table = _with_references(table, recipe)
     result = CoefficientTable(table)
     result.attrs = {"ratio": ratio, "level": level, "method": "profile" if bounds else "wald"}
+    result.attrs["bare"] = not fitted.has_errors
     return result
 
 
 def _with_references(table: pd.DataFrame, recipe: Recipe) -> pd.DataFrame:
     design, names = recipe.design, list(table.index)
-    for span in reversed(design.spans):
-        if (
-            len(span.piece) == 1
-            and span.piece[0][1]
-            and (factor := design.factors[span.piece[0][0]]).levels
-        ):
-            names.insert(span.start, factor.name(factor.reference, False) + REFERENCE)
+    prefixes = (
+        [f"{x}:" for x in (recipe.classes or ())[1:]] if recipe.likelihood.family.lines else [""]
+    )
+    for (line, prefix), span in reversed(
+        list(itertools.product(enumerate(prefixes), design.spans))
+    ):
+        (text, reduced), *others = span.piece or [("", False)]
+        if reduced and not others and (factor := design.factors[text]).levels:
+            name = prefix + factor.name(factor.reference, False) + REFERENCE
+            names.insert(line * design.width + span.start, name)
     full = table.reindex(names)
     full.loc[~full.index.isin(table.index), "estimate"] = 1.0
     return full

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from surefit.model.fitted import Fitted
+from surefit.present.frames import path_frames
 
 
 def strict(value: Any) -> Any:
@@ -19,7 +20,7 @@ def strict(value: Any) -> Any:
 def record(fitted: Fitted) -> dict[str, Any]:
     """Return what `--json` prints."""
     model, recipe = fitted.model, fitted.model.recipe
-    names = recipe.design.names
+    names = recipe.names
     columns = {"coef": model.coef, "se": model.se, "p_values": fitted.p_values}
     infinite = zip(names, model.coef.tolist(), strict=True)
     result: dict[str, Any] = strict(
@@ -28,6 +29,9 @@ def record(fitted: Fitted) -> dict[str, Any]:
             "family": recipe.likelihood.family.name,
             "link": recipe.likelihood.link.name,
             "penalty": fitted.penalty,
+            "path": path_frames(fitted)[0].reset_index().to_dict("records")
+            if fitted.shrinkage
+            else None,
             "errors": asdict(fitted.errors),
             "classes": recipe.classes,
             **{key: dict(zip(names, x.tolist(), strict=True)) for key, x in columns.items()},

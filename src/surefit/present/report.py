@@ -20,7 +20,7 @@ from surefit.present import summary
 from surefit.present.coefficients import coefficient_table, ratio_name
 from surefit.present.frames import confusion_cells, frame_cells
 from surefit.present.markup import html_table, html_text
-from surefit.present.plots import canvas, forest, training
+from surefit.present.plots import canvas, forest, paths, training
 from surefit.present.plots import diagnostics as checks
 from surefit.present.plots import fitted as overlays
 from surefit.present.text import number
@@ -28,7 +28,8 @@ from surefit.runners.progress import announce
 
 MOST_CURVES = 8
 MOST_EFFECTS = 60
-
+_MEASURES = ("log_loss", "accuracy", "auc", "brier")
+_VOUCHES = "This vouches for the arithmetic. Whether the model suits the data is another matter."
 _STYLE = """
 body { font: 15px/1.5 system-ui, "Noto Sans CJK SC", "Microsoft YaHei", sans-serif; color: #1a1a1a;
   background: white; max-width: 58em; margin: 2em auto; padding: 0 1em; overflow-wrap: anywhere }
@@ -54,6 +55,7 @@ def report(study: Study, level: float) -> str:
     sections: dict[str, Callable[[], Iterator[str]]] = {
         "Is this the answer?": lambda: map(_paragraph, plain_certificate(fitted)),
         "Coefficients": partial(_coefficients, fitted, level),
+        "The penalty": partial(_penalty, fitted),
         "Tests of the terms": partial(_tests, study),
         "Average marginal effects": partial(_effects, study, level),
         "The fitted model": partial(_curves, study, level),
@@ -98,6 +100,10 @@ def plain_certificate(fitted: Fitted) -> Iterator[str]:
         yield f"These estimates are at the highest peak found. This {goal} may have others."
     if c.converged and c.distance >= 0:
         yield f"They are within {max(c.distance, 1e-15):.0e} standard errors of that optimum."
+    if c.kkt is not None:
+        yield f"The conditions for that optimum hold to {max(c.kkt, 1e-16):.0e} for every column."
+        yield _VOUCHES
+        return
     aliased = len(fitted.model.duplicates())
     repeats = f"{aliased:,} of the {c.columns:,} columns only repeat others, and have no estimate."
     digits = "That is high, so extra precision was used." if c.condition_number > 1e8 else ""
@@ -105,7 +111,7 @@ def plain_certificate(fitted: Fitted) -> Iterator[str]:
         f"{repeats if aliased else 'No column repeats the others.'} The condition number is "
         f"{number(c.condition_number, 3)}. {digits}"
     )
-    yield "This vouches for the arithmetic. Whether the model suits the data is another matter."
+    yield _VOUCHES
 
 
 def _paragraph(text: str) -> str:
@@ -136,15 +142,24 @@ def _gallery(drawings: list[Callable[[Axes], object]]) -> str:
 
 
 def _coefficients(fitted: Fitted, level: float) -> Iterator[str]:
-    yield _note(f"Wald intervals and tests. Standard errors are {fitted.errors}.")
-    for exponentiate in (False, True)[: 1 + bool(ratio_name(fitted.model.recipe))]:
-        yield _table(coefficient_table(fitted, level, exponentiate, None).cells())
+    if fitted.shrinkage:
+        yield _table(summary.coefficient_cells(fitted))
+    else:
+        yield _note(f"Wald intervals and tests. Standard errors are {fitted.errors}.")
+        for exponentiate in (False, True)[: 1 + bool(ratio_name(fitted.model.recipe))]:
+            yield _table(coefficient_table(fitted, level, exponentiate, None).cells())
     yield from map(_paragraph, summary.notes(fitted))
     yield _picture(partial(forest.forest, fitted, None, level), forest.height_for(fitted), 6.4)
 
 
+def _penalty(fitted: Fitted) -> Iterator[str]:
+    if net := fitted.shrinkage:
+        pictures = [paths.path] + [paths.cross_validation] * bool(net.validation)
+        yield _gallery([partial(draw, fitted) for draw in pictures])
+
+
 def _tests(study: Study) -> Iterator[str]:
-    if len(table := anova(study.fitted, lambda: study, None)):
+    if not study.fitted.shrinkage and len(table := anova(study.fitted, lambda: study, None)):
         kind = "penalised " * bool(study.fitted.penalty) + TITLES[table.attrs["test"]]
         yield _note(f"Type II {kind}: each term after all the others that do not contain it.")
         yield _table(frame_cells(table, "Term"))
@@ -157,10 +172,13 @@ def _effects(study: Study, level: float) -> Iterator[str]:
     ) > MOST_EFFECTS:
         yield _note(f"Not shown: there are {size:,}. marginal_effects() lists them.")
     elif size:
-        table = marginal_effects(study, level).drop(columns="statistic")
-        yield _note(
-            f"The change in the predicted mean, averaged over the rows, with {level:.0%} intervals."
+        table, bare = (
+            marginal_effects(study, level).drop(columns="statistic"),
+            study.fitted.shrinkage,
         )
+        table = table[["contrast", "estimate"]] if bare else table
+        intervals = "" if bare else f", with {level:.0%} intervals"
+        yield _note(f"The change in the predicted mean, averaged over the rows{intervals}.")
         yield _table(frame_cells(table, "Predictor"))
 
 
@@ -190,10 +208,11 @@ def _goodness(fitted: Fitted, evaluation: Evaluation) -> Iterator[str]:
     if evaluation.confusion is not None:
         yield _note("These describe the training rows, so new rows will usually do somewhat worse.")
         measures = {
-            name: getattr(evaluation, name) for name in ("log_loss", "accuracy", "auc", "brier")
+            name: value for name, value in evaluation.scalars().items() if name in _MEASURES
         }
         yield _table(frame_cells(pd.DataFrame(measures, ["Training rows"])))
         yield _table(confusion_cells(evaluation.confusion))
+    if evaluation.roc is not None:
         yield _gallery([partial(checks.roc, evaluation), partial(checks.calibration, evaluation)])
 
 
@@ -202,10 +221,12 @@ def _diagnostics(study: Study) -> Iterator[str]:
     if not (fitted.statistics.df_resid and fitted.statistics.dispersion > 0):
         yield _note("Not shown: the fit is saturated or perfect, so it has no residuals.")
         return
-    yield _note("If the model is right, the residuals show no trend and follow the Q-Q line.")
-    pictures = (checks.residuals, checks.qq, checks.leverage)[: 2 + fitted.certificate.converged]
+    pictures = [checks.leverage] * fitted.has_errors
+    if not fitted.model.recipe.likelihood.family.lines:
+        yield _note("If the model is right, the residuals show no trend and follow the Q-Q line.")
+        pictures = [checks.residuals, checks.qq, *pictures]
     yield _gallery([partial(draw, study) for draw in pictures])
-    if design.intercept and len(design.terms) > 2:
+    if design.intercept and len(design.terms) > 2 and not fitted.shrinkage:
         table = diagnostics.variance_inflation(fitted, lambda: study)
         yield _note(
             "Collinearity: the last column is how much the other terms widen a term's errors."

@@ -14,6 +14,9 @@ from surefit.solve.gradient_descent import Run
 
 LEGEND = "Signif. codes: *** 0.001, ** 0.01, * 0.05, . 0.1"
 NOTES_SHOWN = 12
+MOST_SHOWN = 30
+"""Of more coefficients than this, an elastic net shows only those that are not zero."""
+MOST_SHRUNK = 200
 
 
 class Summary(str):
@@ -55,8 +58,13 @@ def title(fitted: Fitted) -> str:
         ("binomial", "logit"): "Logistic regression",
         ("binomial", "probit"): "Probit regression",
         ("poisson", "log"): "Poisson regression",
+        ("negative_binomial", "log"): "Negative binomial regression",
+        ("multinomial", "logit"): "Multinomial logistic regression",
+        ("tweedie", "log"): "Tweedie regression",
     }
-    penalty = ", Firth's penalty" if fitted.penalty else ""
+    penalty = {"firth": ", Firth's penalty", "elastic_net": ", elastic net"}.get(
+        fitted.penalty or "", ""
+    )
     kind = kinds.get((family, link), "Generalized linear model")
     return f"{kind} ({family} family, {link} link{penalty})"
 
@@ -65,7 +73,9 @@ def description(fitted: Fitted) -> Iterator[str]:
     """Say what was modelled, and on which rows."""
     recipe, omitted = fitted.model.recipe, fitted.omitted
     yield f"Formula: {' '.join(recipe.formula.split())}"
-    if recipe.classes and recipe.classes not in ((0, 1), (False, True)):
+    if recipe.classes and recipe.likelihood.family.lines:
+        yield f"Classes: {listing(recipe.classes[1:], 12)}, each against {quote(recipe.classes[0])}"
+    elif recipe.classes and recipe.classes not in ((0, 1), (False, True)):
         failure, success = map(quote, recipe.classes)
         yield f"Event:   {recipe.response.label} is {success} (against {failure})"
     if jobs := {job: name for job, name in recipe.extras.given.items() if job != "cluster"}:
@@ -83,6 +93,14 @@ def description(fitted: Fitted) -> Iterator[str]:
         yield f"Errors:  {fitted.errors}"
     if run := fitted.run:
         yield from _training(fitted, run)
+    if net := fitted.shrinkage:
+        kind = {1.0: "lasso", 0.0: "ridge"}.get(net.l1_ratio, f"l1_ratio {net.l1_ratio:g}")
+        yield f"Penalty: {kind}, alpha {net.alpha:.4g}" + " on unscaled columns" * (
+            not net.standardize
+        )
+        if cv := net.validation:
+            rule = "the least" if cv.rule == "min" else "one standard error from the least"
+            yield f"Chosen:  at {rule} held-out deviance, in {cv.folds} folds"
 
 
 def _training(fitted: Fitted, run: Run) -> Iterator[str]:
@@ -106,24 +124,39 @@ def _training(fitted: Fitted, run: Run) -> Iterator[str]:
 def coefficient_cells(fitted: Fitted) -> list[list[str]]:
     """Return the coefficient table as text, with its heading."""
     model, size = fitted.model, len(fitted.model.coef)
+    if fitted.shrinkage:
+        shown = np.flatnonzero(model.coef) if size > MOST_SHOWN else np.arange(size)
+        names, values = (
+            [model.recipe.names[j] for j in shown[:MOST_SHRUNK]],
+            model.coef[shown[:MOST_SHRUNK]],
+        )
+        texts = (
+            text if x else "0" for text, x in zip(aligned_numbers(values), values, strict=True)
+        )
+        return [["", "Estimate"], *map(list, zip(names, texts, strict=True))]
     letter = "z" if math.isinf(model.df) else "t"
     coef = np.where(abs(fitted.z) < 1e-12, 0.0, model.coef)  # zero, but for rounding
     both = aligned_numbers([*coef, *model.se])
     statistics = [f"{z:z.3f}" if abs(z) < 1e6 else number(z, 3) for z in fitted.z]
     if not fitted.certificate.converged:
-        return [["", "Value"], *map(list, zip(model.recipe.design.names, both, strict=False))]
+        return [["", "Value"], *map(list, zip(model.recipe.names, both, strict=False))]
     p = fitted.p_values
     columns = both[:size], both[size:], statistics, map(p_value, p), map(stars, p)
     return [
         ["", "Estimate", "Std. Error", f"{letter} value", f"Pr(>|{letter}|)", ""],
-        *map(list, zip(model.recipe.design.names, *columns, strict=True)),
+        *map(list, zip(model.recipe.names, *columns, strict=True)),
     ]
 
 
 def goodness(fitted: Fitted) -> Iterator[str]:
     """Report the deviances, or for least squares the residual error, R squared and F."""
     s, likelihood = fitted.statistics, fitted.model.recipe.likelihood
-    if likelihood.is_least_squares:
+    if fitted.shrinkage:
+        explained = (
+            f"{s.r_squared:.1%} explained" if math.isfinite(s.r_squared) else "none explained"
+        )
+        yield f"Deviance: {number(s.deviance)}, from a null {number(s.null_deviance)} ({explained})"
+    elif likelihood.is_least_squares:
         sigma = number(math.sqrt(s.dispersion))
         yield f"Residual standard error: {sigma} on {count(s.df_resid, 'degree')} of freedom"
         if s.df_model:
@@ -140,13 +173,27 @@ def goodness(fitted: Fitted) -> Iterator[str]:
         yield f"Residual deviance: {residual} on {count(s.df_resid, 'degree')} of freedom"
         if likelihood.family.estimates_dispersion:
             yield f"Dispersion (Pearson): {number(s.dispersion)}"
-    if likelihood.family.has_likelihood:
+    for name, value in likelihood.family.parameters.items():
+        how = f"standard error {number(s.theta_se, 3)}" if s.theta_se else "given"
+        how = "estimated" if s.theta_se and fitted.shrinkage else how
+        yield f"{name.capitalize()}: {number(value)} ({how})"
+    if likelihood.family.has_likelihood and not fitted.shrinkage:
         yield f"Log-likelihood: {number(s.loglik)}, AIC: {number(s.aic)}, BIC: {number(s.bic)}"
 
 
 def notes(fitted: Fitted) -> Iterator[str]:
     """Explain the gaps in the table."""
     model, statistics = fitted.model, fitted.statistics
+    if fitted.shrinkage:
+        size, nonzero = fitted.certificate.columns, fitted.certificate.rank
+        hidden = size > MOST_SHOWN and (nonzero < size or nonzero > MOST_SHRUNK)
+        shown = (
+            f"; {'those' if nonzero <= MOST_SHRUNK else f'the first {MOST_SHRUNK}'} are shown"
+            * hidden
+        )
+        yield f"Not zero: {nonzero:,} of {count(size, 'coefficient')}{shown}."
+        yield "Penalised estimates are biased, so they have no standard errors or p-values."
+        return
     duplicates = list(model.duplicates().items())
     for name, others in duplicates[:NOTES_SHOWN]:
         if not others:
@@ -159,7 +206,7 @@ def notes(fitted: Fitted) -> Iterator[str]:
     if len(duplicates) > NOTES_SHOWN:
         yield f"Aliased: {len(duplicates) - NOTES_SHOWN:,} more columns, shown as NA."
     if model.runaway:
-        names = np.array(model.recipe.design.names)
+        names = np.array(model.recipe.names)
         lost = [name for name in names[np.isnan(model.coef)] if name not in dict(duplicates)]
         if np.isinf(model.coef).any():
             yield f"Infinite because of separation: {listing(names[np.isinf(model.coef)])}."
@@ -167,7 +214,8 @@ def notes(fitted: Fitted) -> Iterator[str]:
             yield f"Unidentified because of separation: {listing(lost)}."
     spread, family = overdispersion(fitted), model.recipe.likelihood.family
     if spread and spread.is_plain and not (family.estimates_dispersion or fitted.errors.is_robust):
-        quasi = f"{option('family', family.quasi)} or " if family.quasi else ""
+        choices = [family.quasi] + ["negative_binomial"] * (family.name == "poisson")
+        quasi = "".join(f"{option('family', name)} or " for name in choices if name)
         yield (
             f"Overdispersion: the variance is {spread.ratio:.3g} times the {family.name} one, so "
             f"these standard errors are too small. Use {quasi}{option('cov', 'HC3')}."

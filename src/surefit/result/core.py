@@ -6,6 +6,7 @@ from typing import Any, Generic, NoReturn, Self, TypeVar
 import numpy as np
 import pandas as pd
 
+from surefit.analysis.study import require_optimum
 from surefit.arrays import Floats
 from surefit.data import Level, Table, as_table
 from surefit.data.frames import refuse_misaligned
@@ -20,6 +21,7 @@ from surefit.model.sql import to_sql
 from surefit.model.storage import to_text
 from surefit.outputs import writing
 from surefit.passes.device import require_torch
+from surefit.present.frames import path_frames
 from surefit.present.record import record
 from surefit.present.summary import Summary, summarise
 from surefit.runners.threads import engine
@@ -55,6 +57,9 @@ class Core:
     loglik = _Scalar[float]()
     aic = _Scalar[float]()
     bic = _Scalar[float]()
+    alpha = _Scalar[float | None]()
+    theta = _Scalar[float | None]()
+    theta_se = _Scalar[float | None]()
     r_squared = _Scalar[float | None]()
     adj_r_squared = _Scalar[float | None]()
     f_statistic = _Scalar[float | None]()
@@ -99,7 +104,7 @@ class Core:
 
     @property
     def classes(self) -> list[Level] | None:
-        """The two classes of a binary response. The probability of the last is modelled."""
+        """A classifier's classes. The others are modelled against the first."""
         classes = self._fitted.model.recipe.classes
         return list(classes) if classes else None
 
@@ -135,7 +140,17 @@ class Core:
     def history(self) -> pd.DataFrame:
         """The `loss`, and for a classifier the `accuracy`, by `epoch` or Newton iteration."""
         history = pd.DataFrame(self._fitted.history, columns=Progress._fields)
-        return history if self.family.takes_trials else history.drop(columns="accuracy")
+        return history if self.family.classifies else history.drop(columns="accuracy")
+
+    @property
+    def path(self) -> pd.DataFrame:
+        """By alpha, an elastic net's `nonzero` and `deviance`, and `cv_deviance` and `cv_se`."""
+        return path_frames(self._fitted)[0]
+
+    @property
+    def path_coef(self) -> pd.DataFrame:
+        """By alpha, an elastic net's coefficients: up to 200, the largest."""
+        return path_frames(self._fitted)[1]
 
     def summary(self) -> Summary:
         """Return the text that `print(fit)` shows."""
@@ -170,6 +185,8 @@ class Core:
             offset: A number or an array, in place of the model's offset column.
             exposure: The same for its exposure column.
         """
+        if interval and self._fitted.shrinkage:
+            require_optimum(self._fitted, "An interval")
         request = Request(self._fitted.model, self.dispersion, kind, interval, level, unseen)
         given = {"offset": offset, "exposure": exposure}
         supplied = {job: values for job, values in given.items() if values is not None}
@@ -188,13 +205,17 @@ class Core:
 
     def design_matrix(self, data: Any = None) -> pd.DataFrame:
         """Return the design written out, with one column for each coefficient."""
-        model, identity = self._fitted.model, np.eye(len(self._names))
+        model = self._fitted.model
+        design = model.recipe.design
+        identity = np.eye(len(self._names))[:, : design.width]
 
         def written(table: Table) -> pd.DataFrame:
-            values = Scored.of(model, table, bare=True).collect(lambda b: b.design.dot(identity))
+            scored = Scored.of(model, table, bare=True)
+            values = scored.collect(lambda b: b.design.dot(identity)[: b.design.height // lines])
             values = values if values.ndim == 2 else values[:, None] + identity[0]
-            return pd.DataFrame(values, table.labels(np.arange(table.height)), self._names)
+            return pd.DataFrame(values, table.labels(np.arange(table.height)), design.names)
 
+        lines = model.recipe.lines
         with engine():
             if not isinstance(table := self._table(data), SplitTable):
                 return written(table)
@@ -210,7 +231,7 @@ class Core:
 
     @property
     def _names(self) -> list[str]:
-        return self._fitted.model.recipe.design.names
+        return self._fitted.model.recipe.names
 
     @property
     def _inputs(self) -> list[os.PathLike[str]]:

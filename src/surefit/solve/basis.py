@@ -38,6 +38,8 @@ class Basis:
     """The design columns in use, in order."""
     centre: Floats
     """Subtracted from each column. It is all zero unless column 0 is an intercept."""
+    lines: int = 1
+    """How many linear predictors share the columns, each with an intercept of its own."""
     derived: dict[int, Floats] = field(default_factory=dict)
     """Replaced columns, each as a combination of raw columns."""
     null: NullSpace | None = None
@@ -46,9 +48,17 @@ class Basis:
     @classmethod
     def centred(cls, rows: Rows, columns: Integers | None = None) -> "Basis":
         """Start with the design's own columns, centred on the medians of a sample."""
-        centre = rows.spread(255).run(lambda block: [block.design.medians()])[0]
-        columns = np.arange(rows.width) if columns is None else columns
-        return cls(columns, centre if 0 in columns else np.zeros_like(centre))
+        sample = rows.spread(255)
+        centre, lines = sample.run(lambda b: [(b.design.medians(), b.design.lines or 1)])[0]
+        basis = cls(np.arange(rows.width) if columns is None else columns, centre, lines)
+        anchored = columns is None or all(span.start in columns for span in basis.spans)
+        return basis if anchored else replace(basis, centre=np.zeros_like(centre))
+
+    @property
+    def spans(self) -> list[slice]:
+        """The columns of each linear predictor."""
+        size = len(self.centre) // self.lines
+        return [slice(size * k, size * (k + 1)) for k in range(self.lines)]
 
     def bind(self, rows: Rows) -> Rows:
         """Return the rows with their design in this basis."""
@@ -78,19 +88,22 @@ class Basis:
         raw, positions = working.copy(), list(self.derived)
         if positions:
             raw[positions] = 0.0
-        raw[0] -= self.centre @ raw
+        for span in self.spans:
+            raw[span.start] -= self.centre[span] @ raw[span]
         if positions:
             raw += np.stack(list(self.derived.values()), axis=1) @ working[positions]
         return raw
 
     def from_raw(self, raw: Floats) -> Floats:
         """Undo `to_raw` for a vector."""
-        working = raw.copy()
-        for column in sorted(self.derived, reverse=True):
-            working[:column] -= working[column] * self.derived[column][:column]
-        plain = np.ones(len(raw), bool)
-        plain[list(self.derived)] = False
-        working[0] += self.centre[plain] @ working[plain]
+        working, centre = raw.copy(), self.centre.copy()
+        centre[list(self.derived)] = 0.0
+        starts = {span.start: span for span in self.spans}
+        for column in sorted({*self.derived, *starts}, reverse=True):
+            if span := starts.get(column):
+                working[column] += centre[span] @ working[span]
+            if column in self.derived:
+                working[:column] -= working[column] * self.derived[column][:column]
         return working
 
     def factor(self, gram: Gram | None, limit: float = ACCURATE) -> Cholesky | None:
@@ -114,7 +127,9 @@ class Basis:
     def _raw_sizes(self, gram: Gram) -> Floats:
         """Bound the norms of the raw columns, from a Gram matrix of centred ones."""
         norms = np.sqrt(gram.diagonal())
-        return np.hypot(norms, self.centre * norms[0])
+        return np.hypot(
+            norms, self.centre * norms[:: (size := len(norms) // self.lines)].repeat(size)
+        )
 
     def full_rank_factor(self, gram: Gram | None) -> Cholesky | None:
         """Factor a weighted Gram matrix, if it shows that `ranked` would find nothing to do."""

@@ -28,9 +28,17 @@ class Certificate:
     """Whether the objective is convex, so that the optimum is global and not merely local."""
     method: str
     separated_rows: int = 0
+    kkt: float | None = None
+    """For an elastic net, the most by which an optimality condition fails, against a typical score.
+
+    `rank` then counts the coefficients that are not zero.
+    """
 
     def __str__(self) -> str:
         rank = f"rank {self.rank} of {self.columns}; condition {self.condition_number:.2g}"
+        if self.kkt is not None:
+            claim = "global optimum" if self.convex else "local optimum (objective not convex)"
+            return f"{claim}; KKT conditions hold to {max(self.kkt, 1e-16):.0e} for every column"
         if not self.converged:
             return f"NOT CONVERGED, {self.distance:.3g} SE from the optimum; {rank}"
         if self.separated_rows:

@@ -229,7 +229,7 @@ class Descent:
         assert information is not None
         if not self.likelihood.is_canonical:  # standard errors use the expected information
             information, factor = self.information()
-        if not (self.likelihood.is_convex or self.likelihood.family.discrete):
+        if not (self.likelihood.is_convex or self.likelihood.family.closed):
             self._refuse_a_plateau(factor, measures)
         return Optimum(
             self.basis,

@@ -8,7 +8,7 @@ from surefit.linalg import Cholesky
 from surefit.matrix import Dense, Doubled, Gram, Sliced
 from surefit.passes.fusion import Fused
 from surefit.passes.rows import Block, Rows
-from surefit.passes.sums import Measures, mean_of, normal_equations
+from surefit.passes.sums import Measures, mean_of, normal_equations, weigh
 from surefit.solve.basis import ROUNDS, Basis
 from surefit.solve.optimum import Checkpoint, Optimum
 
@@ -24,8 +24,8 @@ def least_squares(rows: Rows, basis: Basis, intercept: bool) -> Optimum:
     working[0] += level
 
     def formula(y: Array, prior: Array, eta: Array) -> tuple[Array, ...]:
-        weighted, response = (x if prior is None else x * prior for x in (y - eta, y))
-        return weighted, weighted @ (y - eta), response @ y
+        weighted = weigh(y - eta, prior)
+        return weighted, weighted @ (y - eta), weigh(y, prior) @ y
 
     terms, first = Fused(formula, rows.compiled), working
     slope, *numbers = bound.run(lambda block: terms.sweep(block, first))

@@ -21,13 +21,15 @@ class Limit:
     separation: Separation
     basis: Basis
     """Of the whole design: its null space holds the columns that are aliased in any case."""
+    rows: Rows
+    """Those that the separation is among."""
     sides: Integers
     rest: Rows
     optimum: Optimum | None = None
     """None if no row is left, or if the fit to the rest failed."""
     failure: ConvergenceError | None = None
 
-    def cone(self, rows: Rows, free: NullSpace) -> Cone:
+    def cone(self, free: NullSpace) -> Cone:
         """Return the cone of new rows that every separating direction sends to +infinity."""
 
         def edges(block: Block, sides: Array) -> list[Floats]:
@@ -36,15 +38,16 @@ class Limit:
 
         flags = self.separation.rows
         return Cone.spanned_by(
-            np.concatenate(rows.where(flags).run_beside(self.sides[flags], edges))
+            np.concatenate(self.rows.where(flags).run_beside(self.sides[flags], edges))
         )
 
 
 def set_aside(problem: Problem, first: Separated, budget: int) -> Limit:
     """Remove separated rows until an estimate exists, which proves that none is left."""
+    problem = problem.with_one_predictor()
     rows, found, sides = problem.rows, first.separation, problem.sides()
     while True:
-        limit = Limit(found, first.basis, sides, rows.where(~found.rows))
+        limit = Limit(found, first.basis, rows, sides, rows.where(~found.rows))
         if not limit.rest.height:
             return limit
         try:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ import numpy as np
 from surefit.arrays import Floats, Integers, to_numpy
 from surefit.errors import ConvergenceError, FormulaError, choose, count, option, spell
 from surefit.families import Likelihood
+from surefit.passes.contests import contests
 from surefit.passes.rows import Block, Rows
 from surefit.runners.progress import announce
 from surefit.solve.basis import Basis
@@ -77,6 +79,13 @@ class Problem:
     """The design columns to use, unless all of them."""
     firth: bool = False
 
+    def with_one_predictor(self) -> "Problem":
+        """Return a problem that is separated exactly when this is: this, if it has just one."""
+        if not (lines := self.likelihood.family.lines):
+            return self
+        rows = self.rows.rebuilt(partial(contests, lines=lines))
+        return Problem(rows, Likelihood.of("binomial"), False, self.columns)
+
     def sides(self) -> Integers:
         """Return the way, if any, in which each row's eta may run to infinity."""
         escape = self.likelihood.escape
@@ -126,11 +135,11 @@ def maximise(problem: Problem, budget: int) -> Optimum:
         if outcome.objective < best.objective + (margin if failed else -margin):
             best = outcome
     if best.result is Stop.BOUNDARY:
-        error = OnBoundary(_explain(best.result, likelihood, budget))
+        error = OnBoundary(explain(best.result, likelihood, budget))
         error.deviance, error.rank = best.objective, len(basis.columns)
         raise error
     if isinstance(best.result, Stop):
-        raise ConvergenceError(_explain(best.result, likelihood, budget))
+        raise ConvergenceError(explain(best.result, likelihood, budget))
     return best.result
 
 
@@ -165,13 +174,19 @@ def _attempt(
 
 
 def _check_separation(problem: Problem, descent: Descent, thorough: bool) -> None:
-    sides, basis = problem.sides(), descent.basis
+    plain, basis = problem.with_one_predictor(), descent.basis
+    sides = plain.sides()
     if not sides.any():
         return
     announce("Checking for separation")
-    candidates = sides != 0 if thorough else suspects(descent)
     hints = [basis.to_raw(descent.step), basis.to_raw(descent.working)]
-    if found := separate(problem.rows, sides, candidates, basis.columns, hints):
+    rows, (step, at) = (
+        (descent.bound, (descent.step, descent.working))
+        if plain is problem
+        else (plain.rows, hints)
+    )
+    candidates = sides != 0 if thorough else suspects(rows, plain.likelihood, at, step)
+    if found := separate(plain.rows, sides, candidates, basis.columns, hints):
         raise Separated(found, basis)
 
 
@@ -194,9 +209,10 @@ def _from_inside(problem: Problem, basis: Basis, working: Floats) -> Descent:
     return Descent(rows, likelihood, basis, working)
 
 
-def _explain(reason: Stop, likelihood: Likelihood, budget: int) -> str:
+def explain(reason: Stop, likelihood: Likelihood, budget: int) -> str:
+    """Say why a descent ended short, and what to do."""
     family, link = likelihood.family, likelihood.link.name
-    safe = "logit" if family.takes_trials else "log" if family.means[0] == 0 else "identity"
+    safe = "logit" if family.classifies else "log" if family.means[0] == 0 else "identity"
     other = f"Use {option('link', safe)}" if safe != link else "Simplify the model"
     if reason is Stop.BOUNDARY:
         return (

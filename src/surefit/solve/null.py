@@ -1,11 +1,12 @@
 """The null model: an intercept if the fit has one, and the offset."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from surefit.errors import ConvergenceError
-from surefit.families import Likelihood, Poisson
+from surefit.families import Likelihood, Multinomial, Poisson
 from surefit.matrix import Dense
 from surefit.passes import sums
 from surefit.passes.rows import Block, Rows
@@ -17,8 +18,11 @@ from surefit.solve.start import log_rate
 def null_deviance(rows: Rows, likelihood: Likelihood, intercept: bool, has_offset: bool) -> float:
     """Return its deviance, or NaN where it has no valid fit."""
     family, link = likelihood.family, likelihood.link
-    level = excess = 0.0
-    if intercept and has_offset:
+    level: Any = 0.0
+    excess = 0.0
+    if isinstance(family, Multinomial):
+        level = sums.class_levels(rows, family) * intercept
+    elif intercept and has_offset:
         if not (isinstance(family, Poisson) and likelihood.is_canonical):
             return _refitted(rows, likelihood)
         level = log_rate(rows, likelihood)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from surefit.arrays import Floats
-from surefit.matrix import column_sums
-from surefit.passes.rows import Block, Rows
+from surefit.passes.rows import Rows
+from surefit.passes.sums import moments
 from surefit.solve.basis import Basis
 
 
@@ -26,9 +26,10 @@ class Scaling:
         if scale == "max":
             sizes = np.max(rows.run(lambda block: [block.design.peaks()]), axis=0)
         elif scale == "standard":
-            sums, squares = basis.bind(rows).run(_moments)
+            sums, squares = moments(basis.bind(rows), weighted=False)
             if intercept:  # without one, centring would change the model
-                shifts = np.concatenate([[0.0], sums[1:] / rows.height])
+                shifts = sums / rows.height
+                shifts[[span.start for span in basis.spans]] = 0.0
             sizes = np.sqrt(squares / rows.height - shifts**2)
         factors = np.zeros(rows.width)
         factors[basis.columns] = 1 / sizes[basis.columns]
@@ -36,28 +37,25 @@ class Scaling:
 
     def working(self, scaled: Floats) -> Floats:
         """Turn coefficients of the scaled columns into those of the basis."""
-        working = scaled * self.factors
-        working[0] -= self.shifts @ working
-        return working
+        return self._shifted(scaled * self.factors, -1)
 
     def scaled(self, working: Floats) -> Floats:
         """Undo `working`."""
-        scaled = working.copy()
-        scaled[0] += self.shifts @ working
+        scaled = self._shifted(working.copy(), 1)
         return np.divide(scaled, self.factors, out=0 * scaled, where=self.factors > 0)
 
+    def _shifted(self, coef: Floats, sign: int) -> Floats:
+        for span in self.basis.spans:
+            coef[span.start] += sign * (self.shifts[span] @ coef[span])
+        return coef
+
     def gradient(self, gradient: Floats) -> Floats:
-        """Turn a gradient in the basis into one for the scaled columns."""
-        return (gradient - gradient[0] * self.shifts) * self.factors
+        """Turn a gradient in the basis, or each row of a matrix, to the scaled columns."""
+        size = len(self.shifts) // self.basis.lines
+        return (gradient - gradient[..., ::size].repeat(size, -1) * self.shifts) * self.factors
 
     def curvatures(self, hessian: Floats) -> Floats:
         """Return the eigenvalues, in rising order, that a Hessian has for the scaled columns."""
-        for _ in range(2):
-            hessian = ((hessian - np.outer(self.shifts, hessian[0])) * self.factors[:, None]).T
+        hessian = self.gradient(self.gradient(hessian).T)
         kept = self.basis.columns
         return np.linalg.eigvalsh(hessian[np.ix_(kept, kept)])
-
-
-def _moments(block: Block) -> tuple[Floats, Floats]:
-    squares = block.design.map_entries(lambda x, _: x * x, np.zeros(block.design.width))
-    return column_sums(block.design), column_sums(squares)

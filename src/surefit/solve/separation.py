@@ -11,10 +11,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from surefit.arrays import Array, Flags, Floats, Integers, spread, to_numpy
+from surefit.families import Likelihood
 from surefit.linalg import NullSpace
 from surefit.passes.rows import Block, Rows
 from surefit.solve.basis import Basis
-from surefit.solve.descent import Descent
 
 BATCH = 400
 """Rows handed to the linear program at a time."""
@@ -28,9 +28,8 @@ class Separation:
     direction: Floats
 
 
-def suspects(descent: Descent) -> Flags:
+def suspects(rows: Rows, likelihood: Likelihood, working: Floats, step: Floats) -> Flags:
     """Tell the rows that the Newton step drives further out, or that are far out already."""
-    likelihood, working, step = descent.likelihood, descent.working, descent.step
 
     def task(block: Block) -> Flags:
         eta = block.predictor(working)
@@ -40,7 +39,7 @@ def suspects(descent: Descent) -> Flags:
         far = abs(score) < 1e-9
         return (side != 0) & ((pull > 0.1 * abs(score)) | far)
 
-    return descent.bound.collect(task)
+    return rows.collect(task)
 
 
 def separate(

@@ -9,6 +9,7 @@ from surefit.families import Binomial, Poisson
 from surefit.formula.builder import codes_for
 from surefit.formula.design import Factor
 from surefit.matrix import Dense, Overlay
+from surefit.passes.contests import rivals
 from surefit.passes.rows import Block, Rows
 from surefit.passes.sample import Part, Sample
 from surefit.runners.progress import announce
@@ -23,28 +24,39 @@ def separation_error(sample: Sample, limit: Limit) -> SeparationError:
     """Name the columns and levels, count the rows, and give the remedies."""
     announce("Finding the columns that separate")
     design, likelihood = sample.recipe.design, sample.recipe.likelihood
-    variables = [design.variables_of(term) for term in design.column_terms]
-    rows, separation = _with_intercept(sample, limit.separation, variables)
+    variables = [design.variables_of(term) for term in sample.recipe.column_terms]
+    rows, separation = limit.rows, limit.separation
+    if not likelihood.family.lines:
+        rows, separation = _with_intercept(sample, separation, variables)
     blamed = blame(rows, limit.sides, separation, limit.basis.columns, variables)
     flags, family = limit.separation.rows, likelihood.family
-    number, complete = int(flags.sum()), bool(flags.all())
+    complete, won = bool(flags.all()), flags.reshape(sample.rows.height, -1)
+    flags = np.asarray(won.any(axis=1))
+    number = int(flags.sum())
     factors = [
         factor
         for factor in design.factors.values()
         if factor.levels and set(factor.expression.variables) <= set(blamed)
     ]
     levels = (
-        "" if complete and len(blamed) > len(factors) else _separated_levels(sample, factors, flags)
+        ""
+        if flags.all() and len(blamed) > len(factors)
+        else _separated_levels(sample, factors, flags)
     )
-    which = f"all {number:,} rows" if complete else f"{number:,} of {count(len(flags), 'row')}"
+    which = f"all {number:,} rows" if flags.all() else f"{number:,} of {count(len(flags), 'row')}"
     verb = "predicts" if len(blamed) == 1 else "together predict"
     outcome = "the response" if family.takes_trials else "a response of zero"
+    if family.lines:
+        outcome = f"the choice between {_pairs(sample, won)}"
     remedies = ["drop or coarsen " + ("that column" if len(blamed) == 1 else "one of them")]
     if levels:
         remedies = ["merge each such level with another"]
     if type(family) in (Binomial, Poisson) and not likelihood.is_bounded:
         remedies.append(f"use {spell('penalty=surefit.Firth()', '--firth')} for finite estimates")
-    if not complete:
+    if family.lines:
+        how = spell("penalty=surefit.ElasticNet(0.01, l1_ratio=0)", "--alpha 0.01 --l1-ratio 0")
+        remedies.append(f"use a ridge penalty, such as {how}")
+    elif not complete:
         how = spell('solver=surefit.Newton(separation="limit")', option("separation", "limit"))
         remedies.append(f"use {how} to set those rows aside and fit the rest exactly")
     error = SeparationError(
@@ -55,6 +67,18 @@ def separation_error(sample: Sample, limit: Limit) -> SeparationError:
     )
     error.rows = number
     return error
+
+
+def _pairs(sample: Sample, won: Flags) -> str:
+    """Name the pairs of classes that are told apart."""
+    classes, own = sample.recipe.classes or (), sample.rows.collect(lambda block: block.response)
+    found = {
+        tuple(sorted((int(winner), int(rivals(winner, np.array(k))))))
+        for k, flags in enumerate(won.T)
+        for winner in np.unique(own[flags])
+    }
+    pairs = [f"{quote(classes[a])} and {quote(classes[b])}" for a, b in sorted(found)]
+    return ", or ".join(pairs[:SHOWN]) + ", and others," * (len(pairs) > SHOWN)
 
 
 def _with_intercept(

@@ -23,7 +23,7 @@ def sprint(rows: Rows, likelihood: Likelihood, basis: Basis, budget: int) -> Des
     The descent that is returned still has to prove that it is at the optimum. Column 0 must be the
     intercept.
     """
-    plain = likelihood.is_canonical and not likelihood.is_bounded
+    plain = likelihood.is_canonical and not (likelihood.is_bounded or likelihood.family.lines)
     if not (plain and rows.is_one_array and rows.height * rows.width <= MOST_ENTRIES):
         return None
     bound = basis.bind(rows)

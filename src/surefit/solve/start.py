@@ -9,7 +9,7 @@ import numpy as np
 
 from surefit.arrays import Array, Floats, namespace, spread
 from surefit.errors import ConvergenceError, option
-from surefit.families import Likelihood
+from surefit.families import Likelihood, Multinomial
 from surefit.passes import sums
 from surefit.passes.fusion import Fused
 from surefit.passes.rows import Block, Rows
@@ -33,8 +33,12 @@ def typical_mean(rows: Rows, likelihood: Likelihood) -> float:
 
 def cold_start(rows: Rows, likelihood: Likelihood, basis: Basis, intercept: bool) -> Floats:
     """Return working coefficients that give every row a valid mean near the overall one."""
-    level = float(likelihood.link.link(np.array(typical_mean(rows, likelihood))))
     start = np.zeros(rows.width)
+    if isinstance(family := likelihood.family, Multinomial):
+        levels = sums.class_levels(rows, family)[:, 0]
+        start[:: rows.width // family.lines] = np.where(np.isfinite(levels), levels, 0) * intercept
+        return start
+    level = float(likelihood.link.link(np.array(typical_mean(rows, likelihood))))
     low, high = _offset_range(rows)
     if intercept:
         start[0] = level - _typical_offset(rows, likelihood, high)
@@ -91,7 +95,7 @@ def _from_the_responses(bound: Rows, likelihood: Likelihood, basis: Basis) -> It
 
     def linked(block: Block, weighted: bool) -> Block:
         y, xp = block.response, namespace(block.response)
-        mean = (y + typical) / 2 if family.discrete else y
+        mean = (y + typical) / 2 if family.closed else y
         eta = link.link(xp.where((mean > low) & (mean < high) & (mean != 0), mean, typical))
         weights = block.weigh(family.derivatives(y, eta, link)[1]) if weighted else block.weights
         return block.changed(response=eta, weights=weights)
@@ -125,8 +129,7 @@ def _typical_offset(rows: Rows, likelihood: Likelihood, peak: float) -> float:
         return sums.mean_of(rows, offsets)
 
     def formula(offset: Array, prior: Array) -> tuple[Array]:
-        shares = namespace(offset).exp(offset - peak)
-        return (shares.sum() if prior is None else shares @ prior,)
+        return (sums.total(namespace(offset).exp(offset - peak), prior),)
 
     terms = Fused(formula, rows.compiled)
     total, weight = rows.run(lambda b: (float(*terms(offsets(b), b.weights)), b.weight))

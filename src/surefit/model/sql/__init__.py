@@ -40,10 +40,25 @@ class _Writer(Translator):
         if model.aliased:
             parts = zip(*self._coordinates(model.aliased, np.eye(len(model.aliased))), strict=True)
             tests += [f"ABS({value}) <= {noise}" for value, noise in parts]
+        if recipe.likelihood.family.lines:
+            return self._classes(sql.join("AND", tests or ["1 = 1"]))
         mean = self._mean(recipe.likelihood, self._linear(model.finite, offsets, "\n    "))
         if model.runaway:
             mean = self._limit(model.runaway, mean)
         return f"CASE WHEN {sql.join('AND', tests)}\n  THEN {mean}\nEND" if tests else mean
+
+    def _classes(self, known: str) -> str:
+        """Write a select list, with the probability of each class."""
+        sql, recipe = self.sql, self.model.recipe
+        coef = self.model.finite.reshape(recipe.lines, -1)
+        coef, items = np.vstack([0 * coef[0], coef]), []
+        for k, label in enumerate(recipe.classes or ()):
+            gaps = [self._linear(x - coef[k], [], "\n    ") for x in np.delete(coef, k, axis=0)]
+            # Held so that the sum cannot overflow, which PostgreSQL would make an error of.
+            odds = [sql.exp(sql.extreme(False, gap, "700")) for gap in gaps]
+            chance = sql.when(known, f"1 / {sql.join('+', ['1e0', *odds])}")
+            items.append(f"{chance} AS {sql.identifier(f'prediction_{label}')}")
+        return ",\n".join(items)
 
     def _levels(self, factor: Factor) -> list[str]:
         sql = self.sql
@@ -114,9 +129,9 @@ class _Writer(Translator):
     def _coordinates(self, null: NullSpace, mix: Array) -> tuple[list[str], list[str]]:
         vectors = (null.vectors * null.support) @ mix
         noise = TOLERANCE * null.scales @ abs(mix)
-        return [self._linear(vector, []) for vector in vectors.T], [
-            self.sql.number(x) for x in noise
-        ]
+        # Each class has the same aliased columns, so the first class's vectors say it all.
+        own = vectors[: self.design.width]
+        return [self._linear(x, []) for x in own.T], [self.sql.number(x) for x in noise]
 
     def _limit(self, runaway: Runaway, mean: str) -> str:
         """A row goes to a limit if it is a positive, or a negative, mix of the cone's edges."""

@@ -13,7 +13,7 @@ from surefit.inference.estimate import MeanEstimate
 from surefit.model.fitted import Fitted
 from surefit.model.grid import Predictors
 from surefit.outputs import writing
-from surefit.present.plots import canvas, diagnostics, forest, training
+from surefit.present.plots import canvas, diagnostics, forest, paths, training
 from surefit.present.plots import fitted as fitted_plots
 from surefit.runners.threads import engine
 
@@ -42,11 +42,15 @@ class Plots:
     @engine()
     def __call__(self, *, ax: Axes | None = None, data: Any = None) -> Any:
         """Draw the picture that suits the model."""
+        if (net := self._fitted.shrinkage) and net.validation:
+            return self.cv(ax=ax)
         if 0 < len(self._model.recipe.design.variables) <= 2:
             predictors = self._predictors(data)
             if fitted_plots.has_boundary(self._model, predictors):
                 return fitted_plots.boundary(self._model, predictors, ax)
-            if fitted_plots.has_curves(predictors):
+            if fitted_plots.has_curves(predictors) and self._model.recipe.lines < len(
+                canvas.COLOURS
+            ):
                 return fitted_plots.curve(self._model, predictors, None, None, 0.95, ax)
         return self.history(ax=ax) if self._fitted.run else self.coefficients(ax=ax)
 
@@ -77,7 +81,8 @@ class Plots:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the picture that suits the model to a .png, .svg or .pdf file."""
-        tall = len(self._model.recipe.design.variables) > 2
+        net = self._fitted.shrinkage
+        tall = len(self._model.recipe.design.variables) > 2 and not (net and net.validation)
         ax = self(ax=canvas.blank(max(canvas.SIZE[1], forest.height_for(self._fitted) * tall)))
         with writing(path, self._inputs) as draft:
             ax.figure.savefig(draft, dpi=150)
@@ -96,6 +101,14 @@ class Plots:
     def leverage(self, *, ax: Axes | None = None, data: Any = None) -> Axes:
         """Draw the standardised residuals against leverage."""
         return diagnostics.leverage(self._study(data), ax)
+
+    def path(self, *, ax: Axes | None = None) -> Axes:
+        """Draw an elastic net's coefficients against alpha."""
+        return paths.path(self._fitted, ax)
+
+    def cv(self, *, ax: Axes | None = None) -> Axes:
+        """Draw the held-out deviance against alpha."""
+        return paths.cross_validation(self._fitted, ax)
 
     def roc(self, *, ax: Axes | None = None, data: Any = None) -> Axes:
         """Draw a classifier's ROC curve, on the training rows or on new ones."""

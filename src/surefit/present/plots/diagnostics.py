@@ -24,6 +24,8 @@ def _with_extremes(*measures: Floats) -> Integers:
 def _normal_residuals(study: Study) -> tuple[Floats, str]:
     """Choose residuals that are about standard normal if the model is right, even for counts."""
     likelihood = study.sample.recipe.likelihood
+    if likelihood.family.lines:
+        raise FormulaError("A multinomial fit's residuals have no sign. See plot.leverage().")
     if diagnostics.has_distribution(likelihood.family) and not likelihood.is_least_squares:
         # A tail too far out for a float is drawn at the edge, and not lost.
         return diagnostics.residuals(study, "quantile").clip(-38, 38), "quantile residual"

@@ -89,13 +89,16 @@ def curve(
     """Draw the mean against one predictor, with its band, holding any others at typical values."""
     sample = predictors.sample
     name, by = _choose_axes(predictors, name, by)
-    if not is_legible(predictors, name, by):
+    classes = model.recipe.classes if model.recipe.likelihood.family.lines else None
+    by = None if classes else by  # each class has a curve
+    if not is_legible(predictors, name, by) or len(classes or ()) > len(COLOURS):
         raise FormulaError(
             f"Too many levels to draw: the limit is {MOST_LEVELS} along the axis, and "
             f"{len(COLOURS)} curves."
         )
     ax, held = canvas.axes(ax), [other for other in predictors.names if other not in (name, by)]
     levels, groups = predictors.levels.get(name), predictors.examples(by) if by else [None]
+    groups = list(classes or groups)
     x = np.arange(len(levels)) if levels else predictors.span(name)
     offset, entries = _typical_offset(sample), []
     for k, group in enumerate(groups):
@@ -103,6 +106,8 @@ def curve(
         grid |= {name: levels or x} | ({by: [group] * len(x)} if by else {})
         scored = score_grid(model, grid, offset)
         mean, (low, high), colour = scored.means(), scored.band(level), COLOURS[k]
+        if classes:
+            mean, low, high = mean[:, k], low[:, k], high[:, k]
         if levels:
             at = x + 0.5 * (k + 0.5) / len(groups) - 0.25
             ax.vlines(at, low, high, colors="black", linewidth=2, zorder=3)
@@ -111,14 +116,14 @@ def curve(
             ax.fill_between(x, low, high, color=colour, alpha=0.2, linewidth=0)
             (line,) = ax.plot(x, mean, DASHES[k % 4], color=colour, linewidth=2, zorder=3)
         entries.append((line, _distinct_text(group, groups)))
-    if not held:  # with others held fixed, the points would not belong to the curve
+    if not (held or classes):  # with others held fixed, the points would not belong to the curve
         _observations(ax, sample, predictors, name, by if by in predictors.levels else None)
     if levels:
         slanted = {"rotation": 40, "ha": "right"} if len("".join(map(str, levels))) > 50 else {}
         canvas.ticks(ax.xaxis, levels, **slanted)
         ax.set_xlim(-0.6, len(levels) - 0.4)
-    if by:
-        canvas.legend(ax, entries, by)
+    if by or classes:
+        canvas.legend(ax, entries, by or model.recipe.response.label)
     title = "Fitted mean" + f" with {level:.0%} interval" * bool(np.isfinite(model.root).all())
     others = ", all else typical" if held else ""
     canvas.label(ax, name, _mean_label(model), title + others)
@@ -183,6 +188,8 @@ def _typical_offset(sample: Sample) -> float:
 def _mean_label(model: Model) -> str:
     recipe = model.recipe
     name, trials = recipe.response.label, recipe.extras.trials
+    if recipe.likelihood.family.lines:
+        return "probability"
     if recipe.classes:
         return f"P({name} = {recipe.classes[1]})"
     if _is_rate(recipe):

@@ -1,6 +1,7 @@
 """The coefficients with their intervals."""
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
@@ -16,7 +17,7 @@ def height_for(fitted: Fitted) -> float:
     """Return the inches that the rows need."""
     design = fitted.model.recipe.design
     references = sum(bool(factor.levels) for factor in design.factors.values())
-    return max(2.4, 1.1 + 0.24 * min(design.width + references, MOST))
+    return max(2.4, 1.1 + 0.24 * min((design.width + references) * fitted.model.recipe.lines, MOST))
 
 
 def forest(fitted: Fitted, exponentiate: bool | None, level: float, ax: Axes | None) -> Axes:
@@ -24,10 +25,18 @@ def forest(fitted: Fitted, exponentiate: bool | None, level: float, ax: Axes | N
     if exponentiate is None:
         exponentiate = ratio_name(fitted.model.recipe) is not None
     table = coefficient_table(fitted, level, exponentiate, None)
-    rows = table.drop(index="Intercept", errors="ignore") if len(table) > 1 else table
+    recipe = fitted.model.recipe
+    constants = [
+        name for name, term in zip(recipe.names, recipe.column_terms, strict=True) if not term
+    ]
+    rows = table.drop(index=constants) if len(table) > len(constants) else table
     title = (
         f"Estimates with {level:.0%} intervals" if fitted.certificate.converged else "Not converged"
     )
+    if net := fitted.shrinkage:
+        title, sizes = "Penalised estimates", dict(zip(net.paths, net.costs, strict=True))
+        coef = pd.Series(fitted.model.coef, recipe.names)
+        rows = rows.assign(statistic=coef * pd.Series(sizes, dtype=float))
     if len(rows) > MOST:
         title += f": the {MOST} clearest of {len(rows):,}"
         rows = rows.iloc[

@@ -26,7 +26,7 @@ def history(runs: list[tuple[str, Fitted]], metric: str | None, ax: Any) -> Any:
     """Draw the loss and the accuracy of some runs, one panel each."""
     if not all(fitted.history for _, fitted in runs):
         raise DataError("This model has no training history.")
-    classifies = all(fitted.model.recipe.likelihood.family.takes_trials for _, fitted in runs)
+    classifies = all(fitted.model.recipe.likelihood.family.classifies for _, fitted in runs)
     metrics = ["loss", "accuracy"][: 1 + classifies]
     if metric or isinstance(ax, Axes):
         metrics = [choose("metric", metric or "loss", metrics)]

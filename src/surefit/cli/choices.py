@@ -1,0 +1,64 @@
+"""Turning groups of flags into the objects that `fit` takes."""
+
+from typing import Any
+
+import surefit
+from surefit.errors import FormulaError, choose, option
+from surefit.runners.scope import at_exit
+
+
+def penalty(firth: bool, alpha: str | None, settings: dict[str, Any]) -> Any:
+    """Return the penalty, or None."""
+    given = {key: value for key, value in settings.items() if value is not None}
+    if alpha is None:
+        if given:
+            raise FormulaError(f"{option(next(iter(given)))} needs --alpha.")
+        return surefit.Firth() if firth else None
+    if firth:
+        raise FormulaError("Give --firth or --alpha, and not both.")
+    try:
+        strength: float | str = float(alpha)
+    except ValueError:
+        strength = alpha
+    return surefit.ElasticNet(strength, **given)
+
+
+def on_cluster(source: Any, address: str) -> Any:
+    """Return the files as the workers of that scheduler will read them."""
+    from surefit.data.fileset import FileSet
+    from surefit.runners.cluster import connect
+
+    client = connect(address)
+    at_exit(client.close)
+    return FileSet(source, client=client)
+
+
+def family(name: str, **given: float | None) -> Any:
+    """Return the family, with any parameter that was given."""
+    kinds = {
+        "power": ("tweedie", surefit.Tweedie),
+        "theta": ("negative_binomial", surefit.NegativeBinomial),
+    }
+    chosen: Any = name
+    for parameter, (owner, kind) in kinds.items():
+        if (value := given[parameter]) is not None:
+            if name != owner:
+                raise FormulaError(f"{option(parameter)} is for {option('family', owner)}.")
+            chosen = kind(value)
+    return chosen
+
+
+def solver(name: str, newton: Any, settings: dict[str, Any], scale: str | None) -> Any:
+    """Return `newton`, or gradient descent with these settings."""
+    given = {key: value for key, value in settings.items() if value is not None}
+    if scale:
+        given["scale"] = (
+            None if choose("scale", scale, ["standard", "max", "none"]) == "none" else scale
+        )
+    if choose("solver", name, ["newton", "gd"]) == "newton":
+        if given:
+            raise FormulaError(f"{option(next(iter(given)))} needs --solver gd.")
+        return newton
+    if newton != surefit.Newton():
+        raise FormulaError("--separation and --max-iterations are for --solver newton.")
+    return surefit.GradientDescent(**given)

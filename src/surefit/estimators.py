@@ -1,0 +1,178 @@
+"""scikit-learn estimators. Each keeps the whole `Fit` as `result_`."""
+
+import math
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from surefit import limits
+from surefit.api import fit_arrays
+from surefit.arrays import Floats
+from surefit.errors import DataError, FormulaError
+from surefit.families import Family, Likelihood
+from surefit.solve.elastic_net import ElasticNet
+
+_CHECKS = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
+
+
+class _Adapter(BaseEstimator):  # type: ignore[misc]
+    fit_intercept: bool
+    link: str | None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _named(self, X: Any) -> Any:
+        """Keep the features' names, so that `result_` shows them."""
+        if not hasattr(self, "feature_names_in_") or not isinstance(X, np.ndarray):
+            return X
+        return (
+            pd.DataFrame(X, columns=self.feature_names_in_, copy=False)
+            if X.shape[1] < limits.COLUMNS
+            else X
+        )
+
+    def _fit(self, X: Any, y: Any, weights: Floats, **options: Any) -> Floats:
+        """Return the coefficients, a line for each linear predictor, with the intercept first."""
+        self.result_ = fit_arrays(
+            self._named(X),
+            y,
+            intercept=self.fit_intercept,
+            link=self.link,
+            weights=None if (weights == 1).all() else weights,
+            **options,
+        )
+        coef: Any = self.result_.coef.fillna(0.0).to_numpy()
+        coef = coef.reshape(-1, X.shape[1] + bool(self.fit_intercept))
+        return coef if self.fit_intercept else np.pad(coef, [(0, 0), (1, 0)])
+
+    def _predict(self, X: Any, kind: str, **options: Any) -> Any:
+        check_is_fitted(self)
+        X = validate_data(self, X, reset=False, **_CHECKS)
+        return self.result_.predict(self._named(X), kind, **options)
+
+
+def _weights(sample_weight: Any, height: int) -> Floats:
+    weights = np.asarray(1.0 if sample_weight is None else sample_weight, np.float64)
+    if weights.shape not in ((), (height,)):
+        raise DataError(f"sample_weight has the shape {weights.shape}, but X has {height:,} rows.")
+    if not weights.any():
+        raise DataError("Every sample weight is zero.")
+    return np.broadcast_to(weights, height).copy()
+
+
+class GLMRegressor(RegressorMixin, _Adapter):  # type: ignore[misc]
+    """A generalized linear model of a number, by default without a penalty.
+
+    Args:
+        family: As for `surefit.fit`.
+        link: The link's name. The default is R's.
+        alpha: The strength of an elastic net, or `"cv"`, or 0 for none.
+        l1_ratio: 1 for the lasso, 0 for ridge, or between.
+        fit_intercept: Whether to have one.
+
+    With more columns than rows and no penalty, many coefficients fit equally well. Like
+    scikit-learn's LinearRegression, it then gives the shortest, through a vanishing ridge penalty.
+    """
+
+    def __init__(
+        self,
+        family: str | Family = "gaussian",
+        *,
+        link: str | None = None,
+        alpha: float | str = 0.0,
+        l1_ratio: float = 1.0,
+        fit_intercept: bool = True,
+    ) -> None:
+        self.family, self.link, self.fit_intercept = family, link, fit_intercept
+        self.alpha, self.l1_ratio = alpha, l1_ratio
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = Likelihood.of(self.family).family.means[0] == 0
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None) -> Self:
+        """Fit. With `exposure`, y are counts over those times, and `predict` gives rates."""
+        X, y = validate_data(self, X, y, y_numeric=True, **_CHECKS)
+        if Likelihood.of(self.family).family.lines:
+            raise FormulaError("For several classes, use GLMClassifier.")
+        weights = _weights(sample_weight, len(y))
+        penalty = None if self.alpha == 0 else ElasticNet(self.alpha, self.l1_ratio)
+        if not penalty and X.shape[1] + self.fit_intercept > np.count_nonzero(weights):
+            penalty = ElasticNet(1e-9, 0.0)
+        (coef,) = self._fit(X, y, weights, family=self.family, penalty=penalty, exposure=exposure)
+        self.intercept_, self.coef_, self._is_rate = float(coef[0]), coef[1:], exposure is not None
+        return self
+
+    def predict(self, X: Any) -> Floats:
+        """Return the means."""
+        return self._predict(X, "mean", exposure=1.0 if getattr(self, "_is_rate", False) else None)
+
+
+class GLMClassifier(ClassifierMixin, _Adapter):  # type: ignore[misc]
+    """Logistic regression, multinomial for three classes or more.
+
+    Like scikit-learn's LogisticRegression, and unlike `surefit.fit`, it has a mild ridge penalty
+    by default, so that it fits separable data. For standard errors in `result_`, pass `C=np.inf`.
+
+    Args:
+        C: The inverse strength of the penalty, on the columns as they are, as in scikit-learn.
+        l1_ratio: 0 for ridge, 1 for the lasso, or between.
+        link: For two classes, the link's name. The default is the logit.
+        fit_intercept: Whether to have one.
+    """
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        l1_ratio: float = 0.0,
+        link: str | None = None,
+        fit_intercept: bool = True,
+    ) -> None:
+        self.C, self.l1_ratio, self.link, self.fit_intercept = C, l1_ratio, link, fit_intercept
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit. With several classes, the first is the reference and has coefficients of zero."""
+        X, y = validate_data(self, X, y, **_CHECKS)
+        check_classification_targets(y)
+        if not self.C > 0:
+            raise FormulaError("C must be a positive number, or infinity for no penalty.")
+        weights = _weights(sample_weight, len(y))
+        self.classes_ = np.unique(y[weights != 0])
+        codes = np.searchsorted(self.classes_, y).clip(None, len(self.classes_) - 1)
+        strength = 1 / (self.C * abs(weights).sum())
+        coef = self._fit(
+            X,
+            pd.Categorical.from_codes(codes, pd.Index(self.classes_)),
+            weights,
+            family="multinomial" if len(self.classes_) > 2 else "binomial",
+            penalty=ElasticNet(strength, self.l1_ratio, standardize=False)
+            if math.isfinite(self.C)
+            else None,
+        )
+        coef = np.pad(coef, [(1, 0), (0, 0)]) if len(coef) > 1 else coef
+        self.intercept_, self.coef_ = coef[:, 0], coef[:, 1:]
+        return self
+
+    def decision_function(self, X: Any) -> Floats:
+        """Return the linear predictor, or one for each of several classes."""
+        eta = self._predict(X, "link")
+        return eta if eta.ndim == 1 else np.pad(eta, [(0, 0), (1, 0)])
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Return each class's probability."""
+        means = self._predict(X, "mean")
+        return np.column_stack([1 - means, means]) if means.ndim == 1 else means
+
+    def predict(self, X: Any) -> Any:
+        """Return the likeliest class."""
+        chances = self.predict_proba(X)
+        return self.classes_[chances.argmax(axis=1)]

@@ -1,0 +1,68 @@
+"""The Tweedie family between the Poisson and the gamma."""
+
+from numbers import Real
+
+import numpy as np
+
+from surefit.arrays import Array, namespace
+from surefit.errors import FormulaError, option
+from surefit.families.base import as_floats
+from surefit.families.links import Link
+from surefit.families.power import PositivePower
+from surefit.families.special import excess
+
+
+class Tweedie(PositivePower):
+    """A Poisson number of gamma amounts, added up: exact zeros, and positive values.
+
+    The variance is the dispersion times mean ** `power`, which lies between 1 and 2. As in R, a
+    fit has no log-likelihood, since the density is an infinite series.
+    """
+
+    default_link = "log"
+    convex_links = ("log",)
+    closed = estimates_dispersion = True
+    has_likelihood = False
+
+    def __init__(self, power: float) -> None:
+        if not (isinstance(power, Real) and 1 < power < 2):
+            raise FormulaError(
+                f"The tweedie family needs {option('power')} between 1 and 2, such as 1.5. At the "
+                "ends it is the quasipoisson or the gamma family."
+            )
+        self.power = float(power)
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        return {"power": self.power}
+
+    def natural_parameter(self, mean: Array) -> Array:
+        return as_floats(mean) ** (1 - self.power) / (1 - self.power)
+
+    def log_partition(self, theta: Array) -> Array:
+        low, high = 1 - self.power, 2 - self.power
+        return (low * as_floats(theta)) ** (high / low) / high
+
+    def log_base(self, y: Array, dispersion: float = 1.0) -> Array:
+        from scipy.special import log_wright_bessel
+
+        y, power = as_floats(y), self.power
+        shape, amount = (2 - power) / (power - 1), np.where(y > 0, y, 1.0)
+        argument = (amount / (power - 1) / dispersion) ** shape / ((2 - power) * dispersion)
+        return np.where(y > 0, log_wright_bessel(shape, 0.0, argument) - np.log(amount), 0.0)
+
+    def unit_deviance(self, y: Array, eta: Array, link: Link) -> Array:
+        xp, log_mean, low, high = namespace(eta), link.log_mean(eta), self.power - 1, 2 - self.power
+        log_y = xp.log(y + (y == 0))
+        gap = log_mean - log_y
+        positive = xp.exp(high * log_y) * (excess(high * gap) / high + excess(-low * gap) / low)
+        return 2 * xp.where(y == 0, xp.exp(high * log_mean) / high, positive)
+
+    def derivatives(self, y: Array, eta: Array, link: Link) -> tuple[Array, Array]:
+        xp, log_mean, relative = namespace(eta), link.log_mean(eta), link.relative_slope(eta)
+        expected = xp.exp((2 - self.power) * log_mean)
+        seen = xp.where(y == 0, y, y * xp.exp((1 - self.power) * log_mean))
+        return (seen - expected) * relative, expected * relative * relative
+
+    def saturated_loglik(self, y: Array, weights: Array, trials: Array, dispersion: float) -> Array:
+        return 0 * y  # so that the training loss is half the mean deviance

@@ -1,0 +1,116 @@
+"""A path of falling alphas, and the choice among them by cross-validation."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from surefit.arrays import Array, Floats, Integers, to_numpy
+from surefit.errors import ConvergenceError, DataError, count, option
+from surefit.families import Multinomial
+from surefit.passes import sums
+from surefit.passes.rows import Rows
+from surefit.runners.progress import announce
+from surefit.solve.elastic_net.proximal import ON_THE_PATH, Proximal
+from surefit.solve.elastic_net.settings import ElasticNet
+from surefit.solve.newton import Problem
+
+
+@dataclass(frozen=True)
+class Point:
+    """The solution at one alpha. Only the working coefficients that are not zero are held."""
+
+    alpha: float
+    deviance: float
+    columns: Integers
+    values: Floats
+
+    def working(self, width: int) -> Floats:
+        full = np.zeros(width)
+        full[self.columns] = self.values
+        return full
+
+
+def alphas_for(solver: Proximal, settings: ElasticNet) -> Floats:
+    """Space them evenly in their logarithm, from where the first coefficient enters."""
+    top = solver.largest_alpha() or 1.0
+    if settings.validates:
+        tall = solver.bound.height * solver.basis.lines > solver.bound.width
+        return np.geomspace(top, top * (1e-4 if tall else 1e-2), settings.steps or 100)
+    if (alpha := float(settings.alpha)) >= top:
+        return np.array([alpha])
+    # Without a lasso part there are no signs to find on the way.
+    decades = min(math.log10(top / alpha), 8) * (4 if settings.l1_ratio else 0.5)
+    return np.geomspace(top, alpha, settings.steps or 2 + int(decades))
+
+
+def follow(solver: Proximal, alphas: Floats, what: str) -> Iterator[Point]:
+    """Solve at each alpha, starting from the one before."""
+    for number, alpha in enumerate(alphas.tolist(), 1):
+        announce(f"{what}: alpha {number} of {len(alphas)}, {alpha:.3g}")
+        solver.solve(alpha, ON_THE_PATH)
+        columns = np.flatnonzero(solver.working)
+        yield Point(alpha, solver.point.deviance, columns, solver.working[columns])
+
+
+def deal(rows: Rows, settings: ElasticNet, classes: bool) -> Integers:
+    """Return each row's fold. Groups stay whole; failing those, `classes` are shared out evenly."""
+    rng, folds, coarse = np.random.default_rng(settings.seed), settings.folds, rows.coarse()
+    keys: Array
+    if settings.groups is not None:
+        units = pd.factorize(coarse.collect(lambda block: block.groups), sort=True)[0]
+        keys, noun = -np.bincount(units), "group"
+    else:
+        units, noun = np.arange(rows.height), "row"
+        keys = coarse.collect(lambda b: to_numpy(b.response)) if classes else np.zeros(rows.height)
+    if len(keys) < folds:
+        raise DataError(
+            f"There cannot be {folds} folds of {count(len(keys), noun)}. Lower {option('folds')}."
+        )
+    order, dealt = rng.permutation(len(keys)), np.empty(len(keys), np.int16)
+    # To and fro, so that the fold with the largest group does not get the next largest too.
+    turns = np.resize(np.r_[:folds, folds - 1 : -1 : -1], len(keys))
+    dealt[order[np.argsort(keys[order], kind="stable")]] = turns
+    return dealt[units]
+
+
+def cross_validate(
+    problem: Problem, settings: ElasticNet, alphas: Floats, folds: Integers, budget: int
+) -> tuple[Floats, Floats]:
+    """Return the held-out deviance per unit of weight at each alpha, and its standard error."""
+    losses, weights = np.empty((settings.folds, len(alphas))), np.empty(settings.folds)
+    for fold in range(settings.folds):
+        held, rest = problem.rows.where(folds == fold), problem.rows.where(folds != fold)
+        _require_every_outcome(replace(problem, rows=rest), fold)
+        solver = Proximal(replace(problem, rows=rest), settings, budget)
+        held, weights[fold] = solver.basis.bind(held), sums.total_weight(held)
+        for k, point in enumerate(follow(solver, alphas, f"Fold {fold + 1} of {settings.folds}")):
+            deviance, _ = sums.score_card(held, problem.likelihood, point.working(held.width))
+            losses[fold, k] = deviance / weights[fold]
+    mean = np.average(losses, 0, weights)
+    if not np.isfinite(mean).any():
+        raise ConvergenceError(
+            f"No alpha gives every held-out row a valid mean. Change {option('link')}."
+        )
+    return mean, np.sqrt(np.average((losses - mean) ** 2, 0, weights) / (settings.folds - 1))
+
+
+def _require_every_outcome(problem: Problem, fold: int) -> None:
+    family, rows = problem.likelihood.family, problem.rows.coarse()
+    if isinstance(family, Multinomial):
+        whole = bool(np.isfinite(sums.class_levels(rows, family)).all())
+    else:
+        whole = sums.mean_of(rows, lambda block: block.response) not in family.means
+    if not whole:
+        raise DataError(
+            f"All the rows of one class, or all the events, are in fold {fold + 1}, so the other "
+            f"folds cannot be fitted. Merge rare classes, or give {option('alpha')} a number."
+        )
+
+
+def best_of(mean: Floats, se: Floats, rule: str) -> int:
+    """Return the position of the alpha that the rule chooses."""
+    least = int(np.nanargmin(mean))
+    return least if rule == "min" else int(np.argmax(mean <= mean[least] + se[least]))

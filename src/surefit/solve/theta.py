@@ -1,0 +1,95 @@
+"""Estimating the negative binomial's theta, by turns with the coefficients.
+
+Their expected cross-information is zero, so each barely moves the other and a few turns suffice.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple, TypeAlias
+
+from surefit.arrays import Array, Floats
+from surefit.errors import ConvergenceError, option
+from surefit.families import Likelihood, NegativeBinomial, Poisson
+from surefit.passes import sums
+from surefit.passes.fusion import Fused
+from surefit.passes.rows import Rows
+from surefit.runners.progress import announce
+
+
+class Refitted(NamedTuple):
+    """Rows, the best coefficients for them, and the deviance there with any penalty."""
+
+    rows: Rows
+    coef: Floats
+    deviance: float
+
+
+Refit: TypeAlias = Callable[[Likelihood], Refitted]
+
+RANGE = math.log(1e-9), math.log(1e14)
+
+
+def lacks_theta(likelihood: Likelihood) -> bool:
+    """Tell whether theta is still to be estimated."""
+    return isinstance(likelihood.family, NegativeBinomial) and likelihood.family.theta is None
+
+
+def before_theta(likelihood: Likelihood) -> Likelihood:
+    """Return the likelihood to fit first. The Poisson has the same aliasing and separation."""
+    return replace(likelihood, family=Poisson()) if lacks_theta(likelihood) else likelihood
+
+
+def estimate_theta(likelihood: Likelihood, refit: Refit) -> tuple[Likelihood, float]:
+    """Return the likelihood at the best theta, and its standard error. That was the last refit."""
+    limit = before_theta(likelihood)
+    poisson = refit(limit)
+    bar, largest = _height(limit, poisson), sums.mean_of(poisson.rows, lambda b: b.response**2)
+    # Beyond this, the extra variance is lost in rounding.
+    top = min(math.log(1e7 * math.sqrt(largest) + 1e7), RANGE[1])
+    for log_theta in 0.0, top - math.log(1e4):  # there may be a peak near each
+        for _ in range(500):
+            announce(f"Estimating theta: {math.exp(log_theta):.6g}")
+            current = replace(likelihood, family=NegativeBinomial(math.exp(log_theta)))
+            fit = refit(current)
+            before, (log_theta, information) = log_theta, _best_theta(current, fit, top)
+            if not log_theta < top:
+                break
+            if abs(log_theta - before) <= 1e-10 * max(1, 1 / math.sqrt(information)):
+                if _height(current, fit) > bar:
+                    return current, math.exp(log_theta) / math.sqrt(information)
+                break
+    raise ConvergenceError(
+        "Theta has no finite estimate, because the counts vary no more than Poisson counts would. "
+        f"Use {option('family', 'poisson')}, this family's limit, or give {option('theta')}."
+    )
+
+
+def _height(likelihood: Likelihood, fit: Refitted) -> float:
+    return sums.saturated_loglik(fit.rows.coarse(), likelihood, 1.0) - fit.deviance / 2
+
+
+def _best_theta(likelihood: Likelihood, fit: Refitted, top: float) -> tuple[float, float]:
+    """Return the best log(theta) at these means, by bracketed Newton, and its information."""
+    at, low, high = math.log(likelihood.family.parameters["theta"]), -math.inf, math.inf
+    for _ in range(200):
+        slope, information = _derivatives(likelihood, fit, math.exp(at))
+        low, high = (at, high) if slope > 0 else (low, at)
+        step = slope / information if abs(slope) < 2 * information else math.copysign(2, slope)
+        if information > 0 and (abs(step) < 1e-7 or high - low < 1e-9):
+            return at + step * (abs(step) < 1e-7), information
+        at = at + step if low < at + step < high else (low + high) / 2
+        if not RANGE[0] < at < top:
+            break
+    return math.inf, math.nan
+
+
+def _derivatives(likelihood: Likelihood, fit: Refitted, theta: float) -> tuple[float, float]:
+    family, link, coef = NegativeBinomial(theta), likelihood.link, fit.coef
+
+    def formula(y: Array, prior: Array, eta: Array) -> tuple[Array, ...]:
+        return None, *(sums.total(x, prior) for x in family.theta_derivatives(y, eta, link))
+
+    terms = Fused(formula, fit.rows.compiled)
+    first, second = fit.rows.run(lambda block: tuple(map(float, terms.sweep(block, coef)[1:])))
+    return theta * first, -theta * (first + theta * second)

@@ -1,0 +1,67 @@
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+from support import close
+
+from surefit.estimators import GLMClassifier, GLMRegressor
+
+
+@parametrize_with_checks([GLMRegressor(), GLMClassifier(), GLMRegressor(alpha=0.01, l1_ratio=0.5)])
+def test_scikit_learns_own_checks(estimator, check):
+    check(estimator)
+
+
+def test_the_classifiers_default_is_scikit_learns(frame):
+    x, y = frame[["x", "z", "n"]], np.where(frame.x > 0, "yes", "no")
+    got = GLMClassifier().fit(x, y, frame.w)
+    want = LogisticRegression(solver="newton-cholesky", tol=1e-13).fit(x, y, frame.w)
+    close(np.append(got.coef_, got.intercept_), np.append(want.coef_, want.intercept_), 1e-8)
+    close(got.predict_proba(x), want.predict_proba(x), 1e-7)
+    assert list(got.result_.coef.index) == ["Intercept", "x", "z", "n"]
+    assert got.result_.classes == list(got.classes_) == ["no", "yes"]
+
+
+def test_without_a_penalty_the_result_has_errors(frame):
+    x = frame[["x", "z"]]
+    rates = GLMRegressor("poisson").fit(x, frame["count"], exposure=frame.w)
+    want = sm.GLM(frame["count"], sm.add_constant(x), sm.families.Poisson(), exposure=frame.w).fit(
+        tol=1e-13
+    )
+    close([rates.intercept_, *rates.coef_, *rates.result_.se], [*want.params, *want.bse], 1e-7)
+    close(rates.predict(x) * frame.w, want.fittedvalues, 1e-8)
+    classes = GLMClassifier(C=np.inf).fit(x, frame.g)
+    close(
+        classes.result_.se, sm.MNLogit(frame.g, sm.add_constant(x)).fit(disp=0).bse.T.stack(), 1e-6
+    )
+    close(classes.decision_function(x), x @ classes.coef_.T + classes.intercept_, 1e-9, 1e-12)
+
+
+def test_more_columns_than_rows_give_a_shortest_solution():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(10, 30)), rng.normal(size=10)
+    x = (x - x.mean(axis=0)) / x.std(axis=0)
+    close(GLMRegressor().fit(x, y).coef_, LinearRegression().fit(x, y).coef_, 1e-5, 1e-7)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "response", "grid"),
+    [
+        (GLMRegressor("gamma", link="log"), "amount", {"alpha": [0, 9]}),
+        (GLMClassifier(), "positive", {"C": [1, 1e-9]}),
+    ],
+)
+def test_a_parallel_search_over_a_pipeline(estimator, response, grid, frame):
+    pipeline = make_pipeline(StandardScaler().set_output(transform="pandas"), estimator)
+    ((name, values),), step = grid.items(), pipeline.steps[-1][0]
+    scoring = "neg_log_loss" if response == "positive" else None
+    search = GridSearchCV(
+        pipeline, {f"{step}__{name}": values}, n_jobs=2, cv=3, scoring=scoring, error_score="raise"
+    )
+    search.fit(pd.DataFrame(frame[["x", "z"]]), frame.eval("positive = x + z > 2")[response])
+    assert search.best_index_ == 0 and "x" in search.best_estimator_[-1].result_.coef
