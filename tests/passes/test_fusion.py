@@ -20,6 +20,7 @@ from surefit.passes import sums
 from surefit.passes.fusion import Fused
 from surefit.passes.rows import Block, HeldRows
 
+SCALAR = [name for name in FAMILIES if name not in ("negative_binomial", "multinomial")]
 EDGES = [
     0.0,
     np.inf,
@@ -68,7 +69,9 @@ def test_a_branch_is_checked_on_every_block():
 
 
 @pytest.mark.parametrize("link", LINKS)
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize(
+    "family", [*SCALAR, surefit.NegativeBinomial(2), surefit.Tweedie(1.3)], ids=str
+)
 def test_every_family_and_link_gives_the_array_codes_sums(family, link):
     rng, likelihood = np.random.default_rng(0), Likelihood.of(family, link)
     x, y = rng.uniform(-1, 1, (1301, 5)), rng.integers(1, 4, 1301) / 4

@@ -81,7 +81,7 @@ def on_device(rows: HeldRows, xp: Torch, table: Table | None = None) -> HeldRows
     room = RESIDENT_SHARE * free_memory(xp)
     if not table or 8 * table.height * (4 if device_of(table) else stored + 4) > room:
         return rows.map(upload)
-    return replace(rows, fetch=HeldRows.of(upload(rows.fetch(slice(None))), stored).fetch)
+    return replace(rows, fetch=HeldRows.of(upload(rows.fetch(slice(None))), stored, xp=xp).fetch)
 
 
 def free_memory(xp: Torch) -> float:

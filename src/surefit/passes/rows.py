@@ -187,18 +187,20 @@ class HeldRows(Rows):
     """Where the blocks are."""
 
     @classmethod
-    def of(cls, block: Block, stored: int, compiled: bool = False) -> "HeldRows":
+    def of(
+        cls, block: Block, stored: int, compiled: bool = False, xp: NumPy | None = None
+    ) -> "HeldRows":
         """Return the rows of one block, which no longer refer to where that came from."""
-        design, vectors, xp = block.design, block.vectors, namespace(block.response)
+        design, vectors, there = block.design, block.vectors, xp or namespace(block.response)
 
         def fetch(selection: Selection) -> Block:
-            there = selection if isinstance(selection, slice) else xp.convert(selection)
-            parts = (None if part is None else part[there] for part in vectors)
-            return Block(lambda: design.select(there), *parts)
+            rows = selection if isinstance(selection, slice) else there.convert(selection)
+            parts = (None if part is None else part[rows] for part in vectors)
+            return Block(lambda: design.select(rows), *parts)
 
-        height, whole = len(block.response), Block(lambda: design, *vectors)
+        height, whole = design.height // (design.lines or 1), Block(lambda: design, *vectors)
         return cls(
-            fetch, height, design.width, stored, height, None, compiled, blocks=(whole,), xp=xp
+            fetch, height, design.width, stored, height, None, compiled, blocks=(whole,), xp=there
         )
 
     @property
