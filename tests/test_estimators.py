@@ -29,7 +29,7 @@ def test_the_classifiers_default_is_scikit_learns(frame):
 
 def test_without_a_penalty_the_result_has_errors(frame):
     x = frame[["x", "z"]]
-    rates = GLMRegressor("poisson").fit(x, frame["count"], exposure=frame.w)
+    rates = GLMRegressor("poisson").fit(x, frame["count"] / frame.w, frame.w)
     want = sm.GLM(frame["count"], sm.add_constant(x), sm.families.Poisson(), exposure=frame.w).fit(
         tol=1e-13
     )
@@ -65,3 +65,16 @@ def test_a_parallel_search_over_a_pipeline(estimator, response, grid, frame):
     )
     search.fit(pd.DataFrame(frame[["x", "z"]]), frame.eval("positive = x + z > 2")[response])
     assert search.best_index_ == 0 and "x" in search.best_estimator_[-1].result_.coef
+
+
+@pytest.mark.parametrize("labels", [["", "a", "b"], ["a", "a ", "b"], [False, True], [2.0, 7.0]])
+def test_labels_come_back_exactly(labels, frame):
+    y = np.array(labels)[np.digitize(frame.x, [0, 0.7][: len(labels) - 1])]
+    assert GLMClassifier(C=100).fit(frame[["x"]], y).score(frame[["x"]], y) > 0.97
+
+
+def test_bad_settings_are_named(frame):
+    with pytest.raises(ValueError, match="C must"):
+        GLMClassifier(C=None).fit(frame[["x"]], frame.flag)
+    with pytest.raises(ValueError, match="sample_weight"):
+        GLMRegressor().fit(frame[["x"]], frame.real, np.append(frame.w[1:], np.nan))

@@ -1,6 +1,7 @@
 """The functions that users call."""
 
 import os
+import re
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -35,6 +36,9 @@ from surefit.solve.elastic_net import ElasticNet
 from surefit.solve.firth import Firth
 from surefit.solve.gradient_descent import GradientDescent
 from surefit.solve.newton import Newton
+
+_UNNAMED = re.compile(r"|__index_level_\d+__")
+"""An index, as CSV and Parquet files hold one, is no part of `.`."""
 
 
 def fit(
@@ -229,7 +233,7 @@ def _parse(formula: str, names: Names, jobs: tuple[str, ...]) -> Formula:
 
     def others(taken: list[str]) -> list[str]:
         used = {names.resolve(name) for name in (*taken, *jobs)}
-        return [name for name in names.names if name and name not in used]
+        return [name for name in names.names if name not in used and not _UNNAMED.fullmatch(name)]
 
     parsed = parse(formula, others)
     for name in parsed.mentioned:

@@ -1,6 +1,7 @@
 """scikit-learn estimators. Each keeps the whole `Fit` as `result_`."""
 
 import math
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from surefit import limits
 from surefit.api import fit_arrays
 from surefit.arrays import Floats
+from surefit.data.numbers import tidy
 from surefit.errors import DataError, FormulaError
 from surefit.families import Family, Likelihood
 from surefit.solve.elastic_net import ElasticNet
@@ -52,16 +54,25 @@ class _Adapter(BaseEstimator):  # type: ignore[misc]
         coef = coef.reshape(-1, X.shape[1] + bool(self.fit_intercept))
         return coef if self.fit_intercept else np.pad(coef, [(0, 0), (1, 0)])
 
-    def _predict(self, X: Any, kind: str, **options: Any) -> Any:
+    def _predict(self, X: Any, kind: str) -> Any:
         check_is_fitted(self)
         X = validate_data(self, X, reset=False, **_CHECKS)
-        return self.result_.predict(self._named(X), kind, **options)
+        predictions = self.result_.predict(self._named(X), kind, unseen="nan")
+        if np.isnan(predictions).any():
+            raise DataError(
+                f"Row {np.argwhere(np.isnan(predictions))[0, 0]} has no prediction: it depends on "
+                "features that were collinear in training, as a new level does, or its mean is out "
+                "of range. Use a penalty, or another link."
+            )
+        return predictions
 
 
 def _weights(sample_weight: Any, height: int) -> Floats:
     weights = np.asarray(1.0 if sample_weight is None else sample_weight, np.float64)
     if weights.shape not in ((), (height,)):
         raise DataError(f"sample_weight has the shape {weights.shape}, but X has {height:,} rows.")
+    if not (np.isfinite(weights) & (weights >= 0)).all():
+        raise DataError("sample_weight must be finite, and not negative.")
     if not weights.any():
         raise DataError("Every sample weight is zero.")
     return np.broadcast_to(weights, height).copy()
@@ -98,8 +109,8 @@ class GLMRegressor(RegressorMixin, _Adapter):  # type: ignore[misc]
         tags.target_tags.positive_only = Likelihood.of(self.family).family.means[0] == 0
         return tags
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None) -> Self:
-        """Fit. With `exposure`, y are counts over those times, and `predict` gives rates."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit. For counts over exposures, pass the rates as y and the exposures as weights."""
         X, y = validate_data(self, X, y, y_numeric=True, **_CHECKS)
         if Likelihood.of(self.family).family.lines:
             raise FormulaError("For several classes, use GLMClassifier.")
@@ -107,13 +118,13 @@ class GLMRegressor(RegressorMixin, _Adapter):  # type: ignore[misc]
         penalty = None if self.alpha == 0 else ElasticNet(self.alpha, self.l1_ratio)
         if not penalty and X.shape[1] + self.fit_intercept > np.count_nonzero(weights):
             penalty = ElasticNet(1e-9, 0.0)
-        (coef,) = self._fit(X, y, weights, family=self.family, penalty=penalty, exposure=exposure)
-        self.intercept_, self.coef_, self._is_rate = float(coef[0]), coef[1:], exposure is not None
+        (coef,) = self._fit(X, y, weights, family=self.family, penalty=penalty)
+        self.intercept_, self.coef_ = float(coef[0]), coef[1:]
         return self
 
     def predict(self, X: Any) -> Floats:
         """Return the means."""
-        return self._predict(X, "mean", exposure=1.0 if getattr(self, "_is_rate", False) else None)
+        return self._predict(X, "mean")
 
 
 class GLMClassifier(ClassifierMixin, _Adapter):  # type: ignore[misc]
@@ -143,15 +154,17 @@ class GLMClassifier(ClassifierMixin, _Adapter):  # type: ignore[misc]
         """Fit. With several classes, the first is the reference and has coefficients of zero."""
         X, y = validate_data(self, X, y, **_CHECKS)
         check_classification_targets(y)
-        if not self.C > 0:
+        if not (isinstance(self.C, Real) and self.C > 0):
             raise FormulaError("C must be a positive number, or infinity for no penalty.")
         weights = _weights(sample_weight, len(y))
-        self.classes_ = np.unique(y[weights != 0])
+        self.classes_: Any = np.unique(y[weights != 0])
         codes = np.searchsorted(self.classes_, y).clip(None, len(self.classes_) - 1)
-        strength = 1 / (self.C * abs(weights).sum())
+        # As levels, labels would be trimmed, and an empty one would be missing.
+        plain = all(tidy(str(label)) == str(label) != "" for label in self.classes_)
+        strength = 1 / (float(self.C) * weights.sum())
         coef = self._fit(
             X,
-            pd.Categorical.from_codes(codes, pd.Index(self.classes_)),
+            pd.Categorical.from_codes(codes, pd.Index(self.classes_)) if plain else codes,
             weights,
             family="multinomial" if len(self.classes_) > 2 else "binomial",
             penalty=ElasticNet(strength, self.l1_ratio, standardize=False)

@@ -373,3 +373,79 @@ def test_a_worker_killed_in_the_middle_of_a_fit_changes_no_bit(client, tmp_path)
     client.wait_for_workers(2, timeout=60)
     assert killed and killed[0] not in client.run(os.getpid).values()
     assert got.to_dict() == want.to_dict()
+
+
+def test_scoring_refuses_a_decimal_mark_that_changes_between_batches(tmp_path):
+    (path := tmp_path / "new.tsv").write_text("g\tx\n" + "a\t1.234\n" * 300 + "a\t1.234,5\n" * 300)
+    fit = surefit.fit("real ~ x", mixed())
+    with pytest.raises(surefit.DataError, match="decimal mark from about line 302"):
+        fit.predict(surefit.scan(path, 100))
+    close(fit.predict(surefit.scan(path, 100, decimal=",")), fit.predict(path))
+
+
+def test_each_file_is_searched_for_its_own_totals_row(tmp_path):
+    frame = mixed(50)[["z", "amount"]]
+    frame.loc[50] = frame.sum()
+    with pytest.raises(surefit.DataError, match=r"Line 52 of .*part.5.csv' looks like a totals"):
+        surefit.fit("amount ~ z", files(tmp_path, frame[:50], frame))
+
+
+@pytest.mark.parametrize(
+    ("encoding", "levels"),
+    [("cp1252", ["Genève", "Zürich", "Besançon", "Málaga"]), ("gbk", ["女", "男", "未知", "其他"])],
+)
+def test_a_level_is_decoded_alike_in_every_file(tmp_path, encoding, levels):
+    for name, some in ("a", levels[:1] * 4), ("b", levels * 4):
+        frame = pd.DataFrame({"y": np.arange(len(some)) % 3, "g": some})
+        frame.to_csv(tmp_path / name, index=False, encoding=encoding)
+    assert list(surefit.fit("y ~ 0 + g", tmp_path / "*").coef.index) == [
+        f"g[{x}]" for x in sorted(levels)
+    ]
+
+
+def test_a_stored_index_is_no_part_of_the_dot(tmp_path):
+    mixed()[["real", "x"]].sample(frac=1, random_state=0).to_parquet(tmp_path / "rows")
+    assert list(surefit.fit("real ~ .", tmp_path / "rows").coef.index) == ["Intercept", "x"]
+
+
+def test_parquet_output_never_rounds_a_column_to_an_earlier_files_type(tmp_path):
+    mixed().astype({"z": "float32"}).to_parquet(tmp_path / "a.parquet")
+    mixed().to_parquet(tmp_path / "b.parquet")
+    surefit.fit("real ~ x", mixed()).save(model := tmp_path / "model.json")
+    result = run("predict", model, tmp_path / "?.parquet", "--output", tmp_path / "out.parquet")
+    assert result.exit_code == 2 and "'z' is float in one file" in result.stderr
+
+
+def test_a_dask_frame_that_cannot_be_computed_is_a_data_error(tmp_path):
+    (tmp_path / "t.csv").write_text("y,x\n" + "1,2.5\n" * 500 + "1,oops\n")
+    with pytest.raises(surefit.DataError, match="Dask cannot compute"):
+        surefit.fit("y ~ x", dd.read_csv(tmp_path / "t.csv", blocksize=500, sample=100))
+
+
+def test_an_inch_mark_and_quoted_line_breaks_in_a_large_file(tmp_path):
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(2, 20_000)).round(3)
+    notes = np.where(rng.random(20_000) < 0.9, '"one, and\ntwo\nthree"', "plain")
+    notes[5] = '12" pipe'
+    lines = (f"{a},{b},{note}\n" for a, b, note in zip(x, y, notes, strict=True))
+    (tmp_path / "t.csv").write_text("x,y,note\n" + "".join(lines))
+    alike(
+        surefit.fit("y ~ x", surefit.scan(tmp_path / "t.csv", 3000)),
+        surefit.fit("y ~ x", {"x": x, "y": y}),
+    )
+
+
+def test_levels_as_typed_may_be_numbers_in_some_parts(tmp_path):
+    frame = mixed().assign(c=lambda f: np.where(f.index < 150, f.k, 10**17 + f.k))
+    frame.to_parquet(tmp_path / "ids")
+    alike(*(surefit.fit("real ~ C(c)", x) for x in (surefit.scan(tmp_path / "ids", 50), frame)))
+    pattern = files(tmp_path, frame[:150])
+    frame.assign(k=frame.k.astype(str).replace("4", "4+"))[150:].to_parquet(tmp_path / "part.9")
+    assert list(surefit.fit("real ~ 0 + C(k)", pattern).coef.index)[-2:] == ["C(k)[4]", "C(k)[4+]"]
+
+
+@pytest.mark.parametrize(("cells", "late"), [(range(5000), "1,5"), (np.arange(5000) / 8, "00123")])
+def test_one_late_cell_among_many_plain_numbers(tmp_path, cells, late):
+    lines = (f"{k % 7}\t{cell}\n" for k, cell in enumerate([*cells, late]))
+    (tmp_path / "t").write_text("y\tx\n" + "".join(lines))
+    alike(*(surefit.fit("y ~ x", surefit.scan(tmp_path / "t", rows)) for rows in (1500, None)))

@@ -209,3 +209,48 @@ def test_the_command(tmp_path):
     )
     assert "needs --alpha" in run(*words[:3], "--folds", "3").stderr
     assert "positive number" in run(*words[:4], "much").stderr
+
+
+def test_a_date_in_sparse_input_or_without_an_intercept_is_not_taken_for_a_constant():
+    day = np.arange(70) % 7
+    x = np.column_stack([20240101.0 + day, np.arange(70) == 3])
+    fit = surefit.fit_arrays(sparse.csr_array(x), 2.0 * day, penalty=ElasticNet(0.01))
+    close(fit.coef[1:], [2 - 0.01 / day.std(), 0])
+    y = x[:, 0] / 4
+    fit = surefit.fit_arrays(x[:, :1], y + day, intercept=False, penalty=ElasticNet(1e12, 0))
+    close(
+        fit.coef, [np.mean(x[:, 0] * (y + day)) / (np.mean(x[:, 0] ** 2) + 1e12 * day.var())], 1e-12
+    )
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("name", ["gamma log", "tweedie", "theta"])
+def test_heavy_tails_under_a_link_that_is_not_canonical(name, seed, intercept):
+    rng, (_, family, link, score) = np.random.default_rng(seed), SCORES[name]
+    x, y = rng.normal(size=(100, 4)), np.ceil(rng.lognormal(7, 2.5, 100))
+    fit = surefit.fit_arrays(
+        x, y, family=family, link=link, intercept=intercept, penalty=ElasticNet(0.01, 0)
+    )
+    pull = score(y, fit.predict(x)) @ x / 100
+    close(
+        pull,
+        0.01 * x.var(axis=0) * fit.coef[int(intercept) :],
+        0,
+        1e-7 * abs(score(y, fit.predict(x))).mean(),
+    )
+
+
+@pytest.mark.parametrize("seed", [0, 2, 4, 5])
+def test_cross_validation_does_not_fit_away_the_overdispersion(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(80, 40))
+    y = rng.poisson(np.exp(1 + x[:, :5].sum(1) * 0.4) * rng.gamma(5, 0.2, 80))
+    net = ElasticNet(folds=3, steps=20)
+    assert 0.5 < surefit.fit_arrays(x, y, family="negative_binomial", penalty=net).theta < 15
+
+
+def test_a_mean_that_the_link_cannot_reach_is_refused():
+    x = np.linspace(-2, 2, 41)
+    with pytest.raises(surefit.ConvergenceError, match="out of the log link's reach"):
+        surefit.fit_arrays(x, np.exp(x) - 2, link="log", penalty=ElasticNet(1e-6))

@@ -29,6 +29,7 @@ class Batch(Table):
     labelled: dict[int, str] = field(default_factory=dict)
     index: "pd.Index[Any] | int" = 0
     """What the user calls the rows, or else how many rows come before them."""
+    marks: dict[str, str] | None = None
 
     def __post_init__(self) -> None:
         lines = self.lines

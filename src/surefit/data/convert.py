@@ -30,8 +30,7 @@ def column_or_text(values: Any, name: str, role: Role, table: "Table") -> Any:
     if not isinstance(column, Numbers | Labels):
         return column
     if role is Role.TEXT:
-        labels = column.as_labels() if isinstance(column, Numbers) else column
-        return labels.renamed([str(whole_where_possible([level])[0]) for level in labels.levels])
+        return as_text(column)
     if role in (Role.NUMBER, Role.FLAG) and isinstance(column, Labels):
         if any(isinstance(level, str) for level in column.levels):
             texts = pa.array([*map(str, column.levels), ""]).take(
@@ -40,6 +39,14 @@ def column_or_text(values: Any, name: str, role: Role, table: "Table") -> Any:
             return texts
         return Numbers(column.spread(column.levels, np.nan, np.float64))
     return column
+
+
+def as_text(column: Column) -> Labels:
+    """Name each value by its text."""
+    labels = column.as_labels() if isinstance(column, Numbers) else column
+    if all(isinstance(level, str) for level in labels.levels):
+        return labels
+    return labels.renamed([str(whole_where_possible([level])[0]) for level in labels.levels])
 
 
 def _typed(values: Any, name: str, role: Role) -> Any:

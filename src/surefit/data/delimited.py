@@ -2,10 +2,8 @@
 
 import csv
 import functools
-import gzip
 import io
 import itertools
-import re
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from typing import IO, Any
@@ -15,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from surefit.arrays import Integers
+from surefit.data.encodings import CHUNK, guess_encoding, open_bytes
 from surefit.data.layout import Record, is_blank
 from surefit.data.numbers import marks_for
 from surefit.data.records import RecordFile, Run
@@ -22,10 +21,6 @@ from surefit.data.scan import Scan
 from surefit.data.totals import SUMMARIES, TOTALS
 from surefit.errors import DataError, option
 
-ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-32", "gb18030", "cp1250", "cp1251", "cp1252"]
-"""The candidates. With more, such as Big5, the few words in a data file are too often misjudged."""
-
-CHUNK = 2**18
 LARGEST_CHUNK = 2**23
 LONGEST_LINE = 2**22
 QUICK_FROM = 100_000
@@ -59,24 +54,12 @@ class TextFile(RecordFile):
             )
 
     def _open(self) -> IO[bytes]:
-        return gzip.open(self.scan.path) if self.gzipped else self.scan.path.open("rb")  # type: ignore[return-value]
+        return open_bytes(self.scan, self.gzipped)
 
     def _encoding(self) -> str:
-        import chardet
-
-        # Digits say nothing about an encoding and drown out what does, so show only the words.
         with self._open() as stream:
-            first = last = b""
-            while chunk := stream.read(CHUNK) + stream.readline(CHUNK):
-                first, last = (first, last) if chunk.isascii() else (first or chunk, chunk)
-        words = dict.fromkeys(
-            w for w in re.split(rb"[\x00-\x2f;]+", first + last) if not w.isascii()
-        )
-        sample = first if first.startswith(_WIDE_MARKS) else b" ".join(words)
-        if found := chardet.detect(sample, compat_names=False, include_encodings=ENCODINGS)[
-            "encoding"
-        ]:
-            return found
+            if found := guess_encoding(stream).encoding:
+                return found
         raise self._not_text()
 
     def _not_text(self) -> DataError:
@@ -153,30 +136,48 @@ class TextFile(RecordFile):
             yield from super().runs(columns, rows)
             return
         before, size = 0, min(max(int(rows * self.line_length), QUICK_FROM), LARGEST_CHUNK)
-        for chunk in self._chunks(size):
-            skipped = max(self.layout.after - before, 0)
-            if regular := self._regular(chunk, before, skipped, columns):
-                yield regular[0]
-                before += regular[1]
-            else:
-                yield from self.runs_of(self._records(self._lines(chunk), before), columns)
-                before += _line_ends(chunk)
+        with self.reading(zlib.error), self._open() as stream:
+            while chunk := stream.read(size) + self._rest_of_line(stream):
+                skipped = max(self.layout.after - before, 0)
+                if regular := self._regular(chunk, before, skipped, columns):
+                    yield regular[0]
+                    before += regular[1]
+                else:
+                    lines = list(self._lines(chunk))
+                    yield from self.runs_of(self._completed(lines, stream, before), columns)
+                    before += len(lines)
+
+    def _rest_of_line(self, stream: IO[bytes]) -> bytes:
+        if len(line := stream.readline(LONGEST_LINE)) == LONGEST_LINE:
+            raise self._too_long()
+        return line
+
+    def _completed(self, lines: list[str], stream: IO[bytes], before: int) -> Iterator[Record]:
+        """Yield these lines' records. If the last runs on, add the lines that it needs."""
+
+        def source() -> Iterator[str]:
+            for number in itertools.count():
+                if number == len(lines):
+                    lines.extend(self._lines(self._rest_of_line(stream)))
+                if number == len(lines):
+                    return
+                yield lines[number]
+
+        for record in self._records(source(), before):
+            yield record
+            if record[0] >= before + len(lines):
+                return
 
     def _bare_bytes(self, text: str) -> bytes:
         return text.encode(self.encoding.removesuffix("-sig"))
 
-    def _chunks(self, size: int) -> Iterator[bytes]:
-        """Cut the file between lines, and not within a quoted value if that ends soon."""
-        with self.reading(zlib.error), self._open() as stream:
-            while start := stream.read(size):
-                parts, more = [start], 0
-                quotes = start.count(b'"') if b'"' in start else 0
-                while not more or (quotes % 2 and more < LONGEST_LINE):
-                    parts.append(line := stream.readline(LONGEST_LINE))
-                    if len(line) == LONGEST_LINE:
-                        raise self._too_long()
-                    quotes, more = quotes + line.count(b'"'), more + (len(line) or LONGEST_LINE)
-                yield b"".join(parts)
+    def _ends_open(self, chunk: bytes) -> bool:
+        last = chunk[chunk.rfind(b"\n", 0, -1) + 1 :].decode(self.encoding, "replace")
+        try:
+            list(csv.reader([last], delimiter=self.separator, strict=True))
+        except csv.Error:
+            return True
+        return False
 
     def _regular(
         self, chunk: bytes, before: int, skipped: int, columns: Sequence[int]
@@ -189,7 +190,7 @@ class TextFile(RecordFile):
 
         keys = [str(j) for j in range(len(self.names))]
         wanted, quoted = [keys[j] for j in sorted({0, *columns})], b'"' in chunk
-        if quoted and self._bare_bytes(self.separator + ' "') in chunk:
+        if quoted and (self._bare_bytes(self.separator + ' "') in chunk or self._ends_open(chunk)):
             return None
         try:
             table = arrow.read_csv(
@@ -226,9 +227,6 @@ class TextFile(RecordFile):
         if not (len(lines) and tail):
             return None
         return Run([table[keys[j]] for j in columns], lines, tail), count
-
-
-_WIDE_MARKS = (b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe\xff")
 
 
 def _line_ends(chunk: bytes) -> int:

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -47,8 +48,10 @@ class FileTable(LazyTable):
         """Go through some columns, or all, in constant memory."""
         wanted = range(len(self.names)) if names is None else self.positions(names)
         columns = sorted(set(wanted)) or [0]
+        marks: dict[str, str] = {}
         for arrays, lines in self.pieces(columns, cells):
-            yield self.batch(names, [arrays[columns.index(j)] for j in wanted], lines, source)
+            batch = self.batch(names, [arrays[columns.index(j)] for j in wanted], lines, source)
+            yield replace(batch, marks=marks)
 
     def positions(self, names: list[str]) -> list[int]:
         """Find some columns."""

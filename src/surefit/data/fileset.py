@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from surefit.data.batch import Batch
+from surefit.data.encodings import with_encodings
 from surefit.data.files import LARGE_BATCH, FileTable
 from surefit.data.formats import open_file
 from surefit.data.layout import EmptyFile
@@ -37,7 +38,10 @@ class FileSet(SplitTable):
     def __init__(self, scan: Scan, opened: FileTable | None = None, client: Any = None) -> None:
         """With a Dask `client`, its workers read the files."""
         self.scan, self.client = scan, client
-        self.stamps = [(each, _stamp(each)) for each in scan.each()]
+        scans = scan.each()
+        stamps = list(map(_stamp, scans))
+        scans = with_encodings(scans) if len(scans) > 1 and not scan.encoding else scans
+        self.stamps = list(zip(scans, stamps, strict=True))
         self.first = opened or next(self._files(), None)
         if not self.first:
             raise EmptyFile(f"There is no data in {scan.name}: every file is empty.")

@@ -1,6 +1,7 @@
 """Opening a file as the table that its first bytes call for."""
 
 from surefit.data.delimited import TextFile
+from surefit.data.encodings import GZIP, PARQUET, WORKBOOKS
 from surefit.data.files import FileTable
 from surefit.data.scan import Scan
 from surefit.data.workbook import Workbook
@@ -14,12 +15,12 @@ def open_file(source: Scan) -> FileTable:
             start = stream.read(4)
     except OSError as error:
         raise DataError(f"Cannot read {source.name}: {error.strerror}.") from None
-    if start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+    if start in WORKBOOKS:
         return Workbook(source)
     if source.sheet is not None:
         raise DataError(f"{option('sheet')} is for workbooks, and {source.name} is not one.")
-    if start == b"PAR1":
+    if start == PARQUET:
         from surefit.data.parquet import ParquetFile
 
         return ParquetFile(source)
-    return TextFile(source, start[:2] == b"\x1f\x8b")
+    return TextFile(source, start.startswith(GZIP))

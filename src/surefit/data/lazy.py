@@ -3,6 +3,7 @@
 import itertools
 import sys
 from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import pandas as pd
@@ -11,9 +12,19 @@ from surefit.data.batch import Batch
 from surefit.data.files import LARGE_BATCH
 from surefit.data.frames import NarwhalsTable
 from surefit.data.split import IN_MEMORY, Prepare, SplitTable
-from surefit.errors import DataError
+from surefit.errors import DataError, SurefitError
 from surefit.runners.parts import Parts, Store, Stream
 from surefit.runners.threads import engine
+
+
+@contextmanager
+def _computing(library: str, kind: type[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except SurefitError:
+        raise
+    except (OSError, kind) as error:
+        raise DataError(f"{library} cannot compute the data: {error}") from error
 
 
 class LazyPolars(SplitTable):
@@ -26,13 +37,11 @@ class LazyPolars(SplitTable):
         names = self.names if names is None else names
         own = [self.resolve(name) for name in names]
         query, done = self.table.selected(own).to_native(), 0
-        try:
+        with _computing("polars", sys.modules["polars"].exceptions.PolarsError):
             frames = query.collect_batches(chunk_size=max(cells // max(len(names), 4), 1))
             for frame in itertools.chain(frames, [query.clear().collect()]):
                 table, lines = frame.to_arrow(), range(done, done := done + frame.height)
                 yield Batch(names, [table[name] for name in own], lines, index=lines.start)
-        except (OSError, sys.modules["polars"].exceptions.PolarsError) as error:
-            raise DataError(f"polars cannot compute the data: {error}") from error
 
 
 def is_dask_frame(data: object) -> bool:
@@ -72,10 +81,11 @@ class DaskTable(SplitTable):
 
         task = dask.delayed(Call(load, keep=True) if client else engine()(load), pure=False)
         tasks = [task(partition, number) for number, partition in enumerate(frame.to_delayed())]
-        if not store:
-            return OnCluster.of(client, client.compute(tasks))
-        # Without a cluster, Dask's own threads would hold every partition, so they are streamed.
-        kept, heights = zip(*dask.compute(*tasks, scheduler="threads"), strict=True)
+        with _computing("Dask", ValueError):
+            if not store:
+                return OnCluster.of(client, client.compute(tasks))
+            # Without a cluster, Dask's threads would hold every partition, so they are streamed.
+            kept, heights = zip(*dask.compute(*tasks, scheduler="threads"), strict=True)
         return Stream(store, list(kept), list(heights))
 
 

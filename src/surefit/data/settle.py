@@ -18,7 +18,7 @@ from surefit import limits
 from surefit.arrays import Flags, Integers
 from surefit.data.batch import Batch
 from surefit.data.columns import Column, Labels, Numbers, Role
-from surefit.data.convert import column_or_text
+from surefit.data.convert import as_text, column_or_text
 from surefit.data.files import joined
 from surefit.data.frames import MappingTable
 from surefit.data.numbers import Style, parse_numbers, parse_plain, tidy
@@ -56,9 +56,12 @@ class _Plain(NamedTuple):
 
     numbers: Numbers
     examples: Texts
+    pointed: bool
 
 
 def _drafted(batch: Batch, roles: dict[str, Role]) -> Batch:
+    batch = replace(batch, marks=None)  # all the batches are judged together
+
     def draft(values: Any, name: str, role: Role) -> Column | Texts | _Plain:
         cells = column_or_text(values, name, role, batch)
         if isinstance(cells, Numbers | Labels):
@@ -68,7 +71,9 @@ def _drafted(batch: Batch, roles: dict[str, Role]) -> Batch:
         if varied and not as_typed and (plain := parse_plain(cells, batch.style)) is not None:
             zero = pc.and_(pc.starts_with(cells, "0"), pc.invert(pc.starts_with(cells, "0.")))
             examples = joined([cells[:PROBE], cells.filter(zero)[:PROBE]])
-            return _Plain(Numbers(plain), Texts.of(examples))
+            return _Plain(
+                Numbers(plain), Texts.of(examples), pc.any(pc.match_substring(cells, ".")).as_py()
+            )
         return Texts.of(cells)
 
     return replace(batch, arrays=list(map(draft, batch.arrays, roles, roles.values())))
@@ -110,6 +115,8 @@ class _Evidence:
     """For each source with a column of text, whether that has numbers, and other texts."""
     plain: str | None
     """A source whose texts were read as numbers at once."""
+    pointed: bool = False
+    """Whether any of those had a decimal point."""
 
     def __add__(self, later: "_Evidence") -> "_Evidence":
         def merged(ours: dict[Any, Any], theirs: dict[Any, Any], merge: Any) -> dict[Any, Any]:
@@ -120,6 +127,7 @@ class _Evidence:
             merged(self.kinds, later.kinds, lambda first, _: first),
             merged(self.looks, later.looks, set.union),
             later.plain if self.plain is None else self.plain,
+            self.pointed or later.pointed,
         )
 
 
@@ -146,7 +154,13 @@ def _evidence(draft: Batch, number: int) -> tuple[_Evidence, ...]:
             found = {NUMBERS: parsed.numeric, TEXT: ~(parsed.numeric | parsed.missing)}
             looks = {look for look, flags in found.items() if flags.any()}
         plain = source if isinstance(column, _Plain) else None
-        return _Evidence({draft.style: witness}, {}, {source: looks}, plain)
+        return _Evidence(
+            {draft.style: witness},
+            {},
+            {source: looks},
+            plain,
+            isinstance(column, _Plain) and column.pointed,
+        )
 
     source = draft.source
     return tuple(map(of, draft.arrays))
@@ -182,24 +196,29 @@ class _Verdict(NamedTuple):
 def _judge(evidence: _Evidence, name: str, role: Role, drafts: Parts[Batch]) -> _Verdict:
     kinds, styles, doubt = dict(evidence.kinds), {}, None
     sole = {min(looks): k for k, looks in reversed(evidence.looks.items()) if len(looks) == 1}
-    worded = next((source for source, looks in evidence.looks.items() if looks), "")
     for style, witness in evidence.texts.items():
         texts = Texts(witness.distinct, np.arange(len(witness.counts)), witness.counts)
         column = Reader(texts, name, _Testimony(witness, name, drafts), style).read(role)
+        flags = column.missing()
+        absent = [] if flags is None else texts.distinct.filter(pa.array(flags)).to_pylist()
         if isinstance(column, Numbers):
-            styles[style] = replace(style, decimal=parse_numbers(texts.distinct, style).decimal)
-            doubt = doubt or column.doubt
-            if evidence.plain is not None and style.likely_decimal == "." != styles[style].decimal:
-                raise _changes(name, {"decimal points": evidence.plain, "decimal commas": ""})
-        else:
-            absent = texts.distinct.filter(pa.array(column.codes < 0)).to_pylist()
-            styles[style] = replace(style, missing=(*style.missing, *map(tidy, absent)))
-            if evidence.plain is not None:
-                raise _changes(name, {NUMBERS: evidence.plain, TEXT: sole.get(TEXT, "")})
-            if role is Role.AUTO and len(sole) > 1:
-                raise _changes(name, sole)
-        if not _is_empty(column):
-            kinds.setdefault(_kind(column), sole.get(_kind(column), worded))
+            decimal, doubt = parse_numbers(texts.distinct, style).decimal, doubt or column.doubt
+            if evidence.pointed and style.likely_decimal == "." != decimal:
+                raise _changes(name, {"decimal points": evidence.plain or "", "decimal commas": ""})
+            styles[style] = replace(style, decimal=decimal)
+        elif evidence.plain is not None:
+            raise _changes(name, {NUMBERS: evidence.plain, TEXT: sole.get(TEXT, "")})
+        elif role is Role.AUTO and len(sole) > 1:
+            raise _changes(name, sole)
+        if isinstance(column, Labels) or role is Role.LEVELS:
+            marks = (*style.missing, *map(tidy, absent))
+            styles[style] = replace(styles.get(style, style), missing=marks)
+        if not _is_empty(column) and _kind(column) not in kinds:
+            alone = len(evidence.texts) + len(evidence.kinds) == 1
+            first = drafts.only([int(witness.batches[0])])
+            kinds[_kind(column)] = "" if alone else first.run(lambda draft: draft.source)
+    if role is Role.LEVELS and TEXT in kinds:  # as typed, a number is its text
+        return _Verdict(TEXT, styles, None)
     if len(kinds) > 1:
         raise _changes(name, kinds)
     return _Verdict(next(iter(kinds), TEXT if role is Role.TEXT else NUMBERS), styles, doubt)
@@ -224,7 +243,9 @@ def _converted(draft: Batch, verdicts: list[_Verdict], start: int) -> Batch:
             column = Reader(column, name, draft, verdict.styles[draft.style]).read(role)
         if verdict.kind not in (NUMBERS, TRUTHS):
             blank = Labels(np.full(draft.height, -1, np.int8), [])
-            return blank if _is_empty(column) else column
+            return (
+                blank if _is_empty(column) else as_text(column) if verdict.kind == TEXT else column
+            )
         if isinstance(column, Labels):
             column = Numbers(np.full(draft.height, np.nan))
         boolean = verdict.kind == TRUTHS

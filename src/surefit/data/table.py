@@ -67,6 +67,8 @@ class Table(Named, ABC):
 
     names: list[str]
     style = Style()
+    marks: dict[str, str] | None = None
+    """For a batch that is converted alone, the decimal mark of each column in those before it."""
 
     @property
     @abstractmethod

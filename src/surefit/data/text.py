@@ -45,8 +45,23 @@ def from_text(cells: Any, name: str, role: Role, table: "Table") -> Column:
     if role not in (Role.TEXT, Role.LEVELS):
         values = parse_plain(cells, table.style)
         if values is not None and (role is not Role.AUTO or not _are_whole(values)):
+            _agree(cells, ".", name, table)
             return Numbers(values)
     return Reader(Texts.of(cells), name, table).read(role)
+
+
+def _agree(texts: Any, mark: str, name: str, table: "Table") -> None:
+    """Refuse a batch that needs another decimal mark than the rows before it were read with."""
+    if table.marks is None or table.marks.get(name) == mark:
+        return
+    marked = pc.any(pc.match_substring_regex(texts, "[.,]")).as_py()
+    if marked and table.marks.setdefault(name, mark) != mark:
+        raise DataError(
+            f"Column {quote(name)} has {quote(mark)} as its decimal mark from about "
+            f"{table.locate(0)}, but was read with the other before. Name the right one with "
+            f"{spell('surefit.scan(path, decimal=...)', '--decimal')}.",
+            [name],
+        )
 
 
 def _are_whole(values: Any) -> bool:
@@ -111,6 +126,7 @@ class Reader:
                 f"Name the decimal mark with {self._scan_option('decimal', '.')} or "
                 f"{self._scan_option('decimal', ',')}.",
             )
+        _agree(self.distinct, parsed.decimal, self.name, self.table)
         doubt = self._doubt(parsed) if role is Role.AUTO else None
         return Numbers(parsed.values[self.codes], doubt=doubt)
 
@@ -133,7 +149,7 @@ class Reader:
     def _doubt(self, parsed: Any) -> str | None:
         texts, values = self._numeric_texts(parsed), parsed.values[parsed.numeric]
         padded = texts.filter(pc.match_substring_regex(texts, "^0[0-9]{3,}$"))
-        if len(padded):
+        if len(padded) and _are_whole(values):
             return f"holds codes with leading zeros, such as {quote(padded[0].as_py())}"
         few = 2 < len(values) <= 50 and _are_whole(values) and not parsed.missing.any()
         return "holds whole numbers stored as text" if few and not self.style.from_file else None

@@ -3,6 +3,7 @@
 import math
 import re
 from abc import ABC, abstractmethod
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,11 @@ def as_floats(values: Any) -> Array:
         if isinstance(values, Symbolic) or is_tensor(values)
         else np.asarray(values, np.float64)
     )
+
+
+@cache
+def _snake_case(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
 
 
 class Family(ABC):
@@ -53,7 +59,7 @@ class Family(ABC):
     @property
     def name(self) -> str:
         """The class name in snake case."""
-        return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", type(self).__name__).lower()
+        return _snake_case(type(self).__name__)
 
     @property
     def parameters(self) -> dict[str, float]:
@@ -81,7 +87,7 @@ class Family(ABC):
 
     def correct(self, y: Array, eta: Array, link: Link) -> Array:
         """Return the share of each row that a classifier gets right."""
-        even = float(link.link(np.array(0.5)))
+        even = link.even_odds
         return namespace(eta).where(eta < even if link.is_decreasing else eta > even, y, 1 - y)
 
     def pearson_squares(self, y: Array, eta: Array, score: Array, information: Array) -> Array:

@@ -47,7 +47,7 @@ class Likelihood:
     def of(cls, family: str | Family, link: str | None = None) -> "Likelihood":
         """Look up the user's names."""
         if isinstance(family, type) and issubclass(family, Family):
-            raise FormulaError(f"{option('family')} takes an object: write {family.__name__}().")
+            raise FormulaError(f"{option('family')} takes an object: write {family.__name__}(...).")
         if not isinstance(family, Family):
             if choose("family", family, list(KINDS)) not in FAMILIES:
                 how = spell("family=surefit.Tweedie(1.5)", "--power 1.5")
@@ -67,7 +67,7 @@ class Likelihood:
         """Whether the estimate has a closed form."""
         return type(self.family) is Gaussian and self.is_canonical
 
-    @property
+    @cached_property
     def is_canonical(self) -> bool:
         """Whether observed and expected information coincide."""
         return self.link.name == self.family.canonical_link
@@ -92,7 +92,7 @@ class Likelihood:
             low, high = sorted(self.link.link(np.array(self.means)).tolist())
         return low, high
 
-    @property
+    @cached_property
     def is_bounded(self) -> bool:
         """Whether some linear predictors are not allowed."""
         return self.domain != (-math.inf, math.inf)

@@ -3,6 +3,9 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
 
 from surefit.arrays import Array, namespace
 
@@ -22,6 +25,11 @@ class Link(ABC):
     def is_decreasing(self) -> bool:
         """Whether a larger eta means a smaller mean."""
         return self.limits[1] == 0
+
+    @cached_property
+    def even_odds(self) -> float:
+        """The eta at which the mean is one half."""
+        return float(self.link(np.array(0.5)))
 
     @abstractmethod
     def link(self, mean: Array) -> Array:

@@ -219,13 +219,27 @@ def array_builder(table: ArrayTable, intercept: bool) -> Builder:
             return CompiledColumns(Columns(lines, 0, len(block)), intercept)
         return CompiledDense(np.require(block, np.float64, ["C", "A"]), intercept)
 
+    # A column that is mostly filled, such as a date, is written out so that it can be centred.
+    filled: Any = (
+        np.flatnonzero(_entries(matrix) > height / 2) if table.is_sparse and intercept else []
+    )
+    positions = np.append(0, np.add(filled, 1)).astype(np.intp)
+
     def build_sparse(selection: Selection) -> Matrix:
-        block = matrix[selection]
-        parts = np.asarray(block.data, np.float64), block.indices + intercept, block.indptr
+        block = matrix[selection].astype(np.float64, copy=False)
+        parts = block.data, block.indices + intercept, block.indptr
         rest = Sparse(type(block)(parts, shape=(block.shape[0], width + intercept)))
-        ones = Dense(np.empty((rest.height, 0)), intercept=True)
-        return Overlay(ones, np.zeros(1, np.intp), rest) if intercept else rest
+        top = block[:, filled].toarray() if len(filled) else np.empty((rest.height, 0))
+        return Overlay(Dense(top, intercept=True), positions, rest) if intercept else rest
 
     if table.is_sparse:
         return Builder(build_sparse, 1 + matrix.nnz // max(height, 1), compiled)
     return Builder(build_dense, width, compiled, compiled and (bool(columns) or is_plain(matrix)))
+
+
+def _entries(csr: Any) -> Integers:
+    """Count each column's stored entries."""
+    pieces = (csr.indices[k : k + 2**20] for k in range(0, csr.nnz, 2**20))
+    return sum(
+        (np.bincount(x, minlength=csr.shape[1]) for x in pieces), np.zeros(csr.shape[1], int)
+    )

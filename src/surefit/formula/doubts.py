@@ -3,6 +3,7 @@
 import bisect
 import itertools
 import re
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple, cast
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from surefit.arrays import Flags, Floats, Integers
 from surefit.data import ArrayTable, Numbers
+from surefit.data.batch import Batch
 from surefit.data.columns import Seen
 from surefit.data.totals import is_total, totals_error
 from surefit.data.values import Values
@@ -60,6 +62,7 @@ def _amounts(frame: Interpreter) -> list[Numbers]:
 class _Glance(NamedTuple):
     """A part's labelled rows, and the first column's total and its largest value, with its row."""
 
+    file: str
     height: int
     labelled: dict[int, str]
     total: float
@@ -74,12 +77,20 @@ def _glance(frame: Interpreter) -> _Glance | None:
         return None
     x = x if columns[0].finite else np.nan_to_num(x, posinf=0.0, neginf=0.0)
     row = max(int(x.argmax()), int(x.argmin()), key=lambda k: abs(float(x[k])))
-    return _Glance(len(x), frame.table.summary_rows(), x.sum(dtype=np.float64), float(x[row]), row)
+    table, total = frame.table, x.sum(dtype=np.float64)
+    file = table.source if isinstance(table, Batch) and table.folds_case else ""
+    return _Glance(file, len(x), table.summary_rows(), total, float(x[row]), row)
 
 
 def refuse_totals_row(frames: Parts[Interpreter]) -> None:
     """Refuse a row that sums up others, by its label and its numbers or by its numbers alone."""
-    glances = [glance for glance in frames.listed(_glance) if glance]
+    numbered = ((k, glance) for k, glance in enumerate(frames.listed(_glance)) if glance)
+    for _, pairs in itertools.groupby(numbered, lambda pair: pair[1].file):
+        numbers, glances = zip(*pairs, strict=True)
+        _refuse_within_a_file(frames.only(numbers), glances)
+
+
+def _refuse_within_a_file(frames: Parts[Interpreter], glances: Sequence[_Glance]) -> None:
     starts = [0, *itertools.accumulate(glance.height for glance in glances)]
     if (height := starts[-1]) < 3:
         return

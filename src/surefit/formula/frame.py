@@ -1,6 +1,5 @@
 """The columns that a model uses, read from one table, with its missing rows set apart."""
 
-import copy
 import functools
 from collections.abc import Sequence
 from dataclasses import replace
@@ -110,14 +109,14 @@ class Frame(Interpreter):
 
     def changed(self, columns: dict[str, Column]) -> Self:
         """Return this frame with other values in some columns."""
-        other = copy.copy(self)
+        other = self.knowing(self.states)
         other.columns, other.evaluated = self.columns | columns, {}
         return other
 
     def knowing(self, states: dict[str, Transform]) -> Self:
         """Return a copy of this frame that can apply these transforms."""
-        other = copy.copy(self)
-        other.states = states
+        other = object.__new__(type(self))
+        vars(other).update(vars(self), states=states)
         return other
 
     def factor_values(self, design: Design, learned: bool = False) -> dict[str, Any]:

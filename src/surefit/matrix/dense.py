@@ -91,9 +91,10 @@ class Dense(Matrix):
         if not self.intercept:
             return super().medians()
         # The median and not the mean: one wild value must not cost the others their digits.
-        plain = to_numpy(Dense(self.values).array)
-        middle = np.partition(plain, self.height // 2, axis=0)[self.height // 2]
-        return np.concatenate([[0.0], middle])
+        medians, plain = np.zeros(self.width), to_numpy(Dense(self.values).array).T.copy()
+        plain.partition(self.height // 2)
+        medians[1:] = plain[:, self.height // 2]
+        return medians
 
     def centred(self, centre: Floats) -> Matrix:
         return type(self)(self.values, self.intercept, centre[int(self.intercept) :])

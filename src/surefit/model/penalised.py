@@ -16,7 +16,14 @@ from surefit.passes.sums import Measures
 from surefit.solve.basis import OutOfRange
 from surefit.solve.certificate import Certificate
 from surefit.solve.elastic_net import ElasticNet
-from surefit.solve.elastic_net.path import Point, alphas_for, best_of, cross_validate, deal, follow
+from surefit.solve.elastic_net.path import (
+    Point,
+    Validated,
+    alphas_for,
+    cross_validate,
+    deal,
+    follow,
+)
 from surefit.solve.elastic_net.proximal import AT_THE_END, Proximal
 from surefit.solve.loss import Loss
 from surefit.solve.newton import Problem
@@ -32,13 +39,15 @@ def train_penalised(sample: Sample, settings: ElasticNet, budget: int) -> Fitted
     likelihood, theta_se = sample.recipe.likelihood, None
     try:
         if lacks_theta(likelihood):
-            # The path needs a theta, and theta a model: so go round twice.
-            current = replace(likelihood, family=NegativeBinomial(1.0))
-            for _ in range(2):
-                solver, shrinkage = _choose(sample, current, settings, budget)
-                current, theta_se = estimate_theta(likelihood, _refitter(solver))
-        else:
-            solver, shrinkage = _choose(sample, likelihood, settings, budget)
+            # The path needs a theta, and theta needs means: so go round twice. Means that were
+            # tuned on the same rows would hide the overdispersion, so prefer held-out ones.
+            first = replace(likelihood, family=NegativeBinomial(1.0))
+            solver, _, validated = _choose(sample, first, settings, budget)
+            held = validated and Refitted(validated.held_out())
+            likelihood, theta_se = estimate_theta(
+                likelihood, (lambda _: held) if held else _refitter(solver)
+            )
+        solver, shrinkage, _ = _choose(sample, likelihood, settings, budget)
     except OutOfRange as error:
         raise out_of_range(sample, error) from None
     recipe, rows = replace(sample.recipe, likelihood=solver.likelihood), sample.rows.coarse()
@@ -82,14 +91,14 @@ def _refitter(solver: Proximal) -> Refit:
         solver.restart(likelihood, solver.working)
         solver.solve(solver.alpha, AT_THE_END)
         cost = 2 * solver.weight * solver.penalty(solver.alpha).of(solver.working)
-        return Refitted(solver.bound, solver.working, solver.point.deviance + cost)
+        return Refitted([(solver.bound, solver.working)], cost)
 
     return refit
 
 
 def _choose(
     sample: Sample, likelihood: Likelihood, settings: ElasticNet, budget: int
-) -> tuple[Proximal, Shrinkage]:
+) -> tuple[Proximal, Shrinkage, Validated | None]:
     """Return the solver at the chosen alpha."""
     problem = Problem(sample.rows, likelihood, sample.recipe.design.intercept)
     folds = (
@@ -100,12 +109,15 @@ def _choose(
         path.append(point)
         if settings.validates and point.deviance < 1e-3 * path[0].deviance:
             break  # nothing is left to explain
-    chosen, validation = path[-1], None
+    chosen, validation, validated = path[-1], None, None
     if folds is not None:
         alphas = np.array([point.alpha for point in path])
-        mean, se = cross_validate(problem, settings, alphas, folds, budget)
-        chosen = path[best_of(mean, se, settings.rule)]
-        validation = Validation(int(settings.folds), settings.rule, mean.tolist(), se.tolist())
+        validated = cross_validate(problem, settings, alphas, folds, budget)
+        chosen, lists = (
+            path[validated.best(settings.rule)],
+            (validated.mean.tolist(), validated.se.tolist()),
+        )
+        validation = Validation(int(settings.folds), settings.rule, *lists)
         solver.restart(likelihood, chosen.working(sample.rows.width))
     solver.solve(chosen.alpha, AT_THE_END)
     costs, peaks = solver.columns.costs, np.zeros(sample.rows.width)
@@ -113,7 +125,7 @@ def _choose(
         np.maximum.at(peaks, point.columns, abs(point.values) * costs[point.columns])
     shown = np.sort(np.argsort(-peaks, kind="stable")[: min(np.count_nonzero(peaks), PATHS_KEPT)])
     lines = np.array([point.working(len(peaks))[shown] for point in path]).T
-    return solver, Shrinkage(
+    shrinkage = Shrinkage(
         chosen.alpha,
         float(settings.l1_ratio),
         bool(settings.standardize),
@@ -124,3 +136,4 @@ def _choose(
         costs[shown].tolist(),
         validation,
     )
+    return solver, shrinkage, validated

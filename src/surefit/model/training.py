@@ -135,7 +135,7 @@ def _with_theta(
                     explain(stuck.reason, current, newton.max_iterations)
                 ) from None
             steps += optimum.iterations
-        return Refitted(optimum.basis.bind(rows), optimum.working, optimum.measures.deviance)
+        return Refitted([(optimum.basis.bind(rows), optimum.working)])
 
     likelihood, se = estimate_theta(likelihood, refit)
     return likelihood, se, replace(optimum, iterations=steps)

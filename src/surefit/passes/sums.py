@@ -260,24 +260,20 @@ def _panels(root: Floats) -> Iterator[Floats]:
     return (np.ascontiguousarray(root[:, k : k + 64]) for k in range(0, root.shape[1], 64))
 
 
-def moments(rows: Rows, weighted: bool) -> tuple[Floats, Floats]:
-    """Return the sums of each column, and of its squares."""
-
-    def task(block: Block) -> tuple[Floats, Floats]:
-        design, weights = block.design, namespace(block.response).ones_like(block.response)
-        weights = block.weigh(weights) if weighted else weights
-        weights = namespace(weights).concatenate([weights] * (design.lines or 1))
-        squares = design.map_entries(lambda x, _: x * x, np.zeros(design.width))
-        return design.tdot(weights), squares.tdot(weights)
-
-    return rows.run(task)
+def _steering(likelihood: Likelihood, y: Array, eta: Array) -> Array:
+    """Return the observed information, kept positive."""
+    family, link = likelihood.family, likelihood.link
+    expected = family.derivatives(y, eta, link)[1]
+    if likelihood.is_canonical:
+        return expected
+    return namespace(eta).maximum(family.observed_information(y, eta, link), expected / 1000)
 
 
 def information_of(rows: Rows, likelihood: Likelihood, coef: Floats, columns: Integers) -> Floats:
-    """Return the expected information about just some coefficients."""
+    """Return a Hessian for just some coefficients, which is never indefinite."""
 
     def formula(y: Array, prior: Array, eta: Array) -> tuple[Array, ...]:
-        return None, weigh(likelihood.family.derivatives(y, eta, likelihood.link)[1], prior)
+        return None, weigh(_steering(likelihood, y, eta), prior)
 
     terms = Fused(formula, rows.compiled)
 
@@ -291,11 +287,10 @@ def information_of(rows: Rows, likelihood: Likelihood, coef: Floats, columns: In
 def information_pass(
     likelihood: Likelihood, compiled: bool
 ) -> Callable[[Rows, Floats, Floats], Floats]:
-    """Return the pass that multiplies a vector by the expected information, unformed."""
+    """Return the pass that multiplies a vector by that Hessian, without forming it."""
 
     def formula(y: Array, prior: Array, eta: Array, move: Array) -> tuple[Array]:
-        information = likelihood.family.derivatives(y, eta, likelihood.link)[1]
-        return (weigh(times(information, move), prior),)
+        return (weigh(times(_steering(likelihood, y, eta), move), prior),)
 
     terms = Fused(formula, compiled)
     return lambda rows, coef, vector: rows.run(lambda block: terms.sweep(block, coef, vector)[0])

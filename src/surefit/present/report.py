@@ -138,7 +138,13 @@ def _picture(draw: Callable[[Axes], object], height: float = 3.6, width: float =
 
 
 def _gallery(drawings: list[Callable[[Axes], object]]) -> str:
-    return f'<div class="pictures">{"".join(map(_picture, drawings))}</div>'
+    pictures, notes = [], []
+    for draw in drawings:
+        try:
+            pictures.append(_picture(draw))
+        except SurefitError as error:
+            notes.append(_note(str(error)))
+    return f'<div class="pictures">{"".join(pictures)}</div>{"".join(notes)}'
 
 
 def _coefficients(fitted: Fitted, level: float) -> Iterator[str]:

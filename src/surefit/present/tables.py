@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from surefit.data.numbers import marks_for
+from surefit.errors import DataError, quote
 from surefit.present.text import printable
 
 _FORMULA_STARTS = "=+-@＝＋－＠"
@@ -75,4 +76,11 @@ def write_parquet(batches: Iterator[Any], path: Path) -> None:
         names.append(name if name and name not in names else f"{name or 'column'}_{j + 1}")
     with parquet.ParquetWriter(path, first.rename_columns(names).schema) as writer:
         for batch in itertools.chain([first], batches):
+            for name, column, kind in zip(names, batch.columns, first.schema.types, strict=True):
+                if column.type not in (kind, pa.null()):
+                    raise DataError(
+                        f"Column {quote(name)} is {kind} in one file and {column.type} in another, "
+                        "and Parquet needs one type. Write CSV, or score the files one by one.",
+                        [name],
+                    )
             writer.write_table(batch.rename_columns(names).cast(writer.schema))

@@ -50,28 +50,34 @@ class _SingleThreadedBlas:
 
     def __init__(self) -> None:
         self.lock, self.users = threading.Lock(), 0
-        self.limiter: Any = None
+        self.settings: list[int] = []
 
     @functools.cached_property
-    def controller(self) -> Any:
-        return threadpoolctl.ThreadpoolController().select(user_api="blas")
+    def libraries(self) -> list[Any]:
+        return list(threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers)
 
     def enter(self) -> None:
         with self.lock:
             if not self.users:
-                self.limiter = self.controller.limit(limits=1)
+                self.settings = [library.num_threads for library in self.libraries]
+                for library in self.libraries:
+                    library.set_num_threads(1)
             self.users += 1
 
     def leave(self) -> None:
         with self.lock:
             self.users -= 1
             if not self.users:
-                self.limiter.restore_original_limits()
+                self._restore()
+
+    def _restore(self) -> None:
+        for library, setting in zip(self.libraries, self.settings, strict=True):
+            library.set_num_threads(setting)
 
     def forked(self) -> None:
         """Forget the fits of threads that do not exist in this child process."""
         if self.users:
-            self.limiter.restore_original_limits()
+            self._restore()
         self.lock, self.users = threading.Lock(), 0
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from surefit.arrays import Floats
+from surefit.passes.columns import moments
 from surefit.passes.rows import Rows
-from surefit.passes.sums import moments
 from surefit.solve.basis import Basis
 
 
@@ -26,11 +26,11 @@ class Scaling:
         if scale == "max":
             sizes = np.max(rows.run(lambda block: [block.design.peaks()]), axis=0)
         elif scale == "standard":
-            sums, squares = moments(basis.bind(rows), weighted=False)
+            means, variances = moments(basis.bind(rows), weighted=False)
             if intercept:  # without one, centring would change the model
-                shifts = sums / rows.height
+                shifts = means.copy()
                 shifts[[span.start for span in basis.spans]] = 0.0
-            sizes = np.sqrt(squares / rows.height - shifts**2)
+            sizes = np.sqrt(variances + (means - shifts) ** 2)
         factors = np.zeros(rows.width)
         factors[basis.columns] = 1 / sizes[basis.columns]
         return cls(basis, shifts, factors)

@@ -8,6 +8,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
+import numpy as np
+
 from surefit.arrays import Array, Floats
 from surefit.errors import ConvergenceError, option
 from surefit.families import Likelihood, NegativeBinomial, Poisson
@@ -18,11 +20,10 @@ from surefit.runners.progress import announce
 
 
 class Refitted(NamedTuple):
-    """Rows, the best coefficients for them, and the deviance there with any penalty."""
+    """Some sets of rows, each with its coefficients, and what a penalty adds to the deviance."""
 
-    rows: Rows
-    coef: Floats
-    deviance: float
+    parts: list[tuple[Rows, Floats]]
+    cost: float = 0.0
 
 
 Refit: TypeAlias = Callable[[Likelihood], Refitted]
@@ -44,7 +45,10 @@ def estimate_theta(likelihood: Likelihood, refit: Refit) -> tuple[Likelihood, fl
     """Return the likelihood at the best theta, and its standard error. That was the last refit."""
     limit = before_theta(likelihood)
     poisson = refit(limit)
-    bar, largest = _height(limit, poisson), sums.mean_of(poisson.rows, lambda b: b.response**2)
+    bar, largest = (
+        _height(limit, poisson),
+        sums.mean_of(poisson.parts[0][0], lambda b: b.response**2),
+    )
     # Beyond this, the extra variance is lost in rounding.
     top = min(math.log(1e7 * math.sqrt(largest) + 1e7), RANGE[1])
     for log_theta in 0.0, top - math.log(1e4):  # there may be a peak near each
@@ -60,13 +64,18 @@ def estimate_theta(likelihood: Likelihood, refit: Refit) -> tuple[Likelihood, fl
                     return current, math.exp(log_theta) / math.sqrt(information)
                 break
     raise ConvergenceError(
-        "Theta has no finite estimate, because the counts vary no more than Poisson counts would. "
-        f"Use {option('family', 'poisson')}, this family's limit, or give {option('theta')}."
+        "Theta has no finite estimate, because the counts vary about their fitted means no more "
+        f"than Poisson counts would. Use {option('family', 'poisson')}, this family's limit, or "
+        f"give {option('theta')}."
     )
 
 
 def _height(likelihood: Likelihood, fit: Refitted) -> float:
-    return sums.saturated_loglik(fit.rows.coarse(), likelihood, 1.0) - fit.deviance / 2
+    return -fit.cost / 2 + sum(
+        sums.saturated_loglik(rows.coarse(), likelihood, 1.0)
+        - sums.score_card(rows, likelihood, coef)[0] / 2
+        for rows, coef in fit.parts
+    )
 
 
 def _best_theta(likelihood: Likelihood, fit: Refitted, top: float) -> tuple[float, float]:
@@ -85,11 +94,14 @@ def _best_theta(likelihood: Likelihood, fit: Refitted, top: float) -> tuple[floa
 
 
 def _derivatives(likelihood: Likelihood, fit: Refitted, theta: float) -> tuple[float, float]:
-    family, link, coef = NegativeBinomial(theta), likelihood.link, fit.coef
+    family, link = NegativeBinomial(theta), likelihood.link
 
     def formula(y: Array, prior: Array, eta: Array) -> tuple[Array, ...]:
         return None, *(sums.total(x, prior) for x in family.theta_derivatives(y, eta, link))
 
-    terms = Fused(formula, fit.rows.compiled)
-    first, second = fit.rows.run(lambda block: tuple(map(float, terms.sweep(block, coef)[1:])))
+    def of(rows: Rows, coef: Floats) -> Floats:
+        terms = Fused(formula, rows.compiled)
+        return rows.run(lambda block: np.array(list(map(float, terms.sweep(block, coef)[1:]))))
+
+    first, second = np.sum([of(*part) for part in fit.parts], axis=0).tolist()
     return theta * first, -theta * (first + theta * second)

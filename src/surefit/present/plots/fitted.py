@@ -8,7 +8,7 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.lines import Line2D
 
 from surefit.arrays import Floats
-from surefit.errors import FormulaError, choose, listing
+from surefit.errors import DataError, FormulaError, choose, listing, quote
 from surefit.model.grid import Predictors, score_grid
 from surefit.model.model import Model
 from surefit.passes.sample import Recipe, Sample
@@ -116,6 +116,12 @@ def curve(
             ax.fill_between(x, low, high, color=colour, alpha=0.2, linewidth=0)
             (line,) = ax.plot(x, mean, DASHES[k % 4], color=colour, linewidth=2, zorder=3)
         entries.append((line, _distinct_text(group, groups)))
+    if not any(np.isfinite(line.get_ydata()).any() for line, _ in entries):
+        raise DataError(
+            f"There is no curve for {quote(name)}: it is collinear with other predictors, so it "
+            "cannot vary while they are held.",
+            [name],
+        )
     if not (held or classes):  # with others held fixed, the points would not belong to the curve
         _observations(ax, sample, predictors, name, by if by in predictors.levels else None)
     if levels:

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from surefit.model.fitted import Fitted
 from surefit.present.coefficients import coefficient_table, ratio_name
@@ -53,8 +53,8 @@ def forest(fitted: Fitted, exponentiate: bool | None, level: float, ax: Axes | N
     if exponentiate:
         ax.set_xscale("log")
         span = np.ptp(np.log10(ax.get_xlim()))
-        subs = range(1, 10) if span < 0.8 else (1, 2, 5) if span < 3 else (1,)
-        ax.xaxis.set_major_locator(LogLocator(subs=list(subs)))
+        decades = LogLocator(subs=(1, 2, 5) if span < 3 else (1,))
+        ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]) if span < 1 else decades)
         ax.xaxis.set(
             major_formatter=FuncFormatter(lambda x, _: f"{x:g}"), minor_formatter=NullFormatter()
         )

@@ -9,7 +9,7 @@ import pandas as pd
 
 from surefit.arrays import Array, Floats, Integers, to_numpy
 from surefit.errors import ConvergenceError, DataError, count, option
-from surefit.families import Multinomial
+from surefit.families import Multinomial, NegativeBinomial
 from surefit.passes import sums
 from surefit.passes.rows import Rows
 from surefit.runners.progress import announce
@@ -40,7 +40,7 @@ def alphas_for(solver: Proximal, settings: ElasticNet) -> Floats:
         tall = solver.bound.height * solver.basis.lines > solver.bound.width
         return np.geomspace(top, top * (1e-4 if tall else 1e-2), settings.steps or 100)
     if (alpha := float(settings.alpha)) >= top:
-        return np.array([alpha])
+        top = 2 * alpha
     # Without a lasso part there are no signs to find on the way.
     decades = min(math.log10(top / alpha), 8) * (4 if settings.l1_ratio else 0.5)
     return np.geomspace(top, alpha, settings.steps or 2 + int(decades))
@@ -76,25 +76,50 @@ def deal(rows: Rows, settings: ElasticNet, classes: bool) -> Integers:
     return dealt[units]
 
 
+@dataclass(frozen=True)
+class Validated:
+    """The held-out deviance per unit of weight at each alpha, and its standard error."""
+
+    mean: Floats
+    se: Floats
+    folds: list[tuple[Rows, list[Point]]]
+    """Each fold's rows, and the path that was fitted without them if theta will need it."""
+
+    def best(self, rule: str) -> int:
+        """Return the position of the alpha that the rule chooses."""
+        least = int(np.nanargmin(self.mean))
+        near = self.mean <= self.mean[least] + self.se[least]
+        return least if rule == "min" else int(np.argmax(near))
+
+    def held_out(self) -> list[tuple[Rows, Floats]]:
+        """Return each fold's rows with the coefficients that predict them best."""
+        return [(rows, path[self.best("min")].working(rows.width)) for rows, path in self.folds]
+
+
 def cross_validate(
-    problem: Problem, settings: ElasticNet, alphas: Floats, folds: Integers, budget: int
-) -> tuple[Floats, Floats]:
-    """Return the held-out deviance per unit of weight at each alpha, and its standard error."""
-    losses, weights = np.empty((settings.folds, len(alphas))), np.empty(settings.folds)
+    problem: Problem, settings: ElasticNet, alphas: Floats, dealt: Integers, budget: int
+) -> Validated:
+    """Follow the path without each fold in turn."""
+    folds, losses, weights = [], np.empty((settings.folds, len(alphas))), np.empty(settings.folds)
     for fold in range(settings.folds):
-        held, rest = problem.rows.where(folds == fold), problem.rows.where(folds != fold)
+        held, rest = problem.rows.where(dealt == fold), problem.rows.where(dealt != fold)
         _require_every_outcome(replace(problem, rows=rest), fold)
         solver = Proximal(replace(problem, rows=rest), settings, budget)
         held, weights[fold] = solver.basis.bind(held), sums.total_weight(held)
-        for k, point in enumerate(follow(solver, alphas, f"Fold {fold + 1} of {settings.folds}")):
+        path = list(follow(solver, alphas, f"Fold {fold + 1} of {settings.folds}"))
+        for k, point in enumerate(path):
             deviance, _ = sums.score_card(held, problem.likelihood, point.working(held.width))
             losses[fold, k] = deviance / weights[fold]
+        folds.append(
+            (held, path if isinstance(problem.likelihood.family, NegativeBinomial) else [])
+        )
     mean = np.average(losses, 0, weights)
     if not np.isfinite(mean).any():
         raise ConvergenceError(
             f"No alpha gives every held-out row a valid mean. Change {option('link')}."
         )
-    return mean, np.sqrt(np.average((losses - mean) ** 2, 0, weights) / (settings.folds - 1))
+    se = np.sqrt(np.average((losses - mean) ** 2, 0, weights) / (settings.folds - 1))
+    return Validated(mean, se, folds)
 
 
 def _require_every_outcome(problem: Problem, fold: int) -> None:
@@ -108,9 +133,3 @@ def _require_every_outcome(problem: Problem, fold: int) -> None:
             f"All the rows of one class, or all the events, are in fold {fold + 1}, so the other "
             f"folds cannot be fitted. Merge rare classes, or give {option('alpha')} a number."
         )
-
-
-def best_of(mean: Floats, se: Floats, rule: str) -> int:
-    """Return the position of the alpha that the rule chooses."""
-    least = int(np.nanargmin(mean))
-    return least if rule == "min" else int(np.argmax(mean <= mean[least] + se[least]))

@@ -11,6 +11,7 @@ from surefit.errors import ConvergenceError, option
 from surefit.families import Likelihood
 from surefit.families.lines import by_row, diagonal
 from surefit.passes import sums
+from surefit.passes.columns import moments
 from surefit.passes.rows import Block
 from surefit.passes.sums import Curvature as Weights
 from surefit.passes.sums import Evaluation
@@ -36,21 +37,22 @@ class Columns:
     """What the penalty and the tolerances need to know about the centred columns."""
 
     sizes: Floats
-    """The root mean square, or infinity for a column that can add nothing."""
+    """The standard deviation; for a constant, its size, or infinity if it can add nothing."""
+    squares: Floats
     costs: Floats
     """What a coefficient is multiplied by in the penalty: 0 for an intercept."""
 
     @classmethod
-    def of(cls, problem: Problem, basis: Basis, weight: float, standardize: bool) -> "Columns":
-        means, squares = (x / weight for x in sums.moments(basis.bind(problem.rows), weighted=True))
+    def of(cls, problem: Problem, basis: Basis, standardize: bool) -> "Columns":
+        means, variances = moments(basis.bind(problem.rows), weighted=True)
+        spreads, squares = np.sqrt(variances), variances + means**2
         if (wild := ~(np.sqrt(squares) + abs(basis.centre) < limits.MAGNITUDE)).any():
             raise OutOfRange(np.flatnonzero(wild))
-        variances = squares - means**2
-        constant, anchors = variances <= 1e-13 * squares, np.zeros(len(means), bool)
+        anchors = np.zeros(len(means), bool)
         anchors[[span.start for span in basis.spans]] = problem.intercept
-        idle = ~anchors & (constant if problem.intercept else squares == 0)
-        costs = np.sqrt(variances * ~constant) if standardize else 1.0 * ~anchors
-        return cls(np.where(idle, np.inf, np.sqrt(squares)), costs)
+        idle = ~anchors & ((spreads if problem.intercept else squares) == 0)
+        sizes = np.where(idle, np.inf, np.where(spreads > 0, spreads, abs(means)))
+        return cls(sizes, squares, spreads if standardize else 1.0 * ~anchors)
 
 
 class Proximal:
@@ -60,7 +62,7 @@ class Proximal:
         rows, self.likelihood, self.ratio = problem.rows, problem.likelihood, settings.l1_ratio
         self.basis, self.weight = Basis.centred(rows), sums.total_weight(rows.coarse())
         self.bound, self.budget, self.iterations = self.basis.bind(rows), budget, 0
-        self.columns = Columns.of(problem, self.basis, self.weight, settings.standardize)
+        self.columns = Columns.of(problem, self.basis, settings.standardize)
         self.live = np.isfinite(self.columns.sizes)
         self.members: Integers = np.arange(0)
         self.curvature: Curvature | None = None
@@ -75,6 +77,14 @@ class Proximal:
             return np.zeros(problem.rows.width)
         if not problem.intercept:
             return cold_start(problem.rows, self.likelihood, self.basis, False)
+        low, high = self.likelihood.means
+        if not self.likelihood.family.lines:
+            mean = sums.mean_of(problem.rows.coarse(), lambda block: block.response)
+            if not low < mean < high:
+                raise ConvergenceError(
+                    f"The mean response, {mean:.6g}, is out of the {self.likelihood.link.name} "
+                    f"link's reach, so a penalised fit has no start. Change {option('link')}."
+                )
         anchors, start = np.array([span.start for span in self.basis.spans]), 0 * self.basis.centre
         bare = problem.rows.map(
             lambda block: block.changed(build=lambda: block.design.restricted(anchors)),
@@ -136,8 +146,9 @@ class Proximal:
         if self.likelihood.is_bounded:
             raise ConvergenceError(explain(Stop.BOUNDARY, self.likelihood, 0))
         raise ConvergenceError(
-            f"The penalised fit did not converge at alpha = {alpha:.3g}: the KKT conditions fail "
-            f"by {self.kkt:.1g}. Use a larger {option('alpha')}, or a lower {option('l1_ratio')}."
+            f"The penalised fit did not converge: on the path, at alpha {alpha:.3g}, the KKT "
+            f"conditions fail by {self.kkt:.1g}. Keep the intercept, and leave out columns that "
+            f"nearly repeat others; or use a larger {option('alpha')}."
         )
 
     def _screen(self, alpha: float, violated: Flags) -> None:
@@ -173,12 +184,9 @@ class Proximal:
             full[members] = vector
             return times(rows, at, full)[members] / weight
 
-        probe = (
-            np.random.default_rng(0).choice([-1.0, 1.0], len(members)) / self.columns.sizes[members]
-        )
-        return Implicit(
-            product, probe @ product(probe) / len(probe) * self.columns.sizes[members] ** 2
-        )
+        squares = self.columns.squares[members].clip(1e-300)
+        probe = np.random.default_rng(0).choice([-1.0, 1.0], len(members)) / np.sqrt(squares)
+        return Implicit(product, probe @ product(probe) / len(probe) * squares)
 
     def _step(self, penalty: Penalty, slack: Floats) -> bool:
         """Go as far towards the quadratic's answer as lowers the objective."""
