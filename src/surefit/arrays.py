@@ -117,3 +117,9 @@ def spread(height: int, size: int, seed: int = 0) -> Integers:
         return np.arange(height)
     edges = np.linspace(0, height, size + 1).astype(np.int64)
     return np.random.default_rng(seed).integers(edges[:-1], edges[1:])
+
+
+def compact(values: Any) -> Any:
+    """Store small whole numbers, such as most responses, in a byte each."""
+    small = values.astype(np.int8)
+    return small if (small == values).all() else values

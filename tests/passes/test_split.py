@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from support import close, mixed, run
 
@@ -449,3 +450,16 @@ def test_one_late_cell_among_many_plain_numbers(tmp_path, cells, late):
     lines = (f"{k % 7}\t{cell}\n" for k, cell in enumerate([*cells, late]))
     (tmp_path / "t").write_text("y\tx\n" + "".join(lines))
     alike(*(surefit.fit("y ~ x", surefit.scan(tmp_path / "t", rows)) for rows in (1500, None)))
+
+
+def test_small_whole_numbers_do_not_wrap_around(route):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.integers(60, 128, (300, 4)), columns=["y", "a", "b", "w"])
+    fit = surefit.fit("I(y + a) ~ I(a * b) + I(b**2)", route(frame), weights="w")
+    wanted = smf.wls("I(y + a) ~ I(a * b) + I(b**2)", frame, weights=frame.w).fit()
+    close(fit.coef, wanted.params)
+    fit = surefit.fit("y ~ a:b", route(frame), family="poisson", weights="w")
+    poisson = sm.families.Poisson()
+    wanted = smf.glm("y ~ a:b", frame, family=poisson, var_weights=frame.w).fit(tol=1e-13)
+    close(fit.coef, wanted.params)
+    close(fit.deviance, wanted.deviance)

@@ -86,7 +86,7 @@ class Cursor:
     def _some(self, rows: Integers) -> Floats:
         places = np.searchsorted(self.handy, rows).clip(None, len(self.handy) - 1)
         if (self.handy[places] == rows).all():
-            return self.sample[:, places]
+            return self.sample.take(places, axis=1)
         order = np.argsort(rows, kind="stable")
         rows, found, low = rows[order], np.empty((len(self.names), len(rows))), 0
         while low < len(rows):

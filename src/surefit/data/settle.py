@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from surefit import limits
-from surefit.arrays import Flags, Integers
+from surefit.arrays import Flags, Integers, compact
 from surefit.data.batch import Batch
 from surefit.data.columns import Column, Labels, Numbers, Role
 from surefit.data.convert import as_text, column_or_text
@@ -64,6 +64,8 @@ def _drafted(batch: Batch, roles: dict[str, Role]) -> Batch:
 
     def draft(values: Any, name: str, role: Role) -> Column | Texts | _Plain:
         cells = column_or_text(values, name, role, batch)
+        if isinstance(cells, Numbers) and cells.values.dtype.kind in "iu":
+            return replace(cells, values=compact(cells.values))
         if isinstance(cells, Numbers | Labels):
             return cells
         varied = pc.count_distinct(cells[:PROBE]).as_py() > PROBE // 2

@@ -45,6 +45,26 @@ def _pack(builder: Any, source: Any, centre: Any, scale: Any, target: Any) -> No
     builder.store(scaled, _at(builder, target, 0, FOUR), align=8)
 
 
+@instruction(types.void(*[types.int64] * 5))
+def _turn(builder: Any, columns: Any, offset: Any, centres: Any, scales: Any, target: Any) -> None:
+    """Store four rows of four columns, centred and scaled, row by row."""
+
+    def mix(pair: list[Any], order: list[int]) -> Any:
+        return builder.shuffle_vector(*pair, ir.VectorType(_SMALL, 4)(order))
+
+    scale, lines = builder.load(_at(builder, scales, 0, FOUR), align=8), []
+    for j in range(4):
+        start = builder.add(builder.load(_at(builder, columns, 8 * j, offset.type)), offset)
+        centre = _four_times(builder, builder.load(_at(builder, centres, 8 * j, _DOUBLE)))
+        values = builder.load(_at(builder, start, 0, FOUR), align=8)
+        gaps = builder.fsub(values, centre, flags=["contract"])
+        lines.append(builder.fmul(gaps, scale, flags=["contract"]))
+    for i in range(4):
+        pairs = [mix(lines[j : j + 2], [i % 2, i % 2 + 4, i % 2 + 2, i % 2 + 6]) for j in (0, 2)]
+        row = mix(pairs, [2, 3, 6, 7] if i > 1 else [0, 1, 4, 5])
+        builder.store(row, _at(builder, target, 32 * i, FOUR), align=8)
+
+
 def _multiplier(panels: int) -> Any:
     """Return the instruction that adds left.T @ right to `out`, for that many panels on the right.
 
@@ -123,20 +143,14 @@ def gram(addresses: Integers, by_rows: bool, centre: Floats, roots: Floats) -> F
                     _pack(row + 32 * q, centres + 32 * q, scale[i], packed + q * PANEL + 32 * i)
         else:
             for q in range(full):
-                j, panel = 4 * q, floats_at(packed + q * PANEL)
-                x0, x1 = (
-                    floats_at(addresses[j] + 8 * start),
-                    floats_at(addresses[j + 1] + 8 * start),
-                )
-                x2, x3 = (
-                    floats_at(addresses[j + 2] + 8 * start),
-                    floats_at(addresses[j + 3] + 8 * start),
-                )
-                c0, c1, c2, c3 = centre[j], centre[j + 1], centre[j + 2], centre[j + 3]
-                for i in range(rows):
-                    w, u0, u1, u2, u3 = scale[i], x0[i], x1[i], x2[i], x3[i]
-                    panel[4 * i], panel[4 * i + 1] = less(u0, c0) * w, less(u1, c1) * w
-                    panel[4 * i + 2], panel[4 * i + 3] = less(u2, c2) * w, less(u3, c3) * w
+                columns, panel = np.int64(addresses.ctypes.data) + 32 * q, packed + q * PANEL
+                for i in range(0, rows - 3, 4):
+                    scales = np.int64(roots.ctypes.data) + 8 * (start + i)
+                    _turn(columns, 8 * (start + i), centres + 32 * q, scales, panel + 32 * i)
+                for i in range(rows - rows % 4, rows):
+                    for j in range(4 * q, 4 * q + 4):
+                        value = less(floats_at(addresses[j])[start + i], centre[j]) * scale[i]
+                        floats_at(panel)[4 * i + j % 4] = value
         for j in range(4 * full, width):
             step = width if by_rows else 1
             column = floats_at(

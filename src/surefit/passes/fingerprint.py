@@ -42,7 +42,9 @@ def _sums(part: Part, name: str) -> tuple[Digest, Counter[Level]]:
     rows = slice(None) if index is None else index
     if isinstance(column, Numbers):
         known = column.digest if index is None else None
-        return known or Digest.of(np.asarray(column.values, np.float64)[rows]), Counter()
+        return known or Digest.of(
+            np.asarray(column.values, np.float64)[rows], part.rows.compiled
+        ), Counter()
     if not any(isinstance(level, str) for level in column.levels):
         return Digest.of(column.spread(column.levels, np.nan, np.float64)[rows]), Counter()
     codes, size = column.codes[rows], len(column.levels)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from surefit import limits
-from surefit.arrays import Floats, Integers, Torch
+from surefit.arrays import Floats, Integers, Torch, compact
 from surefit.data import ArrayTable, Column, Level, Numbers, Role, Table
 from surefit.data.settle import typed_parts
 from surefit.errors import DataError, FormulaError, count, option, quote, spell
@@ -152,12 +152,15 @@ def _with_response(
         lambda f: outline_of(f.knowing(states), expression, extras, family)
     )
     classes = classes or classes_of(outline, expression, extras, family)
+    stored = not isinstance(frames, Whole)
 
     def read(frame: _Frame) -> _Frame:
         frame = frame.knowing(states)
         frame.response = read_response(
             frame, expression, extras, family, frame.weights, outline, classes
         )
+        if stored:
+            frame.response = frame.response._replace(values=compact(frame.response.values))
         return frame
 
     return frames.map(read), classes

@@ -121,7 +121,8 @@ def read_response(
     if family.takes_trials and not outline.beyond_binary:
         return Response(y, weights, None)
     alone = expression.label == SAMPLE
-    frame.refuse(~family.in_support(y), y, expression, _support_advice(family, alone))
+    if family.means != (-math.inf, math.inf):  # it is known to be finite
+        frame.refuse(~family.in_support(y), y, expression, _support_advice(family, alone))
     frame.refuse_extreme(y, expression)
     if not outline.fractional:
         return Response(y, weights, None)

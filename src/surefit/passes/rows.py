@@ -22,7 +22,7 @@ from surefit.arrays import (
 )
 from surefit.matrix import Matrix
 from surefit.runners.merge import add
-from surefit.runners.threads import map_and_merge
+from surefit.runners.threads import alone, map_and_merge
 
 T = TypeVar("T")
 
@@ -122,6 +122,13 @@ class Rows(ABC):
     @abstractmethod
     def run_beside(self, values: Any, task: Callable[[Block, Array], T]) -> T:
         """Like `run`, handing each block its own part of a NumPy array with one entry per row."""
+
+    def skim(self, task: Callable[[Block], T]) -> T:
+        """Like `run`, for a task so light that threads would cost more than they save."""
+        if self.is_small or self.height > 4_000_000:
+            return self.run(task)
+        with alone():
+            return self.run(task)
 
     def collect(self, task: Callable[[Block], Array]) -> Any:
         """Run a task that gives one value (or one row of values) for each row."""
@@ -301,6 +308,9 @@ def block_rows_for(height: int, width: int, stored: int, in_place: bool = False)
     entries, most = (3_200_000, 65_536) if in_place else (512_000, 32_768)
     for_cache = min(max(entries // max(stored, 1), 2048), most)
     for_gram = min(width * width // 4, 4_000_000 // max(stored, 1))
-    count = max(round(height / max(for_cache, for_gram)), 1)
+    count = max(
+        round(height / max(for_cache, for_gram)),
+        1 + (height > for_gram and height * stored > 300_000),
+    )
     count += -count % (8 if count > 12 else 2 if count > 1 else 1)
     return max(-(-height // count), 1)

@@ -182,8 +182,9 @@ def rows_of(
         return Stacked(plain(selection), lines) if lines else plain(selection)
 
     def fetch(selection: Selection) -> Block:
-        some = (None if part is None else part[selection] for part in vectors)
-        return Block(lambda: build(selection), *some)
+        y, *others = (None if part is None else part[selection] for part in vectors)
+        y = y.astype(np.float64) if isinstance(y, np.ndarray) and y.dtype == np.int8 else y
+        return Block(lambda: build(selection), y, *others)
 
     index = None if frame.counted is None else np.flatnonzero(frame.counted)
     height = frame.table.height if index is None else len(index)

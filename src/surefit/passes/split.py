@@ -25,6 +25,14 @@ def _changed(rows: HeldRows, changes: tuple[Change, ...]) -> HeldRows:
     return rows
 
 
+def _sampled(rows: HeldRows, plan: tuple[int, int]) -> HeldRows:
+    """Copy a sample out, unless it is the one that is at hand already."""
+    some = rows.spread(*plan)
+    if rows.handy is not None and len(rows.handy) / 2 < some.height <= len(rows.handy):
+        return some
+    return HeldRows.of(some.whole(), rows.stored, rows.compiled)
+
+
 @dataclass(frozen=True)
 class SplitRows(Rows):
     """No part is empty."""
@@ -111,11 +119,8 @@ class SplitRows(Rows):
         if size >= self.height and self.height > FEW_ROWS:
             return self
         shares = np.diff(np.array(self._ends) * min(size, self.height) // self.height).tolist()
-        sample = self._some(
-            lambda rows, plan: HeldRows.of(rows.spread(*plan).whole(), rows.stored, rows.compiled),
-            [(share, seed) for seed, share in enumerate(shares)],
-            shares,
-        )
+        plans = [(share, seed) for seed, share in enumerate(shares)]
+        sample = self._some(_sampled, plans, shares)
         if size <= FEW_ROWS:
             return sample._gathered()
         return replace(sample, heights=sample.parts.listed(lambda rows: rows.height))

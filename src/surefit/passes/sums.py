@@ -208,7 +208,7 @@ def normal_equations(rows: Rows, level: float) -> tuple[Gram, Floats]:
 
 def mean_of(rows: Rows, values: Callable[[Block], Array]) -> float:
     """Return the weighted mean of some function of the rows."""
-    whole, weight = rows.run(lambda block: (block.total(values(block)), block.weight))
+    whole, weight = rows.skim(lambda block: (block.total(values(block)), block.weight))
     return whole / weight
 
 
@@ -220,7 +220,7 @@ def class_levels(rows: Rows, family: Multinomial) -> Floats:
 
 def total_weight(rows: Rows) -> float:
     """Return the sum of the prior weights."""
-    return rows.run(lambda block: block.weight)
+    return rows.skim(lambda block: block.weight)
 
 
 def saturated_loglik(rows: Rows, likelihood: Likelihood, dispersion: float) -> float:

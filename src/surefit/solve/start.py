@@ -117,7 +117,7 @@ def _offset_range(rows: Rows) -> tuple[float, float]:
         offset = np.zeros(1) if block.offset is None else block.offset
         return Peak(-offset.min()), Peak(offset.max())
 
-    below, above = rows.run(task)
+    below, above = rows.skim(task)
     return -float(below), float(above)
 
 
