@@ -42,7 +42,7 @@ def main():
         print(f"{name:8} {seconds:6.2f} s, intercept {intercept:.10f}")
     (fast, got), (slow, want) = results.values()
     print(f"{slow / fast:.1f}x the loop (target {TARGET}x)")
-    return slow / fast < TARGET or abs(got - want) > 1e-9
+    return bool(slow / fast < TARGET or abs(got - want) > 1e-9)
 
 
 if __name__ == "__main__":

@@ -36,7 +36,7 @@ from surefit.passes.response import (
 from surefit.passes.rows import Rows
 from surefit.passes.sample import Census, Part, Recipe, Sample, rows_of
 from surefit.passes.split import SplitRows
-from surefit.runners.parts import Parts, Whole
+from surefit.runners.parts import Parts, Stream, Whole
 
 
 class _Frame(Frame):
@@ -152,7 +152,7 @@ def _with_response(
         lambda f: outline_of(f.knowing(states), expression, extras, family)
     )
     classes = classes or classes_of(outline, expression, extras, family)
-    stored = not isinstance(frames, Whole)
+    stored = isinstance(frames, Stream)
 
     def read(frame: _Frame) -> _Frame:
         frame = frame.knowing(states)

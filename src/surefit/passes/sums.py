@@ -225,7 +225,11 @@ def total_weight(rows: Rows) -> float:
 
 def saturated_loglik(rows: Rows, likelihood: Likelihood, dispersion: float) -> float:
     """Return the log-likelihood of a perfect fit."""
+    return weight_and_loglik(rows, likelihood, dispersion)[1]
 
+
+def weight_and_loglik(rows: Rows, likelihood: Likelihood, dispersion: float) -> tuple[float, float]:
+    """Return the sum of the prior weights as well."""
     family = likelihood.family
 
     def formula(y: Array, *given: Array) -> tuple[Array]:
@@ -233,7 +237,7 @@ def saturated_loglik(rows: Rows, likelihood: Likelihood, dispersion: float) -> f
         return (family.saturated_loglik(y, weights, trials, dispersion).sum(),)
 
     terms = Fused(formula, rows.compiled)
-    return rows.run(lambda block: float(*terms(block.response, block.weights, block.trials)))
+    return rows.run(lambda b: (b.weight, float(*terms(b.response, b.weights, b.trials))))
 
 
 def leverages(matrix: Matrix, information: Array, root: Floats) -> Array:

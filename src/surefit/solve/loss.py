@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from surefit.families import Likelihood
 from surefit.passes.rows import Rows
-from surefit.passes.sums import saturated_loglik, total_weight
+from surefit.passes.sums import weight_and_loglik
 from surefit.solve.optimum import Checkpoint
 
 
@@ -31,7 +31,7 @@ class Loss:
 
     @classmethod
     def of(cls, rows: Rows, likelihood: Likelihood) -> "Loss":
-        return cls(total_weight(rows), saturated_loglik(rows, likelihood, 1.0))
+        return cls(*weight_and_loglik(rows, likelihood, 1.0))
 
     def progress(self, checkpoint: Checkpoint) -> Progress:
         """Return the loss and accuracy at a checkpoint."""

@@ -41,7 +41,7 @@ def cold_start(rows: Rows, likelihood: Likelihood, basis: Basis, intercept: bool
     level = float(likelihood.link.link(np.array(typical_mean(rows, likelihood))))
     low, high = _offset_range(rows)
     if intercept:
-        start[0] = level - _typical_offset(rows, likelihood, high)
+        start[0] = level - _typical_offset(rows, likelihood, low, high)
         moderate = likelihood.link.name == "log" and not likelihood.is_bounded and high - low < 30
         if high == low or moderate:
             return start
@@ -108,7 +108,7 @@ def _from_the_responses(bound: Rows, likelihood: Likelihood, basis: Basis) -> It
 
 def log_rate(rows: Rows, likelihood: Likelihood) -> float:
     """Return the intercept at which, under the log link, the fitted and observed totals agree."""
-    typical = _typical_offset(rows, likelihood, _offset_range(rows)[1])
+    typical = _typical_offset(rows, likelihood, *_offset_range(rows))
     return math.log(typical_mean(rows, likelihood)) - typical
 
 
@@ -121,18 +121,17 @@ def _offset_range(rows: Rows) -> tuple[float, float]:
     return -float(below), float(above)
 
 
-def _typical_offset(rows: Rows, likelihood: Likelihood, peak: float) -> float:
-    def offsets(block: Block) -> Floats:
-        return 0 * block.response if block.offset is None else block.offset
-
+def _typical_offset(rows: Rows, likelihood: Likelihood, low: float, peak: float) -> float:
+    if low == peak:
+        return peak
     if likelihood.link.name != "log":
-        return sums.mean_of(rows, offsets)
+        return sums.mean_of(rows, lambda block: block.offset)
 
     def formula(offset: Array, prior: Array) -> tuple[Array]:
         return (sums.total(namespace(offset).exp(offset - peak), prior),)
 
     terms = Fused(formula, rows.compiled)
-    total, weight = rows.run(lambda b: (float(*terms(offsets(b), b.weights)), b.weight))
+    total, weight = rows.run(lambda b: (float(*terms(b.offset, b.weights)), b.weight))
     share = total / weight
     return peak + math.log(share)
 
