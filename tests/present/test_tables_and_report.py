@@ -66,6 +66,13 @@ def test_diagnostic_pictures_thin_many_rows_but_keep_the_outlier():
         assert len(points) < 4200 and points[:, 1].max() > 15
 
 
+def test_influential_rows_that_coincide_share_a_label():
+    x = np.append(np.linspace(0, 1, 30), [3, 3, -2])
+    y = np.append(np.sin(40 * x[:30]), [6, 6, 9])
+    labels = surefit.fit("y ~ x", {"x": x, "y": y}).plot.leverage().texts
+    assert sorted(sorted(text.get_text().split(", ")) for text in labels) == [["30", "31"], ["32"]]
+
+
 def test_the_forest_and_the_roc_curve(frame):
     fit = surefit.fit("flag ~ x + g", frame, family="binomial")
     close(fit.plot.coefficients().lines[1].get_xdata(), np.exp(fit.coef[1:]))

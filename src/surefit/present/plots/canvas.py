@@ -10,6 +10,7 @@ import numpy as np
 from matplotlib import font_manager, rcParams
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from surefit.arrays import Integers, spread
 from surefit.present.text import printable
@@ -122,6 +123,17 @@ def ticks(axis: Any, names: Sequence[object], **style: Any) -> None:
     """Name the positions 0, 1, 2, ... of an axis."""
     texts, font = lettering(names, 40)
     axis.set_ticks(range(len(texts)), texts, **font, **style)
+
+
+def log_x(ax: Axes) -> None:
+    """Put what is drawn on a logarithmic axis, with ticks that suit its span."""
+    ax.set_xscale("log")
+    span = np.ptp(np.log10(ax.get_xlim()))
+    decades = LogLocator(subs=(1, 2, 5) if span < 3 else (1,))
+    ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]) if span < 1 else decades)
+    ax.xaxis.set(
+        major_formatter=FuncFormatter(lambda x, _: f"{x:g}"), minor_formatter=NullFormatter()
+    )
 
 
 def legend(

@@ -68,6 +68,18 @@ def qq(study: Study, ax: Axes | None) -> Axes:
     return ax
 
 
+def _number(ax: Axes, points: Floats, numbers: Integers) -> None:
+    """Label some points. Those that are too close for labels of their own share one."""
+    room = np.multiply(np.ptp([ax.get_xlim(), ax.get_ylim()], axis=1), (0.15, 0.04))
+    left = np.ones(len(points), bool)
+    for point in points:
+        if (near := left & (abs(points - point) < room).all(axis=1)).any():
+            label = ", ".join(map(str, numbers[near]))
+            side, gap = ("right", -6) if point[0] > np.mean(ax.get_xlim()) else ("left", 6)
+            ax.annotate(label, point, (gap, -2), textcoords="offset points", size="small", ha=side)
+            left &= ~near
+
+
 def leverage(study: Study, ax: Axes | None) -> Axes:
     """Draw standardised residuals against leverage, and number the most influential rows."""
     found = diagnostics.influence(study)
@@ -77,13 +89,9 @@ def leverage(study: Study, ax: Axes | None) -> Axes:
     ax.scatter(hat[rows], values[rows], **canvas.dots(len(rows)))
     top = [row for row in np.argsort(-cooks)[:3] if cooks[row] > 0]
     marks = ax.scatter(hat[top], values[top], **canvas.dots(1, ORANGE, "^"))
-    positions = study.sample.positions
-    for row in top:  # by position: an index may hold names that should not be published
-        label = str(positions[row])
-        ax.annotate(
-            label, (hat[row], values[row]), (4, 3), textcoords="offset points", size="small"
-        )
     ax.set(xlim=np.multiply((-0.02, 1.08), ax.get_xlim()[1]), ylim=ax.get_ylim())
+    # By position: an index may hold names that should not be published.
+    _number(ax, np.column_stack([hat[top], values[top]]), study.sample.positions[top])
     entries: list[tuple[object, object]] = [(marks, "largest Cook's distance")]
     h = np.linspace(0, min(ax.get_xlim()[1], 1), 200)[1:-1]
     contour = np.sqrt(0.5 * study.fitted.statistics.rank * (1 - h) / h)

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from surefit.model.fitted import Fitted
 from surefit.present.coefficients import coefficient_table, ratio_name
@@ -51,13 +50,7 @@ def forest(fitted: Fitted, exponentiate: bool | None, level: float, ax: Axes | N
     ax.plot(estimate[tested], y[tested], "o", color=BLUE)
     ax.plot(estimate[drawable & ~tested], y[drawable & ~tested], "o", color=BLUE, mfc="white")
     if exponentiate:
-        ax.set_xscale("log")
-        span = np.ptp(np.log10(ax.get_xlim()))
-        decades = LogLocator(subs=(1, 2, 5) if span < 3 else (1,))
-        ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]) if span < 1 else decades)
-        ax.xaxis.set(
-            major_formatter=FuncFormatter(lambda x, _: f"{x:g}"), minor_formatter=NullFormatter()
-        )
+        canvas.log_x(ax)
     names = [
         name + ("" if shown else " (no estimate)" if np.isnan(value) else " (off the scale)")
         for name, shown, value in zip(rows.index, drawable, estimate, strict=True)

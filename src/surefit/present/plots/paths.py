@@ -14,7 +14,7 @@ from surefit.present.plots.canvas import BLUE, COLOURS, DASHES, GREY
 
 def _by_alpha(fitted: Fitted, ax: Axes) -> tuple[Any, str]:
     assert fitted.shrinkage
-    ax.set_xscale("log")
+    canvas.log_x(ax)
     ax.xaxis.set_inverted(True)
     line = ax.axvline(fitted.shrinkage.alpha, color="black", linewidth=0.8, linestyle=":")
     return line, f"alpha {fitted.shrinkage.alpha:.3g}"
@@ -32,7 +32,7 @@ def path(fitted: Fitted, ax: Axes | None) -> Axes:
             entries.append((line, coef.columns[j]))
         else:
             ax.plot(net.alphas, lines[j], color=GREY, linewidth=0.6, alpha=0.5)
-    canvas.legend(ax, [*entries, _by_alpha(fitted, ax)])
+    canvas.legend(ax, [*entries, _by_alpha(fitted, ax)], below=True)
     unit = "coefficient per standard deviation" if net.standardize else "coefficient"
     canvas.label(ax, "alpha", unit, "The path")
     return ax
