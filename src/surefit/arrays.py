@@ -123,3 +123,14 @@ def compact(values: Any) -> Any:
     """Store small whole numbers, such as most responses, in a byte each."""
     small = values.astype(np.int8)
     return small if (small == values).all() else values
+
+
+def address_of(array: Any) -> int:
+    """Return where an array starts."""
+    return int(array.__array_interface__["data"][0])
+
+
+def occurrences(codes: Integers, size: int) -> Integers:
+    """Count each code. In pieces, because `bincount` makes a 64-bit copy of what it is given."""
+    pieces = (codes[k : k + 2**17] for k in range(0, len(codes), 2**17))
+    return sum((np.bincount(x, minlength=size) for x in pieces), np.zeros(size, np.int64))

@@ -52,9 +52,9 @@ def test_results_merge_in_order_and_errors_come_out(monkeypatch):
         time.sleep(0.002 * (number % 3))
         return [number]
 
-    assert threads.map_and_merge(uneven, range(30), list.__add__) == list(range(30))
+    assert threads.map_and_merge(uneven, range(30)) == list(range(30))
     with pytest.raises(ZeroDivisionError):
-        threads.map_and_merge(lambda number: 1 / (number - 7), range(30), float.__add__)
+        threads.map_and_merge(lambda number: 1 / (number - 7), range(30))
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="needs affinity")

@@ -14,6 +14,7 @@ from surefit.errors import DataError, FormulaError, choose
 from surefit.linalg import Cholesky
 from surefit.model.fitted import Fitted
 from surefit.passes.rows import Rows
+from surefit.passes.sums import dot, tdot
 from surefit.solve.basis import Basis
 
 
@@ -101,8 +102,8 @@ def _is_nested(small: Study, large: Study) -> bool:
     gap = inner.collect(lambda block: to_numpy(block.predictor(draw)).T)
     zero = np.zeros(outer.width)
     gap -= outer.collect(lambda block: to_numpy(block.predictor(zero)).T)
-    step = factor.solve(outer.run_beside(gap, lambda block, part: block.tdot(part.swapaxes(0, -1))))
-    left = gap - outer.collect(lambda block: to_numpy(block.dot(step)).T)
+    step = factor.solve(tdot(outer, gap.T))
+    left = gap - dot(outer, step).T
     return bool(abs(left).max() <= 1e-6 * abs(gap).max())
 
 

@@ -23,7 +23,7 @@ from surefit.model.grid import Predictors, with_predictors
 from surefit.model.model import Model
 from surefit.passes.rows import Rows
 from surefit.passes.sample import Part, rows_of
-from surefit.passes.sums import total_weight
+from surefit.passes.sums import dot, tdot, total_weight
 from surefit.runners.merge import add
 from surefit.runners.progress import announce
 
@@ -109,20 +109,20 @@ class _Effects:
             return
         levels = levels or self.facts.few.get(name)
         part, columns = self._involving(texts)
-        rest = self.eta - _dot(self._rows(part, self.frame), self.coef[columns])
+        rest = self.eta - dot(self._rows(part, self.frame), self.coef[columns])
         rest -= self._offset(self.frame)
 
         def at(column: Column) -> _Average:
             frame = self.frame.changed({name: column})
             rows = self._rows(part, frame)
-            eta = rest + _dot(rows, self.coef[columns]) + self._offset(frame)
+            eta = rest + dot(rows, self.coef[columns]) + self._offset(frame)
             if self.model.runaway:
                 eta = self.model.in_the_limit(self._rows(design, frame), eta)
             if np.isnan(eta).any() or not self.recipe.likelihood.admits(eta):
                 return _Average(np.nan, np.nan * self.coef)
             pull = self._pull(eta)
-            gradient = _tdot(self.sample.rows, pull)
-            gradient[columns] = _tdot(rows, pull)
+            gradient = tdot(self.sample.rows, pull)
+            gradient[columns] = tdot(rows, pull)
             return _Average(float(self.shares @ self.outcome.mean(eta)), gradient)
 
         original = self.frame.columns[name]
@@ -187,15 +187,7 @@ class _Effects:
                     [name],
                 )
             rows = self._rows(part, frame, values)
-            rise += inner * _dot(rows, self.coef[columns])
-            gradient[columns] += _tdot(rows, inner * pull)
+            rise += inner * dot(rows, self.coef[columns])
+            gradient[columns] += tdot(rows, inner * pull)
         bend = np.where(np.isinf(eta), 0.0, self.shares * self.outcome.bend(eta, rise))
-        return _Average(float(np.vdot(pull, rise)), gradient + _tdot(self.sample.rows, bend))
-
-
-def _dot(rows: Rows, coef: Floats) -> Floats:
-    return rows.collect(lambda block: to_numpy(block.dot(coef)).T).T
-
-
-def _tdot(rows: Rows, values: Floats) -> Floats:
-    return rows.run_beside(values.T, lambda block, part: block.tdot(part.swapaxes(0, -1)))
+        return _Average(float(np.vdot(pull, rise)), gradient + tdot(self.sample.rows, bend))

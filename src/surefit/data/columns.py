@@ -94,6 +94,11 @@ class Labels:
         """Flag the missing rows, or return None if there are none."""
         return self.codes < 0 if self.codes.min(initial=0) < 0 else None
 
+    @property
+    def has_text(self) -> bool:
+        """Whether any level is a text, and not a number or a truth."""
+        return any(isinstance(level, str) for level in self.levels)
+
     def present(self, rows: Flags | None) -> list[Level]:
         """Return the levels that occur in these rows, in declared order or else sorted."""
         return self.seen(rows).ordered()

@@ -32,7 +32,7 @@ def column_or_text(values: Any, name: str, role: Role, table: "Table") -> Any:
     if role is Role.TEXT:
         return as_text(column)
     if role in (Role.NUMBER, Role.FLAG) and isinstance(column, Labels):
-        if any(isinstance(level, str) for level in column.levels):
+        if column.has_text:
             texts = pa.array([*map(str, column.levels), ""]).take(
                 column.codes.astype(int) % (len(column.levels) + 1)
             )

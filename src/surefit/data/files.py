@@ -1,7 +1,7 @@
 """What all files have in common: they are read in batches, and only the columns that are used."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, TypeAlias
@@ -52,6 +52,12 @@ class FileTable(LazyTable):
         for arrays, lines in self.pieces(columns, cells):
             batch = self.batch(names, [arrays[columns.index(j)] for j in wanted], lines, source)
             yield replace(batch, marks=marks)
+
+    def loaders(
+        self, names: list[str], parkable: Collection[str], source: str, anyhow: bool = False
+    ) -> list[Callable[[], Batch]] | None:
+        """Cut the file into batches that can be loaded in any order, if its format allows."""
+        return None
 
     def positions(self, names: list[str]) -> list[int]:
         """Find some columns."""

@@ -90,8 +90,7 @@ class FileSet(SplitTable):
 
         def loaders() -> Iterator[Callable[[], Batch]]:
             for file, source in self._having(names):
-                parks = not room and hasattr(file, "loaders")
-                if own := parks and file.loaders(names, parkable, source):  # type: ignore[attr-defined]
+                if not room and (own := file.loaders(names, parkable, source)):
                     yield from (partial(_prepared, load, prepare) for load in own)
                 else:
                     yield from self.loaded(file.batches(names, LARGE_BATCH, source), prepare)
@@ -103,7 +102,7 @@ class FileSet(SplitTable):
 
         loaders: list[Callable[[], Batch]] = []
         for file, source in self._having(names):
-            own = hasattr(file, "loaders") and file.loaders(names, (), source, anyhow=True)
+            own = file.loaders(names, (), source, anyhow=True)
             loaders += own or [partial(_whole, file.scan, names, source)]
         call = Call(partial(_prepared, prepare=prepare), keep=True)
         futures = self.client.map(call, list(map(Box, loaders)), pure=False)

@@ -140,7 +140,7 @@ def _is_empty(column: Column) -> bool:
 def _kind(column: Column) -> str:
     if isinstance(column, Numbers):
         return TRUTHS if column.boolean else NUMBERS
-    return TEXT if any(isinstance(level, str) for level in column.levels) else "numbered levels"
+    return TEXT if column.has_text else "numbered levels"
 
 
 def _evidence(draft: Batch, number: int) -> tuple[_Evidence, ...]:

@@ -13,8 +13,7 @@ from surefit.arrays import Array, Flags, Floats, Integers
 from surefit.data.columns import Column, Role
 from surefit.data.numbers import Style, tidy
 from surefit.errors import DataError, count, listing, quote, unknown
-from surefit.runners.merge import add
-from surefit.runners.threads import map_and_merge
+from surefit.runners.threads import map_in_order
 
 
 class Named:
@@ -86,9 +85,7 @@ class Table(Named, ABC):
         raw = self.fetch([self.resolve(name) for name in roles])
         jobs = list(zip(raw, roles, roles.values(), strict=True))
         most = math.inf if jobs and self.height > 50_000 else 1
-        columns = (
-            map_and_merge(lambda job: [to_column(*job, self)], jobs, add, most) if jobs else []
-        )
+        columns = map_in_order(lambda job: to_column(*job, self), jobs, most)
         return dict(zip(roles, columns, strict=True))
 
     def summary_rows(self) -> dict[int, str]:

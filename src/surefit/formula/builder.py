@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from surefit.arrays import Floats, Integers, Selection, is_tensor
+from surefit.arrays import Floats, Integers, Selection, is_tensor, occurrences
 from surefit.data import ArrayTable, Column, Labels, Numbers
 from surefit.data.parked import Cursor, Parked
 from surefit.formula.design import Design, Factor, Span
@@ -24,7 +24,6 @@ from surefit.matrix import (
     Sparse,
     is_plain,
 )
-from surefit.runners.merge import add
 from surefit.runners.threads import map_and_merge
 
 Product: TypeAlias = list[tuple[str, int]]
@@ -175,7 +174,7 @@ class _Plan:
                 parts = [lookup.take(codes[text][rows]) for text, lookup in lookups]
                 index[rows, slot] = np.minimum(sum(parts), self.width) if parts[1:] else parts[0]
 
-        map_and_merge(fill, range(0, max(height, 1), 65_536), add)
+        map_and_merge(fill, range(0, max(height, 1), 65_536))
         return index
 
     def _add_slots(self, design: Design, span: Span) -> None:
@@ -221,7 +220,9 @@ def array_builder(table: ArrayTable, intercept: bool) -> Builder:
 
     # A column that is mostly filled, such as a date, is written out so that it can be centred.
     filled: Any = (
-        np.flatnonzero(_entries(matrix) > height / 2) if table.is_sparse and intercept else []
+        np.flatnonzero(occurrences(matrix.indices[: matrix.nnz], width) > height / 2)
+        if table.is_sparse and intercept
+        else []
     )
     positions = np.append(0, np.add(filled, 1)).astype(np.intp)
 
@@ -235,11 +236,3 @@ def array_builder(table: ArrayTable, intercept: bool) -> Builder:
     if table.is_sparse:
         return Builder(build_sparse, 1 + matrix.nnz // max(height, 1), compiled)
     return Builder(build_dense, width, compiled, compiled and (bool(columns) or is_plain(matrix)))
-
-
-def _entries(csr: Any) -> Integers:
-    """Count each column's stored entries."""
-    pieces = (csr.indices[k : k + 2**20] for k in range(0, csr.nnz, 2**20))
-    return sum(
-        (np.bincount(x, minlength=csr.shape[1]) for x in pieces), np.zeros(csr.shape[1], int)
-    )

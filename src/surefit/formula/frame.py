@@ -27,8 +27,7 @@ from surefit.formula.interpreter import Interpreter
 from surefit.formula.syntax import Expression
 from surefit.formula.transforms import Transform
 from surefit.matrix import is_plain
-from surefit.runners.merge import add
-from surefit.runners.threads import map_and_merge
+from surefit.runners.threads import map_in_order
 
 EXTREME = "Change the units, and look for a huge number that stands for a missing value."
 
@@ -41,7 +40,7 @@ class Frame(Interpreter):
     ) -> None:
         columns = table.read(roles)
         if table.height * len(columns) >= COMPILED_FROM:
-            found = map_and_merge(lambda column: [_digested(column)], columns.values(), add)
+            found = map_in_order(_digested, columns.values())
             columns = dict(zip(columns, found, strict=True))
         self.missing = {n: flags for n, c in columns.items() if (flags := c.missing()) is not None}
         self.complete: Flags | None = None

@@ -30,8 +30,7 @@ class Kind:
     @classmethod
     def of(cls, column: Column) -> "Kind":
         if isinstance(column, Labels):
-            text = any(isinstance(level, str) for level in column.levels)
-            return cls(Role.TEXT if text else Role.NUMBER, None)
+            return cls(Role.TEXT if column.has_text else Role.NUMBER, None)
         return cls(Role.FLAG if column.boolean else Role.NUMBER, column.doubt)
 
     def __add__(self, other: "Kind") -> "Kind":

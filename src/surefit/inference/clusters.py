@@ -10,6 +10,7 @@ import pandas as pd
 
 from surefit.arrays import Array, Floats, Integers, to_numpy
 from surefit.passes.rows import Block, Rows
+from surefit.passes.sums import panels
 
 HELD = 8_000_000
 """Entries in the table of the clusters' sums. With more, they are dealt with in several passes."""
@@ -56,13 +57,12 @@ def clustered_meat(
     """Return the outer products of the clusters' scores times `root`, summed, and their number."""
     sketch = rows.coarse().run(lambda block: _Lowest(np.unique(to_numpy(block.groups))[:SKETCH]))
     rounds = math.ceil(sketch.estimate() * root.shape[1] / HELD)
-    step = 64
 
     def task(block: Block, number: int) -> _Sums:
         keys, score = to_numpy(block.groups), scores(block)[0]
         chosen, parts = np.flatnonzero(keys % rounds == number), []
-        for start in range(0, root.shape[1], step):
-            each = block.dot(np.ascontiguousarray(root[:, start : start + step])) * score[..., None]
+        for panel in panels(root):
+            each = block.dot(panel) * score[..., None]
             each = to_numpy(each if each.ndim == 2 else each.sum(0))
             parts.append(_Sums([keys[chosen]], [each[chosen]]).added())
         return _Sums(parts[0].keys, [np.hstack([part.sums[0] for part in parts])])

@@ -7,17 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from surefit.arrays import Array, Floats, Integers
+from surefit.arrays import Array, Floats, Integers, address_of
 from surefit.matrix.base import Matrix
 from surefit.matrix.coded import CompiledCoded
 from surefit.matrix.dense import Dense
 
 _NOTHING = np.empty(0)
-
-
-def address_of(array: Any) -> int:
-    """Return where an array starts."""
-    return int(array.__array_interface__["data"][0])
 
 
 def is_plain(array: Any) -> bool:

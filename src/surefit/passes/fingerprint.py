@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from surefit.arrays import occurrences
 from surefit.data import Level, Numbers
 from surefit.data.columns import Digest
 from surefit.passes.sample import Part, Sample
-from surefit.runners.merge import add
-from surefit.runners.threads import map_and_merge
+from surefit.runners.threads import map_in_order
 
 
 def fingerprint(sample: Sample) -> str:
@@ -27,7 +27,7 @@ def fingerprint(sample: Sample) -> str:
 
     def of_part(part: Part) -> tuple[Any, ...]:
         most = math.inf if part.rows.compiled else 1
-        return tuple(map_and_merge(lambda name: [_sums(part, name)], names, add, most))
+        return tuple(map_in_order(lambda name: _sums(part, name), names, most))
 
     sums = sample.parts.run(of_part) if names else ()
     digest = hashlib.sha256()
@@ -45,11 +45,7 @@ def _sums(part: Part, name: str) -> tuple[Digest, Counter[Level]]:
         return known or Digest.of(
             np.asarray(column.values, np.float64)[rows], part.rows.compiled
         ), Counter()
-    if not any(isinstance(level, str) for level in column.levels):
+    if not column.has_text:
         return Digest.of(column.spread(column.levels, np.nan, np.float64)[rows]), Counter()
-    codes, size = column.codes[rows], len(column.levels)
-    pieces = (
-        np.bincount(codes[k : k + 2**17], minlength=size) for k in range(0, len(codes), 2**17)
-    )
-    counts = sum(pieces, np.zeros(size, np.int64)).tolist()
+    counts = occurrences(column.codes[rows], len(column.levels)).tolist()
     return Digest(0, 0), +Counter(dict(zip(column.levels, counts, strict=True)))

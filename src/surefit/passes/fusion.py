@@ -11,9 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from surefit.arrays import Array, Floats
+from surefit.arrays import Array, Floats, address_of
 from surefit.matrix import CompiledDense
-from surefit.matrix.compiled import address_of
 from surefit.passes.rows import Block
 from surefit.passes.tracing import Symbol, Tracer
 

@@ -208,8 +208,9 @@ def _keys(column: Column) -> Integers:
     """Give each cluster a 64-bit key that needs no list of all of them. Numbers never collide."""
     if isinstance(column, Numbers):
         return pd.util.hash_array(np.asarray(column.values, np.float64) + 0.0).view(np.int64)
-    text = any(isinstance(level, str) for level in column.levels)
-    levels = np.array(column.levels, object) if text else np.array(column.levels, float) + 0.0
+    levels = (
+        np.array(column.levels, object) if column.has_text else np.array(column.levels, float) + 0.0
+    )
     return np.append(pd.util.hash_array(levels, categorize=False).view(np.int64), 0)[column.codes]
 
 

@@ -21,10 +21,19 @@ from surefit.arrays import (
     to_numpy,
 )
 from surefit.matrix import Matrix
-from surefit.runners.merge import add
 from surefit.runners.threads import alone, map_and_merge
 
 T = TypeVar("T")
+
+
+def weigh(values: Array, prior: Array) -> Array:
+    """Multiply by the prior weights, which may be None."""
+    return values if prior is None else values * prior
+
+
+def total(values: Array, prior: Array) -> Array:
+    """Add up with the prior weights, which may be None."""
+    return values.sum(-1) if prior is None else values @ prior
 
 
 class Block:
@@ -83,7 +92,7 @@ class Block:
 
     def weigh(self, values: Array) -> Array:
         """Multiply by the prior weights."""
-        return values if self.weights is None else values * self.weights
+        return weigh(values, self.weights)
 
     @property
     def weight(self) -> float:
@@ -92,7 +101,7 @@ class Block:
 
     def total(self, values: Array) -> float:
         """Sum with the prior weights."""
-        return float(values.sum() if self.weights is None else values @ self.weights)
+        return float(total(values, self.weights))
 
 
 class Rows(ABC):
@@ -221,7 +230,7 @@ class HeldRows(Rows):
     def _each(self, task: Callable[[int], T]) -> T:
         # PyTorch runs each operation in parallel itself.
         most = 1 if isinstance(self.xp, Torch) else math.inf
-        return map_and_merge(task, range(-(-self.height // self.block_rows)), add, most)
+        return map_and_merge(task, range(-(-self.height // self.block_rows)), most)
 
     def run(self, task: Callable[[Block], T]) -> T:
         if len(self.blocks) == 1:

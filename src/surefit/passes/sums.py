@@ -12,7 +12,7 @@ from surefit.families import Likelihood, Multinomial
 from surefit.families.lines import by_row, diagonal, plus_diagonal, times
 from surefit.matrix import Gram, Matrix
 from surefit.passes.fusion import Fused
-from surefit.passes.rows import Block, Rows
+from surefit.passes.rows import Block, Rows, total, weigh
 from surefit.runners.merge import Peak
 
 
@@ -92,16 +92,6 @@ def evaluate(
         )
 
     return rows.run(task)
-
-
-def weigh(values: Array, prior: Array) -> Array:
-    """Multiply by the prior weights, which may be None."""
-    return values if prior is None else values * prior
-
-
-def total(values: Array, prior: Array) -> Array:
-    """Add up with the prior weights, which may be None."""
-    return values.sum(-1) if prior is None else values @ prior
 
 
 def _inside(likelihood: Likelihood, eta: Array, values: Array, outside: float = math.inf) -> Array:
@@ -240,6 +230,16 @@ def weight_and_loglik(rows: Rows, likelihood: Likelihood, dispersion: float) -> 
     return rows.run(lambda b: (b.weight, float(*terms(b.response, b.weights, b.trials))))
 
 
+def dot(rows: Rows, coef: Floats) -> Floats:
+    """Return X @ coef for all the rows, shaped like eta."""
+    return rows.collect(lambda block: to_numpy(block.dot(coef)).T).T
+
+
+def tdot(rows: Rows, values: Floats) -> Floats:
+    """Return X.T @ values, for values of that shape."""
+    return rows.run_beside(values.T, lambda block, part: block.tdot(part.swapaxes(0, -1)))
+
+
 def leverages(matrix: Matrix, information: Array, root: Floats) -> Array:
     """Return the hat matrix's diagonal, given each row's weight in the information."""
     return information * squared_lengths(matrix, root)
@@ -248,18 +248,18 @@ def leverages(matrix: Matrix, information: Array, root: Floats) -> Array:
 def squared_lengths(matrix: Matrix, root: Floats) -> Array:
     """Return the squared length of each row of X @ root."""
     lengths = matrix.dot(np.zeros(matrix.width))
-    for part in map(matrix.dot, _panels(root)):
+    for part in map(matrix.dot, panels(root)):
         lengths = lengths + (part * part).sum(axis=1)
     return lengths
 
 
 def predictor_covariances(block: Block, root: Floats) -> Array:
     """Return the covariance of each row's several linear predictors, shaped like an information."""
-    parts = map(block.dot, _panels(root))
+    parts = map(block.dot, panels(root))
     return sum(namespace(part).einsum("jnr,knr->jkn", part, part) for part in parts)
 
 
-def _panels(root: Floats) -> Iterator[Floats]:
+def panels(root: Floats) -> Iterator[Floats]:
     """Take a few columns at a time, so that X @ root is never held whole."""
     return (np.ascontiguousarray(root[:, k : k + 64]) for k in range(0, root.shape[1], 64))
 

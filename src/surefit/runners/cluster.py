@@ -10,7 +10,7 @@ from surefit.errors import ON_COMMAND_LINE, DataError, FormulaError, SurefitErro
 from surefit.runners.merge import add
 from surefit.runners.parts import P, Parts
 from surefit.runners.progress import Meter
-from surefit.runners.spill import pickled
+from surefit.runners.spill import size_of
 from surefit.runners.threads import alone, engine
 
 T = TypeVar("T")
@@ -71,7 +71,7 @@ class Call:
             return Box(error.with_traceback(None))
         finally:
             ON_COMMAND_LINE.reset(token)
-        return Box(value, sum(memory.nbytes for memory in pickled(value)) if self.keep else 0)
+        return Box(value, size_of(value) if self.keep else 0)
 
 
 def _merge(first: Any, *rest: Any) -> Any:

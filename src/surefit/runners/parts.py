@@ -7,10 +7,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, NoReturn, TypeVar
 
-from surefit.runners.merge import add
 from surefit.runners.progress import Meter
 from surefit.runners.scope import at_exit
-from surefit.runners.spill import Mapped, Record, Spill, pickled
+from surefit.runners.spill import Mapped, Record, Spill, pickled, size_of
 from surefit.runners.threads import map_and_merge
 
 T = TypeVar("T")
@@ -88,7 +87,7 @@ class Store:
 
     def admit(self, part: Any) -> Any:
         """Return the part, or its `Record`."""
-        size = sum(memory.nbytes for memory in pickled(part)) if self.room > 0 else 1
+        size = size_of(part) if self.room > 0 else 1
         with self.lock:
             self.room -= size
             fits = self.room >= 0
@@ -116,7 +115,7 @@ class Stream(Parts[P]):
     @staticmethod
     def _checked(store: Store, task: Callable[[Any], T], items: Iterable[Any]) -> T:
         try:
-            result = map_and_merge(task, items, add, MOST_IN_USE)
+            result = map_and_merge(task, items, MOST_IN_USE)
         except Exception:
             store.check()  # a file that changed is the cause, whatever the symptom
             raise

@@ -13,6 +13,7 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
+from surefit.arrays import address_of
 from surefit.errors import DataError, quote
 
 ALIGNMENT = 64
@@ -43,8 +44,13 @@ def pickled(value: Any) -> list[memoryview]:
     return [memoryview(body), *(buffer.raw() for buffer in buffers)]
 
 
+def size_of(value: Any) -> int:
+    """Return the bytes that an object takes, with its arrays."""
+    return sum(memory.nbytes for memory in pickled(value))
+
+
 def _address(memory: memoryview) -> int:
-    return int(np.frombuffer(memory, np.uint8).__array_interface__["data"][0])
+    return address_of(np.frombuffer(memory, np.uint8))
 
 
 def _folder() -> str:

@@ -4,7 +4,7 @@ import functools
 import math
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Callable, Collection, Iterable, Iterator, Sized
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from pathlib import Path
@@ -13,6 +13,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 import threadpoolctl
 
+from surefit.runners.merge import add
 from surefit.runners.scope import scope
 
 T = TypeVar("T")
@@ -107,10 +108,13 @@ def alone() -> Iterator[None]:
         _BUSY.reset(token)
 
 
-def map_and_merge(
-    task: Callable[[S], T], items: Iterable[S], merge: Callable[[T, T], T], most: float = math.inf
-) -> T:
-    """Merge the items' results in order, however many threads (at `most`) compute them.
+def map_in_order(task: Callable[[S], T], items: Collection[S], most: float = math.inf) -> list[T]:
+    """Return each item's result, computed as `map_and_merge` does."""
+    return map_and_merge(lambda item: [task(item)], items, most) if items else []
+
+
+def map_and_merge(task: Callable[[S], T], items: Iterable[S], most: float = math.inf) -> T:
+    """`add` the items' results in order, however many threads (at `most`) compute them.
 
     One thread at a time draws an item, so a slow iterator, such as a parser, runs beside the tasks.
     If several fail, the error is that of the earliest.
@@ -118,8 +122,8 @@ def map_and_merge(
     most = min(most, len(items)) if isinstance(items, Sized) else most
     threads = int(min(thread_count(), most)) if most > 1 and not _BUSY.get() else 1
     if threads == 1:
-        return functools.reduce(merge, map(task, items))
-    job = _Job(task, iter(items), merge, lead=2 * threads)
+        return functools.reduce(add, map(task, items))
+    job = _Job(task, iter(items), lead=2 * threads)
     with alone():
         helpers = [
             threading.Thread(target=copy_context().run, args=(job.work,), daemon=True)
@@ -141,10 +145,8 @@ def map_and_merge(
 class _Job(Generic[S, T]):
     total: T
 
-    def __init__(
-        self, task: Callable[[S], T], items: Iterator[S], merge: Callable[[T, T], T], lead: int
-    ) -> None:
-        self.task, self.items, self.merge, self.lead = task, items, merge, lead
+    def __init__(self, task: Callable[[S], T], items: Iterator[S], lead: int) -> None:
+        self.task, self.items, self.lead = task, items, lead
         self.started = self.merged = 0
         self.waiting: dict[int, T] = {}
         self.errors: dict[int, BaseException] = {}
@@ -184,6 +186,6 @@ class _Job(Generic[S, T]):
             self.waiting[number] = result
             while self.merged in self.waiting:
                 result = self.waiting.pop(self.merged)
-                self.total = self.merge(self.total, result) if self.merged else result
+                self.total = add(self.total, result) if self.merged else result
                 self.merged += 1
             self.changed.notify_all()

@@ -7,8 +7,8 @@ from surefit.errors import ConvergenceError
 from surefit.linalg import Cholesky
 from surefit.matrix import Dense, Doubled, Gram, Sliced
 from surefit.passes.fusion import Fused
-from surefit.passes.rows import Block, Rows
-from surefit.passes.sums import Measures, mean_of, normal_equations, weigh
+from surefit.passes.rows import Block, Rows, weigh
+from surefit.passes.sums import Measures, mean_of, normal_equations
 from surefit.solve.basis import ROUNDS, Basis
 from surefit.solve.optimum import Checkpoint, Optimum
 

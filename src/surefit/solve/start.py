@@ -12,7 +12,7 @@ from surefit.errors import ConvergenceError, option
 from surefit.families import Likelihood, Multinomial
 from surefit.passes import sums
 from surefit.passes.fusion import Fused
-from surefit.passes.rows import Block, Rows
+from surefit.passes.rows import Block, Rows, total
 from surefit.passes.sums import Curvature
 from surefit.runners.merge import Peak
 from surefit.solve.basis import Basis
@@ -128,11 +128,11 @@ def _typical_offset(rows: Rows, likelihood: Likelihood, low: float, peak: float)
         return sums.mean_of(rows, lambda block: block.offset)
 
     def formula(offset: Array, prior: Array) -> tuple[Array]:
-        return (sums.total(namespace(offset).exp(offset - peak), prior),)
+        return (total(namespace(offset).exp(offset - peak), prior),)
 
     terms = Fused(formula, rows.compiled)
-    total, weight = rows.run(lambda b: (float(*terms(b.offset, b.weights)), b.weight))
-    share = total / weight
+    whole, weight = rows.run(lambda b: (float(*terms(b.offset, b.weights)), b.weight))
+    share = whole / weight
     return peak + math.log(share)
 
 

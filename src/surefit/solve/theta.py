@@ -15,7 +15,7 @@ from surefit.errors import ConvergenceError, option
 from surefit.families import Likelihood, NegativeBinomial, Poisson
 from surefit.passes import sums
 from surefit.passes.fusion import Fused
-from surefit.passes.rows import Rows
+from surefit.passes.rows import Rows, total
 from surefit.runners.progress import announce
 
 
@@ -97,7 +97,7 @@ def _derivatives(likelihood: Likelihood, fit: Refitted, theta: float) -> tuple[f
     family, link = NegativeBinomial(theta), likelihood.link
 
     def formula(y: Array, prior: Array, eta: Array) -> tuple[Array, ...]:
-        return None, *(sums.total(x, prior) for x in family.theta_derivatives(y, eta, link))
+        return None, *(total(x, prior) for x in family.theta_derivatives(y, eta, link))
 
     def of(rows: Rows, coef: Floats) -> Floats:
         terms = Fused(formula, rows.compiled)
