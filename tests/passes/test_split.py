@@ -3,6 +3,7 @@
 import contextlib
 import os
 import signal
+import threading
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ import statsmodels.formula.api as smf
 from support import close, mixed, run
 
 import surefit
-from surefit.data import fileset, lazy, parquet, split
+from surefit.data import fileset, lazy, parked, parquet, split
 from surefit.inference import clusters
 from surefit.runners import progress, spill
 
@@ -463,3 +464,18 @@ def test_small_whole_numbers_do_not_wrap_around(route):
     wanted = smf.glm("y ~ a:b", frame, family=poisson, var_weights=frame.w).fit(tol=1e-13)
     close(fit.coef, wanted.params)
     close(fit.deviance, wanted.deviance)
+
+
+@pytest.mark.parametrize("lacking", [0, 5])
+def test_threads_share_a_parquet_file_of_one_row_group(lacking, tmp_path, on_disk, monkeypatch):
+    monkeypatch.setenv("SUREFIT_NUM_THREADS", "3")
+    readers, read = set(), parked.Cursor.read
+    monkeypatch.setattr(
+        parked.Cursor, "read", lambda *x: readers.add(threading.get_ident()) or read(*x)
+    )
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(700_000, 6)), columns=[*"abcdey"])
+    rows.iloc[:lacking, -1] = np.nan
+    rows.to_parquet(tmp_path / "one.parquet")
+    fit = surefit.fit("y ~ .", surefit.scan(tmp_path / "one.parquet"))
+    close(fit.coef, sm.OLS(rows.y, sm.add_constant(rows[[*"abcde"]]), "drop").fit().params)
+    assert len(readers) > 1

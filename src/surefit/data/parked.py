@@ -1,5 +1,6 @@
 """Columns of numbers that stay in their file, and are decoded again in every pass."""
 
+import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -22,66 +23,68 @@ def _floats(array: Any) -> Floats:
     return np.asarray(array.to_numpy(zero_copy_only=False), np.float64)
 
 
+class _Position(threading.local):
+    """Where one thread has got to in the file. A decoder cannot be shared between threads."""
+
+    def __init__(self) -> None:
+        self.batches: Iterator[Any] | None = None
+        self.start = self.stop = 0
+        self.columns: list[Floats] = []
+        self.last_read: tuple[Any, Any] = None, None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Position, ()
+
+
 class Cursor:
-    """Reads some columns together. It is quick when it is asked for rows in order."""
+    """Reads some columns together. It is quick when each thread asks for its rows in order."""
 
     def __init__(self, decode: Decoder, names: list[str], height: int) -> None:
         self.decode, self.names, self.height = decode, names, height
         self.handy = spread(height, -(-height // SAMPLED))
         self.sample = np.empty((len(names), len(self.handy)))
-        self._rewind()
-
-    def _rewind(self) -> None:
-        self._batches: Iterator[Any] | None = None
-        self._start = self._stop = 0
-        self._columns: list[Floats] = []
-        self._last: tuple[Any, Any] = None, None
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._rewind()
+        self._at = _Position()
 
     def survey(self) -> dict[str, Numbers]:
         """Read the columns once, for their digests and the sample."""
         digests = [Digest(0, 0)] * len(self.names)
-        while self._stop < self.height:
-            self._seek(self._stop, ROWS)
-            low, high = np.searchsorted(self.handy, [self._start, self._stop])
-            chosen = self.handy[low:high] - self._start
-            for j, values in enumerate(self._columns):
+        while self._at.stop < self.height:
+            self._seek(self._at.stop, ROWS)
+            low, high = np.searchsorted(self.handy, [self._at.start, self._at.stop])
+            chosen = self.handy[low:high] - self._at.start
+            for j, values in enumerate(self._at.columns):
                 digests[j] = add(digests[j], Digest.of(values, compiled=True))
                 values.take(chosen, out=self.sample[j, low:high], mode="clip")
-        self._rewind()
+        self._at = _Position()
         return {
             name: Numbers(Parked(self, j), digest=digests[j]) for j, name in enumerate(self.names)
         }
 
     def _seek(self, row: int, rows: int) -> None:
-        if self._batches is None or row < self._start:
-            self._rewind()
-            self._batches = self.decode(self.names, rows)
-        while row >= self._stop:
-            batch = next(self._batches)
-            self._start, self._stop = self._stop, self._stop + len(batch)
-            if row < self._stop:
-                self._columns = [_floats(column) for column in batch.select(self.names).columns]
+        if self._at.batches is None or row < self._at.start:
+            self._at.start = self._at.stop = 0
+            self._at.batches = self.decode(self.names, rows)
+        while row >= self._at.stop:
+            batch = next(self._at.batches)
+            self._at.start, self._at.stop = self._at.stop, self._at.stop + len(batch)
+            if row < self._at.stop:
+                self._at.columns = [_floats(column) for column in batch.select(self.names).columns]
 
     def read(self, selection: Selection) -> Any:
         """Return each column's values in some rows."""
-        if selection is not self._last[0]:
+        if selection is not self._at.last_read[0]:
             found = self._run(selection) if isinstance(selection, slice) else self._some(selection)
-            self._last = selection, found
-        return self._last[1]
+            self._at.last_read = selection, found
+        return self._at.last_read[1]
 
     def _run(self, rows: slice) -> Any:
         start, stop, _ = rows.indices(self.height)
         self._seek(start, min(max(stop - start, 1024), 2 * ROWS))
-        if stop > self._stop:
+        if stop > self._at.stop:
             return self._some(np.arange(start, stop))
-        return [values[start - self._start : stop - self._start] for values in self._columns]
+        return [
+            values[start - self._at.start : stop - self._at.start] for values in self._at.columns
+        ]
 
     def _some(self, rows: Integers) -> Floats:
         places = np.searchsorted(self.handy, rows).clip(None, len(self.handy) - 1)
@@ -91,9 +94,9 @@ class Cursor:
         rows, found, low = rows[order], np.empty((len(self.names), len(rows))), 0
         while low < len(rows):
             self._seek(int(rows[low]), ROWS)
-            high = int(np.searchsorted(rows, self._stop))
-            here, there = rows[low:high] - self._start, order[low:high]
-            for line, values in zip(found, self._columns, strict=True):
+            high = int(np.searchsorted(rows, self._at.stop))
+            here, there = rows[low:high] - self._at.start, order[low:high]
+            for line, values in zip(found, self._at.columns, strict=True):
                 line[there] = values[here]
             low = high
         return found
