@@ -1,6 +1,7 @@
 import multiprocessing
 import os
 import pickle
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,7 +10,7 @@ import pytest
 import threadpoolctl
 
 import surefit
-from surefit.runners import threads
+from surefit.runners import blas, threads
 
 
 def big_fit(_=None):
@@ -68,3 +69,37 @@ def test_cores_follow_the_affinity_and_the_quota(monkeypatch, tmp_path):
     assert threads.thread_count() == 6
     (tmp_path / "cpu.max").write_text("250000 100000\n")
     assert threads.thread_count() == 3
+
+
+def blas_threads():
+    return {x["num_threads"] for x in threadpoolctl.threadpool_info() if x["user_api"] == "blas"}
+
+
+def test_overlapping_fits_hold_blas_and_the_last_restores_it():
+    with ThreadPoolExecutor(1) as other, threadpoolctl.threadpool_limits(2):
+        first, second = blas.single_threaded_blas(), blas.single_threaded_blas()
+        other.submit(first.__enter__).result()
+        assert blas_threads() == {1}
+        second.__enter__()
+        other.submit(first.__exit__, None, None, None).result()
+        assert blas_threads() == {1}
+        second.__exit__(None, None, None)
+        assert blas_threads() == {2}
+        assert other.submit(threads.engine()(blas_threads)).result() == {1}
+        threadpoolctl.threadpool_limits(1)  # the user's own thread is still obeyed
+        assert blas_threads() == {1}
+
+
+def test_a_blas_with_a_limit_for_each_thread_is_held_in_all_of_them(monkeypatch):
+    class Mkl(threading.local):
+        num_threads = 8
+
+        def set_num_threads(self, number):
+            self.num_threads = number
+
+    library, together = Mkl(), threading.Barrier(2, timeout=60)
+    monkeypatch.setattr(blas, "_libraries", lambda per_thread: [library] if per_thread else [])
+    monkeypatch.setenv("SUREFIT_NUM_THREADS", "2")
+    with threads.engine():
+        found = threads.map_in_order(lambda _: (together.wait(), library.num_threads)[1], range(2))
+    assert found == [1, 1] and library.num_threads == 8

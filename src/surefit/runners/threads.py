@@ -8,11 +8,11 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sized
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 import numpy as np
-import threadpoolctl
 
+from surefit.runners.blas import single_threaded_blas
 from surefit.runners.merge import add
 from surefit.runners.scope import scope
 
@@ -42,60 +42,11 @@ def _quota(root: Path = Path("/sys/fs/cgroup")) -> float:
     return math.inf
 
 
-class _SingleThreadedBlas:
-    """Holds BLAS at one thread while any fit runs, and then restores the caller's setting.
-
-    The parallelism is ours, over blocks. BLAS threads would compete with it, and would make the
-    last bits of a result depend on their number.
-    """
-
-    def __init__(self) -> None:
-        self.lock, self.users = threading.Lock(), 0
-        self.settings: list[int] = []
-
-    @functools.cached_property
-    def libraries(self) -> list[Any]:
-        return list(threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers)
-
-    def enter(self) -> None:
-        with self.lock:
-            if not self.users:
-                self.settings = [library.num_threads for library in self.libraries]
-                for library in self.libraries:
-                    library.set_num_threads(1)
-            self.users += 1
-
-    def leave(self) -> None:
-        with self.lock:
-            self.users -= 1
-            if not self.users:
-                self._restore()
-
-    def _restore(self) -> None:
-        for library, setting in zip(self.libraries, self.settings, strict=True):
-            library.set_num_threads(setting)
-
-    def forked(self) -> None:
-        """Forget the fits of threads that do not exist in this child process."""
-        if self.users:
-            self._restore()
-        self.lock, self.users = threading.Lock(), 0
-
-
-_BLAS = _SingleThreadedBlas()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_BLAS.forked)
-
-
 @contextmanager
 def engine() -> Iterator[None]:
     """Enter the state in which all numerical work runs. Overflow is handled, so never warns."""
-    _BLAS.enter()
-    try:
-        with np.errstate(all="ignore"), scope():
-            yield
-    finally:
-        _BLAS.leave()
+    with single_threaded_blas(), np.errstate(all="ignore"), scope():
+        yield
 
 
 @contextmanager
@@ -126,7 +77,9 @@ def map_and_merge(task: Callable[[S], T], items: Iterable[S], most: float = math
     job = _Job(task, iter(items), lead=2 * threads)
     with alone():
         helpers = [
-            threading.Thread(target=copy_context().run, args=(job.work,), daemon=True)
+            threading.Thread(
+                target=copy_context().run, args=(single_threaded_blas()(job.work),), daemon=True
+            )
             for _ in range(threads - 1)
         ]
         try:
