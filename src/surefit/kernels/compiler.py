@@ -1,8 +1,4 @@
-"""Compiling a kernel once, and the few instructions that Numba has no words for.
-
-Numba's cache notices a change only in a kernel's own file. After editing a helper, delete the
-`__pycache__` beside it.
-"""
+"""Compiling a kernel once, and the few instructions that Numba has no words for."""
 
 import contextlib
 import functools
@@ -19,6 +15,8 @@ from numba.core import event
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
 from numpy.typing import NDArray
+
+from surefit.kernels.cache import KernelCache
 
 Floats: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.integer[Any]]
@@ -74,7 +72,7 @@ def kernel(*signature: Any, reorder: bool = True) -> Callable[[Callable[..., Any
                     if not ready.is_set():
                         # Beside the source if that can be written, and else in the user's cache.
                         with contextlib.suppress(RuntimeError):
-                            compiled.enable_caching()
+                            compiled._cache = KernelCache(function)
                         compiled.compile(signature)
                         compiled.disable_compile()
                         ready.set()
