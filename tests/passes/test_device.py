@@ -11,6 +11,7 @@ from support import close, hard
 import surefit
 from surefit import FormulaError
 from surefit.arrays import Torch
+from surefit.data import ArrayTable
 from surefit.passes import device as devices
 
 try:
@@ -146,3 +147,18 @@ def test_a_missing_gpu_gives_the_remedy(frame, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     with pytest.raises(FormulaError, match='no CUDA GPU.*device="auto"'):
         surefit.fit("real ~ x", frame, device="cuda")
+
+
+def test_auto_leaves_sparse_data_on_the_native_engine(monkeypatch):
+    monkeypatch.setattr(devices, "_has_gpu", lambda: True)
+    monkeypatch.setattr(devices, "_checked", lambda device: device)
+    assert devices.placed(ArrayTable(np.eye(3)), "auto")[1] == "cuda"
+    assert devices.placed(ArrayTable(sparse.eye_array(3)), "auto")[1] is None
+
+
+def test_the_module_takes_an_offset_to_its_own_device(device, frame):
+    fit = surefit.fit("count ~ x", frame, family="poisson", offset="off")
+    design, module = torch.tensor(frame[["x"]].to_numpy(), device=device), fit.to_torch()
+    close(module.to(device)(design, frame.off.tolist()).detach().cpu(), fit.predict(), 1e-13)
+    # The meta device, like a GPU, refuses a tensor from anywhere else.
+    assert module.to("meta")(design.to("meta"), frame.off.to_numpy(copy=True)).is_meta

@@ -46,4 +46,6 @@ class GeneralizedLinear(torch.nn.Module):  # type: ignore[misc]
         if self.by_class:
             return torch.softmax(torch.nn.functional.pad(eta, (1, 0)), -1)
         eta = eta.squeeze(-1)
-        return self.link.mean(eta if offset is None else eta + torch.as_tensor(offset).squeeze())
+        if offset is not None:
+            eta = eta + torch.as_tensor(offset, dtype=eta.dtype, device=eta.device).squeeze()
+        return self.link.mean(eta)

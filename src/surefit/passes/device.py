@@ -33,13 +33,17 @@ def placed(table: Table, device: Any) -> tuple[Table, Torch | None]:
     if device in (None, "auto") and here and here.device.type != "cpu":
         device = here.device
     elif device == "auto":
-        found = importlib.util.find_spec("torch") and require_torch("").cuda.is_available()
-        device = "cuda" if found else None
+        is_sparse = isinstance(table, ArrayTable) and table.is_sparse  # a GPU would hold it dense
+        device = "cuda" if not is_sparse and _has_gpu() else None
     place = None if device in (None, "cpu") else _checked(device)
     if here and isinstance(table, ArrayTable) and not (place and place.device == here.device):
         matrix = table.matrix if table.matrix.element_size() > 2 else table.matrix.float()
         table = ArrayTable(to_numpy(matrix), table.columns)
     return table, place
+
+
+def _has_gpu() -> bool:
+    return bool(importlib.util.find_spec("torch") and require_torch("").cuda.is_available())
 
 
 def device_of(table: Table) -> Torch | None:
