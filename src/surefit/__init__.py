@@ -29,6 +29,7 @@ if TYPE_CHECKING:
         Tweedie,
     )
     from surefit.inference.covariance import Cluster
+    from surefit.passes.weights import Frequency, Sampling
     from surefit.result import Estimate, Fit
     from surefit.solve.certificate import Certificate
     from surefit.solve.elastic_net import ElasticNet
@@ -50,6 +51,7 @@ __all__ = [
     "Firth",
     "Fit",
     "FormulaError",
+    "Frequency",
     "Gamma",
     "Gaussian",
     "GradientDescent",
@@ -60,6 +62,7 @@ __all__ = [
     "Poisson",
     "Quasibinomial",
     "Quasipoisson",
+    "Sampling",
     "SeparationError",
     "SurefitError",
     "Tweedie",

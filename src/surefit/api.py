@@ -15,7 +15,7 @@ from surefit.data import ArrayTable, Table, as_table
 from surefit.data.frames import refuse_misaligned
 from surefit.data.sources import as_source, with_columns
 from surefit.data.table import Names
-from surefit.errors import DataError, FormulaError, SurefitError, choose, spell
+from surefit.errors import DataError, FormulaError, SurefitError, choose, option, spell
 from surefit.families import Family, Likelihood
 from surefit.formula.design import Design
 from surefit.formula.expressions import column_expression
@@ -28,7 +28,8 @@ from surefit.model.penalised import train_penalised
 from surefit.model.storage import read_model
 from surefit.model.training import train
 from surefit.passes.device import placed
-from surefit.passes.intake import learn_sample
+from surefit.passes.intake import Specification, learn_sample
+from surefit.passes.weights import FREQUENCY, PRIOR, SAMPLING, Frequency, Sampling
 from surefit.result import Estimate, Fit
 from surefit.runners.progress import announce
 from surefit.runners.threads import engine
@@ -47,7 +48,7 @@ def fit(
     *,
     family: str | Family = "gaussian",
     link: str | None = None,
-    weights: str | None = None,
+    weights: str | Sampling | Frequency | None = None,
     offset: str | None = None,
     exposure: str | None = None,
     trials: str | None = None,
@@ -63,11 +64,12 @@ def fit(
         data: A path or pattern; a pandas, polars, Arrow or Dask frame; or a dict of columns.
         family: The response's distribution, by name or as a `Family`.
         link: The link's name. The default is R's.
-        weights: The column of prior weights.
+        weights: The column of prior weights, or `Sampling(column)` or `Frequency(column)`.
         offset: A column that is added to the linear predictor.
         exposure: A column whose logarithm is added to the linear predictor.
         trials: The column of totals, where a binomial response counts successes.
         cov: `"HC0"` to `"HC3"`, or `Cluster(column)`, for robust standard errors.
+            `"model"` insists on model-based ones, and so takes any bare weights as prior weights.
         penalty: `Firth()` or `ElasticNet(...)`.
         solver: `Newton(...)`, the default, or `GradientDescent(...)`.
         device: `"cuda"` or a `torch.device` to run in PyTorch there, or `"auto"`.
@@ -79,10 +81,13 @@ def fit(
         ConvergenceError: No optimum was reached.
     """
     likelihood = Likelihood.of(family, link)
-    _check_options(likelihood, cov, penalty, solver)
-    net = penalty if isinstance(penalty, ElasticNet) else None
-    groups = cov.column if isinstance(cov, Cluster) else net.groups if net else None
-    extras, solver = Extras(weights, offset, exposure, trials, groups), solver or Newton()
+    _check_options(likelihood, weights, cov, penalty, solver)
+    net, solver = penalty if isinstance(penalty, ElasticNet) else None, solver or Newton()
+    kind = PRIOR if cov == "model" else None
+    if isinstance(weights, Sampling | Frequency):
+        kind, weights = SAMPLING if isinstance(weights, Sampling) else FREQUENCY, weights.column
+    groups = (cov.column, cov.strata) if isinstance(cov, Cluster) else (net and net.groups, None)
+    extras = Extras(weights, offset, exposure, trials, *groups)
     if not isinstance(formula, str):
         raise FormulaError(
             f'The formula must be text such as "y ~ x", and not {type(formula).__name__}. It '
@@ -97,12 +102,15 @@ def fit(
         formula, Names(tuple(table.names), table.folds_case, table.hint), jobs
     )
 
+    robust = cov not in (None, "model")
+    asked = Specification(formula, parsed, extras, likelihood, kind, robust, bool(net))
+
     def attempt(trust_matrix: bool) -> Fit:
-        given = formula, parsed, table, extras, likelihood, place
-        sample = learn_sample(*given, trust_matrix, penalised=bool(net))
+        sample = learn_sample(asked, table, place, trust_matrix)
         if net and isinstance(solver, Newton):
             return Fit(train_penalised(sample, net, solver.max_iterations), data)
-        return Fit(train(sample, isinstance(penalty, Firth), solver, cov), data)
+        hc = cov if isinstance(cov, str) and robust else None
+        return Fit(train(sample, isinstance(penalty, Firth), solver, hc), data)
 
     with engine():
         try:
@@ -129,14 +137,15 @@ def fit_arrays(
     The columns are named x1, x2, ..., unless `X` is a frame with names of its own. `weights`,
     `offset`, `exposure` and `trials` are arrays. The other options are those of `fit`.
     """
-    jobs = {"weights": weights, "offset": offset, "exposure": exposure, "trials": trials}
-    columns = {"y": y} | {job: values for job, values in jobs.items() if values is not None}
-    if isinstance(options.get("cov"), Cluster) and not isinstance(options["cov"].column, str):
-        columns["cluster"] = options["cov"].column
-    if isinstance(net := options.get("penalty"), ElasticNet) and not isinstance(
-        net.groups, str | None
-    ):
-        columns["groups"] = net.groups
+    wrapper = type(weights) if isinstance(weights, Sampling | Frequency) else None
+    jobs = {"offset": offset, "exposure": exposure, "trials": trials}
+    jobs["weights"] = weights.column if wrapper else weights
+    if isinstance(cov := options.get("cov"), Cluster):
+        jobs |= {"cluster": cov.column, "strata": cov.strata}
+    if isinstance(net := options.get("penalty"), ElasticNet):
+        jobs["groups"] = net.groups
+    # A name, and not an array, refers to a column of X.
+    columns = {"y": y} | {job: x for job, x in jobs.items() if not isinstance(x, str | None)}
     refuse_misaligned({"X": X, **columns})
     table = _table_of_predictors(X)
     # A frame may have a column called "y" or "weights" among its predictors.
@@ -145,11 +154,14 @@ def fit_arrays(
         raise DataError("X has no columns and there is no intercept, so nothing can be fitted.")
     table = with_columns(table, {names[job]: values for job, values in columns.items()})
     formula = f"{written(names.pop('y'))} ~ {'' if intercept else '0 + '}."
-    if "cluster" in names:
-        options["cov"] = Cluster(names.pop("cluster"))
-    if "groups" in names:
-        options["penalty"] = replace(options["penalty"], groups=names.pop("groups"))
-    options |= names
+    jobs |= names
+    if isinstance(cov, Cluster):
+        options["cov"] = Cluster(jobs.pop("cluster"), strata=jobs.pop("strata"))
+    if isinstance(net, ElasticNet):
+        options["penalty"] = replace(net, groups=jobs.pop("groups"))
+    if wrapper:
+        jobs["weights"] = wrapper(jobs["weights"])
+    options |= jobs
     return fit(formula, table, **options)
 
 
@@ -187,17 +199,25 @@ def _table_of_predictors(X: Any) -> Table:
     return as_table(X) if named else ArrayTable(X)
 
 
-def _check_options(likelihood: Likelihood, cov: Any, penalty: Any, solver: Any) -> None:
+def _check_options(
+    likelihood: Likelihood, weights: Any, cov: Any, penalty: Any, solver: Any
+) -> None:
     if isinstance(cov, str) and cov.lower().startswith("cluster"):
         how = spell("cov=surefit.Cluster(column)", "--cluster COLUMN")
         raise FormulaError(f"To cluster, name the column: {how}.")
     if not isinstance(cov, Cluster | None):
-        choose("covariance", cov, KINDS)
+        choose("covariance", cov, [*KINDS, "model"])
+    if isinstance(weights, Sampling | Frequency) and weights.column is None:
+        raise FormulaError(f"{type(weights).__name__} needs a column.")
+    if cov == "model" and isinstance(weights, Sampling):
+        raise FormulaError(
+            f"Model-based errors do not hold with sampling weights. Drop {option('cov', 'model')}."
+        )
     _check_type("penalty", penalty, Firth, ElasticNet)
     _check_type("solver", solver, Newton, GradientDescent)
     if isinstance(penalty, Firth):
         penalty.check(likelihood)
-    if penalty and cov:
+    if penalty and cov not in (None, "model"):
         raise FormulaError("Robust standard errors are not defined for a fit with a penalty.")
     if penalty and isinstance(solver, GradientDescent):
         raise FormulaError("A penalty needs the Hessian, so it takes the Newton solver.")

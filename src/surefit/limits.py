@@ -32,3 +32,11 @@ CLASSES = 100
 
 MATRIX_COLUMNS = 1_000_000
 """Columns of a matrix that is fitted with an elastic net, which forms no information matrix."""
+
+
+REPEATED_ROWS = 100_000_000
+"""The total of the frequency weights under cross-validation, which deals out each copy."""
+
+
+PREDICTION = 1e300
+"""A linear predictor or a mean of this size counts as an overflow."""

@@ -160,3 +160,33 @@ def test_a_level_of_zeros_is_a_separation_with_a_limit(family):
 def test_the_command(words, expected, tmp_path):
     claims().to_csv(tmp_path / "claims.csv")
     assert expected in run("fit", tmp_path / "claims.csv", *words.split()).output
+
+
+@pytest.mark.parametrize("penalty", [None, surefit.ElasticNet(0.01)])
+def test_a_tweedie_total_is_its_rate_weighted_by_the_exposure(penalty, frame):
+    frame = frame.assign(total=frame.amount * frame.flag, wz=frame.w * frame.z)
+    options = {"family": surefit.Tweedie(1.6), "penalty": penalty}
+    fit = surefit.fit("total ~ x + g", frame, weights="w", exposure="z", **options)
+    rate = surefit.fit("I(total / z) ~ x + g", frame, weights="wz", **options)
+    close([fit.coef, fit.se], [rate.coef, rate.se], 1e-8)
+    close([fit.deviance, fit.null_deviance], [rate.deviance, rate.null_deviance])
+    close(fit.predict(), rate.predict() * frame.z)
+    close(fit.residuals("pearson"), rate.residuals("pearson"))
+    errors = frame.total - fit.predict()
+    close(fit.evaluate(frame).rmse, np.sqrt(np.average(errors**2, weights=frame.w)))
+    slope = fit.coef.x * np.average(fit.predict(), weights=frame.w)
+    close(fit.marginal_effects().estimate.x, slope)
+
+
+@pytest.mark.parametrize("family", ["poisson", surefit.Tweedie(1.5)])
+def test_zero_exposure_predicts_zero_and_teaches_nothing(family, frame):
+    frame.loc[:9, ["z", "count"]] = 0
+    fit, want = (
+        surefit.fit("count ~ x", x, family=family, exposure="z") for x in (frame, frame[10:])
+    )
+    close(fit.table(), want.table())
+    assert "10 left out for zero weight or exposure" in str(fit)
+    close(fit.predict(frame[:10], interval="confidence"), np.zeros((10, 3)))
+    close(fit.evaluate(frame).deviance, want.deviance)
+    with pytest.raises(surefit.DataError, match="'z' is 0 in row 0"):
+        surefit.fit("count ~ x", frame.assign(count=1), family=family, exposure="z")

@@ -13,14 +13,13 @@ from surefit.data import as_table
 from surefit.families import Likelihood
 from surefit.formula.extras import Extras
 from surefit.formula.parser import parse
-from surefit.passes.intake import learn_sample
+from surefit.passes.intake import Specification, learn_sample
 
 
 def design(formula, data):
     parsed = parse(formula, lambda taken: [name for name in data if name not in taken])
-    sample = learn_sample(
-        formula, parsed, as_table(data), Extras(), Likelihood.of("gaussian"), None, False
-    )
+    asked = Specification(formula, parsed, Extras(), Likelihood.of("gaussian"), None, False, False)
+    sample = learn_sample(asked, as_table(data), None, False)
     matrix = sample.rows.collect(lambda block: block.design.dot(np.eye(sample.rows.width)))
     return pd.DataFrame(matrix, columns=sample.recipe.design.names)
 

@@ -65,3 +65,19 @@ def test_splines_extrapolate_as_rs_do(term, want):
     close(
         surefit.fit(f"y ~ {term}", {"x": x, "y": np.sin(x / 3)}).predict({"x": [-5, 7.5, 30]}), want
     )
+
+
+@pytest.mark.parametrize(
+    ("formula", "family", "x"),
+    [
+        ("count ~ x", "poisson", 1e5),
+        ("real ~ I(x / 1e9)", "gaussian", 1e308),
+        ("g ~ I(x / 1e9)", "multinomial", 1e308),
+    ],
+)
+def test_a_prediction_that_overflows_cannot_be_judged(formula, family, x, frame):
+    fit, rows = surefit.fit(formula, frame, family=family), {"x": [0, x]}
+    with pytest.raises(surefit.DataError, match="row 1 overflows"):
+        fit.predict(rows)
+    found = fit.predict(rows, unseen="nan", interval="confidence")
+    assert found.iloc[0].notna().all() and found.iloc[1].isna().all()

@@ -1,7 +1,9 @@
 import copy
 import json
 import os
+from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -10,8 +12,30 @@ from support import close, mixed, models
 import surefit
 from surefit import DataError
 from surefit.model import storage
+from surefit.passes import intake
 
 FIXTURES = Path(__file__).with_name("saved")
+
+
+def with_normal_tests(name):
+    fitted = models.fitted(name)._fitted
+    return surefit.Fit(replace(fitted, model=replace(fitted.model, df=np.inf)), models.data())
+
+
+def with_exposure_as_offset(_):
+    with mock.patch.object(intake, "exposure_power", return_value=0.0):
+        family = surefit.Tweedie(1.4)
+        return surefit.fit("I(amount * flag) ~ x + g", models.data(), family=family, exposure="z")
+
+
+AS_RELEASED = {
+    "clustered": with_normal_tests,
+    "exposure as offset": with_exposure_as_offset,
+    "fractional weights": lambda _: surefit.fit(
+        "flag ~ x", models.data(), family="binomial", weights="z", cov="model"
+    ),
+}
+"""Models that were saved under an earlier default, which they must keep."""
 
 
 def assert_same_model(got, want):
@@ -38,7 +62,8 @@ def test_a_loaded_model_is_the_same_to_the_bit(name, tmp_path):
 )
 def test_files_of_every_format_version_still_open(path):
     """These files must never be rewritten. Their models are fitted afresh to check them."""
-    loaded, fresh = surefit.load(path), models.fitted(path.stem)
+    loaded, fresh = surefit.load(path), AS_RELEASED.get(path.stem, models.fitted)(path.stem)
+    close(loaded.evaluate(models.data()).deviance, fresh.evaluate().deviance, 1e-7)
     close(loaded.table(), fresh.table(), 1e-7, 1e-12)
     close(*(fit.predict(models.new_rows(), unseen="nan") for fit in (loaded, fresh)), 1e-7)
     assert str(loaded).splitlines()[:-1] == str(fresh).splitlines()[:-1]

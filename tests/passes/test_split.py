@@ -118,6 +118,13 @@ def test_robust_errors(route, cov, monkeypatch):
     assert got.to_dict()["errors"] == want.to_dict()["errors"]
 
 
+@pytest.mark.parametrize("weights", [surefit.Sampling("z"), surefit.Frequency("w")], ids=str)
+def test_a_surveys_design_and_repeated_rows(route, weights):
+    frame = gappy().replace({"g": {"late": "a"}})
+    options = {"weights": weights, "cov": surefit.Cluster("site", strata="g")}
+    alike(*(surefit.fit("real ~ bs(x, df=5) + h", x, **options) for x in (route(frame), frame)))
+
+
 def test_analyses(route, tmp_path):
     frame = gappy()
     got, want = (

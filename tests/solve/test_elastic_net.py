@@ -120,9 +120,7 @@ def test_wide_sparse_input_forms_no_square_matrix(ratio, tmp_path):
 
 def test_cross_validation_is_scikit_learns_on_the_same_folds(frame, monkeypatch):
     x, dealt, deal = frame[["x", "z", "k", "n", "off"]].to_numpy(), [], path.deal
-    monkeypatch.setattr(
-        "surefit.model.penalised.deal", lambda *a: dealt.append(deal(*a)) or dealt[-1]
-    )
+    monkeypatch.setattr(path, "deal", lambda *a: dealt.append(deal(*a)) or dealt[-1])
     fit = surefit.fit_arrays(
         x, frame.real, penalty=ElasticNet(standardize=False, folds=5, steps=30)
     )
@@ -144,9 +142,7 @@ def test_cross_validation_is_scikit_learns_on_the_same_folds(frame, monkeypatch)
 
 def test_folds_are_seeded_stratified_and_grouped(frame, monkeypatch):
     dealt, deal = [], path.deal
-    monkeypatch.setattr(
-        "surefit.model.penalised.deal", lambda *a: dealt.append(deal(*a)) or dealt[-1]
-    )
+    monkeypatch.setattr(path, "deal", lambda *a: dealt.append(deal(*a)) or dealt[-1])
     for options in {}, {}, {"seed": 1}, {"groups": frame.n}:
         net = ElasticNet(folds=3, steps=3, **options)
         surefit.fit_arrays(frame[["x", "z"]], frame.flag, family="binomial", penalty=net)
@@ -254,3 +250,28 @@ def test_a_mean_that_the_link_cannot_reach_is_refused():
     x = np.linspace(-2, 2, 41)
     with pytest.raises(surefit.ConvergenceError, match="out of the log link's reach"):
         surefit.fit_arrays(x, np.exp(x) - 2, link="log", penalty=ElasticNet(1e-6))
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+@pytest.mark.parametrize("seed", range(3))
+def test_the_path_goes_on_until_the_least_is_inside_it(l1_ratio, seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(2000, 2))
+    y = x.sum(axis=1) + rng.normal(size=2000)
+    net = ElasticNet("cv", l1_ratio, folds=3, steps=20, standardize=False)
+    fit = surefit.fit_arrays(x * [1, 1e6], y, penalty=net)
+    close(fit.coef.x1, 1, 0.1)
+    assert len(fit.path) > 20 and fit.path.index.is_monotonic_decreasing
+
+
+def test_the_path_goes_on_where_the_noise_is_tiny():
+    x = np.random.default_rng(0).normal(size=(200, 3))
+    fit = surefit.fit_arrays(x[:, :2], x @ [1, 0.01, 1e-4], penalty=ElasticNet(folds=3))
+    close(fit.coef.x2, 0.01, 0.01)
+
+
+def test_a_ridge_path_starts_where_all_is_shrunk():
+    x = np.random.default_rng(0).normal(size=(200, 3))
+    fit = surefit.fit_arrays(x[:, :2], 1e-8 * x[:, 2], penalty=ElasticNet("cv", 0, folds=3))
+    free = np.linalg.lstsq(x[:, :2] - x[:, :2].mean(0), 1e-8 * x[:, 2])[0]
+    assert (abs(fit.path_coef.iloc[0][["x1", "x2"]]) < 0.1 * abs(free)).all()

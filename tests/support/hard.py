@@ -197,6 +197,7 @@ def fit(problem, **options):
         problem.x,
         problem.y,
         family=str(problem.family),
+        cov="model",
         link=str(problem.link),
         weights=problem.weights,
         offset=problem.offset,

@@ -24,6 +24,17 @@ MODELS = {
     "firth": ("h ~ x + g", {"family": "binomial", "penalty": surefit.Firth()}),
     "short": ("yes ~ z", {"family": "binomial", "solver": surefit.GradientDescent(0.01, epochs=3)}),
     "clustered": ("count ~ x", {"family": "poisson", "cov": surefit.Cluster("n")}),
+    "survey": (
+        "flag ~ x + h",
+        {
+            "family": "binomial",
+            "weights": surefit.Sampling("z"),
+            "cov": surefit.Cluster("n", strata="g"),
+        },
+    ),
+    "frequency": ("real ~ bs(x, df=5) + g", {"weights": surefit.Frequency("k"), "cov": "HC3"}),
+    "tariff": ("I(amount * flag) ~ x + g", {"family": surefit.Tweedie(1.4), "exposure": "z"}),
+    "fractions": ("amount ~ x", {"family": "poisson", "cov": "HC1"}),
     "theta": ("I(count * k) ~ x + g", {"family": "negative_binomial"}),
     "tweedie": ("I(amount * flag) ~ x + g", {"family": surefit.Tweedie(1.4)}),
     "lasso": ("real ~ x * g + z", {"penalty": surefit.ElasticNet(folds=3, steps=5)}),

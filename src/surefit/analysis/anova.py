@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -22,6 +23,7 @@ from surefit.model.fitted import Fitted
 from surefit.model.model import Model
 from surefit.passes.sample import Recipe
 from surefit.runners.progress import announce
+from surefit.solve.aliasing import aliased_among
 from surefit.solve.firth import FirthDescent, constrained
 from surefit.solve.newton import Newton, maximise
 
@@ -131,6 +133,7 @@ class _Refits:
     def _penalised_change(self, own: Integers, higher: Integers) -> tuple[float, int]:
         """The smaller model keeps the larger one's penalty, or the two could not be compared."""
         problem = self.study.problem(self.study.whole, all_but(self.every, higher))
+        problem = replace(problem, choose_aliased=functools.partial(aliased_among, first=own))
         larger = maximise(problem, Newton().max_iterations)
         held = np.intersect1d(own, larger.basis.columns)
         if not held.size:

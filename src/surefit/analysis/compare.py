@@ -79,7 +79,8 @@ def _require_same_rows(first: Study, other: Study, number: int) -> None:
             lacking,
         )
     if not (
-        np.allclose(response(first), response(other), 1e-12, 0)
+        first.whole.nobs == other.whole.nobs
+        and np.allclose(response(first), response(other), 1e-12, 0)
         and np.allclose(prior_weights(first.whole.rows), prior_weights(other.whole.rows), 1e-12, 0)
     ):
         raise DataError(

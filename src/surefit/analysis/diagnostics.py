@@ -13,7 +13,6 @@ from surefit.arrays import Floats, to_numpy
 from surefit.errors import FormulaError, choose
 from surefit.families import (
     Binomial,
-    Family,
     Gamma,
     Gaussian,
     InverseGaussian,
@@ -25,22 +24,28 @@ from surefit.inference.distributions import upper_p
 from surefit.inference.residuals import KINDS, block_residuals
 from surefit.model.fitted import Fitted
 from surefit.passes.rows import Block
+from surefit.passes.sample import Recipe
 from surefit.passes.sums import leverages, predictor_covariances
 
 
 def residuals(study: Study, kind: str, seed: int = 0) -> Floats:
     """Return the fitted rows' residuals."""
-    model, rows = study.fitted.model, study.sample.rows
+    model, rows = study.fitted.model, study.sample.rows.map(Block.single)
     if choose("kind of residual", kind, [*KINDS, "quantile"]) == "quantile":
         return _quantile_residuals(study, seed)
     likelihood = model.recipe.likelihood
     return rows.collect(lambda b: block_residuals(b, likelihood, b.predictor(model.finite), kind))
 
 
-def has_distribution(family: Family) -> bool:
+def has_distribution(recipe: Recipe) -> bool:
     """Tell whether quantile residuals can be computed."""
-    return family.has_likelihood and isinstance(
-        family, Binomial | Poisson | NegativeBinomial | Gaussian | Gamma | InverseGaussian
+    family = recipe.likelihood.family
+    return (
+        family.has_likelihood
+        and not recipe.fractional
+        and isinstance(
+            family, Binomial | Poisson | NegativeBinomial | Gaussian | Gamma | InverseGaussian
+        )
     )
 
 
@@ -48,18 +53,18 @@ def _quantile_residuals(study: Study, seed: int) -> Floats:
     """Dunn and Smyth's: the normal quantile of each response, drawn within a count's own step."""
     from scipy import special, stats
 
-    likelihood, rows = study.sample.recipe.likelihood, study.sample.rows
+    recipe, rows = study.sample.recipe, study.sample.rows
+    likelihood, weighted = recipe.likelihood, recipe.precisions is not None
     family, dispersion = likelihood.family, study.fitted.statistics.dispersion
     coef = study.fitted.model.finite
-    if not has_distribution(family):
-        raise FormulaError(
-            f"Quantile residuals need a distribution function, which {family.name} lacks."
-        )
+    if not has_distribution(recipe):
+        what = "a response that is not whole" if recipe.fractional else family.name
+        raise FormulaError(f"Quantile residuals need a distribution function, which {what} lacks.")
 
     def task(block: Block, draw: Any) -> list[Floats]:
         eta = block.predictor(coef)
         y, mean, draw = map(to_numpy, (block.response, likelihood.link.mean(eta), draw))
-        spread = dispersion / (1.0 if block.weights is None else to_numpy(block.weights))
+        spread = dispersion / (to_numpy(block.weights) if weighted else 1.0)
         size = 1.0 if block.trials is None else to_numpy(block.trials)
         if isinstance(family, Gaussian):
             return [(y - mean) / np.sqrt(spread)]
@@ -103,7 +108,7 @@ def influence(study: Study) -> dict[str, Floats]:
             [to_numpy(x) for x in (leverages(block.design, information, factor.root), *parts)], 1
         )
 
-    hat, deviance, pearson = descent.bound.collect(task).T
+    hat, deviance, pearson = descent.bound.map(Block.single).collect(task).T
     hat[hat > FULL_LEVERAGE] = 1.0
     free = np.where(hat < 1, 1 - hat, np.nan)
     scale = np.sqrt(statistics.dispersion * free)
@@ -133,7 +138,7 @@ def _class_influence(study: Study) -> dict[str, Floats]:
         return np.stack([trace, cooks, *(to_numpy(x) / free for x in parts)], 1)
 
     names = "hat", "cooks", "std_deviance", "std_pearson"
-    return dict(zip(names, descent.bound.collect(task).T, strict=True))
+    return dict(zip(names, descent.bound.map(Block.single).collect(task).T, strict=True))
 
 
 def variance_inflation(fitted: Fitted, study: Callable[[], Study]) -> pd.DataFrame:
@@ -188,6 +193,8 @@ def overdispersion(fitted: Fitted) -> Overdispersion | None:
     """Return it for counts. Single trials cannot show it, and other families estimate it."""
     recipe, s = fitted.model.recipe, fitted.statistics
     if not recipe.likelihood.family.discrete or recipe.classes or not fitted.has_errors:
+        return None
+    if recipe.is_pseudolikelihood:
         return None
     if not s.df_resid:
         return Overdispersion(math.nan, math.nan)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from surefit.analysis.study import prior_weights
+from surefit.analysis.study import averaging_weights, prior_weights
 from surefit.arrays import Floats
 from surefit.data import ArrayTable, Level, Table
 from surefit.errors import DataError, quote
@@ -56,7 +56,7 @@ def new_rows(model: Model, table: Table, unseen: str) -> Sample:
             raise DataError(
                 f"To evaluate this model, the rows need {quote(name)} too.{how}", [name]
             )
-    recipe = replace(recipe, extras=replace(recipe.extras, cluster=None))
+    recipe = replace(recipe, extras=replace(recipe.extras, cluster=None, strata=None))
     return replay_sample(recipe, table, is_lenient(unseen))
 
 
@@ -70,19 +70,22 @@ def evaluate(model: Model, sample: Sample, unseen: str) -> Evaluation:
         scored, at = scorer(model)(model, part.frame.table, part.rows, lenient), part.positions
         y, mean = part.rows.collect(lambda block: block.response), scored.means()[at]
         known = ~np.isnan(by_row(mean.T))
-        return [tuple(x[known] for x in (y, prior_weights(part.rows), mean, scored.eta[at]))]
+        repeats = np.ones(len(y)) if part.frame.repeats is None else part.frame.repeats[at]
+        weights = prior_weights(part.rows), averaging_weights(part.rows, model.recipe), repeats
+        return [tuple(x[known] for x in (y, *weights, mean, scored.eta[at]))]
 
     found = sample.parts.run(outcomes_in)
     if not sum(len(each[0]) for each in found):
         raise DataError("No row has both a response and a prediction.")
-    y, weights, mean, eta = map(np.concatenate, zip(*found, strict=True))
+    y, weights, shares, repeats, mean, eta = map(np.concatenate, zip(*found, strict=True))
+    counts = round(repeats.sum()), sample.census.height - len(y)
     if isinstance(likelihood.family, Multinomial):
         deviance = float(weights @ likelihood.family.unit_deviance(y, eta.T, likelihood.link))
         seen, classes = likelihood.family.indicators(y), list(model.recipe.classes or ())
         confusion = (seen * weights) @ likelihood.family.indicators(mean.argmax(axis=1)).T
         brier = float(weights @ by_row((seen - mean.T) ** 2) / weights.sum())
         return Evaluation(
-            *(len(y), sample.census.height - len(y), deviance, math.sqrt(brier)),
+            *(*counts, deviance, math.sqrt(brier)),
             log_loss=float(deviance / (2 * weights.sum())),
             accuracy=float(confusion.trace() / weights.sum()),
             brier=brier,
@@ -95,10 +98,9 @@ def evaluate(model: Model, sample: Sample, unseen: str) -> Evaluation:
 
     total = weights.sum()
     basics = (
-        len(y),
-        sample.census.height - len(y),
+        *counts,
         float(weights @ deviances(y)),
-        math.sqrt(weights @ (y - mean) ** 2 / total),
+        math.sqrt(shares @ (y - mean) ** 2 / shares.sum()),
     )
     if not likelihood.family.takes_trials:
         return Evaluation(*basics)

@@ -12,7 +12,7 @@ from surefit.errors import ConvergenceError, FormulaError
 from surefit.linalg import Cholesky
 from surefit.model.fitted import Fitted
 from surefit.passes.rows import Rows
-from surefit.passes.sample import Sample
+from surefit.passes.sample import Recipe, Sample
 from surefit.solve.basis import Basis
 from surefit.solve.descent import Descent, Stuck
 from surefit.solve.firth import FirthDescent
@@ -91,6 +91,13 @@ class Study:
 def prior_weights(rows: Rows) -> Floats:
     """Return every row's prior weight."""
     return rows.collect(lambda block: block.weigh(0 * block.response + 1))
+
+
+def averaging_weights(rows: Rows, recipe: Recipe) -> Floats:
+    """Return what each row counts for in an average: its weight, less any part of the exposure."""
+    if power := recipe.weighting.exposure_power:
+        return rows.collect(lambda block: block.weights / block.trials**power)
+    return prior_weights(rows)
 
 
 def least_deviance(problem: Problem) -> tuple[float, int]:

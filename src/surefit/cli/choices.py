@@ -23,6 +23,24 @@ def penalty(firth: bool, alpha: str | None, settings: dict[str, Any]) -> Any:
     return surefit.ElasticNet(strength, **given)
 
 
+def weights(prior: str | None, sampling: str | None, frequency: str | None) -> Any:
+    """Return the one kind of weights that was given, or None."""
+    if sum(name is not None for name in (prior, sampling, frequency)) > 1:
+        raise FormulaError("Give only one of --weights, --sampling and --frequency.")
+    if sampling is not None:
+        return surefit.Sampling(sampling)
+    return prior if frequency is None else surefit.Frequency(frequency)
+
+
+def covariance(cov: str | None, cluster: str | None, strata: str | None) -> Any:
+    """Return the kind of standard errors, or None."""
+    if cluster is None and strata is None:
+        return cov
+    if cov:
+        raise FormulaError(f"Give --cov or --{'cluster' if cluster else 'strata'}, and not both.")
+    return surefit.Cluster(cluster, strata=strata)
+
+
 def on_cluster(source: Any, address: str) -> Any:
     """Return the files as the workers of that scheduler will read them."""
     from surefit.data.fileset import FileSet

@@ -73,11 +73,16 @@ def command(
         ),
     ] = None,
     weights: Annotated[str | None, _column("Prior weights.")] = None,
+    sampling: Annotated[str | None, _column("Survey weights, with design-based errors.")] = None,
+    frequency: Annotated[str | None, _column("How many identical rows each row is.")] = None,
     offset: Annotated[str | None, _column("Added to the linear predictor.")] = None,
     exposure: Annotated[str | None, _column("Its log is added to the linear predictor.")] = None,
     trials: Annotated[str | None, _column("Totals, where the response counts successes.")] = None,
-    cov: Annotated[str | None, typer.Option(metavar="HC0..HC3", help="Robust errors.")] = None,
+    cov: Annotated[
+        str | None, typer.Option(metavar="HC0..HC3|model", help="Robust errors, or model-based.")
+    ] = None,
     cluster: Annotated[str | None, _column("Cluster the standard errors by this.")] = None,
+    strata: Annotated[str | None, _column("A survey's strata.")] = None,
     exponentiate: Annotated[bool, _switch("--exponentiate", "Add odds or rate ratios.")] = False,
     profile: Annotated[bool, _switch("--profile", "Add profile-likelihood intervals.")] = False,
     level: Annotated[float, typer.Option(metavar="SHARE", help="Intervals' coverage.")] = 0.95,
@@ -178,8 +183,8 @@ def command(
             raise FormulaError("Two outputs have the same name.")
         if plot and Path(plot).suffix.lower() not in (".png", ".svg", ".pdf", ".jpg", ".jpeg"):
             raise FormulaError("--plot takes a file that ends in .png, .svg, .pdf or .jpg.")
-        if cov and cluster:
-            raise FormulaError("Give --cov or --cluster, and not both.")
+        weighting = choices.weights(weights, sampling, frequency)
+        covariance = choices.covariance(cov, cluster, strata)
         from surefit.cli.sections import Sections
         from surefit.present.coefficients import exporter
 
@@ -193,11 +198,11 @@ def command(
                 source,
                 family=choices.family(family, power=power, theta=theta),
                 link=link,
-                weights=weights,
+                weights=weighting,
                 offset=offset,
                 exposure=exposure,
                 trials=trials,
-                cov=surefit.Cluster(cluster) if cluster else cov,
+                cov=covariance,
                 penalty=penalty,
                 solver=method,
                 device=device,

@@ -94,6 +94,10 @@ class Labels:
         """Flag the missing rows, or return None if there are none."""
         return self.codes < 0 if self.codes.min(initial=0) < 0 else None
 
+    def as_labels(self) -> "Labels":
+        """They are that already."""
+        return self
+
     @property
     def has_text(self) -> bool:
         """Whether any level is a text, and not a number or a truth."""

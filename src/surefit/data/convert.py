@@ -43,7 +43,7 @@ def column_or_text(values: Any, name: str, role: Role, table: "Table") -> Any:
 
 def as_text(column: Column) -> Labels:
     """Name each value by its text."""
-    labels = column.as_labels() if isinstance(column, Numbers) else column
+    labels = column.as_labels()
     if all(isinstance(level, str) for level in labels.levels):
         return labels
     return labels.renamed([str(whole_where_possible([level])[0]) for level in labels.levels])

@@ -9,7 +9,7 @@ import numpy as np
 
 from surefit.arrays import Floats, Integers, spread
 from surefit.runners.merge import Peak
-from surefit.runners.parts import Parts
+from surefit.runners.parts import Parts, Whole
 
 BUCKETS = 8192
 GATHERED = 2_000_000
@@ -24,13 +24,14 @@ class Tally:
     counts: Integers
 
     @classmethod
-    def of(cls, values: Floats) -> "Tally":
-        return cls(*np.unique(values, return_counts=True))
+    def of(cls, values: Floats, repeats: Any = None) -> "Tally":
+        if repeats is None:
+            return cls(*np.unique(values, return_counts=True))
+        distinct, where = np.unique(values, return_inverse=True)
+        return cls(distinct, np.rint(np.bincount(where, repeats, len(distinct))).astype(np.int64))
 
     def __add__(self, other: "Tally") -> "Tally":
-        values, where = np.unique(np.append(self.values, other.values), return_inverse=True)
-        counts = np.bincount(where, np.append(self.counts, other.counts), len(values))
-        return Tally(values, counts.astype(np.int64))
+        return Tally.of(np.append(self.values, other.values), np.append(self.counts, other.counts))
 
 
 class Values:
@@ -49,8 +50,8 @@ class Values:
         self.mean, self.low, self.high = total / max(self.size, 1), -float(below), float(above)
 
     def total(self, function: Callable[[Floats], Any]) -> Any:
-        """Add up what a function makes of each part."""
-        return self.parts.run(function)
+        """Add up what a function makes of each value: a number, or a row of them."""
+        return self.parts.run(lambda x: function(x).sum(axis=0))
 
     def within(self, low: float, high: float) -> "Values":
         """Return those in a closed interval."""
@@ -70,6 +71,31 @@ class Values:
     def quantiles(self, shares: Floats, distinct: bool = False) -> Floats:
         """Interpolate as R and NumPy do by default. With `distinct`, ties count once."""
         return _Ranking(self.parts, distinct).quantiles(shares)
+
+
+class RepeatedValues(Values):
+    """Numbers with frequency weights. They behave as if each were written out that often."""
+
+    def __init__(self, tally: Tally) -> None:
+        super().__init__(Whole(tally.values))
+        self.tally, self.size = tally, int(tally.counts.sum())
+        self.mean = float(self.total(lambda x: x)) / max(self.size, 1)
+
+    def total(self, function: Callable[[Floats], Any]) -> Any:
+        return self.tally.counts @ function(self.tally.values)
+
+    def within(self, low: float, high: float) -> Values:
+        values, counts = self.tally.values, self.tally.counts
+        inside = (values >= low) & (values <= high)
+        return RepeatedValues(Tally(values[inside], counts[inside]))
+
+    def quantiles(self, shares: Floats, distinct: bool = False) -> Floats:
+        if distinct:
+            return super().quantiles(shares, distinct)
+        ends = self.tally.counts.cumsum()
+        # Each value holds from its first rank to its last, with straight lines in between.
+        ranks = np.column_stack([ends - self.tally.counts, ends - 1]).ravel()
+        return np.interp(shares * (self.size - 1), ranks, self.tally.values.repeat(2))
 
 
 def first_distinct(values: Any, enough: int) -> Floats:

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from surefit.arrays import Floats, Integers, Selection, is_tensor, occurrences
-from surefit.data import ArrayTable, Column, Labels, Numbers
+from surefit.data import ArrayTable, Column, Labels
 from surefit.data.parked import Cursor, Parked
 from surefit.formula.design import Design, Factor, Span
 from surefit.matrix import (
@@ -53,12 +53,12 @@ class Builder:
 
 def codes_for(factor: Factor, column: Column) -> tuple[Integers, Labels]:
     """Return each row's position among the factor's levels: -1 if it is missing or unseen."""
-    labels = column.as_labels() if isinstance(column, Numbers) else column
+    labels = column.as_labels()
     position = {level: k for k, level in enumerate(factor.levels or ())}
     positions = [position.get(level, -1) for level in labels.levels]
     if positions == list(range(len(positions))):
         return labels.codes, labels
-    return labels.spread(positions, -1, np.int16), labels
+    return labels.spread(positions, -1, np.int16 if factor.size < 2**15 else np.int32), labels
 
 
 def formula_builder(design: Design, values: dict[str, Any], height: int, total: int = 0) -> Builder:

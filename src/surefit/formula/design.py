@@ -31,8 +31,13 @@ class Factor:
 
     @property
     def splits(self) -> bool:
-        """Whether its columns add up to 1."""
-        return self.levels is not None or bool(self.transform and self.transform.spans_intercept)
+        """Whether its columns add up to 1, and one can stand for the constant.
+
+        A single level keeps its column, so that it is shown as aliased and does not just vanish.
+        """
+        if self.levels is not None:
+            return len(self.levels) > 1
+        return bool(self.transform and self.transform.spans_intercept)
 
     @property
     def size(self) -> int:

@@ -15,6 +15,7 @@ class Extras:
     exposure: str | None = None
     trials: str | None = None
     cluster: str | None = None
+    strata: str | None = None
 
     def __post_init__(self) -> None:
         for job, name in self.given.items():
@@ -29,7 +30,12 @@ class Extras:
         """The column for each job that has one."""
         return {job: name for job, name in vars(self).items() if name is not None}
 
+    @property
+    def numbers(self) -> dict[str, str]:
+        """The jobs of the columns that hold numbers. The others only group the rows."""
+        return {job: name for job, name in self.given.items() if job not in ("cluster", "strata")}
+
     def beside(self, roles: dict[str, Role]) -> dict[str, Role]:
         """Add these columns to the ones that a formula reads."""
-        numbers = {name: Role.NUMBER for job, name in self.given.items() if job != "cluster"}
-        return ({} if self.cluster is None else {self.cluster: Role.LEVELS}) | roles | numbers
+        groups = {name: Role.LEVELS for name in (self.cluster, self.strata) if name is not None}
+        return groups | roles | dict.fromkeys(self.numbers.values(), Role.NUMBER)

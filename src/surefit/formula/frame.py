@@ -35,6 +35,9 @@ EXTREME = "Change the units, and look for a huge number that stands for a missin
 class Frame(Interpreter):
     """Serves fitting and prediction alike."""
 
+    repeats: Floats | None = None
+    """Each row's frequency weight."""
+
     def __init__(
         self, table: Table, roles: dict[str, Role], states: dict[str, Transform] | None = None
     ) -> None:
@@ -86,10 +89,10 @@ class Frame(Interpreter):
         if extras.exposure is not None:
             exposure = self.numbers(extras.exposure)
             self.refuse(
-                exposure <= 0,
+                exposure < 0,
                 exposure,
                 extras.exposure,
-                "an exposure must be positive. Drop such rows; if the column is a logarithm "
+                "an exposure cannot be negative. Drop such rows; if the column is a logarithm "
                 f"already, pass it as {option('offset')}.",
             )
             parts.append(np.log(exposure))

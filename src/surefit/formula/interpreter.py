@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from surefit.arrays import Flags, Floats
+from surefit.arrays import Array, Flags, Floats
 from surefit.data import Column, Labels, Numbers, Role, Table
 from surefit.errors import DataError, FormulaError, quote
 from surefit.formula.functions import ARITHMETIC, ELEMENTWISE, TESTS
@@ -62,7 +62,7 @@ class Interpreter:
         values = self._finite(Numbers(self._numbers(node.operand)), node.operand, node.key).values
         return np.asarray(values)
 
-    def among_counted(self, values: Floats) -> Floats:
+    def among_counted(self, values: Array) -> Floats:
         """Return the values in the rows that count."""
         return np.asarray(values) if self.counted is None else np.asarray(values)[self.counted]
 

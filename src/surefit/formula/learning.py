@@ -4,16 +4,17 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
+from surefit.arrays import Floats
 from surefit.data import Column, Labels, Role
 from surefit.data.columns import Seen
-from surefit.data.values import Values
-from surefit.errors import DataError, FormulaError, count, listing, quote, unknown
+from surefit.data.values import RepeatedValues, Tally, Values
+from surefit.errors import DataError, FormulaError, quote, unknown
 from surefit.formula.design import Design, Factor, ordered_levels, reference_of
 from surefit.formula.doubts import refuse_doubtful
 from surefit.formula.frame import Frame
 from surefit.formula.parser import Formula
 from surefit.formula.syntax import Expression, Learned, Membership, Name, roles, walk
-from surefit.formula.transforms import TRANSFORMS, BadOption, Transform, Unsuitable
+from surefit.formula.transforms import TRANSFORMS, Affine, BadOption, Transform, Unsuitable
 from surefit.runners.parts import Parts
 
 States = dict[str, Transform]
@@ -49,12 +50,23 @@ def learn_states(frames: Parts[Frame], expressions: Iterable[Expression], known:
 
 
 def _learn(frames: Parts[Frame], node: Learned, states: States) -> Transform:
-    values = Values(frames.map(lambda f: f.among_counted(f.knowing(states).operand_of(node))))
+    def operand(frame: Frame) -> Floats:
+        return frame.among_counted(frame.knowing(states).operand_of(node))
+
+    values: Values
+    if frames.run(lambda frame: frame.repeats is not None):
+        values = RepeatedValues(
+            frames.run(lambda f: Tally.of(operand(f), f.among_counted(f.repeats)))
+        )
+    else:
+        values = Values(frames.map(operand))
     try:
         state: Transform = TRANSFORMS[node.function].learn(values, **node.options)
     except BadOption as error:
         raise FormulaError(f"In {quote(node.key)}, {error}.") from None
     except Unsuitable as error:
+        if values.low == values.high:
+            return Affine(values.low, 1.0)  # one column of zeros, which is aliased
         raise DataError(f"Cannot compute {quote(node.key)}: {error}.", dict(roles(node))) from None
     return state
 
@@ -106,10 +118,4 @@ def learn_design(
 
 def _categorical(expression: Expression, seen: Seen) -> Factor:
     levels = ordered_levels(expression, seen)
-    if len(levels) < 2:
-        raise DataError(
-            f"{quote(expression.label)} has only {count(len(levels), 'level')} in the rows used "
-            f"({listing(levels)}), so there is nothing to compare. Take it out of the formula.",
-            expression.variables,
-        )
     return Factor(expression, tuple(levels), reference_of(expression, levels))

@@ -53,7 +53,7 @@ class Affine(Transform):
                 raise Unsuitable("it is constant, so has no scale")
             freedom = x.size - _whole("ddof", ddof, 0, 1)
             peak = max(x.high - middle, middle - x.low)
-            squares = x.total(lambda part: (((part - middle) / peak) ** 2).sum())
+            squares = x.total(lambda part: ((part - middle) / peak) ** 2)
             return cls(middle, float(peak * np.sqrt(squares / freedom)))
         if scale is not False and not _real("scale", scale):
             raise BadOption("scale must not be 0")
@@ -96,17 +96,16 @@ class Orthogonal(Transform):
             raise Unsuitable(f"degree {degree} needs more than the {len(few)} distinct values")
         state, mean = cls([], [float(np.sqrt(x.size))]), x.mean
 
-        def moment(part: Floats) -> float:
-            return float((part - mean) @ state._columns(part, len(state.shifts))[-1] ** 2)
+        def moment(part: Floats) -> Floats:
+            return (part - mean) * state._columns(part, len(state.shifts))[-1] ** 2
 
-        def square(part: Floats) -> float:
+        def square(part: Floats) -> Floats:
             k = len(state.shifts) - 1
             *_, before, current = state._columns(part, k)
-            following = state._raise(k, part, current, before)
-            return float(following @ following)
+            return state._raise(k, part, current, before) ** 2
 
         for _ in range(degree):
-            state.shifts.append(mean + x.total(moment))
+            state.shifts.append(mean + float(x.total(moment)))
             state.norms.append(float(np.sqrt(x.total(square))))
         return state
 
@@ -235,7 +234,7 @@ class NaturalSpline(Spline):
         free = cls(placed, [])
         if not constraints:
             return free
-        return cls(placed, (x.total(lambda part: free.apply(part).sum(axis=0)) / x.size).tolist())
+        return cls(placed, (x.total(free.apply) / x.size).tolist())
 
     @property
     def fields(self) -> range:

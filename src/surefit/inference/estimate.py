@@ -15,7 +15,15 @@ from surefit.formula.expressions import column_expression
 from surefit.formula.extras import Extras
 from surefit.formula.frame import Frame
 from surefit.inference.distributions import critical_value
-from surefit.passes.response import SAMPLE, classes_of, outline_of, read_response, read_weights
+from surefit.passes.response import (
+    SAMPLE,
+    classes_of,
+    outline_of,
+    read_response,
+    read_weights,
+    refuse_fractions,
+)
+from surefit.passes.weights import PRIOR
 
 
 class Interval(NamedTuple):
@@ -78,10 +86,13 @@ def estimate_mean(sample: Any, family: Family, trials: Any) -> MeanEstimate:
         columns["trials"] = np.full(height, trials) if np.isscalar(trials) else trials
     extras = Extras(trials=None if trials is None else "trials")
     frame = Frame(MappingTable(columns), dict.fromkeys(columns, Role.NUMBER) | {SAMPLE: Role.AUTO})
-    weights = read_weights(frame, extras, family)
+    weights = read_weights(frame, extras, family, PRIOR)
     outline = outline_of(frame, name := column_expression(SAMPLE), extras, family)
     classes = classes_of(outline, name, extras, family)
-    y = read_response(frame, name, extras, family, weights, outline, classes).values
+    response = read_response(frame, name, extras, family, weights, outline, classes, PRIOR)
+    if family.quasi and not outline.is_whole(family, PRIOR):
+        refuse_fractions(frame, name, family, response)
+    y = response.values
     used = slice(None) if frame.counted is None else frame.counted
     y, weights = y[used], np.ones(len(y))[used] if weights is None else weights[used]
     if not len(y):

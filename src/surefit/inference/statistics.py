@@ -3,11 +3,11 @@
 import math
 from dataclasses import dataclass
 
-from surefit.families import Likelihood
 from surefit.inference.distributions import upper_p
-from surefit.passes.rows import Rows
+from surefit.passes.sample import Sample
 from surefit.passes.sums import Measures, saturated_loglik
 from surefit.solve.loss import Loss
+from surefit.solve.null import null_deviance
 
 
 @dataclass(frozen=True)
@@ -67,12 +67,12 @@ def _ratio(top: float, bottom: float) -> float:
     return top / bottom if bottom else math.nan
 
 
-def log_likelihood(rows: Rows, likelihood: Likelihood, deviance: float, loss: Loss) -> float:
-    """Return the log-likelihood that goes with a deviance; NaN for a quasi family."""
-    family = likelihood.family
-    if not family.has_likelihood:
+def log_likelihood(sample: Sample, deviance: float, loss: Loss) -> float:
+    """Return the log-likelihood that goes with a deviance, or NaN if there is none."""
+    rows, likelihood = sample.rows.coarse(), sample.recipe.likelihood
+    if not likelihood.family.has_likelihood or sample.recipe.is_pseudolikelihood:
         return math.nan
-    dispersion = family.likelihood_dispersion(deviance, rows.height, loss.weight)
+    dispersion = likelihood.family.likelihood_dispersion(deviance, sample.nobs, loss.weight)
     if not dispersion > 0:
         return math.inf
     best = loss.saturated if dispersion == 1 else saturated_loglik(rows, likelihood, dispersion)
@@ -80,28 +80,22 @@ def log_likelihood(rows: Rows, likelihood: Likelihood, deviance: float, loss: Lo
 
 
 def statistics_of(
-    rows: Rows,
-    likelihood: Likelihood,
-    measures: Measures,
-    rank: int,
-    null_deviance: float,
-    intercepts: int,
-    loss: Loss,
-    theta_se: float | None,
+    sample: Sample, measures: Measures, rank: int, loss: Loss, theta_se: float | None
 ) -> Statistics:
     """Gather the statistics."""
+    recipe, nobs = sample.recipe, sample.nobs
+    likelihood, intercept = recipe.likelihood, recipe.design.intercept
     estimated, deviance = likelihood.family.estimates_dispersion, max(measures.deviance, 0.0)
-    lines = likelihood.family.lines or 1
     return Statistics(
-        nobs=rows.height,
+        nobs=nobs,
         rank=rank,
-        df_null=rows.height * lines - intercepts,
+        df_null=(nobs - intercept) * recipe.lines,
         deviance=deviance,
-        null_deviance=null_deviance,
+        null_deviance=null_deviance(sample.rows.coarse(), likelihood, intercept, recipe.has_offset),
         pearson=measures.pearson,
-        dispersion=_ratio(measures.pearson, rows.height - rank) if estimated else 1.0,
-        loglik=log_likelihood(rows, likelihood, deviance, loss),
+        dispersion=_ratio(measures.pearson, nobs - rank) if estimated else 1.0,
+        loglik=log_likelihood(sample, deviance, loss),
         parameters=rank + estimated + bool(theta_se),
         theta_se=theta_se,
-        lines=lines,
+        lines=recipe.lines,
     )

@@ -16,7 +16,7 @@ SLACK = 64
 
 @dataclass(frozen=True)
 class NullSpace:
-    """`vectors[:, k]` is 1 at `columns[k]` and otherwise involves only earlier, kept columns."""
+    """`vectors[:, k]` is 1 at `columns[k]` and otherwise involves only kept columns."""
 
     columns: Integers
     vectors: Floats

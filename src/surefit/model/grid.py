@@ -95,8 +95,7 @@ def _distinct(part: Part, design: Design, names: list[str]) -> tuple[Any, ...]:
         column = with_predictors(part, design, [name]).columns[name]
         if isinstance(column, Numbers) and not column.boolean:
             return None, first_distinct(np.asarray(column.values)[part.positions], FEW + 1).tolist()
-        labels = column.as_labels() if isinstance(column, Numbers) else column
-        return labels.seen(part.frame.counted, name), []
+        return column.as_labels().seen(part.frame.counted, name), []
 
     return tuple(map(of, names))
 

@@ -91,6 +91,6 @@ class Model:
             return {}
         names, support = self.recipe.names, self.aliased.support
         return {
-            names[column]: [names[j] for j in np.flatnonzero(support[:column, k])]
+            names[column]: [names[j] for j in np.flatnonzero(support[:, k]) if j != column]
             for k, column in enumerate(self.aliased.columns)
         }

@@ -19,8 +19,8 @@ def training_sample(fitted: Fitted, table: Table) -> tuple[Sample, Sample]:
     if runaway := model.runaway:
         aside = whole.rows.collect(lambda block: runaway.free.reaches(block.design))
         sample = whole.where(~aside)
-    if sample.rows.height != statistics.nobs:
-        raise _changed(f"it has {sample.rows.height:,} usable rows, not {statistics.nobs:,}")
+    if sample.nobs != statistics.nobs:
+        raise _changed(f"it has {sample.nobs:,} usable rows, not {statistics.nobs:,}")
     if fitted.fingerprint not in (None, fingerprint(whole)):
         raise _changed("some of its values differ")
     likelihood = model.recipe.likelihood

@@ -2,32 +2,36 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from surefit import limits
+from surefit.arrays import namespace
+from surefit.errors import DataError, option
 from surefit.families import Likelihood, NegativeBinomial
 from surefit.inference.statistics import statistics_of
 from surefit.model.fitted import Fitted, Omitted, Shrinkage, Validation
 from surefit.model.model import Model
 from surefit.model.training import out_of_range
 from surefit.passes.fingerprint import fingerprint
+from surefit.passes.rows import Block, Rows
 from surefit.passes.sample import Sample
 from surefit.passes.sums import Measures
+from surefit.passes.weights import FREQUENCY
 from surefit.solve.basis import OutOfRange
 from surefit.solve.certificate import Certificate
 from surefit.solve.elastic_net import ElasticNet
 from surefit.solve.elastic_net.path import (
-    Point,
+    Folds,
     Validated,
     alphas_for,
     cross_validate,
-    deal,
     follow,
 )
 from surefit.solve.elastic_net.proximal import AT_THE_END, Proximal
 from surefit.solve.loss import Loss
 from surefit.solve.newton import Problem
-from surefit.solve.null import null_deviance
 from surefit.solve.theta import Refit, Refitted, estimate_theta, lacks_theta
 
 PATHS_KEPT = 200
@@ -37,6 +41,9 @@ PATHS_KEPT = 200
 def train_penalised(sample: Sample, settings: ElasticNet, budget: int) -> Fitted:
     """Fit the model."""
     likelihood, theta_se = sample.recipe.likelihood, None
+    if sample.recipe.weighting.exposure_power:  # the penalty is per unit of weight
+        as_rates = partial(_as_rates, power=sample.recipe.weighting.exposure_power)
+        sample = replace(sample, rows=sample.rows.map(as_rates))
     try:
         if lacks_theta(likelihood):
             # The path needs a theta, and theta needs means: so go round twice. Means that were
@@ -52,17 +59,8 @@ def train_penalised(sample: Sample, settings: ElasticNet, budget: int) -> Fitted
         raise out_of_range(sample, error) from None
     recipe, rows = replace(sample.recipe, likelihood=solver.likelihood), sample.rows.coarse()
     likelihood, coef, point = recipe.likelihood, solver.basis.to_raw(solver.working), solver.point
-    intercepts = recipe.lines * recipe.design.intercept
-    statistics = statistics_of(
-        rows,
-        likelihood,
-        Measures(point.deviance, point.pearson),
-        0,
-        null_deviance(rows, likelihood, bool(intercepts), recipe.has_offset),
-        intercepts,
-        Loss.of(rows, likelihood),
-        theta_se,
-    )
+    measures, loss = Measures(point.deviance, point.pearson), Loss.of(rows, likelihood)
+    statistics = statistics_of(replace(sample, recipe=recipe), measures, 0, loss, theta_se)
     certificate = Certificate(
         converged=True,
         distance=math.nan,
@@ -86,6 +84,29 @@ def train_penalised(sample: Sample, settings: ElasticNet, budget: int) -> Fitted
     )
 
 
+def _as_rates(block: Block, power: float) -> Block:
+    """Turn Tweedie totals into rates that are weighted by the exposure. The deviance stays."""
+    exposure = block.trials
+    return block.changed(
+        response=block.response / exposure,
+        weights=block.weights * exposure ** (1 - power),
+        offset=block.offset - namespace(exposure).log(exposure),
+    )
+
+
+def _units_to_deal(sample: Sample, settings: ElasticNet) -> Rows:
+    """Write out the rows that frequency weights repeat, since the copies fall in several folds."""
+    if sample.recipe.weighting.kind != FREQUENCY or settings.groups is not None:
+        return sample.rows
+    if sample.nobs > limits.REPEATED_ROWS:
+        raise DataError(
+            f"The frequencies add up to {sample.nobs:,} rows, and cross-validation deals out at "
+            f"most {limits.REPEATED_ROWS:,}. Give {option('alpha')} a number."
+        )
+    repeats = np.rint(sample.rows.coarse().collect(lambda block: block.repeats)).astype(int)
+    return sample.rows.take(np.arange(len(repeats)).repeat(repeats)).map(Block.single)
+
+
 def _refitter(solver: Proximal) -> Refit:
     def refit(likelihood: Likelihood) -> Refitted:
         solver.restart(likelihood, solver.working)
@@ -101,18 +122,14 @@ def _choose(
 ) -> tuple[Proximal, Shrinkage, Validated | None]:
     """Return the solver at the chosen alpha."""
     problem = Problem(sample.rows, likelihood, sample.recipe.design.intercept)
-    folds = (
-        deal(sample.rows, settings, likelihood.family.classifies) if settings.validates else None
-    )
-    solver, path = Proximal(problem, settings, budget), list[Point]()
-    for point in follow(solver, alphas_for(solver, settings), "The path"):
-        path.append(point)
-        if settings.validates and point.deviance < 1e-3 * path[0].deviance:
-            break  # nothing is left to explain
-    chosen, validation, validated = path[-1], None, None
-    if folds is not None:
-        alphas = np.array([point.alpha for point in path])
-        validated = cross_validate(problem, settings, alphas, folds, budget)
+    solver = Proximal(problem, settings, budget)
+    validation, validated = None, None
+    if not settings.validates:
+        path = list(follow(solver, alphas_for(solver, settings), "The path"))
+        chosen = path[-1]
+    else:
+        folds = Folds(replace(problem, rows=_units_to_deal(sample, settings)), settings, budget)
+        path, validated = cross_validate(solver, folds)
         chosen, lists = (
             path[validated.best(settings.rule)],
             (validated.mean.tolist(), validated.se.tolist()),

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from surefit import limits
 from surefit.arrays import Array, Flags, Floats
 from surefit.data import ArrayTable, Role, Table
 from surefit.errors import DataError, FormulaError, choose, count, listing, option, quote
@@ -69,7 +70,8 @@ class Scored:
     def se(self) -> Floats:
         """The standard error of the linear predictor."""
         variances = self.collect(lambda block: squared_lengths(block.design, self.model.root))
-        return np.where(np.isfinite(self.eta), np.sqrt(variances), np.nan)
+        known = np.isfinite(self.eta) if self.model.runaway else ~np.isnan(self.eta)
+        return np.where(known, np.sqrt(variances), np.nan)
 
     def means(self) -> Floats:
         """Return the predicted means."""
@@ -83,7 +85,18 @@ class Scored:
                 f"{self.eta[np.argmax(outside)]:.6g}, is outside the {likelihood.family.name} "
                 f"range. Pass {option('unseen', 'nan')} to leave such rows without a prediction."
             )
-        return np.where(outside, np.nan, likelihood.link.mean(self.eta))
+        means = np.where(outside, np.nan, likelihood.link.mean(self.eta))
+        overflows = np.isfinite(self.eta) & (abs(means) >= limits.PREDICTION)
+        self._refuse_overflow(overflows)
+        return np.where(overflows, np.nan, means)
+
+    def _refuse_overflow(self, flags: Flags) -> None:
+        if flags.any() and not self.lenient:
+            raise DataError(
+                f"The prediction for {self.table.where(flags)} overflows. Look there for a value "
+                f"far outside the training range, or pass {option('unseen', 'nan')} to leave such "
+                "rows without a prediction."
+            )
 
     def classes(self) -> Any:
         """Return the likelier class: of the classes' own type, or objects if any is missing."""
@@ -114,7 +127,7 @@ class Scored:
             )
         variance = (recipe.likelihood.link.slope(self.eta) * self.se) ** 2
         weights = np.ones(1)
-        if (name := recipe.extras.weights) is not None:
+        if (name := recipe.precisions) is not None:
             frame = Frame(self.table, {name: Role.NUMBER})
             weights = frame.numbers(name)
             frame.refuse(weights < 0, weights, name, "weights cannot be negative.")
@@ -134,9 +147,17 @@ class Scored:
     def _linear_predictor(self, rows: Rows) -> Floats:
         model = self.model
         eta: Floats = rows.collect(lambda block: _rows_first(block.predictor(model.finite)))
+        overflows = by_row(~(abs(eta.T) < limits.PREDICTION)) > 0
+        unexposed = np.zeros(len(eta), bool)
+        if overflows.any() and model.recipe.extras.exposure is not None:
+            unexposed = rows.collect(lambda block: block.offset == -np.inf)
+        self._refuse_overflow(self.spread(overflows & ~unexposed) == 1)
         if model.runaway:
-            eta = model.in_the_limit(rows, eta)
-            self._undetermined(np.isnan(eta), "on how the infinite coefficients are approached", [])
+            eta = np.where(unexposed, eta, model.in_the_limit(rows, eta))
+            lost = np.isnan(eta) & ~overflows
+            self._undetermined(lost, "on how the infinite coefficients are approached", [])
+        eta[overflows] = np.nan
+        eta[unexposed] = -np.inf
         if aliased := model.aliased:
             reached = rows.collect(lambda b: by_row(b.shaped(aliased.reaches(b.design))) > 0)
             if reached.any():

@@ -24,6 +24,7 @@ from surefit.model.fitted import Fitted, Omitted, Shrinkage
 from surefit.model.model import Model, Runaway
 from surefit.model.storage import TRAITS, TRANSFORMS
 from surefit.passes.sample import Recipe
+from surefit.passes.weights import FREQUENCY, PRIOR, SAMPLING, Weighting
 from surefit.solve.certificate import Certificate
 from surefit.solve.gradient_descent import Run
 from surefit.solve.loss import Progress
@@ -86,6 +87,8 @@ def restore(document: dict[str, Any]) -> Fitted:
         extras,
         likelihood,
         classes and tuple(classes),
+        _weighting(document.get("weighting", {}), extras),
+        _typed(document.get("fractional", False), bool, "fractional"),
     )
     statistics, certificate = get("statistics", Statistics), get("certificate", Certificate)
     coefficients, width, rank = (
@@ -131,6 +134,15 @@ def restore(document: dict[str, Any]) -> Fitted:
         _typed(document.get("fingerprint"), str | None, "fingerprint"),
         shrinkage,
     )
+
+
+def _weighting(saved: Any, extras: Extras) -> Weighting:
+    found: Weighting = _typed(saved, Weighting, "weighting")
+    kinds = [PRIOR] if extras.weights is None else [PRIOR, SAMPLING, FREQUENCY]
+    most = 0 if extras.exposure is None else 1
+    valid = found.kind in kinds and found.divisor > 0 and 0 <= found.exposure_power <= most
+    _require(valid, "weighting")
+    return found
 
 
 def _shrinkage(saved: Any, names: list[str]) -> Shrinkage | None:
@@ -253,7 +265,7 @@ def _design(get: Any, states: dict[str, Transform]) -> Design:
         if text in saved:
             levels = _typed(saved[text]["levels"], list[Level], "levels")
             reference = _typed(saved[text]["reference"], int, "levels")
-            _require(0 <= reference < len(levels) == len(set(levels)) > 1, "levels")
+            _require(0 <= reference < len(levels) == len(set(levels)), "levels")
             textual = columns.get(expression.column or "") is Role.TEXT
             _require(all(isinstance(level, str) == textual for level in levels), "levels")
             _require(bool(expression.column) or isinstance(node, Category), "levels")
@@ -274,4 +286,4 @@ def _check_expression(
         _require(columns[name] in allowed.get(use, [Role.NUMBER, Role.FLAG, Role.TEXT]), "columns")
     for node in walk(expression.node):
         if isinstance(node, Learned):
-            _require(isinstance(states[node.key], _STATES[node.function]), "transforms")
+            _require(isinstance(states[node.key], Affine | _STATES[node.function]), "transforms")

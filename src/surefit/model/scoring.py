@@ -55,7 +55,8 @@ class Request:
             replace(model.recipe, extras=replace(extras, **dict.fromkeys(supplied))), table
         )
         names = [name for name in model.recipe.predictor_roles(table) if name not in added]
-        names += [extras.weights] * (self.interval == "prediction" and extras.weights is not None)  # type: ignore[list-item]
+        if self.interval == "prediction" and model.recipe.precisions is not None:
+            names.append(model.recipe.precisions)
         names = list(dict.fromkeys(names)) or table.names[:1]
         if isinstance(pieces, DaskTable):
             return request._lazily(pieces, names, added)

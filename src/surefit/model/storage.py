@@ -52,6 +52,8 @@ def to_text(fitted: Fitted) -> str:
         "terms": design.terms,
         "offsets": [offset.text for offset in recipe.offsets],
         "extras": recipe.extras.given,
+        "weighting": asdict(recipe.weighting),
+        "fractional": recipe.fractional,
         "columns": {name: role.value for name, role in design.roles.items()},
         "response_columns": {name: role.value for name, role in recipe.response_roles.items()},
         "levels": {

@@ -2,21 +2,26 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from surefit import limits
-from surefit.errors import ConvergenceError, DataError, FormulaError, listing
-from surefit.families import Likelihood
+from surefit.arrays import Floats, Integers
+from surefit.errors import ConvergenceError, DataError, FormulaError, listing, option, quote
+from surefit.families import Likelihood, NegativeBinomial
 from surefit.formula.frame import EXTREME
-from surefit.inference.covariance import Cluster, Errors, sandwich
+from surefit.inference.covariance import Errors, grouped_meat, sandwich
 from surefit.inference.statistics import statistics_of
 from surefit.linalg import NullSpace
+from surefit.matrix import Dense
 from surefit.model.fitted import Fitted, Omitted
 from surefit.model.model import Model, Runaway
 from surefit.passes.fingerprint import fingerprint
-from surefit.passes.rows import Rows
-from surefit.passes.sample import Sample
+from surefit.passes.rows import Block, Rows
+from surefit.passes.sample import Recipe, Sample
+from surefit.passes.weights import SAMPLING
+from surefit.solve.aliasing import aliased_by_terms
 from surefit.solve.basis import OutOfRange
 from surefit.solve.certificate import Certificate, condition_number, in_standard_errors
 from surefit.solve.descent import Descent, Stuck
@@ -24,7 +29,6 @@ from surefit.solve.gradient_descent import GradientDescent, descend
 from surefit.solve.limit import set_aside
 from surefit.solve.loss import Loss
 from surefit.solve.newton import TOLERANCE, Newton, Problem, Separated, explain, maximise
-from surefit.solve.null import null_deviance
 from surefit.solve.optimum import Optimum
 from surefit.solve.separation_error import separation_error
 from surefit.solve.theta import Refitted, before_theta, estimate_theta, lacks_theta
@@ -34,12 +38,27 @@ def train(
     sample: Sample,
     firth: bool,
     solver: Newton | GradientDescent,
-    cov: str | Cluster | None,
+    cov: str | None,
 ) -> Fitted:
-    """Fit the model by maximum likelihood, perhaps with Firth's penalty."""
+    """Fit the model by maximum likelihood, perhaps with Firth's penalty.
+
+    `cov` is one of the HC kinds, or None to follow the sample's weights, clusters and strata.
+    """
+    weighting, extras = sample.recipe.weighting, sample.recipe.extras
+    if firth and weighting.kind == SAMPLING:
+        raise _firth_with_sampling(sample)
+    if cov is None and (weighting.kind == SAMPLING or extras.given != extras.numbers):
+        cov = "survey"
     newton, run, theta_se = solver if isinstance(solver, Newton) else Newton(), None, None
     design, likelihood = sample.recipe.design, sample.recipe.likelihood
-    problem = Problem(sample.rows, before_theta(likelihood), design.intercept, firth=firth)
+    problem = Problem(
+        sample.rows,
+        before_theta(likelihood),
+        design.intercept,
+        None,
+        firth,
+        partial(_aliased, sample.recipe),
+    )
     used, optimum, aliased, runaway = _maximise(sample, problem, newton)
     if lacks_theta(likelihood):
         likelihood, theta_se, optimum = _with_theta(used.rows, likelihood, optimum, newton)
@@ -50,18 +69,10 @@ def train(
         # Newton's answer has shown that there is an optimum, and is the yardstick. No more.
         optimum, run = descend(problem, solver, optimum, loss)
         converged = run.converged
-    rows, rank = rows.coarse(), len(optimum.basis.columns)
-    null = null_deviance(rows, likelihood, design.intercept, recipe.has_offset)
-    statistics = statistics_of(
-        rows,
-        likelihood,
-        optimum.measures,
-        rank,
-        null,
-        recipe.lines * design.intercept,
-        loss,
-        theta_se,
-    )
+    rank = len(optimum.basis.columns)
+    if theta_se and weighting.kind == SAMPLING:
+        theta_se = _survey_theta_se(used, optimum.coef, theta_se)
+    statistics = statistics_of(used, optimum.measures, rank, loss, theta_se)
     tall = optimum.basis.to_raw(optimum.factor.tall)
     spread = math.sqrt(statistics.dispersion)
     convex = likelihood.is_convex and not firth and not theta_se
@@ -77,14 +88,14 @@ def train(
         exists=not runaway and (convex or separable),
         convex=convex,
         method="gradient descent" if run else "newton" if optimum.iterations else "least squares",
-        separated_rows=sample.rows.height - rows.height,
+        separated_rows=sample.nobs - used.nobs,
     )
-    df = float(statistics.df_resid) if likelihood.family.estimates_dispersion else math.inf
     root, errors = optimum.factor.joined(tall, spread), Errors()
     if not converged:
         root *= np.nan
     if cov and converged:
         root, errors = sandwich(used, optimum, cov)
+    df = errors.degrees_of_freedom(used, rank)
     model = Model(recipe, optimum.coef, np.ascontiguousarray(root), df, aliased, runaway)
     history = [loss.progress(checkpoint) for checkpoint in optimum.trace]
     omitted = Omitted.of(sample)
@@ -92,6 +103,35 @@ def train(
     return Fitted(
         model, statistics, certificate, omitted, kind, history, run, errors, fingerprint(sample)
     )
+
+
+def _aliased(recipe: Recipe, null: NullSpace) -> Integers:
+    factors = {text for text, factor in recipe.design.factors.items() if factor.levels}
+    return aliased_by_terms(null, recipe.column_terms, factors)
+
+
+def _firth_with_sampling(sample: Sample) -> FormulaError:
+    why = "Firth's penalty depends on the scale of the weights, so it takes no sampling weights."
+    if not sample.recipe.weighting.inferred:
+        return FormulaError(why)
+    return FormulaError(
+        f"{why} Those in {quote(sample.recipe.extras.weights)} are not whole, so they count as "
+        f"such. To use them as prior weights all the same, pass {option('cov', 'model')}."
+    )
+
+
+def _survey_theta_se(sample: Sample, coef: Floats, plain_se: float) -> float:
+    """Apply the design's sandwich to theta, as if it were the coefficient of a column of ones."""
+    family, link = sample.recipe.likelihood.family, sample.recipe.likelihood.link
+    assert isinstance(family, NegativeBinomial)
+
+    def with_ones(block: Block) -> Block:
+        scores = family.theta_derivatives(block.response, block.predictor(coef), link)[0]
+        return block.changed(build=lambda: Dense(scores[:, None][:, :0], True), response=scores)
+
+    rows, root = sample.rows.map(with_ones, width=1), np.array([[plain_se]])
+    meat, _ = grouped_meat(sample, rows, lambda block: block.weigh(block.response), root)
+    return plain_se * math.sqrt(meat[0, 0])
 
 
 def _maximise(

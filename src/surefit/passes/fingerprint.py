@@ -21,7 +21,7 @@ def fingerprint(sample: Sample) -> str:
     of the fit. A change to it shows in the deviance, as does one in which value goes with which.
     """
     recipe = sample.recipe
-    used = [*recipe.response_roles, *recipe.extras.given.values()]
+    used = [*recipe.response_roles, *recipe.extras.numbers.values()]
     used += [] if recipe.design.is_numbered else recipe.design.roles
     names = sorted(set(used) - {recipe.extras.cluster})
 

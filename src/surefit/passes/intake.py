@@ -1,16 +1,13 @@
 """From a table to the rows of a fit, in a few passes over its parts."""
 
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
 from surefit import limits
-from surefit.arrays import Floats, Integers, Torch, compact
-from surefit.data import ArrayTable, Column, Level, Numbers, Role, Table
+from surefit.arrays import Floats, Torch, compact
+from surefit.data import ArrayTable, Level, Role, Table
 from surefit.data.settle import typed_parts
 from surefit.errors import DataError, FormulaError, count, option, quote, spell
 from surefit.families import Family, Likelihood, Multinomial
@@ -23,6 +20,7 @@ from surefit.formula.learning import Kind, States, learn_design, learn_states
 from surefit.formula.parser import Formula
 from surefit.formula.syntax import Expression, Name
 from surefit.passes.device import on_device
+from surefit.passes.groups import group_vectors, strata_of
 from surefit.passes.response import (
     Outline,
     Response,
@@ -31,11 +29,14 @@ from surefit.passes.response import (
     outline_of,
     read_response,
     read_weights,
+    refuse_fractions,
     refuse_one_class,
+    set_aside_unexposed,
 )
 from surefit.passes.rows import Rows
 from surefit.passes.sample import Census, Part, Recipe, Sample, rows_of
 from surefit.passes.split import SplitRows
+from surefit.passes.weights import FREQUENCY, PRIOR, SAMPLING, Weighting, exposure_power
 from surefit.runners.parts import Parts, Stream, Whole
 
 
@@ -44,21 +45,29 @@ class _Frame(Frame):
     response: Response
 
 
+@dataclass(frozen=True)
+class Specification:
+    """What the user has asked to fit."""
+
+    text: str
+    formula: Formula
+    extras: Extras
+    likelihood: Likelihood
+    weights: str | None
+    """The kind of weights, or None if the data is to tell whether they can be prior weights."""
+    robust: bool
+    penalised: bool
+
+
 def learn_sample(
-    text: str,
-    formula: Formula,
-    table: Table,
-    extras: Extras,
-    likelihood: Likelihood,
-    device: Torch | None,
-    trust_matrix: bool,
-    penalised: bool = False,
+    asked: Specification, table: Table, device: Torch | None, trust_matrix: bool
 ) -> Sample:
     """Check the data and learn the design from it.
 
     With `trust_matrix`, a matrix that is used as it is does not get a pass of its own to look for
     NaN and infinity. The solver's first pass meets them anyway, and raises `OutOfRange`.
     """
+    formula, extras, likelihood = asked.formula, asked.extras, asked.likelihood
     family, response = likelihood.family, formula.response
     if extras.exposure is not None and likelihood.link.name not in ("log", "cloglog"):
         raise FormulaError(
@@ -73,29 +82,49 @@ def learn_sample(
     if design and isinstance(table, ArrayTable) and not trust_matrix:
         roles |= dict.fromkeys(table.unfinite_predictors(), Role.NUMBER)
     parkable = _parkable(predictors, [response, *formula.offsets], extras)
-    frames = _weighed(table, roles, parkable, extras, family, {})
+    frames = _weighed(table, roles, parkable, extras, family, {}, asked.weights)
     refuse_totals_row(frames)
     _census(frames)
     states = learn_states(frames, [response], {})
-    frames, classes = _with_response(frames, response, extras, family, states)
+    outline = _outline(frames, response, extras, family, states)
+    classes = classes_of(outline, response, extras, family)
+    kind = asked.weights or (SAMPLING if outline.has_sampling_weights(family) else PRIOR)
+    frames = _with_response(frames, response, extras, family, states, outline, classes, kind)
+    fractional = bool(family.quasi) and not outline.is_whole(family, kind)
+    if fractional and not (asked.robust or kind == SAMPLING):
+        frames.run(lambda frame: refuse_fractions(frame, response, family, frame.response))
     census = _census(frames)
+    weighting = Weighting(kind, exposure_power=exposure_power(likelihood, extras))
+    if kind == SAMPLING:
+        mean = 1.0 if asked.penalised else _total_weight(frames, extras) / census.counted
+        weighting = replace(weighting, inferred=asked.weights is None, divisor=mean)
+    nobs = round(_total_weight(frames, extras)) if kind == FREQUENCY else census.counted
     off, kinds = frames.run(partial(_traits, family=family, names=list(roles)))
     refuse_one_class(off, response, family)
     kinds = dict(zip(roles, kinds, strict=True))
     states = learn_states(frames, [*formula.offsets, *predictors], states)
-    design = design or learn_design(formula, frames, states, kinds, census.height)
+    design = design or learn_design(formula, frames, states, kinds, max(census.height, nobs))
     design = replace(design, states=states) if states else design
     if classes and family.lines:
         likelihood = Likelihood.of(Multinomial(len(classes)))
-        if design.width * (len(classes) - 1) > limits.COLUMNS and not penalised:
+        if design.width * (len(classes) - 1) > limits.COLUMNS and not asked.penalised:
             raise design.too_wide(
                 f"{len(classes)} classes make over {limits.COLUMNS:,} coefficients, the limit."
             )
-    if design.width > census.counted and not penalised:
+    if design.width > nobs and not asked.penalised:
         raise _too_few_rows(design, census)
     response_roles = {name: kinds[name].role for name in response.variables}
     recipe = Recipe(
-        text, response, response_roles, design, formula.offsets, extras, likelihood, classes
+        asked.text,
+        response,
+        response_roles,
+        design,
+        formula.offsets,
+        extras,
+        likelihood,
+        classes,
+        weighting,
+        fractional,
     )
     return _sample(recipe, frames, census, device, learned=True)
 
@@ -108,10 +137,11 @@ def replay_sample(recipe: Recipe, table: Table, lenient: bool = False) -> Sample
     levels = [factor.expression for factor in design.factors.values() if factor.levels]
     parkable = _parkable(numbers, [recipe.response, *recipe.offsets, *levels], extras)
     parkable = [name for name in parkable if roles.get(name) is Role.NUMBER]
-    frames = _weighed(table, roles, parkable, extras, family, design.states)
-    frames, _ = _with_response(
-        frames, recipe.response, extras, family, design.states, recipe.classes
-    )
+    response, states, kind = recipe.response, design.states, recipe.weighting.kind
+    frames = _weighed(table, roles, parkable, extras, family, states, kind)
+    outline = _outline(frames, response, extras, family, states)
+    classes = recipe.classes or classes_of(outline, response, extras, family)
+    frames = _with_response(frames, response, extras, family, states, outline, classes, kind)
     return _sample(recipe, frames, _census(frames), lenient=lenient)
 
 
@@ -129,15 +159,29 @@ def _weighed(
     extras: Extras,
     family: Family,
     states: States,
+    kind: str | None,
 ) -> Parts[_Frame]:
     roles = extras.beside(roles)
 
     def read(part: Table) -> _Frame:
         frame = _Frame(part, roles, states)
-        frame.weights = read_weights(frame, extras, family)
+        frame.weights = read_weights(frame, extras, family, kind)
+        if kind == FREQUENCY and extras.weights is not None:
+            frame.repeats = frame.numbers(extras.weights)
         return frame
 
     return typed_parts(table, roles, parkable).map(read)
+
+
+def _total_weight(frames: Parts[_Frame], extras: Extras) -> float:
+    name = str(extras.weights)
+    return frames.run(lambda frame: float(frame.among_counted(frame.numbers(name)).sum()))
+
+
+def _outline(
+    frames: Parts[_Frame], expression: Expression, extras: Extras, family: Family, states: States
+) -> Outline:
+    return frames.run(lambda frame: outline_of(frame.knowing(states), expression, extras, family))
 
 
 def _with_response(
@@ -146,24 +190,24 @@ def _with_response(
     extras: Extras,
     family: Family,
     states: States,
-    classes: tuple[Level, ...] | None = None,
-) -> tuple[Parts[_Frame], tuple[Level, ...] | None]:
-    outline: Outline = frames.run(
-        lambda f: outline_of(f.knowing(states), expression, extras, family)
-    )
-    classes = classes or classes_of(outline, expression, extras, family)
+    outline: Outline,
+    classes: tuple[Level, ...] | None,
+    kind: str,
+) -> Parts[_Frame]:
     stored = isinstance(frames, Stream)
 
     def read(frame: _Frame) -> _Frame:
         frame = frame.knowing(states)
         frame.response = read_response(
-            frame, expression, extras, family, frame.weights, outline, classes
+            frame, expression, extras, family, frame.weights, outline, classes, kind
         )
+        if extras.exposure is not None:
+            set_aside_unexposed(frame, extras.exposure, frame.response.values)
         if stored:
             frame.response = frame.response._replace(values=compact(frame.response.values))
         return frame
 
-    return frames.map(read), classes
+    return frames.map(read)
 
 
 def _traits(frame: _Frame, family: Family, names: list[str]) -> tuple[tuple[int, ...], Any]:
@@ -181,14 +225,22 @@ def _sample(
 ) -> Sample:
     design, extras, whole = recipe.design, recipe.extras, isinstance(frames, Whole)
 
-    lines = recipe.likelihood.family.lines
+    lines, weighting = recipe.likelihood.family.lines, recipe.weighting
+    strata = () if extras.strata is None else strata_of(frames, extras.strata)
 
     def finish(frame: _Frame) -> Part:
         frame = frame.knowing(design.states)
         frame.lenient = lenient
         y, weights, trials = frame.response
-        groups = None if extras.cluster is None else _keys(frame.columns[extras.cluster])
-        vectors = y, weights, frame.offset(extras, recipe.offsets), trials, groups
+        exposure = frame.numbers(str(extras.exposure)) if weighting.exposure_power else None
+        vectors = (
+            y,
+            weighting.applied(weights, exposure),
+            frame.offset(extras, recipe.offsets),
+            trials if exposure is None else exposure,
+            *group_vectors(frame, extras, strata),
+            frame.repeats,
+        )
         builder = frame.builder(design, census.height, learned)
         rows = rows_of(frame, design, builder, vectors, lines, device if whole else None)
         return Part(frame, rows.keep() if whole and rows.is_small and rows.height else rows)
@@ -201,17 +253,7 @@ def _sample(
         rows = SplitRows.of(parts.map(lambda part: part.rows))
         if device:
             rows = replace(rows.each(partial(on_device, xp=device)), compiled=False)
-    return Sample(recipe, parts, rows, census)
-
-
-def _keys(column: Column) -> Integers:
-    """Give each cluster a 64-bit key that needs no list of all of them. Numbers never collide."""
-    if isinstance(column, Numbers):
-        return pd.util.hash_array(np.asarray(column.values, np.float64) + 0.0).view(np.int64)
-    levels = (
-        np.array(column.levels, object) if column.has_text else np.array(column.levels, float) + 0.0
-    )
-    return np.append(pd.util.hash_array(levels, categorize=False).view(np.int64), 0)[column.codes]
+    return Sample(recipe, parts, rows, census, strata)
 
 
 def _matrix_design(formula: Formula, table: Table) -> Design | None:
@@ -238,7 +280,7 @@ def _census(frames: Parts[Frame]) -> Census:
             census.missing,
         )
     if not census.counted:
-        raise DataError("No rows are left: every complete row has zero weight or zero trials.")
+        raise DataError("No rows are left: every complete row has zero weight, trials or exposure.")
     return census
 
 

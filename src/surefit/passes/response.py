@@ -9,12 +9,13 @@ from surefit import limits
 from surefit.arrays import Flags, Floats
 from surefit.data import Column, Labels, Level, Numbers
 from surefit.data.columns import Seen
-from surefit.errors import DataError, FormulaError, listing, option, quote
+from surefit.errors import DataError, FormulaError, listing, option, quote, spell
 from surefit.families import Family
 from surefit.formula.design import ordered_levels, reference_of
 from surefit.formula.extras import Extras
 from surefit.formula.frame import Frame
 from surefit.formula.syntax import Expression
+from surefit.passes.weights import FREQUENCY, PRIOR
 
 ROUNDING = 1e-3
 """How far a share times its weight may be from a whole number, as in R."""
@@ -32,7 +33,7 @@ class Response(NamedTuple):
     """What turns `values` into whole counts, where they are not that already."""
 
 
-def read_weights(frame: Frame, extras: Extras, family: Family) -> Floats | None:
+def read_weights(frame: Frame, extras: Extras, family: Family, kind: str | None) -> Floats | None:
     """Return the weights times the trials, and stop counting the rows where that is zero."""
     if extras.trials is not None and not family.takes_trials:
         raise FormulaError(
@@ -47,6 +48,10 @@ def read_weights(frame: Frame, extras: Extras, family: Family) -> Floats | None:
             frame.refuse_extreme(values, name)
             if noun == "trials" and family.quasi:
                 frame.refuse(_fractional(values), values, name, "trials must be whole numbers.")
+            if noun == "weights" and kind == FREQUENCY:
+                other = spell("weights=surefit.Sampling(column)", "--sampling")
+                advice = f"frequencies must be whole numbers. For survey weights, use {other}."
+                frame.refuse(_not_counts(values), values, name, advice)
             product = values if product is None else product * values
             if noun == "weights" and (values == 0).any():
                 frame.exclude(values == 0)
@@ -61,6 +66,21 @@ class Outline(NamedTuple):
     boolean: int = 0
     beyond_binary: int = 0
     fractional: int = 0
+    fractional_weights: int = 0
+    fractional_totals: int = 0
+    """Whether the response times the weights is not a whole count either."""
+
+    def has_sampling_weights(self, family: Family) -> bool:
+        """Tell whether the weights can be neither counts of rows nor the exposures of a rate."""
+        if family.estimates_dispersion or not self.fractional_weights:
+            return False
+        # A share's successes and failures are both whole only if its weight is.
+        return bool(family.classifies or not family.takes_rates or self.fractional_totals)
+
+    def is_whole(self, family: Family, kind: str) -> bool:
+        """Tell whether the response is a count, or a rate that its prior weights make one."""
+        rates = kind == PRIOR and family.takes_rates
+        return not (self.fractional and (self.fractional_totals or not rates))
 
 
 def _column(frame: Frame, expression: Expression, family: Family) -> Column:
@@ -71,14 +91,23 @@ def _column(frame: Frame, expression: Expression, family: Family) -> Column:
 def outline_of(frame: Frame, expression: Expression, extras: Extras, family: Family) -> Outline:
     """Look over the response."""
     column = _column(frame, expression, family)
+
+    def anywhere(flags: Flags) -> bool:
+        return frame.flagged(flags) is not None
+
+    weights = None if extras.weights is None else frame.numbers(extras.weights)
+    uneven = (
+        weights is not None and not family.estimates_dispersion and anywhere(_not_counts(weights))
+    )
     if isinstance(column, Labels):
-        return Outline(column.seen(frame.counted, expression.label))
+        return Outline(column.seen(frame.counted, expression.label), fractional_weights=uneven)
     if not family.discrete or extras.trials is not None:
-        return Outline(None)
+        return Outline(None, fractional_weights=uneven, fractional_totals=uneven)
     y = np.asarray(column.values)
-    beyond = not family.takes_trials or frame.flagged((y != 0) & (y != 1)) is not None
-    fractional = beyond and y.dtype.kind == "f" and frame.flagged(_fractional(y)) is not None
-    return Outline(None, column.boolean, beyond, fractional)
+    beyond = not family.takes_trials or anywhere((y != 0) & (y != 1))
+    fractional = beyond and y.dtype.kind == "f" and anywhere(_fractional(y))
+    totals = fractional if weights is None else anywhere(_not_counts(y * weights, ROUNDING))
+    return Outline(None, column.boolean, beyond, fractional, uneven, totals)
 
 
 def classes_of(
@@ -102,6 +131,7 @@ def read_response(
     weights: Floats | None,
     outline: Outline,
     classes: tuple[Level, ...] | None,
+    kind: str,
 ) -> Response:
     """Read the response. When the rows are new, `classes` are the fitted model's."""
     column = _column(frame, expression, family)
@@ -124,13 +154,27 @@ def read_response(
     if family.means != (-math.inf, math.inf):  # it is known to be finite
         frame.refuse(~family.in_support(y), y, expression, _support_advice(family, alone))
     frame.refuse_extreme(y, expression)
-    if not outline.fractional:
-        return Response(y, weights, None)
-    if family.quasi:
-        rates = weights is not None and family.takes_rates
-        bad = _fractional(y * weights, ROUNDING) if rates else _fractional(y)
-        frame.refuse(bad, y, expression, _whole_advice(family, alone))
-    return Response(y, weights, weights)
+    are_rates = outline.fractional and kind == PRIOR
+    return Response(y, weights, weights if are_rates else None)
+
+
+def refuse_fractions(frame: Frame, expression: Expression, family: Family, found: Response) -> None:
+    """Refuse a response that should be a whole count. Its `trials` may make it one."""
+    y, _, totals = found
+    if totals is not None and family.takes_rates:
+        bad = _not_counts(y * totals, ROUNDING)
+    else:
+        bad = _fractional(y)
+    frame.refuse(bad, y, expression, _whole_advice(family, expression.label == SAMPLE))
+
+
+def set_aside_unexposed(frame: Frame, name: str, y: Floats) -> None:
+    """Stop counting the rows of zero exposure. They tell nothing, unless they are impossible."""
+    exposure = frame.numbers(name)
+    if (unexposed := frame.flagged(exposure == 0)) is not None:
+        advice = "an exposure must be positive where the response is. Correct or drop such rows."
+        frame.refuse(unexposed & (y != 0), exposure, name, advice)
+        frame.exclude(unexposed)
 
 
 def _class_code(level: Level, classes: tuple[Level, ...]) -> float:
@@ -141,6 +185,11 @@ def _fractional(values: Floats, tolerance: float = 1e-7) -> Flags:
     gap = np.rint(values)
     gap -= values
     return np.abs(gap, out=gap) > tolerance
+
+
+def _not_counts(values: Floats, tolerance: float = 1e-7) -> Flags:
+    """Flag the fractions, among which are values that are merely tiny."""
+    return _fractional(values, tolerance) | ((values > 0) & (values < 0.5))
 
 
 def _several_classes(expression: Expression, seen: Seen) -> tuple[Level, ...]:
@@ -229,7 +278,11 @@ def _whole_advice(family: Family, alone: bool) -> str:
         if alone or not family.takes_rates
         else f"For {share} as {option('weights')}. Otherwise use"
     )
-    return f"a {family.name} response is a whole count. {first} {option('family', family.quasi)}."
+    robust = "" if alone else f", or robust errors: {option('cov', 'HC1')}"
+    return (
+        f"a {family.name} response is a whole count. {first} {option('family', family.quasi)}"
+        f"{robust}."
+    )
 
 
 def off_the_edges(frame: Frame, y: Floats, family: Family) -> tuple[int, ...]:

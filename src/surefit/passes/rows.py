@@ -36,22 +36,33 @@ def total(values: Array, prior: Array) -> Array:
     return values.sum(-1) if prior is None else values @ prior
 
 
+VECTORS = ("response", "weights", "offset", "trials", "groups", "strata", "repeats")
+
+
 class Block:
-    """Some consecutive rows. The design is built only if a pass asks for it."""
+    """Some consecutive rows. The design is built only if a pass asks for it.
+
+    `weights` are each row's whole weight in the likelihood. `trials` turn the response into a
+    count, and for a Tweedie total they are its exposure. `groups` has a row of keys for each row's
+    cluster. `repeats` are frequency weights, which are a factor of `weights` already. Any of
+    these may be None.
+    """
 
     def __init__(
         self,
         build: Callable[[], Matrix],
         response: Array,
-        weights: Array | None = None,
-        offset: Array | None = None,
-        trials: Array | None = None,
-        groups: Array | None = None,
+        weights: Array = None,
+        offset: Array = None,
+        trials: Array = None,
+        groups: Array = None,
+        strata: Array = None,
+        repeats: Array = None,
     ) -> None:
         self._build = build
         self._design: Matrix | None = None
         self.response, self.weights, self.offset, self.trials = response, weights, offset, trials
-        self.groups = groups
+        self.groups, self.strata, self.repeats = groups, strata, repeats
 
     @property
     def design(self) -> Matrix:
@@ -62,15 +73,19 @@ class Block:
 
     @property
     def vectors(self) -> tuple[Array, ...]:
-        """The response, weights, offset, trials, and the keys of the clusters."""
-        return self.response, self.weights, self.offset, self.trials, self.groups
+        """Everything but the design, in the constructor's order."""
+        return tuple(getattr(self, name) for name in VECTORS)
 
     def changed(self, **parts: Any) -> "Block":
         """Return a block that differs in the given constructor arguments."""
-        same = dict(
-            zip(("response", "weights", "offset", "trials", "groups"), self.vectors, strict=True)
-        )
+        same = dict(zip(VECTORS, self.vectors, strict=True))
         return Block(**{"build": lambda: self.design, **same, **parts})
+
+    def single(self) -> "Block":
+        """Return one copy of each row, where frequency weights repeat them."""
+        if self.repeats is None:
+            return self
+        return self.changed(weights=self.weights / self.repeats, repeats=None)
 
     def shaped(self, values: Array) -> Array:
         """Give each linear predictor a line of its own, if there are several."""

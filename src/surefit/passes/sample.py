@@ -4,7 +4,7 @@ import bisect
 import itertools
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -23,6 +23,7 @@ from surefit.formula.syntax import Expression
 from surefit.matrix import Matrix, Stacked
 from surefit.passes.device import device_of, on_device
 from surefit.passes.rows import Block, HeldRows, Rows, block_rows_for
+from surefit.passes.weights import FREQUENCY, PRIOR, SAMPLING, Weighting
 from surefit.runners.parts import Parts
 
 
@@ -38,6 +39,19 @@ class Recipe:
     extras: Extras
     likelihood: Likelihood
     classes: tuple[Level, ...] | None
+    weighting: Weighting = field(default_factory=Weighting)
+    fractional: bool = False
+    """Whether the family is for whole counts and the response is not, as robust errors allow."""
+
+    @property
+    def is_pseudolikelihood(self) -> bool:
+        """Whether the family only supplies the estimating equations, so that AIC has no meaning."""
+        return self.fractional or self.weighting.kind == SAMPLING
+
+    @property
+    def precisions(self) -> str | None:
+        """The column of weights, if they are of the kind that divides a row's variance."""
+        return self.extras.weights if self.weighting.kind == PRIOR else None
 
     @property
     def lines(self) -> int:
@@ -118,6 +132,15 @@ class Sample:
     parts: Parts[Part]
     rows: Rows
     census: Census
+    strata: tuple[Level, ...] = ()
+    """The levels that the blocks' `strata` number."""
+
+    @cached_property
+    def nobs(self) -> int:
+        """The number of rows, each counted as often as a frequency weight repeats it."""
+        if self.recipe.weighting.kind != FREQUENCY:
+            return self.rows.height
+        return round(self.rows.coarse().run(lambda block: float(block.repeats.sum())))
 
     @cached_property
     def _starts(self) -> list[int]:
@@ -135,7 +158,7 @@ class Sample:
     def where(self, flags: Flags) -> "Sample":
         """Return just the flagged rows."""
         parts = self.parts.map(lambda part, own: part.take(np.flatnonzero(own)), self.cut(flags))
-        return Sample(self.recipe, parts, self.rows.where(flags), self.census)
+        return replace(self, parts=parts, rows=self.rows.where(flags))
 
     def thinned(self, most: int) -> "Sample":
         """Return at most this many rows, from all over the table."""

@@ -223,11 +223,17 @@ def weight_and_loglik(rows: Rows, likelihood: Likelihood, dispersion: float) -> 
     family = likelihood.family
 
     def formula(y: Array, *given: Array) -> tuple[Array]:
-        weights, trials = (namespace(y).ones_like(y) if part is None else part for part in given)
-        return (family.saturated_loglik(y, weights, trials, dispersion).sum(),)
+        weights, trials, repeats = (namespace(y).ones_like(y) if x is None else x for x in given)
+        each = family.saturated_loglik(y, weights, trials, dispersion)
+        return (weigh(each, None if given[-1] is None else repeats).sum(),)
 
     terms = Fused(formula, rows.compiled)
-    return rows.run(lambda b: (b.weight, float(*terms(b.response, b.weights, b.trials))))
+
+    def task(block: Block) -> tuple[float, float]:
+        (loglik,) = terms(block.response, block.single().weights, block.trials, block.repeats)
+        return block.weight, float(loglik)
+
+    return rows.run(task)
 
 
 def dot(rows: Rows, coef: Floats) -> Floats:

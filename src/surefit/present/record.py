@@ -32,7 +32,8 @@ def record(fitted: Fitted) -> dict[str, Any]:
             "path": path_frames(fitted)[0].reset_index().to_dict("records")
             if fitted.shrinkage
             else None,
-            "errors": asdict(fitted.errors),
+            "weights": None if recipe.extras.weights is None else recipe.weighting.kind,
+            "errors": asdict(fitted.errors) | {"df": model.df},
             "classes": recipe.classes,
             **{key: dict(zip(names, x.tolist(), strict=True)) for key, x in columns.items()},
             **fitted.scalars(),

@@ -1,13 +1,16 @@
 """The summary of a fit, as text and as HTML."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
 
 from surefit.analysis.diagnostics import overdispersion
 from surefit.errors import count, listing, option, quote
+from surefit.inference.covariance import KINDS
 from surefit.model.fitted import Fitted
+from surefit.passes.sample import Recipe
 from surefit.present.markup import html_table, html_text
 from surefit.present.text import aligned_numbers, grid, number, p_value, printable, stars
 from surefit.solve.gradient_descent import Run
@@ -78,19 +81,25 @@ def description(fitted: Fitted) -> Iterator[str]:
     elif recipe.classes and recipe.classes not in ((0, 1), (False, True)):
         failure, success = map(quote, recipe.classes)
         yield f"Event:   {recipe.response.label} is {success} (against {failure})"
-    if jobs := {job: name for job, name in recipe.extras.given.items() if job != "cluster"}:
-        yield "With:    " + ", ".join(f"{job} {quote(name)}" for job, name in jobs.items())
+    if jobs := recipe.extras.numbers:
+        nouns = {} if recipe.precisions else {"weights": f"{recipe.weighting.kind} weights"}
+        named = (f"{nouns.get(job, job)} {quote(name)}" for job, name in jobs.items())
+        yield f"With:    {', '.join(named)}"
     rows = f"Rows:    {fitted.statistics.nobs:,}"
     if omitted.incomplete:
         columns = ", ".join(f"{name}: {lacking:,}" for name, lacking in omitted.missing.items())
         rows += f"; {omitted.incomplete:,} dropped for missing values ({columns})"
     if omitted.weightless:
         rows += f"; {omitted.weightless:,} left out for zero weight"
+        rows += "" if recipe.extras.exposure is None else " or exposure"
     if fitted.certificate.separated_rows:
         rows += f"; {fitted.certificate.separated_rows:,} set aside as separated"
     yield rows
     if fitted.errors.is_robust:
-        yield f"Errors:  {fitted.errors}"
+        freedom = ""
+        if fitted.errors.kind not in KINDS and math.isfinite(fitted.model.df):
+            freedom = f"; t on {count(round(fitted.model.df), 'degree')} of freedom"
+        yield f"Errors:  {fitted.errors}{freedom}"
     if run := fitted.run:
         yield from _training(fitted, run)
     if net := fitted.shrinkage:
@@ -101,6 +110,8 @@ def description(fitted: Fitted) -> Iterator[str]:
         if cv := net.validation:
             rule = "the least" if cv.rule == "min" else "one standard error from the least"
             yield f"Chosen:  at {rule} held-out deviance, in {cv.folds} folds"
+            if net.alpha == net.alphas[-1]:
+                yield "         That is the smallest alpha on the path: the penalty does not help."
 
 
 def _training(fitted: Fitted, run: Run) -> Iterator[str]:
@@ -165,7 +176,7 @@ def goodness(fitted: Fitted) -> Iterator[str]:
             yield f"R-squared{about}: {plain}, adjusted: {adjusted}"
         if s.df_model and fitted.certificate.converged:
             kind, (f, p) = "Robust F" if fitted.errors.is_robust else "F", fitted.overall_test
-            freedom = f"{s.df_model:,} and {s.df_resid:,} DF"
+            freedom = f"{s.df_model:,} and {fitted.model.df:,.0f} DF"
             yield f"{kind}-statistic: {number(f, 4)} on {freedom}, p-value: {p_value(p)}"
     else:
         null, residual = grid([[number(s.null_deviance)], [number(s.deviance)]], left=())
@@ -177,8 +188,16 @@ def goodness(fitted: Fitted) -> Iterator[str]:
         how = f"standard error {number(s.theta_se, 3)}" if s.theta_se else "given"
         how = "estimated" if s.theta_se and fitted.shrinkage else how
         yield f"{name.capitalize()}: {number(value)} ({how})"
-    if likelihood.family.has_likelihood and not fitted.shrinkage:
+    if not (math.isnan(s.loglik) or fitted.shrinkage):
         yield f"Log-likelihood: {number(s.loglik)}, AIC: {number(s.aic)}, BIC: {number(s.bic)}"
+
+
+def _by_term(names: list[str], recipe: Recipe) -> list[str]:
+    """Name a term in place of more than three of its columns."""
+    terms = dict(zip(recipe.names, recipe.column_terms, strict=True))
+    sizes = Counter(terms[name] for name in names)
+    shown = (recipe.design.label(terms[x]) if sizes[terms[x]] > 3 else x for x in names)
+    return list(dict.fromkeys(shown))
 
 
 def notes(fitted: Fitted) -> Iterator[str]:
@@ -194,6 +213,12 @@ def notes(fitted: Fitted) -> Iterator[str]:
         yield f"Not zero: {nonzero:,} of {count(size, 'coefficient')}{shown}."
         yield "Penalised estimates are biased, so they have no standard errors or p-values."
         return
+    if model.recipe.weighting.inferred:
+        yield (
+            f"The weights {quote(model.recipe.extras.weights)} are not whole and do not make the "
+            "response whole, so they cannot be counts. They were taken as sampling weights. For "
+            f"prior weights, as in R's glm, pass {option('cov', 'model')}."
+        )
     duplicates = list(model.duplicates().items())
     for name, others in duplicates[:NOTES_SHOWN]:
         if not others:
@@ -202,7 +227,8 @@ def notes(fitted: Fitted) -> Iterator[str]:
             yield f"Aliased: {quote(name)} is constant, so it duplicates 'Intercept'."
         else:
             mix = "a combination of " if len(others) > 1 else ""
-            yield f"Aliased: {quote(name)} duplicates {mix}{listing(others)}."
+            shown = listing(_by_term(others, model.recipe))
+            yield f"Aliased: {quote(name)} duplicates {mix}{shown}."
     if len(duplicates) > NOTES_SHOWN:
         yield f"Aliased: {len(duplicates) - NOTES_SHOWN:,} more columns, shown as NA."
     if model.runaway:

@@ -109,7 +109,7 @@ class Fit(Core):
             return found
         raise FormulaError(
             "Overdispersion is measured at the optimum of a model of counts, or of successes in "
-            "several trials."
+            "several trials, without sampling weights."
         )
 
     @engine()

@@ -6,7 +6,9 @@ earlier ones is replaced by what is left of it, computed in doubled precision fr
 Only such columns cost anything, so one aliased level among hundreds is cheap.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import TypeAlias
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -21,6 +23,8 @@ ACCURATE = 1e3
 """The largest amplification at which a Gram matrix still gives ten digits of covariance."""
 
 ROUNDS = 100
+
+ChooseAliased: TypeAlias = Callable[[NullSpace], Integers]
 
 
 class OutOfRange(Exception):
@@ -146,6 +150,11 @@ class Basis:
             return False
         return bool((NOISE * sizes @ abs(self.to_raw(factor.tall)) < 1).all())
 
+    @property
+    def _is_sorted(self) -> bool:
+        """False only while ranking, with the columns to leave out moved to the end."""
+        return bool((np.diff(self.columns) > 0).all())
+
     def _restrict(self, gram: Gram) -> Gram:
         if len(self.columns) == len(gram):
             return gram
@@ -154,7 +163,7 @@ class Basis:
         return gram[np.ix_(self.columns, self.columns)]
 
     def _widen(self, kept: Floats) -> Floats:
-        if len(kept) == len(self.centre):
+        if len(kept) == len(self.centre) and self._is_sorted:
             return kept
         wide = np.zeros((len(self.centre), *kept.shape[1:]))
         wide[self.columns] = kept
@@ -167,12 +176,24 @@ class Basis:
     def _replacing(self, remainders: Floats, weak: Array) -> "Basis":
         return replace(self, derived=self.derived | self._combinations(remainders, weak))
 
-    def ranked(self, rows: Rows) -> "Basis":
+    def ranked(self, rows: Rows, choose: ChooseAliased | None = None) -> "Basis":
         """Leave out the aliased columns, and replace the nearly aliased ones.
 
         A column is aliased when what is left of it after the earlier ones is within the rounding
-        noise of the subtraction. Weights play no part: they cannot change a rank.
+        noise of the subtraction. Weights play no part: they cannot change a rank. Given the
+        null space, `choose` may name other columns to leave out in place of the later ones.
         """
+        found = self._ranked_in_order(rows)
+        if not (found.null and choose) or np.array_equal(
+            last := choose(found.null), found.null.columns
+        ):
+            return found
+        # Ranking afresh gives null vectors that are as accurate as the first, unlike mixing those.
+        order = np.append(np.setdiff1d(self.columns, last), last)
+        again = replace(self, columns=order)._ranked_in_order(rows)
+        return again if again.null and np.array_equal(again.null.columns, last) else found
+
+    def _ranked_in_order(self, rows: Rows) -> "Basis":
         basis, sizes = self, np.empty(0)
         null: dict[int, Floats] = {}
         for _ in range(ROUNDS):
@@ -180,7 +201,7 @@ class Basis:
             if not sizes.size:
                 sizes = basis._raw_sizes(gram)
                 basis._check_range(rows, sizes / np.sqrt(rows.height))
-            if basis._is_sound(basis.factor(gram), sizes):
+            if basis._is_sorted and basis._is_sound(basis.factor(gram), sizes):
                 break
             basis, found, settled = basis._swept(gram, sizes)
             null |= found
@@ -192,7 +213,7 @@ class Basis:
         def noise(combination: Floats) -> float:
             return float(NOISE * sizes @ abs(self.to_raw(self._widen(combination))))
 
-        found = sweep(np.asarray(self._restrict(gram)), ACCURATE / 2, noise)
+        found = sweep(np.asarray(gram)[np.ix_(self.columns, self.columns)], ACCURATE / 2, noise)
         null = self._combinations(found.remainders, found.null)
         derived = self._replacing(found.remainders, found.weak).derived
         # A replacement that leans on a column now left out must be worked out afresh.

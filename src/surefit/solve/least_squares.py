@@ -9,17 +9,19 @@ from surefit.matrix import Dense, Doubled, Gram, Sliced
 from surefit.passes.fusion import Fused
 from surefit.passes.rows import Block, Rows, weigh
 from surefit.passes.sums import Measures, mean_of, normal_equations
-from surefit.solve.basis import ROUNDS, Basis
+from surefit.solve.basis import ROUNDS, Basis, ChooseAliased
 from surefit.solve.optimum import Checkpoint, Optimum
 
 WANTED = 1e-11
 """The relative error past which refinement in doubled precision is worth its cost."""
 
 
-def least_squares(rows: Rows, basis: Basis, intercept: bool) -> Optimum:
+def least_squares(
+    rows: Rows, basis: Basis, intercept: bool, choose: ChooseAliased | None = None
+) -> Optimum:
     """Solve X'WX b = X'W(y - offset)."""
     level = mean_of(rows.spread(255), _target) if intercept else 0.0
-    basis, bound, gram, moments, factor = _normal_equations(rows, basis, level)
+    basis, bound, gram, moments, factor = _normal_equations(rows, basis, level, choose)
     working = factor.solve(moments)
     working[0] += level
 
@@ -55,14 +57,14 @@ def _target(block: Block) -> Floats:
 
 
 def _normal_equations(
-    rows: Rows, basis: Basis, level: float
+    rows: Rows, basis: Basis, level: float, choose: ChooseAliased | None
 ) -> tuple[Basis, Rows, Gram, Floats, Cholesky]:
     for attempt in range(ROUNDS):
         bound = basis.bind(rows)
         gram, moments = normal_equations(bound, level)
         factor = basis.factor(gram) if attempt else basis.full_rank_factor(gram)
         if not (attempt or factor):
-            basis = basis.ranked(rows)
+            basis = basis.ranked(rows, choose)
             continue
         if factor:
             return basis, bound, gram, moments, factor

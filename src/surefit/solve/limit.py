@@ -51,7 +51,9 @@ def set_aside(problem: Problem, first: Separated, budget: int) -> Limit:
         if not limit.rest.height:
             return limit
         try:
-            rest = replace(problem, rows=limit.rest, columns=first.basis.columns)
+            rest = replace(
+                problem, rows=limit.rest, columns=first.basis.columns, choose_aliased=None
+            )
             return replace(limit, optimum=maximise(rest, budget))
         except ConvergenceError as failure:
             return replace(limit, failure=failure)

@@ -16,7 +16,7 @@ from surefit.families import Likelihood
 from surefit.passes.contests import contests
 from surefit.passes.rows import Block, Rows
 from surefit.runners.progress import announce
-from surefit.solve.basis import Basis
+from surefit.solve.basis import Basis, ChooseAliased
 from surefit.solve.descent import Descent, Stop, Stuck
 from surefit.solve.firth import FirthDescent
 from surefit.solve.least_squares import least_squares
@@ -78,6 +78,8 @@ class Problem:
     columns: Integers | None = None
     """The design columns to use, unless all of them."""
     firth: bool = False
+    choose_aliased: ChooseAliased | None = None
+    """Which of some collinear columns to leave out, unless the later ones."""
 
     def with_one_predictor(self) -> "Problem":
         """Return a problem that is separated exactly when this is: this, if it has just one."""
@@ -101,7 +103,7 @@ def maximise(problem: Problem, budget: int) -> Optimum:
     basis = Basis.centred(rows, problem.columns)
     if likelihood.is_least_squares:
         announce("Solving the normal equations")
-        return least_squares(rows, basis, problem.intercept)
+        return least_squares(rows, basis, problem.intercept, problem.choose_aliased)
 
     def watch(descent: Descent) -> None:
         announce(f"Newton step {descent.iterations + 1}: deviance {descent.point.deviance:.8g}")
@@ -121,7 +123,7 @@ def maximise(problem: Problem, budget: int) -> Optimum:
             descent = Descent(rows, likelihood, warm.basis, warm.working)
             descent.patience = 4  # more than that, and the samples have missed something
             return descent.converge(WARM_TOLERANCE if warm.arrived else TOLERANCE, budget, watch)
-    basis = basis.ranked(rows)
+    basis = basis.ranked(rows, problem.choose_aliased)
     start = cold_start(rows, likelihood, basis, problem.intercept)
     outcomes = [_attempt(problem, basis, start, budget, watch)]
     if problem.firth or not likelihood.is_convex:

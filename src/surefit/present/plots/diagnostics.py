@@ -26,7 +26,7 @@ def _normal_residuals(study: Study) -> tuple[Floats, str]:
     likelihood = study.sample.recipe.likelihood
     if likelihood.family.lines:
         raise FormulaError("A multinomial fit's residuals have no sign. See plot.leverage().")
-    if diagnostics.has_distribution(likelihood.family) and not likelihood.is_least_squares:
+    if diagnostics.has_distribution(study.sample.recipe) and not likelihood.is_least_squares:
         # A tail too far out for a float is drawn at the edge, and not lost.
         return diagnostics.residuals(study, "quantile").clip(-38, 38), "quantile residual"
     scale = np.sqrt(study.fitted.statistics.dispersion)

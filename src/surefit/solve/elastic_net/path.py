@@ -17,6 +17,9 @@ from surefit.solve.elastic_net.proximal import ON_THE_PATH, Proximal
 from surefit.solve.elastic_net.settings import ElasticNet
 from surefit.solve.newton import Problem
 
+LITTLE_RESTRAINT, NO_RESTRAINT = 1e-2, 3 * ON_THE_PATH
+"""Bounds on `Proximal.restraint`. Below the second, a smaller alpha leaves the path where it is."""
+
 
 @dataclass(frozen=True)
 class Point:
@@ -60,7 +63,7 @@ def deal(rows: Rows, settings: ElasticNet, classes: bool) -> Integers:
     rng, folds, coarse = np.random.default_rng(settings.seed), settings.folds, rows.coarse()
     keys: Array
     if settings.groups is not None:
-        units = pd.factorize(coarse.collect(lambda block: block.groups), sort=True)[0]
+        units = pd.factorize(coarse.collect(lambda block: block.groups[:, 0]), sort=True)[0]
         keys, noun = -np.bincount(units), "group"
     else:
         units, noun = np.arange(rows.height), "row"
@@ -96,29 +99,66 @@ class Validated:
         return [(rows, path[self.best("min")].working(rows.width)) for rows, path in self.folds]
 
 
-def cross_validate(
-    problem: Problem, settings: ElasticNet, alphas: Floats, dealt: Integers, budget: int
-) -> Validated:
-    """Follow the path without each fold in turn."""
-    folds, losses, weights = [], np.empty((settings.folds, len(alphas))), np.empty(settings.folds)
-    for fold in range(settings.folds):
-        held, rest = problem.rows.where(dealt == fold), problem.rows.where(dealt != fold)
-        _require_every_outcome(replace(problem, rows=rest), fold)
-        solver = Proximal(replace(problem, rows=rest), settings, budget)
-        held, weights[fold] = solver.basis.bind(held), sums.total_weight(held)
-        path = list(follow(solver, alphas, f"Fold {fold + 1} of {settings.folds}"))
-        for k, point in enumerate(path):
-            deviance, _ = sums.score_card(held, problem.likelihood, point.working(held.width))
-            losses[fold, k] = deviance / weights[fold]
-        folds.append(
-            (held, path if isinstance(problem.likelihood.family, NegativeBinomial) else [])
-        )
+class Folds:
+    """The paths that are fitted without each fold in turn. They can be carried further."""
+
+    def __init__(self, problem: Problem, settings: ElasticNet, budget: int) -> None:
+        self.problem, self.settings, self.budget = problem, settings, budget
+        self.dealt = deal(problem.rows, settings, problem.likelihood.family.classifies)
+        self.paths: list[list[Point]] = [[] for _ in range(settings.folds)]
+        self.losses: list[list[float]] = [[] for _ in range(settings.folds)]
+
+    def extend(self, alphas: Floats) -> Validated:
+        """Go on to these alphas, and return the held-out deviances at all the alphas so far."""
+        problem, likelihood, folds = self.problem, self.problem.likelihood, []
+        weights = np.empty(len(self.paths))
+        for fold, (path, losses) in enumerate(zip(self.paths, self.losses, strict=True)):
+            held = problem.rows.where(self.dealt == fold)
+            rest = replace(problem, rows=problem.rows.where(self.dealt != fold))
+            _require_every_outcome(rest, fold)
+            solver = Proximal(rest, self.settings, self.budget)
+            if path:
+                solver.restart(likelihood, path[-1].working(held.width))
+            held, weights[fold] = solver.basis.bind(held), sums.total_weight(held)
+            for point in follow(solver, alphas, f"Fold {fold + 1} of {len(weights)}"):
+                path.append(point)
+                deviance, _ = sums.score_card(held, likelihood, point.working(held.width))
+                losses.append(deviance / weights[fold])
+            if not isinstance(likelihood.family, NegativeBinomial):
+                del path[:-1]
+            folds.append((held, path))
+        return _averaged(np.array(self.losses), weights, folds)
+
+
+def cross_validate(solver: Proximal, folds: Folds) -> tuple[list[Point], Validated]:
+    """Follow the path, a decade further at a time, until the least held-out deviance is inside it.
+
+    It may end at the least only where the penalty no longer changes the fit.
+    """
+    alphas, path = alphas_for(solver, folds.settings), list[Point]()
+    for point in follow(solver, alphas, "The path"):
+        path.append(point)
+        if point.deviance < 1e-3 * path[0].deviance:
+            break  # little is left to explain
+    validated = folds.extend(alphas[: len(path)])
+    steps = max(round(1 / math.log10(alphas[0] / alphas[1])), 1)
+    while True:
+        at_the_end = validated.best("min") == len(path) - 1
+        # Unscaled columns enter decades apart, and a dip on the plateau between them is chance.
+        if solver.restraint <= (NO_RESTRAINT if at_the_end else LITTLE_RESTRAINT):
+            return path, validated
+        further = path[-1].alpha * np.logspace(-1 / steps, -1, steps)
+        path += follow(solver, further, "Extending the path")
+        validated = folds.extend(further)
+
+
+def _averaged(losses: Floats, weights: Floats, folds: list[tuple[Rows, list[Point]]]) -> Validated:
     mean = np.average(losses, 0, weights)
     if not np.isfinite(mean).any():
         raise ConvergenceError(
             f"No alpha gives every held-out row a valid mean. Change {option('link')}."
         )
-    se = np.sqrt(np.average((losses - mean) ** 2, 0, weights) / (settings.folds - 1))
+    se = np.sqrt(np.average((losses - mean) ** 2, 0, weights) / (len(weights) - 1))
     return Validated(mean, se, folds)
 
 

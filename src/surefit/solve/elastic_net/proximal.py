@@ -117,7 +117,27 @@ class Proximal:
         """Return where the first coefficient leaves zero. For ridge, where all are nearly zero."""
         penalised = self.live & (self.columns.costs > 0)
         pulls = abs(self.gradient[penalised]) / self.columns.costs[penalised]
-        return float(pulls.max(initial=0.0)) / max(self.ratio, 1e-3) * (1 + 1e-9)
+        largest = float(pulls.max(initial=0.0)) / max(self.ratio, 1e-3) * (1 + 1e-9)
+        if self.ratio >= 1e-3:
+            return largest
+        # Ridge shrinks a coefficient only once alpha outweighs its column's information.
+        spreads = self.columns.sizes[penalised] / self.columns.costs[penalised]
+        return max(largest, 10 * self._typical_information() * float(spreads.max(initial=0)) ** 2)
+
+    def _typical_information(self) -> float:
+        likelihood, working = self.likelihood, self.working
+
+        def task(block: Block) -> float:
+            eta = block.predictor(working)
+            information = likelihood.family.derivatives(block.response, eta, likelihood.link)[1]
+            return block.total(by_row(diagonal(information)))
+
+        return self.bound.run(task) / self.weight
+
+    @property
+    def restraint(self) -> float:
+        """How hard the penalty holds any column back: its correlation with what is unexplained."""
+        return float((abs(self.gradient) / self.columns.sizes).max()) / self.scale
 
     def penalty(self, alpha: float) -> Penalty:
         costs = self.columns.costs
