@@ -7,6 +7,7 @@ from statsmodels.tools.numdiff import approx_fprime
 from support import close, mixed
 
 import surefit
+from surefit.passes.rows import HeldRows
 
 
 def test_plain_effects_match_statsmodels(frame, large_data_path):
@@ -154,3 +155,64 @@ def test_evaluating_a_regression(frame):
         surefit.fit_arrays(x, y).evaluate((x, y)).deviance,
         np.linalg.lstsq(sm.add_constant(x), y)[1][0],
     )
+
+
+def by_prediction(fit, frame, name, level, reference):
+    high, low = (fit.predict(frame.assign(**{name: x}), unseen="nan") for x in (level, reference))
+    return np.mean(high - low)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_an_effect_is_nan_exactly_where_a_needed_prediction_is(seed):
+    rng, frame = np.random.default_rng(seed), mixed(400, seed)
+    cell = frame.g + frame.k.astype(str)
+    empty, eventless = rng.choice(cell.unique(), 2, replace=False)
+    frame = frame.assign(flag=frame.flag * (cell != eventless))[cell != empty]
+    limit = surefit.Newton(separation="limit")
+    fit = surefit.fit("flag ~ g * C(k) + x", frame, family="binomial", solver=limit)
+    want = [by_prediction(fit, frame, "g", x, "a") for x in "bc"]
+    want += [by_prediction(fit, frame, "k", x, 1) for x in (2, 3, 4)]
+    want.append(by_prediction(fit, frame, "x", frame.x + 1e-6, frame.x - 1e-6) / 2e-6)
+    effects = fit.marginal_effects()
+    close(effects.estimate, want, 1e-6)
+    assert np.isnan(want).any() and (effects.se.isna() == np.isnan(want)).all()
+
+
+def test_gaps_that_cancel_in_the_average_are_still_gaps(frame):
+    frame = frame.assign(sign=np.resize([-1.0, 1.0], len(frame)))
+    fit = surefit.fit("real ~ x + x:sign + twin", frame.assign(twin=frame.x * frame.sign))
+    assert np.isnan(fit.marginal_effects().estimate.x)
+
+
+@pytest.mark.parametrize("term", ["I(p**0.75)", "I(p**0.999)", "sqrt(p)", "p + offset(sqrt(p))"])
+def test_an_infinite_slope_is_refused(term, frame):
+    frame = frame.assign(p=np.r_[0, frame.z[1:]])
+    with pytest.raises(surefit.DataError, match="infinite slope in row 0"):
+        surefit.fit(f"real ~ {term}", frame).marginal_effects()
+    fit = surefit.fit("real ~ I(p**1.5)", frame)
+    close(fit.marginal_effects().estimate, fit.coef.iloc[1] * np.mean(1.5 * frame.p**0.5))
+
+
+def test_effects_through_bands(frame):
+    frame = frame.assign(age=np.resize(np.arange(20, 50), len(frame)))
+    fit = surefit.fit("flag ~ C(age // 10) * x", frame, family="binomial")
+    effects = fit.marginal_effects()
+    assert effects.contrast.tolist() == ["3 vs 2", "4 vs 2", "slope"]
+    close(effects.estimate[:2], [by_prediction(fit, frame, "age", x, 20) for x in (30, 40)])
+    beyond = surefit.fit("real ~ C(age // 10) + age", frame)  # 49 + 1 is in no band
+    assert beyond.marginal_effects().estimate.isna().all()
+
+
+@pytest.mark.parametrize("penalty", [None, surefit.ElasticNet(0.01)])
+def test_more_columns_take_no_more_passes_over_the_whole_design(penalty, monkeypatch):
+    passes, run = [], HeldRows.run
+    for width in 4, 40:
+        x = np.random.default_rng(0).normal(size=(300, width + 1))
+        fit = surefit.fit_arrays(x[:, 1:], x[:, 0] > 0, family="binomial", penalty=penalty)
+        with monkeypatch.context() as patch:
+            patch.setattr(
+                HeldRows, "run", lambda rows, task: passes.append(rows.width) or run(rows, task)
+            )
+            mean = fit.predict()
+            close(fit.marginal_effects().estimate, fit.coef[1:] * np.mean(mean * (1 - mean)))
+    assert 0 < passes.count(5) == passes.count(41)

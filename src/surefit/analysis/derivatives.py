@@ -29,7 +29,16 @@ def has_steps(node: Node, name: str, states: dict[str, Transform]) -> bool:
 
 
 def slope_of(node: Node, name: str, frame: Interpreter) -> Floats:
-    """Differentiate an expression in a column. Nothing is subtracted, so nothing cancels."""
+    """Differentiate an expression in a column. Where the slope is infinite, it is NaN."""
+    if isinstance(node, Name):
+        return np.ones(frame.table.height)
+    slope, coarser = (_complex_step(node, name, frame, step) for step in (TINY, 1e20 * TINY))
+    # A finite slope is the same for both steps. An infinite one grows as the step shrinks.
+    return np.where(np.isfinite(slope) & (abs(slope) <= 1.000001 * abs(coarser)), slope, np.nan)
+
+
+def _complex_step(node: Node, name: str, frame: Interpreter, step: float) -> Floats:
+    """Nothing is subtracted, so nothing cancels."""
 
     def value(node: Node) -> Any:
         if name not in dict(roles(node)):
@@ -38,7 +47,7 @@ def slope_of(node: Node, name: str, frame: Interpreter) -> Floats:
         if isinstance(node, Name):
             column = frame.columns[name]
             assert isinstance(column, Numbers)
-            return np.asarray(column.values, np.float64) + TINY * 1j
+            return np.asarray(column.values, np.float64) + step * 1j
         if isinstance(node, Learned):
             return frame.states[node.key].apply(value(node.operand))
         assert isinstance(node, Operation)
@@ -49,7 +58,7 @@ def slope_of(node: Node, name: str, frame: Interpreter) -> Floats:
             *operands
         )
 
-    return np.asarray(value(node).imag / TINY)
+    return np.asarray(value(node).imag / step)
 
 
 @dataclass(frozen=True)

@@ -1,76 +1,40 @@
-"""Average marginal effects: what each variable does to the mean, through all its terms."""
+"""Average marginal effects: what each variable does to the mean, through all its terms.
+
+An effect is NaN if it needs a prediction that the model cannot judge, for even one row.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
-from typing import Any, NamedTuple
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from surefit import limits
+from surefit.analysis.counterfactual import Change, Counterfactuals
 from surefit.analysis.derivatives import Slope, has_steps, slope_of
 from surefit.analysis.outcomes import Outcome, outcomes_of
-from surefit.analysis.study import Study, prior_weights, require_optimum
-from surefit.arrays import Floats, Integers, to_numpy
+from surefit.analysis.study import Study, averaging_weights, require_optimum
+from surefit.arrays import Floats
 from surefit.data import Column, Labels, Level, Numbers
 from surefit.errors import DataError, quote
-from surefit.formula.builder import formula_builder
-from surefit.formula.design import Design
 from surefit.formula.frame import Frame
-from surefit.formula.syntax import Learned, Name, Node, Operation
+from surefit.formula.syntax import Category, Learned, Node
 from surefit.inference.distributions import wald_columns
-from surefit.model.grid import Predictors, with_predictors
+from surefit.model.grid import Predictors
 from surefit.model.model import Model
-from surefit.passes.rows import Rows
-from surefit.passes.sample import Part, rows_of
-from surefit.passes.sums import dot, tdot, total_weight
+from surefit.passes.sample import Part
+from surefit.passes.sums import dot, tdot
 from surefit.runners.merge import add
 from surefit.runners.progress import announce
 
 
 class _Average(NamedTuple):
-    """Some rows' share of an average, and its gradient in the coefficients."""
+    """Some rows' share of an average, and its gradient in the coefficients if that is wanted."""
 
     value: float
-    gradient: Floats
-
-    def minus(self, other: "_Average") -> "_Average":
-        return _Average(self.value - other.value, self.gradient - other.gradient)
-
-
-def marginal_effects(study: Study, level: float) -> pd.DataFrame:
-    """Return one row for each number, and one for each level but the reference."""
-    if not study.fitted.shrinkage:  # then the effects still hold, though they have no errors
-        require_optimum(study.fitted, "A marginal effect")
-    model, predictors = study.fitted.model, Predictors(study.whole)
-    filled = study.whole.parts.listed(lambda part: part.rows.height)
-    parts = study.whole.parts.only(np.flatnonzero(filled).tolist())
-    weight = total_weight(study.whole.rows.coarse())
-    facts = _Facts(predictors.levels, predictors.references, predictors.few, weight)
-    rows: list[tuple[str, str, float, float]] = []
-    averages: dict[tuple[str, str], _Average] = {}
-    for outcome in outcomes_of(model.recipe):
-        averages |= parts.run(partial(_Effects.all, model=model, facts=facts, outcome=outcome))
-    for (name, contrast), (value, gradient) in averages.items():
-        found = (value, float(np.linalg.norm(gradient @ model.root)))
-        rows.append(
-            (name, contrast, *(found if model.is_estimable(gradient) else (np.nan, np.nan)))
-        )
-    estimates, errors = np.array([row[2:] for row in rows]).reshape(-1, 2).T
-    columns = {
-        "contrast": [row[1] for row in rows],
-        **wald_columns(estimates, errors, model.df, level),
-    }
-    return pd.DataFrame(columns, [row[0] for row in rows])
-
-
-class _Facts(NamedTuple):
-    """What was found in all the rows."""
-
-    levels: dict[str, list[Level]]
-    references: dict[str, int]
-    few: dict[str, list[Level]]
-    weight: float
+    gradient: Floats | None
 
 
 class _Averages(dict[tuple[str, str], _Average]):
@@ -80,114 +44,169 @@ class _Averages(dict[tuple[str, str], _Average]):
         return _Averages({key: add(average, other[key]) for key, average in self.items()})
 
 
-class _Effects:
-    """Works on one part. Each effect rebuilds only the design columns that involve its variable."""
+class _Facts(NamedTuple):
+    """What was found in all the rows."""
 
-    def __init__(self, model: Model, sample: Part, facts: _Facts, outcome: Outcome) -> None:
-        self.model, self.sample, self.facts, self.recipe = model, sample, facts, model.recipe
-        self.design, self.outcome = self.recipe.design, outcome
-        self.coef, self.shares = model.finite, prior_weights(sample.rows) / facts.weight
-        self.eta = sample.rows.collect(lambda block: to_numpy(block.predictor(self.coef)).T).T
-        self.frame = with_predictors(sample, self.design, self.design.variables)
+    levels: dict[str, list[Level]]
+    references: dict[str, int]
+    few: dict[str, list[Level]]
+    weight: float
+    has_errors: bool
+
+
+def marginal_effects(study: Study, level: float) -> pd.DataFrame:
+    """Return one row for each number, and one for each level but the reference."""
+    if not study.fitted.shrinkage:  # then the effects still hold, though they have no errors
+        require_optimum(study.fitted, "A marginal effect")
+    model, predictors = study.fitted.model, Predictors(study.whole)
+    filled = study.whole.parts.listed(lambda part: part.rows.height)
+    parts = study.whole.parts.only(np.flatnonzero(filled).tolist())
+    weight = parts.run(lambda part: float(averaging_weights(part.rows, model.recipe).sum()))
+    facts = _Facts(
+        predictors.levels, predictors.references, predictors.few, weight, study.fitted.has_errors
+    )
+    averages: dict[tuple[str, str], _Average] = {}
+    for outcome in outcomes_of(model.recipe):
+        averages |= parts.run(partial(_Effects.all, model=model, facts=facts, outcome=outcome))
+    estimates = np.array([average.value for average in averages.values()])
+    errors = np.full(len(estimates), np.nan)
+    if facts.has_errors and averages:
+        gradients = np.array([average.gradient for average in averages.values()])
+        errors = np.linalg.norm(gradients @ model.root, axis=1) + 0 * estimates
+    columns = {
+        "contrast": [contrast for _, contrast in averages],
+        **wald_columns(estimates, errors, model.df, level),
+    }
+    return pd.DataFrame(columns, [name for name, _ in averages])
+
+
+class _Effects(Counterfactuals):
+    """Works on one part of the rows."""
+
+    def __init__(self, model: Model, part: Part, facts: _Facts, outcome: Outcome) -> None:
+        super().__init__(model, part)
+        self.facts, self.outcome = facts, outcome
+        self.shares = averaging_weights(part.rows, model.recipe) / facts.weight
 
     @classmethod
     def all(cls, part: Part, model: Model, facts: _Facts, outcome: Outcome) -> _Averages:
         effects, averages = cls(model, part, facts, outcome), _Averages()
         for number, variable in enumerate(effects.design.variables, 1):
             announce(f"Averaging the effect of predictor {number:,}")
-            averages.update(
-                ((outcome.prefix + name, contrast), x) for name, contrast, x in effects.of(variable)
-            )
+            for name, contrast, average in effects.of(variable):
+                averages[outcome.prefix + name, contrast] = average
         return averages
 
     def of(self, name: str) -> Iterator[tuple[str, str, _Average]]:
+        """Yield a variable's effects, each with its name and its contrast."""
         design, levels = self.design, self.facts.levels.get(name)
-        texts = [t for t, f in design.factors.items() if name in f.expression.variables]
-        nodes = [design.factors[text].expression.node for text in texts] + self._offset_nodes(name)
+        texts = design.factors_reading[name]
+        nodes = [design.factors[text].expression.node for text in texts] + self.offset_nodes(name)
         if not (levels or any(has_steps(node, name, design.states) for node in nodes)):
-            yield name, "slope", self._slope(name, texts)
+            yield name, "slope", self._slope(name)
             return
-        levels = levels or self.facts.few.get(name)
-        part, columns = self._involving(texts)
-        rest = self.eta - dot(self._rows(part, self.frame), self.coef[columns])
-        rest -= self._offset(self.frame)
-
-        def at(column: Column) -> _Average:
-            frame = self.frame.changed({name: column})
-            rows = self._rows(part, frame)
-            eta = rest + dot(rows, self.coef[columns]) + self._offset(frame)
-            if self.model.runaway:
-                eta = self.model.in_the_limit(self._rows(design, frame), eta)
-            if np.isnan(eta).any() or not self.recipe.likelihood.admits(eta):
-                return _Average(np.nan, np.nan * self.coef)
-            pull = self._pull(eta)
-            gradient = tdot(self.sample.rows, pull)
-            gradient[columns] = tdot(rows, pull)
-            return _Average(float(self.shares @ self.outcome.mean(eta)), gradient)
-
-        original = self.frame.columns[name]
-        if not levels:
-            assert isinstance(original, Numbers)
-            yield name, "+1", at(Numbers(np.asarray(original.values) + 1.0)).minus(at(original))
-            return
-        reference = levels[self.facts.references.get(name, 0)]
-        base = at(self._constant(reference))
-        indicator = levels == [0, 1] and name not in self.facts.references
-        for level in levels:
-            if level != reference:
-                label = name if indicator else f"{name}[T.{level}]"
-                yield label, f"{level} vs {reference}", at(self._constant(level)).minus(base)
-
-    def _involving(self, texts: list[str]) -> tuple[Design, Integers]:
-        part, columns = self.design.involving(texts)
-        starts = np.arange(self.recipe.lines) * self.design.width
-        return part, np.add.outer(starts, columns).ravel()
-
-    def _pull(self, eta: Floats) -> Floats:
-        return np.where(np.isinf(eta), 0.0, self.shares * self.outcome.slope(eta))
-
-    def _offset(self, frame: Frame) -> Floats | float:
-        offset = frame.offset(self.recipe.extras, self.recipe.offsets)
-        return 0.0 if offset is None else offset[self.sample.positions]
-
-    def _offset_nodes(self, name: str) -> list[Node]:
-        extras = self.recipe.extras
-        nodes = [offset.node for offset in self.recipe.offsets if name in offset.variables]
-        nodes += [Name(name)] * (extras.offset == name)
-        return nodes + [Operation("log", (Name(name),))] * (extras.exposure == name)
+        setting, factor = self.setting(name), design.factors[texts[0]]
+        if levels := levels or self.facts.few.get(name):
+            reference = levels[self.facts.references.get(name, 0)]
+            base = setting.at(self._constant(reference))
+            indicator = levels == [0, 1] and name not in self.facts.references
+            for level in levels:
+                if level != reference:
+                    effect = self._difference(setting.at(self._constant(level)), base)
+                    yield (
+                        name if indicator else f"{name}[T.{level}]",
+                        f"{level} vs {reference}",
+                        effect,
+                    )
+        elif len(nodes) == len(factor.expression.variables) == 1 and isinstance(nodes[0], Category):
+            bands, base = factor.levels or (), setting.at_level(texts[0], factor.reference)
+            for k in factor.kept(reduced=True):
+                effect = self._difference(setting.at_level(texts[0], k), base)
+                yield factor.name(k, True), f"{bands[k]} vs {bands[factor.reference]}", effect
+        else:
+            raised = Numbers(setting.frame.numbers(name) + 1.0)
+            original = setting.at(setting.frame.columns[name])
+            yield name, "+1", self._difference(setting.at(raised), original)
 
     def _constant(self, level: Level) -> Column:
-        height = self.frame.table.height
+        height = self.part.frame.table.height
         if isinstance(level, str):
             return Labels(np.zeros(height, np.int8), [level])
         return Numbers(np.full(height, float(level)))
 
-    def _rows(self, design: Design, frame: Frame, values: dict[str, Any] | None = None) -> Rows:
-        builder = formula_builder(design, values or frame.factor_values(design), frame.table.height)
-        return rows_of(frame, design, builder, [None], self.recipe.likelihood.family.lines)
+    def _pull(self, eta: Floats) -> Floats:
+        """Return the average's gradient in each row's linear predictor."""
+        return np.where(np.isinf(eta), 0.0, self.shares * self.outcome.slope(eta))
 
-    def _slope(self, name: str, texts: list[str]) -> _Average:
-        frame, eta = self.frame, self.model.in_the_limit(self.sample.rows, self.eta)
-        pull, rise, gradient = self._pull(eta), np.zeros_like(eta), np.zeros(len(self.coef))
-        for node in self._offset_nodes(name):
-            rise += slope_of(node, name, frame)[self.sample.positions]
-        for text in texts:  # the product rule: one factor at a time
-            factor, (part, columns) = self.design.factors[text], self._involving([text])
-            node, values = factor.expression.node, frame.factor_values(part)
+    def _average(self, value: float) -> _Average:
+        return _Average(value, np.zeros(len(self.coef)) if self.facts.has_errors else None)
+
+    def _difference(self, change: Change | None, base: Change | None) -> _Average:
+        if not (change and base):
+            return self._average(np.nan)
+        means = self.outcome.mean(change.eta), self.outcome.mean(base.eta)
+        if not all((abs(each) < limits.PREDICTION).all() for each in means):
+            return self._average(np.nan)
+        value, gradient = self._average(float(self.shares @ (means[0] - means[1])))
+        if gradient is not None:
+            pull, base_pull = self._pull(change.eta), self._pull(base.eta)
+            if (pull != base_pull).any():
+                gradient = tdot(self.part.rows, pull - base_pull)
+            gradient[change.columns] = tdot(change.rows, pull) - tdot(base.rows, base_pull)
+        return _Average(value, gradient)
+
+    @cached_property
+    def _own_pull(self) -> Floats:
+        return self._pull(self.limiting_eta)
+
+    def _slope(self, name: str) -> _Average:
+        frame, pull = self.setting(name).frame, self._own_pull
+        rise, (_, gradient) = np.zeros_like(pull), self._average(0.0)
+        for node in self.offset_nodes(name):
+            rise += self._inner_slope(node, "The offset", name, frame)
+        derivatives = []
+        for text in self.design.factors_reading[name]:  # the product rule: one factor at a time
+            factor, (design, columns) = self.design.factors[text], self.involving([text])
+            node, values = factor.expression.node, frame.factor_values(design)
             if factor.transform and isinstance(node, Learned):
                 node = node.operand
-                part.factors[text] = replace(factor, transform=Slope(factor.transform))
+                design.factors[text] = replace(factor, transform=Slope(factor.transform))
             else:
                 values[text] = np.ones(frame.table.height)
-            inner = slope_of(node, name, frame)[self.sample.positions]
-            if not abs(inner).max() < 1e70:
-                raise DataError(
-                    f"{quote(factor.expression.label)} has an infinite slope in some row, so "
-                    f"{quote(name)} has no average effect.",
-                    [name],
-                )
-            rows = self._rows(part, frame, values)
+            inner = self._inner_slope(node, quote(factor.expression.label), name, frame)
+            rows = self.rows_for(design, values)
             rise += inner * dot(rows, self.coef[columns])
-            gradient[columns] += tdot(rows, inner * pull)
+            derivatives.append((rows, columns, inner))
+            if gradient is not None:
+                gradient[columns] += tdot(rows, inner * pull)
+        if not self.is_estimable(derivatives, also_in_the_limit=True):
+            return self._average(np.nan)
+        if gradient is not None:
+            gradient += self._curvature(rise)
+        return _Average(float(np.vdot(pull, rise)), gradient)
+
+    def _inner_slope(self, node: Node, label: str, name: str, frame: Frame) -> Floats:
+        slope = slope_of(node, name, frame)[self.part.positions]
+        if np.isnan(slope).any():
+            row = frame.table.locate(self.part.positions[np.argmax(np.isnan(slope))])
+            raise DataError(
+                f"{label} has an infinite slope in {row}, so {quote(name)} has no average effect.",
+                [name],
+            )
+        return slope
+
+    def _curvature(self, rise: Floats) -> Floats:
+        """Return the part of a slope's gradient that is due to the link's bending."""
+        if (rise == rise[..., :1]).all():  # as for every number that enters on its own
+            return np.atleast_1d(rise[..., 0]) @ self._unit_curvatures
+        return self._curvature_along(rise)
+
+    def _curvature_along(self, rise: Floats) -> Floats:
+        eta = self.limiting_eta
         bend = np.where(np.isinf(eta), 0.0, self.shares * self.outcome.bend(eta, rise))
-        return _Average(float(np.vdot(pull, rise)), gradient + tdot(self.sample.rows, bend))
+        return tdot(self.part.rows, bend) if bend.any() else np.zeros(len(self.coef))
+
+    @cached_property
+    def _unit_curvatures(self) -> Floats:
+        units = np.eye(self.model.recipe.lines)[:, :, None] * np.ones(self.part.rows.height)
+        return np.array([self._curvature_along(unit.reshape(self.eta.shape)) for unit in units])

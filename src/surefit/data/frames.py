@@ -1,6 +1,7 @@
 """Tables over data that is already in memory."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -189,12 +190,14 @@ class ArrayTable(MappingTable):
         ).ravel()
         return [self.predictors[j] for j in np.flatnonzero(~np.isfinite(sums))]
 
+    @cached_property
+    def _by_columns(self) -> Any:
+        return self.matrix.tocsc()
+
     def _column(self, j: int) -> Any:
-        return (
-            self.matrix[:, [j]].toarray()[:, 0]
-            if self.is_sparse
-            else self._on_host(self.matrix[:, j])
-        )
+        if self.is_sparse:
+            return self._by_columns[:, j : j + 1].toarray()[:, 0]
+        return self._on_host(self.matrix[:, j])
 
 
 def _checked(matrix: Any) -> Any:

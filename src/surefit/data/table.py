@@ -2,8 +2,9 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -27,11 +28,31 @@ class Named:
 
     def spellings(self, name: str) -> list[str]:
         """Return the columns that a name could mean."""
-        exact = [name] * self.names.count(name)
-        found = exact or [other for other in self.names if tidy(other) == tidy(name)]
-        if found or not self.folds_case:
-            return found
-        return [other for other in self.names if tidy(other).casefold() == tidy(name).casefold()]
+        found = self._by_folded_name.get(tidy(name).casefold(), [])
+        exact = [other for other in found if other == name]
+        alike = exact or [other for other in found if tidy(other) == tidy(name)]
+        return found if self.folds_case and not alike else alike
+
+    @cached_property
+    def _by_folded_name(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for name in self.names:
+            found.setdefault(tidy(name).casefold(), []).append(name)
+        return found
+
+    def resolve_all(self, names: Iterable[str]) -> list[str]:
+        """Resolve some different names, of which no two may mean the same column."""
+        claimed: dict[str, str] = {}
+        for name in names:
+            if (rival := claimed.setdefault(column := self.resolve(name), name)) != name:
+                lacking = rival if name == column else name
+                raise DataError(
+                    f"{quote(rival)} and {quote(name)} are different columns to the model, but the "
+                    f"data has only {quote(column)}. Add {quote(lacking)}, or if they are meant to "
+                    "be the same, spell them alike.",
+                    [lacking],
+                )
+        return list(claimed)
 
     def has(self, name: str) -> bool:
         """Tell whether there is such a column."""
@@ -82,7 +103,7 @@ class Table(Named, ABC):
         """Read some columns, each as its role asks."""
         from surefit.data.convert import to_column
 
-        raw = self.fetch([self.resolve(name) for name in roles])
+        raw = self.fetch(self.resolve_all(roles))
         jobs = list(zip(raw, roles, roles.values(), strict=True))
         most = math.inf if jobs and self.height > 50_000 else 1
         columns = map_in_order(lambda job: to_column(*job, self), jobs, most)

@@ -121,14 +121,31 @@ class Design:
         """Whether column 0 is all ones."""
         return not self.terms[0]
 
-    @property
+    @cached_property
     def variables(self) -> list[str]:
         """The data columns that the terms read."""
         return self.variables_of(tuple(self.factors))
 
+    @cached_property
+    def factors_reading(self) -> dict[str, list[str]]:
+        """For each data column, the factors that read it."""
+        found: dict[str, list[str]] = {}
+        for text, factor in self.factors.items():
+            for name in factor.expression.variables:
+                found.setdefault(name, []).append(text)
+        return found
+
+    @cached_property
+    def _spans_with(self) -> dict[str, list[int]]:
+        found: dict[str, list[int]] = {text: [] for text in self.factors}
+        for number, span in enumerate(self.spans):
+            for text, _ in span.piece:
+                found[text].append(number)
+        return found
+
     def involving(self, texts: list[str]) -> tuple["Design", Integers]:
         """Return the part of the design that has any of these factors, and its columns."""
-        chosen = [span for span in self.spans if any(text in texts for text, _ in span.piece)]
+        chosen = [self.spans[k] for k in sorted({k for x in texts for k in self._spans_with[x]})]
         ends = np.cumsum([0, *(span.stop - span.start for span in chosen)]).tolist()
         factors = {text: self.factors[text] for span in chosen for text, _ in span.piece}
         part = Design([span.term for span in chosen], factors, self.states, self.roles)

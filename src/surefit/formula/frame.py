@@ -1,6 +1,7 @@
 """The columns that a model uses, read from one table, with its missing rows set apart."""
 
 import functools
+from collections import ChainMap
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Self
@@ -112,7 +113,7 @@ class Frame(Interpreter):
     def changed(self, columns: dict[str, Column]) -> Self:
         """Return this frame with other values in some columns."""
         other = self.knowing(self.states)
-        other.columns, other.evaluated = self.columns | columns, {}
+        other.columns, other.evaluated = ChainMap(columns, self.columns), {}
         return other
 
     def knowing(self, states: dict[str, Transform]) -> Self:

@@ -1,7 +1,7 @@
 """Evaluating expressions on columns."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, MutableMapping
 
 import numpy as np
 
@@ -44,7 +44,7 @@ class Interpreter:
     def __init__(
         self,
         table: Table,
-        columns: dict[str, Column],
+        columns: MutableMapping[str, Column],
         counted: Flags | None,
         states: dict[str, Transform],
     ) -> None:

@@ -1,10 +1,11 @@
 """Combinations of columns that vanish on the fitted rows, and tests of other rows against them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from surefit.arrays import EPS, Array, Flags, Floats, Integers, to_numpy
+from surefit.arrays import EPS, Flags, Floats, Integers, Selection, to_numpy
 from surefit.matrix import Matrix, magnitudes
 
 NOISE = 16 * EPS
@@ -26,12 +27,12 @@ class NullSpace:
     def __len__(self) -> int:
         return len(self.columns)
 
-    @property
+    @cached_property
     def scales(self) -> Floats:
         """The typical size of the parts that cancel in each vector."""
         return self.sizes @ abs(self.vectors)
 
-    @property
+    @cached_property
     def support(self) -> Flags:
         """Which entries of `vectors` are more than rounding error."""
         parts = abs(self.vectors) * self.sizes[:, None]
@@ -39,21 +40,41 @@ class NullSpace:
         support[self.columns, np.arange(len(self))] = True
         return support
 
-    def apply(self, matrix: Matrix, mix: Floats) -> tuple[Array, Array]:
+    def apply(self, matrix: Matrix, mix: Floats) -> tuple[Floats, Floats]:
         """Return X @ vectors @ mix, and the rounding noise in it."""
         weights = abs(self.vectors) @ abs(mix)
-        parts = to_numpy(magnitudes(matrix).dot(weights)) + self.sizes @ weights
-        return to_numpy(matrix.dot(self.vectors @ mix)), NOISE * parts
+        return _with_noise(matrix, self.vectors @ mix, weights, self.sizes @ weights)
+
+    @cached_property
+    def _mixes(self) -> tuple[Floats, Floats, Floats]:
+        # Two unrelated mixes stand in for all the vectors: no row cancels in both by accident.
+        mixes = np.random.default_rng(0).uniform(1, 2, (len(self), 2))
+        mixes /= self.scales.clip(1e-120)[:, None]
+        weights = abs(self.vectors) @ mixes
+        return self.vectors @ mixes, weights, self.sizes @ weights
+
+    def probe(self, matrix: Matrix, columns: Selection = slice(None)) -> tuple[Floats, Floats]:
+        """Return X times two mixes of the vectors, and how much of that could be rounding.
+
+        `matrix` may have just some of the `columns`.
+        """
+        mixed, weights, typical = self._mixes
+        values, noise = _with_noise(matrix, mixed[columns], weights[columns], typical)
+        return values, SLACK * noise
 
     def reaches(self, matrix: Matrix) -> Flags:
         """Tell the rows on which some vector does not vanish."""
-        # Two unrelated mixes stand in for all the vectors: no row cancels in both by accident.
-        mixes = np.random.default_rng(0).uniform(1, 2, (len(self), 2))
-        values, noise = self.apply(matrix, mixes / self.scales.clip(1e-120)[:, None])
-        reached: Flags = (abs(values) > SLACK * noise).any(axis=1)
-        return reached
+        values, noise = self.probe(matrix)
+        return np.asarray((abs(values) > noise).any(axis=1))
 
     def coordinates(self, matrix: Matrix) -> Floats:
         """Return X @ vectors, with rounding noise set to zero."""
         values, noise = self.apply(matrix, np.eye(len(self)))
         return np.where(abs(values) > SLACK * noise, values, 0.0)
+
+
+def _with_noise(
+    matrix: Matrix, vectors: Floats, weights: Floats, typical: Floats
+) -> tuple[Floats, Floats]:
+    parts = to_numpy(magnitudes(matrix).dot(weights)) + typical
+    return to_numpy(matrix.dot(vectors)), NOISE * parts
