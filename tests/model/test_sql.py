@@ -1,5 +1,6 @@
 """The SQL is run in real databases. PostgreSQL's address is in SUREFIT_TEST_POSTGRES."""
 
+import itertools
 import os
 import sqlite3
 
@@ -13,7 +14,8 @@ from support import close, models
 
 import surefit
 from surefit.formula.functions import ELEMENTWISE
-from surefit.model.sql.dialect import Dialect
+from surefit.model.sql.arithmetic import Arithmetic
+from surefit.model.sql.dialect import DIALECTS
 
 
 @pytest.fixture(params=["duckdb", "sqlite", "postgres"])
@@ -27,13 +29,16 @@ def database(request):
     def run(expression, frame):
         frame = frame.assign(position=range(len(frame)))
         kinds = {"f": "DOUBLE PRECISION", "i": "INTEGER", "b": "BOOLEAN"}
-        columns = [
-            f'"{n.replace(chr(34), chr(34) * 2)}" {kinds.get(frame[n].dtype.kind, "TEXT")}'
-            for n in frame
-        ]
+        kinds["M"] = "TEXT" if dialect == "sqlite" else "TIMESTAMP"
+        types = {
+            n: "REAL" if x == "float32" else kinds.get(x.kind, "TEXT")
+            for n, x in frame.dtypes.items()
+        }
+        columns = [f'"{n.replace(chr(34), chr(34) * 2)}" {kind}' for n, kind in types.items()]
         cursor, marks = connection.cursor(), ["%s" if dialect == "postgres" else "?"] * len(columns)
         cursor.execute(f"CREATE TEMP TABLE t ({', '.join(columns)})")
         rows = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
+        rows = [[str(x) if isinstance(x, pd.Timestamp) else x for x in row] for row in rows]
         cursor.executemany(f"INSERT INTO t VALUES ({', '.join(marks)})", rows)
         values = cursor.execute(f"SELECT {expression} FROM t ORDER BY position").fetchall()
         cursor.execute("DROP TABLE t")
@@ -45,9 +50,9 @@ def database(request):
     connection.close()
 
 
-def assert_reproduces(fit, frame, database):
+def assert_reproduces(fit, frame, database, atol=0.0):
     dialect, run = database
-    close(run(fit.to_sql(dialect), frame), fit.predict(frame, unseen="nan"), 1e-10)
+    close(run(fit.to_sql(dialect), frame), fit.predict(frame, unseen="nan"), 1e-10, atol)
 
 
 @pytest.mark.parametrize("name", models.MODELS)
@@ -96,7 +101,11 @@ def test_levels_are_tidied_as_predict_does(database):
 
 def test_the_normal_distribution_far_into_its_tails(database):
     (dialect, run), eta = database, np.linspace(-37, 9, 200)
-    close(run(Dialect(dialect).normal_cdf("x"), pd.DataFrame({"x": eta})), special.ndtr(eta), 1e-11)
+    close(
+        run(Arithmetic(dialect, ["x"]).normal_cdf("x"), pd.DataFrame({"x": eta})),
+        special.ndtr(eta),
+        1e-11,
+    )
 
 
 def test_extreme_rows_do_not_abort_the_query(database):
@@ -122,3 +131,117 @@ def test_sqlite_does_not_turn_text_or_a_missing_column_into_zero(frame):
     assert got == [(None,), (pytest.approx(fit.predict({"x": 1.5})[0]),)]
     with pytest.raises(sqlite3.OperationalError, match="no such column"):
         connection.execute(query + "(SELECT 1 AS z)")
+
+
+EXTREMES = [0, 1, -1, 0.3, 1000, 5e-324, -1e-200, 1e-160, 1e160, -1e200, 1e299, np.inf, -np.inf]
+
+
+def extreme_rows():
+    x, z = np.array(list(itertools.product(EXTREMES, repeat=2))).T
+    return models.data()[: len(x)].assign(x=x, z=z)
+
+
+@pytest.mark.parametrize("name", models.MODELS)
+def test_overflow_and_underflow_in_the_model(name, database):
+    rows = extreme_rows()
+    if name in ("aliased", "classes"):  # whether a huge row is a combination is lost in rounding
+        rows = rows[(abs(rows.x) < 1e4) & (abs(rows.z) < 1e4)]
+    assert_reproduces(models.fitted(name), rows, database, 1e-140)
+
+
+def test_overflow_and_underflow_in_every_function(database):
+    rows = extreme_rows()[["x", "z"]]
+    operands = {1: "x", 2: "x, z", 3: "x, z, 2.5"}
+    inner = [f"{name}({operands[size]})" for name, (_, size) in ELEMENTWISE.items()]
+    inner += [
+        f"{a} {sign} {b}" for sign in ("+", "-", "*", "/", "**") for a, b in ("xz", "x3", "3z")
+    ]
+    inner += ["x ** -3", "x ** 0.5", "x * 1e-9", "x / 1e9", "x / 0", "x * 0", "x * z * x - z"]
+    inner += ["floor(log10(x))", "x * z > x / z", "scale(x)", "x // 2", "x % 2"]
+    data = {"x": [0.5, 0.2, 0.9], "z": [0.3, 0.6, 0.7], "y": [1, 2, 4]}
+    for term in inner:  # the arctangent shows an infinity, which would otherwise be NULL too
+        fit = surefit.fit(f"y ~ 0 + I(where(z == 0.6, 1, arctan({term})))", data | {"z": [0.6] * 3})
+        assert_reproduces(fit, rows, database, 1e-300)
+
+
+@pytest.mark.parametrize("link", ["probit", "cloglog"])
+def test_no_column_is_taken_for_a_name_of_the_sqls_own(link, database, frame):
+    names = ["z", "rate", "u", "_1", "_2", "_4"]
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 6)), columns=names)
+    fit = surefit.fit_arrays(rows, frame.flag, family="binomial", link=link)
+    assert_reproduces(fit, rows[:9], database)
+
+
+def test_levels_of_every_type(database, frame):
+    dialect, run = database
+    days = pd.to_datetime(["2024-01-01 00:00", "2024-01-02 09:30"])
+    plain = pd.DataFrame(
+        {
+            "dose": np.float32(0.1) * frame.k.astype("float32"),
+            "yes": frame.flag == 1,
+            "day": days[frame["count"] % 2],
+            "odd": frame.g.map({"a": "", "b": " b", "c": "b"}),
+            "accent": frame.h.map({"u": "e\u0301\u2003", "v": "\x0be"}),
+            "k": frame.k,
+        }
+    )
+    declared = plain.astype(dict.fromkeys(["yes", "day", "odd"], "category")).assign(y=frame.real)
+    fit = surefit.fit("y ~ C(dose) + yes + day + odd + accent + I(k == '2'):yes", declared)
+    close(run(fit.to_sql(dialect), plain[:40]), fit.predict()[:40], 1e-10)
+    close(fit.predict(plain), fit.predict(), 0)
+
+
+@pytest.mark.parametrize(
+    ("columns", "formula", "refusing", "words"),
+    [
+        (lambda d: {"X": d.z}, "real ~ x + X", {"duckdb", "sqlite"}, "'x' from 'X'"),
+        (
+            lambda d: {"v" * 63: d.x, "v" * 64: d.z},
+            f"real ~ {'v' * 63} + {'v' * 64}",
+            {"postgres"},
+            "63 bytes",
+        ),
+        (lambda d: {"g": d.g + "类" * 18}, "g ~ x", {"postgres"}, "63 bytes"),
+        (
+            lambda d: {"g": d.g.replace("b", "A")},
+            "C(g) ~ x",
+            {"duckdb", "sqlite"},
+            "ignores the case",
+        ),
+        (
+            lambda d: {"t": pd.to_datetime(d.k, unit="D", utc=True)},
+            "real ~ C(t)",
+            set(DIALECTS),
+            "zone",
+        ),
+    ],
+)
+def test_what_a_database_would_get_wrong_is_refused(
+    columns, formula, refusing, words, database, frame
+):
+    frame, dialect = frame.assign(**columns(frame)), database[0]
+    fit = surefit.fit(formula, frame, family="gaussian" if "real" in formula else "multinomial")
+    if dialect in refusing:
+        with pytest.raises(surefit.DataError, match=words):
+            fit.to_sql(dialect)
+    else:
+        assert_reproduces(fit, frame[:9], database)
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "I(" + " + ".join("xz" * 90) + ")",
+        "I(x" + " * z / z" * 30 + ")",
+        "log1p(" * 12 + "z" + ")" * 12,
+        "abs(1 - " * 45 + "z" + ")" * 45,
+        "poly(x, 30, raw=True)",
+    ],
+    ids=lambda term: term[:12],
+)
+def test_a_deep_expression_runs_or_is_refused(term, database, frame):
+    fit = surefit.fit(f"real ~ {term}", frame.assign(x=frame.x / 4))
+    try:
+        assert_reproduces(fit, frame[["x", "z"]][:3].assign(x=[0, 0.01, 0.02]), database)
+    except surefit.FormulaError as error:
+        assert database[0] == "sqlite" and "SQLite cannot run" in str(error) and "+" not in term

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from surefit import limits
 from surefit.arrays import Array, Floats
 from surefit.errors import DataError
 from surefit.families import Likelihood
@@ -11,7 +12,8 @@ from surefit.formula.design import Factor, Span
 from surefit.formula.syntax import Name
 from surefit.linalg import NullSpace
 from surefit.model.model import Model, Runaway
-from surefit.model.sql.dialect import Dialect
+from surefit.model.sql.arithmetic import Arithmetic
+from surefit.model.sql.dialect import Operand
 from surefit.model.sql.expressions import Translator
 
 TOLERANCE = 1e-11
@@ -20,11 +22,17 @@ TOLERANCE = 1e-11
 
 def to_sql(model: Model, dialect: str) -> str:
     """Write the expression. It is NULL wherever `predict` gives NaN or refuses."""
-    return _Writer(model, Dialect(dialect)).expression()
+    recipe = model.recipe
+    added = [name for name in (recipe.extras.offset, recipe.extras.exposure) if name is not None]
+    sql = Arithmetic(dialect, list(dict.fromkeys([*recipe.design.roles, *added])))
+    with np.errstate(all="ignore"):
+        expression = _Writer(model, sql).expression()
+    sql.require_runnable(expression)
+    return expression
 
 
 class _Writer(Translator):
-    def __init__(self, model: Model, sql: Dialect) -> None:
+    def __init__(self, model: Model, sql: Arithmetic) -> None:
         super().__init__(model.recipe.design, sql)
         self.model = model
 
@@ -33,51 +41,55 @@ class _Writer(Translator):
         offsets = [self.value(offset.node) for offset in recipe.offsets]
         if recipe.extras.offset is not None:
             offsets.append(self.value(Name(recipe.extras.offset)))
-        if recipe.extras.exposure is not None:
-            offsets.append(self._function("log", [self.value(Name(recipe.extras.exposure))]))
         tests = [self._is_known(factor) for factor in self.design.factors.values()]
-        tests += [f"{offset} IS NOT NULL" for offset in offsets]
+        tests += [f"ABS({offset}) <= {sql.number(limits.MAGNITUDE)}" for offset in offsets]
+        branches = []
+        if recipe.extras.exposure is not None:
+            exposure = self.value(Name(recipe.extras.exposure))
+            offsets.append(sql.log(exposure))
+            branches.append((f"{exposure} = 0", "0e0"))
         if model.aliased:
             parts = zip(*self._coordinates(model.aliased, np.eye(len(model.aliased))), strict=True)
             tests += [f"ABS({value}) <= {noise}" for value, noise in parts]
         if recipe.likelihood.family.lines:
-            return self._classes(sql.join("AND", tests or ["1 = 1"]))
-        mean = self._mean(recipe.likelihood, self._linear(model.finite, offsets, "\n    "))
+            return self._classes(tests)
+        eta = self._linear(model.finite, offsets, "\n    ")
         if model.runaway:
-            mean = self._limit(model.runaway, mean)
+            mean = self._limit(model.runaway, self._mean(recipe.likelihood, eta, []))
+            mean = sql.case([*branches, (sql.below(eta, limits.PREDICTION), mean)])
+        else:
+            mean = self._mean(recipe.likelihood, eta, branches)
         return f"CASE WHEN {sql.join('AND', tests)}\n  THEN {mean}\nEND" if tests else mean
 
-    def _classes(self, known: str) -> str:
+    def _classes(self, tests: list[str]) -> str:
         """Write a select list, with the probability of each class."""
         sql, recipe = self.sql, self.model.recipe
         coef = self.model.finite.reshape(recipe.lines, -1)
-        coef, items = np.vstack([0 * coef[0], coef]), []
-        for k, label in enumerate(recipe.classes or ()):
+        finite = [sql.below(self._linear(line, []), limits.PREDICTION) for line in coef]
+        known, coef, items = sql.join("AND", tests + finite), np.vstack([0 * coef[0], coef]), []
+        names = [f"prediction_{label}" for label in recipe.classes or ()]
+        sql.require_distinct(names)
+        for k, name in enumerate(names):
             gaps = [self._linear(x - coef[k], [], "\n    ") for x in np.delete(coef, k, axis=0)]
-            # Held so that the sum cannot overflow, which PostgreSQL would make an error of.
-            odds = [sql.exp(sql.extreme(False, gap, "700")) for gap in gaps]
-            chance = sql.when(known, f"1 / {sql.join('+', ['1e0', *odds])}")
-            items.append(f"{chance} AS {sql.identifier(f'prediction_{label}')}")
+            chance = f"1 / {sql.join('+', ['1e0', *map(sql.clamped_exp, gaps)])}"
+            items.append(f"{sql.when(known, chance)} AS {sql.alias(name)}")
         return ",\n".join(items)
 
-    def _levels(self, factor: Factor) -> list[str]:
-        sql = self.sql
-        return [sql.text(x) if isinstance(x, str) else sql.number(x) for x in factor.levels or ()]
+    def _levels(self, factor: Factor) -> list[tuple[str, int]]:
+        return self.spellings(factor.levels or (), factor.expression.variables[0])
 
     def _is_known(self, factor: Factor) -> str:
-        value = self.value(factor.expression.node)
-        return (
-            f"{value} IN ({', '.join(self._levels(factor))})"
-            if factor.levels
-            else f"{value} IS NOT NULL"
-        )
+        if factor.levels:
+            listed = ", ".join(text for text, _ in self._levels(factor))
+            return f"{self.labels(factor)} IN ({listed})"
+        return self.sql.below(self.value(factor.expression.node), math.inf)
 
     def _linear(self, coef: Floats, more: list[str], gap: str = "") -> str:
         terms = [self._span(span, coef[span.start : span.stop]) for span in self.design.spans]
-        parts = [gap + part for part in (*filter(None, terms), *more)]
+        parts = [gap + self.sql.written(part) for part in (*filter(None, terms), *more)]
         return self.sql.real(self.sql.join("+", parts or ["0e0"]))
 
-    def _span(self, span: Span, coef: Floats) -> str | None:
+    def _span(self, span: Span, coef: Floats) -> Operand:
         factors = [(self.design.factors[text], reduced) for text, reduced in span.piece]
         full = np.zeros([factor.size for factor, _ in factors])
         kept = [factor.kept(reduced) for factor, reduced in factors]
@@ -88,43 +100,51 @@ class _Writer(Translator):
         )
         return self._product([factors[k][0] for k in order], full.transpose(order))
 
-    def _product(self, factors: list[Factor], coef: Floats) -> str | None:
+    def _product(self, factors: list[Factor], coef: Floats) -> Operand:
         sql = self.sql
-        if not coef.any():
-            return None
-        if not factors:
-            return sql.number(float(coef))
-        factor, x = factors[0], self.value(factors[0].expression.node)
+        if not (factors and coef.any()):
+            return float(coef.sum())
+        factor, node = factors[0], factors[0].expression.node
         if factor.transform and len(factors) == 1:
-            return self.combination(factor.transform, x, coef)
+            return self.combination(factor.transform, self.value(node), coef)
         inner = [self._product(factors[1:], part) for part in coef]
         if factor.levels:
-            cases = zip(self._levels(factor), inner, strict=True)
-            branches = " ".join(f"WHEN {level} THEN {part}" for level, part in cases if part)
-            return f"CASE {x} {branches} ELSE 0e0 END"
+            cases = [
+                (level, sql.written(inner[k])) for level, k in self._levels(factor) if inner[k]
+            ]
+            branches = " ".join(f"WHEN {level} THEN {part}" for level, part in cases)
+            return f"CASE {self.labels(factor)} {branches} ELSE 0e0 END"
+        columns = [self.value(node)]
         if factor.transform:
-            columns = [self.combination(factor.transform, x, unit) for unit in np.eye(factor.size)]
-            return sql.join("+", [f"{a} * {b}" for a, b in zip(columns, inner, strict=True) if b])
-        return f"{inner[0]} * {x}"
+            columns = [
+                self.combination(factor.transform, columns[0], x) for x in np.eye(factor.size)
+            ]
+        pairs = zip(inner, columns, strict=True)
+        return sql.join("+", [sql.multiply(a, b, term=True) for a, b in pairs if a])
 
-    def _mean(self, likelihood: Likelihood, eta: str) -> str:
-        sql, name = self.sql, likelihood.link.name
+    def _mean(self, likelihood: Likelihood, eta: str, before: list[tuple[str, str]]) -> str:
+        """Write the mean, after some other cases. It is NULL if it is out of range or overflows."""
+        sql, name, most = self.sql, likelihood.link.name, limits.PREDICTION
         means = {
             "identity": lambda: eta,
-            "log": lambda: sql.exp(eta),
-            "logit": lambda: f"(1 / (1 + {sql.exp(f'- {eta}')}))",
+            "log": lambda: sql.clamped_exp(eta),
+            "logit": lambda: f"(1 / (1 + {sql.clamped_exp(f'- {eta}')}))",
             "probit": lambda: sql.normal_cdf(eta),
             "cloglog": lambda: sql.let(
-                f"(- {sql.exp(eta)})", "rate", lambda x: f"- {sql.expm1(x)}"
+                f"(- {sql.clamped_exp(eta)})", lambda x: f"- {sql.expm1(x)}"
             ),
             "cauchit": lambda: f"(ATAN2(1, - {eta}) / {sql.number(math.pi)})",
-            "inverse": lambda: f"(1 / NULLIF({eta}, 0))",
-            "inverse_squared": lambda: f"(1 / NULLIF(SQRT({eta}), 0))",
-            "sqrt": lambda: f"POWER({eta}, 2)",
+            "inverse": lambda: f"(1 / {eta})",
+            "inverse_squared": lambda: f"(1 / SQRT({eta}))",
+            "sqrt": lambda: f"POWER({sql.extreme(True, eta, '1e-160')}, 2)",
         }
-        edges = zip(likelihood.domain, (">=", "<="), strict=True)
-        inside = [f"{eta} {test} {sql.number(edge)}" for edge, test in edges if math.isfinite(edge)]
-        return sql.when(" AND ".join(inside), means[name]()) if inside else means[name]()
+        lowest = {"inverse_squared": 5e-324}.get(name, -most)
+        highest = {"log": math.log(most), "sqrt": math.sqrt(most)}.get(name, most)
+        low, high = max(likelihood.domain[0], lowest), min(likelihood.domain[1], highest)
+        valid = f"{eta} BETWEEN {sql.number(low)} AND {sql.number(high)}"
+        if name == "inverse":
+            valid += f" AND ABS({eta}) > {sql.number(1 / most)}"
+        return sql.case([*before, (valid, means[name]())])
 
     def _coordinates(self, null: NullSpace, mix: Array) -> tuple[list[str], list[str]]:
         vectors = (null.vectors * null.support) @ mix

@@ -1,27 +1,73 @@
-"""The pieces of SQL that differ between databases, and arithmetic that is safe in all of them.
+"""The pieces of SQL that differ between databases: names, text, numbers and subqueries."""
 
-Outside its domain a function gives NULL, where PostgreSQL and DuckDB would abort the query.
-"""
-
-import functools
+import itertools
 import math
 import re
+import sqlite3
 from collections.abc import Callable, Sequence
-
-import numpy as np
+from contextlib import closing
+from typing import TypeAlias
 
 from surefit.errors import DataError, FormulaError, choose, quote
 
+Operand: TypeAlias = str | float
+"""Some SQL that is safe to use as an operand, or a constant."""
+
 DIALECTS = ("duckdb", "postgres", "sqlite")
 LONGEST = 50_000_000
+REPEATED = 2000
+"""SQL of more characters than this is named in a subquery, and not written out for each use."""
+
+POSTGRES_NAME = 63
+"""PostgreSQL cuts a name down to this many bytes."""
+
+_SPACES = [code for code in range(0x3001) if chr(code).isspace()]
 
 
 class Dialect:
     """Every method takes and returns SQL that is safe to use as an operand."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, columns: Sequence[str] = ()) -> None:
+        """The expression will read these `columns`."""
         self.name = choose("dialect", "postgres" if name == "postgresql" else name, DIALECTS)
-        self.sqlite = self.name == "sqlite"
+        self.sqlite, self.postgres = self.name == "sqlite", self.name == "postgres"
+        self.columns = columns
+        self.require_distinct(columns)
+        taken = {column.lower() for column in columns}
+        self._aliases = (alias for k in itertools.count(1) if (alias := f"_{k}") not in taken)
+
+    def require_distinct(self, names: Sequence[str]) -> None:
+        """Refuse names that the database would take for the same."""
+        seen: dict[bytes, str] = {}
+        for name in names:
+            raw = name.encode(errors="replace")
+            twin = seen.setdefault(raw[:POSTGRES_NAME] if self.postgres else raw.lower(), name)
+            if twin != name:
+                how = (
+                    f"reads only the first {POSTGRES_NAME} bytes"
+                    if self.postgres
+                    else "ignores the case"
+                )
+                raise DataError(
+                    f"{self.name} {how} of a name, so it cannot tell {quote(twin)} from "
+                    f"{quote(name)}. Rename one, and fit again.",
+                    [twin, name],
+                )
+
+    def require_runnable(self, sql: str) -> None:
+        """Refuse an expression that is past SQLite's limits, which only SQLite knows."""
+        if not self.sqlite:
+            return
+        row = ", ".join(f"0 AS {self.identifier(name)}" for name in self.columns) or "0"
+        try:
+            with closing(sqlite3.connect(":memory:")) as connection:
+                connection.execute(f"EXPLAIN SELECT {sql} FROM (SELECT {row})")
+        except sqlite3.DatabaseError as error:
+            if "no such function" not in str(error):  # the one here may lack the mathematical ones
+                raise FormulaError(
+                    f"SQLite cannot run this model: {error}. Simplify the formula, or use another "
+                    "dialect."
+                ) from None
 
     def identifier(self, name: str) -> str:
         # SQLite would take a double-quoted name that does not exist for a string.
@@ -30,24 +76,35 @@ class Dialect:
             raise DataError(f"SQL cannot name the column {quote(name)}. Rename it.", [name])
         return mark + name.replace(mark, mark * 2) + mark
 
+    def alias(self, name: str) -> str:
+        """Name a column of the result."""
+        if self.postgres and len(name.encode(errors="replace")) > POSTGRES_NAME:
+            raise DataError(
+                f"PostgreSQL would cut the name {quote(name)} down to {POSTGRES_NAME} bytes. "
+                "Shorten that class's label, and fit again."
+            )
+        return self.identifier(name)
+
     def text(self, value: str) -> str:
         """Write a string. Backslashes and control characters go by code, whatever the settings."""
         if "\0" in value:
             raise DataError(f"SQL cannot hold the level {quote(value)}. Clean the data and refit.")
-        function, parts = (
-            "CHAR" if self.sqlite else "CHR",
-            re.split(r"([\\\x01-\x1f\x7f-\x9f])", value),
-        )
+        parts = re.split(r"([\\\x01-\x1f\x7f-\x9f])", value)
         pieces = [
-            f"{function}({ord(part)})" if k % 2 else "'" + part.replace("'", "''") + "'"
+            self._characters([ord(part)]) if k % 2 else "'" + part.replace("'", "''") + "'"
             for k, part in enumerate(parts)
         ]
-        return pieces[0] if len(pieces) == 1 else f"({' || '.join(pieces)})"
+        return self.join("||", pieces)
+
+    def _characters(self, codes: list[int]) -> str:
+        if self.sqlite:
+            return f"CHAR({', '.join(map(str, codes))})"
+        return " || ".join(f"CHR({code})" for code in codes)
 
     def number(self, value: float) -> str:
         """Write a float. With an exponent, it is never taken for an integer or a short decimal."""
         if math.isinf(value):
-            sign = "-" * (value < 0)
+            sign = "-" if value < 0 else ""
             return f"({sign}9e999)" if self.sqlite else self.real(f"'{sign}Infinity'")
         text = repr(abs(float(value)))
         text += "" if "e" in text else "e0"
@@ -56,6 +113,12 @@ class Dialect:
     def real(self, value: str) -> str:
         return f"CAST({value} AS {'REAL' if self.sqlite else 'DOUBLE PRECISION'})"
 
+    def written(self, value: Operand) -> str:
+        """Write a constant as a float, which PostgreSQL would otherwise take for a decimal."""
+        if isinstance(value, str):
+            return value
+        return self.real(self.number(value)) if self.postgres else self.number(value)
+
     def numeric_column(self, name: str, boolean: bool) -> str:
         column = self.identifier(name)
         if self.sqlite:  # it would cast any text to 0
@@ -63,16 +126,19 @@ class Dialect:
         value = self.real(f"CAST({column} AS INTEGER)" if boolean else column)
         return value if boolean else f"NULLIF({value}, 'NaN')"
 
-    def text_column(self, name: str, dates: bool) -> str:
-        """Trim a column's text as `predict` does. Midnight is no part of a date's name."""
-        code = "CHAR" if self.sqlite else "CHR"
-        text = f"REPLACE(CAST({self.identifier(name)} AS TEXT), {code}(160), ' ')"
-        text = f"REPLACE({text}, ' 00:00:00', '')" if dates else text
-        return f"TRIM({text}, {' || '.join(f'{code}({k})' for k in (32, 9, 10, 13, 12288))})"
+    def text_column(self, name: str, trimmed: bool) -> str:
+        """Read a column's text, perhaps trimmed as `predict` does it."""
+        text = f"CAST({self.identifier(name)} AS TEXT)"
+        if not trimmed:
+            return text
+        return f"TRIM(REPLACE({text}, {self._characters([160])}, ' '), {self._characters(_SPACES)})"
 
     def when(self, test: str, then: str, otherwise: str | None = None) -> str:
-        rest = "" if otherwise is None else f" ELSE {otherwise}"
-        return _limited(f"CASE WHEN {test} THEN {then}{rest} END")
+        return self.case([(test, then)], otherwise)
+
+    def case(self, branches: Sequence[tuple[str, str]], otherwise: str | None = None) -> str:
+        listed = " ".join(f"WHEN {test} THEN {then}" for test, then in branches)
+        return _limited(f"CASE {listed}{'' if otherwise is None else f' ELSE {otherwise}'} END")
 
     def flag(self, test: str) -> str:
         """Return 1, 0 or NULL as a number."""
@@ -89,48 +155,22 @@ class Dialect:
         name = ("MIN", "MAX")[largest] if self.sqlite else ("LEAST", "GREATEST")[largest]
         return f"{name}({', '.join(values)})"
 
-    def exp(self, value: str) -> str:
-        """For a value that is not NULL. PostgreSQL makes an error of underflow and overflow."""
-        return f"EXP({self.extreme(False, self.extreme(True, value, '-700'), '709')})"
-
-    def expm1(self, x: str) -> str:
-        return self.when(
-            f"ABS({x}) < 1e-4", f"{x} * (1 + {x} * (0.5e0 + {x} / 6))", f"{self.exp(x)} - 1"
-        )
-
-    def polynomial(self, x: str, coefficients: Sequence[float]) -> str:
-        """Evaluate by Horner's rule, from the highest power down."""
-        numbers = map(self.number, coefficients)
-        return _limited(functools.reduce(lambda total, term: f"({total} * {x} + {term})", numbers))
-
-    def let(self, value: str, name: str, body: Callable[[str], str]) -> str:
+    def let(self, value: str, body: Callable[[str], str]) -> str:
         """Name a value that is needed many times."""
-        return f"(SELECT {body(name)} FROM (SELECT {value} AS {name}) AS {name}_once)"
+        name, table = next(self._aliases), next(self._aliases)
+        # Without the offset, the database would write the value out again for each use.
+        once = {"postgres": " OFFSET 0", "sqlite": " LIMIT 1 OFFSET 0"}.get(self.name, "")
+        return _limited(f"(SELECT {body(name)} FROM (SELECT {value} AS {name}{once}) AS {table})")
 
-    def normal_cdf(self, eta: str) -> str:
-        """No database has erfc, so use exp(-z**2) times a polynomial for the smooth rest."""
-
-        def tail(z: str) -> str:
-            scaled = self.let(
-                f"((3 - ABS({z})) / (3 + ABS({z})))",
-                "u",
-                lambda u: self.polynomial(u, _erfcx_series()),
-            )
-            lower = f"({self.exp(f'-({z} * {z})')} * {scaled} / (3 + ABS({z})) / 2)"
-            return self.when(f"{z} < 0", lower, f"1 - {lower}")
-
-        return self.let(f"({eta} / {self.number(math.sqrt(2))})", "z", tail)
-
-
-@functools.cache
-def _erfcx_series() -> list[float]:
-    """Fit (3 + z) erfcx(z) as a polynomial in (3 - z) / (3 + z), to about 1e-14."""
-    from scipy.special import erfcx
-
-    series = np.polynomial.Chebyshev.interpolate(
-        lambda u: 6 / (1 + u) * erfcx(3 * (1 - u) / (1 + u)), 22
-    )
-    return series.convert(kind=np.polynomial.Polynomial).coef[::-1].tolist()
+    def using(self, values: Sequence[Operand], body: Callable[..., str]) -> str:
+        """Write something that repeats its operands, without doubling the text at every level."""
+        texts = [self.written(value) for value in values]
+        k = max(range(len(texts)), key=lambda k: len(texts[k]))
+        if len(texts[k]) <= REPEATED:
+            return body(*texts)
+        return self.let(
+            texts[k], lambda name: self.using([*texts[:k], name, *texts[k + 1 :]], body)
+        )
 
 
 def _limited(sql: str) -> str:
