@@ -1,13 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-lowest lint bench
 
 demo: .venv/.base
 	$(BIN)/surefit fit examples/anes96.csv "vote ~ ideology + age + party" --family binomial
 
 test: .venv/.test
 	$(BIN)/pytest -q -n 2
+
+# The quick tests, with every dependency at the lowest version that is declared.
+test-lowest:
+	$(PYTHON) -m venv .venv/lowest
+	$(PYTHON) .ci/lowest.py > .venv/lowest/constraints.txt
+	.venv/lowest/bin/python -m pip install -q -c .venv/lowest/constraints.txt -e ".[test]"
+	.venv/lowest/bin/pytest -q -n 2 --ignore tests/solve --ignore tests/test_docs.py
 
 lint: .venv/.lint
 	$(BIN)/ruff check .

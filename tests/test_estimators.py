@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+import statsmodels.formula.api as smf
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -9,6 +10,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from support import close
 
+import surefit
 from surefit.estimators import GLMClassifier, GLMRegressor
 
 
@@ -78,3 +80,16 @@ def test_bad_settings_are_named(frame):
         GLMClassifier(C=None).fit(frame[["x"]], frame.flag)
     with pytest.raises(ValueError, match="sample_weight"):
         GLMRegressor().fit(frame[["x"]], frame.real, np.append(frame.w[1:], np.nan))
+
+
+def test_categories_stay_categories(frame):
+    rows = frame[["x", "k", "g"]].astype({"k": "category", "g": "category"})
+    model = GLMClassifier(C=np.inf).fit(rows, frame.flag)
+    want = smf.logit("flag ~ x + C(k) + g", frame).fit(disp=0, tol=1e-12).predict()
+    for new in rows, frame[["x", "k", "g"]]:
+        close(model.predict_proba(new)[:, 1], want)
+    assert model.coef_.shape == (1, 6) and model.n_features_in_ == 3
+    with pytest.raises(ValueError, match="NaN"):
+        GLMRegressor().fit(rows.assign(k=rows.k.where(frame.x > 0)), frame.real)
+    with pytest.raises(surefit.DataError, match="in another order"):
+        GLMRegressor().fit(rows, frame.real.sort_values())

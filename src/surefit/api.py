@@ -1,5 +1,6 @@
 """The functions that users call."""
 
+import itertools
 import os
 import re
 from dataclasses import replace
@@ -12,7 +13,7 @@ import pandas as pd
 from surefit import limits
 from surefit.analysis.compare import compare as compare_studies
 from surefit.data import ArrayTable, Table, as_table
-from surefit.data.frames import refuse_misaligned
+from surefit.data.frames import has_categories
 from surefit.data.sources import as_source, with_columns
 from surefit.data.table import Names
 from surefit.errors import DataError, FormulaError, SurefitError, choose, option, spell
@@ -21,7 +22,7 @@ from surefit.formula.design import Design
 from surefit.formula.expressions import column_expression
 from surefit.formula.extras import Extras
 from surefit.formula.parser import Formula, parse
-from surefit.formula.tokens import written
+from surefit.formula.tokens import tokenize, written
 from surefit.inference.covariance import KINDS, Cluster
 from surefit.inference.estimate import estimate_mean
 from surefit.model.penalised import train_penalised
@@ -30,6 +31,7 @@ from surefit.model.training import train
 from surefit.passes.device import placed
 from surefit.passes.intake import Specification, learn_sample
 from surefit.passes.weights import FREQUENCY, PRIOR, SAMPLING, Frequency, Sampling
+from surefit.present.result_table import ResultTable
 from surefit.result import Estimate, Fit
 from surefit.runners.progress import announce
 from surefit.runners.threads import engine
@@ -146,7 +148,6 @@ def fit_arrays(
         jobs["groups"] = net.groups
     # A name, and not an array, refers to a column of X.
     columns = {"y": y} | {job: x for job, x in jobs.items() if not isinstance(x, str | None)}
-    refuse_misaligned({"X": X, **columns})
     table = _table_of_predictors(X)
     # A frame may have a column called "y" or "weights" among its predictors.
     names = {job: job if not table.has(job) else f"({job})" for job in columns}
@@ -174,13 +175,15 @@ def compare(*fits: Fit, test: str | None = None, data: Any = None) -> pd.DataFra
     if len(fits) < 2 or not all(isinstance(each, Fit) for each in fits):
         raise FormulaError("compare takes two fits or more, as in compare(small, large).")
     with engine():
-        return compare_studies([each._study(data) for each in fits], test)
+        data = as_source(data)
+        table = compare_studies([each._study(data) for each in fits], test)
+    return ResultTable.of(table, [path for each in fits for path in each._inputs(data)])
 
 
 def load(path: str | os.PathLike[str]) -> Fit:
     """Read a model that `Fit.save` wrote. The file is checked, and nothing in it is run."""
     with np.errstate(all="ignore"):
-        return Fit(read_model(path))
+        return Fit(read_model(path), model_file=os.path.abspath(os.path.expanduser(path)))
 
 
 def estimate(sample: Any, family: str | Family, trials: Any = None) -> Estimate:
@@ -196,6 +199,8 @@ def estimate(sample: Any, family: str | Family, trials: Any = None) -> Estimate:
 def _table_of_predictors(X: Any) -> Table:
     names = getattr(X, "column_names", getattr(X, "columns", None))
     named = names is not None and all(isinstance(name, str) for name in names)
+    if not named and has_categories(X):
+        return as_table(X.set_axis(range(X.shape[1]), axis=1))
     return as_table(X) if named else ArrayTable(X)
 
 
@@ -253,7 +258,15 @@ def _parse(formula: str, names: Names, jobs: tuple[str, ...]) -> Formula:
 
     def others(taken: list[str]) -> list[str]:
         used = {names.resolve(name) for name in (*taken, *jobs)}
-        return [name for name in names.names if name not in used and not _UNNAMED.fullmatch(name)]
+        # A column is spelled as elsewhere in the formula, so that `. - AGE` takes out `age`.
+        words = (
+            token.text
+            for token, following in itertools.pairwise(tokenize(formula))
+            if token.kind in ("name", "quoted") and not following.is_operator("(", "=")
+        )
+        spelled = {found[0]: word for word in words if len(found := names.spellings(word)) == 1}
+        rest = (name for name in names.names if name not in used and not _UNNAMED.fullmatch(name))
+        return [spelled.get(name, name) for name in rest]
 
     parsed = parse(formula, others)
     for name in parsed.mentioned:

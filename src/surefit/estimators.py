@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from surefit import limits
 from surefit.api import fit_arrays
 from surefit.arrays import Floats
-from surefit.data.numbers import tidy
+from surefit.data.frames import has_categories, refuse_misaligned
 from surefit.errors import DataError, FormulaError
 from surefit.families import Family, Likelihood
 from surefit.solve.elastic_net import ElasticNet
@@ -30,15 +30,34 @@ class _Adapter(BaseEstimator):  # type: ignore[misc]
         tags.input_tags.sparse = True
         return tags
 
+    def _training_data(
+        self, X: Any, y: Any, weights: Any, **checks: Any
+    ) -> tuple[Any, Any, Floats]:
+        refuse_misaligned({"X": X, "y": y, "sample_weight": weights})
+        self._has_categories = has_categories(X)
+        if self._has_categories:
+            numbers = validate_data(self, self._checked_frame(X), y, **_CHECKS, **checks)
+            return X, numbers[1], _weights(weights, len(X))
+        X, y = validate_data(self, X, y, **_CHECKS, **checks)
+        return X, y, _weights(weights, len(y))
+
+    @staticmethod
+    def _checked_frame(X: pd.DataFrame) -> pd.DataFrame:
+        """Stand in for a frame in scikit-learn's checks: 0 for each label, or NaN if it lacks."""
+        checked = X.copy(deep=False)
+        for j, kind in enumerate(X.dtypes):
+            if not pd.api.types.is_numeric_dtype(kind):
+                checked.isetitem(j, np.where(X.iloc[:, j].isna(), np.nan, 0.0))
+        return checked
+
     def _named(self, X: Any) -> Any:
         """Keep the features' names, so that `result_` shows them."""
-        if not hasattr(self, "feature_names_in_") or not isinstance(X, np.ndarray):
+        names = getattr(self, "feature_names_in_", None)
+        if isinstance(X, pd.DataFrame):
+            return X.set_axis(range(X.shape[1]) if names is None else names, axis=1)
+        if names is None or not isinstance(X, np.ndarray) or X.shape[1] >= limits.COLUMNS:
             return X
-        return (
-            pd.DataFrame(X, columns=self.feature_names_in_, copy=False)
-            if X.shape[1] < limits.COLUMNS
-            else X
-        )
+        return pd.DataFrame(X, columns=names, copy=False)
 
     def _fit(self, X: Any, y: Any, weights: Floats, **options: Any) -> Floats:
         """Return the coefficients, a line for each linear predictor, with the intercept first."""
@@ -51,18 +70,21 @@ class _Adapter(BaseEstimator):  # type: ignore[misc]
             **options,
         )
         coef: Any = self.result_.coef.fillna(0.0).to_numpy()
-        coef = coef.reshape(-1, X.shape[1] + bool(self.fit_intercept))
+        coef = coef.reshape(self.result_._fitted.model.recipe.lines, -1)
         return coef if self.fit_intercept else np.pad(coef, [(0, 0), (1, 0)])
 
     def _predict(self, X: Any, kind: str) -> Any:
         check_is_fitted(self)
-        X = validate_data(self, X, reset=False, **_CHECKS)
+        if self._has_categories and isinstance(X, pd.DataFrame):
+            validate_data(self, self._checked_frame(X), reset=False, **_CHECKS)
+        else:
+            X = validate_data(self, X, reset=False, **_CHECKS)
         predictions = self.result_.predict(self._named(X), kind, unseen="nan")
         if np.isnan(predictions).any():
             raise DataError(
                 f"Row {np.argwhere(np.isnan(predictions))[0, 0]} has no prediction: it depends on "
-                "features that were collinear in training, as a new level does, or its mean is out "
-                "of range. Use a penalty, or another link."
+                "a new level or on features that were collinear in training, or its mean is out of "
+                "range. Use a penalty, or another link."
             )
         return predictions
 
@@ -111,10 +133,9 @@ class GLMRegressor(RegressorMixin, _Adapter):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit. For counts over exposures, pass the rates as y and the exposures as weights."""
-        X, y = validate_data(self, X, y, y_numeric=True, **_CHECKS)
+        X, y, weights = self._training_data(X, y, sample_weight, y_numeric=True)
         if Likelihood.of(self.family).family.lines:
             raise FormulaError("For several classes, use GLMClassifier.")
-        weights = _weights(sample_weight, len(y))
         penalty = None if self.alpha == 0 else ElasticNet(self.alpha, self.l1_ratio)
         if not penalty and X.shape[1] + self.fit_intercept > np.count_nonzero(weights):
             penalty = ElasticNet(1e-9, 0.0)
@@ -152,19 +173,16 @@ class GLMClassifier(ClassifierMixin, _Adapter):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit. With several classes, the first is the reference and has coefficients of zero."""
-        X, y = validate_data(self, X, y, **_CHECKS)
+        X, y, weights = self._training_data(X, y, sample_weight)
         check_classification_targets(y)
         if not (isinstance(self.C, Real) and self.C > 0):
             raise FormulaError("C must be a positive number, or infinity for no penalty.")
-        weights = _weights(sample_weight, len(y))
         self.classes_: Any = np.unique(y[weights != 0])
         codes = np.searchsorted(self.classes_, y).clip(None, len(self.classes_) - 1)
-        # As levels, labels would be trimmed, and an empty one would be missing.
-        plain = all(tidy(str(label)) == str(label) != "" for label in self.classes_)
         strength = 1 / (float(self.C) * weights.sum())
         coef = self._fit(
             X,
-            pd.Categorical.from_codes(codes, pd.Index(self.classes_)) if plain else codes,
+            pd.Categorical.from_codes(codes, pd.Index(self.classes_)),
             weights,
             family="multinomial" if len(self.classes_) > 2 else "binomial",
             penalty=ElasticNet(strength, self.l1_ratio, standardize=False)

@@ -3,6 +3,7 @@
 import os
 import secrets
 import shutil
+import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -10,28 +11,40 @@ from pathlib import Path
 from surefit.errors import DataError, quote
 
 
-def check_output(path: str | os.PathLike[str], inputs: Iterable[str | os.PathLike[str]]) -> Path:
-    """Refuse a path that is one of the inputs under any name, or that cannot be a file."""
-    target = Path(path).expanduser()
+def refuse_input(path: str | os.PathLike[str], inputs: Iterable[str | os.PathLike[str]]) -> None:
+    """Refuse a path that is one of the inputs under any name."""
     for source in inputs:
-        with suppress(OSError):
+        try:
+            target = os.stat(os.path.expanduser(path))
             # A shell may have opened the input, as in `- < data.csv`.
-            if (
-                os.path.samestat(
-                    target.stat(),
-                    os.fstat(0) if source == "-" else Path(source).expanduser().stat(),
-                )
-                and target.is_file()
-            ):
-                break
-    else:
-        if target.is_dir() or not target.absolute().parent.is_dir():
-            why = "it is a folder" if target.is_dir() else "its folder does not exist"
-            raise DataError(f"Cannot write {quote(path, 200)}: {why}.")
-        return target
-    raise DataError(
-        f"{quote(path, 200)} is an input, so it will not be overwritten. Choose another name."
-    )
+            original = os.fstat(0) if source == "-" else os.stat(os.path.expanduser(source))
+        except (OSError, ValueError):
+            continue
+        if os.path.samestat(target, original) and stat.S_ISREG(target.st_mode):
+            raise DataError(
+                f"{quote(path, 200)} is an input, so it will not be overwritten. Choose another "
+                "name."
+            )
+
+
+def check_output(path: str | os.PathLike[str], inputs: Iterable[str | os.PathLike[str]]) -> Path:
+    """Refuse a path that is an input, or that cannot be a file."""
+    if not isinstance(path, str | os.PathLike):
+        raise DataError(f"An output's name must be a path, and not {type(path).__name__}.")
+    refuse_input(path, inputs)
+    target = Path(os.path.expanduser(path))
+    try:
+        with suppress(FileNotFoundError):
+            target.stat()
+        if target.is_dir() or os.fspath(path).endswith(os.sep):
+            why = "it is a folder"
+        elif not target.resolve().parent.is_dir():
+            why = "its folder does not exist"
+        else:
+            return target
+    except (OSError, ValueError) as error:
+        why = str(getattr(error, "strerror", None) or error)
+    raise DataError(f"Cannot write {quote(path, 200)}: {why}.")
 
 
 @contextmanager

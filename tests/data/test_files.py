@@ -194,6 +194,9 @@ BAD_CONTENTS = {
 def test_contents_are_refused_in_files_and_frames_alike(form, homes, write):
     change, words = BAD_CONTENTS[form]
     for data, where in (change(homes), "row 5"), (write(text(change(homes))), "line 7"):
+        if form.startswith("totals") and where == "row 5":  # rows in memory are data
+            assert surefit.fit("price ~ área + city", data).nobs == 39
+            continue
         with pytest.raises(DataError, match=words.replace("WHERE", where)):
             surefit.fit("price ~ área + city", data)
 

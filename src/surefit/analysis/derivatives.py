@@ -10,7 +10,16 @@ from surefit.arrays import Floats
 from surefit.data import Numbers
 from surefit.formula.functions import ARITHMETIC, ELEMENTWISE, TESTS
 from surefit.formula.interpreter import Interpreter
-from surefit.formula.syntax import Category, Expression, Learned, Name, Node, Operation, roles
+from surefit.formula.syntax import (
+    Category,
+    Expression,
+    Learned,
+    Membership,
+    Name,
+    Node,
+    Operation,
+    roles,
+)
 from surefit.formula.transforms import Spline, Transform
 
 TINY = 1e-150
@@ -25,7 +34,7 @@ def has_steps(node: Node, name: str, states: dict[str, Transform]) -> bool:
         return node.operator in _STEPS or any(has_steps(x, name, states) for x in node.operands)
     if isinstance(node, Learned):
         return getattr(states[node.key], "degree", 1) == 0 or has_steps(node.operand, name, states)
-    return isinstance(node, Category)
+    return isinstance(node, Category | Membership)
 
 
 def slope_of(node: Node, name: str, frame: Interpreter) -> Floats:

@@ -5,12 +5,12 @@ import sys
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TextIO
 
 import typer
 
-from surefit.errors import ON_COMMAND_LINE, ConvergenceError, SeparationError, SurefitError
+from surefit.errors import ON_COMMAND_LINE, ConvergenceError, SeparationError, SurefitError, quote
 
 PATIENCE = 0.7
 """Seconds of work before progress is shown."""
@@ -30,6 +30,7 @@ def reporting() -> Iterator[None]:
                 f"surefit: {message}", file=sys.stderr
             )
             yield
+            sys.stdout.flush()
     except SurefitError as error:
         print(f"surefit: {printable(str(error))}", file=sys.stderr)
         raise typer.Exit(
@@ -37,6 +38,14 @@ def reporting() -> Iterator[None]:
         ) from None
     except MemoryError:
         print("surefit: Out of memory. Use fewer rows, terms or levels.", file=sys.stderr)
+        raise typer.Exit(2) from None
+    except BrokenPipeError:
+        raise  # the reader has had enough, as `head` does, and typer ends quietly
+    except OSError as error:
+        where = f" {quote(error.filename, 200)}" if error.filename else ""
+        print(f"surefit: Cannot write{where}: {error.strerror or error}.", file=sys.stderr)
+        with suppress(OSError):
+            sys.stdout.close()  # or Python would try the rest again at exit, and complain
         raise typer.Exit(2) from None
     finally:
         ON_COMMAND_LINE.reset(token)

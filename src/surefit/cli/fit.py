@@ -230,8 +230,9 @@ def command(
                 fit.save(save)
             if table:
                 coefficients.save(table)
+            intervals = "profile" if profile else "wald"
             if plot:
-                fit.plot.save(plot)
+                fit.plot.save(plot, level=level, method=intervals)
             if report:
-                fit.report(report, level=level)
+                fit.report(report, level=level, method=intervals)
         print(sections.as_json() if as_json else sections.as_text())

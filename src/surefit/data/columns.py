@@ -29,6 +29,22 @@ class Role(Enum):
     """As typed: the formula says that these are categories."""
     TEXT = "text"
     """Labels that are compared with the text levels of a fitted model."""
+    VERBATIM = "verbatim"
+    """The same, where the model has declared levels that trimming would change."""
+
+    @property
+    def is_text(self) -> bool:
+        return self in (Role.TEXT, Role.VERBATIM)
+
+    def together_with(self, other: "Role") -> "Role":
+        """Return the way to read a column that has both uses.
+
+        Levels can be turned into numbers where they are needed, but not the other way round.
+        """
+        return max(self, other, key=_MOST_FAITHFUL_LAST.index)
+
+
+_MOST_FAITHFUL_LAST = [Role.NUMBER, Role.FLAG, Role.AUTO, Role.LEVELS, Role.TEXT, Role.VERBATIM]
 
 
 class Digest(NamedTuple):
@@ -75,9 +91,7 @@ class Numbers:
     def as_labels(self) -> "Labels":
         """Treat each distinct number as a level."""
         codes, distinct = pd.factorize(np.asarray(self.values))
-        if distinct.dtype == np.float32:  # 0.1 must be the same level as it is in float64
-            distinct = distinct.astype(str).astype(np.float64)
-        levels = distinct.astype(bool).tolist() if self.boolean else distinct.tolist()
+        levels = distinct.astype(bool).tolist() if self.boolean else numeric_levels(distinct)
         return Labels(codes.astype(np.int32), levels)
 
 
@@ -162,6 +176,13 @@ class Seen:
 
 
 Column: TypeAlias = Numbers | Labels
+
+
+def numeric_levels(distinct: Any) -> list[Level]:
+    """Name some numbers. 0.1 in float32 must be the same level as it is in float64."""
+    if distinct.dtype == np.float32:
+        distinct = np.where(distinct % 1 == 0, distinct, distinct.astype(str).astype(np.float64))
+    return distinct.tolist()
 
 
 def whole_where_possible(levels: list[Level]) -> list[Level]:

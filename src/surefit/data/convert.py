@@ -1,5 +1,8 @@
 """One column of any library, turned into numbers or labels by the same rules."""
 
+from collections import Counter
+from datetime import datetime, timedelta
+from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -7,7 +10,15 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from surefit.data.columns import Column, Labels, Level, Numbers, Role, whole_where_possible
+from surefit.data.columns import (
+    Column,
+    Labels,
+    Level,
+    Numbers,
+    Role,
+    numeric_levels,
+    whole_where_possible,
+)
 from surefit.data.numbers import tidy
 from surefit.data.text import from_text
 from surefit.errors import DataError, in_formula, quote
@@ -28,17 +39,33 @@ def column_or_text(values: Any, name: str, role: Role, table: "Table") -> Any:
         return values
     column = _typed(values, name, role)
     if not isinstance(column, Numbers | Labels):
-        return column
-    if role is Role.TEXT:
+        if role is not Role.VERBATIM:
+            return column
+        column = _encoded(column)
+        column = column.renamed([None if x in table.style.missing else x for x in column.levels])
+    if role is Role.VERBATIM:
         return as_text(column)
+    if role is Role.TEXT:
+        labels = as_text(column)
+        return labels.renamed([tidy(str(level)) or None for level in labels.levels])
     if role in (Role.NUMBER, Role.FLAG) and isinstance(column, Labels):
-        if column.has_text:
-            texts = pa.array([*map(str, column.levels), ""]).take(
-                column.codes.astype(int) % (len(column.levels) + 1)
-            )
-            return texts
-        return Numbers(column.spread(column.levels, np.nan, np.float64))
+        return _numbers_or_text(column)
     return column
+
+
+def as_numbers(column: Column, name: str, table: "Table") -> Numbers:
+    """Return the numbers that some levels stand for."""
+    found = column if isinstance(column, Numbers) else _numbers_or_text(column)
+    found = found if isinstance(found, Numbers) else from_text(found, name, Role.NUMBER, table)
+    assert isinstance(found, Numbers)
+    return found
+
+
+def _numbers_or_text(labels: Labels) -> Any:
+    if not labels.has_text:
+        return Numbers(labels.spread(labels.levels, np.nan, np.float64))
+    texts = pa.array([*map(str, labels.levels), ""])
+    return texts.take(labels.codes.astype(int) % len(texts))
 
 
 def as_text(column: Column) -> Labels:
@@ -51,10 +78,10 @@ def as_text(column: Column) -> Labels:
 
 def _typed(values: Any, name: str, role: Role) -> Any:
     if isinstance(values, pd.Series) and isinstance(values.dtype, pd.CategoricalDtype):
-        return _declared(values.array.codes, values.dtype.categories.tolist())  # type: ignore[attr-defined]
+        return _declared(values.array.codes, values.dtype.categories, name)  # type: ignore[attr-defined]
     if isinstance(values, np.ma.MaskedArray):
         values = pa.array(values.data, mask=np.ma.getmaskarray(values))
-    dtype, as_levels = getattr(values, "dtype", None), role in (Role.LEVELS, Role.TEXT)
+    dtype, as_levels = getattr(values, "dtype", None), role is Role.LEVELS or role.is_text
     if isinstance(dtype, np.dtype) and dtype.kind in ("bf" if as_levels else "biuf"):
         array = np.asarray(values)
         plain = dtype.isnative and (dtype.kind != "f" or dtype.itemsize in (4, 8))
@@ -65,13 +92,12 @@ def _typed(values: Any, name: str, role: Role) -> Any:
     kind, types = values.type, pa.types
     if types.is_dictionary(kind):
         codes = values.indices.cast(pa.int32()).fill_null(-1).to_numpy()
-        return _declared(codes, values.dictionary.to_pylist())
+        return _declared(codes, values.dictionary, name)
     if types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind):
         return values.cast(pa.large_string()) if types.is_string_view(kind) else values
     if as_levels and (types.is_temporal(kind) or _too_long_for_floats(values)):
-        encoded = pc.dictionary_encode(values)
-        texts = [str(level).removesuffix(" 00:00:00") for level in encoded.dictionary.to_pylist()]
-        return Labels(encoded.indices.fill_null(-1).to_numpy(), list(texts))
+        encoded = _encoded(values)
+        return encoded.renamed([_text_of(level) for level in encoded.levels])
     if types.is_integer(kind) or types.is_floating(kind):
         return _typed(values.to_numpy(zero_copy_only=False), name, Role.NUMBER)
     if types.is_boolean(kind) or types.is_decimal(kind) or types.is_null(kind):
@@ -88,9 +114,33 @@ def _typed(values: Any, name: str, role: Role) -> Any:
     raise DataError(f"Column {quote(name)} has type {kind}, and not numbers or text.", [name])
 
 
+def _encoded(values: Any) -> Labels:
+    encoded = pc.dictionary_encode(values)
+    encoded = encoded.combine_chunks() if isinstance(encoded, pa.ChunkedArray) else encoded
+    return Labels(encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary.to_pylist())
+
+
 def _too_long_for_floats(values: Any) -> bool:
+    if pa.types.is_decimal(values.type):
+        return not all(map(_is_plain_number, pc.unique(values).drop_null().to_pylist()))
     ends = pc.min_max(values).as_py().values() if pa.types.is_integer(values.type) else ()
-    return any(abs(end or 0) >= 10**15 for end in ends)
+    return not all(_is_plain_number(end or 0) for end in ends)
+
+
+def _is_plain_number(value: Any) -> bool:
+    """Tell a number that a float holds without merging it with its neighbours."""
+    if isinstance(value, Decimal):
+        return Decimal(repr(float(value))) == value and abs(value) < 1e15
+    return isinstance(value, int | float) and abs(value) < 1e15
+
+
+def _text_of(value: Any) -> str:
+    """Name a level alike, whether it comes as a category or as a value."""
+    if isinstance(value, Decimal):
+        whole, _, fraction = f"{value:f}".partition(".")
+        return f"{whole}.{fraction.rstrip('0')}".removesuffix(".")
+    is_time = isinstance(value, datetime | timedelta)
+    return str(value).removesuffix(" 00:00:00") if is_time else str(value)
 
 
 def _arrow(values: Any, name: str) -> Any:
@@ -112,8 +162,21 @@ def _arrow(values: Any, name: str) -> Any:
     return values
 
 
-def _declared(codes: Any, categories: list[Any]) -> Labels:
-    levels: list[Level | None] = categories
-    if not all(isinstance(level, int | float) and abs(level) < 1e15 for level in categories):
-        levels = [None if level is None else tidy(str(level)) or None for level in categories]
-    return Labels(codes, categories, declared=True).renamed(levels)
+def _declared(codes: Any, categories: Any, name: str) -> Labels:
+    """Take a pandas Index, or an Arrow dictionary, as it is: nothing is trimmed or merged."""
+    given = categories.tolist()
+    levels: list[Level | None]
+    if not all(map(_is_plain_number, given)):
+        levels = [None if value is None else _text_of(value) for value in given]
+    elif str(getattr(categories, "dtype", None) or categories.type) in ("float32", "float"):
+        levels = [*numeric_levels(np.array(given, np.float32))]
+    else:
+        levels = [float(value) if isinstance(value, Decimal) else value for value in given]
+    if len(set(levels)) < len(set(given)):
+        twice = next(level for level, times in Counter(levels).items() if times > 1)
+        raise DataError(
+            f"Column {quote(name)} has two categories that are both written {quote(twice)}. Merge "
+            "them, or rename one.",
+            [name],
+        )
+    return Labels(codes, given, declared=True).renamed(levels)

@@ -61,7 +61,7 @@ class FileTable(LazyTable):
 
     def positions(self, names: list[str]) -> list[int]:
         """Find some columns."""
-        return [self.names.index(self.resolve(name)) for name in names]
+        return [self.names.index(name) for name in self.resolve_all(names)]
 
     def batch(self, names: list[str] | None, arrays: list[Any], lines: Any, source: str) -> Batch:
         """Wrap some of this file's rows."""

@@ -115,5 +115,5 @@ def _prepared(load: Callable[[], Batch], prepare: Prepare) -> Batch:
 
 def _whole(scan: Scan, names: list[str], source: str) -> Batch:
     file = open_file(scan)
-    arrays = file.fetch([file.resolve(name) for name in names])
+    arrays = file.fetch(file.resolve_all(names))
     return file.batch(names, arrays, file.lines, source)

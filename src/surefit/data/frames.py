@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from surefit.arrays import Array, Floats, Integers, is_tensor, namespace, to_numpy
 from surefit.data.columns import Column, Role
@@ -13,11 +14,25 @@ from surefit.data.table import Table
 from surefit.errors import DataError, count, quote
 
 
+def numbered(width: int) -> list[str]:
+    """Name columns that have no names."""
+    return [f"x{j + 1}" for j in range(width)]
+
+
 class PandasTable(Table):
     """A pandas frame. Rows go by their index labels."""
 
     def __init__(self, frame: pd.DataFrame) -> None:
-        self.frame, self.names = frame, [str(name) for name in frame.columns]
+        self.frame, self.is_bare = frame, frame.columns.equals(pd.RangeIndex(frame.shape[1]))
+        self.names = numbered(frame.shape[1]) if self.is_bare else [str(x) for x in frame.columns]
+
+    @property
+    def pandas_index(self) -> "pd.Index[Any]":
+        return self.frame.index
+
+    def by_position(self, names: list[str]) -> Table:
+        fits = self.is_bare and len(names) == len(self.names)
+        return PandasTable(self.frame.set_axis(names, axis=1)) if fits else self
 
     @property
     def height(self) -> int:
@@ -56,7 +71,17 @@ class NarwhalsTable(LazyTable):
         frame = self.selected(names)
         table = (frame.collect() if hasattr(frame, "collect") else frame).to_arrow()
         self._height = table.num_rows
-        return [table[name] for name in names]
+        return self.columns_of(table, names)
+
+    def columns_of(self, table: Any, names: list[str]) -> list[Any]:
+        """Take the columns out of an Arrow table that was made from `selected`."""
+        import narwhals as nw
+
+        schema, wide = self.frame.collect_schema(), (nw.Int128, nw.UInt128)
+        return [
+            table[name].cast(pa.decimal256(39)) if isinstance(schema[name], wide) else table[name]
+            for name in names
+        ]
 
     def selected(self, names: list[str]) -> Any:
         """Return a frame of these columns, in types that mean the same in Arrow."""
@@ -65,7 +90,7 @@ class NarwhalsTable(LazyTable):
         # By position: polars would take a name such as "^a$" or "*" for a pattern.
         positions = sorted({self.names.index(name) for name in names}) or [0]
         frame = self.frame.select(nw.nth(*positions))
-        casts = [((nw.Int128, nw.UInt128), nw.Float64)]  # which Arrow has no type for
+        casts = [((nw.Int128, nw.UInt128), nw.String)]  # which Arrow has no type for
         # A polars Categorical lists its levels as it met them. Only an Enum declares an order.
         casts += [((nw.Categorical,), nw.String)] * frame.implementation.is_polars()  # type: ignore[list-item]
         for k, kind in enumerate(frame.collect_schema().dtypes()):
@@ -82,6 +107,10 @@ class MappingTable(LazyTable):
         self.columns = {str(name): values for name, values in columns.items()}
         self.names = list(self.columns)
         self._tensors: dict[int, tuple[Floats, Array]] = {}
+
+    @cached_property
+    def pandas_index(self) -> "pd.Index[Any] | None":
+        return next((x.index for x in self.columns.values() if _is_pandas(x)), None)
 
     def original(self, values: Floats) -> Array:
         return self._tensors.get(id(values), (None, values))[1]
@@ -106,15 +135,24 @@ class MappingTable(LazyTable):
                     f"columns have {self._height:,}.",
                     [name],
                 )
-        refuse_misaligned(dict(zip(names, columns, strict=True)))
+        refuse_misaligned(dict(zip(names, columns, strict=True)), self.pandas_index)
         return columns
 
 
-def refuse_misaligned(objects: Mapping[str, Any]) -> None:
+def has_categories(data: Any) -> bool:
+    """Tell a pandas frame with a categorical column, which a matrix would turn into numbers."""
+    kinds = data.dtypes if isinstance(data, pd.DataFrame) else ()
+    return any(isinstance(kind, pd.CategoricalDtype) for kind in kinds)
+
+
+def _is_pandas(values: Any) -> bool:
+    return isinstance(values, pd.Series | pd.DataFrame)
+
+
+def refuse_misaligned(objects: Mapping[str, Any], first: "pd.Index[Any] | None" = None) -> None:
     """Refuse pandas objects whose rows were shuffled apart: matching by position would be wrong."""
-    indexes = {n: x.index for n, x in objects.items() if isinstance(x, pd.Series | pd.DataFrame)}
-    for name, index in indexes.items():
-        first = next(iter(indexes.values()))
+    for name, index in ((name, x.index) for name, x in objects.items() if _is_pandas(x)):
+        first = index if first is None else first
         if len(index) == len(first) and not index.equals(first) and index.isin(first).all():
             raise DataError(
                 f"{quote(name)} has the same index as the other columns, but in another order. "
@@ -148,6 +186,14 @@ class ExtendedTable(MappingTable):
         self.folds_case = base.folds_case
         self.names = [name for name in base.names if name not in self.columns] + self.names
 
+    @cached_property
+    def pandas_index(self) -> "pd.Index[Any] | None":
+        own = self.base.pandas_index
+        return super().pandas_index if own is None else own
+
+    def by_position(self, names: list[str]) -> Table:
+        return ExtendedTable(self.base.by_position(names), self.columns)
+
     def read(self, roles: Mapping[str, Role]) -> dict[str, Column]:
         added = {name: role for name, role in roles.items() if name in self.columns}
         others = {name: role for name, role in roles.items() if name not in added}
@@ -166,12 +212,28 @@ class ExtendedTable(MappingTable):
 class ArrayTable(MappingTable):
     """An array, sparse matrix or tensor, whose columns are x1, x2, ..., and any other columns."""
 
-    def __init__(self, matrix: Any, others: Mapping[str, Any] | None = None) -> None:
+    hint = " A matrix has no names, so its columns are x1, x2, and so on. Pass a frame instead."
+
+    def __init__(
+        self, matrix: Any, others: Mapping[str, Any] | None = None, names: list[str] | None = None
+    ) -> None:
         super().__init__(others or {})
-        self.matrix = _checked(matrix)
+        self.given, self.matrix = matrix, _checked(matrix)
         self._height, width = self.matrix.shape
-        self.predictors = [f"x{j + 1}" for j in range(width)]
+        self.predictors = names or numbered(width)
         self.names = self.predictors + self.names
+
+    @cached_property
+    def pandas_index(self) -> "pd.Index[Any] | None":
+        return self.given.index if _is_pandas(self.given) else super().pandas_index
+
+    def by_position(self, names: list[str]) -> Table:
+        fits = len(names) == len(self.predictors)
+        return ArrayTable(self.given, self.columns, names) if fits else self
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {name: j for j, name in enumerate(self.predictors)}
 
     @property
     def is_sparse(self) -> bool:
@@ -181,7 +243,9 @@ class ArrayTable(MappingTable):
     def fetch(self, names: list[str]) -> list[Any]:
         others = [name for name in names if name in self.columns]
         found = dict(zip(others, super().fetch(others), strict=True))
-        return [found[name] if name in found else self._column(int(name[1:]) - 1) for name in names]
+        return [
+            found[name] if name in found else self._column(self._positions[name]) for name in names
+        ]
 
     def unfinite_predictors(self) -> list[str]:
         """Name the matrix's columns that hold NaN or infinity."""

@@ -35,13 +35,13 @@ class LazyPolars(SplitTable):
 
     def batches(self, names: list[str] | None, cells: int = LARGE_BATCH) -> Iterator[Batch]:
         names = self.names if names is None else names
-        own = [self.resolve(name) for name in names]
+        own = self.resolve_all(names)
         query, done = self.table.selected(own).to_native(), 0
         with _computing("polars", sys.modules["polars"].exceptions.PolarsError):
             frames = query.collect_batches(chunk_size=max(cells // max(len(names), 4), 1))
             for frame in itertools.chain(frames, [query.clear().collect()]):
                 table, lines = frame.to_arrow(), range(done, done := done + frame.height)
-                yield Batch(names, [table[name] for name in own], lines, index=lines.start)
+                yield Batch(names, self.table.columns_of(table, own), lines, index=lines.start)
 
 
 def is_dask_frame(data: object) -> bool:
@@ -58,7 +58,7 @@ class DaskTable(SplitTable):
 
     def selected(self, names: list[str]) -> tuple[Any, list[Any]]:
         """Return a frame of just these columns, and its own names for them."""
-        own = [self.frame.columns[self.names.index(self.resolve(name))] for name in names]
+        own = [self.frame.columns[self.names.index(name)] for name in self.resolve_all(names)]
         return self.frame[list(dict.fromkeys(own))], own
 
     def batches(self, names: list[str] | None, cells: int = LARGE_BATCH) -> Iterator[Batch]:

@@ -45,11 +45,18 @@ class Scan:
     """Whether the user gave a bare path, and so left it to surefit to stream or not."""
     among: bool = False
     """Whether this is one of several files."""
+    origin: str | None = None
+    """The name of the open file, or "-", of which `path` is a copy."""
 
     @property
     def paths(self) -> tuple[Path, ...]:
         """Every file."""
         return self.files or (self.path,)
+
+    @property
+    def inputs(self) -> list[str]:
+        """The files that no output may replace."""
+        return [*map(os.fspath, self.paths), *filter(None, [self.origin])]
 
     def each(self) -> list["Scan"]:
         """Name each file on its own."""
@@ -155,7 +162,9 @@ class _Spooled(type(Path())):  # type: ignore[misc]
 def _spooled(stream: Any, name: str, options: tuple[Any, ...]) -> Scan:
     """A pipe can be read only once, so keep it in a private file for as long as it is needed."""
     handle, path = tempfile.mkstemp(prefix="surefit-")
-    result = Scan(_Spooled(path), name, *options)
+    own = getattr(stream, "name", None)
+    origin = "-" if own == "<stdin>" else os.path.abspath(own) if isinstance(own, str) else None
+    result = replace(Scan(_Spooled(path), name, *options), origin=origin)
     weakref.finalize(result.path, _remove, path, os.getpid())
     text = isinstance(stream.read(0), str)
     with open(handle, "wb") as copy:

@@ -223,7 +223,7 @@ def _judge(evidence: _Evidence, name: str, role: Role, drafts: Parts[Batch]) -> 
         return _Verdict(TEXT, styles, None)
     if len(kinds) > 1:
         raise _changes(name, kinds)
-    return _Verdict(next(iter(kinds), TEXT if role is Role.TEXT else NUMBERS), styles, doubt)
+    return _Verdict(next(iter(kinds), TEXT if role.is_text else NUMBERS), styles, doubt)
 
 
 def _changes(name: str, kinds: dict[str, str]) -> DataError:

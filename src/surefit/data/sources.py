@@ -44,8 +44,7 @@ def as_table(data: Any) -> Table:
     if isinstance(data, list) and data and all(isinstance(row, Mapping) for row in data):
         data = pd.DataFrame(data)
     if isinstance(data, pd.DataFrame):
-        unnamed = data.columns.equals(pd.RangeIndex(data.shape[1]))
-        return PandasTable(data.rename(columns=lambda j: f"x{j + 1}") if unnamed else data)
+        return PandasTable(data)
     if isinstance(data := as_source(data), Scan):
         return FileSet(data) if data.files else open_file(data)
     if is_dask_frame(data):
@@ -77,7 +76,7 @@ def with_columns(table: Table, columns: Mapping[str, Any]) -> Table:
         return table
     full = {name: np.full(table.height, x) if np.isscalar(x) else x for name, x in columns.items()}
     if isinstance(table, ArrayTable):
-        return ArrayTable(table.matrix, table.columns | full)
+        return ArrayTable(table.given, table.columns | full, table.predictors)
     return ExtendedTable(table, full)
 
 

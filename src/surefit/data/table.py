@@ -109,6 +109,15 @@ class Table(Named, ABC):
         columns = map_in_order(lambda job: to_column(*job, self), jobs, most)
         return dict(zip(roles, columns, strict=True))
 
+    @property
+    def pandas_index(self) -> "pd.Index[Any] | None":
+        """The index that a pandas Series must agree with to be added as a column."""
+        return None
+
+    def by_position(self, names: list[str]) -> "Table":
+        """Give these names to the columns, if they have none of their own and are as many."""
+        return self
+
     def summary_rows(self) -> dict[int, str]:
         """Return the rows read so far whose first cell says "Total" or the like, with that cell."""
         return {}

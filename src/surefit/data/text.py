@@ -12,14 +12,14 @@ import pyarrow.compute as pc
 from surefit.arrays import Flags, Integers
 from surefit.data.columns import Column, Labels, Numbers, Role
 from surefit.data.numbers import Style, is_missing, parse_numbers, parse_plain, tidy
+from surefit.data.spellings import TRUTHS
 from surefit.data.totals import is_total
 from surefit.errors import DataError, in_formula, option, quote, spell
 
 if TYPE_CHECKING:
     from surefit.data.table import Table
 
-_TRUTH = {"true": 1.0, "false": 0.0}
-_NEVER_LEVELS = ("", "#N/A", "NaN", "nan", "<NA>")
+NEVER_LEVELS = ("", "#N/A", "NaN", "nan", "<NA>")
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(
     rf"(?:\d{{4}}[-/.年]\d\d?[-/.月]\d\d?日?|\d\d?([-/.])\d\d?\1\d\d(?:\d\d)?|\d\d?月\d\d?日"
@@ -98,7 +98,7 @@ class Reader:
         words = ~(parsed.numeric | parsed.missing)
         if words.any() and words.sum() <= 12:
             lowered = pc.utf8_lower(pc.utf8_trim_whitespace(self.distinct.filter(pa.array(words))))
-            truth = [_TRUTH.get(word) for word in lowered.to_pylist()]
+            truth = [TRUTHS.get(word) for word in lowered.to_pylist()]
             typed = self.style.from_file or role in (Role.NUMBER, Role.FLAG)
             if typed and None not in truth and not parsed.numeric.any():
                 values = parsed.values.copy()
@@ -141,8 +141,8 @@ class Reader:
     def _are_just_numbers(self, parsed: Any) -> bool:
         """Tell whether nothing is lost in reading the levels as numbers: not so for 007 or 1.10."""
         texts = self._numeric_texts(parsed)
-        if pc.any(pc.match_substring_regex(texts, r"^0[0-9]|[0-9]{16}$|[a-zA-Z]")).as_py():
-            return not pc.any(pc.match_substring_regex(texts, r"^0[0-9]|^[0-9]+$|[a-zA-Z]")).as_py()
+        if pc.any(pc.match_substring_regex(texts, r"^0[0-9]|^[+-]?[0-9]{16}|[a-zA-Z]")).as_py():
+            return False
         spellings = pc.count_distinct(pc.replace_substring_regex(texts, r"[.,]0+$", "")).as_py()
         return bool(spellings == len(np.unique(parsed.values[parsed.numeric])))
 
@@ -155,7 +155,7 @@ class Reader:
         return "holds whole numbers stored as text" if few and not self.style.from_file else None
 
     def _labels(self, missing: Flags | None = None) -> Labels:
-        absent = {*(_NEVER_LEVELS if self.style.from_file else [""]), *self.style.missing}
+        absent = {*(NEVER_LEVELS if self.style.from_file else [""]), *self.style.missing}
         texts = [tidy(text) for text in self.distinct.to_pylist()]
         names = [
             None if text in absent or (missing is not None and missing[k]) else text
@@ -219,7 +219,11 @@ class Reader:
             advice = f"If it is missing, use {self._scan_option('missing', min(marks))}."
             raise refuse(marks, "which could be a level or a missing value", advice)
         last = levels[labels.codes[-1]] if labels.codes[-1] >= 0 else ""
-        if is_total(last) and self.counts[self.codes[labels.codes == labels.codes[-1]]].sum() == 1:
+        if (
+            self.style.from_file
+            and is_total(last)
+            and self.counts[self.codes[labels.codes == labels.codes[-1]]].sum() == 1
+        ):
             raise refuse({last}, "which looks like a totals row", "Delete that row.")
         seen: dict[str, str] = {}
         for level in levels:

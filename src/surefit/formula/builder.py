@@ -54,8 +54,7 @@ class Builder:
 def codes_for(factor: Factor, column: Column) -> tuple[Integers, Labels]:
     """Return each row's position among the factor's levels: -1 if it is missing or unseen."""
     labels = column.as_labels()
-    position = {level: k for k, level in enumerate(factor.levels or ())}
-    positions = [position.get(level, -1) for level in labels.levels]
+    positions = [factor.positions.get(level, -1) for level in labels.levels]
     if positions == list(range(len(positions))):
         return labels.codes, labels
     return labels.spread(positions, -1, np.int16 if factor.size < 2**15 else np.int32), labels

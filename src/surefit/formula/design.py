@@ -12,6 +12,7 @@ from surefit import limits
 from surefit.arrays import Integers
 from surefit.data import Level, Role
 from surefit.data.columns import Seen
+from surefit.data.spellings import is_written_as, positions_by_spelling
 from surefit.errors import DataError, FormulaError, listing, quote, unknown
 from surefit.formula.coding import Piece, pieces_of
 from surefit.formula.expressions import column_expression
@@ -43,6 +44,11 @@ class Factor:
     def size(self) -> int:
         """The number of its columns, with none left out."""
         return len(self.levels or (self.transform and self.transform.fields) or [0])
+
+    @cached_property
+    def positions(self) -> dict[Level, int]:
+        """Each level's position, under every spelling of it."""
+        return positions_by_spelling(self.levels or ())
 
     def kept(self, reduced: bool) -> list[int]:
         """Return which of its columns a piece uses."""
@@ -224,8 +230,9 @@ def reference_of(expression: Expression, levels: list[Level]) -> int:
     texts = [str(level) for level in levels]
     if node.reference in levels:
         return levels.index(node.reference)
-    if str(node.reference) in texts:
-        return texts.index(str(node.reference))
+    matches = [k for k, level in enumerate(levels) if is_written_as(level, str(node.reference))]
+    if len(matches) == 1:
+        return matches[0]
     raise DataError(
         f"In {quote(expression.label)}: {unknown('level', node.reference, texts)}",
         expression.variables,

@@ -10,9 +10,10 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from surefit.arrays import Flags, Floats, Integers
-from surefit.data import ArrayTable, Numbers
+from surefit.data import Numbers
 from surefit.data.batch import Batch
 from surefit.data.columns import Seen
+from surefit.data.numbers import marks_for
 from surefit.data.totals import is_total, totals_error
 from surefit.data.values import Values
 from surefit.errors import DataError, in_formula, quote
@@ -30,7 +31,10 @@ def refuse_doubtful(
     """Refuse a bare predictor that looks like an ID, or like codes. C() or I() overrules this."""
     written = in_formula(name)
     advice = f"Leave it out (`. - {written}` in a formula with a dot)."
-    if seen:
+    if seen and seen.order is None and all(marks_for(str(level)) for level in seen.levels):
+        problem = "holds numbers, but another term takes them as levels, just as typed"
+        advice = f"Where it stands alone, write I(+{written}) for the amounts."
+    elif seen:
         if seen.order is not None or len(seen.levels) <= max(20, 0.9 * height):
             return
         problem = f"has {len(seen.levels):,} different values in {height:,} rows, like an ID"
@@ -71,7 +75,7 @@ class _Glance(NamedTuple):
 
 
 def _glance(frame: Interpreter) -> _Glance | None:
-    if not (columns := _amounts(frame)) or isinstance(frame.table, ArrayTable):
+    if not (columns := _amounts(frame)) or not frame.table.folds_case:
         return None
     if not len(x := np.asarray(columns[0].values)):
         return None

@@ -37,5 +37,8 @@ class Extras:
 
     def beside(self, roles: dict[str, Role]) -> dict[str, Role]:
         """Add these columns to the ones that a formula reads."""
-        groups = {name: Role.LEVELS for name in (self.cluster, self.strata) if name is not None}
-        return groups | roles | dict.fromkeys(self.numbers.values(), Role.NUMBER)
+        merged = dict(roles)
+        for name in self.numbers.values():
+            merged[name] = Role.NUMBER.together_with(merged.get(name, Role.NUMBER))
+        groups = [name for name in (self.cluster, self.strata) if name is not None]
+        return dict.fromkeys(groups, Role.LEVELS) | merged

@@ -1,5 +1,6 @@
 """The columns that a model uses, read from one table, with its missing rows set apart."""
 
+import ast
 import functools
 from collections import ChainMap
 from collections.abc import Sequence
@@ -25,7 +26,7 @@ from surefit.formula.design import Design, Factor
 from surefit.formula.expressions import column_expression
 from surefit.formula.extras import Extras
 from surefit.formula.interpreter import Interpreter
-from surefit.formula.syntax import Expression
+from surefit.formula.syntax import Expression, Operation
 from surefit.formula.transforms import Transform
 from surefit.matrix import is_plain
 from surefit.runners.threads import map_in_order
@@ -57,6 +58,8 @@ class Frame(Interpreter):
         if isinstance(expression, str):
             expression = column_expression(expression)
         column = self.evaluate(expression)
+        if isinstance(column, Labels):
+            column = self.compute(replace(expression, node=Operation(ast.UAdd, (expression.node,))))
         assert isinstance(column, Numbers)
         return np.asarray(column.values, np.float64)
 
@@ -86,7 +89,8 @@ class Frame(Interpreter):
         parts = []
         for each in filter(None, (*offsets, extras.offset)):
             parts.append(self.numbers(each))
-            self.refuse_extreme(parts[-1], each)
+            advice = f"the largest accepted size is {limits.MAGNITUDE:g}. {EXTREME}"
+            self.refuse(abs(parts[-1]) > limits.MAGNITUDE, parts[-1], each, advice)
         if extras.exposure is not None:
             exposure = self.numbers(extras.exposure)
             self.refuse(

@@ -7,7 +7,9 @@ import numpy as np
 
 from surefit.arrays import Array, Flags, Floats
 from surefit.data import Column, Labels, Numbers, Role, Table
-from surefit.errors import DataError, FormulaError, quote
+from surefit.data.convert import as_numbers
+from surefit.data.spellings import is_written_as
+from surefit.errors import DataError, quote
 from surefit.formula.functions import ARITHMETIC, ELEMENTWISE, TESTS
 from surefit.formula.syntax import (
     Category,
@@ -21,17 +23,13 @@ from surefit.formula.syntax import (
 )
 from surefit.formula.transforms import Transform
 
-_STRICTEST_LAST = [Role.AUTO, Role.LEVELS, Role.TEXT, Role.NUMBER]
-
 
 def roles_of(expressions: Iterable[Expression]) -> dict[str, Role]:
     """Return the one way to read each column that suits all its uses."""
     found: dict[str, Role] = {}
     for expression in expressions:
         for name, role in roles(expression.node):
-            if {role, found.get(name)} == {Role.TEXT, Role.NUMBER}:
-                raise FormulaError(f"The formula uses {quote(name)} both as text and as a number.")
-            found[name] = max(role, found.get(name, role), key=_STRICTEST_LAST.index)
+            found[name] = role.together_with(found.get(name, role))
     return found
 
 
@@ -139,11 +137,12 @@ class Interpreter:
 
     def _numbers(self, node: Node) -> Floats:
         column = self._column(node)
-        assert isinstance(column, Numbers)
+        if isinstance(column, Labels):  # it is read as levels for the sake of another use
+            assert isinstance(node, Name)
+            column = as_numbers(column, node.name, self.table)
         return np.asarray(column.values, np.float64)  # so that integers cannot overflow
 
     def _membership(self, node: Membership) -> Numbers:
-        labels = self.columns[node.column.name]
-        assert isinstance(labels, Labels)
-        found = [level in node.texts for level in labels.levels]
+        labels = self.columns[node.column.name].as_labels()
+        found = [any(is_written_as(level, text) for text in node.texts) for level in labels.levels]
         return Numbers(labels.spread(found, np.nan, np.float64), boolean=True)

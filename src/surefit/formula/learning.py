@@ -5,10 +5,13 @@ from dataclasses import dataclass
 from functools import partial
 
 from surefit.arrays import Floats
-from surefit.data import Column, Labels, Role
-from surefit.data.columns import Seen
+from surefit.data import Column, Labels, Level, Numbers, Role
+from surefit.data.columns import Seen, whole_where_possible
+from surefit.data.numbers import tidy
+from surefit.data.spellings import is_written_as
+from surefit.data.text import NEVER_LEVELS
 from surefit.data.values import RepeatedValues, Tally, Values
-from surefit.errors import DataError, FormulaError, quote, unknown
+from surefit.errors import DataError, FormulaError, listing, quote, unknown
 from surefit.formula.design import Design, Factor, ordered_levels, reference_of
 from surefit.formula.doubts import refuse_doubtful
 from surefit.formula.frame import Frame
@@ -30,12 +33,18 @@ class Kind:
 
     @classmethod
     def of(cls, column: Column) -> "Kind":
-        if isinstance(column, Labels):
-            return cls(Role.TEXT if column.has_text else Role.NUMBER, None)
-        return cls(Role.FLAG if column.boolean else Role.NUMBER, column.doubt)
+        if isinstance(column, Numbers):
+            return cls(Role.FLAG if column.boolean else Role.NUMBER, column.doubt)
+        if not column.has_text:
+            truths = any(isinstance(level, bool) for level in column.levels)
+            return cls(Role.FLAG if truths else Role.NUMBER, None)
+        texts = map(str, column.levels if column.declared else ())
+        untidy = any(tidy(text) != text or text in NEVER_LEVELS for text in texts)
+        return cls(Role.VERBATIM if untidy else Role.TEXT, None)
 
     def __add__(self, other: "Kind") -> "Kind":
-        return other if other.role is Role.TEXT else self  # rows that are all missing tell nothing
+        # Rows that are all missing tell nothing, and look like numbers.
+        return Kind(self.role.together_with(other.role), self.doubt)
 
 
 def learn_states(frames: Parts[Frame], expressions: Iterable[Expression], known: States) -> States:
@@ -74,16 +83,22 @@ def _learn(frames: Parts[Frame], node: Learned, states: States) -> Transform:
 def _require_levels(frames: Parts[Frame], node: Membership) -> None:
     name = node.column.name
 
-    def levels(frame: Frame) -> list[str]:
-        labels = frame.columns[name]
-        assert isinstance(labels, Labels)
-        found = set(node.texts).intersection(labels.levels)
-        return [*found, *map(str, labels.levels[:1000])]
+    def levels(frame: Frame) -> list[Level]:
+        present = frame.columns[name].as_labels().levels
+        meant = [x for x in present if any(is_written_as(x, text) for text in node.texts)]
+        return [*meant, *present[:1000]]
 
-    known = sorted(set(frames.run(levels)))
+    known = whole_where_possible(list(dict.fromkeys(frames.run(levels))))
     for text in node.texts:
-        if text not in known:
-            raise DataError(f"In column {quote(name)}: {unknown('level', text, known)}", [name])
+        if not (meant := [level for level in known if is_written_as(level, text)]):
+            choices = sorted(map(str, known))
+            raise DataError(f"In column {quote(name)}: {unknown('level', text, choices)}", [name])
+        if len({tidy(str(level)) for level in meant}) < len(meant):
+            raise DataError(
+                f"In column {quote(name)}, {quote(text)} could be any of the categories "
+                f"{listing(meant)}. Merge them, or rename all but one.",
+                [name],
+            )
 
 
 def _seen(frame: Frame, factors: list[Expression], states: States) -> tuple[Seen | None, ...]:

@@ -83,7 +83,7 @@ def roles(node: Node, role: Role = Role.AUTO) -> Iterator[tuple[str, Role]]:
             for operand in operands:
                 yield from roles(operand, Role.NUMBER)
         case Membership(column):
-            yield column.name, Role.TEXT
+            yield column.name, Role.LEVELS
         case Learned(operand=operand):
             yield from roles(operand, Role.NUMBER)
         case Category(operand):

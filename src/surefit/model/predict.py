@@ -193,9 +193,10 @@ def is_lenient(unseen: str) -> bool:
 
 def check_columns(recipe: Recipe, table: Table) -> None:
     """Refuse a table that lacks what the linear predictor needs."""
-    if isinstance(table, ArrayTable) and recipe.design.is_numbered and recipe.formula.endswith("."):
-        wanted = len(recipe.design.factors)
-        if wanted != len(table.predictors):
+    if isinstance(table, ArrayTable) and recipe.is_of_all_columns:
+        wanted = len(recipe.design.variables)
+        has_response = any(name in table.predictors for name in recipe.response_roles)
+        if wanted != len(table.predictors) and not has_response:
             raise DataError(
                 f"X has {count(len(table.predictors), 'column')}, but the model has {wanted}. "
                 "For a single row, pass [row]."

@@ -15,7 +15,7 @@ from surefit.families import KINDS, Family, Likelihood, Multinomial
 from surefit.formula.design import Design, Factor
 from surefit.formula.extras import Extras
 from surefit.formula.parser import parse_factor
-from surefit.formula.syntax import Category, Expression, Learned, roles, walk
+from surefit.formula.syntax import Category, Expression, Learned, walk
 from surefit.formula.transforms import Affine, BSpline, NaturalSpline, Orthogonal, Powers, Transform
 from surefit.inference.covariance import Errors
 from surefit.inference.statistics import Statistics
@@ -266,12 +266,12 @@ def _design(get: Any, states: dict[str, Transform]) -> Design:
             levels = _typed(saved[text]["levels"], list[Level], "levels")
             reference = _typed(saved[text]["reference"], int, "levels")
             _require(0 <= reference < len(levels) == len(set(levels)), "levels")
-            textual = columns.get(expression.column or "") is Role.TEXT
+            textual = columns.get(expression.column or "", Role.NUMBER).is_text
             _require(all(isinstance(level, str) == textual for level in levels), "levels")
             _require(bool(expression.column) or isinstance(node, Category), "levels")
             factors[text] = Factor(expression, tuple(levels), reference)
             continue
-        textual = columns.get(expression.column or "") is Role.TEXT
+        textual = columns.get(expression.column or "", Role.NUMBER).is_text
         _require(not (textual or isinstance(node, Category)), "levels")
         state = states[node.key] if isinstance(node, Learned) else None
         factors[text] = Factor(expression, transform=state if state and state.fields else None)
@@ -281,9 +281,8 @@ def _design(get: Any, states: dict[str, Transform]) -> Design:
 def _check_expression(
     expression: Expression, columns: dict[str, Role], states: dict[str, Transform]
 ) -> None:
-    for name, use in roles(expression.node):
-        allowed = {Role.NUMBER: [Role.NUMBER, Role.FLAG], Role.TEXT: [Role.TEXT]}
-        _require(columns[name] in allowed.get(use, [Role.NUMBER, Role.FLAG, Role.TEXT]), "columns")
+    for name in expression.variables:
+        _require(columns[name] not in (Role.AUTO, Role.LEVELS), "columns")
     for node in walk(expression.node):
         if isinstance(node, Learned):
             _require(isinstance(states[node.key], Affine | _STATES[node.function]), "transforms")

@@ -7,14 +7,18 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
+from surefit.arrays import Array
 from surefit.data import Table
 from surefit.data.lazy import DaskTable, partition_batch
 from surefit.data.sources import split, with_columns
+from surefit.data.split import SplitTable
 from surefit.errors import DataError, FormulaError, choose, option
 from surefit.formula.frame import UnseenLevels
+from surefit.matrix import Stacked
 from surefit.model.model import Model
-from surefit.model.predict import check_columns
+from surefit.model.predict import Scored, check_columns
 from surefit.model.predict_classes import scorer
+from surefit.passes.rows import Block
 from surefit.runners.threads import engine
 
 T = TypeVar("T")
@@ -121,6 +125,25 @@ class Request:
 
         meta = ("prediction", dtype) if single else dict.fromkeys(self.columns, float)
         return frame.map_partitions(score, meta=meta)
+
+
+def design_frame(model: Model, table: Table) -> pd.DataFrame:
+    """Write out the design. A row that cannot be scored is NaN."""
+    design = model.recipe.design
+    if isinstance(table, SplitTable):
+        batches = table.batches(design.variables or table.names[:1])
+        return pd.concat(design_frame(model, batch) for batch in batches)
+
+    def written(block: Block) -> Array:
+        matrix = block.design.base if isinstance(block.design, Stacked) else block.design
+        if matrix.height < matrix.width:  # the identity must be of the shorter side
+            return matrix.tdot(rows.xp.convert(np.eye(matrix.height))).T
+        return matrix.dot(np.eye(matrix.width))
+
+    scored = Scored.of(model, table, bare=True)
+    rows = scored.rows
+    values = scored.spread(rows.collect(written) if rows.height else np.empty((0, design.width)))
+    return pd.DataFrame(values, table.labels(np.arange(table.height)), design.names)
 
 
 def each_batch(batches: Iterable[B], score: Callable[[B], T]) -> Iterator[tuple[B, T]]:

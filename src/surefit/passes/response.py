@@ -9,6 +9,7 @@ from surefit import limits
 from surefit.arrays import Flags, Floats
 from surefit.data import Column, Labels, Level, Numbers
 from surefit.data.columns import Seen
+from surefit.data.spellings import positions_by_spelling
 from surefit.errors import DataError, FormulaError, listing, option, quote, spell
 from surefit.families import Family
 from surefit.formula.design import ordered_levels, reference_of
@@ -135,9 +136,12 @@ def read_response(
 ) -> Response:
     """Read the response. When the rows are new, `classes` are the fitted model's."""
     column = _column(frame, expression, family)
+    if classes and classes != (0, 1):  # numbers that were categories in training are so again
+        column = column.as_labels()
     if isinstance(column, Labels):
         assert classes
-        y = column.spread([_class_code(x, classes) for x in column.levels], np.nan, np.float64)
+        codes = positions_by_spelling(classes)
+        y = column.spread([codes.get(x, np.nan) for x in column.levels], np.nan, np.float64)
         if (strange := frame.flagged(np.isnan(y))) is not None:
             raise DataError(
                 f"The response {quote(expression.label)} is {listing(column.present(strange))} in "
@@ -175,10 +179,6 @@ def set_aside_unexposed(frame: Frame, name: str, y: Floats) -> None:
         advice = "an exposure must be positive where the response is. Correct or drop such rows."
         frame.refuse(unexposed & (y != 0), exposure, name, advice)
         frame.exclude(unexposed)
-
-
-def _class_code(level: Level, classes: tuple[Level, ...]) -> float:
-    return classes.index(level) if level in classes else np.nan
 
 
 def _fractional(values: Floats, tolerance: float = 1e-7) -> Flags:

@@ -75,6 +75,11 @@ class Recipe:
         return [name for j in columns for name in self.design.variables_of(self.column_terms[j])]
 
     @property
+    def is_of_all_columns(self) -> bool:
+        """Whether the formula is just a dot, as it is for `fit_arrays`."""
+        return "".join(self.formula.split()).endswith(("~.", "~0+."))
+
+    @property
     def has_offset(self) -> bool:
         """Whether anything is added to the linear predictor."""
         return bool(self.offsets) or bool(self.extras.given.keys() & {"offset", "exposure"})
@@ -85,7 +90,7 @@ class Recipe:
         if isinstance(table, ArrayTable) and is_whole_matrix(self.design, table):
             roles = dict.fromkeys(table.unfinite_predictors(), Role.NUMBER)
         extras = (self.extras.offset, self.extras.exposure)
-        return roles | {name: Role.NUMBER for name in extras if name is not None}
+        return roles | {x: Role.NUMBER for x in extras if x is not None and x not in roles}
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import itertools
 import math
 import os
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,8 +16,12 @@ from surefit.model.fitted import Fitted
 from surefit.outputs import writing
 from surefit.passes.sample import Recipe
 from surefit.present import markup
+from surefit.present.result_table import ResultTable
 from surefit.present.tables import inert
 from surefit.present.text import number, p_value
+
+Bounds: TypeAlias = tuple[Floats, Floats] | None
+"""Profile intervals, or None for Wald's."""
 
 REFERENCE = " (reference)"
 _NEEDED = ("estimate", "se", "lower", "upper", "p_value")
@@ -34,15 +38,19 @@ def ratio_name(recipe: Recipe) -> str | None:
     return {"logit": "Odds ratio", "cloglog": "Hazard ratio"}.get(link)
 
 
-class CoefficientTable(pd.DataFrame):
+class CoefficientTable(ResultTable):
     """A DataFrame whose exports keep names as text, and are rounded for a paper (but for CSV)."""
 
     @property
     def _constructor(self) -> Any:
         def build(*arguments: Any, **options: Any) -> pd.DataFrame:
-            # A selection of rows is still such a table. Anything else is a plain frame.
+            # A selection of rows is still such a table. Anything else loses these exports.
             frame = pd.DataFrame(*arguments, **options)
-            return CoefficientTable(frame) if set(_NEEDED) <= set(frame.columns) else frame
+            return (
+                CoefficientTable(frame)
+                if set(_NEEDED) <= set(frame.columns)
+                else ResultTable(frame)
+            )
 
         return build
 
@@ -80,12 +88,8 @@ class CoefficientTable(pd.DataFrame):
 
     def to_csv(self, *arguments: Any, **options: Any) -> Any:
         """As in pandas, but a name that a spreadsheet would run gets an apostrophe."""
-        return (
-            pd.DataFrame(self)
-            .rename(index=lambda name: inert(str(name)))
-            .rename_axis("term")
-            .to_csv(*arguments, **options)
-        )
+        safe = self.rename(index=lambda name: inert(str(name))).rename_axis("term")
+        return ResultTable.of(safe, self.inputs).to_csv(*arguments, **options)
 
     def to_markdown(self, path: Any = None) -> Any:  # type: ignore[override]
         """Return a pipe table, or write it to `path`."""
@@ -118,7 +122,7 @@ def exporter(path: str | os.PathLike[str]) -> str:
 def _deliver(text: str, path: Any, table: CoefficientTable) -> str | None:
     if path is None:
         return text
-    with writing(path, table.attrs.get("inputs", ())) as draft:
+    with writing(path, table.inputs) as draft:
         draft.write_text(text, encoding="utf-8", newline="")
     return None
 
@@ -140,7 +144,7 @@ def _ratios(row: Floats) -> list[str]:
 
 
 def coefficient_table(
-    fitted: Fitted, level: float, exponentiate: bool, bounds: tuple[Floats, Floats] | None
+    fitted: Fitted, level: float, exponentiate: bool, bounds: Bounds
 ) -> CoefficientTable:
     """Build the table. `bounds` replace Wald's intervals."""
     model, recipe = fitted.model, fitted.model.recipe

@@ -17,7 +17,7 @@ from surefit.errors import SurefitError, count
 from surefit.model.fitted import Fitted
 from surefit.model.grid import Predictors
 from surefit.present import summary
-from surefit.present.coefficients import coefficient_table, ratio_name
+from surefit.present.coefficients import Bounds, coefficient_table, ratio_name
 from surefit.present.frames import confusion_cells, frame_cells
 from surefit.present.markup import html_table, html_text
 from surefit.present.plots import canvas, forest, paths, training
@@ -48,13 +48,13 @@ tbody th { font-weight: normal; min-width: 7em } table, tr, img { break-inside: 
 """
 
 
-def report(study: Study, level: float) -> str:
+def report(study: Study, level: float, bounds: Bounds) -> str:
     """Write the page. It has no scripts, and its policy forbids any request."""
     fitted = study.fitted
     evaluation = evaluate(fitted.model, study.whole, "nan")
     sections: dict[str, Callable[[], Iterator[str]]] = {
         "Is this the answer?": lambda: map(_paragraph, plain_certificate(fitted)),
-        "Coefficients": partial(_coefficients, fitted, level),
+        "Coefficients": partial(_coefficients, fitted, level, bounds),
         "The penalty": partial(_penalty, fitted),
         "Tests of the terms": partial(_tests, study),
         "Average marginal effects": partial(_effects, study, level),
@@ -147,15 +147,18 @@ def _gallery(drawings: list[Callable[[Axes], object]]) -> str:
     return f'<div class="pictures">{"".join(pictures)}</div>{"".join(notes)}'
 
 
-def _coefficients(fitted: Fitted, level: float) -> Iterator[str]:
+def _coefficients(fitted: Fitted, level: float, bounds: Bounds) -> Iterator[str]:
     if fitted.shrinkage:
         yield _table(summary.coefficient_cells(fitted))
     else:
-        yield _note(f"Wald intervals and tests. Standard errors are {fitted.errors}.")
+        kind = "Profile-likelihood intervals and Wald" if bounds else "Wald intervals and"
+        yield _note(f"{kind} tests. Standard errors are {fitted.errors}.")
         for exponentiate in (False, True)[: 1 + bool(ratio_name(fitted.model.recipe))]:
-            yield _table(coefficient_table(fitted, level, exponentiate, None).cells())
+            yield _table(coefficient_table(fitted, level, exponentiate, bounds).cells())
     yield from map(_paragraph, summary.notes(fitted))
-    yield _picture(partial(forest.forest, fitted, None, level), forest.height_for(fitted), 6.4)
+    yield _picture(
+        partial(forest.forest, fitted, None, level, bounds), forest.height_for(fitted), 6.4
+    )
 
 
 def _penalty(fitted: Fitted) -> Iterator[str]:

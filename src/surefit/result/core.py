@@ -9,20 +9,20 @@ import pandas as pd
 from surefit.analysis.study import require_optimum
 from surefit.arrays import Floats
 from surefit.data import Level, Table, as_table
-from surefit.data.frames import refuse_misaligned
 from surefit.data.scan import Scan
-from surefit.data.split import SplitTable
+from surefit.data.sources import as_source
 from surefit.errors import DataError
 from surefit.families import Family
 from surefit.model.fitted import Fitted
-from surefit.model.predict import Scored
-from surefit.model.scoring import Request
+from surefit.model.origin import training_sample
+from surefit.model.scoring import Request, design_frame
 from surefit.model.sql import to_sql
 from surefit.model.storage import to_text
 from surefit.outputs import writing
 from surefit.passes.device import require_torch
 from surefit.present.frames import path_frames
 from surefit.present.record import record
+from surefit.present.result_table import ResultTable, named_series
 from surefit.present.summary import Summary, summarise
 from surefit.runners.threads import engine
 from surefit.solve.certificate import Certificate
@@ -44,10 +44,10 @@ class _Scalar(Generic[T]):
 class Core:
     """See `Fit`."""
 
-    __slots__ = ("_data", "_fitted")
+    __slots__ = ("_data", "_fitted", "_model_file")
     _fitted: Fitted
     _data: Any
-
+    _model_file: str | None
     nobs = _Scalar[int]()
     df_resid = _Scalar[int]()
     df_null = _Scalar[int]()
@@ -65,9 +65,10 @@ class Core:
     f_statistic = _Scalar[float | None]()
     f_p_value = _Scalar[float | None]()
 
-    def __init__(self, fitted: Fitted, data: Any = None) -> None:
+    def __init__(self, fitted: Fitted, data: Any = None, model_file: str | None = None) -> None:
         object.__setattr__(self, "_fitted", fitted)
         object.__setattr__(self, "_data", data)
+        object.__setattr__(self, "_model_file", model_file)
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
         raise AttributeError("A Fit cannot be changed. Fit again instead.")
@@ -132,9 +133,13 @@ class Core:
     def covariance(self) -> pd.DataFrame:
         """The covariance matrix of the estimates."""
         model = self._fitted.model
-        root = np.where(np.isfinite(model.se)[:, None], model.root, np.nan)
-        with engine():
-            return pd.DataFrame(root @ root.T, self._names, self._names)
+        if self._fitted.shrinkage:  # all NaN, and perhaps a million columns wide
+            values = np.broadcast_to(np.nan, (len(model.coef),) * 2)
+        else:
+            root = np.where(np.isfinite(model.se)[:, None], model.root, np.nan)
+            with engine():
+                values = root @ root.T
+        return self._result(pd.DataFrame(values, self._names, self._names, copy=False))
 
     @property
     def history(self) -> pd.DataFrame:
@@ -145,12 +150,12 @@ class Core:
     @property
     def path(self) -> pd.DataFrame:
         """By alpha, an elastic net's `nonzero` and `deviance`, and `cv_deviance` and `cv_se`."""
-        return path_frames(self._fitted)[0]
+        return self._result(path_frames(self._fitted)[0])
 
     @property
     def path_coef(self) -> pd.DataFrame:
         """By alpha, an elastic net's coefficients: up to 200, the largest."""
-        return path_frames(self._fitted)[1]
+        return self._result(path_frames(self._fitted)[1])
 
     def summary(self) -> Summary:
         """Return the text that `print(fit)` shows."""
@@ -190,13 +195,13 @@ class Core:
         request = Request(self._fitted.model, self.dispersion, kind, interval, level, unseen)
         given = {"offset": offset, "exposure": exposure}
         supplied = {job: values for job, values in given.items() if values is not None}
-        refuse_misaligned({"data": data, **supplied})
         with engine():
-            return request.answer(self._table(data), supplied)
+            found = request.answer(self._checked_table(data := as_source(data)), supplied)
+        return self._result(found, data) if isinstance(found, pd.DataFrame) else found
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, for `surefit.load`. The file holds no training rows."""
-        with writing(path, self._inputs) as draft:
+        with writing(path, _files_of(self._data)) as draft:
             draft.write_text(to_text(self._fitted), encoding="utf-8", errors="backslashreplace")
 
     def to_sql(self, dialect: str = "duckdb") -> str:
@@ -205,22 +210,9 @@ class Core:
 
     def design_matrix(self, data: Any = None) -> pd.DataFrame:
         """Return the design written out, with one column for each coefficient."""
-        model = self._fitted.model
-        design = model.recipe.design
-        identity = np.eye(len(self._names))[:, : design.width]
-
-        def written(table: Table) -> pd.DataFrame:
-            scored = Scored.of(model, table, bare=True)
-            values = scored.collect(lambda b: b.design.dot(identity)[: b.design.height // lines])
-            values = values if values.ndim == 2 else values[:, None] + identity[0]
-            return pd.DataFrame(values, table.labels(np.arange(table.height)), design.names)
-
-        lines = model.recipe.lines
         with engine():
-            if not isinstance(table := self._table(data), SplitTable):
-                return written(table)
-            names = model.recipe.design.variables or table.names[:1]
-            return pd.concat(map(written, table.batches(names)))
+            table = self._checked_table(data := as_source(data))
+            return self._result(design_frame(self._fitted.model, table), data)
 
     def to_torch(self) -> Any:
         """Return a `torch.nn.Module` that maps design rows to this model's predictions."""
@@ -233,14 +225,31 @@ class Core:
     def _names(self) -> list[str]:
         return self._fitted.model.recipe.names
 
-    @property
-    def _inputs(self) -> list[os.PathLike[str]]:
-        return list(self._data.paths) if isinstance(self._data, Scan) else []
+    def _inputs(self, data: Any = None) -> list[str]:
+        """Return the files that no export may replace."""
+        return [*_files_of(self._data), *_files_of(data), *filter(None, [self._model_file])]
+
+    def _result(self, frame: pd.DataFrame, data: Any = None) -> ResultTable:
+        return ResultTable.of(frame, self._inputs(data))
 
     def _series(self, values: Floats, name: str) -> "pd.Series[float]":
-        return pd.Series(values, self._names, name=name, copy=True)
+        return named_series(values, self._names, name)
 
     def _table(self, data: Any) -> Table:
         if data is None and self._data is None:
             raise DataError("This fit has no reference to its training rows. Pass them as data=.")
-        return as_table(self._data if data is None else data)
+        table, recipe = as_table(self._data if data is None else data), self._fitted.model.recipe
+        if recipe.is_of_all_columns and not recipe.design.is_numbered:
+            return table.by_position(recipe.design.variables)
+        return table
+
+    def _checked_table(self, data: Any) -> Table:
+        """Return new rows, or else the training rows if they have not changed."""
+        if data is None:
+            training_sample(self._fitted, self._table(None))
+        return self._table(data)
+
+
+def _files_of(data: Any) -> list[str]:
+    source = getattr(data, "scan", data)  # files on a cluster come as a table
+    return source.inputs if isinstance(source, Scan) else []

@@ -12,6 +12,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
+from surefit.errors import DataError, option
 from surefit.runners.blas import single_threaded_blas
 from surefit.runners.merge import add
 from surefit.runners.scope import scope
@@ -46,7 +47,16 @@ def _quota(root: Path = Path("/sys/fs/cgroup")) -> float:
 def engine() -> Iterator[None]:
     """Enter the state in which all numerical work runs. Overflow is handled, so never warns."""
     with single_threaded_blas(), np.errstate(all="ignore"), scope():
-        yield
+        try:
+            yield
+        except RuntimeError as error:
+            # PyTorch has a class for this on a GPU, and only these words on the CPU.
+            if type(error).__name__ != "OutOfMemoryError" and "allocate memory" not in str(error):
+                raise
+            raise DataError(
+                "PyTorch ran out of memory. Free some on the device, or use "
+                f"{option('device', 'cpu')}."
+            ) from None
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from matplotlib.axes import Axes
+from matplotlib.backend_bases import FigureCanvasBase
 
 from surefit.analysis.evaluation import Evaluation
 from surefit.analysis.study import Study
@@ -12,7 +13,8 @@ from surefit.errors import FormulaError
 from surefit.inference.estimate import MeanEstimate
 from surefit.model.fitted import Fitted
 from surefit.model.grid import Predictors
-from surefit.outputs import writing
+from surefit.outputs import check_output, writing
+from surefit.present.coefficients import Bounds
 from surefit.present.plots import canvas, diagnostics, forest, paths, training
 from surefit.present.plots import fitted as fitted_plots
 from surefit.runners.threads import engine
@@ -26,9 +28,10 @@ class Plots:
         fitted: Fitted,
         study: Callable[[Any], Study],
         evaluate: Callable[[Any], Evaluation],
-        inputs: Sequence[os.PathLike[str]],
+        bounds: Callable[[str, float, Any], Bounds],
+        inputs: Sequence[str],
     ) -> None:
-        self._inputs = inputs
+        self._bounds, self._inputs = bounds, inputs
         self._fitted, self._model, self._study, self._evaluate = (
             fitted,
             fitted.model,
@@ -40,7 +43,9 @@ class Plots:
         return Predictors(self._study(data).whole)
 
     @engine()
-    def __call__(self, *, ax: Axes | None = None, data: Any = None) -> Any:
+    def __call__(
+        self, *, level: float = 0.95, method: str = "wald", ax: Axes | None = None, data: Any = None
+    ) -> Any:
         """Draw the picture that suits the model."""
         if (net := self._fitted.shrinkage) and net.validation:
             return self.cv(ax=ax)
@@ -51,8 +56,10 @@ class Plots:
             if fitted_plots.has_curves(predictors) and self._model.recipe.lines < len(
                 canvas.COLOURS
             ):
-                return fitted_plots.curve(self._model, predictors, None, None, 0.95, ax)
-        return self.history(ax=ax) if self._fitted.run else self.coefficients(ax=ax)
+                return fitted_plots.curve(self._model, predictors, None, None, level, ax)
+        if self._fitted.run:
+            return self.history(ax=ax)
+        return self.coefficients(level=level, method=method, ax=ax, data=data)
 
     @engine()
     def boundary(self, *, ax: Axes | None = None, data: Any = None) -> Axes:
@@ -74,18 +81,32 @@ class Plots:
 
     @engine()
     def coefficients(
-        self, exponentiate: bool | None = None, *, level: float = 0.95, ax: Axes | None = None
+        self,
+        exponentiate: bool | None = None,
+        *,
+        level: float = 0.95,
+        method: str = "wald",
+        ax: Axes | None = None,
+        data: Any = None,
     ) -> Axes:
         """Draw a forest plot: by default of ratios, where the link gives them."""
-        return forest.forest(self._fitted, exponentiate, level, ax)
+        return forest.forest(
+            self._fitted, exponentiate, level, self._bounds(method, level, data), ax
+        )
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(
+        self, path: str | os.PathLike[str], *, level: float = 0.95, method: str = "wald"
+    ) -> None:
         """Write the picture that suits the model to a .png, .svg or .pdf file."""
+        ending = check_output(path, self._inputs).suffix[1:].lower()
+        if ending and ending not in FigureCanvasBase.get_supported_filetypes():
+            raise FormulaError("A picture's file must end in .png, .svg, .pdf or .jpg.")
         net = self._fitted.shrinkage
         tall = len(self._model.recipe.design.variables) > 2 and not (net and net.validation)
-        ax = self(ax=canvas.blank(max(canvas.SIZE[1], forest.height_for(self._fitted) * tall)))
+        blank = canvas.blank(max(canvas.SIZE[1], forest.height_for(self._fitted) * tall))
+        ax = self(level=level, method=method, ax=blank)
         with writing(path, self._inputs) as draft:
-            ax.figure.savefig(draft, dpi=150)
+            ax.figure.savefig(draft, dpi=150, format=ending or "png")
 
     @engine()
     def residuals(self, *, ax: Axes | None = None, data: Any = None) -> Axes:

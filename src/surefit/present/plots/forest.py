@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from surefit.model.fitted import Fitted
-from surefit.present.coefficients import coefficient_table, ratio_name
+from surefit.present.coefficients import Bounds, coefficient_table, ratio_name
 from surefit.present.plots import canvas
 from surefit.present.plots.canvas import BLUE, GREY
 
@@ -19,19 +19,21 @@ def height_for(fitted: Fitted) -> float:
     return max(2.4, 1.1 + 0.24 * min((design.width + references) * fitted.model.recipe.lines, MOST))
 
 
-def forest(fitted: Fitted, exponentiate: bool | None, level: float, ax: Axes | None) -> Axes:
+def forest(
+    fitted: Fitted, exponentiate: bool | None, level: float, bounds: Bounds, ax: Axes | None
+) -> Axes:
     """Draw ratios where the link gives them. Of many coefficients, draw the clearest."""
     if exponentiate is None:
         exponentiate = ratio_name(fitted.model.recipe) is not None
-    table = coefficient_table(fitted, level, exponentiate, None)
+    table = coefficient_table(fitted, level, exponentiate, bounds)
     recipe = fitted.model.recipe
     constants = [
         name for name, term in zip(recipe.names, recipe.column_terms, strict=True) if not term
     ]
     rows = table.drop(index=constants) if len(table) > len(constants) else table
-    title = (
-        f"Estimates with {level:.0%} intervals" if fitted.certificate.converged else "Not converged"
-    )
+    title = f"Estimates with {level:.0%} {'profile intervals' if bounds else 'intervals'}"
+    if not fitted.certificate.converged:
+        title = "Not converged"
     if net := fitted.shrinkage:
         title, sizes = "Penalised estimates", dict(zip(net.paths, net.costs, strict=True))
         coef = pd.Series(fitted.model.coef, recipe.names)
