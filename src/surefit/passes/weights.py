@@ -23,7 +23,7 @@ class Sampling:
         >>> import surefit
         >>> rows = {"y": [1, 2, 6], "pw": [100, 100, 200]}
         >>> surefit.fit("y ~ 1", rows, weights=surefit.Sampling("pw")).se.round(3).tolist()
-        [1.7]
+        [1.701]
     """
 
     column: Any
