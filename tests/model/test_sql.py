@@ -156,7 +156,7 @@ def test_overflow_and_underflow_in_every_function(database):
     inner += [
         f"{a} {sign} {b}" for sign in ("+", "-", "*", "/", "**") for a, b in ("xz", "x3", "3z")
     ]
-    inner += ["x ** -3", "x ** 0.5", "x * 1e-9", "x / 1e9", "x / 0", "x * 0", "x * z * x - z"]
+    inner += ["x ** -3", "x ** 0.4", "x * 1e-9", "x / 1e9", "x / 0", "x * 0", "x * z * x - z"]
     inner += ["floor(log10(x))", "x * z > x / z", "scale(x)", "x // 2", "x % 2"]
     data = {"x": [0.5, 0.2, 0.9], "z": [0.3, 0.6, 0.7], "y": [1, 2, 4]}
     for term in inner:  # the arctangent shows an infinity, which would otherwise be NULL too

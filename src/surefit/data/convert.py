@@ -20,7 +20,7 @@ from surefit.data.columns import (
     whole_where_possible,
 )
 from surefit.data.numbers import tidy
-from surefit.data.text import from_text
+from surefit.data.text import dictionary_encoded, from_text
 from surefit.errors import DataError, in_formula, quote
 
 if TYPE_CHECKING:
@@ -115,8 +115,7 @@ def _typed(values: Any, name: str, role: Role) -> Any:
 
 
 def _encoded(values: Any) -> Labels:
-    encoded = pc.dictionary_encode(values)
-    encoded = encoded.combine_chunks() if isinstance(encoded, pa.ChunkedArray) else encoded
+    encoded = dictionary_encoded(values)
     return Labels(encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary.to_pylist())
 
 

@@ -68,6 +68,12 @@ def _are_whole(values: Any) -> bool:
     return not any((part % 1 > 0).any() for part in (values[:100], values))
 
 
+def dictionary_encoded(cells: Any) -> Any:
+    """Return one Arrow dictionary array, from an array or from any number of chunks."""
+    encoded = pc.dictionary_encode(cells if len(cells) else pa.array([], cells.type))
+    return encoded.combine_chunks() if isinstance(encoded, pa.ChunkedArray) else encoded
+
+
 @dataclass(frozen=True)
 class Texts:
     """Row i holds `distinct[codes[i]]`. The texts are in the order in which they first occur."""
@@ -78,8 +84,7 @@ class Texts:
 
     @classmethod
     def of(cls, cells: Any) -> "Texts":
-        encoded = pc.dictionary_encode(cells.fill_null("") if cells.null_count else cells)
-        encoded = encoded.combine_chunks() if isinstance(encoded, pa.ChunkedArray) else encoded
+        encoded = dictionary_encoded(cells.fill_null("") if cells.null_count else cells)
         codes = encoded.indices.to_numpy()
         return cls(encoded.dictionary, codes, np.bincount(codes, minlength=len(encoded.dictionary)))
 

@@ -58,7 +58,7 @@ def _cells(column: Any, terminal: bool) -> list[Any]:
     if terminal:
         return [cell if cell is None else inert(printable(str(cell))) for cell in cells]
     suspects: Iterable[int] = range(len(cells))
-    if pa.types.is_string(column.type):
+    if cells and pa.types.is_string(column.type):  # pyarrow before 26 crashes on no rows
         quick = pc.match_substring_regex(column, r"^(?:[^\pL\pN-]|-$|-.*[^0-9.])")
         suspects = pc.indices_nonzero(quick).to_pylist()
     for k in suspects:
