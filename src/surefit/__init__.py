@@ -12,9 +12,8 @@ from surefit.errors import (
 )
 
 if TYPE_CHECKING:
-    from surefit.api import compare, estimate, fit, fit_arrays, load
+    from surefit.api import compare, describe, estimate, fit, fit_arrays, load
     from surefit.arrays import namespace
-    from surefit.data.scan import scan
     from surefit.families import (
         Binomial,
         Family,
@@ -29,6 +28,7 @@ if TYPE_CHECKING:
         Tweedie,
     )
     from surefit.inference.covariance import Cluster
+    from surefit.io.scan import scan
     from surefit.passes.weights import Frequency, Sampling
     from surefit.result import Estimate, Fit
     from surefit.solve.certificate import Certificate
@@ -67,6 +67,7 @@ __all__ = [
     "SurefitError",
     "Tweedie",
     "compare",
+    "describe",
     "estimate",
     "fit",
     "fit_arrays",
@@ -76,7 +77,7 @@ __all__ = [
 ]
 
 # Loaded on first use, so that `surefit --help` need not wait for pandas and SciPy.
-_HOMES = ("arrays", "families", "api", "data.scan", "solve.certificate")
+_HOMES = ("arrays", "families", "api", "io.scan", "solve.certificate")
 
 
 def __getattr__(name: str) -> Any:

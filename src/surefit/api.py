@@ -1,10 +1,7 @@
 """The functions that users call."""
 
-import itertools
 import os
-import re
 from dataclasses import replace
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,24 +9,31 @@ import pandas as pd
 
 from surefit import limits
 from surefit.analysis.compare import compare as compare_studies
-from surefit.data import ArrayTable, Table, as_table
-from surefit.data.frames import has_categories
-from surefit.data.sources import as_source, with_columns
-from surefit.data.table import Names
+from surefit.arrays import Torch
 from surefit.errors import DataError, FormulaError, SurefitError, choose, option, spell
 from surefit.families import Family, Likelihood
+from surefit.faults import FaultyColumns, refuse_faults
 from surefit.formula.design import Design
 from surefit.formula.expressions import column_expression
 from surefit.formula.extras import Extras
-from surefit.formula.parser import Formula, parse
-from surefit.formula.tokens import tokenize, written
+from surefit.formula.names import parse_for
+from surefit.formula.parser import Formula
+from surefit.formula.tokens import written
 from surefit.inference.covariance import KINDS, Cluster
 from surefit.inference.estimate import estimate_mean
+from surefit.io import ArrayTable, Table, as_table
+from surefit.io.describe import describe_table
+from surefit.io.frames import has_categories
+from surefit.io.scan import Scan
+from surefit.io.sources import as_source, with_columns
+from surefit.io.table import Names
+from surefit.model.fitted import Fitted
 from surefit.model.penalised import train_penalised
 from surefit.model.storage import read_model
 from surefit.model.training import train
 from surefit.passes.device import placed
 from surefit.passes.intake import Specification, learn_sample
+from surefit.passes.sample import Sample
 from surefit.passes.weights import FREQUENCY, PRIOR, SAMPLING, Frequency, Sampling
 from surefit.present.result_table import ResultTable
 from surefit.result import Estimate, Fit
@@ -39,9 +43,7 @@ from surefit.solve.elastic_net import ElasticNet
 from surefit.solve.firth import Firth
 from surefit.solve.gradient_descent import GradientDescent
 from surefit.solve.newton import Newton
-
-_UNNAMED = re.compile(r"|__index_level_\d+__")
-"""An index, as CSV and Parquet files hold one, is no part of `.`."""
+from surefit.suggestions import Call, mostly_missing, with_every_fault
 
 
 def fit(
@@ -82,45 +84,101 @@ def fit(
         SeparationError: No finite estimate exists.
         ConvergenceError: No optimum was reached.
     """
-    likelihood = Likelihood.of(family, link)
-    _check_options(likelihood, weights, cov, penalty, solver)
-    net, solver = penalty if isinstance(penalty, ElasticNet) else None, solver or Newton()
-    kind = PRIOR if cov == "model" else None
-    if isinstance(weights, Sampling | Frequency):
-        kind, weights = SAMPLING if isinstance(weights, Sampling) else FREQUENCY, weights.column
-    groups = (cov.column, cov.strata) if isinstance(cov, Cluster) else (net and net.groups, None)
-    extras = Extras(weights, offset, exposure, trials, *groups)
     if not isinstance(formula, str):
         raise FormulaError(
             f'The formula must be text such as "y ~ x", and not {type(formula).__name__}. It '
             "comes first, and the data second."
         )
+    options: dict[str, Any] = {"family": family, "link": link, "weights": weights, "offset": offset}
+    options |= {"exposure": exposure, "trials": trials, "cov": cov, "penalty": penalty}
+    options |= {"solver": solver, "device": device}
+    _check_options(Likelihood.of(family, link), weights, cov, penalty, solver)
     announce("Reading the data")
-    data = as_source(data)
-    table, place = placed(as_table(data), device)
-
-    jobs = tuple(extras.given.values())
-    parsed = _wide_formula(formula, table, jobs, bool(net)) or _parse(
-        formula, Names(tuple(table.names), table.folds_case, table.hint), jobs
-    )
-
-    robust = cov not in (None, "model")
-    asked = Specification(formula, parsed, extras, likelihood, kind, robust, bool(net))
-
-    def attempt(trust_matrix: bool) -> Fit:
-        sample = learn_sample(asked, table, place, trust_matrix)
-        if net and isinstance(solver, Newton):
-            return Fit(train_penalised(sample, net, solver.max_iterations), data)
-        hc = cov if isinstance(cov, str) and robust else None
-        return Fit(train(sample, isinstance(penalty, Firth), solver, hc), data)
-
+    call = Call(formula, as_source(data), options)
+    asked, table, place = _specified(call)
     with engine():
         try:
-            return attempt(trust_matrix=True)
-        except SurefitError:
-            if not (isinstance(table, ArrayTable) and table.unfinite_predictors()):
+            return Fit(_fitted(call, asked, table, place), call.data)
+        except FaultyColumns as error:
+            if isinstance(data, Table):  # there is no formula of the user's to rewrite
                 raise
-        return attempt(trust_matrix=False)
+            raise with_every_fault(error, call, asked.formula, _rehearse) from None
+
+
+def _specified(call: Call) -> tuple[Specification, Table, Torch | None]:
+    """Open the data, and parse the formula against its names."""
+    given = call.options
+    weights, cov, penalty = given["weights"], given["cov"], given["penalty"]
+    net, kind = isinstance(penalty, ElasticNet), PRIOR if cov == "model" else None
+    if isinstance(weights, Sampling | Frequency):
+        kind, weights = SAMPLING if isinstance(weights, Sampling) else FREQUENCY, weights.column
+    groups = (
+        (cov.column, cov.strata)
+        if isinstance(cov, Cluster)
+        else (penalty.groups if net else None, None)
+    )
+    extras = Extras(weights, given["offset"], given["exposure"], given["trials"], *groups)
+    table, place = placed(as_table(call.data), given["device"])
+    jobs = tuple(extras.given.values())
+    names = Names(tuple(table.names), table.folds_case, table.hint, tuple(table.index_names))
+    parsed = _wide_formula(call.formula, table, jobs, net) or parse_for(call.formula, names, jobs)
+    likelihood, robust = Likelihood.of(given["family"], given["link"]), cov not in (None, "model")
+    return Specification(call.formula, parsed, extras, likelihood, kind, robust, net), table, place
+
+
+def _fitted(call: Call, asked: Specification, table: Table, place: Torch | None) -> Fitted:
+    try:
+        return _trained(call, learn_sample(asked, table, place, trust_matrix=True))
+    except SurefitError:
+        if not (isinstance(table, ArrayTable) and table.unfinite_predictors()):
+            raise
+    return _trained(call, learn_sample(asked, table, place, trust_matrix=False))
+
+
+def _trained(call: Call, sample: Sample) -> Fitted:
+    cov, penalty, solver = (
+        call.options["cov"],
+        call.options["penalty"],
+        call.options["solver"] or Newton(),
+    )
+    if isinstance(penalty, ElasticNet):
+        return train_penalised(sample, penalty, solver.max_iterations)
+    return train(sample, isinstance(penalty, Firth), solver, cov if cov in KINDS else None)
+
+
+def _rehearse(call: Call) -> None:
+    """Check that a call works. The model itself is fitted only where that is quick."""
+    announce("Looking for further problems")
+    asked, table, place = _specified(call)
+    sample = learn_sample(asked, table, place, trust_matrix=False)
+    refuse_faults(mostly_missing(sample))
+    is_quick = sample.rows.height * sample.rows.width**2 < 2e9
+    if is_quick and not (asked.penalised or isinstance(call.options["solver"], GradientDescent)):
+        _trained(call, sample)
+
+
+def describe(data: Any) -> pd.DataFrame:
+    """Show how each column is read, before any model is fitted.
+
+    Args:
+        data: Anything that `fit` takes.
+
+    Returns:
+        A row for each column, with its `type`, the number of `missing` values, the `lowest` and
+        `highest` of numbers, the number of `levels` with the first few as `values`, and any
+        `problem` that would stop it from being a predictor.
+
+    Example:
+        >>> import surefit
+        >>> rows = {"rent": [900, None, 1250], "city": ["Bern", "Basel", "Bern"]}
+        >>> surefit.describe(rows)[["type", "missing", "values"]]
+                type  missing           values
+        rent  number        1      900 to 1250
+        city    text        0  'Basel', 'Bern'
+    """
+    with engine():
+        frame = describe_table(as_table(data := as_source(data)))
+    return ResultTable.of(frame, data.inputs if isinstance(data, Scan) else ())
 
 
 def fit_arrays(
@@ -250,25 +308,3 @@ def _check_type(name: str, value: object, *kinds: type) -> None:
     if value is not None and not isinstance(value, kinds):
         choices = " or ".join(f"surefit.{kind.__name__}()" for kind in kinds)
         raise FormulaError(f"{name}= takes {choices}, and not {value!r}.")
-
-
-@lru_cache(maxsize=16)
-def _parse(formula: str, names: Names, jobs: tuple[str, ...]) -> Formula:
-    """Parse against a table's names. A loop of small fits would otherwise spend its time here."""
-
-    def others(taken: list[str]) -> list[str]:
-        used = {names.resolve(name) for name in (*taken, *jobs)}
-        # A column is spelled as elsewhere in the formula, so that `. - AGE` takes out `age`.
-        words = (
-            token.text
-            for token, following in itertools.pairwise(tokenize(formula))
-            if token.kind in ("name", "quoted") and not following.is_operator("(", "=")
-        )
-        spelled = {found[0]: word for word in words if len(found := names.spellings(word)) == 1}
-        rest = (name for name in names.names if name not in used and not _UNNAMED.fullmatch(name))
-        return [spelled.get(name, name) for name in rest]
-
-    parsed = parse(formula, others)
-    for name in parsed.mentioned:
-        names.resolve(name)
-    return parsed

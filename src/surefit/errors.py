@@ -1,10 +1,12 @@
 """The errors that surefit raises, and helpers for wording them."""
 
 import difflib
+import shlex
 from collections.abc import Iterable, Sequence
 from contextvars import ContextVar
 
-ON_COMMAND_LINE: ContextVar[bool] = ContextVar("on_command_line", default=False)
+COMMAND_LINE: ContextVar[Sequence[str]] = ContextVar("command_line", default=())
+"""The words of the command that is running, if surefit was not called from Python."""
 
 
 class SurefitError(Exception):
@@ -38,7 +40,7 @@ class ConvergenceError(SurefitError):
 
 def spell(keyword: str, flag: str) -> str:
     """Choose the words of the interface in use."""
-    return flag if ON_COMMAND_LINE.get() else keyword
+    return flag if COMMAND_LINE.get() else keyword
 
 
 def option(name: str, value: str | None = None) -> str:
@@ -46,7 +48,7 @@ def option(name: str, value: str | None = None) -> str:
     flag = "--" + name.replace("_", "-")
     if value is None:
         return spell(f"{name}=", flag)
-    return spell(f'{name}="{value}"', f"{flag} {value}")
+    return spell(f'{name}="{value}"', f"{flag} {shlex.quote(value)}")
 
 
 def quote(value: object, most: int = 60) -> str:
@@ -75,7 +77,9 @@ def count(number: int, noun: str) -> str:
 def unknown(kind: str, name: object, known: Sequence[str]) -> str:
     """Say that a name is unknown, with the nearest known one or else the choices."""
     by_case = {candidate.casefold(): candidate for candidate in known}
-    near = difflib.get_close_matches(str(name).casefold(), by_case, n=1)
+    typed = str(name).casefold()
+    near = difflib.get_close_matches(typed, by_case, n=1, cutoff=0.7)
+    near = near or [word for word in by_case if sorted(word) == sorted(typed)]  # letters swapped
     if near:
         return f"Unknown {kind} {quote(name)}: did you mean {quote(by_case[near[0]])}?"
     return f"Unknown {kind} {quote(name)}. The choices are {listing(known, 16) or 'none'}."

@@ -13,9 +13,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from surefit import limits
 from surefit.api import fit_arrays
 from surefit.arrays import Floats
-from surefit.data.frames import has_categories, refuse_misaligned
 from surefit.errors import DataError, FormulaError
 from surefit.families import Family, Likelihood
+from surefit.io.frames import has_categories, refuse_misaligned
 from surefit.solve.elastic_net import ElasticNet
 
 _CHECKS = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}

@@ -8,7 +8,7 @@ import pytest
 from support import close, mixed, run
 
 import surefit
-from surefit.data import files
+from surefit.io import files
 
 
 @pytest.fixture

@@ -9,10 +9,10 @@ from support import close, mixed
 
 import surefit
 from surefit import DataError, FormulaError
-from surefit.data import as_table
 from surefit.families import Likelihood
 from surefit.formula.extras import Extras
 from surefit.formula.parser import parse
+from surefit.io import as_table
 from surefit.passes.intake import Specification, learn_sample
 
 

@@ -11,7 +11,7 @@ from support import close, hard
 import surefit
 from surefit import FormulaError
 from surefit.arrays import Torch
-from surefit.data import ArrayTable
+from surefit.io import ArrayTable
 from surefit.passes import device as devices
 
 try:

@@ -14,8 +14,8 @@ import statsmodels.formula.api as smf
 from support import close, mixed, run
 
 import surefit
-from surefit.data import fileset, lazy, parked, parquet, split
 from surefit.inference import clusters
+from surefit.io import fileset, lazy, lazy_columns, parquet, split
 from surefit.runners import progress, spill
 
 dd = pytest.importorskip("dask.dataframe")
@@ -277,17 +277,6 @@ def test_the_rules_for_text_see_all_the_rows(tmp_path):
         surefit.fit("y ~ v", surefit.scan(tmp_path / "t.csv", 2))
 
 
-@pytest.mark.parametrize("label", ["Total", ""])
-def test_a_totals_row_is_found_across_blocks(tmp_path, label):
-    frame = mixed(40)[["g", "z", "amount"]]
-    frame.loc[40] = [label, frame.z.sum(), frame.amount.sum()]
-    pd.concat([frame, mixed(9)[list(frame)]] if label else [frame]).to_csv(
-        tmp_path / "t", index=False
-    )
-    with pytest.raises(surefit.DataError, match="Line 42 looks like a totals row"):
-        surefit.fit("amount ~ z", surefit.scan(tmp_path / "t", 7))
-
-
 def test_ids_are_refused_across_blocks(route):
     frame = mixed().assign(id=np.arange(300), name=[f"n{k}" for k in range(300)])
     data = route(frame.assign(shop_id=np.arange(300) % 100))
@@ -393,8 +382,8 @@ def test_scoring_refuses_a_decimal_mark_that_changes_between_batches(tmp_path):
 
 
 def test_each_file_is_searched_for_its_own_totals_row(tmp_path):
-    frame = mixed(50)[["z", "amount"]]
-    frame.loc[50] = frame.sum()
+    frame = mixed(50)[["g", "z", "amount"]]
+    frame.loc[50] = ["Total", 1, 1]
     with pytest.raises(surefit.DataError, match=r"Line 52 of .*part.5.csv' looks like a totals"):
         surefit.fit("amount ~ z", files(tmp_path, frame[:50], frame))
 
@@ -476,9 +465,9 @@ def test_small_whole_numbers_do_not_wrap_around(route):
 @pytest.mark.parametrize("lacking", [0, 5])
 def test_threads_share_a_parquet_file_of_one_row_group(lacking, tmp_path, on_disk, monkeypatch):
     monkeypatch.setenv("SUREFIT_NUM_THREADS", "3")
-    readers, read = set(), parked.Cursor.read
+    readers, read = set(), lazy_columns.Cursor.read
     monkeypatch.setattr(
-        parked.Cursor, "read", lambda *x: readers.add(threading.get_ident()) or read(*x)
+        lazy_columns.Cursor, "read", lambda *x: readers.add(threading.get_ident()) or read(*x)
     )
     rows = pd.DataFrame(np.random.default_rng(0).normal(size=(700_000, 6)), columns=[*"abcdey"])
     rows.iloc[:lacking, -1] = np.nan

@@ -11,11 +11,11 @@ import numpy as np
 
 from surefit import limits
 from surefit.arrays import Array, Flags, Floats, Integers, to_numpy
-from surefit.data import Column
 from surefit.formula.builder import formula_builder
 from surefit.formula.design import Design
 from surefit.formula.frame import Frame
 from surefit.formula.syntax import Name, Node, Operation
+from surefit.io import Column
 from surefit.linalg import NullSpace
 from surefit.model.grid import with_predictors
 from surefit.model.model import Model

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from surefit.arrays import Floats
-from surefit.data import Numbers
 from surefit.formula.functions import ARITHMETIC, ELEMENTWISE, TESTS
 from surefit.formula.interpreter import Interpreter
 from surefit.formula.syntax import (
@@ -21,6 +20,7 @@ from surefit.formula.syntax import (
     roles,
 )
 from surefit.formula.transforms import Spline, Transform
+from surefit.io import Numbers
 
 TINY = 1e-150
 _STEPS = {*TESTS, ast.Mod, ast.FloorDiv, "floor", "ceil", "sign", "where"}

@@ -17,11 +17,11 @@ from surefit.analysis.derivatives import Slope, has_steps, slope_of
 from surefit.analysis.outcomes import Outcome, outcomes_of
 from surefit.analysis.study import Study, averaging_weights, require_optimum
 from surefit.arrays import Floats
-from surefit.data import Column, Labels, Level, Numbers
 from surefit.errors import DataError, quote
 from surefit.formula.frame import Frame
 from surefit.formula.syntax import Category, Learned, Node
 from surefit.inference.distributions import wald_columns
+from surefit.io import Column, Labels, Level, Numbers
 from surefit.model.grid import Predictors
 from surefit.model.model import Model
 from surefit.passes.sample import Part

@@ -8,10 +8,10 @@ import pandas as pd
 
 from surefit.analysis.study import averaging_weights, prior_weights
 from surefit.arrays import Floats
-from surefit.data import ArrayTable, Level, Table
 from surefit.errors import DataError, quote
 from surefit.families import Multinomial
 from surefit.families.lines import by_row
+from surefit.io import ArrayTable, Level, Table
 from surefit.model.model import Model
 from surefit.model.predict import check_columns, is_lenient
 from surefit.model.predict_classes import scorer

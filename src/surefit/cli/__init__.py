@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 import surefit
-from surefit.cli import fit, predict, sql
+from surefit.cli import describe, fit, predict, sql
+from surefit.cli.console import Command
 
 app = typer.Typer(
     add_completion=False,
@@ -15,8 +16,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for name, module in ("fit", fit), ("predict", predict), ("sql", sql):
-    app.command(name, epilog=module.EXAMPLES, no_args_is_help=True)(module.command)
+for name, module in ("describe", describe), ("fit", fit), ("predict", predict), ("sql", sql):
+    app.command(name, cls=Command, epilog=module.EXAMPLES, no_args_is_help=True)(module.command)
 
 
 def _show_version(wanted: bool) -> None:
@@ -35,6 +36,7 @@ def _root(
 
     \b
     Examples:
+      surefit describe exams.csv
       surefit fit exams.csv "admitted ~ exam1 + exam2" --family binomial --save model.json
       surefit predict model.json new.csv --output scored.csv
 

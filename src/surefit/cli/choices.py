@@ -43,7 +43,7 @@ def covariance(cov: str | None, cluster: str | None, strata: str | None) -> Any:
 
 def on_cluster(source: Any, address: str) -> Any:
     """Return the files as the workers of that scheduler will read them."""
-    from surefit.data.fileset import FileSet
+    from surefit.io.fileset import FileSet
     from surefit.runners.cluster import connect
 
     client = connect(address)

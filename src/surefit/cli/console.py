@@ -6,24 +6,39 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import TextIO
+from typing import Any, TextIO
 
 import typer
+from typer.core import TyperCommand
 
-from surefit.errors import ON_COMMAND_LINE, ConvergenceError, SeparationError, SurefitError, quote
+from surefit.errors import COMMAND_LINE, ConvergenceError, SeparationError, SurefitError, quote
 
 PATIENCE = 0.7
 """Seconds of work before progress is shown."""
 
 
+class Command(TyperCommand):
+    """Makes its words known as it runs, so that messages can name flags and suggest a command."""
+
+    def parse_args(self, context: Any, words: list[str]) -> list[str]:
+        self.words = ["surefit", str(self.name), *words]
+        return super().parse_args(context, words)
+
+    def invoke(self, context: Any) -> Any:
+        token = COMMAND_LINE.set(self.words)
+        try:
+            return super().invoke(context)
+        finally:
+            COMMAND_LINE.reset(token)
+
+
 @contextmanager
 def reporting() -> Iterator[None]:
-    """Word errors with flags, and print them without a traceback."""
+    """Print errors without a traceback."""
     from surefit.present.text import printable
 
     if isinstance(sys.stdout, io.TextIOWrapper):  # a console that lacks a character must not crash
         sys.stdout.reconfigure(errors="backslashreplace")
-    token = ON_COMMAND_LINE.set(True)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: print(
@@ -32,7 +47,8 @@ def reporting() -> Iterator[None]:
             yield
             sys.stdout.flush()
     except SurefitError as error:
-        print(f"surefit: {printable(str(error))}", file=sys.stderr)
+        message = "\n".join(map(printable, str(error).split("\n")))
+        print(f"surefit: {message}", file=sys.stderr)
         raise typer.Exit(
             3 if isinstance(error, SeparationError | ConvergenceError) else 2
         ) from None
@@ -47,8 +63,6 @@ def reporting() -> Iterator[None]:
         with suppress(OSError):
             sys.stdout.close()  # or Python would try the rest again at exit, and complain
         raise typer.Exit(2) from None
-    finally:
-        ON_COMMAND_LINE.reset(token)
 
 
 def exact_stdout() -> TextIO:

@@ -53,8 +53,8 @@ def command(
         str,
         typer.Option(
             metavar="NAME",
-            help="gaussian, binomial, poisson, gamma, inverse_gaussian, quasipoisson, "
-            "quasibinomial, negative_binomial, tweedie or multinomial.",
+            help="gaussian (or linear), binomial (or logistic), poisson, gamma, inverse_gaussian, "
+            "quasipoisson, quasibinomial, negative_binomial, tweedie or multinomial.",
         ),
     ] = "gaussian",
     power: Annotated[
@@ -151,7 +151,9 @@ def command(
     decimal: options.Decimal = None,
     sheet: options.Sheet = None,
     missing: options.Missing = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    keep: options.Keep = None,
+    header: options.Header = None,
+    as_json: options.Json = False,
 ) -> None:
     """Fit a model to a file and print its summary."""
     with reporting():
@@ -167,6 +169,8 @@ def command(
             separator=separator,
             decimal=decimal,
             missing=missing or (),
+            keep=keep or (),
+            header=header,
         )
         scanned = replace(reader(data, sheet=sheet), automatic=True)
         others = None

@@ -8,8 +8,8 @@ Data = Annotated[
     str,
     typer.Argument(
         metavar="DATA",
-        help="A CSV, TSV, text, gzip, Parquet or xlsx file; a quoted pattern such as 'data/*.csv'; "
-        "or - for standard input.",
+        help="A text, Excel, Parquet, Feather, Stata, SPSS or SAS file; a folder of Parquet; "
+        "a quoted pattern such as 'data/*.csv'; or - for standard input.",
     ),
 ]
 Model = Annotated[str, typer.Argument(metavar="MODEL", help="A file written by fit --save.")]
@@ -24,3 +24,13 @@ Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="A sheet's name 
 Missing = Annotated[
     list[str] | None, typer.Option(metavar="TEXT", help="Also means a missing value. Repeatable.")
 ]
+
+
+Keep = Annotated[
+    list[str] | None, typer.Option(metavar="TEXT", help="Is a level, such as NA. Repeatable.")
+]
+Header = Annotated[
+    str | None,
+    typer.Option(metavar="yes|no", help="Whether there is a row of names; else detected."),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]

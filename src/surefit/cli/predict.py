@@ -41,10 +41,12 @@ def command(
     decimal: options.Decimal = None,
     sheet: options.Sheet = None,
     missing: options.Missing = None,
+    keep: options.Keep = None,
+    header: options.Header = None,
 ) -> None:
     """Add a saved model's predictions to a file's rows."""
     with reporting():
-        from surefit.data.fileset import FileSet
+        from surefit.io.fileset import FileSet
         from surefit.present import tables
 
         suffix = Path(output or "").suffix.lower()
@@ -60,6 +62,8 @@ def command(
             decimal=decimal,
             sheet=sheet,
             missing=missing or (),
+            keep=keep or (),
+            header=header,
         )
         if output:
             check_output(output, source.files)
@@ -85,7 +89,7 @@ def _scored(fit: "surefit.Fit", file: Any, settings: dict[str, Any]) -> Iterator
     import numpy as np
     import pyarrow as pa
 
-    from surefit.data.files import SMALL_BATCH
+    from surefit.io.files import SMALL_BATCH
     from surefit.model.scoring import Request, each_batch
     from surefit.runners.progress import announce
 
@@ -101,6 +105,19 @@ def _scored(fit: "surefit.Fit", file: Any, settings: dict[str, Any]) -> Iterator
             if not any(file.has(n + s) for n in added)
         )
         names = [*file.names, *(n + suffix for n in added)]
-        yield pa.Table.from_arrays(batch.arrays + arrays, names).combine_chunks()
+        cells = [
+            _as_shown(batch, *column) for column in zip(batch.names, batch.arrays, strict=True)
+        ]
+        yield pa.Table.from_arrays(cells + arrays, names).combine_chunks()
         if batch.height:
             announce(f"Scored up to {batch.locate(batch.height - 1)}")
+
+
+def _as_shown(batch: Any, name: str, cells: Any) -> Any:
+    """Write a column back as its own program shows it: with its labels, or with R's bare NA."""
+    import pyarrow as pa
+
+    labels = batch.value_labels.get(name)
+    if labels and labels.names and not labels.doubt:
+        return pa.array(map(labels.names.get, cells.to_pylist()), pa.string())
+    return cells.fill_null("NA") if batch.style.from_file and cells.type == pa.string() else cells

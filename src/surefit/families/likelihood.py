@@ -36,6 +36,9 @@ KINDS: dict[str, type[Family]] = {name: type(x) for name, x in FAMILIES.items()}
 """Every built-in family. The Tweedie has no default, so its name alone is not enough."""
 
 
+SYNONYMS = {"linear": "gaussian", "normal": "gaussian", "logistic": "binomial"}
+
+
 @dataclass(frozen=True)
 class Likelihood:
     """What the passes and solvers know about the model's random part."""
@@ -49,6 +52,7 @@ class Likelihood:
         if isinstance(family, type) and issubclass(family, Family):
             raise FormulaError(f"{option('family')} takes an object: write {family.__name__}(...).")
         if not isinstance(family, Family):
+            family = SYNONYMS.get(family, family) if isinstance(family, str) else family
             if choose("family", family, list(KINDS)) not in FAMILIES:
                 how = spell("family=surefit.Tweedie(1.5)", "--power 1.5")
                 raise FormulaError(f"The tweedie family needs its power, as in {how}.")

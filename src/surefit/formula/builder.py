@@ -9,9 +9,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from surefit.arrays import Floats, Integers, Selection, is_tensor, occurrences
-from surefit.data import ArrayTable, Column, Labels
-from surefit.data.parked import Cursor, Parked
 from surefit.formula.design import Design, Factor, Span
+from surefit.io import ArrayTable, Column, Labels
+from surefit.io.lazy_columns import Cursor, Parked
 from surefit.matrix import (
     Coded,
     Columns,

@@ -10,15 +10,16 @@ import numpy as np
 
 from surefit import limits
 from surefit.arrays import Integers
-from surefit.data import Level, Role
-from surefit.data.columns import Seen
-from surefit.data.spellings import is_written_as, positions_by_spelling
 from surefit.errors import DataError, FormulaError, listing, quote, unknown
+from surefit.faults import Fault
 from surefit.formula.coding import Piece, pieces_of
 from surefit.formula.expressions import column_expression
 from surefit.formula.parser import Term
 from surefit.formula.syntax import Category, Expression
 from surefit.formula.transforms import Transform
+from surefit.io import Level, Role
+from surefit.io.columns import Seen
+from surefit.io.spellings import is_written_as, positions_by_spelling
 
 
 @dataclass(frozen=True)
@@ -111,11 +112,11 @@ class Design:
         term = max(sizes, key=sizes.__getitem__)
         if sizes[term] <= 2:
             return DataError(f"{message} Use fewer predictors.")
-        return DataError(
-            f"{message} The term {quote(self.label(term))} alone has {sizes[term]:,}. Leave it "
-            "out if it is an ID, or merge its levels.",
-            self.variables_of(term),
-        )
+        problem = f"{message} The term {quote(self.label(term))} alone has {sizes[term]:,}."
+        advice, names = "Leave it out if it is an ID, or merge its levels.", self.variables_of(term)
+        if len(names) > 1:
+            return DataError(f"{problem} {advice}", names)
+        return Fault(names[0], "Too many levels", problem, advice).error()
 
     @property
     def width(self) -> int:

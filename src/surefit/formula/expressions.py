@@ -8,7 +8,6 @@ from functools import lru_cache
 from typing import Any
 
 from surefit import limits
-from surefit.data.numbers import tidy
 from surefit.errors import FormulaError, count, listing, option, quote, unknown
 from surefit.formula.functions import ARITHMETIC, CONSTANTS, ELEMENTWISE, SYNONYMS, TESTS
 from surefit.formula.syntax import (
@@ -22,6 +21,7 @@ from surefit.formula.syntax import (
 )
 from surefit.formula.tokens import Token, unwritten, written
 from surefit.formula.transforms import TRANSFORMS
+from surefit.io.numbers import tidy
 
 _KEYWORDS = {word: word for word in ("and", "or", "not", "in", "True", "False", "None")}
 _KEYWORDS |= {"TRUE": "True", "FALSE": "False"}
@@ -29,10 +29,10 @@ _WORDS = {"&": "and", "|": "or", "~": "not"}
 _TREATMENT = ("Treatment", "contr.treatment")
 _INSTEAD = {
     "cbind": "Put the successes on the left of ~, and name the column of totals in {trials}.",
-    "ns": "For a natural cubic spline, write cr(x, df=4).",
-    "relevel": 'To choose the reference level, write C(x, reference="level").',
-    "ln": "The natural logarithm is log(x).",
+    "relevel": 'To choose the reference level, write C({x}, reference="level").',
+    "ln": "The natural logarithm is log({x}).",
 }
+_INSTEAD |= dict.fromkeys(("ns", "rcs", "s"), "For a natural cubic spline, write cr({x}, df=4).")
 
 
 @lru_cache(maxsize=256)
@@ -176,7 +176,8 @@ def _call(name: str, tree: ast.Call, whole: bool) -> Node:
         return Operation(name, tuple(map(_node, tree.args)))
     if name not in ("C", "offset", *TRANSFORMS):
         known = [*ELEMENTWISE, *TRANSFORMS, "C", "I", "offset"]
-        advice = _INSTEAD.get(name, "").format(trials=option("trials"))
+        first = ast.unparse(tree.args[0]) if tree.args else "x"
+        advice = _INSTEAD.get(name, "").format(trials=option("trials"), x=first)
         raise FormulaError(
             f"Unknown function {quote(name)}. {advice}"
             if advice
@@ -201,7 +202,7 @@ def _category(tree: ast.Call) -> Category:
         elif ast.unparse(contrasts) not in _TREATMENT:
             raise FormulaError(
                 f"In {quote(ast.unparse(tree))}, only treatment contrasts are offered. To choose "
-                'the reference level, write C(x, reference="level").'
+                f'the reference level, write C({ast.unparse(given["x"])}, reference="level").'
             )
     levels = _literal(given["levels"]) if "levels" in given else None
     chosen = _literal(reference) if reference else None

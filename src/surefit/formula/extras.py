@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from surefit.data import Role
 from surefit.errors import FormulaError, option
+from surefit.io import Role
 
 
 @dataclass(frozen=True)

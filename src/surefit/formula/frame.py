@@ -11,9 +11,6 @@ import numpy as np
 
 from surefit import limits
 from surefit.arrays import Flags, Floats
-from surefit.data import ArrayTable, Column, Labels, Level, Numbers, Role, Table
-from surefit.data.columns import Digest
-from surefit.data.numbers import is_missing
 from surefit.errors import DataError, count, listing, option, quote
 from surefit.formula.builder import (
     COMPILED_FROM,
@@ -28,6 +25,8 @@ from surefit.formula.extras import Extras
 from surefit.formula.interpreter import Interpreter
 from surefit.formula.syntax import Expression, Operation
 from surefit.formula.transforms import Transform
+from surefit.io import ArrayTable, Column, Labels, Level, Numbers, Role, Table
+from surefit.io.columns import Digest
 from surefit.matrix import is_plain
 from surefit.runners.threads import map_in_order
 
@@ -141,10 +140,6 @@ class Frame(Interpreter):
         return values
 
     def _set_aside_unseen(self, factor: Factor, labels: Labels, strange: Flags) -> None:
-        if self.table.style.from_file:  # "NA" is missing, unless the model has such a level
-            marks = strange & labels.spread([is_missing(str(x)) for x in labels.levels], False)
-            if marks.any():
-                self.exclude(marks)
         if (unseen := self.flagged(strange)) is None:
             return
         if not self.lenient:

@@ -6,10 +6,8 @@ from collections.abc import Iterable, MutableMapping
 import numpy as np
 
 from surefit.arrays import Array, Flags, Floats
-from surefit.data import Column, Labels, Numbers, Role, Table
-from surefit.data.convert import as_numbers
-from surefit.data.spellings import is_written_as
 from surefit.errors import DataError, quote
+from surefit.faults import Fault
 from surefit.formula.functions import ARITHMETIC, ELEMENTWISE, TESTS
 from surefit.formula.syntax import (
     Category,
@@ -22,6 +20,9 @@ from surefit.formula.syntax import (
     roles,
 )
 from surefit.formula.transforms import Transform
+from surefit.io import Column, Labels, Numbers, Role, Table
+from surefit.io.convert import as_numbers
+from surefit.io.spellings import is_written_as
 
 
 def roles_of(expressions: Iterable[Expression]) -> dict[str, Role]:
@@ -96,11 +97,10 @@ class Interpreter:
         where = self.table.where(bad)
         for name, value in inputs.items():
             if np.isinf(value):
-                raise DataError(
-                    f"Column {quote(name)} holds {value} in {where}. Correct it, or mark it as "
-                    "missing to drop the row.",
-                    [name],
-                )
+                problem = f"Column {quote(name)} holds {value} in {where}."
+                advice = "Correct it, or mark it as missing to drop the row."
+                marks = (("missing", str(value)),) if self.table.folds_case else ()
+                raise Fault(name, "Infinite values", problem, advice, options=marks).error()
         shown = " and ".join(f"{quote(name)} is {value:g}" for name, value in inputs.items())
         raise DataError(
             f"{quote(label)} has no finite value in {where}, where {shown}. Drop such rows, or "

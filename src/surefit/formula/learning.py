@@ -5,19 +5,20 @@ from dataclasses import dataclass
 from functools import partial
 
 from surefit.arrays import Floats
-from surefit.data import Column, Labels, Level, Numbers, Role
-from surefit.data.columns import Seen, whole_where_possible
-from surefit.data.numbers import tidy
-from surefit.data.spellings import is_written_as
-from surefit.data.text import NEVER_LEVELS
-from surefit.data.values import RepeatedValues, Tally, Values
 from surefit.errors import DataError, FormulaError, listing, quote, unknown
+from surefit.faults import refuse_faults
 from surefit.formula.design import Design, Factor, ordered_levels, reference_of
-from surefit.formula.doubts import refuse_doubtful
 from surefit.formula.frame import Frame
 from surefit.formula.parser import Formula
 from surefit.formula.syntax import Expression, Learned, Membership, Name, roles, walk
 from surefit.formula.transforms import TRANSFORMS, Affine, BadOption, Transform, Unsuitable
+from surefit.io import Column, Labels, Level, Numbers, Role
+from surefit.io.columns import Seen, whole_where_possible
+from surefit.io.data_checks import doubt_about
+from surefit.io.numbers import is_missing, tidy
+from surefit.io.spellings import is_written_as
+from surefit.io.text import NEVER_LEVELS
+from surefit.io.values import RepeatedValues, Tally, Values
 from surefit.runners.parts import Parts
 
 States = dict[str, Transform]
@@ -40,11 +41,16 @@ class Kind:
             return cls(Role.FLAG if truths else Role.NUMBER, None)
         texts = map(str, column.levels if column.declared else ())
         untidy = any(tidy(text) != text or text in NEVER_LEVELS for text in texts)
-        return cls(Role.VERBATIM if untidy else Role.TEXT, None)
+        return cls(Role.VERBATIM if untidy else text_role(column.levels), None)
 
     def __add__(self, other: "Kind") -> "Kind":
         # Rows that are all missing tell nothing, and look like numbers.
-        return Kind(self.role.together_with(other.role), self.doubt)
+        return Kind(self.role.together_with(other.role), self.doubt or other.doubt)
+
+
+def text_role(levels: Iterable[Level]) -> Role:
+    """Return how to read new text for a model that has met these levels."""
+    return Role.MARKED if any(is_missing(str(level)) for level in levels) else Role.TEXT
 
 
 def learn_states(frames: Parts[Frame], expressions: Iterable[Expression], known: States) -> States:
@@ -110,17 +116,24 @@ def _seen(frame: Frame, factors: list[Expression], states: States) -> tuple[Seen
     )
 
 
+def _numbers(frames: Parts[Frame], name: str) -> Parts[Floats]:
+    return frames.map(lambda frame: frame.numbers(name))
+
+
 def learn_design(
     formula: Formula, frames: Parts[Frame], states: States, kinds: Mapping[str, Kind], height: int
 ) -> Design:
     """Learn the levels from the complete rows, out of `height` in all."""
     expressions = list(formula.factors.values())
     found = frames.run(partial(_seen, factors=expressions, states=states))
+    refuse_faults(
+        doubt_about(name, seen or kinds[name].doubt, partial(_numbers, frames, name), height)
+        for expression, seen in zip(expressions, found, strict=True)
+        if isinstance(expression.node, Name) and (name := expression.node.name)
+    )
     factors = {}
     for expression, seen in zip(expressions, found, strict=True):
         node = expression.node
-        if isinstance(node, Name):
-            refuse_doubtful(node.name, seen, kinds[node.name].doubt, frames, height)
         if seen:
             factors[expression.text] = _categorical(expression, seen)
         else:

@@ -8,7 +8,7 @@ from surefit import limits
 from surefit.errors import FormulaError, quote
 from surefit.formula.expressions import column_expression, parse_expression
 from surefit.formula.syntax import Expression
-from surefit.formula.tokens import Token, tokenize
+from surefit.formula.tokens import Token, tokenize, unwritten, written
 
 Term: TypeAlias = tuple[str, ...]
 """The texts of the factors that are multiplied. The intercept has none."""
@@ -30,6 +30,8 @@ class Formula:
     offsets: list[Expression]
     mentioned: list[str]
     """Every column named, also in a term that was taken out."""
+    only_in_dot: frozenset[str] = frozenset()
+    """The columns that enter only as main effects, by a dot."""
 
 
 def parse(formula: str, others: Callable[[list[str]], Sequence[str]]) -> Formula:
@@ -49,12 +51,21 @@ def parse(formula: str, others: Callable[[list[str]], Sequence[str]]) -> Formula
         raise FormulaError("The formula has no term to estimate. Write `y ~ 1` for a mean alone.")
     if any(response.text in term for term in terms):
         raise FormulaError(f"The response {quote(response.label)} is also among the predictors.")
+    typed = {token.text for token in tokens if token.kind in ("name", "quoted")}
+    typed |= {
+        x
+        for term in terms
+        if len(term) > 1
+        for text in term
+        for x in parser.factors[text].variables
+    }
     return Formula(
         response,
         terms,
         {text: parser.factors[text] for term in terms for text in term},
         [parser.factors[text] for (text,) in offsets],
         [name for factor in (response, *parser.factors.values()) for name in factor.variables],
+        frozenset(name for factor in parser.factors.values() for name in factor.variables) - typed,
     )
 
 
@@ -68,7 +79,8 @@ def _response(tokens: list[Token]) -> Expression:
     for token in tokens:
         depth += token.is_operator("(") - token.is_operator(")")
         if token.is_operator("+") and not depth:
-            raise FormulaError("A model has one response. To model a sum, write I(a + b) ~ ...")
+            total = " ".join(written(x.text) if x.kind == "quoted" else x.text for x in tokens)
+            raise FormulaError(f"A model has one response. To model a sum, write I({total}) ~ ...")
     braced = tokens[0].is_operator("{") and tokens[-1].is_operator("}")
     response = parse_expression(tokens[1:-1] if braced else tokens)
     if response.is_offset:
@@ -163,6 +175,8 @@ class _Parser:
                 operand = self._product()
             if sign == "-" and operand == _INTERCEPT and not outermost:
                 raise FormulaError("To leave out the intercept, write 0 + outside any parentheses.")
+            if sign == "-":
+                self._refuse_offsets(operand)
             self._spend(len(operand))
             for key, term in operand.items():
                 _ = terms.setdefault(key, term) if sign == "+" else terms.pop(key, None)
@@ -171,6 +185,16 @@ class _Parser:
             if not (following := self._take("+", "-")):
                 return terms
             sign = following
+
+    def _refuse_offsets(self, subtracted: Terms) -> None:
+        for factor in (self.factors[text] for term in subtracted.values() for text in term):
+            if factor.is_offset:
+                inner = factor.text.partition("(")[2][:-1]
+                inner = inner if written(unwritten(inner)) == inner else f"({inner})"
+                raise FormulaError(
+                    f"In a formula, a minus sign takes a term out, so it would not subtract "
+                    f"{quote(factor.text)}. To subtract it, write + offset(-{inner})."
+                )
 
     def _product(self) -> Terms:
         terms = self._interaction()

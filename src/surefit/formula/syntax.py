@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias
 
-from surefit.data import Level, Role
+from surefit.io import Level, Role
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,11 @@ from surefit.errors import FormulaError, quote
 
 # A name is any run without spaces or ASCII punctuation (but for . and _), so names in every
 # script need no backticks. A Chinese keyboard's wide tilde and plus are taken as the operators.
-_NAME = r"[^\s\x00-\x2d/:-@\[-^`{-\x7f\uff5e\uff0b]"
+NAME_CHARACTER = r"[^\s\x00-\x2d/:-@\[-^`{-\x7f\uff5e\uff0b]"
 _TOKEN = re.compile(
     rf"""\s*(?:
-      (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?(?!{_NAME}))
-    | (?P<name>{_NAME}+)
+      (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?(?!{NAME_CHARACTER}))
+    | (?P<name>{NAME_CHARACTER}+)
     | `(?P<quoted>(?:[^`]|``)+)`
     | (?P<text>"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')
     | (?P<operator>\*\*|//|[<>=!]=|[-+*/:^~()\[\]{{}},<>=%&|\uff5e\uff0b])

@@ -9,7 +9,7 @@ import numpy as np
 
 from surefit import limits
 from surefit.arrays import Floats
-from surefit.data.values import Values
+from surefit.io.values import Values
 
 
 class Unsuitable(Exception):

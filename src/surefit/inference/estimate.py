@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from surefit.arrays import Floats
-from surefit.data import Role
-from surefit.data.frames import MappingTable
 from surefit.errors import DataError, FormulaError, choose
 from surefit.families import Family, Likelihood
 from surefit.formula.expressions import column_expression
 from surefit.formula.extras import Extras
 from surefit.formula.frame import Frame
 from surefit.inference.distributions import critical_value
+from surefit.io import Role
+from surefit.io.frames import MappingTable
 from surefit.passes.response import (
     SAMPLE,
     classes_of,

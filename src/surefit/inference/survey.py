@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from surefit.arrays import Array, Flags, Floats, Integers, to_numpy
-from surefit.data import Level
 from surefit.errors import DataError, quote
 from surefit.formula.extras import Extras
 from surefit.inference.clusters import GroupSums, Scores, cluster_totals, row_scores, summed_scores
+from surefit.io import Level
 from surefit.passes.groups import group_vectors
 from surefit.passes.rows import Block, Rows
 from surefit.passes.sample import Part, Sample

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from surefit.arrays import Floats
-from surefit.data import Level, Numbers, as_table
-from surefit.data.columns import Seen, whole_where_possible
-from surefit.data.values import first_distinct
 from surefit.formula.builder import codes_for
 from surefit.formula.design import Design, Factor
 from surefit.formula.expressions import column_expression
 from surefit.formula.frame import Frame
+from surefit.io import Level, Numbers, as_table
+from surefit.io.columns import Seen, whole_where_possible
+from surefit.io.values import first_distinct
 from surefit.model.model import Model
 from surefit.model.predict import Scored
 from surefit.model.predict_classes import scorer

@@ -1,9 +1,9 @@
 """Getting a fit's training rows back, and making sure that they are the same."""
 
 from surefit.arrays import EPS
-from surefit.data import Table
 from surefit.errors import DataError
 from surefit.families.lines import by_row, diagonal
+from surefit.io import Table
 from surefit.matrix import magnitudes
 from surefit.model.fitted import Fitted
 from surefit.passes.fingerprint import fingerprint

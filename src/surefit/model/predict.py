@@ -9,13 +9,13 @@ import numpy as np
 
 from surefit import limits
 from surefit.arrays import Array, Flags, Floats
-from surefit.data import ArrayTable, Role, Table
 from surefit.errors import DataError, FormulaError, choose, count, listing, option, quote
 from surefit.families import Gaussian
 from surefit.families.lines import by_row
 from surefit.formula.extras import Extras
 from surefit.formula.frame import Frame
 from surefit.inference.distributions import critical_value
+from surefit.io import ArrayTable, Role, Table
 from surefit.model.model import Model
 from surefit.passes.rows import Block, HeldRows, Rows
 from surefit.passes.sample import Recipe, rows_of

@@ -9,16 +9,17 @@ import numpy as np
 
 from surefit import limits
 from surefit.arrays import Floats
-from surefit.data import Level, Role
 from surefit.errors import DataError
 from surefit.families import KINDS, Family, Likelihood, Multinomial
 from surefit.formula.design import Design, Factor
 from surefit.formula.extras import Extras
+from surefit.formula.learning import text_role
 from surefit.formula.parser import parse_factor
 from surefit.formula.syntax import Category, Expression, Learned, walk
 from surefit.formula.transforms import Affine, BSpline, NaturalSpline, Orthogonal, Powers, Transform
 from surefit.inference.covariance import Errors
 from surefit.inference.statistics import Statistics
+from surefit.io import Level, Role
 from surefit.linalg import Cone, NullSpace
 from surefit.model.fitted import Fitted, Omitted, Shrinkage
 from surefit.model.model import Model, Runaway
@@ -69,6 +70,7 @@ def restore(document: dict[str, Any]) -> Fitted:
     _check_expression(response, response_roles, states)
     _require(all(offset.is_offset for offset in offsets), "offsets")
     classes = get("classes", list[Level] | None)
+    _keep_marks(response_roles, response, classes)
     family = _family(
         get("family", str), get("own_family", dict[str, Any] | None), document, classes
     )
@@ -270,12 +272,19 @@ def _design(get: Any, states: dict[str, Transform]) -> Design:
             _require(all(isinstance(level, str) == textual for level in levels), "levels")
             _require(bool(expression.column) or isinstance(node, Category), "levels")
             factors[text] = Factor(expression, tuple(levels), reference)
+            _keep_marks(columns, expression, levels)
             continue
         textual = columns.get(expression.column or "", Role.NUMBER).is_text
         _require(not (textual or isinstance(node, Category)), "levels")
         state = states[node.key] if isinstance(node, Learned) else None
         factors[text] = Factor(expression, transform=state if state and state.fields else None)
     return Design(terms, factors, states, columns)
+
+
+def _keep_marks(columns: dict[str, Role], expression: Expression, levels: Any) -> None:
+    """Read NA as a level where the model has it as one. Older files call that column text."""
+    if (name := expression.column) and columns.get(name) is Role.TEXT:
+        columns[name] = text_role(levels or ())
 
 
 def _check_expression(

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from surefit.arrays import Array
-from surefit.data import Table
-from surefit.data.lazy import DaskTable, partition_batch
-from surefit.data.sources import split, with_columns
-from surefit.data.split import SplitTable
 from surefit.errors import DataError, FormulaError, choose, option
 from surefit.formula.frame import UnseenLevels
+from surefit.io import Table
+from surefit.io.lazy import DaskTable, partition_batch
+from surefit.io.sources import split, with_columns
+from surefit.io.split import SplitTable
 from surefit.matrix import Stacked
 from surefit.model.model import Model
 from surefit.model.predict import Scored, check_columns

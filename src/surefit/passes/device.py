@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from surefit.arrays import Torch, is_tensor, to_numpy
-from surefit.data import ArrayTable, Table
 from surefit.errors import FormulaError, option, unknown
+from surefit.io import ArrayTable, Table
 from surefit.passes.rows import Block, HeldRows
 
 BLOCK_ENTRIES = {"cpu": 2**20, "cuda": 2**25}

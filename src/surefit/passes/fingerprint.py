@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from surefit.arrays import occurrences
-from surefit.data import Level, Numbers
-from surefit.data.columns import Digest
+from surefit.io import Level, Numbers
+from surefit.io.columns import Digest
 from surefit.passes.sample import Part, Sample
 from surefit.runners.threads import map_in_order
 

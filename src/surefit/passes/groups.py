@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 
 from surefit.arrays import Integers
-from surefit.data import Column, Level, Numbers
 from surefit.formula.builder import codes_for
 from surefit.formula.design import Factor
 from surefit.formula.expressions import column_expression
 from surefit.formula.extras import Extras
 from surefit.formula.frame import Frame
+from surefit.io import Column, Level, Numbers
 from surefit.runners.parts import Parts
 
 _HASH_KEYS = ("0123456789123456", "6543219876543210")

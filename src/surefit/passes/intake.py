@@ -7,18 +7,18 @@ from typing import Any
 
 from surefit import limits
 from surefit.arrays import Floats, Torch, compact
-from surefit.data import ArrayTable, Level, Role, Table
-from surefit.data.settle import typed_parts
 from surefit.errors import DataError, FormulaError, count, option, quote, spell
 from surefit.families import Family, Likelihood, Multinomial
+from surefit.faults import Fault
 from surefit.formula.design import Design
-from surefit.formula.doubts import refuse_totals_row
 from surefit.formula.extras import Extras
 from surefit.formula.frame import Frame
 from surefit.formula.interpreter import roles_of
 from surefit.formula.learning import Kind, States, learn_design, learn_states
 from surefit.formula.parser import Formula
 from surefit.formula.syntax import Expression, Name
+from surefit.io import ArrayTable, Level, Role, Table
+from surefit.io.infer_types import typed_parts
 from surefit.passes.device import on_device
 from surefit.passes.groups import group_vectors, strata_of
 from surefit.passes.response import (
@@ -83,7 +83,6 @@ def learn_sample(
         roles |= dict.fromkeys(table.unfinite_predictors(), Role.NUMBER)
     parkable = _parkable(predictors, [response, *formula.offsets], extras)
     frames = _weighed(table, roles, parkable, extras, family, {}, asked.weights)
-    refuse_totals_row(frames)
     _census(frames)
     states = learn_states(frames, [response], {})
     outline = _outline(frames, response, extras, family, states)
@@ -274,11 +273,16 @@ def _census(frames: Parts[Frame]) -> Census:
     if not census.height:
         raise DataError("The data has no rows.")
     if not census.complete:
-        raise DataError(
+        problem = (
             f"No rows are left: each of the {census.height:,} has a missing value "
-            f"({_missing_counts(census)}). Leave out a column that is mostly empty.",
-            census.missing,
+            f"({_missing_counts(census)})."
         )
+        advice = "Leave out a column that is mostly empty."
+        error = Fault(
+            census.missing.most_common(1)[0][0], "No complete rows", problem, advice
+        ).error()
+        error.columns = list(census.missing)
+        raise error
     if not census.counted:
         raise DataError("No rows are left: every complete row has zero weight, trials or exposure.")
     return census

@@ -1,22 +1,26 @@
 """Checking the response and the weights against the family."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from surefit import limits
 from surefit.arrays import Flags, Floats
-from surefit.data import Column, Labels, Level, Numbers
-from surefit.data.columns import Seen
-from surefit.data.spellings import positions_by_spelling
 from surefit.errors import DataError, FormulaError, listing, option, quote, spell
 from surefit.families import Family
+from surefit.faults import Fault
 from surefit.formula.design import ordered_levels, reference_of
 from surefit.formula.extras import Extras
 from surefit.formula.frame import Frame
 from surefit.formula.syntax import Expression
+from surefit.io import Column, Labels, Level, Numbers
+from surefit.io.columns import Seen
+from surefit.io.spellings import positions_by_spelling
+from surefit.io.values import first_distinct
 from surefit.passes.weights import FREQUENCY, PRIOR
+from surefit.runners.merge import Peak
 
 ROUNDING = 1e-3
 """How far a share times its weight may be from a whole number, as in R."""
@@ -70,18 +74,30 @@ class Outline(NamedTuple):
     fractional_weights: int = 0
     fractional_totals: int = 0
     """Whether the response times the weights is not a whole count either."""
+    last_place: Peak = Peak(-1.0)
+    """Minus the unit of the last decimal that any share or rate has."""
+    largest_gap: Peak = Peak(0.0)
+    """The furthest that any of them is from a whole count over its weight."""
+    codes: Sequence[float] = ()
+    """A few of the values of a binomial response that is not 0 or 1."""
+
+    @property
+    def are_totals_whole(self) -> bool:
+        """Whether the response times the weights is a count, up to how the response was rounded."""
+        rounded = self.fractional and self.largest_gap <= -0.500001 * self.last_place
+        return bool(rounded or not self.fractional_totals)
 
     def has_sampling_weights(self, family: Family) -> bool:
         """Tell whether the weights can be neither counts of rows nor the exposures of a rate."""
         if family.estimates_dispersion or not self.fractional_weights:
             return False
         # A share's successes and failures are both whole only if its weight is.
-        return bool(family.classifies or not family.takes_rates or self.fractional_totals)
+        return bool(family.classifies or not family.takes_rates or not self.are_totals_whole)
 
     def is_whole(self, family: Family, kind: str) -> bool:
         """Tell whether the response is a count, or a rate that its prior weights make one."""
         rates = kind == PRIOR and family.takes_rates
-        return not (self.fractional and (self.fractional_totals or not rates))
+        return not self.fractional or (rates and self.are_totals_whole)
 
 
 def _column(frame: Frame, expression: Expression, family: Family) -> Column:
@@ -108,7 +124,23 @@ def outline_of(frame: Frame, expression: Expression, extras: Extras, family: Fam
     beyond = not family.takes_trials or anywhere((y != 0) & (y != 1))
     fractional = beyond and y.dtype.kind == "f" and anywhere(_fractional(y))
     totals = fractional if weights is None else anywhere(_not_counts(y * weights, ROUNDING))
-    return Outline(None, column.boolean, beyond, fractional, uneven, totals)
+    outline = Outline(None, column.boolean, beyond, fractional, uneven, totals, codes=[])
+    if family.takes_trials and (beyond or anywhere(y == 1)):
+        outline = outline._replace(codes=first_distinct(frame.among_counted(y), 3).tolist())
+    if weights is not None and (fractional or totals):
+        y, weights = frame.among_counted(y), frame.among_counted(weights)
+        # Rounding cannot account for a count of less than one, as tiny weights give.
+        gaps = abs(y - np.maximum(np.rint(y * weights), y > 0) / weights)
+        return outline._replace(
+            last_place=Peak(-_last_place(y)), largest_gap=Peak(gaps.max(initial=0))
+        )
+    return outline._replace(largest_gap=Peak(math.inf if totals else 0))
+
+
+def _last_place(values: Floats) -> float:
+    """Return the unit to which some numbers were rounded: 0.01 for two decimals, or 0 for none."""
+    units = (10.0**-k for k in range(1, 9))
+    return next((unit for unit in units if not _fractional(values / unit, 1e-6).any()), 0.0)
 
 
 def classes_of(
@@ -140,8 +172,8 @@ def read_response(
         column = column.as_labels()
     if isinstance(column, Labels):
         assert classes
-        codes = positions_by_spelling(classes)
-        y = column.spread([codes.get(x, np.nan) for x in column.levels], np.nan, np.float64)
+        known = positions_by_spelling(classes)
+        y = column.spread([known.get(x, np.nan) for x in column.levels], np.nan, np.float64)
         if (strange := frame.flagged(np.isnan(y))) is not None:
             raise DataError(
                 f"The response {quote(expression.label)} is {listing(column.present(strange))} in "
@@ -155,8 +187,11 @@ def read_response(
     if family.takes_trials and not outline.beyond_binary:
         return Response(y, weights, None)
     alone = expression.label == SAMPLE
+    codes = sorted(set(outline.codes))
+    if len(codes) == 2 and not (alone or outline.fractional) and expression.column:
+        raise _two_codes(expression, codes).error()
     if family.means != (-math.inf, math.inf):  # it is known to be finite
-        frame.refuse(~family.in_support(y), y, expression, _support_advice(family, alone))
+        frame.refuse(~family.in_support(y), y, expression, _support_advice(family, expression))
     frame.refuse_extreme(y, expression)
     are_rates = outline.fractional and kind == PRIOR
     return Response(y, weights, weights if are_rates else None)
@@ -211,13 +246,19 @@ def _two_classes(
 ) -> tuple[Level, Level]:
     levels, name = ordered_levels(expression, seen), quote(expression.label)
     if not family.takes_trials or extras.trials is not None:
-        advice = "It must hold numbers."
-        if len(levels) == 2 and extras.trials is None:
-            advice = f"For two classes, use {option('family', 'binomial')}."
-        elif len(levels) > 2 and extras.trials is None:
-            advice += f" For several classes, use {option('family', 'multinomial')}."
-        problem = f"The response {name} holds labels ({listing(levels, 4)}). {advice}"
-    elif len(levels) == 1:
+        problem, advice = (
+            f"The response {name} holds labels ({listing(levels, 4)}).",
+            "It must hold numbers.",
+        )
+        if not (1 < len(levels) <= limits.CLASSES and extras.trials is None):
+            raise DataError(f"{problem} {advice}", expression.variables)
+        suits = "binomial" if len(levels) == 2 else "multinomial"
+        advice += f" For {len(levels)} classes, use {option('family', suits)}."
+        options = (("family", suits),)
+        raise Fault(
+            expression.variables[0], "The response", problem, advice, options=options
+        ).error()
+    if len(levels) == 1:
         problem = f"The response {name} has one class only, {listing(levels)}: a fit needs both."
     elif len(levels) > 2:
         problem = (
@@ -253,13 +294,27 @@ def _out_of_trials(
     return Response(y / trials, weights, trials)
 
 
-def _support_advice(family: Family, alone: bool) -> str:
+def _two_codes(expression: Expression, codes: list[float]) -> Fault:
+    first, second = (f"{code:.15g}" for code in codes)
+    problem = (
+        f"The response {quote(expression.label)} is coded {first} and {second}, but a binomial "
+        "response must lie between 0 and 1."
+    )
+    advice = (
+        f"Say which is the event: I({expression.text} == {second}) ~ ... For counts of successes, "
+        f"give the totals with {option('trials')}."
+    )
+    return Fault(str(expression.column), "The response", problem, advice, f"I({{}} == {second})")
+
+
+def _support_advice(family: Family, expression: Expression) -> str:
     low, high = family.means
     if family.takes_trials:
-        recode = "recode them as 0 and 1" if alone else "say which is the event: I(y == 2) ~ ..."
+        recode = f"say which is the event: I({expression.text} == 2) ~ ..."
+        recode = "recode them as 0 and 1" if expression.label == SAMPLE else recode
         return (
             f"a {family.name} response must lie between 0 and 1. For counts of successes, give "
-            f"the totals with {option('trials')}. For two codes such as 1 and 2, {recode}"
+            f"the totals with {option('trials')}. For codes such as 1 and 2, {recode}"
         )
     if (low, high) == (0, np.inf):
         zeros = "" if family.closed else ", such as tweedie for amounts with zeros"

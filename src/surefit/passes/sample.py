@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 
 from surefit.arrays import Flags, Integers, Selection, Torch, spread
-from surefit.data import ArrayTable, Level, Role, Table
 from surefit.families import Likelihood
 from surefit.formula.builder import Builder
 from surefit.formula.design import Design
@@ -20,6 +19,7 @@ from surefit.formula.extras import Extras
 from surefit.formula.frame import Frame, is_whole_matrix
 from surefit.formula.parser import Term
 from surefit.formula.syntax import Expression
+from surefit.io import ArrayTable, Level, Role, Table
 from surefit.matrix import Matrix, Stacked
 from surefit.passes.device import device_of, on_device
 from surefit.passes.rows import Block, HeldRows, Rows, block_rows_for

@@ -9,8 +9,8 @@ from typing import Any, TextIO
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from surefit.data.numbers import marks_for
 from surefit.errors import DataError, quote
+from surefit.io.numbers import marks_for
 from surefit.present.text import printable
 
 _FORMULA_STARTS = "=+-@＝＋－＠"

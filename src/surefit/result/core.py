@@ -8,11 +8,11 @@ import pandas as pd
 
 from surefit.analysis.study import require_optimum
 from surefit.arrays import Floats
-from surefit.data import Level, Table, as_table
-from surefit.data.scan import Scan
-from surefit.data.sources import as_source
 from surefit.errors import DataError
 from surefit.families import Family
+from surefit.io import Level, Table, as_table
+from surefit.io.scan import Scan
+from surefit.io.sources import as_source
 from surefit.model.fitted import Fitted
 from surefit.model.origin import training_sample
 from surefit.model.scoring import Request, design_frame

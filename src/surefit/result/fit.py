@@ -14,8 +14,8 @@ from surefit.analysis.evaluation import Evaluation, evaluate, new_rows
 from surefit.analysis.hypotheses import WaldTest, wald_test
 from surefit.analysis.profile import profile_intervals
 from surefit.analysis.study import Study, require_likelihood
-from surefit.data.sources import as_source
 from surefit.errors import FormulaError, choose
+from surefit.io.sources import as_source
 from surefit.model.origin import training_sample
 from surefit.outputs import check_output, writing
 from surefit.present.coefficients import Bounds, CoefficientTable, coefficient_table

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from surefit.errors import ON_COMMAND_LINE, DataError, FormulaError, SurefitError, quote
+from surefit.errors import COMMAND_LINE, DataError, FormulaError, SurefitError, quote
 from surefit.runners.merge import add
 from surefit.runners.parts import P, Parts
 from surefit.runners.progress import Meter
@@ -56,21 +56,21 @@ class Call:
     """A function as a worker runs it. Our errors come back as values, so that the first wins."""
 
     def __init__(self, function: Callable[..., Any], keep: bool = False) -> None:
-        self.function, self.keep, self.on_command_line = function, keep, ON_COMMAND_LINE.get()
+        self.function, self.keep, self.command_line = function, keep, COMMAND_LINE.get()
         self.__name__ = "surefit"
 
     def __call__(self, *given: Any) -> Box:
         values = [each.value if isinstance(each, Box) else each for each in given]
         if failure := next((x for x in values if isinstance(x, SurefitError)), None):
             return Box(failure)
-        token = ON_COMMAND_LINE.set(self.on_command_line)
+        token = COMMAND_LINE.set(self.command_line)
         try:
             with engine(), alone():
                 value = self.function(*values)
         except SurefitError as error:
             return Box(error.with_traceback(None))
         finally:
-            ON_COMMAND_LINE.reset(token)
+            COMMAND_LINE.reset(token)
         return Box(value, size_of(value) if self.keep else 0)
 
 

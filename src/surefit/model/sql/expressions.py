@@ -9,12 +9,12 @@ from functools import partial
 import numpy as np
 
 from surefit.arrays import Floats
-from surefit.data import Level, Role
-from surefit.data.spellings import number_in, positions_by_spelling
 from surefit.errors import DataError, quote
 from surefit.formula.design import Design, Factor
 from surefit.formula.syntax import Category, Learned, Membership, Name, Node, Operation
 from surefit.formula.transforms import Affine, Orthogonal, Powers, Spline, Transform
+from surefit.io import Level, Role
+from surefit.io.spellings import number_in, positions_by_spelling
 from surefit.model.sql.arithmetic import Arithmetic
 from surefit.model.sql.dialect import Operand
 
@@ -53,7 +53,7 @@ class Translator:
         """Write what a categorical factor's levels are compared with."""
         node, name = factor.expression.node, factor.expression.column
         if name and (role := self.design.roles[name]).is_text:
-            return self.sql.text_column(name, trimmed=role is Role.TEXT)
+            return self.sql.text_column(name, trimmed=role is not Role.VERBATIM)
         return self.value(node)
 
     def spellings(self, levels: Sequence[Level], name: str) -> list[tuple[str, int]]:
@@ -103,7 +103,7 @@ class Translator:
         levels: Sequence[Level] = node.texts
         if (role := self.design.roles[name]).is_text:
             value = sql.text_column(name, trimmed=True)
-            value = f"NULLIF({value}, '')" if role is Role.TEXT else value
+            value = f"NULLIF({value}, '')" if role is not Role.VERBATIM else value
         else:
             value = self.value(node.column)
             levels = [number for text in node.texts if (number := number_in(text)) is not None]

@@ -1,0 +1,66 @@
+"""Parsing a formula against the names that a table has."""
+
+import itertools
+import re
+from functools import lru_cache
+
+from surefit.errors import DataError, FormulaError
+from surefit.formula.parser import Formula, parse
+from surefit.formula.tokens import NAME_CHARACTER, tokenize, written
+from surefit.io.table import Names
+
+
+@lru_cache(maxsize=16)
+def parse_for(formula: str, names: Names, jobs: tuple[str, ...]) -> Formula:
+    """Parse. The columns that have `jobs`, such as the weights, are no part of a dot.
+
+    The result is kept, because a loop of small fits would otherwise spend its time here.
+    """
+    try:
+        return _parse(formula, names, jobs)
+    except (FormulaError, DataError):
+        if (quoted := _with_backticks(formula, names)) == formula:
+            raise
+    return _parse(quoted, names, jobs)
+
+
+def _parse(formula: str, names: Names, jobs: tuple[str, ...]) -> Formula:
+    def others(taken: list[str]) -> list[str]:
+        used = {"", *names.index_names, *map(names.resolve, (*taken, *jobs))}
+        # A column is spelled as elsewhere in the formula, so that `. - AGE` takes out `age`.
+        words = (
+            token.text
+            for token, following in itertools.pairwise(tokenize(formula))
+            if token.kind in ("name", "quoted") and not following.is_operator("(", "=")
+        )
+        spelled = {found[0]: word for word in words if len(found := names.spellings(word)) == 1}
+        return [spelled.get(name, name) for name in names.names if name not in used]
+
+    parsed = parse(formula, others)
+    names.require([*parsed.mentioned, *jobs])
+    for name in parsed.mentioned:
+        names.resolve(name)
+    return parsed
+
+
+def _with_backticks(formula: str, names: Names) -> str:
+    """Quote the names that were typed bare, and that mean nothing else, such as `rent (USD)`."""
+
+    def needs_them(name: str) -> bool:
+        try:
+            return not all(map(names.has, parse(f"` ` ~ 1 + {name}", lambda _: ()).mentioned[1:]))
+        except FormulaError:
+            return name not in ("0", "-1")
+
+    typed = [
+        x for x in names.names if x.strip() and x in formula and written(x) != x and needs_them(x)
+    ]
+    choices = "|".join(map(re.escape, sorted(typed, key=len, reverse=True))) or "(?!)"
+    whole = rf"(?<!{NAME_CHARACTER})({choices})(?!{NAME_CHARACTER})"
+
+    def quoted(match: re.Match[str]) -> str:
+        name, before = match[1], formula[: match.start()]
+        is_argument = name and name.isdigit() and before.count("(") > before.count(")")
+        return written(name) if name and not is_argument else match[0]
+
+    return re.sub(rf"""`[^`]*`|{whole}|"[^"]*"|'[^']*'""", quoted, formula)

@@ -1,0 +1,63 @@
+"""Noticing a predictor that is valid, but almost surely not what was meant."""
+
+import re
+from collections.abc import Callable
+
+import numpy as np
+
+from surefit.arrays import Floats
+from surefit.errors import in_formula, quote
+from surefit.faults import AS_LEVELS, AS_NUMBERS, Fault
+from surefit.io.columns import Seen
+from surefit.io.numbers import marks_for
+from surefit.io.values import Values
+from surefit.runners.parts import Parts
+
+_ID_NAME = re.compile(
+    r"(?i:(?:.*[\W_])?id|unnamed: 0|rownames)|.*[a-z](?:Id|ID)|.*(?:编号|序号|学号|工号)"
+)
+
+
+def is_like_an_id(levels: int, height: int) -> bool:
+    return levels > max(20, 0.9 * height)
+
+
+def doubt_about(
+    name: str, found: Seen | str | None, numbers: Callable[[], Parts[Floats]], height: int
+) -> Fault | None:
+    """Judge a column that stands bare in a formula. C() or I() overrules this.
+
+    `found` is its levels, or for numbers any doubt that arose in reading them.
+    """
+    column, written = f"Column {quote(name)}", in_formula(name)
+    as_levels = f"To make levels of them, write C({written})."
+    as_numbers = f"To use them as amounts, write I(+{written})."
+    leave_out = f"Leave it out (`. - {written}` in a formula with a dot)."
+    if isinstance(found, str):
+        rewrite = AS_LEVELS if "zeros" in found else AS_NUMBERS
+        return Fault(
+            name, "Codes or amounts", f"{column} {found}.", f"{as_numbers} {as_levels}", rewrite
+        )
+    if not found:
+        if not (_ID_NAME.fullmatch(name) and height > 5 and _all_different_integers(numbers())):
+            return None
+        problem = f"{column} has a different whole number in every row, like an ID."
+        return Fault(name, "IDs", problem, f"{leave_out} {as_numbers} {as_levels}")
+    if found.order is not None:
+        return None
+    if all(marks_for(str(level)) for level in found.levels):
+        problem = f"{column} holds numbers, but another term takes them as levels, just as typed."
+        return Fault(name, "Codes or amounts", problem, f"{as_numbers} {as_levels}", AS_NUMBERS)
+    if is_like_an_id(len(found.levels), height):
+        problem = (
+            f"{column} has {len(found.levels):,} different values in {height:,} rows, like an ID."
+        )
+        return Fault(name, "IDs", problem, f"{leave_out} {as_levels}")
+    return None
+
+
+def _all_different_integers(parts: Parts[Floats]) -> bool:
+    if parts.run(lambda x: int((x % 1).any() or len(np.unique(x)) < len(x))):
+        return False
+    values = Values(parts)
+    return len(parts) == 1 or values.count_distinct() == values.size

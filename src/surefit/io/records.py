@@ -1,0 +1,94 @@
+"""Files that are rows of text cells, perhaps with a title above them and empty rows among them."""
+
+import itertools
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from surefit.arrays import Integers
+from surefit.errors import DataError, quote
+from surefit.io.files import FileTable, Piece, joined
+from surefit.io.layout import HEAD, Record, find_layout, is_blank
+from surefit.io.numbers import evident_decimal
+from surefit.io.scan import scan_option
+
+TOTALS = {"total", "totals", "grandtotal", "subtotal", "summe", "gesamt", "totaal", "totale"}
+TOTALS |= {"合计", "总计", "小计", "总和", "合計", "總計", "小計"}
+
+
+class Run(NamedTuple):
+    """Some columns of at least one row, and the last few rows in full."""
+
+    arrays: list[Any]
+    lines: Integers
+    tail: list[Record]
+
+
+class RecordFile(FileTable):
+    """A text file or a sheet."""
+
+    @abstractmethod
+    def runs(self, columns: Sequence[int], rows: int) -> Iterator[Run]:
+        """Yield the rows below the header that are not empty, about this many at a time."""
+
+    def lay_out(
+        self, records: Iterable[Record], likely_decimal: str | None, row_names: bool = False
+    ) -> None:
+        """Find the header, and see which decimal mark the first rows use."""
+        head = list(itertools.islice((each for each in records if not is_blank(each[1])), HEAD))
+        self.layout = find_layout(head, self.scan, row_names)
+        self.name_columns(self.layout.names)
+        cells = (cell for line, row in head if line > self.layout.after for cell in row)
+        decimal = evident_decimal(itertools.islice(cells, 5000), likely_decimal) or likely_decimal
+        self.style = replace(self.style, from_file=True, likely_decimal=decimal)
+        if not self.layout.has_header:
+            self.hint = (
+                " The first row was read as data, so the columns are x1, x2 and so on. If it holds "
+                f"the names, use {scan_option('header', 'yes')}."
+            )
+        else:
+            self.hint = (
+                f" The names were read from {self.unit} {self.layout.after}. If that is data, use "
+                f"{scan_option('header', 'no')}."
+            )
+
+    def stored_pieces(self, columns: Sequence[int], cells: int) -> Iterator[Piece]:
+        size = self.batch_rows(cells, len(columns))
+        runs, held = self.runs(columns, size), list[Run]()
+        if not (run := next(runs, None)):
+            yield [pa.array([], pa.string()) for _ in columns], np.arange(0)
+        while run:
+            if not (following := next(runs, None)):
+                self._refuse_totals(run.tail)
+            held.append(run)
+            if not following or sum(len(each.lines) for each in held) > 0.8 * size:
+                arrays = list(map(joined, zip(*(each.arrays for each in held), strict=True)))
+                lines, held = np.concatenate([each.lines for each in held]), []
+                for k in range(0, len(lines), step := self.scan.block_rows or len(lines)):
+                    yield [array[k : k + step] for array in arrays], lines[k : k + step]
+            run = following
+
+    def _refuse_totals(self, tail: list[Record]) -> None:
+        """Refuse a last row that is labelled as a total, if no other row has that label."""
+        rows = [row for row in tail if sum(bool(x.strip()) for x in row[1]) > 1]  # not a footnote
+        line, cells = rows[-1] if rows else (0, [])
+        for j, label in enumerate(map(str.strip, cells)):
+            if _bare(label) not in TOTALS or label in self.scan.keep:
+                continue
+            counts = (
+                x for run in self.runs([j], 10**6) for x in run.arrays[0].value_counts().tolist()
+            )
+            if sum(x["counts"] for x in counts if _bare(x["values"] or "") == _bare(label)) == 1:
+                raise DataError(
+                    f"{self.unit.capitalize()} {line} of {self.scan.name} looks like a totals row, "
+                    f"since it comes last and is the only one labelled {quote(label)}. If so, "
+                    f"remove it. If it is data, use {scan_option('keep', label)}."
+                )
+
+
+def _bare(label: str) -> str:
+    return "".join(label.split()).rstrip(":：").casefold()

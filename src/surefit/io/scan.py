@@ -1,0 +1,202 @@
+"""A file, with the options for reading it."""
+
+import codecs
+import os
+import re
+import shutil
+import sys
+import tempfile
+import weakref
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from surefit.errors import DataError, FormulaError, choose, option, quote, spell
+from surefit.io.folders import matching, parquet_files_in, partitions_of
+
+SEPARATORS = {
+    "tab": "\t",
+    "\\t": "\t",
+    "space": " ",
+    "whitespace": " ",
+    "comma": ",",
+    "semicolon": ";",
+}
+
+
+@dataclass(frozen=True)
+class Scan:
+    """What `scan` returns. Nothing has been read yet."""
+
+    path: Path
+    name: str
+    """What messages call the file."""
+    block_rows: int | None = None
+    encoding: str | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    sheet: str | int | None = None
+    missing: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()
+    header: bool | None = None
+    files: tuple[Path, ...] = ()
+    """What a pattern matched or a folder holds, in order. `path` is then the pattern or folder."""
+    partition: tuple[tuple[str, Any], ...] = ()
+    """The columns that one of those files has from its folders' names, as Arrow scalars."""
+    automatic: bool = False
+    """Whether the user gave a bare path, and so left it to surefit to stream or not."""
+    among: bool = False
+    """Whether this is one of several files."""
+    origin: str | None = None
+    """The name of the open file, or "-", of which `path` is a copy."""
+
+    @property
+    def paths(self) -> tuple[Path, ...]:
+        """Every file."""
+        return self.files or (self.path,)
+
+    @property
+    def inputs(self) -> list[str]:
+        """The files that no output may replace."""
+        return [*map(os.fspath, self.paths), *filter(None, [self.origin])]
+
+    def each(self) -> list["Scan"]:
+        """Name each file on its own."""
+        among, partitions = len(self.files) > 1, partitions_of(self.path, self.files)
+        return [
+            replace(self, path=path, name=_shown(path), files=(), among=among, partition=own)
+            for path, own in zip(self.files, partitions, strict=True)
+        ] or [self]
+
+
+def scan_option(name: str, value: str) -> str:
+    """Write an option for reading as the user would type it."""
+    return spell(f"surefit.scan(path, {name}={value!r})", option(name, value))
+
+
+def _shown(path: Path) -> str:
+    here = Path.cwd()
+    return quote(path.relative_to(here) if path.is_relative_to(here) else path, 400)
+
+
+def scan(
+    path: Any,
+    block_rows: int | None = None,
+    *,
+    encoding: str | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    sheet: str | int | None = None,
+    missing: str | Sequence[str] = (),
+    keep: str | Sequence[str] = (),
+    header: bool | str | None = None,
+) -> Scan:
+    """Name files to read block by block, and override what would be detected about them.
+
+    Args:
+        path: A path, a pattern such as `"data/*.csv"`, a folder of Parquet files, `"-"` for
+            standard input, or an open file.
+        block_rows: The most rows in a block.
+        encoding: Such as `"gbk"` or `"cp1252"`.
+        separator: One character, `"tab"`, or `"space"` for any run of spaces.
+        decimal: `"."` or `","`. The other is then a thousands mark.
+        sheet: A workbook's sheet, by name or by number from 1.
+        missing: Further texts that mean a missing value, in any column.
+        keep: Texts such as `"NA"` that are levels where they stand among words.
+        header: Whether the first row holds the names: true or false, or `"yes"` or `"no"`.
+
+    Example:
+        >>> import io, surefit
+        >>> text = io.StringIO("1,NA\\n2,EU\\n4,NA\\n")
+        >>> surefit.fit("x1 ~ x2", surefit.scan(text, header=False, keep="NA")).coef.index[1]
+        'x2[T.NA]'
+    """
+    if encoding is not None:
+        try:
+            "".encode(encoding)
+            encoding = codecs.lookup(encoding).name
+        except (LookupError, TypeError):
+            raise FormulaError(
+                f"Unknown encoding {quote(encoding)}. Try utf-8, gbk or cp1252."
+            ) from None
+    separator = SEPARATORS.get(separator or "", separator)
+    if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
+        raise FormulaError(f"{option('separator')} takes one character, or the word tab or space.")
+    if decimal is not None:
+        choose("decimal mark", decimal, [".", ","])
+    if block_rows is not None and not (isinstance(block_rows, int) and block_rows > 0):
+        raise FormulaError(f"{option('block_rows')} must be a positive whole number.")
+    if not isinstance(header, bool | None):
+        header = choose("value of header", header, ["yes", "no"]) == "yes"
+    missing, keep = _texts(missing), _texts(keep)
+    if both := set(missing) & set(keep):
+        raise FormulaError(f"{quote(min(both))} cannot be both kept and missing.")
+    options = block_rows, encoding, separator, decimal, sheet, missing, keep, header
+    if not hasattr(path, "read") and not isinstance(path, str | os.PathLike):
+        raise DataError(f"scan takes a path or an open file, and not {type(path).__name__}.")
+    name = (
+        "standard input"
+        if path == "-"
+        else "the file"
+        if hasattr(path, "read")
+        else quote(path, 200)
+    )
+    try:
+        if path == "-" or hasattr(path, "read"):
+            return _spooled(
+                getattr(sys.stdin, "buffer", sys.stdin) if path == "-" else path, name, options
+            )
+        full = Path(path).expanduser()
+        if re.search(r"[*?\[]", str(full)) and not full.exists():
+            if not (files := matching(full)):
+                raise DataError(f"No file matches {name}.")
+            return Scan(full.absolute(), name, *options, files)
+        if full.is_dir():
+            if not (files := parquet_files_in(full)):
+                raise DataError(
+                    f"Cannot read {name}: it is a folder without Parquet files. For other files, "
+                    f"give a pattern such as {quote(Path(path) / '*.csv', 200)}."
+                )
+            return Scan(full.absolute(), name, *options, files)
+        with full.open("rb") as stream:
+            if not stream.seekable():
+                return _spooled(stream, name, options)
+    except DataError:
+        raise
+    except (OSError, ValueError, RuntimeError) as error:
+        raise DataError(
+            f"Cannot read {name}: {getattr(error, 'strerror', None) or error}."
+        ) from None
+    return Scan(full.absolute(), name, *options)
+
+
+def _texts(given: Any) -> tuple[str, ...]:
+    several = isinstance(given, Iterable) and not isinstance(given, str)
+    return tuple(map(str, given if several else [given]))
+
+
+class _Spooled(type(Path())):  # type: ignore[misc]
+    """A path that can be weakly referred to."""
+
+
+def _spooled(stream: Any, name: str, options: tuple[Any, ...]) -> Scan:
+    """A pipe can be read only once, so keep it in a private file for as long as it is needed."""
+    handle, path = tempfile.mkstemp(prefix="surefit-")
+    own = getattr(stream, "name", None)
+    origin = "-" if own == "<stdin>" else os.path.abspath(own) if isinstance(own, str) else None
+    result = replace(Scan(_Spooled(path), name, *options), origin=origin)
+    weakref.finalize(result.path, _remove, path, os.getpid())
+    text = isinstance(stream.read(0), str)
+    with open(handle, "wb") as copy:
+        shutil.copyfileobj(
+            stream, codecs.getwriter(result.encoding or "utf-8")(copy) if text else copy
+        )
+    return result
+
+
+def _remove(path: str, owner: int) -> None:
+    if os.getpid() == owner:  # a forked worker must not delete it under its parent
+        with suppress(OSError):
+            os.remove(path)

@@ -1,0 +1,154 @@
+"""Finding every fault of some data in one go, and a fit that works in spite of them.
+
+A fit stops at the first stage of its checks that finds a fault. So each fault's remedy is applied,
+and the fit is tried again, until it works. Only what has worked is suggested.
+"""
+
+import os
+import shlex
+import subprocess
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from surefit.errors import COMMAND_LINE, SurefitError, quote
+from surefit.faults import LEAVE_OUT, Fault, FaultyColumns
+from surefit.formula.parser import Formula
+from surefit.formula.syntax import Name
+from surefit.formula.tokens import written
+from surefit.io.scan import Scan
+from surefit.passes.sample import Sample
+
+ROUNDS = 8
+_SCAN_OPTIONS = (
+    "block_rows",
+    "encoding",
+    "separator",
+    "decimal",
+    "sheet",
+    "missing",
+    "keep",
+    "header",
+)
+
+
+@dataclass(frozen=True)
+class Call:
+    """The arguments of `fit`."""
+
+    formula: str
+    data: Any
+    options: dict[str, Any]
+
+    def given(self, options: Sequence[tuple[str, str]]) -> "Call":
+        """Return the call with some more options, for the fit or for reading its file."""
+        call = self
+        for name, value in options:
+            if name not in _SCAN_OPTIONS:
+                call = replace(call, options=call.options | {name: value})
+            elif name == "decimal":
+                call = replace(call, data=replace(call.data, decimal=value))
+            else:
+                call = replace(
+                    call, data=replace(call.data, **{name: (*getattr(call.data, name), value)})
+                )
+        return call
+
+
+def with_every_fault(
+    first: FaultyColumns, call: Call, parsed: Formula, attempt: Callable[[Call], object]
+) -> FaultyColumns:
+    """Return an error that lists all the faults, and ends with what works if anything does."""
+    faults = list(first.faults)
+    for _ in range(ROUNDS):
+        options = _options(faults)
+        if not (formula := _rewritten(call.formula, parsed, faults)):
+            break
+        changed = replace(call, formula=formula).given(options)
+        try:
+            attempt(changed)
+        except FaultyColumns as error:
+            known = {(fault.column, fault.cause) for fault in faults}
+            if not (new := [x for x in error.faults if (x.column, x.cause) not in known]):
+                break
+            faults += new
+        except SurefitError as error:
+            return FaultyColumns.of(faults, f"\n\nWith that put right, this would remain: {error}")
+        else:
+            return FaultyColumns.of(faults, f"\n\n{_suggestion(call, changed, options)}")
+    return FaultyColumns.of(faults)
+
+
+def mostly_missing(sample: Sample) -> list[Fault]:
+    """Name the predictors that would cost a suggested fit over half of its rows."""
+    census, advice = sample.census, "Every such row would be dropped, so leave the column out."
+    return [
+        Fault(
+            name,
+            "Mostly missing",
+            f"Column {quote(name)} lacks {n:,} of {census.height:,} values.",
+            advice,
+        )
+        for name, n in census.missing.items()
+        if n > census.height / 2 and name in sample.recipe.design.variables
+    ]
+
+
+def _options(faults: list[Fault]) -> list[tuple[str, str]]:
+    """Gather the options. They hold for all columns, so a mark that one needs kept is kept."""
+    options = dict.fromkeys(option for fault in faults for option in fault.options)
+    return [(name, x) for name, x in options if name != "missing" or ("keep", x) not in options]
+
+
+def _rewritten(text: str, parsed: Formula, faults: list[Fault]) -> str | None:
+    """Apply the faults' remedies to the formula. Return None if nothing would be left of it."""
+    edits = {fault.column: fault.rewrite for fault in faults if not fault.options}
+    response = parsed.response.text
+    for name in edits.keys() & parsed.response.variables:
+        if edits[name] == LEAVE_OUT or parsed.response.node != Name(name):
+            return None
+        response = edits.pop(name).format(response)
+    dropped = {name for name, edit in edits.items() if edit == LEAVE_OUT}
+    factors = {
+        key: edits[x.node.name].format(key)
+        if isinstance(x.node, Name) and x.node.name in edits
+        else key
+        for key, x in parsed.factors.items()
+        if dropped.isdisjoint(x.variables)
+    }
+    if parsed.factors and not factors:
+        return None
+    right = text.replace("～", "~").partition("~")[2].strip()
+    if edits.keys() <= parsed.only_in_dot:
+        right += "".join(f" - {written(name)}" for name in edits)
+        right += "".join(f" + {factors[written(name)]}" for name in edits if name not in dropped)
+    else:
+        terms = [term for term in parsed.terms if term and factors.keys() >= set(term)]
+        parts = [] if () in parsed.terms else ["0"]
+        parts += [":".join(factors[key] for key in term) for term in terms]
+        right = " + ".join(parts + [offset.text for offset in parsed.offsets]) or "1"
+    return f"{response} ~ {right}"
+
+
+def _suggestion(call: Call, changed: Call, options: list[tuple[str, str]]) -> str:
+    if words := COMMAND_LINE.get():
+        words = [changed.formula if word == call.formula else word for word in words]
+        words += [word for name, value in options for word in (f"--{name}", value)]
+        join = subprocess.list2cmdline if os.name == "nt" else shlex.join
+        return f"If those choices suit, this works:\n  {join(words)}"
+    if not options:
+        return f"If those choices suit, this formula works:\n  {changed.formula}"
+    data = "data"
+    if isinstance(scan := changed.data, Scan):
+        given = {name: getattr(scan, name) for name in _SCAN_OPTIONS}
+        data = f"surefit.scan({_arguments([scan.name], given)})"
+    arguments = _arguments([repr(changed.formula), data], changed.options)
+    return f"If those choices suit, this works:\n  surefit.fit({arguments})"
+
+
+def _arguments(first: list[str], options: dict[str, Any]) -> str:
+    def code(value: Any) -> str:
+        return f"surefit.{value!r}" if type(value).__module__.startswith("surefit") else repr(value)
+
+    named = [f"{name}={code(x)}" for name, x in options.items() if x not in (None, (), "gaussian")]
+    return ", ".join(first + named)
