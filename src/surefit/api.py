@@ -43,7 +43,7 @@ from surefit.solve.elastic_net import ElasticNet
 from surefit.solve.firth import Firth
 from surefit.solve.gradient_descent import GradientDescent
 from surefit.solve.newton import Newton
-from surefit.suggestions import Call, mostly_missing, with_every_fault
+from surefit.suggestions import Call, with_every_fault
 
 
 def fit(
@@ -151,7 +151,7 @@ def _rehearse(call: Call) -> None:
     announce("Looking for further problems")
     asked, table, place = _specified(call)
     sample = learn_sample(asked, table, place, trust_matrix=False)
-    refuse_faults(mostly_missing(sample))
+    refuse_faults(sample.census.mostly_missing(sample.recipe.design.variables))
     is_quick = sample.rows.height * sample.rows.width**2 < 2e9
     if is_quick and not (asked.penalised or isinstance(call.options["solver"], GradientDescent)):
         _trained(call, sample)

@@ -11,13 +11,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from surefit.errors import COMMAND_LINE, SurefitError, quote
+from surefit.errors import COMMAND_LINE, SurefitError
 from surefit.faults import LEAVE_OUT, Fault, FaultyColumns
 from surefit.formula.parser import Formula
 from surefit.formula.syntax import Name
 from surefit.formula.tokens import written
 from surefit.io.scan import Scan
-from surefit.passes.sample import Sample
 
 ROUNDS = 8
 _SCAN_OPTIONS = (
@@ -77,21 +76,6 @@ def with_every_fault(
         else:
             return FaultyColumns.of(faults, f"\n\n{_suggestion(call, changed, options)}")
     return FaultyColumns.of(faults)
-
-
-def mostly_missing(sample: Sample) -> list[Fault]:
-    """Name the predictors that would cost a suggested fit over half of its rows."""
-    census, advice = sample.census, "Every such row would be dropped, so leave the column out."
-    return [
-        Fault(
-            name,
-            "Mostly missing",
-            f"Column {quote(name)} lacks {n:,} of {census.height:,} values.",
-            advice,
-        )
-        for name, n in census.missing.items()
-        if n > census.height / 2 and name in sample.recipe.design.variables
-    ]
 
 
 def _options(faults: list[Fault]) -> list[tuple[str, str]]:

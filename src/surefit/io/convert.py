@@ -24,7 +24,7 @@ from surefit.io.columns import (
     whole_where_possible,
 )
 from surefit.io.numbers import Style, tidy
-from surefit.io.text import date_advice, dictionary_encoded, from_text
+from surefit.io.text import DATES, date_advice, dictionary_encoded, from_text
 
 if TYPE_CHECKING:
     from surefit.io.table import Table
@@ -142,7 +142,7 @@ def _typed(values: Any, name: str, role: Role) -> Any:
         )
     if types.is_temporal(kind):
         problem = f"Column {quote(name)} holds dates or times."
-        raise Fault(name, "Dates or times", problem, date_advice(name)).error()
+        raise Fault(name, DATES, problem, date_advice(name)).error()
     raise _unusable(name, f"has type {kind}, and not numbers or text")
 
 

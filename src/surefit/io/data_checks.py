@@ -32,7 +32,7 @@ def doubt_about(
     column, written = f"Column {quote(name)}", in_formula(name)
     as_levels = f"To make levels of them, write C({written})."
     as_numbers = f"To use them as amounts, write I(+{written})."
-    leave_out = f"Leave it out (`. - {written}` in a formula with a dot)."
+    leave_out = f"Leave it out, as in ~ . - {written}."
     if isinstance(found, str):
         rewrite = AS_LEVELS if "zeros" in found else AS_NUMBERS
         return Fault(

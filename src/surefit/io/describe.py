@@ -12,6 +12,7 @@ from surefit.io.columns import Column, Numbers, Role, Seen
 from surefit.io.data_checks import doubt_about
 from surefit.io.infer_types import typed_parts
 from surefit.io.table import Table
+from surefit.io.text import DATES
 from surefit.runners.merge import Peak
 from surefit.runners.parts import Parts
 
@@ -24,9 +25,9 @@ def describe_table(table: Table) -> pd.DataFrame:
     single = [name for name in names if len(table.spellings(name)) == 1]
     rows = _described(table, single, Role.AUTO)
     # A column that cannot be read in the usual way is shown just as it is typed.
-    unread = {name: row["problem"] for name, row in rows.items() if "type" not in row}
+    unread = {name: row for name, row in rows.items() if "missing" not in row}
     for name, row in _described(table, list(unread), Role.MARKED).items():
-        rows[name] = {"type": "other"} | row | {"problem": unread[name]}
+        rows[name] = {"type": "other"} | row | unread[name]
     for name in set(names) - set(single):
         rows[name] = {
             "type": "other",
@@ -48,12 +49,13 @@ def _described(table: Table, names: list[str], role: Role) -> dict[str, dict[str
 def _row(name: str, parts: Parts[dict[str, Any]]) -> dict[str, Any]:
     faults = parts.run(lambda columns: [x for x in [columns[name]] if isinstance(x, Fault)])
     if faults:
-        return {"problem": f"{faults[0].problem} {faults[0].advice}"}
+        problem = {"problem": f"{faults[0].problem} {faults[0].advice}"}
+        return problem | {"type": "date or time"} if faults[0].cause == DATES else problem
     height, missing, below, above, kinds = parts.run(lambda columns: _facts(columns[name]))
     (kind, found), row = kinds[0], dict[str, Any](missing=missing)
     if kind == "number" and missing < height:
         row |= {"lowest": -float(below), "highest": float(above)}
-        row["values"] = f"{-below:.10g} to {above:.10g}"
+        row["values"] = " to ".join(f"{x:.6g}" if x % 1 else f"{x:.15g}" for x in (-below, above))
     elif kind != "number":
         found = or_fault(parts.run, lambda columns: columns[name].as_labels().seen(None, name))
     if isinstance(found, Seen):

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 NEVER_LEVELS = ("", "#N/A", "NaN", "nan", "<NA>")
 """How programs write a missing value. These are missing even among words, unless kept."""
 
+DATES = "Dates or times"
 _MONTH = (
     r"(?:jan|january|feb|february|mar|march|apr|april|may|june?|july?|aug|august|sept?|september"
     r"|oct|october|nov|november|dec|december)\.?"
@@ -254,7 +255,7 @@ class Reader:
         rewrite = AS_LEVELS if len(levels) <= min(50, rows / 10) else LEAVE_OUT
         if len(dates := set(filter(_DATE.fullmatch, some))) > len(some) / 2:
             why, advice = "which is a date or time", date_advice(self.name)
-            raise self._fault(self._flags(dates), "Dates or times", why, advice, rewrite)
+            raise self._fault(self._flags(dates), DATES, why, advice, rewrite)
         dressed = set(filter(_DRESSED.fullmatch, some))
         if len(dressed) > 0.8 * len(some) and _are_amounts(dressed, rows):
             worded = {text for text in dressed if not re.fullmatch(r"-?[\d.,]+", text)} or dressed

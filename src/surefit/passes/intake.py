@@ -9,7 +9,7 @@ from surefit import limits
 from surefit.arrays import Floats, Torch, compact
 from surefit.errors import DataError, FormulaError, count, option, quote, spell
 from surefit.families import Family, Likelihood, Multinomial
-from surefit.faults import Fault
+from surefit.faults import Fault, refuse_faults
 from surefit.formula.design import Design
 from surefit.formula.extras import Extras
 from surefit.formula.frame import Frame
@@ -111,6 +111,7 @@ def learn_sample(
                 f"{len(classes)} classes make over {limits.COLUMNS:,} coefficients, the limit."
             )
     if design.width > nobs and not asked.penalised:
+        refuse_faults(census.mostly_missing(design.variables))
         raise _too_few_rows(design, census)
     response_roles = {name: kinds[name].role for name in response.variables}
     recipe = Recipe(

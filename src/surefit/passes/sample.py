@@ -3,7 +3,7 @@
 import bisect
 import itertools
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -12,7 +12,9 @@ import numpy as np
 import pandas as pd
 
 from surefit.arrays import Flags, Integers, Selection, Torch, spread
+from surefit.errors import quote
 from surefit.families import Likelihood
+from surefit.faults import Fault
 from surefit.formula.builder import Builder
 from surefit.formula.design import Design
 from surefit.formula.extras import Extras
@@ -127,6 +129,20 @@ class Census(NamedTuple):
         )
         missing = {name: int(np.count_nonzero(flags)) for name, flags in frame.missing.items()}
         return cls(height, *map(int, sizes), Counter(missing))  # type: ignore[call-arg, arg-type]
+
+    def mostly_missing(self, names: Container[str]) -> list[Fault]:
+        """Find those of some columns that cost a fit over half of its rows."""
+        advice = "Every such row is dropped, so leave the column out."
+        return [
+            Fault(
+                name,
+                "Mostly missing",
+                f"Column {quote(name)} lacks {n:,} of {self.height:,} values.",
+                advice,
+            )
+            for name, n in self.missing.items()
+            if n > self.height / 2 and name in names
+        ]
 
 
 @dataclass(frozen=True)
