@@ -14,7 +14,9 @@ from typing import Any, TextIO
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from surefit.arrays import Flags, Integers
 from surefit.errors import DataError, count, option
 from surefit.io.encodings import encoding_of, open_bytes, telling_words
 from surefit.io.layout import HEAD, Record, is_blank, is_word
@@ -86,13 +88,10 @@ class TextFile(RecordFile):
 
     def _lines(self, text: TextIO) -> Iterator[str]:
         while line := text.readline(LONGEST_LINE):
-            self._refuse_long(len(line))
+            if len(line) == LONGEST_LINE:
+                limit = f"{LONGEST_LINE:,} characters, which is the limit"
+                raise DataError(f"A line of {self.scan.name} has over {limit}.")
             yield line
-
-    def _refuse_long(self, length: int) -> None:
-        if length >= LONGEST_LINE:
-            limit = f"{LONGEST_LINE:,} characters, which is the limit"
-            raise DataError(f"A line of {self.scan.name} has over {limit}.")
 
     def memory(self, columns: int) -> float:
         # The text of the columns and then their numbers. Text shrinks to a quarter in gzip.
@@ -137,68 +136,83 @@ class TextFile(RecordFile):
         size = min(max(int(rows * self.line_length), SMALLEST_CHUNK), LARGEST_CHUNK)
         with self._text() as text:
             done = sum(1 for _ in itertools.islice(self._lines(text), self.layout.after))
-            while lines := text.readlines(size):
-                while lines[-1].isspace() and (line := text.readline()):
-                    lines.append(line)
-                self._refuse_long(max(map(len, lines)))
-                texts, numbers = self._not_empty(lines, np.arange(len(lines)) + done + 1)
-                last, done = done, done + len(lines)
-                if texts and not (arrays := self._parsed(texts, columns, simple=True)):
-                    texts, numbers = self._rows(
-                        itertools.chain(lines, self._lines(text)), last, done
+            while chunk := text.read(size):
+                chunk += next(self._lines(text), "")
+                while (
+                    self.width == 1
+                    and _lines_of(chunk[-80:])[-1].isspace()
+                    and (line := text.readline())
+                ):
+                    chunk += line  # so that only the file's last chunk ends with empty lines
+                arrays = self._parsed(chunk, columns)
+                numbers: Integers
+                if arrays and _has_plain_lines(chunk, len(arrays[0])):
+                    rows_text, numbers = None, np.arange(len(arrays[0])) + done + 1
+                else:
+                    rows_text, numbers = self._rows(_lines_of(chunk), self._lines(text), done)
+                    if not (arrays := self._parsed(rows_text, columns)) or len(arrays[0]) != len(
+                        numbers
+                    ):
+                        raise DataError(
+                            f"Cannot read {self.scan.name}: its quotation marks do not pair up."
+                        )
+                done = numbers[-1]
+                if pc.any(pc.equal(pc.utf8_trim_whitespace(arrays[0]), "")).as_py():
+                    kept = self._not_empty(rows_text := rows_text or _lines_of(chunk))
+                    arrays = [array.filter(kept) for array in arrays]
+                    rows_text, numbers = list(itertools.compress(rows_text, kept)), numbers[kept]
+                if len(numbers):
+                    tail = self._records((rows_text or _last_lines(chunk))[-3:], numbers[-1] - 1)
+                    cells = [cells for (_, cells), _ in tail]
+                    yield Run(
+                        arrays, numbers, list(zip(numbers[-len(cells) :], cells, strict=True))
                     )
-                    done = numbers[-1]
-                    texts, numbers = self._not_empty(texts, numbers)
-                    arrays = self._parsed(texts, columns, simple=False)
-                if texts:
-                    tail = (cells for (_, cells), _ in self._records(texts[-3:], numbers[-1] - 1))
-                    yield Run(arrays, numbers, list(zip(numbers[-3:], tail, strict=True)))
 
-    def _not_empty(self, texts: list[str], numbers: Any) -> tuple[list[str], Any]:
-        if self.width == 1:  # there an empty line between values can only be a missing one
-            height = next((k + 1 for k in reversed(range(len(texts))) if texts[k].strip()), 0)
-            return texts[:height], numbers[:height]
+    def _not_empty(self, rows: list[str]) -> Flags:
         filler = f'{self.separator}" \t\r\n\xa0\u3000'
-        kept = [k for k, text in enumerate(texts) if text.lstrip(filler)]
-        return (
-            (texts, numbers)
-            if len(kept) == len(texts)
-            else ([texts[k] for k in kept], numbers[kept])
-        )
+        if self.width > 1:
+            return np.array([bool(row.lstrip(filler)) for row in rows])
+        # In a single column, an empty line between values can only be a missing one.
+        return np.logical_or.accumulate([not row.isspace() for row in reversed(rows)])[::-1]
 
-    def _rows(self, lines: Iterable[str], before: int, end: int) -> tuple[list[str], Any]:
-        """Return the text and the number of each row, up to line `end` or just past it."""
+    def _rows(
+        self, lines: list[str], more: Iterable[str], before: int
+    ) -> tuple[list[str], Integers]:
+        """Return the text and line number of each row. The last may run on into `more` lines."""
         texts, numbers = [], []
-        for (line, cells), text in self._records(lines, before):
+        for (line, cells), text in self._records(itertools.chain(lines, more), before):
             if len(cells) != self.width and not is_blank(cells):
-                more = len(cells) > self.width
+                advice = (
+                    "Quote any value that holds the separator"
+                    if len(cells) > self.width
+                    else "Complete it"
+                )
                 raise DataError(
                     f"The rows of {self.scan.name} are ragged: line {line} has "
-                    f"{count(len(cells), 'field')} where {self.width:,} are expected. "
-                    f"{'Quote any value that holds the separator' if more else 'Complete it'}, or "
+                    f"{count(len(cells), 'field')} where {self.width:,} are expected. {advice}, or "
                     f"name the right separator with {option('separator')}."
                 )
-            texts.append("\n" if is_blank(cells) and len(cells) != self.width else text)
+            texts.append(text if len(cells) == self.width else "\n")
             numbers.append(line)
-            if line >= end:
+            if line >= before + len(lines):
                 break
         return texts, np.array(numbers)
 
-    def _parsed(self, rows: list[str], columns: Sequence[int], simple: bool) -> list[Any]:
-        """Return the columns. If each text is just hoped to be a `simple` row, return [] if not."""
+    def _parsed(self, rows: str | list[str], columns: Sequence[int]) -> list[Any]:
+        """Parse a chunk, or rows that may span lines. Return [] if Arrow cannot."""
         from pyarrow import csv as arrow
 
-        text, mark = self._for_arrow("".join(rows))
+        is_chunk, (text, mark) = isinstance(rows, str), self._for_arrow(rows)
         names, content = [str(j) for j in range(self.width)], text.encode(errors="replace")
         wanted = [names[j] for j in columns]
         try:
             table = arrow.read_csv(
                 pa.BufferReader(content),
                 arrow.ReadOptions(
-                    column_names=names, block_size=max(2**20, 8 * max(map(len, rows)))
+                    column_names=names, block_size=2**20 if is_chunk else len(content) + 1
                 ),
                 arrow.ParseOptions(
-                    delimiter=mark, newlines_in_values=not simple, ignore_empty_lines=False
+                    delimiter=mark, newlines_in_values=not is_chunk, ignore_empty_lines=False
                 ),
                 arrow.ConvertOptions(
                     include_columns=wanted,
@@ -209,25 +223,37 @@ class TextFile(RecordFile):
                 ),
             )
         except pa.ArrowInvalid:
-            table = None
-        if table is None or len(table) != len(rows) or (simple and rows[-1].count('"') % 2):
-            if simple:
-                return []
-            raise DataError(f"Cannot read {self.scan.name}: its quotation marks do not pair up.")
+            return []
         pairs = zip(columns, table.columns, strict=True)
         return [x.fill_null("NA") if x.null_count and j not in self.quoted else x for j, x in pairs]
 
-    def _for_arrow(self, text: str) -> tuple[str, str]:
+    def _for_arrow(self, rows: str | list[str]) -> tuple[str, str]:
         """Arrow needs one ASCII character between cells, and no space before a quotation mark."""
-        mark = re.escape(self.separator)
+        text, mark = rows if isinstance(rows, str) else "".join(rows), re.escape(self.separator)
         if self.separator == " ":
-            text, mark = re.sub(r"(?<![^\r\n])[ \t]+|[ \t]+(?![^\r\n])", "", text), r"[ \t]+"
-        elif self.separator.isascii() and not self.spaced:
+            cell = re.compile(rf"{_QUOTED}|[^ \t\r\n]+")
+        elif not self.separator.isascii() or (self.spaced and '"' in text):
+            cell = re.compile(rf"(?:^|{mark}) *({_QUOTED}[^{mark}\r\n]*|[^{mark}\r\n]*)")
+        else:
             return text, self.separator
-        cells = re.compile(rf"(?:^|(?<=[\r\n])|({mark}) *)({_QUOTED})|({mark}) *")
-        if '"' not in text:
-            return re.sub(f"{mark} *", "\x1f", text), "\x1f"
-        return cells.sub(lambda x: ("\x1f" if x[1] or x[3] else "") + (x[2] or ""), text), "\x1f"
+        rows = _lines_of(rows) if isinstance(rows, str) else rows
+        return "".join("\x1f".join(cell.findall(row)) + "\n" for row in rows), "\x1f"
+
+
+def _lines_of(chunk: str) -> list[str]:
+    return io.StringIO(chunk, newline="").readlines()
+
+
+def _last_lines(chunk: str) -> list[str]:
+    return _lines_of(chunk[-4 * csv.field_size_limit() :])[-3:]
+
+
+def _has_plain_lines(chunk: str, rows: int) -> bool:
+    """Tell whether each line is one of the rows: no quoted value runs on to the next."""
+    if '"' not in chunk:
+        return True
+    ends = chunk.count("\n") + (chunk.count("\r") - chunk.count("\r\n") if "\r" in chunk else 0)
+    return rows == ends + (chunk[-1] not in "\r\n") and not _last_lines(chunk)[-1].count('"') % 2
 
 
 def _separator(head: list[str]) -> str:
