@@ -18,7 +18,7 @@ from distributed import Client, wait
 from timing import AGREEMENT, best_time, distance
 
 import surefit
-from surefit.runners.cluster import OnCluster
+from surefit.engine.cluster import OnCluster
 
 
 def partition(number):

@@ -16,7 +16,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support import hard
 
 
-def verdict(case):
+def inferred(case):
     try:
         return hard.judge(hard.generate(*case))
     except Exception as error:
@@ -32,7 +32,7 @@ def main():
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.each)
     with ProcessPoolExecutor() as pool:
         for kind in arguments.kinds:
-            results = list(pool.map(verdict, [(kind, seed) for seed in seeds], chunksize=5))
+            results = list(pool.map(inferred, [(kind, seed) for seed in seeds], chunksize=5))
             counts = Counter(outcome for outcome, _ in results)
             totals += counts
             print(f"{kind:22}", dict(counts), flush=True)

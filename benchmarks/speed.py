@@ -20,7 +20,7 @@ from contests import CONTESTS
 from timing import AGREEMENT, best_time, distance
 
 import surefit
-from surefit.runners.threads import thread_count
+from surefit.engine.threads import thread_count
 
 
 @cache

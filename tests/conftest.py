@@ -4,9 +4,10 @@ import sys
 import pytest
 from support import mixed
 
+from surefit.engine import rows
+from surefit.engine.rows import Rows
 from surefit.formula import builder
-from surefit.passes import rows, sample
-from surefit.passes.rows import Rows
+from surefit.model_frame import frame as model_frame
 
 os.environ["MPLBACKEND"] = "Agg"
 
@@ -28,5 +29,5 @@ def large_data_path(monkeypatch):
     """Send small data through the compiled kernels, in many blocks, on threads."""
     monkeypatch.setattr(builder, "COMPILED_FROM", 0)
     monkeypatch.setattr(rows, "block_rows_for", lambda *shape: 37)
-    monkeypatch.setattr(sample, "block_rows_for", lambda *shape: 37)
+    monkeypatch.setattr(model_frame, "block_rows_for", lambda *shape: 37)
     monkeypatch.setattr(Rows, "is_small", False)

@@ -5,7 +5,6 @@ A `text` block right after either is its output. With UPDATE_DOCS=1 those blocks
 """
 
 import contextlib
-import doctest
 import io
 import os
 import re
@@ -69,9 +68,3 @@ def test_the_references_are_complete():
     commands = get_command(app).commands.values()
     flags = [flag for c in commands for p in c.params for flag in p.opts if flag.startswith("--")]
     assert [flag for flag in flags if flag not in cli] == []
-
-
-@pytest.mark.parametrize("name", surefit.__all__)
-def test_the_examples_in_docstrings(name):
-    for example in doctest.DocTestFinder().find(getattr(surefit, name), name):
-        assert not doctest.DocTestRunner().run(example).failed

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,8 @@ from support import close, oracle
 
 import surefit
 from surefit import ConvergenceError, DataError, FormulaError
+from surefit.penalties import PENALTIES, Penalty
+from surefit.penalties.none import SmoothSolver
 
 RESPONSES = {
     "gaussian": ("real", ["identity", "log", "inverse", "sqrt"]),
@@ -226,3 +229,25 @@ def test_a_frame_of_predictors_with_a_text_response_predicts(frame):
     fit = surefit.fit_arrays(frame[["x", "g"]], frame.h, family="binomial", weights=frame.w)
     want = surefit.fit("h ~ x + g", frame, family="binomial", weights="w")
     close(fit.predict(frame[["x", "g"]]), want.predict())
+
+
+def test_a_new_penalty_offers_no_inference_until_it_says_so(frame, monkeypatch, tmp_path):
+    @dataclass(frozen=True)
+    class Jeffreys(Penalty):
+        name, title = "jeffreys", "Jeffreys prior"
+        smooth_term = surefit.Firth.smooth_term
+
+        def solver(self, sample, method):
+            return SmoothSolver(sample, method, self.smooth_term)
+
+    monkeypatch.setitem(PENALTIES, "jeffreys", Jeffreys)
+    fit, firth = (
+        surefit.fit("flag ~ x", frame, family="binomial", penalty=penalty)
+        for penalty in (Jeffreys(), surefit.Firth())
+    )
+    close(fit.coef, firth.coef)
+    assert fit.se.isna().all() and "no standard errors" in str(fit)
+    with pytest.raises(surefit.FormulaError, match="does not hold under the Jeffreys prior"):
+        fit.anova()
+    fit.save(tmp_path / "m.json")
+    assert str(surefit.load(tmp_path / "m.json")) == str(fit)

@@ -27,15 +27,14 @@ if TYPE_CHECKING:
         Quasipoisson,
         Tweedie,
     )
-    from surefit.inference.covariance import Cluster
     from surefit.io.scan import scan
-    from surefit.passes.weights import Frequency, Sampling
-    from surefit.result import Estimate, Fit
-    from surefit.solve.certificate import Certificate
-    from surefit.solve.elastic_net import ElasticNet
-    from surefit.solve.firth import Firth
-    from surefit.solve.gradient_descent import GradientDescent
-    from surefit.solve.newton import Newton
+    from surefit.likelihoods.ordinal import Ordinal
+    from surefit.penalties.elastic_net import ElasticNet
+    from surefit.penalties.firth import Firth
+    from surefit.results.fit import Fit
+    from surefit.solvers.certificate import Certificate
+    from surefit.solvers.gradient_descent import GradientDescent
+    from surefit.solvers.newton import Newton
 
 __version__ = "0.1.0"
 
@@ -59,6 +58,7 @@ __all__ = [
     "Multinomial",
     "NegativeBinomial",
     "Newton",
+    "Ordinal",
     "Poisson",
     "Quasibinomial",
     "Quasipoisson",
@@ -77,7 +77,7 @@ __all__ = [
 ]
 
 # Loaded on first use, so that `surefit --help` need not wait for pandas and SciPy.
-_HOMES = ("arrays", "families", "api", "io.scan", "solve.certificate")
+_HOMES = ("arrays", "families", "api", "io.scan", "solvers.certificate", "likelihoods")
 
 
 def __getattr__(name: str) -> Any:

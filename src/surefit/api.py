@@ -2,47 +2,39 @@
 
 import os
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from surefit import limits
-from surefit.analysis.compare import compare as compare_studies
-from surefit.arrays import Torch
-from surefit.errors import DataError, FormulaError, SurefitError, choose, option, spell
-from surefit.families import Family, Likelihood
+from surefit.analysis.compare import compare as compare_fits
+from surefit.covariances import Cluster
+from surefit.engine.progress import announce
+from surefit.engine.threads import engine
+from surefit.errors import DataError, FormulaError
+from surefit.families import Family
 from surefit.faults import FaultyColumns, refuse_faults
-from surefit.formula.design import Design
-from surefit.formula.expressions import column_expression
-from surefit.formula.extras import Extras
-from surefit.formula.names import parse_for
-from surefit.formula.parser import Formula
+from surefit.fitting.pipeline import fit_table, infer, solve
+from surefit.fitting.request import check_options, requested
 from surefit.formula.tokens import written
-from surefit.inference.covariance import KINDS, Cluster
 from surefit.inference.estimate import estimate_mean
 from surefit.io import ArrayTable, Table, as_table
 from surefit.io.describe import describe_table
 from surefit.io.frames import has_categories
 from surefit.io.scan import Scan
 from surefit.io.sources import as_source, with_columns
-from surefit.io.table import Names
-from surefit.model.fitted import Fitted
-from surefit.model.penalised import train_penalised
-from surefit.model.storage import read_model
-from surefit.model.training import train
-from surefit.passes.device import placed
-from surefit.passes.intake import Specification, learn_sample
-from surefit.passes.sample import Sample
-from surefit.passes.weights import FREQUENCY, PRIOR, SAMPLING, Frequency, Sampling
-from surefit.present.result_table import ResultTable
-from surefit.result import Estimate, Fit
-from surefit.runners.progress import announce
-from surefit.runners.threads import engine
-from surefit.solve.elastic_net import ElasticNet
-from surefit.solve.firth import Firth
-from surefit.solve.gradient_descent import GradientDescent
-from surefit.solve.newton import Newton
+from surefit.likelihoods import likelihood_for
+from surefit.model_frame.prepare import prepare
+from surefit.model_frame.weights import Frequency, Sampling
+from surefit.options import CovarianceName, FamilyName, LinkName
+from surefit.penalties.elastic_net import ElasticNet
+from surefit.penalties.firth import Firth
+from surefit.results.estimate import Estimate
+from surefit.results.fit import Fit
+from surefit.results.result_table import ResultTable
+from surefit.results.saved.read import read_model
+from surefit.solvers.gradient_descent import GradientDescent
+from surefit.solvers.newton import Newton
 from surefit.suggestions import Call, with_every_fault
 
 
@@ -50,13 +42,13 @@ def fit(
     formula: str,
     data: Any,
     *,
-    family: str | Family = "gaussian",
-    link: str | None = None,
+    family: FamilyName | Family = "gaussian",
+    link: LinkName | None = None,
     weights: str | Sampling | Frequency | None = None,
     offset: str | None = None,
     exposure: str | None = None,
     trials: str | None = None,
-    cov: str | Cluster | None = None,
+    cov: CovarianceName | Cluster | None = None,
     penalty: Firth | ElasticNet | None = None,
     solver: Newton | GradientDescent | None = None,
     device: Any = None,
@@ -78,11 +70,21 @@ def fit(
         solver: `Newton(...)`, the default, or `GradientDescent(...)`.
         device: `"cuda"` or a `torch.device` to run in PyTorch there, or `"auto"`.
 
+    Returns:
+        The fitted model. Printing it shows the summary.
+
     Raises:
         FormulaError: The formula or an option makes no sense.
         DataError: The data cannot be read or does not suit the model.
         SeparationError: No finite estimate exists.
         ConvergenceError: No optimum was reached.
+
+    Example:
+        >>> fit = surefit.fit("vote ~ age + party", "examples/anes96.csv", family="binomial")
+        >>> fit.coef.round(3).to_dict()["party[T.Republican]"]
+        5.447
+        >>> fit.certificate.converged
+        True
     """
     if not isinstance(formula, str):
         raise FormulaError(
@@ -92,69 +94,28 @@ def fit(
     options: dict[str, Any] = {"family": family, "link": link, "weights": weights, "offset": offset}
     options |= {"exposure": exposure, "trials": trials, "cov": cov, "penalty": penalty}
     options |= {"solver": solver, "device": device}
-    _check_options(Likelihood.of(family, link), weights, cov, penalty, solver)
+    check_options(likelihood_for(family, link), weights, cov, penalty, solver)
     announce("Reading the data")
     call = Call(formula, as_source(data), options)
-    asked, table, place = _specified(call)
+    request, table = requested(call.formula, call.data, call.options)
     with engine():
         try:
-            return Fit(_fitted(call, asked, table, place), call.data)
+            return Fit(fit_table(request, table), call.data)
         except FaultyColumns as error:
             if isinstance(data, Table):  # there is no formula of the user's to rewrite
                 raise
-            raise with_every_fault(error, call, asked.formula, _rehearse) from None
-
-
-def _specified(call: Call) -> tuple[Specification, Table, Torch | None]:
-    """Open the data, and parse the formula against its names."""
-    given = call.options
-    weights, cov, penalty = given["weights"], given["cov"], given["penalty"]
-    net, kind = isinstance(penalty, ElasticNet), PRIOR if cov == "model" else None
-    if isinstance(weights, Sampling | Frequency):
-        kind, weights = SAMPLING if isinstance(weights, Sampling) else FREQUENCY, weights.column
-    groups = (
-        (cov.column, cov.strata)
-        if isinstance(cov, Cluster)
-        else (penalty.groups if net else None, None)
-    )
-    extras = Extras(weights, given["offset"], given["exposure"], given["trials"], *groups)
-    table, place = placed(as_table(call.data), given["device"])
-    jobs = tuple(extras.given.values())
-    names = Names(tuple(table.names), table.folds_case, table.hint, tuple(table.index_names))
-    parsed = _wide_formula(call.formula, table, jobs, net) or parse_for(call.formula, names, jobs)
-    likelihood, robust = Likelihood.of(given["family"], given["link"]), cov not in (None, "model")
-    return Specification(call.formula, parsed, extras, likelihood, kind, robust, net), table, place
-
-
-def _fitted(call: Call, asked: Specification, table: Table, place: Torch | None) -> Fitted:
-    try:
-        return _trained(call, learn_sample(asked, table, place, trust_matrix=True))
-    except SurefitError:
-        if not (isinstance(table, ArrayTable) and table.unfinite_predictors()):
-            raise
-    return _trained(call, learn_sample(asked, table, place, trust_matrix=False))
-
-
-def _trained(call: Call, sample: Sample) -> Fitted:
-    cov, penalty, solver = (
-        call.options["cov"],
-        call.options["penalty"],
-        call.options["solver"] or Newton(),
-    )
-    if isinstance(penalty, ElasticNet):
-        return train_penalised(sample, penalty, solver.max_iterations)
-    return train(sample, isinstance(penalty, Firth), solver, cov if cov in KINDS else None)
+            raise with_every_fault(error, call, request.model.formula, _rehearse) from None
 
 
 def _rehearse(call: Call) -> None:
     """Check that a call works. The model itself is fitted only where that is quick."""
     announce("Looking for further problems")
-    asked, table, place = _specified(call)
-    sample = learn_sample(asked, table, place, trust_matrix=False)
-    refuse_faults(sample.census.mostly_missing(sample.recipe.design.variables))
-    is_quick = sample.rows.height * sample.rows.width**2 < 2e9
-    if is_quick and not (asked.penalised or isinstance(call.options["solver"], GradientDescent)):
-        _trained(call, sample)
+    request, table = requested(call.formula, call.data, call.options)
+    sample = prepare(request.model, table, request.device, trust_matrix=False)
+    refuse_faults(sample.row_counts.mostly_missing(sample.spec.design.variables))
+    is_small = sample.rows.height * sample.rows.width**2 < 2e9
+    if is_small and request.penalty.has_standard_errors and isinstance(request.method, Newton):
+        infer(sample, solve(sample, request), request)
 
 
 def describe(data: Any) -> pd.DataFrame:
@@ -186,72 +147,147 @@ def fit_arrays(
     y: Any,
     *,
     intercept: bool = True,
+    family: FamilyName | Family = "gaussian",
+    link: LinkName | None = None,
     weights: Any = None,
     offset: Any = None,
     exposure: Any = None,
     trials: Any = None,
-    **options: Any,
+    cov: CovarianceName | Cluster | None = None,
+    penalty: Firth | ElasticNet | None = None,
+    solver: Newton | GradientDescent | None = None,
+    device: Any = None,
 ) -> Fit:
-    """Fit `y` on the columns of `X`, an array, sparse matrix or tensor, which is not copied.
+    """Fit `y` on the columns of a matrix, which is not copied.
 
-    The columns are named x1, x2, ..., unless `X` is a frame with names of its own. `weights`,
-    `offset`, `exposure` and `trials` are arrays. The other options are those of `fit`.
+    Args:
+        X: An array, a sparse matrix, a tensor or a frame. Its columns are named x1, x2, ..., unless
+            it is a frame with names of its own.
+        y: The response, with one value for each row.
+        intercept: Whether to add a constant column.
+        family: As for `fit`.
+        link: As for `fit`.
+        weights: An array of prior weights, or `Sampling(array)` or `Frequency(array)`.
+        offset: An array that is added to the linear predictor.
+        exposure: An array whose logarithm is added to the linear predictor.
+        trials: An array of totals, where a binomial response counts successes.
+        cov: As for `fit`, with arrays of labels in a `Cluster`.
+        penalty: As for `fit`.
+        solver: As for `fit`.
+        device: As for `fit`.
+
+    Returns:
+        The fitted model.
+
+    Example:
+        >>> surefit.fit_arrays([[0.0], [1.0], [2.0], [3.0]], [1, 3, 4, 8]).coef.round(2).to_dict()
+        {'Intercept': 0.7, 'x1': 2.2}
     """
-    wrapper = type(weights) if isinstance(weights, Sampling | Frequency) else None
-    jobs = {"offset": offset, "exposure": exposure, "trials": trials}
-    jobs["weights"] = weights.column if wrapper else weights
-    if isinstance(cov := options.get("cov"), Cluster):
-        jobs |= {"cluster": cov.column, "strata": cov.strata}
-    if isinstance(net := options.get("penalty"), ElasticNet):
-        jobs["groups"] = net.groups
-    # A name, and not an array, refers to a column of X.
-    columns = {"y": y} | {job: x for job, x in jobs.items() if not isinstance(x, str | None)}
     table = _table_of_predictors(X)
-    # A frame may have a column called "y" or "weights" among its predictors.
-    names = {job: job if not table.has(job) else f"({job})" for job in columns}
     if not table.names and not intercept:
         raise DataError("X has no columns and there is no intercept, so nothing can be fitted.")
-    table = with_columns(table, {names[job]: values for job, values in columns.items()})
-    formula = f"{written(names.pop('y'))} ~ {'' if intercept else '0 + '}."
-    jobs |= names
+    added: dict[str, Any] = {}
+
+    def column(job: str, values: Any) -> Any:
+        """Give an array a name that X lacks. Text is already the name of a column of X."""
+        if isinstance(values, str | None) and job != "y":
+            return values
+        name = f"({job})" if table.has(job) else job
+        added[name] = values
+        return name
+
+    response = written(column("y", y))
+    offset = column("offset", offset)
+    exposure = column("exposure", exposure)
+    trials = column("trials", trials)
+    if isinstance(weights, Sampling | Frequency):
+        weights = replace(weights, column=column("weights", weights.column))
+    else:
+        weights = column("weights", weights)
     if isinstance(cov, Cluster):
-        options["cov"] = Cluster(jobs.pop("cluster"), strata=jobs.pop("strata"))
-    if isinstance(net, ElasticNet):
-        options["penalty"] = replace(net, groups=jobs.pop("groups"))
-    if wrapper:
-        jobs["weights"] = wrapper(jobs["weights"])
-    options |= jobs
-    return fit(formula, table, **options)
+        cov = Cluster(column("cluster", cov.column), strata=column("strata", cov.strata))
+    if isinstance(penalty, ElasticNet):
+        penalty = replace(penalty, groups=column("groups", penalty.groups))
+    return fit(
+        f"{response} ~ ." if intercept else f"{response} ~ 0 + .",
+        with_columns(table, added),
+        family=family,
+        link=link,
+        weights=weights,
+        offset=offset,
+        exposure=exposure,
+        trials=trials,
+        cov=cov,
+        penalty=penalty,
+        solver=solver,
+        device=device,
+    )
 
 
-def compare(*fits: Fit, test: str | None = None, data: Any = None) -> pd.DataFrame:
+def compare(*fits: Fit, test: Literal["chi2", "F"] | None = None, data: Any = None) -> pd.DataFrame:
     """Compare models of the same rows by AIC and BIC, and test each against the one before it.
 
-    The test is NaN where neither model contains the other. `test` is `"chi2"` or `"F"`; by default
-    F where the dispersion is estimated. `data` is for models that were loaded.
+    Args:
+        *fits: Two fits or more.
+        test: `"chi2"` or `"F"`. The default is F where the dispersion is estimated.
+        data: The training rows, which a loaded model needs.
+
+    Returns:
+        A row for each model. Its test is NaN where neither model contains the other.
+
+    Example:
+        >>> small = surefit.fit("income ~ age", "examples/anes96.csv")
+        >>> large = surefit.fit("income ~ age + education", "examples/anes96.csv")
+        >>> surefit.compare(small, large)[["aic", "statistic"]].round(1)
+                                     aic  statistic
+        income ~ age              6053.0        NaN
+        income ~ age + education  5919.2      145.6
     """
     if len(fits) < 2 or not all(isinstance(each, Fit) for each in fits):
         raise FormulaError("compare takes two fits or more, as in compare(small, large).")
     with engine():
         data = as_source(data)
-        table = compare_studies([each._study(data) for each in fits], test)
+        table = compare_fits([each._with_data(data) for each in fits], test)
     return ResultTable.of(table, [path for each in fits for path in each._inputs(data)])
 
 
 def load(path: str | os.PathLike[str]) -> Fit:
-    """Read a model that `Fit.save` wrote. The file is checked, and nothing in it is run."""
+    """Read a model that `Fit.save` wrote. The file is checked, and nothing in it is run.
+
+    Args:
+        path: The JSON file.
+
+    Returns:
+        The model, without its training rows.
+
+    Example:
+        >>> fit = surefit.fit("income ~ age + education", "examples/anes96.csv")
+        >>> fit.save("model.json")
+        >>> surefit.load("model.json").formula
+        'income ~ age + education'
+    """
     with np.errstate(all="ignore"):
         return Fit(read_model(path), model_file=os.path.abspath(os.path.expanduser(path)))
 
 
-def estimate(sample: Any, family: str | Family, trials: Any = None) -> Estimate:
+def estimate(sample: Any, family: FamilyName | Family, trials: Any = None) -> Estimate:
     """Estimate the mean of one distribution by maximum likelihood.
 
-    For the binomial family, `trials` makes `sample` counts of successes, and the mean is the
-    probability of success.
+    Args:
+        sample: The observed values, or a single one.
+        family: Their distribution.
+        trials: For the binomial family, the totals of which `sample` counts the successes. The mean
+            is then the probability of success.
+
+    Returns:
+        The estimate, with its standard error and intervals.
+
+    Example:
+        >>> surefit.estimate(7, "binomial", trials=10).mean
+        0.7
     """
     with np.errstate(all="ignore"):
-        return Estimate(**vars(estimate_mean(sample, Likelihood.of(family).family, trials)))
+        return Estimate(**vars(estimate_mean(sample, likelihood_for(family).family, trials)))
 
 
 def _table_of_predictors(X: Any) -> Table:
@@ -260,51 +296,3 @@ def _table_of_predictors(X: Any) -> Table:
     if not named and has_categories(X):
         return as_table(X.set_axis(range(X.shape[1]), axis=1))
     return as_table(X) if named else ArrayTable(X)
-
-
-def _check_options(
-    likelihood: Likelihood, weights: Any, cov: Any, penalty: Any, solver: Any
-) -> None:
-    if isinstance(cov, str) and cov.lower().startswith("cluster"):
-        how = spell("cov=surefit.Cluster(column)", "--cluster COLUMN")
-        raise FormulaError(f"To cluster, name the column: {how}.")
-    if not isinstance(cov, Cluster | None):
-        choose("covariance", cov, [*KINDS, "model"])
-    if isinstance(weights, Sampling | Frequency) and weights.column is None:
-        raise FormulaError(f"{type(weights).__name__} needs a column.")
-    if cov == "model" and isinstance(weights, Sampling):
-        raise FormulaError(
-            f"Model-based errors do not hold with sampling weights. Drop {option('cov', 'model')}."
-        )
-    _check_type("penalty", penalty, Firth, ElasticNet)
-    _check_type("solver", solver, Newton, GradientDescent)
-    if isinstance(penalty, Firth):
-        penalty.check(likelihood)
-    if penalty and cov not in (None, "model"):
-        raise FormulaError("Robust standard errors are not defined for a fit with a penalty.")
-    if penalty and isinstance(solver, GradientDescent):
-        raise FormulaError("A penalty needs the Hessian, so it takes the Newton solver.")
-
-
-def _wide_formula(
-    text: str, table: Table, jobs: tuple[str, ...], penalised: bool
-) -> Formula | None:
-    """Stand in for the parser where a matrix has more columns than a formula may have terms."""
-    if not isinstance(table, ArrayTable) or len(table.predictors) < limits.COLUMNS:
-        return None
-    if len(table.predictors) > limits.MATRIX_COLUMNS or not penalised:
-        raise DataError(
-            f"X has {len(table.predictors):,} columns. The limit is {limits.COLUMNS:,} with the "
-            f"intercept, or {limits.MATRIX_COLUMNS:,} with penalty=surefit.ElasticNet()."
-        )
-    if text not in ("y ~ .", "y ~ 0 + .") or set(table.columns) != {"y", *jobs}:
-        return None
-    design = Design.of_columns(tuple(table.predictors), intercept=text == "y ~ .")
-    factors = {name: factor.expression for name, factor in design.factors.items()}
-    return Formula(column_expression("y"), design.terms, factors, [], [])
-
-
-def _check_type(name: str, value: object, *kinds: type) -> None:
-    if value is not None and not isinstance(value, kinds):
-        choices = " or ".join(f"surefit.{kind.__name__}()" for kind in kinds)
-        raise FormulaError(f"{name}= takes {choices}, and not {value!r}.")

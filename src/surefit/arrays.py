@@ -97,7 +97,20 @@ def is_tensor(values: object) -> bool:
 
 
 def namespace(values: Array) -> NumPy:
-    """Return the functions (`exp`, `log`, `where`, ...) that suit this array."""
+    """Return the functions (`exp`, `log`, `where`, ...) that suit this array.
+
+    Args:
+        values: A NumPy array or a PyTorch tensor.
+
+    Returns:
+        An object with NumPy's names for the functions.
+
+    Example:
+        >>> import numpy as np
+        >>> values = np.array([0.0])
+        >>> surefit.namespace(values).exp(values)
+        array([1.])
+    """
     if type(values) is np.ndarray:
         return _NUMPY
     if isinstance(values, Symbolic):

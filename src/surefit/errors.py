@@ -13,6 +13,17 @@ class SurefitError(Exception):
     """Base of every error that surefit raises on purpose.
 
     `columns` lists the data columns at fault, where any are.
+
+    Args:
+        message: What went wrong, and what to do.
+        columns: The data columns at fault.
+
+    Example:
+        >>> try:
+        ...     surefit.fit("y ~ x", {"y": [1, 2, 3]})
+        ... except surefit.SurefitError as error:
+        ...     print(error.columns)
+        ['x']
     """
 
     def __init__(self, message: str, columns: Iterable[str] = ()) -> None:
@@ -21,21 +32,55 @@ class SurefitError(Exception):
 
 
 class FormulaError(SurefitError, ValueError):
-    """The model as written (formula, family, link or an option) makes no sense."""
+    """The model as written (formula, family, link or an option) makes no sense.
+
+    Example:
+        >>> try:
+        ...     surefit.fit("y ~ x", {}, family="poison")
+        ... except surefit.FormulaError as error:
+        ...     print(error)
+        Unknown family 'poison': did you mean 'poisson'?
+    """
 
 
 class DataError(SurefitError, ValueError):
-    """The data cannot be read, or does not suit the model."""
+    """The data cannot be read, or does not suit the model.
+
+    Example:
+        >>> try:
+        ...     surefit.fit("y ~ 1", {"y": [1, -2]}, family="poisson")
+        ... except surefit.DataError as error:
+        ...     print(error.columns)
+        ['y']
+    """
 
 
 class SeparationError(SurefitError):
-    """Some rows are predicted perfectly, so no finite estimate exists. `rows` counts them."""
+    """Some rows are predicted perfectly, so no finite estimate exists. `rows` counts them.
+
+    Example:
+        >>> rows = {"y": [0, 0, 1, 1], "x": [1, 2, 3, 4]}
+        >>> try:
+        ...     surefit.fit("y ~ x", rows, family="binomial")
+        ... except surefit.SeparationError as error:
+        ...     print(error.columns, error.rows)
+        ['x'] 4
+    """
 
     rows: int = 0
 
 
 class ConvergenceError(SurefitError):
-    """The solver did not reach an optimum."""
+    """The solver did not reach an optimum.
+
+    Example:
+        >>> hasty = surefit.Newton(max_iterations=1)
+        >>> try:
+        ...     surefit.fit("vote ~ age", "examples/anes96.csv", family="binomial", solver=hasty)
+        ... except surefit.ConvergenceError as error:
+        ...     print(str(error).partition(".")[0])
+        Newton's method did not converge in 1 iteration
+    """
 
 
 def spell(keyword: str, flag: str) -> str:
@@ -69,9 +114,9 @@ def listing(items: Iterable[object], most: int = 8) -> str:
     return ", ".join(quote(item) for item in items[:most]) + rest
 
 
-def count(number: int, noun: str) -> str:
+def count(number: float, noun: str) -> str:
     """Write `1 row` or `1,200 rows`."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    return f"{number:,.{2 if number % 1 else 0}f} {noun}{'' if number == 1 else 's'}"
 
 
 def unknown(kind: str, name: object, known: Sequence[str]) -> str:
@@ -79,7 +124,7 @@ def unknown(kind: str, name: object, known: Sequence[str]) -> str:
     by_case = {candidate.casefold(): candidate for candidate in known}
     typed = str(name).casefold()
     near = difflib.get_close_matches(typed, by_case, n=1, cutoff=0.7)
-    near = near or [word for word in by_case if sorted(word) == sorted(typed)]  # letters swapped
+    near = near or [word for word in by_case if set(word) == set(typed)]  # swapped or doubled
     if near:
         return f"Unknown {kind} {quote(name)}: did you mean {quote(by_case[near[0]])}?"
     return f"Unknown {kind} {quote(name)}. The choices are {listing(known, 16) or 'none'}."

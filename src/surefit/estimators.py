@@ -2,7 +2,7 @@
 
 import math
 from numbers import Real
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -14,16 +14,18 @@ from surefit import limits
 from surefit.api import fit_arrays
 from surefit.arrays import Floats
 from surefit.errors import DataError, FormulaError
-from surefit.families import Family, Likelihood
+from surefit.families import Family
 from surefit.io.frames import has_categories, refuse_misaligned
-from surefit.solve.elastic_net import ElasticNet
+from surefit.likelihoods import likelihood_for
+from surefit.options import FamilyName, LinkName, PredictionKind
+from surefit.penalties.elastic_net import ElasticNet
 
 _CHECKS = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 
 
 class _Adapter(BaseEstimator):  # type: ignore[misc]
     fit_intercept: bool
-    link: str | None
+    link: LinkName | None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -70,10 +72,10 @@ class _Adapter(BaseEstimator):  # type: ignore[misc]
             **options,
         )
         coef: Any = self.result_.coef.fillna(0.0).to_numpy()
-        coef = coef.reshape(self.result_._fitted.model.recipe.lines, -1)
+        coef = coef.reshape(self.result_._fitted.model.spec.likelihood.n_predictors, -1)
         return coef if self.fit_intercept else np.pad(coef, [(0, 0), (1, 0)])
 
-    def _predict(self, X: Any, kind: str) -> Any:
+    def _predict(self, X: Any, kind: PredictionKind) -> Any:
         check_is_fitted(self)
         if self._has_categories and isinstance(X, pd.DataFrame):
             validate_data(self, self._checked_frame(X), reset=False, **_CHECKS)
@@ -103,6 +105,9 @@ def _weights(sample_weight: Any, height: int) -> Floats:
 class GLMRegressor(RegressorMixin, _Adapter):  # type: ignore[misc]
     """A generalized linear model of a number, by default without a penalty.
 
+    With more columns than rows and no penalty, many coefficients fit equally well. Like
+    scikit-learn's LinearRegression, it then gives the shortest, through a vanishing ridge penalty.
+
     Args:
         family: As for `surefit.fit`.
         link: The link's name. The default is R's.
@@ -110,16 +115,20 @@ class GLMRegressor(RegressorMixin, _Adapter):  # type: ignore[misc]
         l1_ratio: 1 for the lasso, 0 for ridge, or between.
         fit_intercept: Whether to have one.
 
-    With more columns than rows and no penalty, many coefficients fit equally well. Like
-    scikit-learn's LinearRegression, it then gives the shortest, through a vanishing ridge penalty.
+    Example:
+        >>> from surefit.estimators import GLMRegressor
+        >>> X, y = [[1], [2], [3], [4]], [1, 2, 4, 8]
+        >>> model = GLMRegressor("poisson").fit(X, y)
+        >>> model.coef_.round(3)
+        array([0.693])
     """
 
     def __init__(
         self,
-        family: str | Family = "gaussian",
+        family: FamilyName | Family = "gaussian",
         *,
-        link: str | None = None,
-        alpha: float | str = 0.0,
+        link: LinkName | None = None,
+        alpha: float | Literal["cv"] = 0.0,
         l1_ratio: float = 1.0,
         fit_intercept: bool = True,
     ) -> None:
@@ -128,13 +137,29 @@ class GLMRegressor(RegressorMixin, _Adapter):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = Likelihood.of(self.family).family.means[0] == 0
+        tags.target_tags.positive_only = likelihood_for(self.family).family.means[0] == 0
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit. For counts over exposures, pass the rates as y and the exposures as weights."""
+        """Fit. For counts over exposures, pass the rates as y and the exposures as weights.
+
+        Args:
+            X: The features, with a row for each sample.
+            y: The response.
+            sample_weight: Prior weights.
+
+        Returns:
+            The estimator itself.
+
+        Example:
+            >>> from surefit.estimators import GLMRegressor
+            >>> X, y = [[1], [2], [3], [4]], [1, 2, 4, 8]
+            >>> model = GLMRegressor("poisson").fit(X, y)
+            >>> model.result_.nobs
+            4
+        """
         X, y, weights = self._training_data(X, y, sample_weight, y_numeric=True)
-        if Likelihood.of(self.family).family.lines:
+        if likelihood_for(self.family).has_classes:
             raise FormulaError("For several classes, use GLMClassifier.")
         penalty = None if self.alpha == 0 else ElasticNet(self.alpha, self.l1_ratio)
         if not penalty and X.shape[1] + self.fit_intercept > np.count_nonzero(weights):
@@ -144,7 +169,21 @@ class GLMRegressor(RegressorMixin, _Adapter):  # type: ignore[misc]
         return self
 
     def predict(self, X: Any) -> Floats:
-        """Return the means."""
+        """Predict the response.
+
+        Args:
+            X: The features, with a row for each sample.
+
+        Returns:
+            The mean for each row.
+
+        Example:
+            >>> from surefit.estimators import GLMRegressor
+            >>> X, y = [[1], [2], [3], [4]], [1, 2, 4, 8]
+            >>> model = GLMRegressor("poisson").fit(X, y)
+            >>> model.predict([[5]]).round(1)
+            array([16.])
+        """
         return self._predict(X, "mean")
 
 
@@ -159,6 +198,13 @@ class GLMClassifier(ClassifierMixin, _Adapter):  # type: ignore[misc]
         l1_ratio: 0 for ridge, 1 for the lasso, or between.
         link: For two classes, the link's name. The default is the logit.
         fit_intercept: Whether to have one.
+
+    Example:
+        >>> from surefit.estimators import GLMClassifier
+        >>> X, y = [[1], [2], [3], [4]], ["no", "no", "yes", "yes"]
+        >>> model = GLMClassifier().fit(X, y)
+        >>> model.coef_.round(3)
+        array([[0.958]])
     """
 
     def __init__(
@@ -166,13 +212,32 @@ class GLMClassifier(ClassifierMixin, _Adapter):  # type: ignore[misc]
         *,
         C: float = 1.0,
         l1_ratio: float = 0.0,
-        link: str | None = None,
+        link: LinkName | None = None,
         fit_intercept: bool = True,
     ) -> None:
-        self.C, self.l1_ratio, self.link, self.fit_intercept = C, l1_ratio, link, fit_intercept
+        self.C = C
+        self.l1_ratio = l1_ratio
+        self.link = link
+        self.fit_intercept = fit_intercept
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit. With several classes, the first is the reference and has coefficients of zero."""
+        """Fit. With several classes, the first is the reference and has coefficients of zero.
+
+        Args:
+            X: The features, with a row for each sample.
+            y: The classes.
+            sample_weight: Prior weights.
+
+        Returns:
+            The estimator itself.
+
+        Example:
+            >>> from surefit.estimators import GLMClassifier
+            >>> X, y = [[1], [2], [3], [4]], ["no", "no", "yes", "yes"]
+            >>> model = GLMClassifier().fit(X, y)
+            >>> model.classes_.tolist()
+            ['no', 'yes']
+        """
         X, y, weights = self._training_data(X, y, sample_weight)
         check_classification_targets(y)
         if not (isinstance(self.C, Real) and self.C > 0):
@@ -194,16 +259,58 @@ class GLMClassifier(ClassifierMixin, _Adapter):  # type: ignore[misc]
         return self
 
     def decision_function(self, X: Any) -> Floats:
-        """Return the linear predictor, or one for each of several classes."""
+        """Compute the linear predictor.
+
+        Args:
+            X: The features, with a row for each sample.
+
+        Returns:
+            One for each row, or one for each row and class if there are more than two.
+
+        Example:
+            >>> from surefit.estimators import GLMClassifier
+            >>> X, y = [[1], [2], [3], [4]], ["no", "no", "yes", "yes"]
+            >>> model = GLMClassifier().fit(X, y)
+            >>> model.decision_function([[4]]).round(2)
+            array([1.44])
+        """
         eta = self._predict(X, "link")
         return eta if eta.ndim == 1 else np.pad(eta, [(0, 0), (1, 0)])
 
     def predict_proba(self, X: Any) -> Floats:
-        """Return each class's probability."""
+        """Predict probabilities.
+
+        Args:
+            X: The features, with a row for each sample.
+
+        Returns:
+            A column for each class.
+
+        Example:
+            >>> from surefit.estimators import GLMClassifier
+            >>> X, y = [[1], [2], [3], [4]], ["no", "no", "yes", "yes"]
+            >>> model = GLMClassifier().fit(X, y)
+            >>> model.predict_proba([[4]]).round(2)
+            array([[0.19, 0.81]])
+        """
         means = self._predict(X, "mean")
         return np.column_stack([1 - means, means]) if means.ndim == 1 else means
 
     def predict(self, X: Any) -> Any:
-        """Return the likeliest class."""
+        """Classify.
+
+        Args:
+            X: The features, with a row for each sample.
+
+        Returns:
+            The likeliest class of each row.
+
+        Example:
+            >>> from surefit.estimators import GLMClassifier
+            >>> X, y = [[1], [2], [3], [4]], ["no", "no", "yes", "yes"]
+            >>> model = GLMClassifier().fit(X, y)
+            >>> model.predict([[4]]).tolist()
+            ['yes']
+        """
         chances = self.predict_proba(X)
         return self.classes_[chances.argmax(axis=1)]

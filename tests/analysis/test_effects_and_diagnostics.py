@@ -7,7 +7,7 @@ from statsmodels.tools.numdiff import approx_fprime
 from support import close, mixed
 
 import surefit
-from surefit.passes.rows import HeldRows
+from surefit.engine.rows import HeldRows
 
 
 def test_plain_effects_match_statsmodels(frame, large_data_path):
@@ -174,7 +174,7 @@ def test_an_effect_is_nan_exactly_where_a_needed_prediction_is(seed):
     want += [by_prediction(fit, frame, "k", x, 1) for x in (2, 3, 4)]
     want.append(by_prediction(fit, frame, "x", frame.x + 1e-6, frame.x - 1e-6) / 2e-6)
     effects = fit.marginal_effects()
-    close(effects.estimate, want, 1e-6)
+    close(effects.estimate, want, 1e-6, nan=True)
     assert np.isnan(want).any() and (effects.se.isna() == np.isnan(want)).all()
 
 

@@ -103,7 +103,11 @@ def test_wald_tests_of_aliased_terms_ignore_their_order(frame):
     want = smf.ols("real ~ g", frame).fit(cov_type="HC1", use_t=True).f_test("g[T.b] = g[T.c]")
     for terms in "first + g", "g + first":
         fit = surefit.fit(f"real ~ {terms}", frame, cov="HC1")
-        close(fit.anova().loc[["first", "g"]], [[np.nan, 0, np.nan], [want.fvalue, 1, want.pvalue]])
+        close(
+            fit.anova().loc[["first", "g"]],
+            [[np.nan, 0, np.nan], [want.fvalue, 1, want.pvalue]],
+            nan=True,
+        )
         assert np.isinf(fit.vif().gvif).all()
 
 
@@ -119,7 +123,9 @@ def test_hypotheses_and_comparisons_on_awkward_columns(frame):
     )
     raw, tame = (surefit.fit(f"real ~ poly(year, 5, raw={raw})", frame) for raw in (True, False))
     line = surefit.fit("real ~ year", frame)
-    close(surefit.compare(line, raw).statistic, surefit.compare(line, tame).statistic, 1e-6)
+    close(
+        surefit.compare(line, raw).statistic, surefit.compare(line, tame).statistic, 1e-6, nan=True
+    )
 
 
 def test_edits_that_keep_the_deviance_are_noticed(frame):

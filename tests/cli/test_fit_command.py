@@ -91,7 +91,7 @@ def test_version_and_help():
 def test_progress_shows_on_a_terminal_only():
     code = (
         "import time; from surefit.cli import console\n"
-        "from surefit.runners.progress import announce\n"
+        "from surefit.engine.progress import announce\n"
         "console.PATIENCE = 0\n"
         "with console.progress(): announce('Newton step'); time.sleep(0.5)"
     )

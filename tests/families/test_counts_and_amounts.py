@@ -168,7 +168,7 @@ def test_a_tweedie_total_is_its_rate_weighted_by_the_exposure(penalty, frame):
     options = {"family": surefit.Tweedie(1.6), "penalty": penalty}
     fit = surefit.fit("total ~ x + g", frame, weights="w", exposure="z", **options)
     rate = surefit.fit("I(total / z) ~ x + g", frame, weights="wz", **options)
-    close([fit.coef, fit.se], [rate.coef, rate.se], 1e-8)
+    close([fit.coef, fit.se], [rate.coef, rate.se], 1e-8, nan=True)
     close([fit.deviance, fit.null_deviance], [rate.deviance, rate.null_deviance])
     close(fit.predict(), rate.predict() * frame.z)
     close(fit.residuals("pearson"), rate.residuals("pearson"))

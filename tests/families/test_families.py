@@ -6,8 +6,9 @@ from scipy import stats
 from support import close, oracle
 
 import surefit
-from surefit.families import FAMILIES, LINKS, Likelihood
+from surefit.families import LINKS
 from surefit.families.special import stirling_gap
+from surefit.likelihoods import FAMILIES, likelihood_for
 
 MEANS = np.array([0.15, 0.4, 0.85])
 RESPONSES = {
@@ -34,7 +35,7 @@ def slope(function, at, h=1e-6):
     ],
 )
 def test_exponential_form_is_the_distribution(name, y, dispersion, density):
-    family, y = FAMILIES[name], np.array(y, float)
+    family, y = FAMILIES[name](), np.array(y, float)
     theta = family.natural_parameter(MEANS)
     form = family.log_base(y, dispersion) + (theta * y - family.log_partition(theta)) / dispersion
     close(form, density(y), 1e-12)
@@ -59,7 +60,9 @@ def test_link_derivatives(name):
     eta = link.link(MEANS)
     close(link.mean(eta), MEANS, 1e-14)
     close(link.slope(eta), slope(link.mean, eta), 1e-6)
-    close(link.bend(eta) + 0 * eta, slope(lambda t: np.log(abs(link.slope(t))), eta), 1e-6, 1e-9)
+    close(
+        link.curvature(eta) + 0 * eta, slope(lambda t: np.log(abs(link.slope(t))), eta), 1e-6, 1e-9
+    )
     close(link.log_tails(eta), np.log([MEANS, 1 - MEANS]), 1e-13)
     up, down = link.hazards(eta)
     close([up * MEANS, down * (1 - MEANS)], [link.slope(eta)] * 2, 1e-13)
@@ -68,7 +71,7 @@ def test_link_derivatives(name):
 @pytest.mark.parametrize("link", LINKS)
 @pytest.mark.parametrize("name", RESPONSES)
 def test_score_and_information_match_finite_differences(name, link):
-    family, link, y = FAMILIES[name], LINKS[link], np.array(RESPONSES[name])
+    family, link, y = FAMILIES[name](), LINKS[link], np.array(RESPONSES[name])
     eta = link.link(MEANS)
     score, expected = family.derivatives(y, eta, link)
     close(score, -slope(lambda t: family.unit_deviance(y, t, link), eta) / 2, 1e-6)
@@ -80,16 +83,16 @@ def test_score_and_information_match_finite_differences(name, link):
 
 @pytest.mark.parametrize("link", LINKS)
 @pytest.mark.parametrize("name", RESPONSES)
-def test_every_claim_of_convexity_holds(name, link):
-    likelihood = Likelihood.of(name, link)
+def test_convexity_is_claimed_just_where_it_holds(name, link):
+    likelihood = likelihood_for(name, link)
     low, high = np.clip(likelihood.domain, -20, 20)
     eta = np.linspace(low, high, 400)[1:-1]
     with np.errstate(all="ignore"):
         lowest = min(
             likelihood.family.observed_information(y + 0 * eta, eta, likelihood.link).min()
-            for y in RESPONSES[name]
+            for y in RESPONSES[name] + ([] if name == "binomial" else [1e-3, 50.0])
         )
-    assert lowest > -1e-7 or not likelihood.is_convex
+    assert likelihood.is_convex == (lowest > -1e-7)
 
 
 @pytest.mark.parametrize("name", ["logit", "probit", "cloglog", "cauchit"])

@@ -148,13 +148,13 @@ def test_saving_scoring_sql_and_evaluation(tmp_path):
     want = fit.predict(new, unseen="nan")
     assert np.array_equal(surefit.load(model).predict(new, unseen="nan"), want, equal_nan=True)
     assert str(surefit.load(model)) == str(fit) and np.isnan(want[:2]).all()
-    close(duckdb.sql(f"SELECT {fit.to_sql()} FROM new").df(), want, 1e-10)
+    close(duckdb.sql(f"SELECT {fit.to_sql()} FROM new").df(), want, 1e-10, nan=True)
     close(special.softmax(np.pad(fit.predict(new[2:], "link"), [(0, 0), (1, 0)]), 1), want[2:])
     new.to_csv(tmp_path / "new.csv")
     scored = pd.read_csv(
         io.StringIO(run("predict", model, tmp_path / "new.csv", "--unseen=nan").stdout)
     )
-    close(scored[[f"prediction_{name}" for name in fit.classes]], want)
+    close(scored[[f"prediction_{name}" for name in fit.classes]], want, nan=True)
     labels, result = fit.predict(kind="class"), fit.evaluate()
     assert (
         result.confusion.to_numpy().tolist()
@@ -180,7 +180,8 @@ def test_torch():
 @pytest.mark.parametrize(
     ("formula", "options", "message"),
     [
-        ("real ~ x", {}, "labels or whole numbers"),
+        ("real ~ x", {}, "at most 100 classes"),
+        ("I(k / 2) ~ x", {}, "labels or whole numbers"),
         ("I(x > 99) ~ z", {}, "one class only"),
         ("y ~ x", {"offset": "off"}, "no offset"),
         ("y ~ x", {"link": "probit"}, "only the logit"),

@@ -9,19 +9,19 @@ from support import close, mixed
 
 import surefit
 from surefit import DataError, FormulaError
-from surefit.families import Likelihood
 from surefit.formula.extras import Extras
 from surefit.formula.parser import parse
 from surefit.io import as_table
-from surefit.passes.intake import Specification, learn_sample
+from surefit.likelihoods import likelihood_for
+from surefit.model_frame.prepare import ModelRequest, prepare
 
 
 def design(formula, data):
     parsed = parse(formula, lambda taken: [name for name in data if name not in taken])
-    asked = Specification(formula, parsed, Extras(), Likelihood.of("gaussian"), None, False, False)
-    sample = learn_sample(asked, as_table(data), None, False)
+    asked = ModelRequest(formula, parsed, Extras(), likelihood_for("gaussian"), None, False, False)
+    sample = prepare(asked, as_table(data), None, False)
     matrix = sample.rows.collect(lambda block: block.design.dot(np.eye(sample.rows.width)))
-    return pd.DataFrame(matrix, columns=sample.recipe.design.names)
+    return pd.DataFrame(matrix, columns=sample.spec.design.names)
 
 
 def assert_like_formulaic(formula, data):
@@ -151,7 +151,7 @@ def test_an_unseen_level_is_never_the_baseline(frame):
     with pytest.raises(DataError, match="2 rows: 'new'") as caught:
         fit.predict(new)
     assert caught.value.columns == ["g"]
-    close(fit.predict(new, unseen="nan"), [fit.coef.iloc[0], np.nan, np.nan])
+    close(fit.predict(new, unseen="nan"), [fit.coef.iloc[0], np.nan, np.nan], nan=True)
 
 
 STATEFUL = "real ~ center(x) + poly(z, 2) + bs(amount, df=4) + cr(off, df=3) + g"

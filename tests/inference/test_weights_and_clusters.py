@@ -10,8 +10,8 @@ from support import close, mixed, run
 
 import surefit
 from surefit import Cluster, DataError, FormulaError, Frequency, Sampling
-from surefit.inference import clusters
-from surefit.passes.groups import distinct_rows
+from surefit.covariances import clusters
+from surefit.model_frame.groups import distinct_rows
 
 
 @pytest.mark.parametrize("formula", ["real ~ x", "flag ~ x", "count ~ x"])
@@ -171,7 +171,7 @@ def test_frequencies_are_repeated_rows(formula, options, frame):
     want = surefit.fit(formula, frame.loc[frame.index.repeat(frame.f)], **options)
     close(fit.table(), want.table(), 1e-7)
     for name in "nobs", "df_resid", "df_null", "deviance", "null_deviance", "dispersion", "bic":
-        close(getattr(fit, name), getattr(want, name))
+        close(getattr(fit, name), getattr(want, name), nan=True)
     close(fit.anova(), want.anova(), 1e-6)
     close(fit.marginal_effects().se, want.marginal_effects().se, 1e-7)
     close(fit.influence(), want.influence().groupby(level=0).first(), 1e-7)

@@ -51,7 +51,7 @@ def test_missing_means_missing_however_the_column_is_used(
         fit(bare)
     close(fit(bare, keep="NA").table(), kept.table(), 1e-8)
     for model, rows in (want, gappy), (kept, gappy.fillna("NA")):  # new rows follow the model
-        close(model.predict(surefit.scan(bare, block_rows)), model.predict(rows))
+        close(model.predict(surefit.scan(bare, block_rows)), model.predict(rows), nan=True)
 
 
 def test_a_quoted_na_is_not_a_bare_one(gappy, tmp_path):

@@ -124,7 +124,7 @@ def test_it_gives_the_clean_result(form, homes, write):
     path, want = write(SAME[form](homes)), surefit.fit(FORMULA, homes)
     got = surefit.fit(FORMULA, path)
     assert str(got) == str(want) and got.coef.equals(want.coef)
-    close(want.predict(surefit.scan(path, block_rows=7)), want.predict(homes), 0)
+    close(want.predict(surefit.scan(path, block_rows=7)), want.predict(homes), 0, nan=True)
 
 
 @pytest.mark.parametrize(
@@ -293,7 +293,7 @@ def test_in_a_frame_text_was_chosen(frame):
 
 def test_long_integers_stay_distinct_levels():
     data = pl.DataFrame({"y": np.arange(7.0), "g": [None] + [2**53, 2**53 + 1, 2**53 + 2] * 2})
-    close(surefit.fit("y ~ C(g)", data).predict(data), [np.nan] + [2.5, 3.5, 4.5] * 2)
+    close(surefit.fit("y ~ C(g)", data).predict(data), [np.nan] + [2.5, 3.5, 4.5] * 2, nan=True)
 
 
 def test_an_id_column_and_a_response_coded_1_and_2(frame):
@@ -325,9 +325,13 @@ def test_a_missing_mark_in_new_rows_gives_nan(homes, write):
 
 def test_one_column_with_spaces_and_gaps(homes, write):
     fit, new = surefit.fit("price ~ city", homes), pd.DataFrame({"city": ["São Paulo", None] * 3})
-    close(fit.predict(write(text(new))), fit.predict(new))
+    close(fit.predict(write(text(new))), fit.predict(new), nan=True)
     line = surefit.fit("price ~ área", homes)
-    close(line.predict(write("área\n1,5\n\n3,5\n\n")), line.predict({"área": [1.5, None, 3.5]}))
+    close(
+        line.predict(write("área\n1,5\n\n3,5\n\n")),
+        line.predict({"área": [1.5, None, 3.5]}),
+        nan=True,
+    )
 
 
 def test_float32_levels_match_their_decimals():

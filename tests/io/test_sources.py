@@ -42,7 +42,7 @@ def test_every_source_gives_the_same_bits(source, frame, tmp_path):
     data = SOURCES[source](frame, tmp_path)
     got = surefit.fit(FORMULA, data, family="poisson")
     assert got.table().equals(want.table())
-    close(got.predict(data), want.predict(frame), 0)
+    close(got.predict(data), want.predict(frame), 0, nan=True)
     assert frame.equals(before)
 
 

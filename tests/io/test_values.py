@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from support import close
 
+from surefit.engine.parts import Store, Stream
+from surefit.engine.scope import scope
 from surefit.io import values
-from surefit.runners.parts import Store, Stream
-from surefit.runners.scope import scope
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -2,20 +2,21 @@ import numpy as np
 import pytest
 from support import close
 
-from surefit.linalg import Cholesky, Cone, largest_singular_value, sweep
+from surefit.linalg import Cone, factorise, sweep
+from surefit.linalg.dense_system import largest_singular_value
 
 
 def test_cholesky_ignores_units():
     x = np.random.default_rng(0).normal(size=(50, 4))
     units = np.array([1e-40, 1, 1e9, 1e40])
-    plain, scaled = Cholesky.of(x.T @ x), Cholesky.of((x * units).T @ (x * units))
-    close(plain.root @ plain.root.T, np.linalg.inv(x.T @ x))
-    close(scaled.root * units[:, None], plain.root)
+    plain, scaled = factorise(x.T @ x), factorise((x * units).T @ (x * units))
+    close(plain.root.dense @ plain.root.dense.T, np.linalg.inv(x.T @ x))
+    close(scaled.root.dense * units[:, None], plain.root.dense)
     close(scaled.amplification, plain.amplification)
 
 
 def test_cholesky_refuses_an_indefinite_matrix():
-    assert Cholesky.of(np.array([[1.0, 2], [2, 1]])) is None
+    assert factorise(np.array([[1.0, 2], [2, 1]])) is None
 
 
 def test_sweep_finds_dependent_columns_across_panels():
@@ -36,4 +37,4 @@ def test_largest_singular_value(size):
 def test_cone():
     cone = Cone.spanned_by(np.array([[1.0, 0], [2, 1], [1, 1], [3, 3]]))
     assert len(cone.edges) == 2
-    close(cone.sides(np.array([[5.0, 1], [-1, -1], [0, 0], [0, 1]])), [1, -1, 0, np.nan])
+    close(cone.sides(np.array([[5.0, 1], [-1, -1], [0, 0], [0, 1]])), [1, -1, 0, np.nan], nan=True)

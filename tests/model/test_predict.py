@@ -45,7 +45,7 @@ def test_rows_keep_their_order_and_count(frame):
     fit = surefit.fit("real ~ x + C(k)", frame)
     new = frame[["k", "z", "x"]][::-1].astype({"k": float})
     new.iloc[0, 0] = np.nan
-    close(fit.predict(new), [np.nan, *fit.predict()[-2::-1]])
+    close(fit.predict(new), [np.nan, *fit.predict()[-2::-1]], nan=True)
     assert fit.predict(new, interval="confidence").index.equals(new.index)
     assert fit.predict(new[:0]).shape == (0,) and np.isnan(fit.predict(new.assign(x=None))).all()
     with pytest.raises(DataError, match="Unknown column 'x'"):

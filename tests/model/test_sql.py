@@ -14,8 +14,8 @@ from support import close, models
 
 import surefit
 from surefit.formula.functions import ELEMENTWISE
-from surefit.model.sql.arithmetic import Arithmetic
-from surefit.model.sql.dialect import DIALECTS
+from surefit.sql.arithmetic import Arithmetic
+from surefit.sql.dialect import DIALECTS
 
 
 @pytest.fixture(params=["duckdb", "sqlite", "postgres"])
@@ -52,7 +52,7 @@ def database(request):
 
 def assert_reproduces(fit, frame, database, atol=0.0):
     dialect, run = database
-    close(run(fit.to_sql(dialect), frame), fit.predict(frame, unseen="nan"), 1e-10, atol)
+    close(run(fit.to_sql(dialect), frame), fit.predict(frame, unseen="nan"), 1e-10, atol, nan=True)
 
 
 @pytest.mark.parametrize("name", models.MODELS)
@@ -61,7 +61,7 @@ def test_it_reproduces_predict(name, database):
 
 
 ARGUMENTS = {1: "z / 4", 2: "z, x", 3: "x > 0, z, 2.5"}
-TERMS = [f"{name}({ARGUMENTS[size]})" for name, (_, size) in ELEMENTWISE.items()]
+TERMS = [f"{name}({ARGUMENTS[each.arity]})" for name, each in ELEMENTWISE.items()]
 TERMS += [
     "I(k / n)",
     "I(-x % 2)",
@@ -152,7 +152,7 @@ def test_overflow_and_underflow_in_the_model(name, database):
 def test_overflow_and_underflow_in_every_function(database):
     rows = extreme_rows()[["x", "z"]]
     operands = {1: "x", 2: "x, z", 3: "x, z, 2.5"}
-    inner = [f"{name}({operands[size]})" for name, (_, size) in ELEMENTWISE.items()]
+    inner = [f"{name}({operands[each.arity]})" for name, each in ELEMENTWISE.items()]
     inner += [
         f"{a} {sign} {b}" for sign in ("+", "-", "*", "/", "**") for a, b in ("xz", "x3", "3z")
     ]

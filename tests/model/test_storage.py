@@ -11,19 +11,21 @@ from support import close, mixed, models
 
 import surefit
 from surefit import DataError
-from surefit.model import storage
-from surefit.passes import intake
+from surefit.model_frame import prepare
+from surefit.results.saved.document import VERSION
+from surefit.results.saved.text import checksum
 
 FIXTURES = Path(__file__).with_name("saved")
 
 
 def with_normal_tests(name):
     fitted = models.fitted(name)._fitted
-    return surefit.Fit(replace(fitted, model=replace(fitted.model, df=np.inf)), models.data())
+    model = replace(fitted.model, covariance=replace(fitted.model.covariance, df=np.inf))
+    return surefit.Fit(replace(fitted, model=model), models.data())
 
 
 def with_exposure_as_offset(_):
-    with mock.patch.object(intake, "exposure_power", return_value=0.0):
+    with mock.patch.object(prepare, "exposure_power", return_value=0.0):
         family = surefit.Tweedie(1.4)
         return surefit.fit("I(amount * flag) ~ x + g", models.data(), family=family, exposure="z")
 
@@ -62,15 +64,18 @@ def test_a_loaded_model_is_the_same_to_the_bit(name, tmp_path):
 )
 def test_files_of_every_format_version_still_open(path):
     """These files must never be rewritten. Their models are fitted afresh to check them."""
-    loaded, fresh = surefit.load(path), AS_RELEASED.get(path.stem, models.fitted)(path.stem)
+    earlier = AS_RELEASED if path.parent.name == "v1" else {}
+    loaded, fresh = surefit.load(path), earlier.get(path.stem, models.fitted)(path.stem)
     close(loaded.evaluate(models.data()).deviance, fresh.evaluate().deviance, 1e-7)
-    close(loaded.table(), fresh.table(), 1e-7, 1e-12)
-    close(*(fit.predict(models.new_rows(), unseen="nan") for fit in (loaded, fresh)), 1e-7)
+    close(loaded.table(), fresh.table(), 1e-7, 1e-12, nan=True)
+    close(
+        *(fit.predict(models.new_rows(), unseen="nan") for fit in (loaded, fresh)), 1e-7, nan=True
+    )
     assert str(loaded).splitlines()[:-1] == str(fresh).splitlines()[:-1]
 
 
 def test_the_current_version_has_fixtures():
-    assert list((FIXTURES / f"v{storage.VERSION}").glob("*.json"))
+    assert list((FIXTURES / f"v{VERSION}").glob("*.json"))
 
 
 def test_the_file_does_not_grow_with_the_rows(tmp_path):
@@ -94,7 +99,7 @@ def test_a_users_family_predicts_without_its_code(frame, tmp_path):
     ("damage", "words"),
     [
         (lambda text: text[:300], "not valid JSON"),
-        (lambda text: text.replace('"version": 1', '"version": 99'), "newer.*Upgrade"),
+        (lambda text: text.replace('"version": 2', '"version": 99'), "newer.*Upgrade"),
         (lambda text: text.replace('"Intercept": ', '"Intercept": -'), "checksum"),
         (lambda text: "x,y\n1,2\n", "not a saved surefit model"),
         (lambda text: "{}", "not a saved surefit model"),
@@ -147,7 +152,7 @@ def test_a_forged_file_runs_nothing_and_only_gives_our_errors(name, tmp_path):
             for key in trail:
                 parent = parent[key]
             parent[last] = junk[k]
-            path.write_text(json.dumps(document | {"checksum": storage.checksum(document)}))
+            path.write_text(json.dumps(document | {"checksum": checksum(document)}))
             try:
                 fit = surefit.load(path)
                 str(fit), fit.to_sql(), fit.to_dict()
@@ -175,3 +180,13 @@ def test_the_training_file_is_never_overwritten(frame, tmp_path):
     os.link(path, tmp_path / "same.json")
     with pytest.raises(DataError, match="is an input"):
         surefit.fit("real ~ x", path).save(tmp_path / "same.json")
+
+
+@pytest.mark.parametrize("cov", [None, "HC1", surefit.Cluster("g")], ids=str)
+def test_the_file_grows_with_the_levels_and_not_their_square(cov, tmp_path):
+    frame, sizes = mixed(4000), []
+    for levels in 100, 400:
+        fit = surefit.fit("real ~ x + C(id)", frame.assign(id=frame.index % levels), cov=cov)
+        fit.save(tmp_path / "m.json")
+        sizes.append((tmp_path / "m.json").stat().st_size)
+    assert sizes[1] < 4.2 * sizes[0]

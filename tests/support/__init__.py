@@ -40,5 +40,9 @@ def run(*arguments, **options):
     return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False, **options)
 
 
-def close(got, want, rtol=1e-9, atol=0.0):
-    np.testing.assert_allclose(np.asarray(got, float), np.asarray(want, float), rtol, atol)
+def close(got, want, rtol=1e-9, atol=0.0, *, nan=False):
+    """Compare arrays of one shape, or each entry with a number. NaN passes only with `nan`."""
+    got, want = np.asarray(got, float), np.asarray(want, float)
+    assert got.size, "nothing was compared"
+    assert want.shape in (got.shape, ()), f"the shapes {got.shape} and {want.shape} differ"
+    np.testing.assert_allclose(got, want, rtol, atol, equal_nan=nan)

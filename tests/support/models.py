@@ -39,6 +39,14 @@ MODELS = {
     "tweedie": ("I(amount * flag) ~ x + g", {"family": surefit.Tweedie(1.4)}),
     "lasso": ("real ~ x * g + z", {"penalty": surefit.ElasticNet(folds=3, steps=5)}),
     "classes": ("g ~ x + h + I(2 * x)", {"family": "multinomial"}),
+    "ordinal": ("k ~ x + g + offset(off)", {"family": "ordinal"}),
+    "ordinal probit": (
+        "C(g, levels=['c', 'a', 'b']) ~ bs(x, df=3)",
+        {"family": "ordinal", "link": "probit"},
+    ),
+    "ordinal cloglog": ("k ~ x * h", {"family": "ordinal", "link": "cloglog", "cov": "HC1"}),
+    "many levels": ("real ~ x + C(floor(z * 20))", {}),
+    "many levels, robust": ("count ~ x + C(floor(z * 20))", {"family": "poisson", "cov": "HC1"}),
     "quasi": ("wins ~ x", {"family": "quasibinomial", "trials": "n"}),
     **{
         k: ("I(x + off * 40 > 0) ~ x", {"family": "binomial", "link": k})

@@ -60,12 +60,12 @@ def polish(x, y, family, link, start, weights=None, offset=None):
             scores, curvatures = [], []
             for value, weight, eta, h in zip(y, weights, etas, steps, strict=True):
                 if family == "gaussian" and link == "identity":
-                    slope, bend = value - eta, 1
+                    slope, curvature = value - eta, 1
                 else:
                     left, mid, right = (loglik(value, *inverse(eta + k * h)) for k in (-1, 0, 1))
-                    slope, bend = (right - left) / (2 * h), (2 * mid - left - right) / h**2
+                    slope, curvature = (right - left) / (2 * h), (2 * mid - left - right) / h**2
                 scores.append(weight * slope)
-                curvatures.append(weight * bend)
+                curvatures.append(weight * curvature)
             step = invert(gram(curvatures)) * mp.matrix([mp.fdot(c, scores) for c in columns])
             coef = [b + d for b, d in zip(coef, step, strict=True)]
             moves = (abs(mp.fdot(row, step)) for row in rows)
@@ -125,8 +125,8 @@ def boundary_room(x, y, family, link):
     for barrier in 10.0 ** -np.arange(0, 11.5, 0.5):
         for _ in range(60):
             eta = x @ coef
-            _, slope, bend = parts(eta)
-            root = np.sqrt(bend + barrier / eta**2)
+            _, slope, curvature = parts(eta)
+            root = np.sqrt(curvature + barrier / eta**2)
             step = np.linalg.lstsq(x * root[:, None], (slope + barrier / eta) / root)[0]
             shrink = (-(x @ step) / eta).max()
             coef = coef + step / max(1.0, 2 * shrink)

@@ -9,23 +9,23 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import null_space
 
-from surefit.analysis.study import (
-    Study,
+from surefit.analysis.fit_with_data import (
+    FitWithData,
     all_but,
     least_deviance,
     require_likelihood,
     require_optimum,
 )
 from surefit.arrays import Integers
+from surefit.engine.progress import announce
 from surefit.errors import choose, option
-from surefit.inference.distributions import upper_p, wald_statistic
+from surefit.inference.distributions import upper_p, wald_result
 from surefit.model.fitted import Fitted
 from surefit.model.model import Model
-from surefit.passes.sample import Recipe
-from surefit.runners.progress import announce
-from surefit.solve.aliasing import aliased_among
-from surefit.solve.firth import FirthDescent, constrained
-from surefit.solve.newton import Newton, maximise
+from surefit.model_frame.spec import ModelSpec
+from surefit.solvers.aliasing import aliased_among
+from surefit.solvers.newton import Newton, maximise
+from surefit.solvers.penalised import constrained
 
 COLUMNS = ["statistic", "df", "p_value"]
 TITLES = {"chi2": "likelihood-ratio tests", "F": "F tests", "wald": "Wald tests"}
@@ -33,9 +33,9 @@ TITLES = {"chi2": "likelihood-ratio tests", "F": "F tests", "wald": "Wald tests"
 
 def default_test(fitted: Fitted) -> str:
     """Choose the test that suits the fit."""
-    if fitted.errors.is_robust:
+    if fitted.model.covariance.is_robust:
         return "wald"
-    return "F" if fitted.model.recipe.likelihood.family.estimates_dispersion else "chi2"
+    return "F" if fitted.model.spec.likelihood.family.estimates_dispersion else "chi2"
 
 
 def deviance_test(change: float, df: int, test: str, largest: Fitted) -> tuple[float, int, float]:
@@ -51,16 +51,16 @@ def deviance_test(change: float, df: int, test: str, largest: Fitted) -> tuple[f
     return change / dispersion / df, df, upper_p(change / dispersion / df, df, s.df_resid)
 
 
-def anova(fitted: Fitted, study: Callable[[], Study], test: str | None) -> pd.DataFrame:
+def anova(fitted: Fitted, with_data: Callable[[], FitWithData], test: str | None) -> pd.DataFrame:
     """Return one row for each term."""
     test = choose("test", default_test(fitted) if test is None else test, list(TITLES))
-    terms = list(_terms(fitted.model.recipe))
+    terms = list(_terms(fitted.model.spec))
     if test == "wald":
         require_optimum(fitted, "A test")
         rows = [_wald(fitted, own, higher) for _, own, higher in terms]
     else:
         require_likelihood(fitted, f"The {test} test", f"{option('test', 'wald')} does.")
-        refits, rows = _Refits(study()), []
+        refits, rows = _Refits(with_data()), []
         for _, own, higher in terms:
             announce(f"Testing term {len(rows) + 1:,} of {len(terms):,}")
             rows.append(deviance_test(*refits.change(own, higher), test, fitted))
@@ -69,11 +69,12 @@ def anova(fitted: Fitted, study: Callable[[], Study], test: str | None) -> pd.Da
     return table
 
 
-def _terms(recipe: Recipe) -> Iterator[tuple[str, Integers, Integers]]:
+def _terms(spec: ModelSpec) -> Iterator[tuple[str, Integers, Integers]]:
     """Yield each term with its columns, and those of the terms that contain it."""
-    design, factors = recipe.design, [set(term) for term in recipe.column_terms]
+    design, factors = spec.design, [set(term) for term in spec.column_terms]
     for term in filter(None, design.terms):
-        own, higher = [f == set(term) for f in factors], [f > set(term) for f in factors]
+        own = [f == set(term) for f in factors]
+        higher = [f > set(term) for f in factors]
         yield design.label(term), np.flatnonzero(own), np.flatnonzero(higher)
 
 
@@ -83,8 +84,8 @@ def _wald(fitted: Fitted, own: Integers, higher: Integers) -> tuple[float, int, 
     (both, more), (rest, fewer) = (_joint(model, x) for x in (np.union1d(own, higher), higher))
     if not (df := more - fewer):
         return math.nan, 0, math.nan
-    statistic = float(np.maximum(both - rest, 0.0)) / (1 if math.isinf(model.df) else df)
-    return statistic, df, upper_p(statistic, df, model.df)
+    statistic, p_value = wald_result(float(np.maximum(both - rest, 0.0)), df, model.df)
+    return statistic, df, p_value
 
 
 def _joint(model: Model, columns: Integers) -> tuple[float, int]:
@@ -100,19 +101,20 @@ def _joint(model: Model, columns: Integers) -> tuple[float, int]:
         return 0.0, 0
     if not np.isfinite(model.coef[np.intersect1d(columns, model.identified)]).all():
         return math.nan, len(weights)
-    estimates, root = weights @ model.finite[columns], weights @ model.root[columns]
-    return wald_statistic(estimates, root, len(weights), math.inf)[:2]
+    estimand = model.covariance.of_coefficients(model.finite, columns).combined(weights)
+    return estimand.chi_squared(len(weights)), len(weights)
 
 
 class _Refits:
     """Fits the smaller models, each once, and to all the rows, separated or not."""
 
-    def __init__(self, study: Study) -> None:
-        self.study, self.every = study, np.arange(study.whole.rows.width)
+    def __init__(self, with_data: FitWithData) -> None:
+        self.with_data = with_data
+        self.every = np.arange(with_data.whole.rows.width)
         self.without = functools.cache(self._without)
 
     def change(self, own: Integers, higher: Integers) -> tuple[float, int]:
-        if self.study.fitted.penalty:
+        if self.with_data.fitted.penalty.smooth_term:
             return self._penalised_change(own, higher)
         (larger, more), (smaller, fewer) = (
             self.without(tuple(x)) for x in (higher, np.union1d(own, higher))
@@ -120,26 +122,29 @@ class _Refits:
         return smaller - larger, more - fewer
 
     def _without(self, dropped: tuple[int, ...]) -> tuple[float, int]:
-        study, model = self.study, self.study.fitted.model
+        with_data, model = self.with_data, self.with_data.fitted.model
         if not dropped:
-            return study.fitted.statistics.deviance, len(model.identified)
-        if model.recipe.likelihood.is_least_squares and not model.aliased:
+            return with_data.fitted.statistics.deviance, len(model.identified)
+        if model.spec.likelihood.is_least_squares and not model.aliased:
             # Exactly quadratic, so the Wald statistic is the change, and no pass is needed.
-            s, (statistic, df) = study.fitted.statistics, _joint(model, np.array(dropped))
+            s = with_data.fitted.statistics
+            statistic, df = _joint(model, np.array(dropped))
             if not math.isnan(statistic):
-                return s.deviance + statistic * s.dispersion, s.rank - df
-        return least_deviance(study.problem(study.whole, all_but(self.every, list(dropped))))
+                return s.deviance + statistic * s.dispersion, len(model.identified) - df
+        return least_deviance(
+            with_data.problem(with_data.whole, all_but(self.every, list(dropped)))
+        )
 
     def _penalised_change(self, own: Integers, higher: Integers) -> tuple[float, int]:
         """The smaller model keeps the larger one's penalty, or the two could not be compared."""
-        problem = self.study.problem(self.study.whole, all_but(self.every, higher))
+        problem = self.with_data.problem(self.with_data.whole, all_but(self.every, higher))
         problem = replace(problem, choose_aliased=functools.partial(aliased_among, first=own))
         larger = maximise(problem, Newton().max_iterations)
         held = np.intersect1d(own, larger.basis.columns)
         if not held.size:
             return math.nan, 0
-        descent = FirthDescent(problem.rows, problem.likelihood, larger.basis, larger.working)
-        fewer = self.study.problem(self.study.whole, all_but(larger.basis.columns, held))
+        solver = problem.solver_at(larger.basis, larger.working)
+        fewer = self.with_data.problem(self.with_data.whole, all_but(larger.basis.columns, held))
         starts = maximise(fewer, Newton().max_iterations).coef, np.zeros(len(self.every))
-        smaller, _ = constrained(descent, held.tolist(), starts)
-        return smaller - descent.point.deviance, len(held)
+        smaller, _ = constrained(solver, held.tolist(), starts)
+        return smaller - solver.point.deviance, len(held)

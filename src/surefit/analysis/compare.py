@@ -8,30 +8,31 @@ import numpy as np
 import pandas as pd
 
 from surefit.analysis.anova import COLUMNS, default_test, deviance_test
-from surefit.analysis.study import Study, prior_weights, require_likelihood
+from surefit.analysis.fit_with_data import FitWithData, prior_weights, require_likelihood
 from surefit.arrays import Floats, to_numpy
+from surefit.engine.rows import Rows
 from surefit.errors import DataError, FormulaError, choose
-from surefit.linalg import Cholesky
+from surefit.linalg import LinearSystem
 from surefit.model.fitted import Fitted
-from surefit.passes.rows import Rows
-from surefit.passes.sums import dot, tdot
-from surefit.solve.basis import Basis
+from surefit.solvers.basis import Basis
+from surefit.solvers.sums import dot, tdot
 
 
-def compare(studies: Sequence[Study], test: str | None) -> pd.DataFrame:
+def compare(analysed: Sequence[FitWithData], test: str | None) -> pd.DataFrame:
     """Test each model against the one before it, where one of the two contains the other."""
-    fits = [study.fitted for study in studies]
+    fits = [with_data.fitted for with_data in analysed]
     for fitted in fits:
         require_likelihood(fitted, "A comparison", "wald_test on the larger model does.")
-        if fitted.penalty:
+        if not fitted.penalty.is_comparable:
             raise FormulaError(
-                "Each Firth fit has its own penalty, so they do not compare. Use anova."
+                f"Under {fitted.penalty.title}, each fit has an objective of its own, so they do "
+                "not compare. Use anova."
             )
-    for number, study in enumerate(studies[1:], 2):
-        _require_same_rows(studies[0], study, number)
+    for number, with_data in enumerate(analysed[1:], 2):
+        _require_same_rows(analysed[0], with_data, number)
     tests = [(math.nan,) * 3]
-    for pair in itertools.pairwise(studies):
-        small, large = sorted(pair, key=lambda study: _size(study.fitted))
+    for pair in itertools.pairwise(analysed):
+        small, large = sorted(pair, key=lambda with_data: _size(with_data.fitted))
         kin = [f for f in fits if _kind(f) == _kind(large.fitted)]
         largest = max(kin, key=_size)
         chosen = choose("test", default_test(largest) if test is None else test, ["chi2", "F"])
@@ -47,29 +48,30 @@ def compare(studies: Sequence[Study], test: str | None) -> pd.DataFrame:
     rows = [
         [*(getattr(f.statistics, n) for n in names), *t] for f, t in zip(fits, tests, strict=True)
     ]
-    return pd.DataFrame(rows, [f.model.recipe.formula for f in fits], names + COLUMNS)
+    return pd.DataFrame(rows, [f.model.spec.formula for f in fits], names + COLUMNS)
 
 
 def _kind(fitted: Fitted) -> tuple[object, ...]:
     """Tell likelihoods apart. Each estimated theta has its own deviance, but they are one kind."""
-    likelihood = fitted.model.recipe.likelihood
-    return likelihood.names, bool(fitted.statistics.theta_se) or likelihood.family.parameters
+    likelihood = fitted.model.spec.likelihood
+    names = likelihood.family.name, likelihood.link.name
+    return names, bool(fitted.statistics.theta_se) or likelihood.family.parameters
 
 
 def _size(fitted: Fitted) -> int:
     return len(fitted.model.identified)
 
 
-def _require_same_rows(first: Study, other: Study, number: int) -> None:
-    def response(study: Study) -> Floats:
-        return study.whole.rows.collect(lambda block: block.response)
+def _require_same_rows(first: FitWithData, other: FitWithData, number: int) -> None:
+    def response(with_data: FitWithData) -> Floats:
+        return with_data.whole.rows.collect(lambda block: block.response)
 
     sizes = first.whole.rows.height, other.whole.rows.height
-    lacking = first.whole.census.missing | other.whole.census.missing
-    advice = " Drop the rows that lack a value for any of the models, and fit again." * bool(
-        lacking
+    lacking = first.whole.row_counts.missing | other.whole.row_counts.missing
+    advice = (
+        " Drop the rows that lack a value for any of the models, and fit again." if lacking else ""
     )
-    same_table = first.whole.census.height == other.whole.census.height
+    same_table = first.whole.row_counts.height == other.whole.row_counts.height
     if sizes[0] != sizes[1] or (
         same_table and (first.whole.positions != other.whole.positions).any()
     ):
@@ -87,19 +89,19 @@ def _require_same_rows(first: Study, other: Study, number: int) -> None:
             f"Models 1 and {number} were fitted to different rows, responses or weights, so their "
             "likelihoods do not compare."
         )
-    if len({study.whole.recipe.likelihood.family.discrete for study in (first, other)}) > 1:
+    if len({with_data.whole.spec.likelihood.family.discrete for with_data in (first, other)}) > 1:
         raise DataError(
             f"Of models 1 and {number}, one is of counts and one is not, so they do not compare."
         )
 
 
-def _is_nested(small: Study, large: Study) -> bool:
+def _is_nested(small: FitWithData, large: FitWithData) -> bool:
     """Tell whether the larger model can match a random linear predictor of the smaller one."""
     if _kind(small.fitted) != _kind(large.fitted):
         return False
-    (inner, inner_factor), (outer, factor) = _orthonormal(small), _orthonormal(large)
-    draw = inner_factor.root @ np.random.default_rng(0).uniform(1, 2, inner_factor.root.shape[1])
-    draw *= math.sqrt(inner.height)
+    inner, inner_factor = _orthonormal(small)
+    outer, factor = _orthonormal(large)
+    draw = inner_factor.random_direction() * math.sqrt(inner.height)
     gap = inner.collect(lambda block: to_numpy(block.predictor(draw)).T)
     zero = np.zeros(outer.width)
     gap -= outer.collect(lambda block: to_numpy(block.predictor(zero)).T)
@@ -108,8 +110,8 @@ def _is_nested(small: Study, large: Study) -> bool:
     return bool(abs(left).max() <= 1e-6 * abs(gap).max())
 
 
-def _orthonormal(study: Study) -> tuple[Rows, Cholesky]:
-    rows = study.whole.rows
+def _orthonormal(with_data: FitWithData) -> tuple[Rows, LinearSystem]:
+    rows = with_data.whole.rows
     basis = Basis.centred(rows).ranked(rows)
     bound = basis.bind(rows)
     factor = basis.factor(bound.run(lambda block: block.design.gram(None)), math.inf)

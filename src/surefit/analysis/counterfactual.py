@@ -11,6 +11,7 @@ import numpy as np
 
 from surefit import limits
 from surefit.arrays import Array, Flags, Floats, Integers, to_numpy
+from surefit.engine.rows import Block, Rows
 from surefit.formula.builder import formula_builder
 from surefit.formula.design import Design
 from surefit.formula.frame import Frame
@@ -19,9 +20,8 @@ from surefit.io import Column
 from surefit.linalg import NullSpace
 from surefit.model.grid import with_predictors
 from surefit.model.model import Model
-from surefit.passes.rows import Block, Rows
-from surefit.passes.sample import Part, rows_of
-from surefit.passes.sums import dot
+from surefit.model_frame.frame import Part, rows_of
+from surefit.solvers.sums import dot
 
 Addend: TypeAlias = tuple[Rows, Integers, Array]
 """Some design columns, which they are, and a multiple for each row."""
@@ -39,12 +39,10 @@ class Counterfactuals:
     """One part of a model's fitted rows."""
 
     def __init__(self, model: Model, part: Part) -> None:
-        self.model, self.part, self.design, self.coef = (
-            model,
-            part,
-            model.recipe.design,
-            model.finite,
-        )
+        self.model = model
+        self.part = part
+        self.design = model.spec.design
+        self.coef = model.finite
         self.eta = part.rows.collect(lambda block: to_numpy(block.predictor(model.finite)).T).T
         self.limiting_eta = model.in_the_limit(part.rows, self.eta)
 
@@ -55,44 +53,48 @@ class Counterfactuals:
     def involving(self, texts: list[str]) -> tuple[Design, Integers]:
         """Return the part of the design that has these factors, and its coefficients."""
         design, columns = self.design.involving(texts)
-        starts = np.arange(self.model.recipe.lines) * self.design.width
-        return design, np.add.outer(starts, columns).ravel()
+        return design, self.model.spec.layout.coefficients_of(columns)
 
     def offset_nodes(self, name: str) -> list[Node]:
         """Return the parts of the offset that read a variable."""
-        recipe = self.model.recipe
-        nodes = [offset.node for offset in recipe.offsets if name in offset.variables]
-        if recipe.extras.offset == name:
+        spec = self.model.spec
+        nodes = [offset.node for offset in spec.offsets if name in offset.variables]
+        if spec.extras.offset == name:
             nodes.append(Name(name))
-        if recipe.extras.exposure == name:
+        if spec.extras.exposure == name:
             nodes.append(Operation("log", (Name(name),)))
         return nodes
 
-    def rows_for(self, design: Design, values: dict[str, Any]) -> Rows:
-        """Build the rows from each factor's values."""
-        frame, lines = self.part.frame, self.model.recipe.likelihood.family.lines
-        builder = formula_builder(design, values, frame.table.height)
-        return rows_of(frame, design, builder, [None], lines)
+    def rows_for(
+        self, design: Design, values: dict[str, Any], derivative_of: str | None = None
+    ) -> Rows:
+        """Build the rows from each factor's values. One factor may give its columns' slopes."""
+        frame = self.part.frame
+        builder = formula_builder(design, values, frame.table.height, derivative_of=derivative_of)
+        return rows_of(frame, design, builder, [None], self.model.spec.likelihood)
 
     def is_estimable(self, addends: Sequence[Addend], also_in_the_limit: bool = False) -> bool:
         """Tell whether adding this to the design leaves every prediction determined."""
         if self.model.aliased and self._reached(self.model.aliased, addends).any():
             return False
-        if not (also_in_the_limit and self.model.runaway):
+        if not (also_in_the_limit and self.model.recession):
             return True
-        reached = self._reached(self.model.runaway.free, addends)
+        reached = self._reached(self.model.recession.free, addends)
         return not (reached & np.isfinite(self.limiting_eta)).any()
 
     def _reached(self, null: NullSpace, addends: Sequence[Addend]) -> Flags:
         def probe(block: Block, columns: Integers) -> list[Floats]:
             both = np.stack(null.probe(block.design, columns))
-            return [both.reshape(2, self.model.recipe.lines, -1, 2).swapaxes(-1, -2)]
+            return [
+                both.reshape(2, self.model.spec.likelihood.n_predictors, -1, 2).swapaxes(-1, -2)
+            ]
 
         values = noise = np.zeros((1, 1, self.part.rows.height))
         for rows, columns, multiple in addends:
             if null.support[columns].any():
                 found = np.concatenate(rows.run(partial(probe, columns=columns)), axis=-1)
-                values, noise = values + multiple * found[0], noise + abs(multiple) * found[1]
+                values = values + multiple * found[0]
+                noise = noise + abs(multiple) * found[1]
         return np.asarray((abs(values) > noise).any(axis=(0, 1)))
 
 
@@ -123,15 +125,16 @@ class Setting:
         return self.whole.eta - own
 
     def _offset(self, frame: Frame) -> Floats | float:
-        recipe = self.whole.model.recipe
+        spec = self.whole.model.spec
         if not self.whole.offset_nodes(self.name):
             return 0.0
-        return np.asarray(frame.offset(recipe.extras, recipe.offsets))[self.whole.part.positions]
+        return np.asarray(frame.offset(spec.extras, spec.offsets))[self.whole.part.positions]
 
     def _change(self, frame: Frame, fixed: dict[str, Integers]) -> Change | None:
         whole, model, columns = self.whole, self.whole.model, self.columns
         frame.lenient = True
-        values, offset = frame.factor_values(self.design) | fixed, self._offset(frame)
+        values = frame.factor_values(self.design) | fixed
+        offset = self._offset(frame)
         if frame.counted is not None and not frame.counted[whole.part.positions].all():
             return None
         rows = whole.rows_for(self.design, values)
@@ -139,12 +142,12 @@ class Setting:
         moves = [(rows, columns, 1.0), (self._original, columns, -1.0)]
         if not ((abs(eta) < limits.PREDICTION).all() and whole.is_estimable(moves)):
             return None
-        if model.runaway and model.runaway.free.support[columns].any():
+        if model.recession and model.recession.free.support[columns].any():
             unread = with_predictors(whole.part, whole.design, whole.design.variables)
             every = unread.factor_values(whole.design) | values
             eta = model.in_the_limit(whole.rows_for(whole.design, every), eta)
         else:
             eta = np.where(np.isinf(whole.limiting_eta), whole.limiting_eta, eta)
-        low, high = model.recipe.likelihood.domain
+        low, high = model.spec.likelihood.domain
         valid = np.isinf(eta) | ((eta >= low) & (eta <= high))
         return Change(eta, rows, columns) if valid.all() else None

@@ -1,7 +1,6 @@
 """Exact derivatives of a formula's factors, by giving a column a tiny imaginary part."""
 
 import ast
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -19,11 +18,16 @@ from surefit.formula.syntax import (
     Operation,
     roles,
 )
-from surefit.formula.transforms import Spline, Transform
+from surefit.formula.terms import Transform
 from surefit.io import Numbers
 
 TINY = 1e-150
-_STEPS = {*TESTS, ast.Mod, ast.FloorDiv, "floor", "ceil", "sign", "where"}
+_STEPS = {
+    *TESTS,
+    ast.Mod,
+    ast.FloorDiv,
+    *(name for name, each in ELEMENTWISE.items() if each.has_steps),
+}
 
 
 def has_steps(node: Node, name: str, states: dict[str, Transform]) -> bool:
@@ -33,7 +37,7 @@ def has_steps(node: Node, name: str, states: dict[str, Transform]) -> bool:
     if isinstance(node, Operation):
         return node.operator in _STEPS or any(has_steps(x, name, states) for x in node.operands)
     if isinstance(node, Learned):
-        return getattr(states[node.key], "degree", 1) == 0 or has_steps(node.operand, name, states)
+        return states[node.key].has_steps or has_steps(node.operand, name, states)
     return isinstance(node, Category | Membership)
 
 
@@ -60,27 +64,10 @@ def _complex_step(node: Node, name: str, frame: Interpreter, step: float) -> Flo
         if isinstance(node, Learned):
             return frame.states[node.key].apply(value(node.operand))
         assert isinstance(node, Operation)
-        operands, operator = [value(operand) for operand in node.operands], node.operator
-        if operator == "abs":
-            return operands[0] * np.sign(operands[0].real)
-        return (ELEMENTWISE[operator][0] if isinstance(operator, str) else ARITHMETIC[operator])(
-            *operands
-        )
+        operands = [value(operand) for operand in node.operands]
+        operator = node.operator
+        if isinstance(operator, str):
+            return ELEMENTWISE[operator].compute(*operands)
+        return ARITHMETIC[operator](*operands)
 
     return np.asarray(value(node).imag / step)
-
-
-@dataclass(frozen=True)
-class Slope(Transform):
-    """The derivatives of another transform's columns."""
-
-    original: Transform
-
-    @property
-    def fields(self) -> range | None:
-        return self.original.fields
-
-    def apply(self, x: Floats) -> Floats:
-        if isinstance(self.original, Spline):
-            return np.asarray(self.original.curve(np.eye(len(self.fields or ())))(x, 1))
-        return self.original.apply(x + TINY * 1j).imag / TINY  # type: ignore[arg-type]

@@ -8,8 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from surefit.analysis.study import Study, require_optimum
+from surefit.analysis.fit_with_data import FitWithData, require_optimum
 from surefit.arrays import Floats, to_numpy
+from surefit.covariances.model_based import ModelBased
+from surefit.covariances.sandwich import FULL_LEVERAGE
+from surefit.engine.rows import Block
 from surefit.errors import FormulaError, choose
 from surefit.families import (
     Binomial,
@@ -19,46 +22,45 @@ from surefit.families import (
     NegativeBinomial,
     Poisson,
 )
-from surefit.inference.covariance import FULL_LEVERAGE
 from surefit.inference.distributions import upper_p
 from surefit.inference.residuals import KINDS, block_residuals
 from surefit.model.fitted import Fitted
-from surefit.passes.rows import Block
-from surefit.passes.sample import Recipe
-from surefit.passes.sums import leverages, predictor_covariances
+from surefit.model_frame.spec import ModelSpec
 
 
-def residuals(study: Study, kind: str, seed: int = 0) -> Floats:
+def residuals(with_data: FitWithData, kind: str, seed: int = 0) -> Floats:
     """Return the fitted rows' residuals."""
-    model, rows = study.fitted.model, study.sample.rows.map(Block.single)
+    model = with_data.fitted.model
+    rows = with_data.sample.rows.map(Block.single)
     if choose("kind of residual", kind, [*KINDS, "quantile"]) == "quantile":
-        return _quantile_residuals(study, seed)
-    likelihood = model.recipe.likelihood
+        return _quantile_residuals(with_data, seed)
+    likelihood = model.spec.likelihood
     return rows.collect(lambda b: block_residuals(b, likelihood, b.predictor(model.finite), kind))
 
 
-def has_distribution(recipe: Recipe) -> bool:
+def has_distribution(spec: ModelSpec) -> bool:
     """Tell whether quantile residuals can be computed."""
-    family = recipe.likelihood.family
+    family = spec.likelihood.family
     return (
         family.has_likelihood
-        and not recipe.fractional
+        and not spec.fractional
         and isinstance(
             family, Binomial | Poisson | NegativeBinomial | Gaussian | Gamma | InverseGaussian
         )
     )
 
 
-def _quantile_residuals(study: Study, seed: int) -> Floats:
+def _quantile_residuals(with_data: FitWithData, seed: int) -> Floats:
     """Dunn and Smyth's: the normal quantile of each response, drawn within a count's own step."""
     from scipy import special, stats
 
-    recipe, rows = study.sample.recipe, study.sample.rows
-    likelihood, weighted = recipe.likelihood, recipe.precisions is not None
-    family, dispersion = likelihood.family, study.fitted.statistics.dispersion
-    coef = study.fitted.model.finite
-    if not has_distribution(recipe):
-        what = "a response that is not whole" if recipe.fractional else family.name
+    spec, rows = with_data.sample.spec, with_data.sample.rows
+    likelihood, weighted = spec.likelihood, spec.precisions is not None
+    family = likelihood.family
+    dispersion = with_data.fitted.statistics.dispersion
+    coef = with_data.fitted.model.finite
+    if not has_distribution(spec):
+        what = "a response that is not whole" if spec.fractional else family.name
         raise FormulaError(f"Quantile residuals need a distribution function, which {what} lacks.")
 
     def task(block: Block, draw: Any) -> list[Floats]:
@@ -83,32 +85,33 @@ def _quantile_residuals(study: Study, seed: int) -> Floats:
             law = stats.invgauss(mean * spread, scale=1 / spread)
         step = law.pmf(y) if family.discrete else 0.0
         # Each tail from its own side, so that far-out rows keep their digits.
-        below, above = law.cdf(y - family.discrete) + draw * step, law.sf(y) + (1 - draw) * step
+        below = law.cdf(y - family.discrete) + draw * step
+        above = law.sf(y) + (1 - draw) * step
         return [np.where(below < above, special.ndtri(below), -special.ndtri(above))]
 
     return np.concatenate(rows.run_beside(np.random.default_rng(seed).random(rows.height), task))
 
 
-def influence(study: Study) -> dict[str, Floats]:
+def influence(with_data: FitWithData) -> dict[str, Floats]:
     """Return R's hatvalues, cooks.distance and rstandard."""
-    require_optimum(study.fitted, "Influence")
-    (descent, factor), statistics = study.summit, study.fitted.statistics
-    likelihood, working = descent.likelihood, descent.working
-
-    if likelihood.family.lines:
-        return _class_influence(study)
+    require_optimum(with_data.fitted, "Influence")
+    solver, factor = with_data.at_optimum
+    statistics = with_data.fitted.statistics
+    likelihood = solver.likelihood
+    working = solver.working
+    root = factor.root
+    if likelihood.has_classes:
+        return _class_influence(with_data)
 
     def task(block: Block) -> Floats:
         eta = block.predictor(working)
-        information = block.weigh(
-            likelihood.family.derivatives(block.response, eta, likelihood.link)[1]
-        )
+        information = block.weigh(likelihood.derivatives(block.response, eta)[1])
         parts = [block_residuals(block, likelihood, eta, kind) for kind in ("deviance", "pearson")]
         return np.stack(
-            [to_numpy(x) for x in (leverages(block.design, information, factor.root), *parts)], 1
+            [to_numpy(x) for x in (information * root.variances(block.design), *parts)], 1
         )
 
-    hat, deviance, pearson = descent.bound.map(Block.single).collect(task).T
+    hat, deviance, pearson = solver.bound.map(Block.single).collect(task).T
     hat[hat > FULL_LEVERAGE] = 1.0
     free = np.where(hat < 1, 1 - hat, np.nan)
     scale = np.sqrt(statistics.dispersion * free)
@@ -120,16 +123,19 @@ def influence(study: Study) -> dict[str, Floats]:
     }
 
 
-def _class_influence(study: Study) -> dict[str, Floats]:
+def _class_influence(with_data: FitWithData) -> dict[str, Floats]:
     """Each row has a block of the hat matrix, whose trace is its leverage."""
-    (descent, factor), rank = study.summit, study.fitted.statistics.rank
-    likelihood, working, root = descent.likelihood, descent.working, factor.root
+    solver, factor = with_data.at_optimum
+    rank = with_data.fitted.statistics.rank
+    likelihood = solver.likelihood
+    working = solver.working
+    root = factor.root
 
     def task(block: Block) -> Floats:
         eta = block.predictor(working)
-        derivatives = likelihood.family.derivatives(block.response, eta, likelihood.link)
+        derivatives = likelihood.derivatives(block.response, eta)
         score, information = (to_numpy(block.weigh(x)).T for x in derivatives)
-        covariance = to_numpy(predictor_covariances(block, root)).T
+        covariance = to_numpy(root.covariances(block.design)).T
         hat = information @ covariance
         left_out = np.linalg.solve(np.eye(len(eta)) * (1 + 1e-15) - hat, score[..., None])[..., 0]
         cooks = np.einsum("nj,njk,nk->n", left_out, covariance, left_out) / rank
@@ -138,22 +144,23 @@ def _class_influence(study: Study) -> dict[str, Floats]:
         return np.stack([trace, cooks, *(to_numpy(x) / free for x in parts)], 1)
 
     names = "hat", "cooks", "std_deviance", "std_pearson"
-    return dict(zip(names, descent.bound.map(Block.single).collect(task).T, strict=True))
+    return dict(zip(names, solver.bound.map(Block.single).collect(task).T, strict=True))
 
 
-def variance_inflation(fitted: Fitted, study: Callable[[], Study]) -> pd.DataFrame:
+def variance_inflation(fitted: Fitted, with_data: Callable[[], FitWithData]) -> pd.DataFrame:
     """Return Fox and Monette's generalized VIF for each term, from the model-based covariance."""
     require_optimum(fitted, "A VIF")
-    model, design = fitted.model, fitted.model.recipe.design
+    model, design = fitted.model, fitted.model.spec.design
     if not design.intercept:
         raise FormulaError("A VIF measures variation about the mean, so it needs an intercept.")
-    root = model.root
-    if fitted.errors.is_robust or not fitted.statistics.dispersion > 0:
-        descent, factor = study().summit
-        root = descent.basis.to_raw(factor.root)
-    terms = model.recipe.column_terms
-    slopes = [j for j in model.kept if terms[j]]
-    root = root[slopes] / np.linalg.norm(root[slopes], axis=1, keepdims=True)
+    covariance = model.covariance
+    if covariance.is_robust or not fitted.statistics.dispersion > 0:
+        solver, factor = with_data().at_optimum
+        covariance = ModelBased(solver.basis.raw_root(factor.root), math.inf)
+    terms = model.spec.column_terms
+    slopes = np.array([j for j in model.kept if terms[j]], int)
+    root = covariance.of_coefficients(model.finite, slopes).root
+    root = root / np.linalg.norm(root, axis=1, keepdims=True)
     inverse = np.linalg.pinv(root, 0.0).T
     tied = {terms[j] for j in _tied_columns(fitted)}
     rows = {}
@@ -191,10 +198,10 @@ class Overdispersion:
 
 def overdispersion(fitted: Fitted) -> Overdispersion | None:
     """Return it for counts. Single trials cannot show it, and other families estimate it."""
-    recipe, s = fitted.model.recipe, fitted.statistics
-    if not recipe.likelihood.family.discrete or recipe.classes or not fitted.has_errors:
+    spec, s = fitted.model.spec, fitted.statistics
+    if not spec.likelihood.family.discrete or spec.classes or not fitted.has_errors:
         return None
-    if recipe.is_pseudolikelihood:
+    if spec.is_pseudolikelihood:
         return None
     if not s.df_resid:
         return Overdispersion(math.nan, math.nan)

@@ -4,7 +4,6 @@ An effect is NaN if it needs a prediction that the model cannot judge, for even 
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -13,21 +12,21 @@ import pandas as pd
 
 from surefit import limits
 from surefit.analysis.counterfactual import Change, Counterfactuals
-from surefit.analysis.derivatives import Slope, has_steps, slope_of
-from surefit.analysis.outcomes import Outcome, outcomes_of
-from surefit.analysis.study import Study, averaging_weights, require_optimum
+from surefit.analysis.derivatives import has_steps, slope_of
+from surefit.analysis.fit_with_data import FitWithData, averaging_weights, require_optimum
 from surefit.arrays import Floats
+from surefit.engine.merge import add
+from surefit.engine.progress import announce
 from surefit.errors import DataError, quote
 from surefit.formula.frame import Frame
 from surefit.formula.syntax import Category, Learned, Node
-from surefit.inference.distributions import wald_columns
+from surefit.inference.estimand import Estimand
 from surefit.io import Column, Labels, Level, Numbers
+from surefit.likelihoods.base import Outcome
 from surefit.model.grid import Predictors
 from surefit.model.model import Model
-from surefit.passes.sample import Part
-from surefit.passes.sums import dot, tdot
-from surefit.runners.merge import add
-from surefit.runners.progress import announce
+from surefit.model_frame.frame import Part
+from surefit.solvers.sums import dot, tdot
 
 
 class _Average(NamedTuple):
@@ -54,29 +53,30 @@ class _Facts(NamedTuple):
     has_errors: bool
 
 
-def marginal_effects(study: Study, level: float) -> pd.DataFrame:
+def marginal_effects(with_data: FitWithData, level: float) -> pd.DataFrame:
     """Return one row for each number, and one for each level but the reference."""
-    if not study.fitted.shrinkage:  # then the effects still hold, though they have no errors
-        require_optimum(study.fitted, "A marginal effect")
-    model, predictors = study.fitted.model, Predictors(study.whole)
-    filled = study.whole.parts.listed(lambda part: part.rows.height)
-    parts = study.whole.parts.only(np.flatnonzero(filled).tolist())
-    weight = parts.run(lambda part: float(averaging_weights(part.rows, model.recipe).sum()))
+    if with_data.fitted.penalty.has_standard_errors:  # otherwise effects hold, but have no errors
+        require_optimum(with_data.fitted, "A marginal effect")
+    model, predictors = with_data.fitted.model, Predictors(with_data.whole)
+    filled = with_data.whole.parts.listed(lambda part: part.rows.height)
+    parts = with_data.whole.parts.only(np.flatnonzero(filled).tolist())
+    weight = parts.run(lambda part: float(averaging_weights(part.rows, model.spec).sum()))
     facts = _Facts(
-        predictors.levels, predictors.references, predictors.few, weight, study.fitted.has_errors
+        predictors.levels,
+        predictors.references,
+        predictors.few,
+        weight,
+        with_data.fitted.has_errors,
     )
     averages: dict[tuple[str, str], _Average] = {}
-    for outcome in outcomes_of(model.recipe):
+    for outcome in model.spec.likelihood.outcomes(model.spec.classes or ()):
         averages |= parts.run(partial(_Effects.all, model=model, facts=facts, outcome=outcome))
     estimates = np.array([average.value for average in averages.values()])
-    errors = np.full(len(estimates), np.nan)
+    estimand = Estimand(estimates, np.full((len(estimates), 1), np.nan), model.df)
     if facts.has_errors and averages:
         gradients = np.array([average.gradient for average in averages.values()])
-        errors = np.linalg.norm(gradients @ model.root, axis=1) + 0 * estimates
-    columns = {
-        "contrast": [contrast for _, contrast in averages],
-        **wald_columns(estimates, errors, model.df, level),
-    }
+        estimand = model.covariance.of_functions(estimates, gradients)
+    columns = {"contrast": [contrast for _, contrast in averages], **estimand.columns(level)}
     return pd.DataFrame(columns, [name for name, _ in averages])
 
 
@@ -86,7 +86,7 @@ class _Effects(Counterfactuals):
     def __init__(self, model: Model, part: Part, facts: _Facts, outcome: Outcome) -> None:
         super().__init__(model, part)
         self.facts, self.outcome = facts, outcome
-        self.shares = averaging_weights(part.rows, model.recipe) / facts.weight
+        self.shares = averaging_weights(part.rows, model.spec) / facts.weight
 
     @classmethod
     def all(cls, part: Part, model: Model, facts: _Facts, outcome: Outcome) -> _Averages:
@@ -119,7 +119,8 @@ class _Effects(Counterfactuals):
                         effect,
                     )
         elif len(nodes) == len(factor.expression.variables) == 1 and isinstance(nodes[0], Category):
-            bands, base = factor.levels or (), setting.at_level(texts[0], factor.reference)
+            bands = factor.levels or ()
+            base = setting.at_level(texts[0], factor.reference)
             for k in factor.kept(reduced=True):
                 effect = self._difference(setting.at_level(texts[0], k), base)
                 yield factor.name(k, True), f"{bands[k]} vs {bands[factor.reference]}", effect
@@ -136,7 +137,7 @@ class _Effects(Counterfactuals):
 
     def _pull(self, eta: Floats) -> Floats:
         """Return the average's gradient in each row's linear predictor."""
-        return np.where(np.isinf(eta), 0.0, self.shares * self.outcome.slope(eta))
+        return np.where(np.isinf(eta), 0.0, self.shares * self.outcome.gradient(eta))
 
     def _average(self, value: float) -> _Average:
         return _Average(value, np.zeros(len(self.coef)) if self.facts.has_errors else None)
@@ -144,7 +145,7 @@ class _Effects(Counterfactuals):
     def _difference(self, change: Change | None, base: Change | None) -> _Average:
         if not (change and base):
             return self._average(np.nan)
-        means = self.outcome.mean(change.eta), self.outcome.mean(base.eta)
+        means = self.outcome.value(change.eta), self.outcome.value(base.eta)
         if not all((abs(each) < limits.PREDICTION).all() for each in means):
             return self._average(np.nan)
         value, gradient = self._average(float(self.shares @ (means[0] - means[1])))
@@ -166,15 +167,17 @@ class _Effects(Counterfactuals):
             rise += self._inner_slope(node, "The offset", name, frame)
         derivatives = []
         for text in self.design.factors_reading[name]:  # the product rule: one factor at a time
-            factor, (design, columns) = self.design.factors[text], self.involving([text])
+            factor = self.design.factors[text]
+            design, columns = self.involving([text])
             node, values = factor.expression.node, frame.factor_values(design)
+            derivative_of = None
             if factor.transform and isinstance(node, Learned):
                 node = node.operand
-                design.factors[text] = replace(factor, transform=Slope(factor.transform))
+                derivative_of = text
             else:
                 values[text] = np.ones(frame.table.height)
             inner = self._inner_slope(node, quote(factor.expression.label), name, frame)
-            rows = self.rows_for(design, values)
+            rows = self.rows_for(design, values, derivative_of)
             rise += inner * dot(rows, self.coef[columns])
             derivatives.append((rows, columns, inner))
             if gradient is not None:
@@ -203,10 +206,12 @@ class _Effects(Counterfactuals):
 
     def _curvature_along(self, rise: Floats) -> Floats:
         eta = self.limiting_eta
-        bend = np.where(np.isinf(eta), 0.0, self.shares * self.outcome.bend(eta, rise))
-        return tdot(self.part.rows, bend) if bend.any() else np.zeros(len(self.coef))
+        curvature = np.where(np.isinf(eta), 0.0, self.shares * self.outcome.curvature(eta, rise))
+        return tdot(self.part.rows, curvature) if curvature.any() else np.zeros(len(self.coef))
 
     @cached_property
     def _unit_curvatures(self) -> Floats:
-        units = np.eye(self.model.recipe.lines)[:, :, None] * np.ones(self.part.rows.height)
+        units = np.eye(self.model.spec.likelihood.n_predictors)[:, :, None] * np.ones(
+            self.part.rows.height
+        )
         return np.array([self._curvature_along(unit.reshape(self.eta.shape)) for unit in units])

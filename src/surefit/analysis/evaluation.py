@@ -6,17 +6,17 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from surefit.analysis.study import averaging_weights, prior_weights
+from surefit.analysis.fit_with_data import averaging_weights, prior_weights
 from surefit.arrays import Floats
 from surefit.errors import DataError, quote
-from surefit.families import Multinomial
-from surefit.families.lines import by_row
 from surefit.io import ArrayTable, Level, Table
+from surefit.likelihoods import ClassLikelihood
+from surefit.likelihoods.predictors import by_row
 from surefit.model.model import Model
 from surefit.model.predict import check_columns, is_lenient
 from surefit.model.predict_classes import scorer
-from surefit.passes.intake import replay_sample
-from surefit.passes.sample import Part, Sample
+from surefit.model_frame.frame import ModelFrame, Part
+from surefit.model_frame.prepare import prepare_again
 
 BINS = 10
 SCALARS = ("nobs", "omitted", "deviance", "rmse", "log_loss", "accuracy", "auc", "brier")
@@ -46,43 +46,45 @@ class Evaluation:
         return {name: value for name in SCALARS if (value := getattr(self, name)) is not None}
 
 
-def new_rows(model: Model, table: Table, unseen: str) -> Sample:
+def new_rows(model: Model, table: Table, unseen: str) -> ModelFrame:
     """Read rows that have the response. They need no cluster."""
-    recipe = model.recipe
-    check_columns(recipe, table)
-    for name in filter(None, (*recipe.response_roles, recipe.extras.weights)):
+    spec = model.spec
+    check_columns(spec, table)
+    for name in filter(None, (*spec.response_roles, spec.extras.weights)):
         if not table.has(name):
-            how = " For a matrix, pass (X, y)." * isinstance(table, ArrayTable)
+            how = " For a matrix, pass (X, y)." if isinstance(table, ArrayTable) else ""
             raise DataError(
                 f"To evaluate this model, the rows need {quote(name)} too.{how}", [name]
             )
-    recipe = replace(recipe, extras=replace(recipe.extras, cluster=None, strata=None))
-    return replay_sample(recipe, table, is_lenient(unseen))
+    spec = replace(spec, extras=replace(spec.extras, cluster=None, strata=None))
+    return prepare_again(spec, table, is_lenient(unseen))
 
 
-def evaluate(model: Model, sample: Sample, unseen: str) -> Evaluation:
+def evaluate(model: Model, sample: ModelFrame, unseen: str) -> Evaluation:
     """Score the rows."""
-    likelihood, lenient = model.recipe.likelihood, is_lenient(unseen)
+    likelihood, lenient = model.spec.likelihood, is_lenient(unseen)
 
     def outcomes_in(part: Part) -> list[tuple[Floats, ...]]:
         if not part.rows.height:
             return []
-        scored, at = scorer(model)(model, part.frame.table, part.rows, lenient), part.positions
-        y, mean = part.rows.collect(lambda block: block.response), scored.means()[at]
+        scored = scorer(model)(model, part.frame.table, part.rows, lenient)
+        at = part.positions
+        y = part.rows.collect(lambda block: block.response)
+        mean = scored.means()[at]
         known = ~np.isnan(by_row(mean.T))
         repeats = np.ones(len(y)) if part.frame.repeats is None else part.frame.repeats[at]
-        weights = prior_weights(part.rows), averaging_weights(part.rows, model.recipe), repeats
+        weights = prior_weights(part.rows), averaging_weights(part.rows, model.spec), repeats
         return [tuple(x[known] for x in (y, *weights, mean, scored.eta[at]))]
 
     found = sample.parts.run(outcomes_in)
     if not sum(len(each[0]) for each in found):
         raise DataError("No row has both a response and a prediction.")
     y, weights, shares, repeats, mean, eta = map(np.concatenate, zip(*found, strict=True))
-    counts = round(repeats.sum()), sample.census.height - len(y)
-    if isinstance(likelihood.family, Multinomial):
-        deviance = float(weights @ likelihood.family.unit_deviance(y, eta.T, likelihood.link))
-        seen, classes = likelihood.family.indicators(y), list(model.recipe.classes or ())
-        confusion = (seen * weights) @ likelihood.family.indicators(mean.argmax(axis=1)).T
+    counts = round(repeats.sum()), sample.row_counts.height - len(y)
+    if isinstance(likelihood, ClassLikelihood):
+        deviance = float(weights @ likelihood.unit_deviance(y, eta.T))
+        seen, classes = likelihood.indicators(y), list(model.spec.classes or ())
+        confusion = (seen * weights) @ likelihood.indicators(mean.argmax(axis=1)).T
         brier = float(weights @ by_row((seen - mean.T) ** 2) / weights.sum())
         return Evaluation(
             *(*counts, deviance, math.sqrt(brier)),
@@ -93,7 +95,7 @@ def evaluate(model: Model, sample: Sample, unseen: str) -> Evaluation:
         )
 
     def deviances(y: Floats) -> Floats:  # a limiting fit is certain, so exactly right or wrong
-        each = likelihood.family.unit_deviance(y, eta, likelihood.link)
+        each = likelihood.unit_deviance(y, eta)
         return np.where(np.isinf(eta), np.where(y == mean, 0.0, math.inf), each)
 
     total = weights.sum()
@@ -108,7 +110,7 @@ def evaluate(model: Model, sample: Sample, unseen: str) -> Evaluation:
     outcomes = np.array([weights * (1 - y), weights * y])
     losses = sum(n[n > 0] @ deviances(0 * y + k)[n > 0] for k, n in enumerate(outcomes))
     confusion = outcomes @ np.array([mean <= 0.5, mean > 0.5], float).T
-    classes = list(model.recipe.classes or (0, 1))
+    classes = list(model.spec.classes or (0, 1))
     order = np.argsort(eta * (-1 if likelihood.link.is_decreasing else 1), kind="stable")
     ties = np.flatnonzero(np.append(True, eta[order][1:] != eta[order][:-1]))
     failures, successes = np.add.reduceat(outcomes[:, order], ties, axis=1)

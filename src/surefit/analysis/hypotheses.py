@@ -9,10 +9,9 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from surefit.analysis.study import require_optimum
+from surefit.analysis.fit_with_data import require_optimum
 from surefit.arrays import Floats
 from surefit.errors import DataError, FormulaError, quote, unknown
-from surefit.inference.distributions import wald_columns, wald_statistic
 from surefit.model.fitted import Fitted
 
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?(?!\w)"
@@ -33,7 +32,7 @@ class WaldTest:
 def wald_test(fitted: Fitted, hypotheses: str | Sequence[str], level: float) -> WaldTest:
     """Test all the equations at once, with the fit's own covariance."""
     require_optimum(fitted, "A Wald test")
-    model, names = fitted.model, fitted.model.recipe.names
+    model, names = fitted.model, fitted.model.spec.names
     parts = [hypotheses] if isinstance(hypotheses, str) else hypotheses
     if not (isinstance(parts, Sequence) and all(isinstance(part, str) for part in parts)):
         raise FormulaError('A hypothesis is text, such as "a = 0, b = c".')
@@ -44,17 +43,15 @@ def wald_test(fitted: Fitted, hypotheses: str | Sequence[str], level: float) -> 
             raise DataError(f"{quote(label)} depends on an aliased or infinite coefficient.")
     if _rank(forms) > (rank := _rank(weights)):
         raise FormulaError(f"The equations in {quote(text)} contradict each other.")
-    estimates, root = weights @ model.finite + constants, weights @ model.root
-    statistic, df, p = wald_statistic(estimates, root, rank, model.df)
+    estimand = model.covariance.of_functions(weights @ model.finite + constants, weights)
+    statistic, p_value = estimand.joint_test(rank)
+    table = pd.DataFrame(estimand.columns(level), labels)
     if np.isnan(statistic):
-        advice = " Test fewer at once." * (rank > 1 and bool(root.any()))
+        advice = " Test fewer at once." if rank > 1 and table["se"].any() else ""
         raise DataError(
-            f"The covariance, which is {fitted.errors}, is singular or zero here.{advice}"
+            f"The covariance, which is {model.covariance}, is singular or zero here.{advice}"
         )
-    table = pd.DataFrame(
-        wald_columns(estimates, np.linalg.norm(root, axis=1), model.df, level), labels
-    )
-    return WaldTest(statistic, df, p, "chi2" if np.isinf(model.df) else "F", table)
+    return WaldTest(statistic, rank, p_value, "chi2" if np.isinf(model.df) else "F", table)
 
 
 def _rank(matrix: Floats) -> int:

@@ -6,26 +6,26 @@ from dataclasses import replace
 
 import numpy as np
 
-from surefit.analysis.study import Study, all_but, least_deviance
+from surefit.analysis.fit_with_data import FitWithData, all_but, least_deviance
 from surefit.arrays import Floats
+from surefit.engine.progress import announce
+from surefit.engine.rows import Block
 from surefit.errors import ConvergenceError, quote
 from surefit.inference.distributions import critical_value
-from surefit.passes import sums
-from surefit.passes.rows import Block
-from surefit.passes.sums import Curvature
-from surefit.runners.progress import announce
-from surefit.solve.firth import constrained
+from surefit.solvers import sums
+from surefit.solvers.penalised import constrained
+from surefit.solvers.sums import Curvature
 
 PRECISION = 1e-6
 """In standard errors: the last correction to a bound. What is left after it is far smaller."""
 
 
-def profile_intervals(study: Study, level: float) -> tuple[Floats, Floats]:
+def profile_intervals(with_data: FitWithData, level: float) -> tuple[Floats, Floats]:
     """Return the lower and upper bounds. A coefficient that is not identified has none."""
-    fitted, critical = study.fitted, critical_value(level, math.inf)
+    fitted, critical = with_data.fitted, critical_value(level, math.inf)
     model = fitted.model
     bounds = model.coef + np.outer([-1, 1], critical_value(level, model.df) * model.se)
-    if model.recipe.likelihood.is_least_squares or not fitted.statistics.dispersion > 0:
+    if model.spec.likelihood.is_least_squares or not fitted.statistics.dispersion > 0:
         return bounds[0], bounds[1]  # the deviance is exactly quadratic, and t is exact
     for j in np.flatnonzero(~np.isnan(model.coef)).tolist():
         announce(f"Profiling coefficient {j + 1:,} of {len(model.coef):,}")
@@ -33,49 +33,51 @@ def profile_intervals(study: Study, level: float) -> tuple[Floats, Floats]:
             if model.coef[j] == side * math.inf:
                 bounds[end, j] = model.coef[j]
                 continue
-            quick = np.isfinite(model.coef[j]) and not fitted.penalty
-            bound = _by_chords(study, j, side, critical) if quick else None
-            bounds[end, j] = _by_refits(study, j, side, critical) if bound is None else bound
+            quick = np.isfinite(model.coef[j]) and not fitted.penalty.smooth_term
+            bound = _by_chords(with_data, j, side, critical) if quick else None
+            bounds[end, j] = _by_refits(with_data, j, side, critical) if bound is None else bound
     return bounds[0], bounds[1]
 
 
-def _by_chords(study: Study, j: int, side: int, critical: float) -> float | None:
+def _by_chords(with_data: FitWithData, j: int, side: int, critical: float) -> float | None:
     """Solve for the bound and the other coefficients at once, with the Hessian at the estimate.
 
     With many rows the deviance is nearly quadratic, and this takes two or three cheap passes.
     """
-    descent, factor = study.summit
-    spread = math.sqrt(study.fitted.statistics.dispersion)
-    along = side * descent.basis.to_raw(factor.root)[j]
+    solver, factor = with_data.at_optimum
+    spread = math.sqrt(with_data.fitted.statistics.dispersion)
+    along = side * solver.basis.raw_root(factor.root).rows(np.array([j]))[0]
     along /= np.linalg.norm(along)
-    working, previous = descent.working + factor.root @ along * (critical * spread), math.inf
+    working = solver.working + factor.root.times(along) * (critical * spread)
+    previous = math.inf
     while True:
-        point = sums.evaluate(descent.bound, descent.likelihood, working, Curvature.NONE)
-        pull = factor.root.T @ point.gradient
+        point = sums.evaluate(solver.bound, solver.likelihood, working, Curvature.NONE)
+        pull = factor.root.after(point.gradient)
         slope = -float(along @ pull)
         across = pull + slope * along
-        rise = point.deviance - across @ across - descent.point.deviance
+        rise = point.deviance - across @ across - solver.point.deviance
         if not (0 < rise < math.inf and slope > 0):
             return None
         step = across + along * (critical * spread - math.sqrt(rise)) * math.sqrt(rise) / slope
-        working, size = working + factor.root @ step, float(np.linalg.norm(step))
+        working = working + factor.root.times(step)
+        size = float(np.linalg.norm(step))
         if size < PRECISION * spread:
-            return float(descent.basis.to_raw(working)[j])
+            return float(solver.basis.to_raw(working)[j])
         if not size < previous / 3:
             return None
         previous = size
 
 
-def _by_refits(study: Study, j: int, side: int, critical: float) -> float:
+def _by_refits(with_data: FitWithData, j: int, side: int, critical: float) -> float:
     """Bracket the bound, refitting the model for each value of the coefficient."""
     from scipy.optimize import brentq
 
-    model, objective = study.fitted.model, _objective(study, j)
-    best = study.summit[0].point.deviance
-    target = best + critical**2 * study.fitted.statistics.dispersion
+    model, objective = with_data.fitted.model, _objective(with_data, j)
+    best = with_data.at_optimum[0].point.deviance
+    target = best + critical**2 * with_data.fitted.statistics.dispersion
     inner, step = model.finite[j], critical * model.se[j]
     if np.isinf(model.coef[j]):  # come in from the infinite side
-        step = 1 / max(study.whole.rows.run(lambda block: [block.design.peaks()[j]]))
+        step = 1 / max(with_data.whole.rows.run(lambda block: [block.design.peaks()[j]]))
         while objective(inner) > target and step < 1e100:
             inner, step = inner - side * step, 2 * step
     scale = step
@@ -89,7 +91,7 @@ def _by_refits(study: Study, j: int, side: int, critical: float) -> float:
                 xtol=1e-10 * scale,
             )
             if abs(objective(root) - target) > 1e-4 * (target - best):
-                name = quote(model.recipe.names[j])
+                name = quote(model.spec.names[j])
                 raise ConvergenceError(
                     f"The profile of {name} ends before its bound. Use Wald intervals."
                 )
@@ -98,14 +100,16 @@ def _by_refits(study: Study, j: int, side: int, critical: float) -> float:
     return side * math.inf
 
 
-def _objective(study: Study, j: int) -> Callable[[float], float]:
+def _objective(with_data: FitWithData, j: int) -> Callable[[float], float]:
     """Return the least (penalised) deviance as a function of one coefficient."""
-    model = study.fitted.model
-    descent, factor = study.summit
-    root = descent.basis.to_raw(factor.root)
-    columns = np.arange(len(root))
+    model = with_data.fitted.model
+    solver, factor = with_data.at_optimum
+    root = solver.basis.raw_root(factor.root)
+    columns = np.arange(len(model.finite))
+    covariances = root.times(root.rows(np.array([j]))[0])
     others = all_but(columns, [j, *(model.aliased.columns if model.aliased else ())])
-    problem, unit = study.problem(study.whole, others), 1.0 * (columns == j)
+    problem = with_data.problem(with_data.whole, others)
+    unit = 1.0 * (columns == j)
 
     solved = [model.finite]
 
@@ -114,9 +118,9 @@ def _objective(study: Study, j: int) -> Callable[[float], float]:
         # is, and moved as if the deviance were quadratic.
         below, above = ([x for x in solved if (x[j] < value) == side] for side in (True, False))
         near = [min(xs, key=lambda x: abs(x[j] - value)) for xs in (below, above) if xs]
-        ways = unit, root @ root[j] / (root[j] @ root[j])
+        ways = unit, covariances / covariances[j]
         least, coef = constrained(
-            descent, [j], (x + way * (value - x[j]) for x in near for way in ways)
+            solver, [j], (x + way * (value - x[j]) for x in near for way in ways)
         )
         solved.append(coef)
         return least
@@ -125,11 +129,16 @@ def _objective(study: Study, j: int) -> Callable[[float], float]:
         def fixed(block: Block) -> Block:
             return block.changed(offset=block.predictor(value * unit))
 
-        return least_deviance(replace(problem, rows=problem.rows.map(fixed)))[0]
+        start = None
+        if model.spec.likelihood.has_classes and not model.spec.column_terms[j]:
+            # Moving all the constants together keeps any thresholds in order.
+            start = model.finite + (value - model.finite[j]) * (model.spec.layout.columns == 0)
+            start[j] = 0.0
+        return least_deviance(replace(problem, rows=problem.rows.map(fixed), start=start))[0]
 
     def objective(value: float) -> float:
         try:
-            return penalised(value) if study.fitted.penalty else plain(value)
+            return penalised(value) if with_data.fitted.penalty.smooth_term else plain(value)
         except ConvergenceError:
             return math.inf
 

@@ -3,8 +3,8 @@
 from typing import Any
 
 import surefit
+from surefit.engine.scope import at_exit
 from surefit.errors import FormulaError, choose, option
-from surefit.runners.scope import at_exit
 
 
 def penalty(firth: bool, alpha: str | None, settings: dict[str, Any]) -> Any:
@@ -17,7 +17,7 @@ def penalty(firth: bool, alpha: str | None, settings: dict[str, Any]) -> Any:
     if firth:
         raise FormulaError("Give --firth or --alpha, and not both.")
     try:
-        strength: float | str = float(alpha)
+        strength: Any = float(alpha)
     except ValueError:
         strength = alpha
     return surefit.ElasticNet(strength, **given)
@@ -43,8 +43,8 @@ def covariance(cov: str | None, cluster: str | None, strata: str | None) -> Any:
 
 def on_cluster(source: Any, address: str) -> Any:
     """Return the files as the workers of that scheduler will read them."""
+    from surefit.engine.cluster import connect
     from surefit.io.fileset import FileSet
-    from surefit.runners.cluster import connect
 
     client = connect(address)
     at_exit(client.close)

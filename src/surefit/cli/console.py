@@ -35,7 +35,7 @@ class Command(TyperCommand):
 @contextmanager
 def reporting() -> Iterator[None]:
     """Print errors without a traceback."""
-    from surefit.present.text import printable
+    from surefit.results.text import printable
 
     if isinstance(sys.stdout, io.TextIOWrapper):  # a console that lacks a character must not crash
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -81,7 +81,7 @@ def progress() -> Iterator[None]:
     from rich.console import Console
     from rich.text import Text
 
-    from surefit.runners.progress import listening
+    from surefit.engine.progress import listening
 
     status = Console(stderr=True).status("Starting")
     timer = threading.Timer(PATIENCE, status.start)

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from typing import Any
 
 import surefit
 from surefit.cli import options
@@ -27,12 +28,22 @@ def command(
 ) -> None:
     """Show how each column of a file is read, and any problem with it."""
     with reporting():
-        from surefit.present.record import strict
-        from surefit.present.text import grid, printable
+        from surefit.results.record import strict
+        from surefit.results.text import grid, printable
 
-        dialect = {"encoding": encoding, "separator": separator, "decimal": decimal, "sheet": sheet}
+        dialect: dict[str, Any] = {
+            "encoding": encoding,
+            "separator": separator,
+            "decimal": decimal,
+            "sheet": sheet,
+        }
         source = surefit.scan(
-            data, None, **dialect, missing=missing or (), keep=keep or (), header=header
+            data,
+            None,
+            **dialect,
+            missing=missing or (),
+            keep=keep or (),
+            header=options.word(header),
         )
         with progress():
             table = surefit.describe(replace(source, automatic=True))

@@ -10,9 +10,10 @@ import typer
 import surefit
 from surefit.cli import choices, options
 from surefit.cli.console import progress, reporting
+from surefit.engine.scope import scope
 from surefit.errors import FormulaError
+from surefit.options import IntervalMethod
 from surefit.outputs import check_output
-from surefit.runners.scope import scope
 
 EXAMPLES = """\b
 Examples:
@@ -54,7 +55,7 @@ def command(
         typer.Option(
             metavar="NAME",
             help="gaussian (or linear), binomial (or logistic), poisson, gamma, inverse_gaussian, "
-            "quasipoisson, quasibinomial, negative_binomial, tweedie or multinomial.",
+            "quasipoisson, quasibinomial, negative_binomial, tweedie, multinomial or ordinal.",
         ),
     ] = "gaussian",
     power: Annotated[
@@ -162,15 +163,17 @@ def command(
         net = {"l1_ratio": l1_ratio, "folds": folds, "groups": groups, "rule": rule}
         (net if alpha else descent)["seed"] = seed
         penalty = choices.penalty(firth, alpha, net)
-        method = choices.solver(solver, surefit.Newton(max_iterations, separation), descent, scale)
+        method = choices.solver(
+            solver, surefit.Newton(max_iterations, options.word(separation)), descent, scale
+        )
         reader = partial(
             surefit.scan,
             encoding=encoding,
             separator=separator,
-            decimal=decimal,
+            decimal=options.word(decimal),
             missing=missing or (),
             keep=keep or (),
-            header=header,
+            header=options.word(header),
         )
         scanned = replace(reader(data, sheet=sheet), automatic=True)
         others = None
@@ -190,7 +193,7 @@ def command(
         weighting = choices.weights(weights, sampling, frequency)
         covariance = choices.covariance(cov, cluster, strata)
         from surefit.cli.sections import Sections
-        from surefit.present.coefficients import exporter
+        from surefit.results.coefficients import exporter
 
         if table:
             exporter(table)
@@ -201,7 +204,7 @@ def command(
                 text.encode(errors="surrogateescape").decode(errors="replace"),
                 source,
                 family=choices.family(family, power=power, theta=theta),
-                link=link,
+                link=options.word(link),
                 weights=weighting,
                 offset=offset,
                 exposure=exposure,
@@ -234,7 +237,7 @@ def command(
                 fit.save(save)
             if table:
                 coefficients.save(table)
-            intervals = "profile" if profile else "wald"
+            intervals: IntervalMethod = "profile" if profile else "wald"
             if plot:
                 fit.plot.save(plot, level=level, method=intervals)
             if report:

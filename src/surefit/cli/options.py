@@ -1,6 +1,6 @@
 """Flags that several commands share."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -34,3 +34,8 @@ Header = Annotated[
     typer.Option(metavar="yes|no", help="Whether there is a row of names; else detected."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+
+
+def word(text: str | None) -> Any:
+    """Hand over a word as it was typed. The library checks it, and names the choices."""
+    return text

@@ -47,7 +47,7 @@ def command(
     """Add a saved model's predictions to a file's rows."""
     with reporting():
         from surefit.io.fileset import FileSet
-        from surefit.present import tables
+        from surefit.results import tables
 
         suffix = Path(output or "").suffix.lower()
         if output:
@@ -59,11 +59,11 @@ def command(
             data,
             encoding=encoding,
             separator=separator,
-            decimal=decimal,
+            decimal=options.word(decimal),
             sheet=sheet,
             missing=missing or (),
             keep=keep or (),
-            header=header,
+            header=options.word(header),
         )
         if output:
             check_output(output, source.files)
@@ -89,11 +89,11 @@ def _scored(fit: "surefit.Fit", file: Any, settings: dict[str, Any]) -> Iterator
     import numpy as np
     import pyarrow as pa
 
+    from surefit.engine.progress import announce
     from surefit.io.files import SMALL_BATCH
-    from surefit.model.scoring import Request, each_batch
-    from surefit.runners.progress import announce
+    from surefit.model.scoring import PredictionRequest, each_batch
 
-    columns = Request(fit._fitted.model, fit.dispersion, **settings).columns
+    columns = PredictionRequest(fit._fitted.model, fit.dispersion, **settings).columns
     batches = file.batches(None, SMALL_BATCH)
     for batch, result in each_batch(batches, lambda batch: fit.predict(batch, **settings)):
         added = dict(zip(columns, np.asarray(result).reshape(-1, len(columns)).T, strict=True))
@@ -118,6 +118,6 @@ def _as_shown(batch: Any, name: str, cells: Any) -> Any:
     import pyarrow as pa
 
     labels = batch.value_labels.get(name)
-    if labels and labels.names and not labels.doubt:
+    if labels and labels.names and not labels.ambiguity:
         return pa.array(map(labels.names.get, cells.to_pylist()), pa.string())
     return cells.fill_null("NA") if batch.style.from_file and cells.type == pa.string() else cells

@@ -7,12 +7,16 @@ from typing import Any
 import pandas as pd
 
 import surefit
+from surefit.analysis import proportional_odds
 from surefit.analysis.anova import TITLES
 from surefit.analysis.diagnostics import overdispersion
-from surefit.present.coefficients import CoefficientTable
-from surefit.present.frames import confusion_cells, frame_cells
-from surefit.present.record import strict
-from surefit.present.text import grid, number, p_value
+from surefit.analysis.proportional_odds import shares_slopes
+from surefit.cli.options import word
+from surefit.options import IntervalMethod
+from surefit.results.coefficients import CoefficientTable
+from surefit.results.frames import confusion_cells, frame_cells
+from surefit.results.record import strict
+from surefit.results.text import grid, number, p_value
 
 
 class Sections:
@@ -36,18 +40,18 @@ class Sections:
         self._show(title, frame_cells(frame))
 
     def table(self, exponentiate: bool, profile: bool) -> CoefficientTable:
-        method = "profile" if profile else "wald"
+        method: IntervalMethod = "profile" if profile else "wald"
         table = self.fit.table(self.level, exponentiate=exponentiate, method=method)
         self.record["table"] = table.to_dict("index")
         self._show("Ratios" if exponentiate else "Intervals", table.cells())
         return table
 
     def anova(self, test: str | None) -> None:
-        table = self.fit.anova(test)
+        table = self.fit.anova(word(test))
         self._add("anova", f"Type II {TITLES[table.attrs['test']]}", table)
 
     def compare(self, others: list["surefit.Fit"], test: str | None) -> None:
-        table = surefit.compare(*others, self.fit, test=test)
+        table = surefit.compare(*others, self.fit, test=word(test))
         self.record["compare"] = table.reset_index(names="formula").to_dict("records")
         self._show("Comparison, each with the one above", frame_cells(table))
 
@@ -64,14 +68,16 @@ class Sections:
         )
 
     def diagnostics(self) -> None:
-        if self.fit._fitted.model.recipe.design.intercept:
+        if self.fit._fitted.model.spec.design.intercept:
             self._add("vif", "Variance inflation", self.fit.vif())
-        influence, sample = (
-            self.fit.influence().reset_index(drop=True),
-            self.fit._study(None).sample,
-        )
+        influence = self.fit.influence().reset_index(drop=True)
+        sample = self.fit._with_data(None).sample
         top = influence.nlargest(5, "cooks").drop(columns="std_pearson").rename(index=sample.locate)
         self._add("influence", "Most influential rows", top)
+        if shares_slopes(self.fit._fitted) and not self.fit._fitted.model.covariance.is_robust:
+            self._add(
+                "proportional_odds", proportional_odds.TITLE, self.fit.proportional_odds_test()
+            )
         if found := overdispersion(self.fit._fitted):
             self.record["overdispersion"] = asdict(found)
             self.texts.append(

@@ -23,8 +23,8 @@ def command(
 ) -> None:
     """Print a saved model as one SQL expression."""
     with reporting():
-        from surefit.present.text import printable
+        from surefit.results.text import printable
 
-        sql = surefit.load(model).to_sql(dialect)
+        sql = surefit.load(model).to_sql(options.word(dialect))
         shown = "\n".join(map(printable, sql.split("\n"))) if sys.stdout.isatty() else sql
         print(shown, file=exact_stdout())

@@ -2,7 +2,6 @@
 
 from surefit.families.base import Family
 from surefit.families.binomial import Binomial, Quasibinomial
-from surefit.families.likelihood import FAMILIES, KINDS, Likelihood
 from surefit.families.links import LINKS, Link
 from surefit.families.multinomial import Multinomial
 from surefit.families.negative_binomial import NegativeBinomial
@@ -10,15 +9,12 @@ from surefit.families.power import Gamma, Gaussian, InverseGaussian, Poisson, Qu
 from surefit.families.tweedie import Tweedie
 
 __all__ = [
-    "FAMILIES",
-    "KINDS",
     "LINKS",
     "Binomial",
     "Family",
     "Gamma",
     "Gaussian",
     "InverseGaussian",
-    "Likelihood",
     "Link",
     "Multinomial",
     "NegativeBinomial",

@@ -33,6 +33,10 @@ class Family(ABC):
     A subclass defines `natural_parameter`, `log_partition`, `log_base` and `variance`, and sets
     the attributes below where it differs. The other methods are derived from those four. The
     built-in families override some of them with forms that round better.
+
+    Example:
+        >>> isinstance(surefit.Poisson(), surefit.Family), surefit.Poisson().means
+        (True, (0.0, inf))
     """
 
     default_link: str = "identity"
@@ -40,8 +44,8 @@ class Family(ABC):
     """The open interval in which the mean lies."""
     discrete: bool = False
     """Whether the response is a count, which may also sit on a finite end of `means`."""
-    lines: int | None = None
-    """How many linear predictors a row has, if they form a vector. See `families.lines`."""
+    categorical: bool = False
+    """Whether the response is one of several classes."""
     estimates_dispersion: bool = False
     """Whether the dispersion is estimated from the residuals. If not, it is 1."""
     has_likelihood: bool = True
@@ -85,33 +89,90 @@ class Family(ABC):
         """Return the link that the user asks for."""
         return LINKS[choose("link", name, list(LINKS))]
 
-    def correct(self, y: Array, eta: Array, link: Link) -> Array:
-        """Return the share of each row that a classifier gets right."""
-        even = link.even_odds
-        return namespace(eta).where(eta < even if link.is_decreasing else eta > even, y, 1 - y)
-
     def pearson_squares(self, y: Array, eta: Array, score: Array, information: Array) -> Array:
         """Return (y - mean)**2 / variance, without forming either part."""
         return score * (score / (information + (score == 0)))
 
     @abstractmethod
     def natural_parameter(self, mean: Array) -> Array:
-        """Return theta for a given mean."""
+        """Turn means into the natural parameter, theta.
+
+        Args:
+            mean: An array of means.
+
+        Returns:
+            Theta for each mean.
+
+        Example:
+            >>> import numpy as np
+            >>> surefit.Binomial().natural_parameter(np.array([0.5]))
+            array([0.])
+        """
 
     @abstractmethod
     def log_partition(self, theta: Array) -> Array:
-        """Return a(theta), whose derivative is the mean."""
+        """Compute a(theta), whose derivative is the mean.
+
+        Args:
+            theta: An array of natural parameters.
+
+        Returns:
+            Its value at each.
+
+        Example:
+            >>> import numpy as np
+            >>> surefit.Poisson().log_partition(np.array([0.0]))
+            array([1.])
+        """
 
     @abstractmethod
     def log_base(self, y: Array, dispersion: float = 1.0) -> Array:
-        """Return log b(y), the part of the log-density that does not involve the mean."""
+        """Compute the part of the log-density that does not involve the mean.
+
+        Args:
+            y: An array of responses.
+            dispersion: The dispersion.
+
+        Returns:
+            Its value at each response.
+
+        Example:
+            >>> import numpy as np
+            >>> surefit.Poisson().log_base(np.array([2.0])).round(3)
+            array([-0.693])
+        """
 
     @abstractmethod
     def variance(self, mean: Array) -> Array:
-        """Return the variance at dispersion 1, which is a''(theta)."""
+        """Compute the variance at dispersion 1, which is a''(theta).
+
+        Args:
+            mean: An array of means.
+
+        Returns:
+            The variance at each.
+
+        Example:
+            >>> import numpy as np
+            >>> surefit.Gamma().variance(np.array([3.0]))
+            array([9.])
+        """
 
     def log_prob(self, y: Array, mean: Array, dispersion: float = 1.0) -> Array:
-        """Return the log of the probability, or density, of `y`."""
+        """Compute the log of a probability, or of a density.
+
+        Args:
+            y: A response, or an array of them.
+            mean: The mean of each.
+            dispersion: The dispersion.
+
+        Returns:
+            One value for each response.
+
+        Example:
+            >>> surefit.Poisson().log_prob([0, 1], 2.0).round(3)
+            array([-2.   , -1.307])
+        """
         y, mean = as_floats(y), as_floats(mean)
         with np.errstate(all="ignore"):
             return self.log_base(y, dispersion) + self._exponent(y, mean) / dispersion
@@ -146,7 +207,7 @@ class Family(ABC):
     def observed_information(self, y: Array, eta: Array, link: Link) -> Array:
         """Return each row's -d score / d eta, which can be negative."""
         score, expected = self.derivatives(y, eta, link)
-        return expected - score * (link.bend(eta) - self.variance_growth(eta, link))
+        return expected - score * (link.curvature(eta) - self.variance_growth(eta, link))
 
     def variance_growth(self, eta: Array, link: Link) -> Array:
         """Return d log(variance) / d eta."""

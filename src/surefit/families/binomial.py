@@ -12,10 +12,16 @@ class Binomial(Family):
     """Successes in a number of trials; with one trial, the Bernoulli distribution.
 
     The mean is the probability of success. While fitting, `y` is the share of successes.
+
+    Example:
+        >>> family = surefit.Binomial()
+        >>> fit = surefit.fit("vote ~ age", "examples/anes96.csv", family=family)
+        >>> fit.coef.round(3).to_dict()["age"]
+        0.007
     """
 
     default_link = canonical_link = "logit"
-    convex_links = ("probit", "cloglog", "log", "identity")
+    convex_links = ("sqrt", "probit", "cloglog", "log", "identity")
     means = (0.0, 1.0)
     discrete = True
     takes_trials = True
@@ -39,7 +45,21 @@ class Binomial(Family):
     def log_prob(
         self, y: Array, mean: Array, dispersion: float = 1.0, *, trials: Array = 1
     ) -> Array:
-        """Return the log of the probability of `y` successes in `trials`."""
+        """Compute the log of the probability of some successes.
+
+        Args:
+            y: The number of successes.
+            mean: The chance of each.
+            dispersion: It is not used.
+            trials: The number of trials.
+
+        Returns:
+            One value for each count.
+
+        Example:
+            >>> surefit.Binomial().log_prob([1], 0.5, trials=2).round(3)
+            array([-0.693])
+        """
         y, mean, trials = as_floats(y), as_floats(mean), as_floats(trials)
         with np.errstate(all="ignore"):
             return self.log_base(y, trials=trials) + trials * self._exponent(y / trials, mean)
@@ -59,8 +79,8 @@ class Binomial(Family):
         return y - link.mean(eta) if link.name == "logit" else super().rough_score(y, eta, link)
 
     def observed_information(self, y: Array, eta: Array, link: Link) -> Array:
-        (up, down), bend = link.hazards(eta), link.bend(eta)
-        return y * up * (up - bend) + (1 - y) * down * (down + bend)
+        (up, down), curvature = link.hazards(eta), link.curvature(eta)
+        return y * up * (up - curvature) + (1 - y) * down * (down + curvature)
 
     def variance_growth(self, eta: Array, link: Link) -> Array:
         up, down = link.hazards(eta)
@@ -74,7 +94,14 @@ class Binomial(Family):
 
 
 class Quasibinomial(Binomial):
-    """The binomial mean and variance, with the variance scaled by an estimated dispersion."""
+    """The binomial mean and variance, with the variance scaled by an estimated dispersion.
+
+    Example:
+        >>> family = surefit.Quasibinomial()
+        >>> fit = surefit.fit("vote ~ age", "examples/anes96.csv", family=family)
+        >>> fit.coef.round(3).to_dict()["age"]
+        0.007
+    """
 
     estimates_dispersion = True
     has_likelihood = False

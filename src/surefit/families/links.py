@@ -44,7 +44,7 @@ class Link(ABC):
         """Return d mean / d eta."""
 
     @abstractmethod
-    def bend(self, eta: Array) -> Array:
+    def curvature(self, eta: Array) -> Array:
         """Return d log|slope| / d eta."""
 
     def log_mean(self, eta: Array) -> Array:
@@ -89,7 +89,7 @@ class Power(Link):
     def slope(self, eta: Array) -> Array:
         return eta ** (1 / self.exponent - 1) / self.exponent
 
-    def bend(self, eta: Array) -> Array:
+    def curvature(self, eta: Array) -> Array:
         return 0 * eta if self.exponent == 1 else (1 / self.exponent - 1) / eta
 
     def log_mean(self, eta: Array) -> Array:
@@ -117,16 +117,16 @@ class Log(Link):
 
     slope = mean
 
-    def bend(self, eta: Array) -> Array:
+    def curvature(self, eta: Array) -> Array:
         return 1.0
 
-    relative_slope = bend
+    relative_slope = curvature
 
     def log_mean(self, eta: Array) -> Array:
         return eta
 
     def log_tails(self, eta: Array) -> tuple[Array, Array]:
-        return eta, _log_one_minus_exp(eta)
+        return eta, log_one_minus_exp(eta)
 
     def hazards(self, eta: Array) -> tuple[Array, Array]:
         return 1.0, 1 / namespace(eta).expm1(-eta)
@@ -148,7 +148,7 @@ class Logit(Link):
         complement, mean = self.hazards(eta)
         return mean * complement
 
-    def bend(self, eta: Array) -> Array:
+    def curvature(self, eta: Array) -> Array:
         return -namespace(eta).tanh(eta / 2)
 
     def log_tails(self, eta: Array) -> tuple[Array, Array]:
@@ -176,7 +176,7 @@ class Probit(Link):
     def slope(self, eta: Array) -> Array:
         return namespace(eta).exp(-eta * eta / 2) / math.sqrt(2 * math.pi)
 
-    def bend(self, eta: Array) -> Array:
+    def curvature(self, eta: Array) -> Array:
         return -eta
 
     def log_tails(self, eta: Array) -> tuple[Array, Array]:
@@ -184,7 +184,9 @@ class Probit(Link):
         return xp.special("log_ndtr", eta), xp.special("log_ndtr", -eta)
 
     def hazards(self, eta: Array) -> tuple[Array, Array]:
-        xp, half, top = namespace(eta), eta / math.sqrt(2), math.sqrt(2 / math.pi)
+        xp = namespace(eta)
+        half = eta / math.sqrt(2)
+        top = math.sqrt(2 / math.pi)
         return top / xp.special("erfcx", -half), top / xp.special("erfcx", half)
 
 
@@ -210,12 +212,12 @@ class Cloglog(Link):
         rate = self._rate(eta)
         return rate * namespace(eta).exp(-rate)
 
-    def bend(self, eta: Array) -> Array:
+    def curvature(self, eta: Array) -> Array:
         return 1 - self._rate(eta)
 
     def log_tails(self, eta: Array) -> tuple[Array, Array]:
         rate = self._rate(eta)
-        return namespace(eta).where(eta < -40, eta, _log_one_minus_exp(-rate)), -rate
+        return namespace(eta).where(eta < -40, eta, log_one_minus_exp(-rate)), -rate
 
     def hazards(self, eta: Array) -> tuple[Array, Array]:
         xp, rate = namespace(eta), self._rate(eta)
@@ -239,7 +241,7 @@ class Cauchit(Link):
     def slope(self, eta: Array) -> Array:
         return 1 / (math.pi * (1 + eta * eta))
 
-    def bend(self, eta: Array) -> Array:
+    def curvature(self, eta: Array) -> Array:
         return -2 * eta / (1 + eta * eta)
 
     def log_tails(self, eta: Array) -> tuple[Array, Array]:
@@ -252,7 +254,8 @@ class Cauchit(Link):
         return slope / self.mean(eta), slope / self.mean(-eta)
 
 
-def _log_one_minus_exp(negative: Array) -> Array:
+def log_one_minus_exp(negative: Array) -> Array:
+    """Return log(1 - exp(x)) for a negative x, without cancellation."""
     xp = namespace(negative)
     return xp.where(negative < -1, xp.log1p(-xp.exp(negative)), xp.log(-xp.expm1(negative)))
 

@@ -1,59 +1,38 @@
-"""The multinomial family: one linear predictor for each class but the first."""
+"""The multinomial distribution."""
 
 import numpy as np
 
 from surefit.arrays import Array, Floats, namespace
 from surefit.errors import FormulaError, option
 from surefit.families.base import Family, as_floats
-from surefit.families.links import Link, Logit
-
-
-def _with_reference(eta: Array) -> Array:
-    return namespace(eta).concatenate([namespace(eta).zeros_like(eta[:1]), eta])
-
-
-def odds_of(eta: Array) -> tuple[Array, Array, Array]:
-    """Return each class's log odds against the likeliest, those odds, and the others' sum."""
-    xp, logs = namespace(eta), _with_reference(eta)
-    logs = logs - xp.amax(logs, 0)
-    odds = xp.exp(logs)
-    return logs, odds, xp.convert(1 - np.eye(len(logs))) @ odds  # 1 - p would cancel
-
-
-class Softmax(Logit):
-    """Each eta is the log odds of a class against the first. The mean has every class."""
-
-    def mean(self, eta: Array) -> Array:
-        odds = odds_of(eta)[1]
-        return odds / odds.sum(0)
-
-
-SOFTMAX = Softmax()
+from surefit.families.links import LINKS, Link
 
 
 class Multinomial(Family):
-    """One of several unordered classes. While fitting, `y` is the class's position."""
+    """One of several unordered classes. Each but the first has its log odds against the first.
+
+    Args:
+        classes: How many there are. A fit takes that from the data.
+
+    Example:
+        >>> fit = surefit.fit("party ~ age", "examples/anes96.csv", family=surefit.Multinomial())
+        >>> fit.classes
+        ['Democrat', 'Independent', 'Republican']
+    """
 
     default_link = canonical_link = "logit"
     means = (0.0, 1.0)
-    discrete = classifies = True
-    lines: int
+    discrete = classifies = categorical = True
 
     def __init__(self, classes: int = 2) -> None:
-        """A fit sets `classes` from the response."""
-        self.lines = classes - 1
+        self.classes = classes
 
     def link_named(self, name: str) -> Link:
         if name != "logit":
             raise FormulaError(
                 f"The multinomial family has only the logit link. Drop {option('link')}."
             )
-        return SOFTMAX
-
-    def indicators(self, y: Array) -> Array:
-        """Return T(y): a line for each class, which is 1 in its rows."""
-        xp = namespace(y)
-        return (y == xp.convert(np.arange(self.lines + 1.0))[:, None]) + xp.zeros(1)
+        return LINKS[name]
 
     def natural_parameter(self, mean: Array) -> Array:
         logs = namespace(mean).log(as_floats(mean))
@@ -67,38 +46,43 @@ class Multinomial(Family):
         return 0 * as_floats(y)
 
     def variance(self, mean: Array) -> Array:
-        return self._covariance(mean[1:], 1 - mean[1:])
-
-    def _covariance(self, chances: Array, complements: Array) -> Array:
-        covariance, lines = -chances[:, None] * chances, list(range(len(chances)))
-        covariance[lines, lines] = chances * complements
-        return covariance
+        return class_covariance(mean[1:], 1 - mean[1:])
 
     def log_prob(self, y: Array, mean: Array, dispersion: float = 1.0) -> Array:
-        """`mean` has a line for each class."""
+        """Compute the log of the probability of some classes.
+
+        Args:
+            y: Each class's position.
+            mean: A row of probabilities for each class.
+            dispersion: It is not used.
+
+        Returns:
+            One value for each of `y`.
+
+        Example:
+            >>> surefit.Multinomial(3).log_prob([2], [[0.2], [0.3], [0.5]]).round(3)
+            array([-0.693])
+        """
         chances: Floats = np.asarray(mean, float)
         return np.log(np.choose(np.asarray(y, int), chances))
 
-    def unit_deviance(self, y: Array, eta: Array, link: Link) -> Array:
-        xp, seen = namespace(eta), self.indicators(y)
-        log, odds, others = ((seen * each).sum(0) for each in odds_of(eta))
-        return 2 * xp.where(log == 0, xp.log1p(others), xp.log(odds + others) - log)
 
-    def derivatives(self, y: Array, eta: Array, link: Link) -> tuple[Array, Array]:
-        _, odds, others = odds_of(eta)
-        total, seen = odds.sum(0), self.indicators(y)[1:]
-        chances, complements = odds[1:] / total, others[1:] / total
-        return seen * complements - (1 - seen) * chances, self._covariance(chances, complements)
+def odds_of(eta: Array) -> tuple[Array, Array, Array]:
+    """Return each class's log odds against the likeliest, those odds, and the others' sum."""
+    xp = namespace(eta)
+    logs = xp.concatenate([xp.zeros_like(eta[:1]), eta])
+    logs = logs - xp.amax(logs, 0)
+    odds = xp.exp(logs)
+    return logs, odds, sum_of_others(odds)
 
-    def rough_score(self, y: Array, eta: Array, link: Link) -> Array:
-        return (self.indicators(y) - link.mean(eta))[1:]
 
-    def correct(self, y: Array, eta: Array, link: Link) -> Array:
-        return (_with_reference(eta).argmax(0) == y) + 0 * y
+def sum_of_others(by_class: Array) -> Array:
+    """Add up all the classes but each in turn. Subtracting it from the total would cancel."""
+    return namespace(by_class).convert(1 - np.eye(len(by_class))) @ by_class
 
-    def pearson_squares(self, y: Array, eta: Array, score: Array, information: Array) -> Array:
-        _, odds, others = ((self.indicators(y) * each).sum(0) for each in odds_of(eta))
-        return others / odds
 
-    def saturated_loglik(self, y: Array, weights: Array, trials: Array, dispersion: float) -> Array:
-        return 0 * y
+def class_covariance(chances: Array, complements: Array) -> Array:
+    """Return the covariance of the classes' indicators in each row."""
+    covariance, own = -chances[:, None] * chances, list(range(len(chances)))
+    covariance[own, own] = chances * complements
+    return covariance

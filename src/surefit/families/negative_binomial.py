@@ -11,7 +11,17 @@ from surefit.families.special import digamma_gaps, divergence, excess, stirling_
 
 
 class NegativeBinomial(Family):
-    """Counts with the variance mean + mean**2 / theta. Without `theta`, a fit estimates it."""
+    """Counts with the variance mean + mean**2 / theta. Without `theta`, a fit estimates it.
+
+    Args:
+        theta: A positive number. The smaller it is, the more the counts vary.
+
+    Example:
+        >>> family = surefit.NegativeBinomial(5)
+        >>> fit = surefit.fit("tv_days ~ age", "examples/anes96.csv", family=family)
+        >>> fit.coef.round(3).to_dict()["age"]
+        0.017
+    """
 
     default_link = "log"
     convex_links = ("log",)

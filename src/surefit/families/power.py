@@ -9,7 +9,14 @@ from surefit.families.special import divergence, excess, stirling_gap
 
 
 class Gaussian(Family):
-    """The normal distribution. With the identity link this is least squares."""
+    """The normal distribution. With the identity link this is least squares.
+
+    Example:
+        >>> family = surefit.Gaussian()
+        >>> fit = surefit.fit("income ~ age", "examples/anes96.csv", family=family)
+        >>> fit.coef.round(3).to_dict()["age"]
+        -0.029
+    """
 
     default_link = canonical_link = "identity"
     estimates_dispersion = True
@@ -60,7 +67,14 @@ class PositivePower(Family):
 
 
 class Poisson(PositivePower):
-    """Counts of independent events."""
+    """Counts of independent events.
+
+    Example:
+        >>> family = surefit.Poisson()
+        >>> fit = surefit.fit("tv_days ~ age", "examples/anes96.csv", family=family)
+        >>> fit.coef.round(3).to_dict()["age"]
+        0.017
+    """
 
     power = 1
     default_link = canonical_link = "log"
@@ -85,7 +99,14 @@ class Poisson(PositivePower):
 
 
 class Quasipoisson(Poisson):
-    """The Poisson mean and variance, with the variance scaled by an estimated dispersion."""
+    """The Poisson mean and variance, with the variance scaled by an estimated dispersion.
+
+    Example:
+        >>> family = surefit.Quasipoisson()
+        >>> fit = surefit.fit("tv_days ~ age", "examples/anes96.csv", family=family)
+        >>> fit.coef.round(3).to_dict()["age"]
+        0.017
+    """
 
     estimates_dispersion = True
     has_likelihood = False
@@ -93,7 +114,13 @@ class Quasipoisson(Poisson):
 
 
 class Gamma(PositivePower):
-    """Positive amounts with a constant coefficient of variation. The shape is 1 / dispersion."""
+    """Positive amounts with a constant coefficient of variation. The shape is 1 / dispersion.
+
+    Example:
+        >>> fit = surefit.fit("income ~ age", "examples/anes96.csv", family=surefit.Gamma())
+        >>> fit.link, round(fit.dispersion, 3)
+        ('inverse', 0.133)
+    """
 
     power = 2
     default_link = canonical_link = "inverse"
@@ -119,7 +146,14 @@ class Gamma(PositivePower):
 
 
 class InverseGaussian(PositivePower):
-    """Positive amounts with a long right tail."""
+    """Positive amounts with a long right tail.
+
+    Example:
+        >>> family = surefit.InverseGaussian()
+        >>> fit = surefit.fit("income ~ age", "examples/anes96.csv", family=family)
+        >>> fit.link, round(fit.dispersion, 3)
+        ('inverse_squared', 0.008)
+    """
 
     power = 3
     default_link = canonical_link = "inverse_squared"

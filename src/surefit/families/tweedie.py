@@ -17,6 +17,15 @@ class Tweedie(PositivePower):
 
     The variance is the dispersion times mean ** `power`, which lies between 1 and 2. As in R, a
     fit has no log-likelihood, since the density is an infinite series.
+
+    Args:
+        power: Between 1 and 2. The variance is the dispersion times the mean to this power.
+
+    Example:
+        >>> family = surefit.Tweedie(1.5)
+        >>> fit = surefit.fit("population ~ age", "examples/anes96.csv", family=family)
+        >>> fit.coef.round(3).to_dict()["age"]
+        -0.009
     """
 
     default_link = "log"
@@ -52,14 +61,19 @@ class Tweedie(PositivePower):
         return np.where(y > 0, log_wright_bessel(shape, 0.0, argument) - np.log(amount), 0.0)
 
     def unit_deviance(self, y: Array, eta: Array, link: Link) -> Array:
-        xp, log_mean, low, high = namespace(eta), link.log_mean(eta), self.power - 1, 2 - self.power
+        xp = namespace(eta)
+        log_mean = link.log_mean(eta)
+        low = self.power - 1
+        high = 2 - self.power
         log_y = xp.log(y + (y == 0))
         gap = log_mean - log_y
         positive = xp.exp(high * log_y) * (excess(high * gap) / high + excess(-low * gap) / low)
         return 2 * xp.where(y == 0, xp.exp(high * log_mean) / high, positive)
 
     def derivatives(self, y: Array, eta: Array, link: Link) -> tuple[Array, Array]:
-        xp, log_mean, relative = namespace(eta), link.log_mean(eta), link.relative_slope(eta)
+        xp = namespace(eta)
+        log_mean = link.log_mean(eta)
+        relative = link.relative_slope(eta)
         expected = xp.exp((2 - self.power) * log_mean)
         seen = xp.where(y == 0, y, y * xp.exp((1 - self.power) * log_mean))
         return (seen - expected) * relative, expected * relative * relative

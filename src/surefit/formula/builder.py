@@ -9,10 +9,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from surefit.arrays import Floats, Integers, Selection, is_tensor, occurrences
-from surefit.formula.design import Design, Factor, Span
-from surefit.io import ArrayTable, Column, Labels
-from surefit.io.lazy_columns import Cursor, Parked
-from surefit.matrix import (
+from surefit.engine.threads import map_and_merge
+from surefit.formula.design import Design, Span
+from surefit.io import ArrayTable
+from surefit.io.lazy_columns import Cursor, LazyColumn
+from surefit.linalg.matrix import (
     Coded,
     Columns,
     CompiledCoded,
@@ -24,7 +25,6 @@ from surefit.matrix import (
     Sparse,
     is_plain,
 )
-from surefit.runners.threads import map_and_merge
 
 Product: TypeAlias = list[tuple[str, int]]
 """Factors to multiply, each with which of its columns to take."""
@@ -47,43 +47,45 @@ class Builder:
     compiled: bool = False
     in_place: bool = False
     """Whether a run of rows is read where it lies."""
-    handy: Integers | None = None
+    cached: Integers | None = None
     """Rows that are much quicker to build than others, if there are any."""
 
 
-def codes_for(factor: Factor, column: Column) -> tuple[Integers, Labels]:
-    """Return each row's position among the factor's levels: -1 if it is missing or unseen."""
-    labels = column.as_labels()
-    positions = [factor.positions.get(level, -1) for level in labels.levels]
-    if positions == list(range(len(positions))):
-        return labels.codes, labels
-    return labels.spread(positions, -1, np.int16 if factor.size < 2**15 else np.int32), labels
+def formula_builder(
+    design: Design,
+    values: dict[str, Any],
+    height: int,
+    total: int = 0,
+    derivative_of: str | None = None,
+) -> Builder:
+    """`values` holds each factor's codes or numbers, for `height` rows out of a fit's `total`.
 
-
-def formula_builder(design: Design, values: dict[str, Any], height: int, total: int = 0) -> Builder:
-    """`values` holds each factor's codes or numbers, for `height` rows out of a fit's `total`."""
+    The factor `derivative_of` gives the slopes of its columns in their place.
+    """
     plan = _Plan(design)
     compiled = max(height, total) * (len(plan.dense) + 4 * len(plan.slots)) >= COMPILED_FROM
     values, deferred = dict(values), {}
     for text, factor in design.factors.items():
-        if factor.transform and height * factor.size <= KEPT_ENTRIES:
-            values[text] = factor.transform.apply(values[text])
-        elif factor.transform:
-            deferred[text] = factor.transform
+        if transform := factor.transform:
+            expand = transform.slopes if text == derivative_of else transform.apply
+            if height * factor.size <= KEPT_ENTRIES:
+                values[text] = expand(values[text])
+            else:
+                deferred[text] = expand
     # Looking the codes up costs as much as using them, so do it once where memory allows.
     kept = plan.index(values, height) if 0 < height * len(plan.slots) <= KEPT_ENTRIES else None
     bare = _bare_columns(design, plan, values, height) if compiled else None
     coded = [product for _, product in plan.slots]
     needed = {text for product in (*coded, *([] if bare else plan.dense)) for text, _ in product}
     needed |= {text for lookups, _ in plan.slots if kept is None for text, _ in lookups}
-    handy = next((x.cursor.handy for x in values.values() if isinstance(x, Parked)), None)
+    cached = next((x.cursor.cached for x in values.values() if isinstance(x, LazyColumn)), None)
     values = {text: values[text] for text in needed}
     levels = {text for text in needed if design.factors[text].levels}
     intercept, width = design.intercept, design.width
 
     def build(selection: Selection) -> Matrix:
         parts = {text: each[selection] for text, each in values.items()}
-        parts |= {text: transform.apply(parts[text]) for text, transform in deferred.items()}
+        parts |= {text: expand(parts[text]) for text, expand in deferred.items()}
         size = len(range(height)[selection] if isinstance(selection, slice) else selection)
 
         def multiply(products: list[Product]) -> Floats:
@@ -114,11 +116,11 @@ def formula_builder(design: Design, values: dict[str, Any], height: int, total: 
             rest.large = plan.large
         return Overlay(top, plan.positions, rest) if top.width else rest
 
-    return Builder(build, len(plan.dense) + len(plan.slots), compiled, bool(bare), handy)
+    return Builder(build, len(plan.dense) + len(plan.slots), compiled, bool(bare), cached)
 
 
 @dataclass(frozen=True)
-class _ParkedColumns:
+class _LazyColumns:
     cursor: Cursor
     numbers: list[int]
 
@@ -129,14 +131,14 @@ class _ParkedColumns:
 
 def _bare_columns(
     design: Design, plan: "_Plan", values: dict[str, Any], height: int
-) -> Columns | _ParkedColumns | None:
+) -> Columns | _LazyColumns | None:
     """Return the dense columns, if each is just a column of the data that the kernels can read."""
     factors = [design.factors[text] for product in plan.dense for text, _ in product]
     if len(factors) > len(plan.dense) or any(f.levels or f.transform for f in factors):
         return None
     arrays = [values[product[0][0]] for product in plan.dense]
-    if arrays and all(isinstance(array, Parked) for array in arrays):
-        return _ParkedColumns(arrays[0].cursor, [array.number for array in arrays])
+    if arrays and all(isinstance(array, LazyColumn) for array in arrays):
+        return _LazyColumns(arrays[0].cursor, [array.number for array in arrays])
     return Columns(arrays, 0, height) if all(map(is_plain, arrays)) else None
 
 

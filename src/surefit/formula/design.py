@@ -10,58 +10,59 @@ import numpy as np
 
 from surefit import limits
 from surefit.arrays import Integers
-from surefit.errors import DataError, FormulaError, listing, quote, unknown
+from surefit.errors import DataError, FormulaError, quote
 from surefit.faults import Fault
 from surefit.formula.coding import Piece, pieces_of
 from surefit.formula.expressions import column_expression
 from surefit.formula.parser import Term
-from surefit.formula.syntax import Category, Expression
-from surefit.formula.transforms import Transform
+from surefit.formula.syntax import Expression, Learned
+from surefit.formula.terms import Encoding, Levels, Number, Transform
 from surefit.io import Level, Role
-from surefit.io.columns import Seen
-from surefit.io.spellings import is_written_as, positions_by_spelling
 
 
 @dataclass(frozen=True)
 class Factor:
-    """One ingredient of terms: a number, a category, or a transform with several columns."""
+    """One ingredient of terms: an expression, and how its value becomes columns."""
 
     expression: Expression
-    levels: tuple[Level, ...] | None = None
-    reference: int = 0
-    transform: Transform | None = None
+    encoding: Encoding = Number()  # noqa: RUF009 (it is immutable)
+
+    @classmethod
+    def of_number(cls, expression: Expression, states: dict[str, Transform]) -> "Factor":
+        """A transform with one column is applied with the expression, like any other function."""
+        node = expression.node
+        if isinstance(node, Learned) and states[node.key].fields:
+            return cls(expression, states[node.key])
+        return cls(expression)
 
     @property
-    def splits(self) -> bool:
-        """Whether its columns add up to 1, and one can stand for the constant.
+    def levels(self) -> tuple[Level, ...] | None:
+        """Its levels, if it is categorical."""
+        return self.encoding.levels if isinstance(self.encoding, Levels) else None
 
-        A single level keeps its column, so that it is shown as aliased and does not just vanish.
-        """
-        if self.levels is not None:
-            return len(self.levels) > 1
-        return bool(self.transform and self.transform.spans_intercept)
+    @property
+    def transform(self) -> Transform | None:
+        """What computes its columns, if it makes several from a number."""
+        return self.encoding if isinstance(self.encoding, Transform) else None
+
+    @property
+    def reference(self) -> int:
+        """The column that is left out where the model has a constant already."""
+        return self.encoding.reference if isinstance(self.encoding, Levels) else 0
 
     @property
     def size(self) -> int:
         """The number of its columns, with none left out."""
-        return len(self.levels or (self.transform and self.transform.fields) or [0])
-
-    @cached_property
-    def positions(self) -> dict[Level, int]:
-        """Each level's position, under every spelling of it."""
-        return positions_by_spelling(self.levels or ())
+        return self.encoding.size
 
     def kept(self, reduced: bool) -> list[int]:
         """Return which of its columns a piece uses."""
-        return [k for k in range(self.size) if not (reduced and k == self.reference)]
+        reference = self.reference if reduced else None
+        return [k for k in range(self.size) if k != reference]
 
-    def name(self, k: int, reduced: bool) -> str:
+    def name(self, column: int, reduced: bool) -> str:
         """Name one of its columns."""
-        label = self.expression.label
-        if self.levels is not None:
-            return f"{label}[{'T.' * reduced}{self.levels[k]}]"
-        fields = self.transform.fields if self.transform else None
-        return f"{label}[{fields[k]}]" if fields else label
+        return self.expression.label + self.encoding.suffix(column, reduced)
 
 
 @dataclass(frozen=True)
@@ -90,14 +91,16 @@ class Design:
     def of_columns(cls, names: tuple[str, ...], intercept: bool) -> "Design":
         """Return the design whose columns are these data columns."""
         factors = {(e := column_expression(name)).text: Factor(e) for name in names}
-        terms: list[Term] = [()] * intercept + [(text,) for text in factors]
+        terms: list[Term] = [(text,) for text in factors]
+        if intercept:
+            terms.insert(0, ())
         return cls(terms, factors, {}, dict.fromkeys(names, Role.NUMBER), len(terms))
 
     @cached_property
     def spans(self) -> list[Span]:
         """The pieces of all terms, in column order."""
         spans, start = [], 0
-        splits = {text for text, factor in self.factors.items() if factor.splits}
+        splits = {text for text, factor in self.factors.items() if factor.encoding.spans_intercept}
         for term, pieces in zip(self.terms, pieces_of(self.terms, splits), strict=True):
             for piece in pieces:
                 size = math.prod(self.factors[text].size - reduced for text, reduced in piece)
@@ -113,7 +116,8 @@ class Design:
         if sizes[term] <= 2:
             return DataError(f"{message} Use fewer predictors.")
         problem = f"{message} The term {quote(self.label(term))} alone has {sizes[term]:,}."
-        advice, names = "Leave it out if it is an ID, or merge its levels.", self.variables_of(term)
+        advice = "Leave it out if it is an ID, or merge its levels."
+        names = self.variables_of(term)
         if len(names) > 1:
             return DataError(f"{problem} {advice}", names)
         return Fault(names[0], "Too many levels", problem, advice).error()
@@ -208,33 +212,3 @@ class Design:
     def column_terms(self) -> list[Term]:
         """The term to which each column belongs."""
         return [span.term for span in self.spans for _ in range(span.start, span.stop)]
-
-
-def ordered_levels(expression: Expression, seen: Seen) -> list[Level]:
-    """Return the levels that occur, in the order that the data or `C(levels=...)` gives."""
-    levels, node = seen.ordered(), expression.node
-    if isinstance(node, Category) and node.levels:
-        if unlisted := [level for level in levels if level not in node.levels]:
-            raise DataError(
-                f"{quote(expression.label)} does not list {listing(unlisted)}, which the data has.",
-                expression.variables,
-            )
-        return sorted(levels, key=node.levels.index)
-    return levels
-
-
-def reference_of(expression: Expression, levels: list[Level]) -> int:
-    """Return the position of the reference level."""
-    node = expression.node
-    if not isinstance(node, Category) or node.reference is None:
-        return 0
-    texts = [str(level) for level in levels]
-    if node.reference in levels:
-        return levels.index(node.reference)
-    matches = [k for k, level in enumerate(levels) if is_written_as(level, str(node.reference))]
-    if len(matches) == 1:
-        return matches[0]
-    raise DataError(
-        f"In {quote(expression.label)}: {unknown('level', node.reference, texts)}",
-        expression.variables,
-    )

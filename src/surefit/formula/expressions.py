@@ -19,8 +19,8 @@ from surefit.formula.syntax import (
     Node,
     Operation,
 )
+from surefit.formula.terms import LEARNERS
 from surefit.formula.tokens import Token, unwritten, written
-from surefit.formula.transforms import TRANSFORMS
 from surefit.io.numbers import tidy
 
 _KEYWORDS = {word: word for word in ("and", "or", "not", "in", "True", "False", "None")}
@@ -170,12 +170,12 @@ def _call(name: str, tree: ast.Call, whole: bool) -> Node:
     if name == "Q" and isinstance(column := _literal(_arguments(tree, ["x"])["x"]), str):
         return Name(column)
     if name in ELEMENTWISE:
-        wanted = ELEMENTWISE[name][1]
+        wanted = ELEMENTWISE[name].arity
         if tree.keywords or len(tree.args) != wanted:
             raise FormulaError(f"In {quote(text)}, {name} takes {count(wanted, 'argument')}.")
         return Operation(name, tuple(map(_node, tree.args)))
-    if name not in ("C", "offset", *TRANSFORMS):
-        known = [*ELEMENTWISE, *TRANSFORMS, "C", "I", "offset"]
+    if name not in ("C", "offset", *LEARNERS):
+        known = [*ELEMENTWISE, *LEARNERS, "C", "I", "offset"]
         first = ast.unparse(tree.args[0]) if tree.args else "x"
         advice = _INSTEAD.get(name, "").format(trials=option("trials"), x=first)
         raise FormulaError(
@@ -183,11 +183,11 @@ def _call(name: str, tree: ast.Call, whole: bool) -> Node:
             if advice
             else unknown("function", name, known)
         )
-    if name == "offset" or not (whole or name in ("center", "scale")):
+    if name == "offset" or not (whole or (name in LEARNERS and LEARNERS[name].nests)):
         raise FormulaError(f"{quote(text)} must stand as a term of its own, not inside another.")
     if name == "C":
         return _category(tree)
-    given = _arguments(tree, ["x", *TRANSFORMS[name].parameters])
+    given = _arguments(tree, LEARNERS[name].parameters)
     operand = _node(given.pop("x"))
     return Learned(text, name, operand, {key: _literal(value) for key, value in given.items()})
 

@@ -11,12 +11,12 @@ import numpy as np
 
 from surefit import limits
 from surefit.arrays import Flags, Floats
+from surefit.engine.threads import map_in_order
 from surefit.errors import DataError, count, listing, option, quote
 from surefit.formula.builder import (
     COMPILED_FROM,
     Builder,
     array_builder,
-    codes_for,
     formula_builder,
 )
 from surefit.formula.design import Design, Factor
@@ -24,11 +24,10 @@ from surefit.formula.expressions import column_expression
 from surefit.formula.extras import Extras
 from surefit.formula.interpreter import Interpreter
 from surefit.formula.syntax import Expression, Operation
-from surefit.formula.transforms import Transform
+from surefit.formula.terms import Levels, Transform
 from surefit.io import ArrayTable, Column, Labels, Level, Numbers, Role, Table
 from surefit.io.columns import Digest
-from surefit.matrix import is_plain
-from surefit.runners.threads import map_in_order
+from surefit.linalg.matrix import is_plain
 
 EXTREME = "Change the units, and look for a huge number that stands for a missing value."
 
@@ -130,11 +129,12 @@ class Frame(Interpreter):
         values: dict[str, Any] = {}
         for text, factor in design.factors.items():
             column = self.evaluate(factor.expression)
-            if factor.levels is None:
+            if not isinstance(factor.encoding, Levels):
                 assert isinstance(column, Numbers)
                 values[text] = column.values
                 continue
-            values[text], labels = codes_for(factor, column)
+            labels = column.as_labels()
+            values[text] = factor.encoding.codes(labels)
             if not learned:
                 self._set_aside_unseen(factor, labels, values[text] < 0)
         return values
@@ -165,7 +165,10 @@ class UnseenLevels(DataError):
     """New rows have levels that the model lacks."""
 
     def __init__(self, factor: Expression, levels: list[Level], rows: int, first: str) -> None:
-        self.factor, self.levels, self.rows, self.first = factor, levels, rows, first
+        self.factor = factor
+        self.levels = levels
+        self.rows = rows
+        self.first = first
         super().__init__(
             f"{quote(factor.label)} has {count(len(levels), 'level')} that the model has not seen, "
             f"in {count(rows, 'row')}: {listing(levels)}, first in {first}. Correct the data, or "

@@ -2,40 +2,64 @@
 
 import ast
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-ELEMENTWISE: dict[str, tuple[Callable[..., Any], int]] = {
-    "log": (np.log, 1),
-    "log2": (np.log2, 1),
-    "log10": (np.log10, 1),
-    "log1p": (np.log1p, 1),
-    "exp": (np.exp, 1),
-    "exp2": (np.exp2, 1),
-    "exp10": (lambda x: np.power(10.0, x), 1),
-    "expm1": (np.expm1, 1),
-    "sqrt": (np.sqrt, 1),
-    "square": (np.square, 1),
-    "abs": (np.abs, 1),
-    "sign": (np.sign, 1),
-    "floor": (np.floor, 1),
-    "ceil": (np.ceil, 1),
-    "sin": (np.sin, 1),
-    "cos": (np.cos, 1),
-    "tan": (np.tan, 1),
-    "arcsin": (np.arcsin, 1),
-    "arccos": (np.arccos, 1),
-    "arctan": (np.arctan, 1),
-    "tanh": (np.tanh, 1),
-    "arcsinh": (np.arcsinh, 1),
-    "power": (np.power, 2),
-    "minimum": (np.minimum, 2),
-    "maximum": (np.maximum, 2),
-    "clip": (np.clip, 3),
-    "where": (lambda test, yes, no: np.where(np.isnan(test), np.nan, np.where(test, yes, no)), 3),
+from surefit.arrays import Floats
+from surefit.sql import functions as in_sql
+from surefit.sql.arithmetic import Arithmetic
+
+
+class Function(NamedTuple):
+    """A function that is applied row by row."""
+
+    compute: Callable[..., Any]
+    sql: Callable[..., str]
+    """It takes an `Arithmetic`, and then the operands."""
+    arity: int = 1
+    has_steps: bool = False
+    """Whether it jumps, so that a slope would miss its effect."""
+
+
+def _where(test: Floats, yes: Floats, no: Floats) -> Floats:
+    return np.where(np.isnan(test), np.nan, np.where(test, yes, no))
+
+
+def _abs(x: Any) -> Any:
+    """Keep the imaginary part that carries a derivative."""
+    return x * np.sign(x.real) if np.iscomplexobj(x) else np.abs(x)
+
+
+ELEMENTWISE = {
+    "log": Function(np.log, in_sql.repeating(Arithmetic.log)),
+    "log2": Function(np.log2, in_sql.logarithm(2)),
+    "log10": Function(np.log10, in_sql.logarithm(10)),
+    "log1p": Function(np.log1p, in_sql.repeating(Arithmetic.log1p)),
+    "exp": Function(np.exp, Arithmetic.exp),
+    "exp2": Function(np.exp2, lambda sql, x: sql.power(2.0, x)),
+    "exp10": Function(lambda x: np.power(10.0, x), lambda sql, x: sql.power(10.0, x)),
+    "expm1": Function(np.expm1, in_sql.repeating(Arithmetic.expm1)),
+    "sqrt": Function(np.sqrt, lambda sql, x: sql.power(x, 0.5)),
+    "square": Function(np.square, lambda sql, x: sql.power(x, 2.0)),
+    "abs": Function(_abs, in_sql.defined_everywhere("ABS")),
+    "sign": Function(np.sign, in_sql.defined_everywhere("SIGN"), has_steps=True),
+    "floor": Function(np.floor, in_sql.defined_everywhere("FLOOR"), has_steps=True),
+    "ceil": Function(np.ceil, in_sql.defined_everywhere("CEIL"), has_steps=True),
+    "sin": Function(np.sin, in_sql.defined_if_finite("SIN")),
+    "cos": Function(np.cos, in_sql.defined_if_finite("COS")),
+    "tan": Function(np.tan, in_sql.defined_if_finite("TAN")),
+    "arcsin": Function(np.arcsin, in_sql.defined_up_to_one("ASIN")),
+    "arccos": Function(np.arccos, in_sql.defined_up_to_one("ACOS")),
+    "arctan": Function(np.arctan, in_sql.defined_everywhere("ATAN")),
+    "tanh": Function(np.tanh, in_sql.defined_everywhere("TANH")),
+    "arcsinh": Function(np.arcsinh, in_sql.defined_everywhere("ASINH")),
+    "power": Function(np.power, Arithmetic.power, 2),
+    "minimum": Function(np.minimum, in_sql.extreme(largest=False), 2),
+    "maximum": Function(np.maximum, in_sql.extreme(largest=True), 2),
+    "clip": Function(np.clip, in_sql.repeating(in_sql.clip), 3),
+    "where": Function(_where, in_sql.repeating(in_sql.where), 3, has_steps=True),
 }
-"""Each function with its number of arguments."""
 
 SYNONYMS = {
     "absolute": "abs",

@@ -19,7 +19,7 @@ from surefit.formula.syntax import (
     Operation,
     roles,
 )
-from surefit.formula.transforms import Transform
+from surefit.formula.terms import Transform
 from surefit.io import Column, Labels, Numbers, Role, Table
 from surefit.io.convert import as_numbers
 from surefit.io.spellings import is_written_as
@@ -47,7 +47,10 @@ class Interpreter:
         counted: Flags | None,
         states: dict[str, Transform],
     ) -> None:
-        self.table, self.columns, self.counted, self.states = table, columns, counted, states
+        self.table = table
+        self.columns = columns
+        self.counted = counted
+        self.states = states
         self.evaluated: dict[str, Column] = {}
 
     def evaluate(self, expression: Expression) -> Column:
@@ -115,7 +118,7 @@ class Interpreter:
             case Operation(operator, operands):
                 values = [self._operand(operand) for operand in operands]
                 if isinstance(operator, str):
-                    return self._full(ELEMENTWISE[operator][0](*values))
+                    return self._full(ELEMENTWISE[operator].compute(*values))
                 if operator in ARITHMETIC:
                     return self._full(ARITHMETIC[operator](*values))
                 test = TESTS[operator]

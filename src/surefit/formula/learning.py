@@ -5,21 +5,23 @@ from dataclasses import dataclass
 from functools import partial
 
 from surefit.arrays import Floats
+from surefit.engine.parts import Parts
 from surefit.errors import DataError, FormulaError, listing, quote, unknown
 from surefit.faults import refuse_faults
-from surefit.formula.design import Design, Factor, ordered_levels, reference_of
+from surefit.formula.design import Design, Factor
 from surefit.formula.frame import Frame
 from surefit.formula.parser import Formula
 from surefit.formula.syntax import Expression, Learned, Membership, Name, roles, walk
-from surefit.formula.transforms import TRANSFORMS, Affine, BadOption, Transform, Unsuitable
+from surefit.formula.terms import LEARNERS, Levels, Transform
+from surefit.formula.terms.options import BadOption, Unsuitable
+from surefit.formula.terms.scaling import Affine
 from surefit.io import Column, Labels, Level, Numbers, Role
 from surefit.io.columns import Seen, whole_where_possible
-from surefit.io.data_checks import doubt_about
+from surefit.io.data_checks import check_column
 from surefit.io.numbers import is_missing, tidy
 from surefit.io.spellings import is_written_as
 from surefit.io.text import NEVER_LEVELS
 from surefit.io.values import RepeatedValues, Tally, Values
-from surefit.runners.parts import Parts
 
 States = dict[str, Transform]
 
@@ -30,12 +32,12 @@ class Kind:
 
     role: Role
     """How to read new data so that it is of the same kind."""
-    doubt: str | None
+    ambiguity: str | None
 
     @classmethod
     def of(cls, column: Column) -> "Kind":
         if isinstance(column, Numbers):
-            return cls(Role.FLAG if column.boolean else Role.NUMBER, column.doubt)
+            return cls(Role.FLAG if column.boolean else Role.NUMBER, column.ambiguity)
         if not column.has_text:
             truths = any(isinstance(level, bool) for level in column.levels)
             return cls(Role.FLAG if truths else Role.NUMBER, None)
@@ -45,7 +47,7 @@ class Kind:
 
     def __add__(self, other: "Kind") -> "Kind":
         # Rows that are all missing tell nothing, and look like numbers.
-        return Kind(self.role.together_with(other.role), self.doubt or other.doubt)
+        return Kind(self.role.together_with(other.role), self.ambiguity or other.ambiguity)
 
 
 def text_role(levels: Iterable[Level]) -> Role:
@@ -76,7 +78,7 @@ def _learn(frames: Parts[Frame], node: Learned, states: States) -> Transform:
     else:
         values = Values(frames.map(operand))
     try:
-        state: Transform = TRANSFORMS[node.function].learn(values, **node.options)
+        state: Transform = LEARNERS[node.function].learn(values, **node.options)
     except BadOption as error:
         raise FormulaError(f"In {quote(node.key)}, {error}.") from None
     except Unsuitable as error:
@@ -127,23 +129,15 @@ def learn_design(
     expressions = list(formula.factors.values())
     found = frames.run(partial(_seen, factors=expressions, states=states))
     refuse_faults(
-        doubt_about(name, seen or kinds[name].doubt, partial(_numbers, frames, name), height)
+        check_column(name, seen or kinds[name].ambiguity, partial(_numbers, frames, name), height)
         for expression, seen in zip(expressions, found, strict=True)
         if isinstance(expression.node, Name) and (name := expression.node.name)
     )
     factors = {}
     for expression, seen in zip(expressions, found, strict=True):
-        node = expression.node
         if seen:
-            factors[expression.text] = _categorical(expression, seen)
+            factors[expression.text] = Factor(expression, Levels.learn(expression, seen))
         else:
-            state = states[node.key] if isinstance(node, Learned) else None
-            transform = state if state and state.fields else None
-            factors[expression.text] = Factor(expression, transform=transform)
+            factors[expression.text] = Factor.of_number(expression, states)
     names = (name for each in (*expressions, *formula.offsets) for name in each.variables)
     return Design(formula.terms, factors, states, {name: kinds[name].role for name in names})
-
-
-def _categorical(expression: Expression, seen: Seen) -> Factor:
-    levels = ordered_levels(expression, seen)
-    return Factor(expression, tuple(levels), reference_of(expression, levels))

@@ -7,7 +7,7 @@ from functools import lru_cache
 from surefit.errors import DataError, FormulaError
 from surefit.formula.parser import Formula, parse
 from surefit.formula.tokens import NAME_CHARACTER, tokenize, written
-from surefit.io.table import Names
+from surefit.io.names import Names
 
 
 @lru_cache(maxsize=16)

@@ -35,7 +35,8 @@ def upper_p(statistic: float, df: float, df_resid: float = math.inf) -> float:
 
 def wald_columns(estimates: Floats, se: Floats, df: float, level: float) -> dict[str, Floats]:
     """Return estimates with their tests and intervals. An error of zero allows no test."""
-    statistic, reach = estimates / np.where(se > 0, se, np.nan), critical_value(level, df) * se
+    statistic = estimates / np.where(se > 0, se, np.nan)
+    reach = critical_value(level, df) * se
     tests = {"statistic": statistic, "p_value": two_sided_p(statistic, df)}
     return {
         "estimate": estimates,
@@ -46,19 +47,7 @@ def wald_columns(estimates: Floats, se: Floats, df: float, level: float) -> dict
     }
 
 
-def wald_statistic(
-    estimates: Floats, root: Floats, rank: int, df: float
-) -> tuple[float, int, float]:
-    """Test that `rank` independent estimates, with covariance root @ root.T, are all zero.
-
-    The statistic is chi-squared, or F if `df` is finite. It is NaN if the covariance is singular.
-    """
-    se = np.linalg.norm(root, axis=1)
-    if not (rank and (se > 0).all()):
-        return math.nan, rank, math.nan
-    axes, spectrum, _ = np.linalg.svd(root / se[:, None], full_matrices=False)
-    if not spectrum[rank - 1] > 1e-13:
-        return math.nan, rank, math.nan
-    white = axes[:, :rank].T @ (estimates / se) / spectrum[:rank]
-    statistic = float(white @ white) / (1 if math.isinf(df) else rank)
-    return statistic, rank, upper_p(statistic, rank, df)
+def wald_result(chi_squared: float, rank: int, df: float) -> tuple[float, float]:
+    """Return the statistic, which is F if `df` is finite, and its p-value."""
+    statistic = chi_squared if math.isinf(df) or not rank else chi_squared / rank
+    return statistic, upper_p(statistic, rank, df)

@@ -8,22 +8,24 @@ import numpy as np
 
 from surefit.arrays import Floats
 from surefit.errors import DataError, FormulaError, choose
-from surefit.families import Family, Likelihood
+from surefit.families import Family
 from surefit.formula.expressions import column_expression
 from surefit.formula.extras import Extras
 from surefit.formula.frame import Frame
 from surefit.inference.distributions import critical_value
 from surefit.io import Role
 from surefit.io.frames import MappingTable
-from surefit.passes.response import (
+from surefit.likelihoods import likelihood_for
+from surefit.model_frame.response import (
     SAMPLE,
     classes_of,
-    outline_of,
     read_response,
     read_weights,
     refuse_fractions,
+    summarise_response,
 )
-from surefit.passes.weights import PRIOR
+from surefit.model_frame.weights import PRIOR
+from surefit.options import IntervalMethod
 
 
 class Interval(NamedTuple):
@@ -46,15 +48,42 @@ class MeanEstimate:
     """The number of observations, or of trials."""
 
     def deviance(self, means: Any) -> Floats:
-        """Return twice the log-likelihood that each of `means` loses against the estimate."""
+        """Compare other means with the estimate.
+
+        Args:
+            means: One value, or several.
+
+        Returns:
+            Twice the log-likelihood that each loses.
+
+        Example:
+            >>> coin = surefit.estimate(7, "binomial", trials=10)
+            >>> coin.deviance([0.5, 0.7]).round(3)
+            array([1.646, 0.   ])
+        """
         # The mean is sufficient, so the sample can be replaced by `size` copies of it.
-        means, identity = np.atleast_1d(means).astype(float), Likelihood.of(self.family, "identity")
+        means = np.atleast_1d(means).astype(float)
+        identity = likelihood_for(self.family, "identity")
         with np.errstate(all="ignore"):
-            unit = self.family.unit_deviance(np.full(len(means), self.mean), means, identity.link)
+            unit = identity.unit_deviance(np.full(len(means), self.mean), means)
         return np.asarray(self.size * unit / self.dispersion)
 
-    def conf_int(self, level: float = 0.95, method: str = "profile") -> Interval:
-        """Return the likelihood interval, which stays in range, or the `"wald"` one."""
+    def conf_int(self, level: float = 0.95, method: IntervalMethod = "profile") -> Interval:
+        """Give a confidence interval for the mean.
+
+        Args:
+            level: Its coverage.
+            method: `"profile"` inverts the likelihood-ratio test, and so stays in range. `"wald"`
+                is symmetric.
+
+        Returns:
+            The pair `lower` and `upper`.
+
+        Example:
+            >>> coin = surefit.estimate(7, "binomial", trials=10)
+            >>> [round(end, 3) for end in coin.conf_int()]
+            [0.393, 0.915]
+        """
         choose("method", method, ["profile", "wald"])
         df = self.nobs - 1 if self.family.estimates_dispersion else math.inf
         critical = critical_value(level, df)
@@ -66,7 +95,9 @@ class MeanEstimate:
         from scipy.optimize import brentq
 
         inner, step = self.mean, self.se or 1 / self.size
-        for _ in range(200 * (self.mean != edge)):
+        if self.mean == edge:
+            return edge
+        for _ in range(200):
             outer = inner + math.copysign(min(step, abs(edge - inner) / 2), edge - inner)
             if self.deviance(outer)[0] > target:
                 inner = inner if self.se or inner != self.mean else inner + (outer - inner) * 1e-9
@@ -78,7 +109,7 @@ class MeanEstimate:
 
 def estimate_mean(sample: Any, family: Family, trials: Any) -> MeanEstimate:
     """Check the sample as a response is checked, and estimate."""
-    if family.lines:
+    if family.categorical:
         raise FormulaError('For the shares of several classes, fit "y ~ 1" with that family.')
     columns = {SAMPLE: [sample] if np.isscalar(sample) else sample}
     if trials is not None:
@@ -87,10 +118,10 @@ def estimate_mean(sample: Any, family: Family, trials: Any) -> MeanEstimate:
     extras = Extras(trials=None if trials is None else "trials")
     frame = Frame(MappingTable(columns), dict.fromkeys(columns, Role.NUMBER) | {SAMPLE: Role.AUTO})
     weights = read_weights(frame, extras, family, PRIOR)
-    outline = outline_of(frame, name := column_expression(SAMPLE), extras, family)
-    classes = classes_of(outline, name, extras, family)
-    response = read_response(frame, name, extras, family, weights, outline, classes, PRIOR)
-    if family.quasi and not outline.is_whole(family, PRIOR):
+    summary = summarise_response(frame, name := column_expression(SAMPLE), extras, family)
+    classes = classes_of(summary, name, extras, likelihood_for(family))
+    response = read_response(frame, name, extras, family, weights, summary, classes, PRIOR)
+    if family.quasi and not summary.is_whole(family, PRIOR):
         refuse_fractions(frame, name, family, response)
     y = response.values
     used = slice(None) if frame.counted is None else frame.counted

@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 
 from surefit.inference.distributions import upper_p
-from surefit.passes.sample import Sample
-from surefit.passes.sums import Measures, saturated_loglik
-from surefit.solve.loss import Loss
-from surefit.solve.null import null_deviance
+from surefit.model_frame.frame import ModelFrame
+from surefit.solvers.loss import Loss
+from surefit.solvers.null import null_deviance
+from surefit.solvers.sums import Measures, saturated_loglik
 
 
 @dataclass(frozen=True)
@@ -15,23 +15,23 @@ class Statistics:
     """What was measured on the data. The rest follows from it."""
 
     nobs: int
-    rank: int
+    rank: int | float
+    """The degrees of freedom that the coefficients take, which need not be whole."""
     df_null: int
     deviance: float
     null_deviance: float
     pearson: float
     dispersion: float
     loglik: float
-    parameters: int
+    parameters: int | float
     """The rank, and one more for an estimated dispersion or theta."""
     theta_se: float | None = None
     """The standard error of the negative binomial's theta, if that was estimated."""
-    lines: int = 1
-    """Linear predictors per row, each of which is a degree of freedom."""
+    df_per_row: int = 1
 
     @property
-    def df_resid(self) -> int:
-        return self.nobs * self.lines - self.rank
+    def df_resid(self) -> float:
+        return self.nobs * self.df_per_row - self.rank
 
     @property
     def aic(self) -> float:
@@ -50,7 +50,7 @@ class Statistics:
         return 1 - (1 - self.r_squared) * _ratio(self.df_null, self.df_resid)
 
     @property
-    def df_model(self) -> int:
+    def df_model(self) -> float:
         return self.df_null - self.df_resid
 
     @property
@@ -67,10 +67,10 @@ def _ratio(top: float, bottom: float) -> float:
     return top / bottom if bottom else math.nan
 
 
-def log_likelihood(sample: Sample, deviance: float, loss: Loss) -> float:
+def log_likelihood(sample: ModelFrame, deviance: float, loss: Loss) -> float:
     """Return the log-likelihood that goes with a deviance, or NaN if there is none."""
-    rows, likelihood = sample.rows.coarse(), sample.recipe.likelihood
-    if not likelihood.family.has_likelihood or sample.recipe.is_pseudolikelihood:
+    rows, likelihood = sample.rows.coarse(), sample.spec.likelihood
+    if not likelihood.family.has_likelihood or sample.spec.is_pseudolikelihood:
         return math.nan
     dispersion = likelihood.family.likelihood_dispersion(deviance, sample.nobs, loss.weight)
     if not dispersion > 0:
@@ -80,22 +80,23 @@ def log_likelihood(sample: Sample, deviance: float, loss: Loss) -> float:
 
 
 def statistics_of(
-    sample: Sample, measures: Measures, rank: int, loss: Loss, theta_se: float | None
+    sample: ModelFrame, measures: Measures, rank: int, loss: Loss, theta_se: float | None
 ) -> Statistics:
     """Gather the statistics."""
-    recipe, nobs = sample.recipe, sample.nobs
-    likelihood, intercept = recipe.likelihood, recipe.design.intercept
-    estimated, deviance = likelihood.family.estimates_dispersion, max(measures.deviance, 0.0)
+    spec, nobs = sample.spec, sample.nobs
+    likelihood, intercept = spec.likelihood, spec.design.intercept
+    estimated = likelihood.family.estimates_dispersion
+    deviance = max(measures.deviance, 0.0)
     return Statistics(
         nobs=nobs,
         rank=rank,
-        df_null=(nobs - intercept) * recipe.lines,
+        df_null=nobs * likelihood.df_per_row - intercept * likelihood.n_predictors,
         deviance=deviance,
-        null_deviance=null_deviance(sample.rows.coarse(), likelihood, intercept, recipe.has_offset),
+        null_deviance=null_deviance(sample.rows.coarse(), likelihood, intercept, spec.has_offset),
         pearson=measures.pearson,
-        dispersion=_ratio(measures.pearson, nobs - rank) if estimated else 1.0,
+        dispersion=sample.dispersion(measures.pearson, rank),
         loglik=log_likelihood(sample, deviance, loss),
         parameters=rank + estimated + bool(theta_se),
         theta_se=theta_se,
-        lines=recipe.lines,
+        df_per_row=likelihood.df_per_row,
     )

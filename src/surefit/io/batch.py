@@ -48,8 +48,8 @@ class Batch(Table):
         return pd.Index(rows + self.index) if isinstance(self.index, int) else self.index[rows]
 
     def locate(self, row: int) -> str:
-        return f"{self.unit} {self.lines[row]}" + f" of {self.source}" * bool(self.source)
+        return f"{self.unit} {self.lines[row]}" + (f" of {self.source}" if self.source else "")
 
     def where(self, flags: Flags) -> str:
         # A count would be of this batch alone.
-        return self.locate(int(np.argmax(flags))) + " (and other rows)" * bool(flags.sum() > 1)
+        return self.locate(int(np.argmax(flags))) + (" (and other rows)" if flags.sum() > 1 else "")

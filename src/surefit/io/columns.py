@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
@@ -70,7 +70,7 @@ class Digest(NamedTuple):
     @classmethod
     def of(cls, values: Floats, compiled: bool = False) -> "Digest":
         if compiled:
-            from surefit.kernels.columns import digest
+            from surefit.linalg.kernels.columns import digest
 
             return cls(*digest(np.ascontiguousarray(values)))
         negatives = int(np.count_nonzero(values < 0))
@@ -83,7 +83,7 @@ class Numbers:
 
     values: Any
     boolean: bool = False
-    doubt: str | None = None
+    ambiguity: str | None = None
     """Why these numbers may have been meant as categories."""
     digest: Digest | None = None
     """Known for large data. Its `values` may be left in their file, and be only like an array."""
@@ -117,6 +117,8 @@ class Labels:
     """Whether the user chose the order of the levels."""
     numbers: Numbers | None = None
     """The codes in the file, where the levels are its value labels."""
+    ranked: bool = False
+    """Whether the order is known to mean something, and is not merely that of the alphabet."""
 
     def missing(self) -> Flags | None:
         """Flag the missing rows, or return None if there are none."""
@@ -144,7 +146,9 @@ class Labels:
             if seen[:-1].all():
                 break
         found = {level for level, occurs in zip(self.levels, seen[:-1], strict=True) if occurs}
-        return Seen(found, self.levels if self.declared or not self.levels else None, name)
+        return Seen(
+            found, self.levels if self.declared or not self.levels else None, name, self.ranked
+        )
 
     def spread(self, by_level: Sequence[Any], missing: Any, dtype: Any = None) -> Any:
         """Give each row the value of its level."""
@@ -154,10 +158,10 @@ class Labels:
         """Give the levels new names. Those named alike merge, and None makes rows missing."""
         levels = [name for name in dict.fromkeys(names) if name is not None]
         if len(levels) == len(names):
-            return Labels(self.codes, levels, self.declared)
+            return replace(self, levels=levels)
         position: dict[Level | None, int] = {level: k for k, level in enumerate(levels)}
         codes = self.spread([position.get(name, -1) for name in names], -1, np.int32)
-        return Labels(codes, levels, self.declared)
+        return replace(self, codes=codes, levels=levels)
 
 
 @dataclass(frozen=True)
@@ -168,6 +172,7 @@ class Seen:
     order: list[Level] | None
     """The declared order, for as long as all the rows agree on one."""
     name: str
+    ranked: bool = False
 
     def __add__(self, other: "Seen") -> "Seen":
         order = None
@@ -182,7 +187,7 @@ class Seen:
             )
             advice = "Leave it out if it is an ID, or merge levels."
             raise Fault(self.name, "IDs", problem, advice).error()
-        return Seen(levels, order, self.name)
+        return Seen(levels, order, self.name, self.ranked or other.ranked)
 
     def ordered(self) -> list[Level]:
         """Return them in the declared order, or else sorted."""
@@ -199,7 +204,7 @@ class ValueLabels:
 
     names: dict[Level, str]
     """For each code that occurs, in order: its label, or else the code as text."""
-    doubt: str | None
+    ambiguity: str | None
     """Why the column may hold amounts after all."""
 
     @classmethod

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import replace
 from datetime import datetime, timedelta
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,19 +24,17 @@ from surefit.io.columns import (
     whole_where_possible,
 )
 from surefit.io.numbers import Style, tidy
+from surefit.io.provenance import Provenance
 from surefit.io.text import DATES, date_advice, dictionary_encoded, from_text
 
-if TYPE_CHECKING:
-    from surefit.io.table import Table
 
-
-def to_column(values: Any, name: str, role: Role, table: "Table") -> Column:
+def to_column(values: Any, name: str, role: Role, table: Provenance) -> Column:
     """Convert a NumPy, pandas or Arrow column, without a copy where it is plain numbers."""
     column = column_or_text(values, name, role, table)
     return column if isinstance(column, Numbers | Labels) else from_text(column, name, role, table)
 
 
-def column_or_text(values: Any, name: str, role: Role, table: "Table") -> Any:
+def column_or_text(values: Any, name: str, role: Role, table: Provenance) -> Any:
     """Like `to_column`, but return a column of text as it is, in an Arrow array."""
     if isinstance(values, Fault):
         raise values.error()
@@ -53,8 +51,7 @@ def column_or_text(values: Any, name: str, role: Role, table: "Table") -> Any:
         return as_text(column)
     if role.is_text:
         labels = as_text(column)
-        tidied = labels.renamed([tidy(str(level)) or None for level in labels.levels])
-        return replace(tidied, numbers=labels.numbers)
+        return labels.renamed([tidy(str(level)) or None for level in labels.levels])
     if role in (Role.NUMBER, Role.FLAG) and isinstance(column, Labels):
         return _numbers_or_text(column)
     return column
@@ -76,17 +73,17 @@ def _labelled(column: Any, labels: ValueLabels, role: Role, style: Style) -> Any
     if not labels.names or role in (Role.NUMBER, Role.FLAG):
         return column
     numbers = column if isinstance(column, Numbers) else None
-    if numbers and labels.doubt and role is Role.AUTO:
-        return replace(numbers, doubt=labels.doubt)
+    if numbers and labels.ambiguity and role is Role.AUTO:
+        return replace(numbers, ambiguity=labels.ambiguity)
     codes = column.as_labels() if isinstance(column, Numbers | Labels) else _encoded(column)
     position = {code: k for k, code in enumerate(labels.names)}
     positions = codes.spread([position.get(code, -1) for code in codes.levels], -1, np.int32)
-    found = Labels(positions, list(labels.names), declared=True)
+    found = Labels(positions, list(labels.names), declared=True, ranked=True)
     named = found.renamed([name or None for name in labels.names.values()])
     return replace(_without_missing(named, style), numbers=numbers)
 
 
-def as_numbers(column: Column, name: str, table: "Table") -> Numbers:
+def as_numbers(column: Column, name: str, table: Provenance) -> Numbers:
     """Return the numbers that some levels stand for."""
     found = column if isinstance(column, Numbers) else _numbers_or_text(column)
     found = found if isinstance(found, Numbers) else from_text(found, name, Role.NUMBER, table)
@@ -113,10 +110,12 @@ def as_text(column: Column) -> Labels:
 
 def _typed(values: Any, name: str, role: Role) -> Any:
     if isinstance(values, pd.Series) and isinstance(values.dtype, pd.CategoricalDtype):
-        return _declared(values.array.codes, values.dtype.categories, name)  # type: ignore[attr-defined]
+        codes = values.array.codes  # type: ignore[attr-defined]
+        return _declared(codes, values.dtype.categories, name, bool(values.dtype.ordered))
     if isinstance(values, np.ma.MaskedArray):
         values = pa.array(values.data, mask=np.ma.getmaskarray(values))
-    dtype, as_levels = getattr(values, "dtype", None), role is Role.LEVELS or role.is_text
+    dtype = getattr(values, "dtype", None)
+    as_levels = role is Role.LEVELS or role.is_text
     if isinstance(dtype, np.dtype) and dtype.kind in ("bf" if as_levels else "biuf"):
         array = np.asarray(values)
         plain = dtype.isnative and (dtype.kind != "f" or dtype.itemsize in (4, 8))
@@ -127,7 +126,7 @@ def _typed(values: Any, name: str, role: Role) -> Any:
     kind, types = values.type, pa.types
     if types.is_dictionary(kind):
         codes = values.indices.cast(pa.int32()).fill_null(-1).to_numpy()
-        return _declared(codes, values.dictionary, name)
+        return _declared(codes, values.dictionary, name, kind.ordered)
     if types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind):
         return values.cast(pa.large_string()) if types.is_string_view(kind) else values
     if as_levels and (types.is_temporal(kind) or _too_long_for_floats(values)):
@@ -196,7 +195,7 @@ def _arrow(values: Any, name: str) -> Any:
     return values
 
 
-def _declared(codes: Any, categories: Any, name: str) -> Labels:
+def _declared(codes: Any, categories: Any, name: str, ordered: bool) -> Labels:
     """Take a pandas Index, or an Arrow dictionary, as it is: nothing is trimmed or merged."""
     given = categories.tolist()
     levels: list[Level | None]
@@ -213,4 +212,7 @@ def _declared(codes: Any, categories: Any, name: str) -> Labels:
             "them, or rename one.",
             [name],
         )
-    return Labels(codes, given, declared=True).renamed(levels)
+    texts = list(map(str, levels))
+    return Labels(codes, given, declared=True, ranked=ordered or texts != sorted(texts)).renamed(
+        levels
+    )

@@ -6,12 +6,12 @@ from collections.abc import Callable
 import numpy as np
 
 from surefit.arrays import Floats
+from surefit.engine.parts import Parts
 from surefit.errors import in_formula, quote
 from surefit.faults import AS_LEVELS, AS_NUMBERS, Fault
 from surefit.io.columns import Seen
 from surefit.io.numbers import marks_for
 from surefit.io.values import Values
-from surefit.runners.parts import Parts
 
 _ID_NAME = re.compile(
     r"(?i:(?:.*[\W_])?id|unnamed: 0|rownames)|.*[a-z](?:Id|ID)|.*(?:编号|序号|学号|工号)"
@@ -22,7 +22,7 @@ def is_like_an_id(levels: int, height: int) -> bool:
     return levels > max(20, 0.9 * height)
 
 
-def doubt_about(
+def check_column(
     name: str, found: Seen | str | None, numbers: Callable[[], Parts[Floats]], height: int
 ) -> Fault | None:
     """Judge a column that stands bare in a formula. C() or I() overrules this.

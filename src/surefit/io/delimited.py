@@ -160,7 +160,8 @@ class TextFile(RecordFile):
                 if pc.any(pc.equal(pc.utf8_trim_whitespace(arrays[0]), "")).as_py():
                     kept = self._not_empty(rows_text := rows_text or _lines_of(chunk))
                     arrays = [array.filter(kept) for array in arrays]
-                    rows_text, numbers = list(itertools.compress(rows_text, kept)), numbers[kept]
+                    rows_text = list(itertools.compress(rows_text, kept))
+                    numbers = numbers[kept]
                 if len(numbers):
                     tail = self._records((rows_text or _last_lines(chunk))[-3:], numbers[-1] - 1)
                     cells = [cells for (_, cells), _ in tail]
@@ -203,7 +204,8 @@ class TextFile(RecordFile):
         from pyarrow import csv as arrow
 
         is_chunk, (text, mark) = isinstance(rows, str), self._for_arrow(rows)
-        names, content = [str(j) for j in range(self.width)], text.encode(errors="replace")
+        names = [str(j) for j in range(self.width)]
+        content = text.encode(errors="replace")
         wanted = [names[j] for j in columns]
         try:
             table = arrow.read_csv(
@@ -229,7 +231,8 @@ class TextFile(RecordFile):
 
     def _for_arrow(self, rows: str | list[str]) -> tuple[str, str]:
         """Arrow needs one ASCII character between cells, and no space before a quotation mark."""
-        text, mark = rows if isinstance(rows, str) else "".join(rows), re.escape(self.separator)
+        text = rows if isinstance(rows, str) else "".join(rows)
+        mark = re.escape(self.separator)
         if self.separator == " ":
             cell = re.compile(rf"{_QUOTED}|[^ \t\r\n]+")
         elif not self.separator.isascii() or (self.spaced and '"' in text):

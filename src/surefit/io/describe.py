@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from surefit.engine.merge import Peak
+from surefit.engine.parts import Parts
 from surefit.errors import listing, quote
 from surefit.faults import Fault, or_fault
 from surefit.io.columns import Column, Numbers, Role, Seen
-from surefit.io.data_checks import doubt_about
+from surefit.io.data_checks import check_column
 from surefit.io.infer_types import typed_parts
 from surefit.io.table import Table
 from surefit.io.text import DATES
-from surefit.runners.merge import Peak
-from surefit.runners.parts import Parts
 
 COLUMNS = ["type", "missing", "lowest", "highest", "levels", "values", "problem"]
 
@@ -34,7 +34,9 @@ def describe_table(table: Table) -> pd.DataFrame:
             "problem": f"Several columns are called {quote(name)}. Rename all but one.",
         }
     frame = pd.DataFrame([rows[name] for name in names], names, COLUMNS)
-    frame[["values", "problem"]] = frame[["values", "problem"]].fillna("").astype(str)
+    frame[["values", "problem"]] = (
+        frame[["values", "problem"]].map(lambda x: x if isinstance(x, str) else "").astype(str)
+    )
     return frame.astype({"missing": "Int64", "levels": "Int64", "lowest": float, "highest": float})
 
 
@@ -61,7 +63,7 @@ def _row(name: str, parts: Parts[dict[str, Any]]) -> dict[str, Any]:
     if isinstance(found, Seen):
         row |= {"levels": len(found.levels), "values": listing(found.ordered(), 5)}
     if kind != "true or false" and not isinstance(found, Fault):
-        found = doubt_about(name, found, partial(_numbers, parts, name), height)
+        found = check_column(name, found, partial(_numbers, parts, name), height)
     if np.isinf([row.get("lowest", 0), row.get("highest", 0)]).any():
         row["problem"] = (
             f"Column {quote(name)} holds an infinite value. Correct it, or mark it as missing."
@@ -80,7 +82,7 @@ def _facts(column: Column) -> tuple[int, int, Peak, Peak, list[tuple[str, Any]]]
     values = np.asarray(column.values, np.float64)
     below, above = (Peak(np.fmax.reduce(x, initial=-np.inf)) for x in (-values, values))
     kind = "true or false" if column.boolean else "number"
-    return len(values), missing, below, above, [(kind, column.doubt)]
+    return len(values), missing, below, above, [(kind, column.ambiguity)]
 
 
 def _numbers(parts: Parts[dict[str, Any]], name: str) -> Parts[Any]:

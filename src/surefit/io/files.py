@@ -68,7 +68,7 @@ class FileTable(LazyTable):
             yield replace(batch, marks=marks)
 
     def loaders(
-        self, names: list[str], parkable: Collection[str], source: str, anyhow: bool = False
+        self, names: list[str], lazy_names: Collection[str], source: str, anyhow: bool = False
     ) -> list[Callable[[], Batch]] | None:
         """Cut the file into batches that can be loaded in any order, if its format allows."""
         return None

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from surefit.engine.parts import Parts, Store, Stream
 from surefit.errors import DataError, quote
 from surefit.io.batch import Batch
 from surefit.io.encodings import encoding_of, telling_words
@@ -15,7 +16,6 @@ from surefit.io.formats import format_of, open_file
 from surefit.io.layout import EmptyFile
 from surefit.io.scan import Scan
 from surefit.io.split import IN_MEMORY, SCANNED_IN_MEMORY, Prepare, SplitTable
-from surefit.runners.parts import Parts, Store, Stream
 
 
 def room_for(scan: Scan) -> float:
@@ -58,7 +58,9 @@ class FileSet(SplitTable):
         self.first = opened or next(self._files(), None)
         if not self.first:
             raise EmptyFile(f"There is no data in {scan.name}: every file is empty.")
-        self.names, self.style, self.hint = self.first.names, self.first.style, self.first.hint
+        self.names = self.first.names
+        self.style = self.first.style
+        self.hint = self.first.hint
         self.index_names = self.first.index_names
 
     def _files(self) -> Iterator[FileTable]:
@@ -94,7 +96,9 @@ class FileSet(SplitTable):
                 done += batch.height
         self._check()
 
-    def parts(self, names: list[str], parkable: Collection[str], prepare: Prepare) -> Parts[Batch]:
+    def parts(
+        self, names: list[str], lazy_names: Collection[str], prepare: Prepare
+    ) -> Parts[Batch]:
         if self.client:
             return self._on_cluster(names, prepare)
         assert self.first
@@ -104,7 +108,7 @@ class FileSet(SplitTable):
 
         def loaders() -> Iterator[Callable[[], Batch]]:
             for file, source in self._having(names):
-                if not room and (own := file.loaders(names, parkable, source)):
+                if not room and (own := file.loaders(names, lazy_names, source)):
                     yield from (partial(_prepared, load, prepare) for load in own)
                 else:
                     yield from self.loaded(file.batches(names, LARGE_BATCH, source), prepare)
@@ -112,7 +116,7 @@ class FileSet(SplitTable):
         return Stream.read(Store(room, self._check), loaders())
 
     def _on_cluster(self, names: list[str], prepare: Prepare) -> Parts[Batch]:
-        from surefit.runners.cluster import Box, Call, OnCluster
+        from surefit.engine.cluster import Box, Call, OnCluster
 
         loaders: list[Callable[[], Batch]] = []
         for file, source in self._having(names):

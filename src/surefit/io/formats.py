@@ -19,7 +19,8 @@ _SIGNATURES = {
     "sas7bdat": rb"\0{12}\xc2\xea\x81\x60",
     "xport": rb"HEADER RECORD\*{7}LIB",
 }
-_FROM_R, _UNPACK = "Save it from R with write.csv or arrow::write_parquet", "Unpack it first"
+_FROM_R = "Save it from R with write.csv or arrow::write_parquet"
+_UNPACK = "Unpack it first"
 _EXPORT = "Export its table as CSV or Parquet"
 _FOREIGN = {
     rb"[XB]\n\0\0\0[\x02\x03]": ("an RDS file of R", _FROM_R),

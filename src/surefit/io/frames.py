@@ -24,7 +24,8 @@ class PandasTable(Table):
     """A pandas frame. Rows go by their index labels."""
 
     def __init__(self, frame: pd.DataFrame) -> None:
-        self.frame, self.is_bare = frame, frame.columns.equals(pd.RangeIndex(frame.shape[1]))
+        self.frame = frame
+        self.is_bare = frame.columns.equals(pd.RangeIndex(frame.shape[1]))
         self.names = numbered(frame.shape[1]) if self.is_bare else [str(x) for x in frame.columns]
 
     @property
@@ -94,7 +95,7 @@ class NarwhalsTable(LazyTable):
         frame = self.frame.select(nw.nth(*positions))
         casts = [((nw.Int128, nw.UInt128), nw.String)]  # which Arrow has no type for
         # A polars Categorical lists its levels as it met them. Only an Enum declares an order.
-        casts += [((nw.Categorical,), nw.String)] * frame.implementation.is_polars()  # type: ignore[list-item]
+        casts += [((nw.Categorical,), nw.String)] if frame.implementation.is_polars() else []  # type: ignore[list-item]
         for k, kind in enumerate(frame.collect_schema().dtypes()):
             for kinds, instead in casts:
                 if isinstance(kind, kinds):

@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 
 from surefit import limits
 from surefit.arrays import Flags, Integers, compact
+from surefit.engine.parts import Parts, Whole
 from surefit.errors import DataError, count, quote
 from surefit.faults import Fault, or_fault
 from surefit.io.batch import Batch
@@ -28,28 +29,29 @@ from surefit.io.numbers import Style, parse_numbers, parse_plain
 from surefit.io.sources import split
 from surefit.io.table import Table
 from surefit.io.text import Reader, Texts, as_levels_advice
-from surefit.runners.parts import Parts, Whole
 
 PROBE = 1000
 NUMBERS, TRUTHS, TEXT = "numbers", "true and false", "text"
 
 
-def typed_parts(table: Table, roles: Mapping[str, Role], parkable: Collection[str]) -> Parts[Table]:
+def typed_parts(
+    table: Table, roles: Mapping[str, Role], lazy_names: Collection[str]
+) -> Parts[Table]:
     """Return the table whole, or else in parts whose columns are converted already."""
     if not (pieces := split(table, len(roles))):
         return Whole(table)
     roles = dict(roles)
-    drafts = pieces.parts(list(roles), parkable, lambda batch: _drafted(batch, roles))
+    drafts = pieces.parts(list(roles), lazy_names, lambda batch: _drafted(batch, roles))
     if not any(drafts.heights):
         raise DataError("The data has no rows.")
     drafts = drafts.only(np.flatnonzero(drafts.heights).tolist())
     evidence = drafts.run(_evidence, range(len(drafts)))
-    verdicts = [
+    inferred_types = [
         found.fault or or_fault(_judge, found, name, role, drafts)
         for found, (name, role) in zip(evidence, roles.items(), strict=True)
     ]
     starts = [0, *itertools.accumulate(drafts.heights[:-1])]
-    parts = drafts.map(lambda draft, start: _converted(draft, verdicts, start), starts)
+    parts = drafts.map(lambda draft, start: _converted(draft, inferred_types, start), starts)
     return parts.whole() or parts
 
 
@@ -86,20 +88,22 @@ def _drafted(batch: Batch, roles: dict[str, Role]) -> Batch:
 
 
 @dataclass(frozen=True)
-class _Witness:
+class _DistinctValues:
     """Distinct texts, how often each occurs, and the first batch that has it."""
 
     distinct: Any
     counts: Integers
     batches: Integers
 
-    def __add__(self, later: "_Witness") -> "_Witness":
+    def __add__(self, later: "_DistinctValues") -> "_DistinctValues":
         both = Texts.of(pa.concat_arrays([self.distinct, later.distinct]))
         counts = np.bincount(both.codes, np.append(self.counts, later.counts)).astype(np.int64)
         new = both.codes[len(self.counts) :] >= len(self.counts)
-        return _Witness(both.distinct, counts, np.append(self.batches, later.batches[new])).thin()
+        return _DistinctValues(
+            both.distinct, counts, np.append(self.batches, later.batches[new])
+        ).thin()
 
-    def thin(self) -> "_Witness":
+    def thin(self) -> "_DistinctValues":
         """Past as many as a design could use, keep only texts of a new shape, such as 9,999."""
         if len(self.counts) <= 2 * (most := limits.COLUMNS + 1):
             return self
@@ -107,14 +111,14 @@ class _Witness:
         zero = pc.starts_with(self.distinct, "0").to_numpy(zero_copy_only=False)
         firsts = np.sort(np.unique(2 * shapes + zero, return_index=True)[1])
         kept = np.union1d(np.arange(most), firsts[firsts >= most][:most])
-        return _Witness(self.distinct.take(kept), self.counts[kept], self.batches[kept])
+        return _DistinctValues(self.distinct.take(kept), self.counts[kept], self.batches[kept])
 
 
 @dataclass(frozen=True)
 class _Evidence:
     """What some batches hold in one column."""
 
-    texts: dict[Style, _Witness]
+    texts: dict[Style, _DistinctValues]
     kinds: dict[str, str]
     """For columns that have a type, the first source with each."""
     looks: dict[str, set[str]]
@@ -130,7 +134,7 @@ class _Evidence:
             return ours | {k: merge(ours[k], x) if k in ours else x for k, x in theirs.items()}
 
         return _Evidence(
-            merged(self.texts, later.texts, _Witness.__add__),
+            merged(self.texts, later.texts, _DistinctValues.__add__),
             merged(self.kinds, later.kinds, lambda first, _: first),
             merged(self.looks, later.looks, set.union),
             later.plain if self.plain is None else self.plain,
@@ -158,15 +162,17 @@ def _evidence(draft: Batch, number: int) -> tuple[_Evidence, ...]:
             return _Evidence({}, kinds, {}, None)
         texts = column.examples if isinstance(column, _Plain) else column
         batches = np.full(len(texts.counts), number)
-        witness = _Witness(texts.distinct.cast(pa.large_string()), texts.counts, batches).thin()
+        values = _DistinctValues(
+            texts.distinct.cast(pa.large_string()), texts.counts, batches
+        ).thin()
         looks = {NUMBERS}
         if not isinstance(column, _Plain):
-            parsed = parse_numbers(witness.distinct[:PROBE], draft.style)
+            parsed = parse_numbers(values.distinct[:PROBE], draft.style)
             found = {NUMBERS: parsed.numeric, TEXT: ~(parsed.numeric | parsed.missing)}
             looks = {look for look, flags in found.items() if flags.any()}
         plain = source if isinstance(column, _Plain) else None
         return _Evidence(
-            {draft.style: witness},
+            {draft.style: values},
             {},
             {source: looks},
             plain,
@@ -177,43 +183,45 @@ def _evidence(draft: Batch, number: int) -> tuple[_Evidence, ...]:
     return tuple(map(of, draft.arrays))
 
 
-class _Testimony(MappingTable):
+class _ErrorLocator(MappingTable):
     """Stands for the whole table while its distinct texts are judged. A row is one such text."""
 
-    def __init__(self, witness: _Witness, name: str, drafts: Parts[Batch]) -> None:
+    def __init__(self, values: _DistinctValues, name: str, drafts: Parts[Batch]) -> None:
         super().__init__({})
-        self.witness, self.name, self.drafts = witness, name, drafts
+        self.values, self.name, self.drafts = values, name, drafts
 
     def where(self, flags: Flags) -> str:
         k, name = int(np.argmax(flags)), self.name
-        text, others = self.witness.distinct[k].as_py(), int(self.witness.counts[flags].sum()) - 1
+        text = self.values.distinct[k].as_py()
+        others = int(self.values.counts[flags].sum()) - 1
 
         def locate(draft: Batch) -> str:
             (column,) = draft.fetch([name])
             texts = column.examples if isinstance(column, _Plain) else column
             return draft.locate(int(np.argmax(texts.codes == texts.distinct.index(text).as_py())))
 
-        first = self.drafts.only([int(self.witness.batches[k])]).run(locate)
+        first = self.drafts.only([int(self.values.batches[k])]).run(locate)
         return f"{first} (and {count(others, 'other row')})" if others else first
 
 
-class _Verdict(NamedTuple):
+class _InferredType(NamedTuple):
     kind: str
     text_role: Role
     styles: dict[Style, Style]
     """How to read the texts that came in each style."""
-    doubt: str | None
+    ambiguity: str | None
 
 
-def _judge(evidence: _Evidence, name: str, role: Role, drafts: Parts[Batch]) -> _Verdict:
-    kinds, styles, doubt = dict(evidence.kinds), {}, None
+def _judge(evidence: _Evidence, name: str, role: Role, drafts: Parts[Batch]) -> _InferredType:
+    kinds, styles, ambiguity = dict(evidence.kinds), {}, None
     sole = {min(looks): k for k, looks in reversed(evidence.looks.items()) if len(looks) == 1}
-    for style, witness in evidence.texts.items():
-        texts = Texts(witness.distinct, np.arange(len(witness.counts)), witness.counts)
-        column = Reader(texts, name, _Testimony(witness, name, drafts), style).read(role)
+    for style, values in evidence.texts.items():
+        texts = Texts(values.distinct, np.arange(len(values.counts)), values.counts)
+        column = Reader(texts, name, _ErrorLocator(values, name, drafts), style).read(role)
         styles[style] = style
         if isinstance(column, Numbers):
-            decimal, doubt = parse_numbers(texts.distinct, style).decimal, doubt or column.doubt
+            decimal = parse_numbers(texts.distinct, style).decimal
+            ambiguity = ambiguity or column.ambiguity
             if evidence.pointed and style.likely_decimal == "." != decimal:
                 raise _changes(name, {"decimal points": evidence.plain or "", "decimal commas": ""})
             styles[style] = replace(style, decimal=decimal)
@@ -223,14 +231,16 @@ def _judge(evidence: _Evidence, name: str, role: Role, drafts: Parts[Batch]) -> 
             raise _changes(name, sole)
         if not _is_empty(column) and _kind(column) not in kinds:
             alone = len(evidence.texts) + len(evidence.kinds) == 1
-            first = drafts.only([int(witness.batches[0])])
+            first = drafts.only([int(values.batches[0])])
             kinds[_kind(column)] = "" if alone else first.run(lambda draft: draft.source)
     text_role = role if role.is_text else Role.TEXT
     if role is Role.LEVELS and TEXT in kinds:  # as typed, a number is its text
-        return _Verdict(TEXT, text_role, styles, None)
+        return _InferredType(TEXT, text_role, styles, None)
     if len(kinds) > 1:
         raise _changes(name, kinds)
-    return _Verdict(next(iter(kinds), TEXT if role.is_text else NUMBERS), text_role, styles, doubt)
+    return _InferredType(
+        next(iter(kinds), TEXT if role.is_text else NUMBERS), text_role, styles, ambiguity
+    )
 
 
 def _changes(name: str, kinds: dict[str, str]) -> DataError:
@@ -243,28 +253,29 @@ def _changes(name: str, kinds: dict[str, str]) -> DataError:
     return Fault(name, "Types that change", problem, advice).error()
 
 
-def _converted(draft: Batch, verdicts: list[_Verdict | Fault], start: int) -> Batch:
+def _converted(draft: Batch, inferred_types: list[_InferredType | Fault], start: int) -> Batch:
     def convert(
-        column: Column | Texts | _Plain, name: str, verdict: _Verdict | Fault
+        column: Column | Texts | _Plain, name: str, inferred: _InferredType | Fault
     ) -> Column | Fault:
-        if isinstance(verdict, Fault):
-            return verdict
+        if isinstance(inferred, Fault):
+            return inferred
         if isinstance(column, _Plain):
             column = column.numbers
         elif isinstance(column, Texts):
-            role = verdict.text_role if verdict.kind == TEXT else Role.NUMBER
-            column = Reader(column, name, draft, verdict.styles[draft.style]).read(role)
-        if verdict.kind not in (NUMBERS, TRUTHS):
+            role = inferred.text_role if inferred.kind == TEXT else Role.NUMBER
+            column = Reader(column, name, draft, inferred.styles[draft.style]).read(role)
+        if inferred.kind not in (NUMBERS, TRUTHS):
             blank = Labels(np.full(draft.height, -1, np.int8), [])
             return (
-                blank if _is_empty(column) else as_text(column) if verdict.kind == TEXT else column
+                blank if _is_empty(column) else as_text(column) if inferred.kind == TEXT else column
             )
         if isinstance(column, Labels):
             column = Numbers(np.full(draft.height, np.nan))
-        boolean, doubt = verdict.kind == TRUTHS, column.doubt or verdict.doubt
-        same = (column.boolean, column.doubt) == (boolean, doubt)
-        return column if same else replace(column, boolean=boolean, doubt=doubt)
+        boolean = inferred.kind == TRUTHS
+        ambiguity = column.ambiguity or inferred.ambiguity
+        same = (column.boolean, column.ambiguity) == (boolean, ambiguity)
+        return column if same else replace(column, boolean=boolean, ambiguity=ambiguity)
 
-    arrays = list(map(convert, draft.arrays, draft.names, verdicts))
+    arrays = list(map(convert, draft.arrays, draft.names, inferred_types))
     index = start if isinstance(draft.index, int) else draft.index
     return replace(draft, arrays=arrays, index=index)

@@ -8,13 +8,13 @@ from typing import Any
 
 import pandas as pd
 
+from surefit.engine.parts import Parts, Store, Stream
+from surefit.engine.threads import engine
 from surefit.errors import DataError, SurefitError
 from surefit.io.batch import Batch
 from surefit.io.files import LARGE_BATCH
 from surefit.io.frames import NarwhalsTable
 from surefit.io.split import IN_MEMORY, Prepare, SplitTable
-from surefit.runners.parts import Parts, Store, Stream
-from surefit.runners.threads import engine
 
 
 @contextmanager
@@ -67,10 +67,12 @@ class DaskTable(SplitTable):
         for number, partition in enumerate(frame.to_delayed()):
             yield partition_batch(partition.compute(), names, own, number)
 
-    def parts(self, names: list[str], parkable: Collection[str], prepare: Prepare) -> Parts[Batch]:
+    def parts(
+        self, names: list[str], lazy_names: Collection[str], prepare: Prepare
+    ) -> Parts[Batch]:
         import dask
 
-        from surefit.runners.cluster import Call, OnCluster, current_client
+        from surefit.engine.cluster import Call, OnCluster, current_client
 
         (frame, own), client = self.selected(names), current_client()
         store = None if client else Store(IN_MEMORY / 2)

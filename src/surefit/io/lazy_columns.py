@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from surefit.arrays import Floats, Integers, Selection, spread
+from surefit.engine.merge import add
 from surefit.io.columns import Digest, Numbers
-from surefit.runners.merge import add
 
 Decoder: TypeAlias = Callable[[list[str], int], Iterator[Any]]
 """Yields Arrow batches of these columns, with at most this many rows."""
@@ -41,8 +41,8 @@ class Cursor:
 
     def __init__(self, decode: Decoder, names: list[str], height: int) -> None:
         self.decode, self.names, self.height = decode, names, height
-        self.handy = spread(height, -(-height // SAMPLED))
-        self.sample = np.empty((len(names), len(self.handy)))
+        self.cached = spread(height, -(-height // SAMPLED))
+        self.sample = np.empty((len(names), len(self.cached)))
         self._at = _Position()
 
     def survey(self) -> dict[str, Numbers]:
@@ -50,14 +50,15 @@ class Cursor:
         digests = [Digest(0, 0)] * len(self.names)
         while self._at.stop < self.height:
             self._seek(self._at.stop, ROWS)
-            low, high = np.searchsorted(self.handy, [self._at.start, self._at.stop])
-            chosen = self.handy[low:high] - self._at.start
+            low, high = np.searchsorted(self.cached, [self._at.start, self._at.stop])
+            chosen = self.cached[low:high] - self._at.start
             for j, values in enumerate(self._at.columns):
                 digests[j] = add(digests[j], Digest.of(values, compiled=True))
                 values.take(chosen, out=self.sample[j, low:high], mode="clip")
         self._at = _Position()
         return {
-            name: Numbers(Parked(self, j), digest=digests[j]) for j, name in enumerate(self.names)
+            name: Numbers(LazyColumn(self, j), digest=digests[j])
+            for j, name in enumerate(self.names)
         }
 
     def _seek(self, row: int, rows: int) -> None:
@@ -66,7 +67,8 @@ class Cursor:
             self._at.batches = self.decode(self.names, rows)
         while row >= self._at.stop:
             batch = next(self._at.batches)
-            self._at.start, self._at.stop = self._at.stop, self._at.stop + len(batch)
+            self._at.start = self._at.stop
+            self._at.stop = self._at.stop + len(batch)
             if row < self._at.stop:
                 self._at.columns = [_floats(column) for column in batch.select(self.names).columns]
 
@@ -87,8 +89,8 @@ class Cursor:
         ]
 
     def _some(self, rows: Integers) -> Floats:
-        places = np.searchsorted(self.handy, rows).clip(None, len(self.handy) - 1)
-        if (self.handy[places] == rows).all():
+        places = np.searchsorted(self.cached, rows).clip(None, len(self.cached) - 1)
+        if (self.cached[places] == rows).all():
             return self.sample.take(places, axis=1)
         order = np.argsort(rows, kind="stable")
         rows, found, low = rows[order], np.empty((len(self.names), len(rows))), 0
@@ -103,7 +105,7 @@ class Cursor:
 
 
 @dataclass(frozen=True)
-class Parked:
+class LazyColumn:
     """One such column. It can be indexed, or turned into an array."""
 
     cursor: Cursor

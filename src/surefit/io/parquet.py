@@ -104,32 +104,32 @@ class ParquetFile(_ArrowFile):
         return bool(pa.types.is_floating(kind) or pa.types.is_integer(kind))
 
     def loaders(
-        self, names: list[str], parkable: Collection[str], source: str, anyhow: bool = False
+        self, names: list[str], lazy_names: Collection[str], source: str, anyhow: bool = False
     ) -> list[Callable[[], Batch]] | None:
         """Cut the file between row groups, if those are small enough to load, or `anyhow`."""
         columns = zip(names, self.positions(names), strict=True)
-        parked = [name for name, j in columns if name in parkable and self._holds_plain_numbers(j)]
-        rows = self.batch_rows(LARGE_BATCH, len(names) - len(parked))
+        lazy = [name for name, j in columns if name in lazy_names and self._holds_plain_numbers(j)]
+        rows = self.batch_rows(LARGE_BATCH, len(names) - len(lazy))
         largest = self.scan.block_rows or 2 * rows
-        if not anyhow and (not parked or max(self.groups, default=0) > largest):
+        if not anyhow and (not lazy or max(self.groups, default=0) > largest):
             return None
         ends = np.cumsum([0, *self.groups]).tolist()
         filled = [k for k, size in enumerate(self.groups) if size]
         runs = (list(run) for _, run in itertools.groupby(filled, lambda k: ends[k] // rows))
         return [
-            partial(self._load, names, parked, run, range(ends[run[0]], ends[run[-1] + 1]), source)
+            partial(self._load, names, lazy, run, range(ends[run[0]], ends[run[-1] + 1]), source)
             for run in runs
         ]
 
     def _load(
-        self, names: list[str], parked: list[str], groups: list[int], rows: range, source: str
+        self, names: list[str], lazy: list[str], groups: list[int], rows: range, source: str
     ) -> Batch:
         own = {name: self.resolve(name) for name in names}
         found: dict[str, Any] = {}
-        if left := list(dict.fromkeys(own[name] for name in parked)):
+        if left := list(dict.fromkeys(own[name] for name in lazy)):
             cursor = Cursor(partial(self.decode, groups=groups, threads=False), left, len(rows))
             found = cursor.survey()
-        arrays = {name: found[own[name]] for name in parked}
+        arrays = {name: found[own[name]] for name in lazy}
         constants = (name for name in names if own[name] in self.partition)
         arrays |= {name: pa.repeat(self.partition[own[name]], len(rows)) for name in constants}
         if rest := [name for name in names if name not in arrays]:

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from surefit.errors import DataError, FormulaError, choose, option, quote, spell
 from surefit.io.folders import matching, parquet_files_in, partitions_of
@@ -64,7 +64,8 @@ class Scan:
 
     def each(self) -> list["Scan"]:
         """Name each file on its own."""
-        among, partitions = len(self.files) > 1, partitions_of(self.path, self.files)
+        among = len(self.files) > 1
+        partitions = partitions_of(self.path, self.files)
         return [
             replace(self, path=path, name=_shown(path), files=(), among=among, partition=own)
             for path, own in zip(self.files, partitions, strict=True)
@@ -87,11 +88,11 @@ def scan(
     *,
     encoding: str | None = None,
     separator: str | None = None,
-    decimal: str | None = None,
+    decimal: Literal[".", ","] | None = None,
     sheet: str | int | None = None,
     missing: str | Sequence[str] = (),
     keep: str | Sequence[str] = (),
-    header: bool | str | None = None,
+    header: bool | Literal["yes", "no"] | None = None,
 ) -> Scan:
     """Name files to read block by block, and override what would be detected about them.
 
@@ -106,6 +107,9 @@ def scan(
         missing: Further texts that mean a missing value, in any column.
         keep: Texts such as `"NA"` that are levels where they stand among words.
         header: Whether the first row holds the names: true or false, or `"yes"` or `"no"`.
+
+    Returns:
+        Something to pass as `data`. No row has been read yet.
 
     Example:
         >>> import io, surefit

@@ -5,11 +5,11 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 from typing import Any, NoReturn
 
+from surefit.engine.parts import Parts, Store, Stream
 from surefit.errors import DataError
 from surefit.io.batch import Batch
 from surefit.io.files import LARGE_BATCH
 from surefit.io.table import Table
-from surefit.runners.parts import Parts, Store, Stream
 
 Prepare = Callable[[Batch], Batch]
 
@@ -33,8 +33,10 @@ class SplitTable(Table):
     def batches(self, names: list[str] | None, cells: int = LARGE_BATCH) -> Iterator[Batch]:
         """Go through some columns, or all, in order."""
 
-    def parts(self, names: list[str], parkable: Collection[str], prepare: Prepare) -> Parts[Batch]:
-        """Read the batches once, and keep them prepared. `parkable` columns may stay in place."""
+    def parts(
+        self, names: list[str], lazy_names: Collection[str], prepare: Prepare
+    ) -> Parts[Batch]:
+        """Read the batches once, and keep them prepared. `lazy_names` columns may stay in place."""
         return Stream.read(Store(SCANNED_IN_MEMORY), self.loaded(self.batches(names), prepare))
 
     @staticmethod

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,11 +16,9 @@ from surefit.faults import AS_LEVELS, LEAVE_OUT, Fault
 from surefit.io.columns import Column, Labels, Numbers, Role
 from surefit.io.data_checks import is_like_an_id
 from surefit.io.numbers import Style, is_missing, parse_numbers, parse_plain, tidy
+from surefit.io.provenance import Provenance
 from surefit.io.scan import scan_option
 from surefit.io.spellings import TRUTHS
-
-if TYPE_CHECKING:
-    from surefit.io.table import Table
 
 NEVER_LEVELS = ("", "#N/A", "NaN", "nan", "<NA>")
 """How programs write a missing value. These are missing even among words, unless kept."""
@@ -61,7 +59,7 @@ def date_advice(name: str) -> str:
     return f"Turn it into a number, such as days since a start. {as_levels_advice(name)}"
 
 
-def from_text(cells: Any, name: str, role: Role, table: "Table") -> Column:
+def from_text(cells: Any, name: str, role: Role, table: Provenance) -> Column:
     """Convert an Arrow array of text."""
     if not (role.is_text or role is Role.LEVELS):
         values = parse_plain(cells, table.style)
@@ -71,7 +69,7 @@ def from_text(cells: Any, name: str, role: Role, table: "Table") -> Column:
     return Reader(Texts.of(cells), name, table).read(role)
 
 
-def _agree(texts: Any, mark: str, name: str, table: "Table") -> None:
+def _agree(texts: Any, mark: str, name: str, table: Provenance) -> None:
     """Refuse a batch that needs another decimal mark than the rows before it were read with."""
     if table.marks is None or table.marks.get(name) == mark:
         return
@@ -113,8 +111,12 @@ class Texts:
 class Reader:
     """Works on the distinct texts, and goes back to the rows only to point at one."""
 
-    def __init__(self, texts: Texts, name: str, table: "Table", style: Style | None = None) -> None:
-        self.distinct, self.codes, self.counts = texts.distinct, texts.codes, texts.counts
+    def __init__(
+        self, texts: Texts, name: str, table: Provenance, style: Style | None = None
+    ) -> None:
+        self.distinct = texts.distinct
+        self.codes = texts.codes
+        self.counts = texts.counts
         self.name, self.table, self.style = name, table, style or table.style
 
     def read(self, role: Role) -> Column:
@@ -155,8 +157,8 @@ class Reader:
                 decimal=[self.style.likely_decimal or ","],
             )
         _agree(self.distinct, parsed.decimal, self.name, self.table)
-        doubt = self._doubt(parsed) if role is Role.AUTO else None
-        return Numbers(parsed.values[self.codes], doubt=doubt)
+        ambiguity = self._ambiguity(parsed) if role is Role.AUTO else None
+        return Numbers(parsed.values[self.codes], ambiguity=ambiguity)
 
     def _option(self, name: str, value: str) -> str:
         return (
@@ -176,8 +178,9 @@ class Reader:
         spellings = pc.count_distinct(pc.replace_substring_regex(texts, r"[.,]0+$", "")).as_py()
         return bool(spellings == len(np.unique(parsed.values[parsed.numeric])))
 
-    def _doubt(self, parsed: Any) -> str | None:
-        texts, values = self._numeric_texts(parsed), parsed.values[parsed.numeric]
+    def _ambiguity(self, parsed: Any) -> str | None:
+        texts = self._numeric_texts(parsed)
+        values = parsed.values[parsed.numeric]
         padded = texts.filter(pc.match_substring_regex(texts, "^0[0-9]{3,}$"))
         if len(padded) and _are_whole(values):
             return f"holds codes with leading zeros, such as {quote(padded[0].as_py())}"
@@ -219,14 +222,16 @@ class Reader:
 
     def _not_a_number(self, words: Flags, role: Role) -> DataError:
         texts = [text.strip() for text in self.distinct.filter(pa.array(words))[:6].to_pylist()]
-        advice, few = "Correct it, or empty the cell if the value is missing.", len(texts) <= 5
+        advice = "Correct it, or empty the cell if the value is missing."
+        few = len(texts) <= 5
         if words[self.codes[0]] and self.counts[words].sum() == 1:
             advice += " If it is in a row of units or a second header, remove that row."
         if self.style.from_file and few:
             advice += f" To treat it as missing, use {self._option('missing', texts[0][:60])}."
         why = "but must hold numbers"
         if role is Role.AUTO:
-            why, advice = "but otherwise holds numbers", f"{advice} {as_levels_advice(self.name)}"
+            why = "but otherwise holds numbers"
+            advice = f"{advice} {as_levels_advice(self.name)}"
         return self._fault(words, "Text among numbers", why, advice, missing=texts if few else [])
 
     def _without_marks(self, labels: Labels) -> Labels:
@@ -249,7 +254,8 @@ class Reader:
 
     def _checked(self, labels: Labels) -> Labels:
         """Refuse text that is probably not a set of categories, or not the set that was meant."""
-        levels, rows = [str(level) for level in labels.levels], int(self.counts.sum())
+        levels = [str(level) for level in labels.levels]
+        rows = int(self.counts.sum())
         words = [level for level in levels if not is_missing(level)]
         some, as_levels = words[:200], as_levels_advice(self.name)
         rewrite = AS_LEVELS if len(levels) <= min(50, rows / 10) else LEAVE_OUT
@@ -259,7 +265,8 @@ class Reader:
         dressed = set(filter(_DRESSED.fullmatch, some))
         if len(dressed) > 0.8 * len(some) and _are_amounts(dressed, rows):
             worded = {text for text in dressed if not re.fullmatch(r"-?[\d.,]+", text)} or dressed
-            why, advice = "a number with a unit or a sign attached", "Leave just the number."
+            why = "a number with a unit or a sign attached"
+            advice = "Leave just the number."
             raise self._fault(
                 self._flags(worded), "Numbers with units", why, f"{advice} {as_levels}"
             )

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from surefit.arrays import Floats, Integers, spread
-from surefit.runners.merge import Peak
-from surefit.runners.parts import Parts, Whole
+from surefit.engine.merge import Peak
+from surefit.engine.parts import Parts, Whole
 
 BUCKETS = 8192
 GATHERED = 2_000_000
@@ -47,7 +47,9 @@ class Values:
                 Peak(x.max(initial=-np.inf)),
             )
         )
-        self.mean, self.low, self.high = total / max(self.size, 1), -float(below), float(above)
+        self.mean = total / max(self.size, 1)
+        self.low = -float(below)
+        self.high = float(above)
 
     def total(self, function: Callable[[Floats], Any]) -> Any:
         """Add up what a function makes of each value: a number, or a row of them."""
@@ -128,7 +130,8 @@ class _Ranking:
         """How many values each bucket has."""
         if not self.distinct or len(self.parts) == 1:
             return self.stored
-        sizes, rounds = np.zeros_like(self.stored), self.stored.cumsum() // GATHERED
+        sizes = np.zeros_like(self.stored)
+        rounds = self.stored.cumsum() // GATHERED
         for number in np.unique(rounds):  # the same value may be in several parts
             values = self._tally(np.flatnonzero(rounds == number)).values
             sizes += np.diff(np.searchsorted(values, self.edges))

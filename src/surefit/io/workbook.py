@@ -29,7 +29,7 @@ class Workbook(RecordFile):
                 visible or book.sheet_names if scan.sheet is None else [_named(scan.sheet, book)]
             )
             for name in names:
-                if (sheet := book.get_sheet_by_name(name)).start is not None:
+                if (sheet := _sheet(book, name)).start is not None:
                     break
             self.rows = sheet.to_python(skip_empty_area=False) if sheet.start else []
         merged = sheet.merged_cell_ranges or []
@@ -80,3 +80,12 @@ def _named(sheet: str | int, book: Any) -> str:
     if str(sheet).isdecimal() and 0 < int(sheet) <= len(names):
         return names[int(sheet) - 1]
     raise DataError(unknown("sheet", sheet, names))
+
+
+def _sheet(book: Any, name: str) -> Any:
+    from python_calamine import MergedCellsNotSupported
+
+    try:
+        return book.get_sheet_by_name(name, load_merged_cells=True)
+    except MergedCellsNotSupported:  # OpenDocument
+        return book.get_sheet_by_name(name, load_merged_cells=False)

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from surefit.arrays import EPS, Flags, Floats, Integers, Selection, to_numpy
-from surefit.matrix import Matrix, magnitudes
+from surefit.linalg.matrix import Matrix, magnitudes
 
 NOISE = 16 * EPS
 """What rounding can leave of a sum that should be zero, relative to the sizes of its parts."""

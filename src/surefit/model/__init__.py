@@ -1,1 +1,1 @@
-"""What predicts: coefficients, and the recipe that turns data into their columns."""
+"""What predicts: coefficients, and the specification that turns data into their columns."""

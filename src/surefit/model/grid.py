@@ -7,17 +7,16 @@ from typing import Any
 import numpy as np
 
 from surefit.arrays import Floats
-from surefit.formula.builder import codes_for
-from surefit.formula.design import Design, Factor
-from surefit.formula.expressions import column_expression
+from surefit.formula.design import Design
 from surefit.formula.frame import Frame
+from surefit.formula.terms import Levels
 from surefit.io import Level, Numbers, as_table
 from surefit.io.columns import Seen, whole_where_possible
 from surefit.io.values import first_distinct
 from surefit.model.model import Model
 from surefit.model.predict import Scored
 from surefit.model.predict_classes import scorer
-from surefit.passes.sample import Part, Sample
+from surefit.model_frame.frame import ModelFrame, Part
 
 FEW = 10
 """A number inside a step that has no more values than this is treated as codes."""
@@ -26,8 +25,8 @@ FEW = 10
 class Predictors:
     """The data columns that a design reads, on the fitted rows."""
 
-    def __init__(self, sample: Sample) -> None:
-        design = sample.recipe.design
+    def __init__(self, sample: ModelFrame) -> None:
+        design = sample.spec.design
         self.names, self._all = design.variables, sample
         self.levels: dict[str, list[Level]] = {}
         self.references: dict[str, int] = {}
@@ -45,27 +44,27 @@ class Predictors:
                 (self.levels if few == [0, 1] else self.few)[name] = few
 
     @cached_property
-    def sample(self) -> Sample:
+    def sample(self) -> ModelFrame:
         """The rows that `values` are of: all of them, up to a million."""
         return self._all.thinned(1_000_000)
 
     @cached_property
     def values(self) -> dict[str, Any]:
         """Numbers or, for a column that is in `levels`, positions among those."""
-        design, levels = self._all.recipe.design, self.levels
+        design, levels = self._all.spec.design, self.levels
 
         def values(part: Part, name: str) -> Any:
             column = with_predictors(part, design, [name]).columns[name]
             if isinstance(column, Numbers) and name not in levels:
                 return column.values[part.positions]
-            factor = Factor(column_expression(name), tuple(levels[name]))
-            return codes_for(factor, column)[0][part.positions]
+            return Levels(tuple(levels[name])).codes(column.as_labels())[part.positions]
 
         return {name: self.sample.collect(partial(values, name=name)) for name in self.names}
 
     def span(self, name: str, margin: float = 0.0) -> Floats:
         """Return evenly spaced values over a number's range."""
-        low, high = float(self.values[name].min()), float(self.values[name].max())
+        low = float(self.values[name].min())
+        high = float(self.values[name].max())
         extra = margin * (high - low) if high > low else 0.5
         return np.linspace(low - extra, high + extra, 200)
 

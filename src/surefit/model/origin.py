@@ -1,42 +1,42 @@
 """Getting a fit's training rows back, and making sure that they are the same."""
 
 from surefit.arrays import EPS
+from surefit.engine.rows import Block
 from surefit.errors import DataError
-from surefit.families.lines import by_row, diagonal
 from surefit.io import Table
-from surefit.matrix import magnitudes
+from surefit.likelihoods.predictors import by_row, diagonal
+from surefit.linalg.matrix import magnitudes
 from surefit.model.fitted import Fitted
-from surefit.passes.fingerprint import fingerprint
-from surefit.passes.intake import replay_sample
-from surefit.passes.rows import Block
-from surefit.passes.sample import Sample
+from surefit.model_frame.fingerprint import fingerprint
+from surefit.model_frame.frame import ModelFrame
+from surefit.model_frame.prepare import prepare_again
 
 
-def training_sample(fitted: Fitted, table: Table) -> tuple[Sample, Sample]:
+def training_sample(fitted: Fitted, table: Table) -> tuple[ModelFrame, ModelFrame]:
     """Return the rows that were fitted, and those together with any set aside as separated."""
     model, statistics = fitted.model, fitted.statistics
-    sample = whole = replay_sample(model.recipe, table)
-    if runaway := model.runaway:
-        aside = whole.rows.collect(lambda block: runaway.free.reaches(block.design))
+    sample = whole = prepare_again(model.spec, table)
+    if recession := model.recession:
+        aside = whole.rows.collect(lambda block: recession.free.reaches(block.design))
         sample = whole.where(~aside)
     if sample.nobs != statistics.nobs:
         raise _changed(f"it has {sample.nobs:,} usable rows, not {statistics.nobs:,}")
     if fitted.fingerprint not in (None, fingerprint(whole)):
         raise _changed("some of its values differ")
-    likelihood = model.recipe.likelihood
-    family, link, coef = likelihood.family, likelihood.link, model.finite
+    likelihood = model.spec.likelihood
+    coef = model.finite
 
     # What the fingerprint misses shows in the deviance, which is otherwise reproduced up to the
     # rounding of the linear predictor.
     def task(block: Block) -> tuple[float, float, float]:
         y, eta = block.response, block.predictor(coef)
-        score, information = family.derivatives(y, eta, link)
+        score, information = likelihood.derivatives(y, eta)
         error = (
             8 * EPS * (block.shaped(magnitudes(block.design).dot(abs(coef))) + likelihood.unit(eta))
         )
         return (
-            block.total(family.unit_deviance(y, eta, link)),
-            block.total(family.pearson_squares(y, eta, score, information)),
+            block.total(likelihood.unit_deviance(y, eta)),
+            block.total(likelihood.pearson_squares(y, eta, score, information)),
             block.total(by_row(error * (abs(score) + diagonal(information) * error))),
         )
 

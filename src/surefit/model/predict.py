@@ -9,41 +9,44 @@ import numpy as np
 
 from surefit import limits
 from surefit.arrays import Array, Flags, Floats
+from surefit.engine.rows import Block, HeldRows, Rows
 from surefit.errors import DataError, FormulaError, choose, count, listing, option, quote
 from surefit.families import Gaussian
-from surefit.families.lines import by_row
 from surefit.formula.extras import Extras
 from surefit.formula.frame import Frame
 from surefit.inference.distributions import critical_value
 from surefit.io import ArrayTable, Role, Table
+from surefit.likelihoods.predictors import by_row
 from surefit.model.model import Model
-from surefit.passes.rows import Block, HeldRows, Rows
-from surefit.passes.sample import Recipe, rows_of
-from surefit.passes.sums import squared_lengths
+from surefit.model_frame.frame import rows_of
+from surefit.model_frame.spec import ModelSpec
 
 
 class Scored:
     """The linear predictor of every row of a table: NaN where a row has none."""
 
     def __init__(self, model: Model, table: Table, rows: HeldRows, lenient: bool) -> None:
-        self.model, self.table, self.rows, self.lenient = model, table, rows, lenient
+        self.model = model
+        self.table = table
+        self.rows = rows
+        self.lenient = lenient
 
     @classmethod
     def of(cls, model: Model, table: Table, unseen: str = "error", bare: bool = False) -> Self:
         """With `bare`, the offset is taken as 0 and the exposure as 1."""
-        recipe = model.recipe
+        spec = model.spec
         if bare:
-            recipe = replace(recipe, offsets=[], extras=Extras(), design=recipe.design.bare())
-        check_columns(recipe, table)
-        frame = Frame(table, recipe.predictor_roles(table), recipe.design.states)
+            spec = replace(spec, offsets=[], extras=Extras(), design=spec.design.bare())
+        check_columns(spec, table)
+        frame = Frame(table, spec.predictor_roles(table), spec.design.states)
         frame.lenient = is_lenient(unseen)
-        vectors = None, None, frame.offset(recipe.extras, recipe.offsets)
+        vectors = None, None, frame.offset(spec.extras, spec.offsets)
         rows = rows_of(
             frame,
-            recipe.design,
-            frame.builder(recipe.design),
+            spec.design,
+            frame.builder(spec.design),
             vectors,
-            recipe.likelihood.family.lines,
+            spec.likelihood,
         )
         return cls(
             model, table, rows.keep() if rows.is_small and rows.height else rows, frame.lenient
@@ -69,13 +72,17 @@ class Scored:
     @cached_property
     def se(self) -> Floats:
         """The standard error of the linear predictor."""
-        variances = self.collect(lambda block: squared_lengths(block.design, self.model.root))
-        known = np.isfinite(self.eta) if self.model.runaway else ~np.isnan(self.eta)
+        variances = self.collect(lambda block: self.model.covariance.of_predictors(block.design))
+        known = np.isfinite(self.eta) if self.model.recession else ~np.isnan(self.eta)
         return np.where(known, np.sqrt(variances), np.nan)
+
+    def on_link_scale(self) -> Floats:
+        """Return the linear predictor as users see it."""
+        return self.eta
 
     def means(self) -> Floats:
         """Return the predicted means."""
-        likelihood = self.model.recipe.likelihood
+        likelihood = self.model.spec.likelihood
         low, high = likelihood.domain
         outside = np.isfinite(self.eta) & ((self.eta < low) | (self.eta > high))
         if outside.any() and not self.lenient:
@@ -100,15 +107,15 @@ class Scored:
 
     def classes(self) -> Any:
         """Return the likelier class: of the classes' own type, or objects if any is missing."""
-        recipe, means = self.model.recipe, self.means()
-        if not recipe.likelihood.family.takes_trials:
+        spec, means = self.model.spec, self.means()
+        if not spec.likelihood.family.takes_trials:
             raise FormulaError(
-                f"{option('kind', 'class')} is for the binomial and multinomial families."
+                f"{option('kind', 'class')} is for the binomial, multinomial and ordinal families."
             )
         return self._labels(means > 0.5, np.isnan(means))
 
     def _labels(self, positions: Array, missing: Flags) -> Any:
-        choices = list(self.model.recipe.classes or (0, 1))
+        choices = list(self.model.spec.classes or (0, 1))
         if missing.any() or isinstance(choices[0], str):
             return np.array([*choices, None], object)[np.where(missing, -1, positions)]
         return np.array(choices)[positions.astype(int)]
@@ -119,15 +126,15 @@ class Scored:
 
     def prediction_band(self, level: float, dispersion: float) -> tuple[Floats, Floats]:
         """Return the interval for a new gaussian response, at the weight of its row."""
-        recipe, means = self.model.recipe, self.means()
-        if not isinstance(recipe.likelihood.family, Gaussian):
+        spec, means = self.model.spec, self.means()
+        if not isinstance(spec.likelihood.family, Gaussian):
             raise FormulaError(
                 "Prediction intervals are for the gaussian family. For the mean's interval, use "
                 f"{option('interval', 'confidence')}."
             )
-        variance = (recipe.likelihood.link.slope(self.eta) * self.se) ** 2
+        variance = (spec.likelihood.link.slope(self.eta) * self.se) ** 2
         weights = np.ones(1)
-        if (name := recipe.precisions) is not None:
+        if (name := spec.precisions) is not None:
             frame = Frame(self.table, {name: Role.NUMBER})
             weights = frame.numbers(name)
             frame.refuse(weights < 0, weights, name, "weights cannot be negative.")
@@ -136,7 +143,7 @@ class Scored:
 
     def band(self, level: float) -> tuple[Floats, Floats]:
         """Return the interval for each mean: Wald's for the linear predictor, carried over."""
-        likelihood, reach = self.model.recipe.likelihood, self.reach(level)
+        likelihood, reach = self.model.spec.likelihood, self.reach(level)
         low, high = likelihood.domain
         if likelihood.link.is_decreasing:  # the interval must not cross the pole at 0
             low, high = np.where(self.eta > 0, [[max(low, 0.0)], [high]], [[low], [-0.0]])
@@ -149,10 +156,10 @@ class Scored:
         eta: Floats = rows.collect(lambda block: _rows_first(block.predictor(model.finite)))
         overflows = by_row(~(abs(eta.T) < limits.PREDICTION)) > 0
         unexposed = np.zeros(len(eta), bool)
-        if overflows.any() and model.recipe.extras.exposure is not None:
+        if overflows.any() and model.spec.extras.exposure is not None:
             unexposed = rows.collect(lambda block: block.offset == -np.inf)
         self._refuse_overflow(self.spread(overflows & ~unexposed) == 1)
-        if model.runaway:
+        if model.recession:
             eta = np.where(unexposed, eta, model.in_the_limit(rows, eta))
             lost = np.isnan(eta) & ~overflows
             self._undetermined(lost, "on how the infinite coefficients are approached", [])
@@ -166,7 +173,7 @@ class Scored:
                     axis=0
                 )
                 columns = aliased.columns[used > 0] if used.any() else aliased.columns
-                names = [model.recipe.names[j] for j in columns]
+                names = [model.spec.names[j] for j in columns]
                 why = f"on {listing(names)}, which the training rows left undetermined"
                 self._undetermined(reached, why, columns.tolist())
                 eta[reached] = np.nan
@@ -178,7 +185,7 @@ class Scored:
                 f"The prediction for {self.table.where(self.spread(flags) == 1)} depends {why}. "
                 f"Refit with rows like it or with fewer terms, or pass {option('unseen', 'nan')} "
                 "to leave such rows without a prediction.",
-                self.model.recipe.variables_of(columns),
+                self.model.spec.variables_of(columns),
             )
 
 
@@ -191,18 +198,18 @@ def is_lenient(unseen: str) -> bool:
     return choose("value of unseen", unseen, ["error", "nan"]) == "nan"
 
 
-def check_columns(recipe: Recipe, table: Table) -> None:
+def check_columns(spec: ModelSpec, table: Table) -> None:
     """Refuse a table that lacks what the linear predictor needs."""
-    if isinstance(table, ArrayTable) and recipe.is_of_all_columns:
-        wanted = len(recipe.design.variables)
-        has_response = any(name in table.predictors for name in recipe.response_roles)
+    if isinstance(table, ArrayTable) and spec.is_of_all_columns:
+        wanted = len(spec.design.variables)
+        has_response = any(name in table.predictors for name in spec.response_roles)
         if wanted != len(table.predictors) and not has_response:
             raise DataError(
                 f"X has {count(len(table.predictors), 'column')}, but the model has {wanted}. "
                 "For a single row, pass [row]."
             )
     for job in ("offset", "exposure"):
-        name = getattr(recipe.extras, job)
+        name = getattr(spec.extras, job)
         if name is not None and not table.has(name):
             how = f"Pass {job}= to predict" if isinstance(table, ArrayTable) else "Add that column"
             raise DataError(

@@ -1,4 +1,4 @@
-"""Predictions of a multinomial model, which have a column for each class."""
+"""Predictions of a model of several classes, which have a column for each."""
 
 from functools import cached_property
 from typing import Any
@@ -7,39 +7,47 @@ import numpy as np
 from scipy.special import expit
 
 from surefit.arrays import Floats, to_numpy
-from surefit.families.multinomial import odds_of
+from surefit.families.multinomial import sum_of_others
 from surefit.inference.distributions import critical_value
+from surefit.likelihoods import ClassLikelihood
 from surefit.model.model import Model
 from surefit.model.predict import Scored
-from surefit.passes.sums import predictor_covariances
 
 
 def scorer(model: Model) -> type[Scored]:
     """Return the class that scores this model."""
-    return ScoredClasses if model.recipe.likelihood.family.lines else Scored
+    return ScoredClasses if model.spec.likelihood.has_classes else Scored
 
 
 class ScoredClasses(Scored):
-    """`eta` has a column for each class but the first."""
+    """`eta` has a column for each linear predictor."""
+
+    @property
+    def likelihood(self) -> ClassLikelihood:
+        assert isinstance(self.model.spec.likelihood, ClassLikelihood)
+        return self.model.spec.likelihood
 
     @cached_property
     def eta(self) -> Floats:
-        empty = np.empty((0, self.model.recipe.lines))
+        empty = np.empty((0, self.likelihood.n_predictors))
         return self.spread(self._linear_predictor(self.rows) if self.rows.height else empty)
 
     @cached_property
     def _covariances(self) -> Floats:
-        root, lines = self.model.root, self.model.recipe.lines
+        covariance, size = self.model.covariance, self.likelihood.n_predictors
         if not self.rows.height:
-            return np.full((self.table.height, lines, lines), np.nan)
-        return self.collect(lambda block: to_numpy(predictor_covariances(block, root)).T)
+            return np.full((self.table.height, size, size), np.nan)
+        return self.collect(lambda block: to_numpy(covariance.of_predictors(block.design)).T)
 
     @cached_property
     def se(self) -> Floats:
         return np.sqrt(np.einsum("nkk->nk", self._covariances)) + 0 * self.eta
 
+    def on_link_scale(self) -> Floats:
+        return self.likelihood.link_scale(self.eta)
+
     def means(self) -> Floats:
-        return self.model.recipe.likelihood.link.mean(self.eta.T).T
+        return self.likelihood.mean(self.eta.T).T
 
     def classes(self) -> Any:
         means = self.means()
@@ -47,12 +55,13 @@ class ScoredClasses(Scored):
 
     def band(self, level: float) -> tuple[Floats, Floats]:
         """Return Wald's interval for each class's log odds against all the others, carried over."""
-        logs, odds, others = odds_of(self.eta.T)
-        reach = np.empty_like(logs)
-        for k in range(len(logs)):
-            slopes = -odds / others[k].clip(1e-300)
-            slopes[k] = 1.0
-            variances = np.einsum("jn,njk,kn->n", slopes[1:], self._covariances, slopes[1:])
+        chances = self.means().T
+        others, reach = sum_of_others(chances), np.empty_like(chances)
+        for k in range(len(chances)):
+            slopes = self.likelihood.class_gradient(k, self.eta.T) / (chances[k] * others[k]).clip(
+                1e-300
+            )
+            variances = np.einsum("jn,njk,kn->n", slopes, self._covariances, slopes)
             reach[k] = critical_value(level, self.model.df) * np.sqrt(variances.clip(0))
-        centre = logs - np.log(others)
+        centre = np.log(chances) - np.log(others)
         return expit(centre - reach).T, expit(centre + reach).T

@@ -8,25 +8,26 @@ import numpy as np
 import pandas as pd
 
 from surefit.arrays import Array
+from surefit.engine.rows import Block
+from surefit.engine.threads import engine
 from surefit.errors import DataError, FormulaError, choose, option
 from surefit.formula.frame import UnseenLevels
 from surefit.io import Table
 from surefit.io.lazy import DaskTable, partition_batch
 from surefit.io.sources import split, with_columns
 from surefit.io.split import SplitTable
-from surefit.matrix import Stacked
+from surefit.likelihoods import ClassLikelihood
+from surefit.linalg.matrix import Parallel, Stacked
 from surefit.model.model import Model
 from surefit.model.predict import Scored, check_columns
 from surefit.model.predict_classes import scorer
-from surefit.passes.rows import Block
-from surefit.runners.threads import engine
 
 T = TypeVar("T")
 B = TypeVar("B", bound=Table)
 
 
 @dataclass(frozen=True)
-class Request:
+class PredictionRequest:
     """A model, and what is wanted of it."""
 
     model: Model
@@ -47,36 +48,37 @@ class Request:
     def answer(self, table: Table, supplied: dict[str, Any]) -> Any:
         """Predict. `supplied` stands in for the model's offset or exposure column."""
         model = self.model
-        if unused := supplied.keys() - model.recipe.extras.given.keys():
+        if unused := supplied.keys() - model.spec.extras.given.keys():
             raise DataError(f"The model was fitted without {min(unused)}=, so it takes none.")
         # Under names of their own, because the same column may also be a predictor.
-        extras = replace(model.recipe.extras, **{job: f"{job}=" for job in supplied})
-        model = replace(model, recipe=replace(model.recipe, extras=extras)) if supplied else model
-        request, added = replace(self, model=model), {f"{job}=": x for job, x in supplied.items()}
-        if not (pieces := split(table, len(model.recipe.design.roles))):
+        extras = replace(model.spec.extras, **{job: f"{job}=" for job in supplied})
+        model = replace(model, spec=replace(model.spec, extras=extras)) if supplied else model
+        request = replace(self, model=model)
+        added = {f"{job}=": x for job, x in supplied.items()}
+        if not (pieces := split(table, len(model.spec.design.roles))):
             return request._whole(with_columns(table, added))
-        check_columns(
-            replace(model.recipe, extras=replace(extras, **dict.fromkeys(supplied))), table
-        )
-        names = [name for name in model.recipe.predictor_roles(table) if name not in added]
-        if self.interval == "prediction" and model.recipe.precisions is not None:
-            names.append(model.recipe.precisions)
+        check_columns(replace(model.spec, extras=replace(extras, **dict.fromkeys(supplied))), table)
+        names = [name for name in model.spec.predictor_roles(table) if name not in added]
+        if self.interval == "prediction" and model.spec.precisions is not None:
+            names.append(model.spec.precisions)
         names = list(dict.fromkeys(names)) or table.names[:1]
         if isinstance(pieces, DaskTable):
             return request._lazily(pieces, names, added)
         return request._streamed(pieces.batches(names), added)
 
     def _whole(self, table: Table) -> Any:
-        scored, level = scorer(self.model).of(self.model, table, self.unseen), self.level
+        scored = scorer(self.model).of(self.model, table, self.unseen)
+        level = self.level
         if self.kind == "class":
             return scored.classes()
-        centre = scored.eta if self.kind == "link" else scored.means()
+        centre = scored.on_link_scale() if self.kind == "link" else scored.means()
         if self.interval is None:
             return centre
         if self.interval == "prediction":
             lower, upper = scored.prediction_band(level, self.dispersion)
         elif self.kind == "link":
-            lower, upper = centre - scored.reach(level), centre + scored.reach(level)
+            lower = centre - scored.reach(level)
+            upper = centre + scored.reach(level)
         else:
             lower, upper = scored.band(level)
         rows = table.labels(np.arange(len(centre)))
@@ -85,13 +87,13 @@ class Request:
     @property
     def columns(self) -> list[str]:
         """Name the columns of the result."""
-        recipe, names = (
-            self.model.recipe,
-            ["prediction", "lower", "upper"][: 3 if self.interval else 1],
-        )
-        if self.kind == "class" or not (recipe.likelihood.family.lines and recipe.classes):
+        likelihood = self.model.spec.likelihood
+        classes = self.model.spec.classes or ()
+        names = ["prediction", "lower", "upper"] if self.interval else ["prediction"]
+        if self.kind == "class" or not isinstance(likelihood, ClassLikelihood):
             return names
-        return [f"{name}_{x}" for name in names for x in recipe.classes[self.kind == "link" :]]
+        labels = likelihood.predictor_names(classes) if self.kind == "link" else classes
+        return [f"{name}_{label}" for name in names for label in labels]
 
     def _streamed(self, batches: Iterable[Table], added: dict[str, Any]) -> Any:
         done = 0
@@ -112,7 +114,8 @@ class Request:
         if arrays := [name for name, values in added.items() if not np.isscalar(values)]:
             raise DataError(f"For a Dask frame, {arrays[0]} takes a number. Or assign the column.")
         frame, own = table.selected(names)
-        dtype, single = object if self.kind == "class" else float, self.columns == ["prediction"]
+        dtype = object if self.kind == "class" else float
+        single = self.columns == ["prediction"]
 
         def score(partition: pd.DataFrame, partition_info: Any = None) -> Any:
             number = partition_info["number"] if partition_info else 0
@@ -129,13 +132,13 @@ class Request:
 
 def design_frame(model: Model, table: Table) -> pd.DataFrame:
     """Write out the design. A row that cannot be scored is NaN."""
-    design = model.recipe.design
+    design = model.spec.design
     if isinstance(table, SplitTable):
         batches = table.batches(design.variables or table.names[:1])
         return pd.concat(design_frame(model, batch) for batch in batches)
 
     def written(block: Block) -> Array:
-        matrix = block.design.base if isinstance(block.design, Stacked) else block.design
+        matrix = block.design.base if isinstance(block.design, Stacked | Parallel) else block.design
         if matrix.height < matrix.width:  # the identity must be of the shorter side
             return matrix.tdot(rows.xp.convert(np.eye(matrix.height))).T
         return matrix.dot(np.eye(matrix.width))

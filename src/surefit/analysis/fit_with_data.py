@@ -1,0 +1,119 @@
+"""A fit together with its training rows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from surefit.arrays import Floats, Integers
+from surefit.engine.rows import Rows
+from surefit.errors import ConvergenceError, FormulaError
+from surefit.linalg import LinearSystem
+from surefit.model.fitted import Fitted
+from surefit.model_frame.frame import ModelFrame
+from surefit.model_frame.spec import ModelSpec
+from surefit.solvers.basis import Basis
+from surefit.solvers.limit import set_aside
+from surefit.solvers.newton import Newton, OnBoundary, Problem, Separated, maximise
+from surefit.solvers.newton_solver import NewtonSolver, NoProgress
+
+
+def require_optimum(fitted: Fitted, what: str) -> None:
+    """Refuse inference about a model that is shrunk, or whose training stopped short."""
+    if not fitted.penalty.has_standard_errors:
+        raise FormulaError(
+            f"{what} does not hold under the {fitted.penalty.title}, which biases the estimates. "
+            "Fit without the penalty, on other rows than those that chose the terms."
+        )
+    if not fitted.certificate.converged:
+        raise ConvergenceError(
+            f"{what} needs the optimum, and gradient descent stopped short of it."
+        )
+
+
+def require_likelihood(fitted: Fitted, what: str, instead: str) -> None:
+    """Refuse a likelihood-based method where the user has said not to trust the likelihood."""
+    require_optimum(fitted, what)
+    if fitted.model.covariance.is_robust:
+        raise FormulaError(
+            f"{what} is based on the likelihood, so it does not use this fit's standard errors, "
+            f"which are {fitted.model.covariance}. {instead}"
+        )
+
+
+@dataclass(frozen=True)
+class FitWithData:
+    """`sample` holds the rows that were fitted. `whole` also has those set aside as separated."""
+
+    fitted: Fitted
+    sample: ModelFrame
+    whole: ModelFrame
+
+    def problem(self, sample: ModelFrame, columns: Integers) -> Problem:
+        """Pose the same model on some of its columns."""
+        spec = sample.spec
+        intercepts = [intercept.position for intercept in spec.layout.intercepts]
+        has_them = spec.design.intercept and bool(np.isin(intercepts, columns).all())
+        penalty = self.fitted.penalty.smooth_term
+        return Problem(sample.rows, spec.likelihood, has_them, columns, penalty)
+
+    @cached_property
+    def at_optimum(self) -> tuple[NewtonSolver, LinearSystem]:
+        """The solver at the estimate, with its information factored in an accurate basis."""
+        model, rows = self.fitted.model, self.sample.rows
+        basis = Basis.centred(rows, model.kept)
+        try:
+            solver = self.problem(self.sample, model.kept).solver_at(
+                basis, basis.from_raw(model.finite)
+            )
+            return solver, solver.information()[1]
+        except NoProgress:
+            raise ConvergenceError(
+                "The information matrix is singular at these coefficients."
+            ) from None
+
+    @property
+    def labels(self) -> "pd.Index[Any]":
+        """What the user calls the fitted rows."""
+        return self.sample.labels
+
+    @cached_property
+    def eta(self) -> Floats:
+        """The fitted rows' linear predictor."""
+        coef = self.fitted.model.finite
+        return self.sample.rows.collect(lambda block: block.predictor(coef))
+
+
+def prior_weights(rows: Rows) -> Floats:
+    """Return every row's prior weight."""
+    return rows.collect(lambda block: block.weigh(0 * block.response + 1))
+
+
+def averaging_weights(rows: Rows, spec: ModelSpec) -> Floats:
+    """Return what each row counts for in an average: its weight, less any part of the exposure."""
+    if power := spec.weighting.exposure_power:
+        return rows.collect(lambda block: block.weights / block.trials**power)
+    return prior_weights(rows)
+
+
+def least_deviance(problem: Problem) -> tuple[float, int]:
+    """Return the lowest deviance that a model can approach, attained or not, and its rank."""
+    budget = Newton().max_iterations
+    try:
+        optimum = maximise(problem, budget)
+        return optimum.measures.deviance, len(optimum.basis.columns)
+    except OnBoundary as edge:
+        return edge.deviance, edge.rank
+    except Separated as separated:
+        limit = set_aside(problem, separated, budget)
+        if limit.failure:
+            raise limit.failure from None
+        deviance = limit.optimum.measures.deviance if limit.optimum else 0.0
+        return deviance, len(separated.basis.columns)
+
+
+def all_but(columns: Integers, dropped: Integers | list[int]) -> Integers:
+    """Return the columns that remain."""
+    return np.setdiff1d(columns, dropped).astype(np.intp)

@@ -1,0 +1,85 @@
+"""What any covariance of the estimates can tell."""
+
+import dataclasses
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from surefit.arrays import Array, Floats, Integers
+from surefit.errors import count
+from surefit.inference.estimand import Estimand
+from surefit.linalg import Root
+from surefit.linalg.matrix import Matrix
+
+
+@dataclass(frozen=True)
+class Covariance(ABC):
+    """The variance of any combination of the coefficients, and its reference distribution."""
+
+    root: Root
+    df: float
+    """Of the t distribution, and infinite for the normal. It need not be whole."""
+
+    kind: ClassVar[str]
+    """Its tag in a saved model."""
+    is_robust: ClassVar[bool] = True
+    """Whether it holds without the likelihood, which then cannot be used for tests."""
+
+    @abstractmethod
+    def __str__(self) -> str:
+        """Say how it was estimated."""
+
+    def heading(self) -> str:
+        """Say the same in a summary."""
+        if math.isinf(self.df):
+            return str(self)
+        return f"{self}; t on {count(self.df, 'degree')} of freedom"
+
+    def record(self) -> dict[str, Any]:
+        """Describe it for `--json`."""
+        blank = dict.fromkeys(("cluster", "groups", "strata", "strata_count"))
+        return {"kind": self.kind, **blank, **self.settings, "df": self.df}
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The fields that this kind adds."""
+        return {x.name: getattr(self, x.name) for x in dataclasses.fields(self)[2:]}
+
+    def standard_errors(self) -> Floats:
+        return self.root.row_lengths()
+
+    def matrix(self) -> Floats:
+        """Write it out."""
+        rows = self.root.rows(np.arange(self.root.height))
+        return rows @ rows.T
+
+    def of_coefficients(self, values: Floats, columns: Integers) -> Estimand:
+        """Return some of the coefficients, given the `values` of them all."""
+        return Estimand(values[columns], self.root.rows(columns), self.df)
+
+    def of_functions(self, values: Floats, gradients: Floats) -> Estimand:
+        """Return some functions of the coefficients, by the delta method."""
+        return Estimand(values, self.root.after(gradients), self.df)
+
+    def of_predictors(self, design: Matrix) -> Array:
+        """Return the variance of each row's linear predictor, or the covariance of its several."""
+        return self.root.covariances(design) if design.n_predictors else self.root.variances(design)
+
+
+class Unavailable(Covariance):
+    """For estimates that are shrunk, or short of the optimum. Every variance is NaN."""
+
+    kind, is_robust = "none", False
+
+    @classmethod
+    def for_coefficients(cls, number: int) -> "Unavailable":
+        return cls(Root(np.full((number, 1), np.nan)), math.inf)
+
+    def __str__(self) -> str:
+        return "not available"
+
+    def matrix(self) -> Floats:
+        return np.broadcast_to(np.nan, (self.root.height,) * 2)  # it may be a million wide

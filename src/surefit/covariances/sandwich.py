@@ -1,0 +1,149 @@
+"""Sandwich covariances, inverse(H) @ meat @ inverse(H), and the heteroscedasticity-consistent."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from surefit.arrays import Array, Floats
+from surefit.covariances.base import Covariance
+from surefit.covariances.model_based import inverse_information, residual_df
+from surefit.engine.merge import Peak
+from surefit.engine.rows import Block, Rows, weigh
+from surefit.errors import DataError, FormulaError, option
+from surefit.likelihoods import Likelihood
+from surefit.likelihoods.predictors import outer
+from surefit.linalg import Root
+from surefit.linalg.matrix import Bordered, Gram
+from surefit.model_frame.frame import ModelFrame
+from surefit.solvers.optimum import Optimum
+
+HC = ("HC0", "HC1", "HC2", "HC3")
+FULL_LEVERAGE = 1 - 1e-9
+
+
+@dataclass(frozen=True)
+class Bread:
+    """What every sandwich starts from. All but `sample` is in the optimum's basis."""
+
+    sample: ModelFrame
+    optimum: Optimum
+    rows: Rows
+    root: Root
+    """Of the inverse information."""
+
+    @classmethod
+    def of(cls, sample: ModelFrame, optimum: Optimum) -> "Bread":
+        if sample.nobs <= len(optimum.basis.columns):
+            raise DataError(
+                "The model is saturated, so it has no residuals for robust errors to use."
+            )
+        return cls(
+            sample, optimum, optimum.basis.bind(sample.rows), inverse_information(sample, optimum)
+        )
+
+    @property
+    def derivatives(self) -> Callable[[Block], tuple[Array, Array]]:
+        """A task that gives each row's score and information, with its weight."""
+        return partial(_derivatives, self.sample.spec.likelihood, self.optimum.working)
+
+    @property
+    def scores(self) -> Callable[[Block], Array]:
+        derivatives = self.derivatives
+        return lambda block: derivatives(block)[0]
+
+    def around_whitened(self, meat: Floats) -> Root:
+        """Return the sandwich's root, given the variance of the summed scores times `root`."""
+        return self._finished(Root(self.root.times(self._meat_root(meat))))
+
+    def around(self, meat: Gram) -> Root:
+        """Return the same, given a weighted Gram matrix. A large factor stays eliminated."""
+        root = self.root
+        if not root.positions.size:
+            return self.around_whitened(root.dense.T @ np.asarray(meat) @ root.dense)
+        meat = Bordered.of(meat, root.positions)
+        own, others = np.sqrt(meat.entries), root.dense[meat.outer]
+        coupling = meat.border[:, meat.inner] / np.where(own > 0, own, 1.0)
+        rest = others.T @ (meat.border[:, meat.outer] - coupling @ coupling.T) @ others
+        first = root.dense[meat.inner].T * own + others.T @ coupling
+        mixing = np.ascontiguousarray(np.hstack([first, self._meat_root(rest)]))
+        return self._finished(Root(root.dense, root.positions, root.diagonal**2 * own, mixing))
+
+    @property
+    def typical_variance(self) -> float:
+        return self.optimum.measures.pearson / self.sample.nobs
+
+    def _meat_root(self, meat: Floats) -> Floats:
+        values, vectors = np.linalg.eigh(meat)
+        kept = values > max(1e-14 * values.max(initial=0), 1e-18 * self.typical_variance)
+        return vectors[:, kept] * np.sqrt(values[kept]) if kept.any() else 0 * vectors[:, :1]
+
+    def _finished(self, root: Root) -> Root:
+        robust, plain = (self.optimum.basis.raw_root(each) for each in (root, self.root))
+        # A variance that is zero by construction must not pass for a tiny one.
+        zero = robust.row_lengths() < 1e-9 * math.sqrt(self.typical_variance) * plain.row_lengths()
+        return robust.without_rows(zero).scaled(1.0)
+
+
+@dataclass(frozen=True)
+class Heteroscedastic(Covariance):
+    """Each row has a variance of its own."""
+
+    variant: str
+    kind = "sandwich"
+
+    @classmethod
+    def estimate(cls, bread: Bread, variant: str) -> "Heteroscedastic":
+        sample, rank = bread.sample, bread.root.width
+        if sample.spec.likelihood.has_classes and variant in ("HC2", "HC3"):
+            raise FormulaError(
+                f"{variant} needs one leverage per row. With several classes, use HC0 or HC1."
+            )
+        scale = math.sqrt(sample.nobs / (sample.nobs - rank)) if variant == "HC1" else 1.0
+        root = bread.around(row_meat(bread, variant)).scaled(scale)
+        return cls(root, residual_df(sample, rank), variant)
+
+    def __str__(self) -> str:
+        return f"robust ({self.variant})"
+
+    def heading(self) -> str:
+        return str(self)
+
+    def record(self) -> dict[str, Any]:
+        record = super().record()
+        return record | {"kind": record.pop("variant")}
+
+
+def _derivatives(likelihood: Likelihood, working: Floats, block: Block) -> tuple[Array, Array]:
+    score, information = likelihood.derivatives(block.response, block.predictor(working))
+    return block.weigh(score), block.weigh(information)
+
+
+def row_meat(bread: Bread, variant: str = "HC0") -> Gram:
+    """Add up the squares of the rows' scores, adjusted for their leverage if that is asked."""
+    power = {"HC2": 1, "HC3": 2}.get(variant)
+    derivatives = bread.derivatives
+    root = bread.root
+
+    def task(block: Block) -> tuple[Gram, Peak]:
+        score, information = derivatives(block.single())
+        squares = weigh(outer(score), block.repeats)
+        if not power:
+            return block.design.information(squares), Peak(0.0)
+        hat = information * root.variances(block.design)
+        return block.design.information(squares / (1 - hat) ** power), Peak(hat.max())
+
+    def is_full(block: Block) -> Array:
+        return derivatives(block.single())[1] * root.variances(block.design) > FULL_LEVERAGE
+
+    meat, highest = bread.rows.run(task)
+    if highest > FULL_LEVERAGE:
+        row = bread.sample.locate(int(np.argmax(bread.rows.collect(is_full))))
+        raise DataError(
+            f"{variant} does not exist here: {row} has leverage 1, as the only row of a level "
+            f"does. Merge that level, or use {option('cov', 'HC1')}."
+        )
+    return meat

@@ -1,0 +1,73 @@
+"""Running the passes in PyTorch, on any of its devices that has float64."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+from surefit.arrays import Torch
+from surefit.engine.rows import Block, HeldRows
+from surefit.errors import FormulaError, option, unknown
+
+BLOCK_ENTRIES = {"cpu": 2**20, "cuda": 2**25}
+"""Entries per block. A GPU needs large ones to outweigh the cost of launching each operation."""
+
+RESIDENT_SHARE = 0.6
+"""How much of a GPU's free memory the data may take. The rest is for the passes."""
+
+
+def require_torch(purpose: str) -> Any:
+    """Import PyTorch, or say how to get it."""
+    try:
+        import torch
+    except ImportError:
+        raise FormulaError(
+            f"{purpose} needs PyTorch, which is not installed. Run `pip install torch`."
+        ) from None
+    return torch
+
+
+def checked_device(device: Any) -> Torch:
+    """Return the namespace of a device that can compute in float64, or say why it cannot."""
+    kind = str(device).split(":")[0]
+    if kind not in ("cpu", "cuda", "mps", "xpu") and isinstance(device, str):
+        raise FormulaError(unknown("device", device, ["cpu", "cuda", "auto"]))
+    torch = require_torch(option("device", str(device)))
+    instead = f"Use {option('device', 'auto')} to fall back on the CPU."
+    if kind == "cuda" and not torch.cuda.is_available():
+        why = "check the NVIDIA driver" if torch.version.cuda else "install a CUDA build of PyTorch"
+        raise FormulaError(f"PyTorch finds no CUDA GPU. If there is one, {why}. {instead}")
+    try:
+        probe = torch.zeros(1, dtype=torch.float64, device=torch.device(device))
+        probe.item()
+    except (RuntimeError, TypeError, AssertionError, ImportError) as error:
+        reason = str(error).splitlines()[0]
+        raise FormulaError(f"Cannot compute in float64 on {device}: {reason}. {instead}") from None
+    return Torch(probe.device)
+
+
+def on_device(rows: HeldRows, xp: Torch, dense: bool = False, size: float = math.inf) -> HeldRows:
+    """Send the rows to the device once if their `size` in bytes fits, and else in each pass.
+
+    With `dense`, every entry of the design is stored there.
+    """
+    stored = rows.width if dense else rows.stored
+    entries = BLOCK_ENTRIES["cpu" if xp.device.type == "cpu" else "cuda"]
+    block_rows = max(entries // (stored + 8), min(rows.block_rows, 8 * entries // (stored + 8)), 1)
+    rows = replace(rows, block_rows=block_rows, xp=xp, blocks=(), compiled=False)
+
+    def upload(block: Block) -> Block:
+        parts = (None if part is None else xp.convert(part) for part in block.vectors)
+        return Block(lambda: block.design.moved(xp), *parts)
+
+    if size > RESIDENT_SHARE * free_memory(xp):
+        return rows.map(upload)
+    return replace(rows, fetch=HeldRows.of(upload(rows.fetch(slice(None))), stored, xp=xp).fetch)
+
+
+def free_memory(xp: Torch) -> float:
+    """Return the bytes that the data may use there. Main memory holds it once already."""
+    if xp.device.type != "cuda":
+        return 2.0**30
+    cuda = xp.torch.cuda
+    cached = cuda.memory_reserved(xp.device) - cuda.memory_allocated(xp.device)
+    return float(cuda.mem_get_info(xp.device)[0] + cached)

@@ -1,0 +1,1 @@
+"""A fit in three steps: prepare, solve and infer."""

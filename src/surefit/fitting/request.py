@@ -1,0 +1,120 @@
+"""From the arguments of `fit` to a checked request."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from surefit import limits
+from surefit.arrays import Torch
+from surefit.covariances import HC, Cluster
+from surefit.errors import DataError, FormulaError, choose, option, spell
+from surefit.formula.design import Design
+from surefit.formula.expressions import column_expression
+from surefit.formula.extras import Extras
+from surefit.formula.names import parse_for
+from surefit.formula.parser import Formula
+from surefit.io import ArrayTable, Table, as_table
+from surefit.io.names import Names
+from surefit.likelihoods import Likelihood, likelihood_for
+from surefit.model_frame.placement import placed
+from surefit.model_frame.prepare import ModelRequest
+from surefit.model_frame.weights import FREQUENCY, PRIOR, SAMPLING, Frequency, Sampling
+from surefit.penalties import PENALTIES, ElasticNet, NoPenalty, Penalty
+from surefit.penalties.base import Method
+from surefit.solvers.gradient_descent import GradientDescent
+from surefit.solvers.newton import Newton
+
+
+@dataclass(frozen=True)
+class Request:
+    """Everything that the user has asked for, parsed and checked."""
+
+    model: ModelRequest
+    penalty: Penalty
+    method: Method
+    sandwich: str | None
+    """One of the HC kinds. Otherwise the covariance follows from the weights and clusters."""
+    device: Torch | None
+
+
+def requested(formula: str, data: Any, given: Mapping[str, Any]) -> tuple[Request, Table]:
+    """Open the data, and parse the formula against its names. `given` holds the other arguments."""
+    cov, penalty = given["cov"], given["penalty"] or NoPenalty()
+    kind, weights = _weights(given["weights"], cov)
+    extras = Extras(weights, given["offset"], given["exposure"], given["trials"])
+    if isinstance(cov, Cluster):
+        extras = replace(extras, cluster=cov.column, strata=cov.strata)
+    elif isinstance(penalty, ElasticNet):
+        extras = replace(extras, cluster=penalty.groups)
+
+    table, device = placed(as_table(data), given["device"])
+    jobs = tuple(extras.given.values())
+    names = Names(tuple(table.names), table.folds_case, table.hint, tuple(table.index_names))
+    parsed = _wide_formula(formula, table, jobs, penalty.allows_wide)
+    model = ModelRequest(
+        text=formula,
+        formula=parsed or parse_for(formula, names, jobs),
+        extras=extras,
+        likelihood=likelihood_for(given["family"], given["link"]),
+        weights=kind,
+        robust=cov not in (None, "model"),
+        allows_wide=penalty.allows_wide,
+    )
+    sandwich = cov if cov in HC else None
+    return Request(model, penalty, given["solver"] or Newton(), sandwich, device), table
+
+
+def _weights(weights: Any, cov: Any) -> tuple[str | None, Any]:
+    """Return their kind, if the user has said it, and their column."""
+    if isinstance(weights, Sampling):
+        return SAMPLING, weights.column
+    if isinstance(weights, Frequency):
+        return FREQUENCY, weights.column
+    return PRIOR if cov == "model" else None, weights
+
+
+def check_options(
+    likelihood: Likelihood, weights: Any, cov: Any, penalty: Any, solver: Any
+) -> None:
+    """Refuse options that are wrong whatever the data."""
+    if isinstance(cov, str) and cov.lower().startswith("cluster"):
+        how = spell("cov=surefit.Cluster(column)", "--cluster COLUMN")
+        raise FormulaError(f"To cluster, name the column: {how}.")
+    if not isinstance(cov, Cluster | None):
+        choose("covariance", cov, [*HC, "model"])
+    if isinstance(weights, Sampling | Frequency) and weights.column is None:
+        raise FormulaError(f"{type(weights).__name__} needs a column.")
+    if cov == "model" and isinstance(weights, Sampling):
+        raise FormulaError(
+            f"Model-based errors do not hold with sampling weights. Drop {option('cov', 'model')}."
+        )
+    _check_type("penalty", penalty, *(kind for kind in PENALTIES.values() if kind.name))
+    _check_type("solver", solver, Newton, GradientDescent)
+    if penalty:
+        penalty.check(likelihood, solver or Newton())
+        if cov not in (None, "model") and not penalty.is_comparable:
+            raise FormulaError("Robust standard errors are not defined for a fit with a penalty.")
+
+
+def _wide_formula(
+    text: str, table: Table, jobs: tuple[str, ...], penalised: bool
+) -> Formula | None:
+    """Stand in for the parser where a matrix has more columns than a formula may have terms."""
+    if not isinstance(table, ArrayTable) or len(table.predictors) < limits.COLUMNS:
+        return None
+    if len(table.predictors) > limits.MATRIX_COLUMNS or not penalised:
+        raise DataError(
+            f"X has {len(table.predictors):,} columns. The limit is {limits.COLUMNS:,} with the "
+            f"intercept, or {limits.MATRIX_COLUMNS:,} with penalty=surefit.ElasticNet()."
+        )
+    if text not in ("y ~ .", "y ~ 0 + .") or set(table.columns) != {"y", *jobs}:
+        return None
+    design = Design.of_columns(tuple(table.predictors), intercept=text == "y ~ .")
+    factors = {name: factor.expression for name, factor in design.factors.items()}
+    return Formula(column_expression("y"), design.terms, factors, [], [])
+
+
+def _check_type(name: str, value: object, *kinds: type) -> None:
+    if value is not None and not isinstance(value, kinds):
+        choices = " or ".join(f"surefit.{kind.__name__}()" for kind in kinds)
+        raise FormulaError(f"{name}= takes {choices}, and not {value!r}.")

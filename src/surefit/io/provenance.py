@@ -1,0 +1,37 @@
+"""Where a column came from, as far as its conversion needs to know."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+
+import numpy as np
+
+from surefit.arrays import Flags
+from surefit.errors import count
+from surefit.io.columns import ValueLabels
+from surefit.io.names import Named, Names
+from surefit.io.numbers import Style
+
+
+class Provenance(Named):
+    """How a table writes its cells, and how a message names its rows."""
+
+    style = Style()
+    value_labels: Mapping[str, ValueLabels] = MappingProxyType({})
+    """By the file's own names. A column's are known once it has been fetched."""
+    marks: dict[str, str] | None = None
+    """For a batch that is converted alone, the decimal mark of each column in those before it."""
+
+    def value_labels_of(self, name: str) -> ValueLabels | None:
+        """Find a column's value labels under any spelling of its name."""
+        labelled = Names(tuple(self.value_labels), self.folds_case, "", ())
+        return next((self.value_labels[x] for x in labelled.spellings(name)), None)
+
+    def locate(self, row: int) -> str:
+        """Name one row in a message."""
+        return f"row {row}"
+
+    def where(self, flags: Flags) -> str:
+        """Name the first flagged row, and count the others."""
+        others = int(flags.sum()) - 1
+        first = self.locate(int(np.argmax(flags)))
+        return f"{first} (and {count(others, 'other row')})" if others else first

@@ -1,0 +1,80 @@
+"""Other work on columns that lie wherever they lie, and are given by their addresses."""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+
+from surefit.linalg.kernels.compiler import (
+    FOUR,
+    INDEX,
+    MATRIX,
+    VECTOR,
+    WHOLE,
+    Floats,
+    Integers,
+    bits_of,
+    floats_at,
+    instruction,
+    kernel,
+    less,
+)
+
+
+@kernel(VECTOR)
+def digest(values: Floats) -> Any:
+    """Return the sum of the values' bits, the number that are negative, and their sum."""
+    bits, negatives, total = 0, 0, 0.0
+    for i in range(len(values)):
+        bits += bits_of(values[i])
+        negatives += values[i] < 0
+        total += values[i]
+    return bits, negatives, total
+
+
+@kernel(WHOLE, WHOLE)
+def gather(addresses: Integers, rows: Integers) -> Floats:
+    """Return some rows of the columns, with one line for each column."""
+    out = np.empty((len(addresses), len(rows)))
+    for j in range(len(addresses)):
+        column = floats_at(addresses[j])
+        for i in range(len(rows)):
+            out[j, i] = column[rows[i]]
+    return out
+
+
+@instruction(types.void(types.int64, *[types.float64] * 4))
+def _add_four(builder: Any, address: Any, *values: Any) -> None:
+    vector = FOUR(ir.Undefined)
+    for k, value in enumerate(values):
+        vector = builder.insert_element(vector, value, ir.IntType(32)(k))
+    place = builder.inttoptr(address, FOUR.as_pointer())
+    builder.store(builder.fadd(builder.load(place, align=8), vector), place, align=8)
+
+
+@kernel(WHOLE, VECTOR, VECTOR, INDEX, MATRIX, types.int64)
+def cross(
+    addresses: Integers, centre: Floats, weights: Floats, index: Integers, values: Floats, size: int
+) -> Floats:
+    """Return C.T @ diag(weights) @ (X - centre) for coded C, in panels of four columns of X."""
+    (height, slots), last = index.shape, len(centre) - 1
+    out = np.zeros(((last + 4) // 4, size, 4))
+    for q in range(len(out)):
+        j0, j1, j2, j3 = 4 * q, min(4 * q + 1, last), min(4 * q + 2, last), min(4 * q + 3, last)
+        x0, x1 = floats_at(addresses[j0]), floats_at(addresses[j1])
+        x2, x3 = floats_at(addresses[j2]), floats_at(addresses[j3])
+        c0, c1, c2, c3 = centre[j0], centre[j1], centre[j2], centre[j3]
+        panel = np.int64(out.ctypes.data) + 32 * size * q
+        for i in range(height):
+            w = weights[i]
+            u0, u1 = less(x0[i], c0) * w, less(x1[i], c1) * w
+            u2, u3 = less(x2[i], c2) * w, less(x3[i], c3) * w
+            if len(values):
+                for slot in range(slots):
+                    v = values[slot, i]
+                    _add_four(panel + 32 * index[i, slot], u0 * v, u1 * v, u2 * v, u3 * v)
+            else:
+                for slot in range(slots):
+                    _add_four(panel + 32 * index[i, slot], u0, u1, u2, u3)
+    return out

@@ -1,0 +1,35 @@
+"""A block's design matrix: one class for each way of storing it."""
+
+from surefit.linalg.matrix.base import Matrix
+from surefit.linalg.matrix.bordered import Bordered, Gram
+from surefit.linalg.matrix.coded import Coded, CompiledCoded
+from surefit.linalg.matrix.compiled import Columns, CompiledColumns, CompiledDense, is_plain
+from surefit.linalg.matrix.dense import Dense
+from surefit.linalg.matrix.exact import Doubled, Sliced, column_sums, magnitudes
+from surefit.linalg.matrix.layout import Layout
+from surefit.linalg.matrix.overlay import Overlay
+from surefit.linalg.matrix.parallel import Parallel
+from surefit.linalg.matrix.sparse import Sparse
+from surefit.linalg.matrix.stacked import Stacked
+
+__all__ = [
+    "Bordered",
+    "Coded",
+    "Columns",
+    "CompiledCoded",
+    "CompiledColumns",
+    "CompiledDense",
+    "Dense",
+    "Doubled",
+    "Gram",
+    "Layout",
+    "Matrix",
+    "Overlay",
+    "Parallel",
+    "Sliced",
+    "Sparse",
+    "Stacked",
+    "column_sums",
+    "is_plain",
+    "magnitudes",
+]

@@ -1,0 +1,193 @@
+"""The rows of a fit, with their specification and the table that they came from."""
+
+import bisect
+import itertools
+import math
+from collections import Counter
+from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from surefit.arrays import Flags, Integers, Selection, Torch, spread
+from surefit.engine.device import on_device
+from surefit.engine.parts import Parts
+from surefit.engine.rows import Block, HeldRows, Rows, block_rows_for
+from surefit.errors import quote
+from surefit.faults import Fault
+from surefit.formula.builder import Builder
+from surefit.formula.design import Design
+from surefit.formula.frame import Frame
+from surefit.io import ArrayTable, Level
+from surefit.likelihoods import Likelihood
+from surefit.linalg.matrix import Dense, Matrix
+from surefit.model_frame.placement import device_of
+from surefit.model_frame.spec import ModelSpec
+from surefit.model_frame.weights import FREQUENCY
+
+
+@dataclass(frozen=True)
+class Part:
+    """Some of a table: its columns, and those of its rows that count."""
+
+    frame: Frame
+    rows: HeldRows
+
+    @property
+    def positions(self) -> Integers:
+        """Where the rows are in the frame."""
+        return np.arange(self.rows.height) if self.rows.index is None else self.rows.index
+
+    def take(self, positions: Integers) -> "Part":
+        """Return it with only some of the rows."""
+        return Part(self.frame, self.rows.take(positions))
+
+
+class RowCounts(NamedTuple):
+    """How many rows there are, and what became of them. It merges."""
+
+    height: int
+    complete: int
+    counted: int
+    missing: Counter[str]
+    """How many values each column lacks."""
+
+    @classmethod
+    def of(cls, frame: Frame) -> "RowCounts":
+        height = frame.table.height
+        sizes = (
+            height if x is None else np.count_nonzero(x) for x in (frame.complete, frame.counted)
+        )
+        missing = {name: int(np.count_nonzero(flags)) for name, flags in frame.missing.items()}
+        return cls(height, *map(int, sizes), Counter(missing))  # type: ignore[call-arg, arg-type]
+
+    def mostly_missing(self, names: Container[str]) -> list[Fault]:
+        """Find those of some columns that cost a fit over half of its rows."""
+        advice = "Every such row is dropped, so leave the column out."
+        return [
+            Fault(
+                name,
+                "Mostly missing",
+                f"Column {quote(name)} lacks {n:,} of {self.height:,} values.",
+                advice,
+            )
+            for name, n in self.missing.items()
+            if n > self.height / 2 and name in names
+        ]
+
+
+@dataclass(frozen=True)
+class ModelFrame:
+    """The rows that count, and the parts of the table that they came from."""
+
+    spec: ModelSpec
+    parts: Parts[Part]
+    rows: Rows
+    row_counts: RowCounts
+    strata: tuple[Level, ...] = ()
+    """The levels that the blocks' `strata` number."""
+
+    @cached_property
+    def nobs(self) -> int:
+        """The number of rows, each counted as often as a frequency weight repeats it."""
+        if self.spec.weighting.kind != FREQUENCY:
+            return self.rows.height
+        return round(self.rows.coarse().run(lambda block: float(block.repeats.sum())))
+
+    def dispersion(self, pearson: float, rank: float) -> float:
+        """Estimate it from Pearson's statistic, unless the family fixes it."""
+        if not self.spec.likelihood.family.estimates_dispersion:
+            return 1.0
+        return pearson / (self.nobs - rank) if self.nobs > rank else math.nan
+
+    def with_likelihood(self, likelihood: Likelihood) -> "ModelFrame":
+        """Return the same rows under another likelihood, as when theta has been estimated."""
+        if likelihood is self.spec.likelihood:
+            return self
+        return replace(self, spec=replace(self.spec, likelihood=likelihood))
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        return [0, *itertools.accumulate(self.parts.listed(lambda part: part.rows.height))]
+
+    def cut(self, values: Any) -> list[Any]:
+        """Give each part its share of an array with one entry per row."""
+        return [values[start:stop] for start, stop in itertools.pairwise(self._starts)]
+
+    def collect(self, task: Callable[[Part], Any]) -> Any:
+        """Run a task that gives one value for each row of a part."""
+        found = self.parts.listed(task)
+        return found[0] if len(found) == 1 else np.concatenate(found)
+
+    def where(self, flags: Flags) -> "ModelFrame":
+        """Return just the flagged rows."""
+        parts = self.parts.map(lambda part, own: part.take(np.flatnonzero(own)), self.cut(flags))
+        return replace(self, parts=parts, rows=self.rows.where(flags))
+
+    def thinned(self, most: int) -> "ModelFrame":
+        """Return at most this many rows, from all over the table."""
+        if self.rows.height <= most:
+            return self
+        flags = np.zeros(self.rows.height, bool)
+        flags[spread(len(flags), most)] = True
+        return self.where(flags)
+
+    @property
+    def positions(self) -> Integers:
+        """Where the rows are in the table."""
+        own = self.parts.listed(lambda part: (part.positions, part.frame.table.height))
+        starts = itertools.accumulate((height for _, height in own), initial=0)
+        return np.concatenate([at + start for (at, _), start in zip(own, starts, strict=False)])
+
+    @property
+    def labels(self) -> "pd.Index[Any]":
+        """What the user calls the rows."""
+        first, *rest = self.parts.listed(lambda part: part.frame.table.labels(part.positions))
+        return first.append(rest) if rest else first
+
+    def locate(self, row: int) -> str:
+        """Name one of the rows in a message."""
+        number = bisect.bisect(self._starts, row) - 1
+        row -= self._starts[number]
+        return self.parts.only([number]).run(lambda p: p.frame.table.locate(p.positions[row]))
+
+
+def rows_of(
+    frame: Frame,
+    design: Design,
+    builder: Builder,
+    vectors: Sequence[Any],
+    likelihood: Likelihood,
+    device: Torch | None = None,
+) -> HeldRows:
+    """Return the frame's counted rows. `vectors` are a `Block`'s, for all the frame's rows."""
+    if device := device or device_of(frame.table):
+        vectors = [None if part is None else frame.table.original(part) for part in vectors]
+    plain, intercept = builder.build, design.intercept
+
+    def build(selection: Selection) -> Matrix:
+        return likelihood.expand(plain(selection), intercept)
+
+    def fetch(selection: Selection) -> Block:
+        y, *others = (None if part is None else part[selection] for part in vectors)
+        y = y.astype(np.float64) if isinstance(y, np.ndarray) and y.dtype == np.int8 else y
+        return Block(lambda: build(selection), y, *others)
+
+    index = None if frame.counted is None else np.flatnonzero(frame.counted)
+    height = frame.table.height if index is None else len(index)
+    width = design.width
+    stored = builder.stored
+    in_place = builder.in_place and index is None
+    if likelihood.has_classes:
+        width = likelihood.expand(Dense(np.empty((0, width))), intercept).width
+        stored, in_place = stored + likelihood.n_predictors**2, False
+    size = block_rows_for(height, width, stored, in_place)
+    rows = HeldRows(fetch, height, width, stored, size, index, builder.compiled, builder.cached)
+    if not (device and height):
+        return rows
+    dense = isinstance(frame.table, ArrayTable)
+    to_send = 0 if device_of(frame.table) else width if dense else stored
+    return on_device(rows, device, dense, 8 * frame.table.height * (to_send + 4))

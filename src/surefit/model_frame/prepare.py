@@ -1,0 +1,323 @@
+"""From a table to the rows of a fit, in a few passes over its parts."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from surefit import limits
+from surefit.arrays import Floats, Torch, compact
+from surefit.engine.device import on_device
+from surefit.engine.parts import Parts, Stream, Whole
+from surefit.engine.rows import Rows
+from surefit.engine.split import SplitRows
+from surefit.errors import DataError, FormulaError, count, option, quote, spell
+from surefit.families import Family
+from surefit.faults import Fault, refuse_faults
+from surefit.formula.design import Design
+from surefit.formula.extras import Extras
+from surefit.formula.frame import Frame
+from surefit.formula.interpreter import roles_of
+from surefit.formula.learning import Kind, States, learn_design, learn_states
+from surefit.formula.parser import Formula
+from surefit.formula.syntax import Expression, Name
+from surefit.io import ArrayTable, Level, Role, Table
+from surefit.io.infer_types import typed_parts
+from surefit.likelihoods import ClassLikelihood, Likelihood
+from surefit.model_frame.frame import ModelFrame, Part, RowCounts, rows_of
+from surefit.model_frame.groups import group_vectors, strata_of
+from surefit.model_frame.response import (
+    Response,
+    ResponseSummary,
+    classes_of,
+    off_the_edges,
+    read_response,
+    read_weights,
+    refuse_fractions,
+    refuse_one_class,
+    set_aside_unexposed,
+    summarise_response,
+)
+from surefit.model_frame.spec import ModelSpec
+from surefit.model_frame.weights import FREQUENCY, PRIOR, SAMPLING, Weighting, exposure_power
+
+
+class _Frame(Frame):
+    weights: Floats | None
+    response: Response
+
+
+@dataclass(frozen=True)
+class ModelRequest:
+    """What the user has asked to fit."""
+
+    text: str
+    formula: Formula
+    extras: Extras
+    likelihood: Likelihood
+    weights: str | None
+    """The kind of weights, or None if the data is to tell whether they can be prior weights."""
+    robust: bool
+    allows_wide: bool
+    """Whether a penalty lets the columns outnumber the rows."""
+
+
+def prepare(
+    asked: ModelRequest, table: Table, device: Torch | None, trust_matrix: bool
+) -> ModelFrame:
+    """Check the data and learn the design from it.
+
+    With `trust_matrix`, a matrix that is used as it is does not get a pass of its own to look for
+    NaN and infinity. The solver's first pass meets them anyway, and raises `OutOfRange`.
+    """
+    formula = asked.formula
+    extras = asked.extras
+    likelihood = asked.likelihood
+    family, response = likelihood.family, formula.response
+    _check_offsets(asked)
+    design = _matrix_design(formula, table)
+    predictors = [] if design else list(formula.factors.values())
+    roles = roles_of([response, *predictors, *formula.offsets])
+    if design and isinstance(table, ArrayTable) and not trust_matrix:
+        roles |= dict.fromkeys(table.unfinite_predictors(), Role.NUMBER)
+    lazy_names = _lazy_names(predictors, [response, *formula.offsets], extras)
+    frames = _weighed(table, roles, lazy_names, extras, family, {}, asked.weights)
+    _row_counts(frames)
+    states = learn_states(frames, [response], {})
+    summary = _summary(frames, response, extras, family, states)
+    classes = classes_of(summary, response, extras, likelihood)
+    kind = asked.weights or (SAMPLING if summary.has_sampling_weights(family) else PRIOR)
+    frames = _with_response(frames, response, extras, family, states, summary, classes, kind)
+    fractional = bool(family.quasi) and not summary.is_whole(family, kind)
+    if fractional and not (asked.robust or kind == SAMPLING):
+        frames.run(lambda frame: refuse_fractions(frame, response, family, frame.response))
+    row_counts = _row_counts(frames)
+    weighting = Weighting(kind, exposure_power=exposure_power(likelihood, extras))
+    if kind == SAMPLING:
+        mean = 1.0 if asked.allows_wide else _total_weight(frames, extras) / row_counts.counted
+        weighting = replace(weighting, inferred=asked.weights is None, divisor=mean)
+    nobs = round(_total_weight(frames, extras)) if kind == FREQUENCY else row_counts.counted
+    off, kinds = frames.run(partial(_traits, family=family, names=list(roles)))
+    refuse_one_class(off, response, family)
+    kinds = dict(zip(roles, kinds, strict=True))
+    states = learn_states(frames, [*formula.offsets, *predictors], states)
+    design = design or learn_design(formula, frames, states, kinds, max(row_counts.height, nobs))
+    design = replace(design, states=states) if states else design
+    if classes and isinstance(likelihood, ClassLikelihood):
+        likelihood = likelihood.with_classes(len(classes))
+        likelihood.check_design(design.intercept)
+        if len(likelihood.layout(design.width).columns) > limits.COLUMNS and not asked.allows_wide:
+            raise design.too_wide(
+                f"{len(classes)} classes make over {limits.COLUMNS:,} coefficients, the limit."
+            )
+    if design.width > nobs and not asked.allows_wide:
+        refuse_faults(row_counts.mostly_missing(design.variables))
+        raise _too_few_rows(design, row_counts)
+    response_roles = {name: kinds[name].role for name in response.variables}
+    spec = ModelSpec(
+        asked.text,
+        response,
+        response_roles,
+        design,
+        formula.offsets,
+        extras,
+        likelihood,
+        classes,
+        weighting,
+        fractional,
+    )
+    return _sample(spec, frames, row_counts, device, learned=True)
+
+
+def _check_offsets(asked: ModelRequest) -> None:
+    extras, likelihood = asked.extras, asked.likelihood
+    if not likelihood.takes_offset and (asked.formula.offsets or extras.offset is not None):
+        raise FormulaError(
+            f"A {likelihood.family.name} model takes no offset, since it has several predictors."
+        )
+    is_rate = likelihood.link.name in ("log", "cloglog") and not likelihood.has_classes
+    if extras.exposure is not None and not is_rate:
+        raise FormulaError(
+            f"{option('exposure')} multiplies a rate, which needs {option('link', 'log')}. To add "
+            f"a column to the linear predictor, use {option('offset')}."
+        )
+
+
+def prepare_again(spec: ModelSpec, table: Table, lenient: bool = False) -> ModelFrame:
+    """Read rows with their response for a model that is fitted already. Nothing is learned."""
+    extras, likelihood, design = spec.extras, spec.likelihood, spec.design
+    family = likelihood.family
+    roles = spec.response_roles | spec.predictor_roles(table)
+    numbers = [factor.expression for factor in design.factors.values() if not factor.levels]
+    levels = [factor.expression for factor in design.factors.values() if factor.levels]
+    lazy_names = _lazy_names(numbers, [spec.response, *spec.offsets, *levels], extras)
+    lazy_names = [name for name in lazy_names if roles.get(name) is Role.NUMBER]
+    response = spec.response
+    states = design.states
+    kind = spec.weighting.kind
+    frames = _weighed(table, roles, lazy_names, extras, family, states, kind)
+    summary = _summary(frames, response, extras, family, states)
+    classes = spec.classes or classes_of(summary, response, extras, likelihood)
+    frames = _with_response(frames, response, extras, family, states, summary, classes, kind)
+    return _sample(spec, frames, _row_counts(frames), lenient=lenient)
+
+
+def _lazy_names(
+    factors: list[Expression], others: Iterable[Expression], extras: Extras
+) -> list[str]:
+    """Name the columns that go into the design as they are, and are needed for nothing else."""
+    computed = [*others, *(each for each in factors if not isinstance(each.node, Name))]
+    used = {name for each in computed for name in each.variables} | set(extras.given.values())
+    return [name for each in factors for name in each.variables if name not in used]
+
+
+def _weighed(
+    table: Table,
+    roles: dict[str, Role],
+    lazy_names: list[str],
+    extras: Extras,
+    family: Family,
+    states: States,
+    kind: str | None,
+) -> Parts[_Frame]:
+    roles = extras.beside(roles)
+
+    def read(part: Table) -> _Frame:
+        frame = _Frame(part, roles, states)
+        frame.weights = read_weights(frame, extras, family, kind)
+        if kind == FREQUENCY and extras.weights is not None:
+            frame.repeats = frame.numbers(extras.weights)
+        return frame
+
+    return typed_parts(table, roles, lazy_names).map(read)
+
+
+def _total_weight(frames: Parts[_Frame], extras: Extras) -> float:
+    name = str(extras.weights)
+    return frames.run(lambda frame: float(frame.among_counted(frame.numbers(name)).sum()))
+
+
+def _summary(
+    frames: Parts[_Frame], expression: Expression, extras: Extras, family: Family, states: States
+) -> ResponseSummary:
+    return frames.run(
+        lambda frame: summarise_response(frame.knowing(states), expression, extras, family)
+    )
+
+
+def _with_response(
+    frames: Parts[_Frame],
+    expression: Expression,
+    extras: Extras,
+    family: Family,
+    states: States,
+    summary: ResponseSummary,
+    classes: tuple[Level, ...] | None,
+    kind: str,
+) -> Parts[_Frame]:
+    stored = isinstance(frames, Stream)
+
+    def read(frame: _Frame) -> _Frame:
+        frame = frame.knowing(states)
+        frame.response = read_response(
+            frame, expression, extras, family, frame.weights, summary, classes, kind
+        )
+        if extras.exposure is not None:
+            set_aside_unexposed(frame, extras.exposure, frame.response.values)
+        if stored:
+            frame.response = frame.response._replace(values=compact(frame.response.values))
+        return frame
+
+    return frames.map(read)
+
+
+def _traits(frame: _Frame, family: Family, names: list[str]) -> tuple[tuple[int, ...], Any]:
+    kinds = tuple(Kind.of(frame.columns[name]) for name in names)
+    return off_the_edges(frame, frame.response.values, family), kinds
+
+
+def _sample(
+    spec: ModelSpec,
+    frames: Parts[_Frame],
+    row_counts: RowCounts,
+    device: Torch | None = None,
+    learned: bool = False,
+    lenient: bool = False,
+) -> ModelFrame:
+    design = spec.design
+    extras = spec.extras
+    whole = isinstance(frames, Whole)
+
+    likelihood, weighting = spec.likelihood, spec.weighting
+    strata = () if extras.strata is None else strata_of(frames, extras.strata)
+
+    def finish(frame: _Frame) -> Part:
+        frame = frame.knowing(design.states)
+        frame.lenient = lenient
+        y, weights, trials = frame.response
+        exposure = frame.numbers(str(extras.exposure)) if weighting.exposure_power else None
+        vectors = (
+            y,
+            weighting.applied(weights, exposure),
+            frame.offset(extras, spec.offsets),
+            trials if exposure is None else exposure,
+            *group_vectors(frame, extras, strata),
+            frame.repeats,
+        )
+        builder = frame.builder(design, row_counts.height, learned)
+        rows = rows_of(frame, design, builder, vectors, likelihood, device if whole else None)
+        return Part(frame, rows.keep() if whole and rows.is_small and rows.height else rows)
+
+    parts = frames.map(finish)
+    rows: Rows
+    if whole:
+        rows = parts.run(lambda part: part.rows)
+    else:
+        rows = SplitRows.of(parts.map(lambda part: part.rows))
+        if device:
+            rows = replace(rows.each(partial(on_device, xp=device)), compiled=False)
+    return ModelFrame(spec, parts, rows, row_counts, strata)
+
+
+def _matrix_design(formula: Formula, table: Table) -> Design | None:
+    if isinstance(table, ArrayTable) and not formula.offsets:
+        design = Design.of_columns(tuple(table.predictors), intercept=not formula.terms[0])
+        if design.terms == formula.terms:
+            return design
+    return None
+
+
+def _missing_counts(row_counts: RowCounts) -> str:
+    return ", ".join(f"{quote(name)} lacks {n:,}" for name, n in row_counts.missing.most_common(5))
+
+
+def _row_counts(frames: Parts[Frame]) -> RowCounts:
+    """Count the rows, and refuse data that has none to use."""
+    row_counts = frames.run(RowCounts.of)
+    if not row_counts.height:
+        raise DataError("The data has no rows.")
+    if not row_counts.complete:
+        problem = (
+            f"No rows are left: each of the {row_counts.height:,} has a missing value "
+            f"({_missing_counts(row_counts)})."
+        )
+        advice = "Leave out a column that is mostly empty."
+        error = Fault(
+            row_counts.missing.most_common(1)[0][0], "No complete rows", problem, advice
+        ).error()
+        error.columns = list(row_counts.missing)
+        raise error
+    if not row_counts.counted:
+        raise DataError("No rows are left: every complete row has zero weight, trials or exposure.")
+    return row_counts
+
+
+def _too_few_rows(design: Design, row_counts: RowCounts) -> DataError:
+    dropped = (
+        f" without missing values ({_missing_counts(row_counts)})" if row_counts.missing else ""
+    )
+    return design.too_wide(
+        f"The design has {count(design.width, 'column')} but only "
+        f"{count(row_counts.counted, 'row')}{dropped}, so only a penalty could fit them all: "
+        f"{spell('penalty=surefit.ElasticNet()', '--alpha cv')}."
+    )

@@ -1,0 +1,79 @@
+"""What a model is, apart from its estimates."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from surefit.formula.design import Design
+from surefit.formula.extras import Extras
+from surefit.formula.frame import is_whole_matrix
+from surefit.formula.parser import Term
+from surefit.formula.syntax import Expression
+from surefit.io import ArrayTable, Level, Role, Table
+from surefit.likelihoods import Likelihood
+from surefit.linalg.matrix import Layout
+from surefit.model_frame.weights import PRIOR, SAMPLING, Weighting
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    """All that is needed to turn a table into a model's rows again."""
+
+    formula: str
+    response: Expression
+    response_roles: dict[str, Role]
+    design: Design
+    offsets: list[Expression]
+    extras: Extras
+    likelihood: Likelihood
+    classes: tuple[Level, ...] | None
+    weighting: Weighting = field(default_factory=Weighting)
+    fractional: bool = False
+    """Whether the family is for whole counts and the response is not, as robust errors allow."""
+
+    @property
+    def is_pseudolikelihood(self) -> bool:
+        """Whether the family only supplies the estimating equations, so that AIC has no meaning."""
+        return self.fractional or self.weighting.kind == SAMPLING
+
+    @property
+    def precisions(self) -> str | None:
+        """The column of weights, if they are of the kind that divides a row's variance."""
+        return self.extras.weights if self.weighting.kind == PRIOR else None
+
+    @cached_property
+    def layout(self) -> Layout:
+        """How the coefficients belong to the design's columns."""
+        return self.likelihood.layout(self.design.width)
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The coefficients' names."""
+        return self.likelihood.coefficient_names(self.design.names, self.classes or ())
+
+    @cached_property
+    def column_terms(self) -> list[Term]:
+        """The term to which each coefficient belongs."""
+        return [self.design.column_terms[j] for j in self.layout.columns.tolist()]
+
+    def variables_of(self, columns: Iterable[int]) -> list[str]:
+        """Return the data columns behind some coefficients."""
+        return [name for j in columns for name in self.design.variables_of(self.column_terms[j])]
+
+    @property
+    def is_of_all_columns(self) -> bool:
+        """Whether the formula is just a dot, as it is for `fit_arrays`."""
+        return "".join(self.formula.split()).endswith(("~.", "~0+."))
+
+    @property
+    def has_offset(self) -> bool:
+        """Whether anything is added to the linear predictor."""
+        return bool(self.offsets) or bool(self.extras.given.keys() & {"offset", "exposure"})
+
+    def predictor_roles(self, table: Table) -> dict[str, Role]:
+        """Return the columns to read for the linear predictor."""
+        roles = dict(self.design.roles)
+        if isinstance(table, ArrayTable) and is_whole_matrix(self.design, table):
+            roles = dict.fromkeys(table.unfinite_predictors(), Role.NUMBER)
+        extras = (self.extras.offset, self.extras.exposure)
+        return roles | {x: Role.NUMBER for x in extras if x is not None and x not in roles}

@@ -1,0 +1,32 @@
+"""The words that each option accepts, as types that an editor can offer."""
+
+from typing import Literal, TypeAlias
+
+FamilyName: TypeAlias = Literal[
+    "gaussian",
+    "linear",
+    "normal",
+    "binomial",
+    "logistic",
+    "poisson",
+    "gamma",
+    "inverse_gaussian",
+    "quasipoisson",
+    "quasibinomial",
+    "negative_binomial",
+    "multinomial",
+    "ordinal",
+]
+LinkName: TypeAlias = Literal[
+    "identity", "log", "logit", "probit", "cloglog", "cauchit", "inverse", "inverse_squared", "sqrt"
+]
+
+
+CovarianceName: TypeAlias = Literal["model", "HC0", "HC1", "HC2", "HC3"]
+PredictionKind: TypeAlias = Literal["mean", "link", "class"]
+IntervalKind: TypeAlias = Literal["confidence", "prediction"]
+IntervalMethod: TypeAlias = Literal["wald", "profile"]
+ResidualKind: TypeAlias = Literal["deviance", "pearson", "response", "working", "quantile"]
+TestName: TypeAlias = Literal["chi2", "F", "wald"]
+Unseen: TypeAlias = Literal["error", "nan"]
+DialectName: TypeAlias = Literal["duckdb", "postgres", "postgresql", "sqlite"]

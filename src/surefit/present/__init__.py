@@ -1,1 +1,0 @@
-"""Showing a fit to people."""

@@ -1,0 +1,1 @@
+"""What users get back: the `Fit`, its tables and pictures, and its exports."""

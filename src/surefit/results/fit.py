@@ -1,0 +1,346 @@
+"""What `fit` returns: the core, with the questions that can be asked of it."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from surefit.analysis import diagnostics
+from surefit.analysis.anova import anova
+from surefit.analysis.effects import marginal_effects
+from surefit.analysis.evaluation import Evaluation, evaluate, new_rows
+from surefit.analysis.fit_with_data import FitWithData, require_likelihood
+from surefit.analysis.hypotheses import WaldTest, wald_test
+from surefit.analysis.profile import profile_intervals
+from surefit.analysis.proportional_odds import proportional_odds_test
+from surefit.engine.scope import once
+from surefit.engine.threads import engine
+from surefit.errors import FormulaError, choose
+from surefit.io.sources import as_source
+from surefit.model.origin import training_sample
+from surefit.options import IntervalMethod, ResidualKind, TestName, Unseen
+from surefit.outputs import check_output, writing
+from surefit.results.coefficients import Bounds, CoefficientTable, coefficient_table
+from surefit.results.core import Core
+
+if TYPE_CHECKING:
+    from surefit.results.plots import Plots
+
+
+class Fit(Core):
+    """A fitted model. It is immutable, and refers to its training data without copying it.
+
+    A loaded model has no such reference, so methods that need the rows take them as `data`. They
+    refuse rows that differ from those fitted.
+
+    Example:
+        >>> fit = surefit.fit("income ~ age + education", "examples/anes96.csv")
+        >>> fit.nobs, round(fit.r_squared, 3)
+        (944, 0.139)
+    """
+
+    __slots__ = ()
+
+    @engine()
+    def table(
+        self,
+        level: float = 0.95,
+        *,
+        exponentiate: bool = False,
+        method: IntervalMethod = "wald",
+        data: Any = None,
+    ) -> CoefficientTable:
+        """Tabulate the coefficients.
+
+        Args:
+            level: The coverage of the intervals.
+            exponentiate: Whether to give odds or rate ratios, with the reference levels shown.
+            method: `"wald"`, or `"profile"` for profile-likelihood intervals.
+            data: The training rows, which a loaded model needs.
+
+        Returns:
+            The columns `estimate`, `se`, `statistic`, `p_value`, `lower` and `upper`.
+
+        Example:
+            >>> fit = surefit.fit("income ~ age + education", "examples/anes96.csv")
+            >>> fit.table()[["estimate", "lower", "upper"]].round(2)
+                       estimate  lower  upper
+            Intercept     10.37   8.76  11.97
+            age           -0.01  -0.03   0.01
+            education      1.38   1.16   1.61
+        """
+        data = as_source(data)
+        table = coefficient_table(
+            self._fitted, level, exponentiate, self._bounds(method, level, data)
+        )
+        return CoefficientTable.of(table, self._inputs(data))
+
+    def _bounds(self, method: str, level: float, data: Any) -> Bounds:
+        if choose("method", method, ["wald", "profile"]) == "wald":
+            return None
+        require_likelihood(self._fitted, "A profile interval", "Wald intervals do.")
+        # The command may want them for a table, a plot and the report.
+        return once(
+            (self, level, id(data)), lambda: profile_intervals(self._with_data(data), level)
+        )
+
+    def conf_int(
+        self, level: float = 0.95, method: IntervalMethod = "wald", data: Any = None
+    ) -> pd.DataFrame:
+        """Give confidence intervals for the coefficients.
+
+        Args:
+            level: The coverage of the intervals.
+            method: `"wald"`, or `"profile"` for profile-likelihood intervals.
+            data: The training rows, which a loaded model needs.
+
+        Returns:
+            The columns `lower` and `upper`.
+
+        Example:
+            >>> fit = surefit.fit("tv_days ~ age", "examples/anes96.csv", family="poisson")
+            >>> fit.conf_int(0.9, "profile").round(3)
+                       lower  upper
+            Intercept  0.397  0.572
+            age        0.015  0.018
+        """
+        return self.table(level, method=method, data=data)[["lower", "upper"]]
+
+    @engine()
+    def anova(self, test: TestName | None = None, data: Any = None) -> pd.DataFrame:
+        """Test each term against the model without it (type II).
+
+        Args:
+            test: `"chi2"` (likelihood ratio), `"F"` or `"wald"`. The default is Wald's for robust
+                errors, F for an estimated dispersion, and otherwise chi2.
+            data: The training rows, which a loaded model needs.
+
+        Returns:
+            A row for each term, with `statistic`, `df` and `p_value`.
+
+        Example:
+            >>> fit = surefit.fit("vote ~ age + party", "examples/anes96.csv", family="binomial")
+            >>> fit.anova().round(3)
+                   statistic  df  p_value
+            age        4.612   1    0.032
+            party    631.743   2    0.000
+        """
+        data = as_source(data)
+        return self._result(anova(self._fitted, lambda: self._with_data(data), test), data)
+
+    @engine()
+    def wald_test(self, hypotheses: str | Sequence[str], level: float = 0.95) -> WaldTest:
+        """Test linear equations in the coefficients jointly.
+
+        Args:
+            hypotheses: Equations such as `"a = b, 2*c = 1"`, in one text or a list.
+            level: The coverage of the intervals.
+
+        Returns:
+            An object with `statistic`, `df`, `p_value`, `distribution`, and a `table` of the
+            equations.
+
+        Example:
+            >>> fit = surefit.fit("income ~ age + education", "examples/anes96.csv")
+            >>> round(fit.wald_test("age = 0").p_value, 3)
+            0.518
+        """
+        test = wald_test(self._fitted, hypotheses, level)
+        return replace(test, table=self._result(test.table))
+
+    @engine()
+    def marginal_effects(self, level: float = 0.95, data: Any = None) -> pd.DataFrame:
+        """Average each variable's effect on the mean over the fitted rows.
+
+        Args:
+            level: The coverage of the intervals.
+            data: The training rows, which a loaded model needs.
+
+        Returns:
+            A row for each number and each level but the reference, with its `contrast` and the
+            columns of `table`.
+
+        Example:
+            >>> fit = surefit.fit("tv_days ~ age", "examples/anes96.csv", family="poisson")
+            >>> fit.marginal_effects()[["contrast", "estimate"]].round(3)
+                contrast  estimate
+            age    slope     0.063
+        """
+        data = as_source(data)
+        return self._result(marginal_effects(self._with_data(data), level), data)
+
+    @engine()
+    def residuals(
+        self, kind: ResidualKind = "deviance", data: Any = None, *, seed: int = 0
+    ) -> "pd.Series[float]":
+        """Compute the residuals.
+
+        Args:
+            kind: `"deviance"`, `"pearson"`, `"response"`, `"working"` or `"quantile"`.
+            data: The training rows, which a loaded model needs.
+            seed: For the quantile residuals of counts, which are randomized.
+
+        Returns:
+            One for each fitted row, under its label.
+
+        Example:
+            >>> fit = surefit.fit("tv_days ~ age", "examples/anes96.csv", family="poisson")
+            >>> fit.residuals("response").head(3).round(2).tolist()
+            [4.02, -1.27, 4.57]
+        """
+        with_data = self._with_data(data)
+        return pd.Series(diagnostics.residuals(with_data, kind, seed), with_data.labels, name=kind)
+
+    @engine()
+    def influence(self, data: Any = None) -> pd.DataFrame:
+        """Measure how much each row sways the fit.
+
+        Args:
+            data: The training rows, which a loaded model needs.
+
+        Returns:
+            For each fitted row, `hat`, `cooks`, `std_deviance` and `std_pearson`.
+
+        Example:
+            >>> fit = surefit.fit("income ~ age + education", "examples/anes96.csv")
+            >>> float(fit.influence()["hat"].sum().round(6))
+            3.0
+        """
+        with_data = self._with_data(data := as_source(data))
+        return self._result(pd.DataFrame(diagnostics.influence(with_data), with_data.labels), data)
+
+    @engine()
+    def vif(self, data: Any = None) -> pd.DataFrame:
+        """Measure collinearity by the generalized variance inflation factor.
+
+        Args:
+            data: The training rows, which a loaded model with robust errors needs.
+
+        Returns:
+            For each term `gvif`, `df`, and `adjusted`, which is gvif ** (1 / (2 df)).
+
+        Example:
+            >>> fit = surefit.fit("income ~ age + education", "examples/anes96.csv")
+            >>> fit.vif().round(3)
+                        gvif  df  adjusted
+            age        1.026   1     1.013
+            education  1.026   1     1.013
+        """
+        data = as_source(data)
+        table = diagnostics.variance_inflation(self._fitted, lambda: self._with_data(data))
+        return self._result(table, data)
+
+    @engine()
+    def proportional_odds_test(self, data: Any = None) -> pd.DataFrame:
+        """Test that an ordinal model's slopes are the same at every threshold.
+
+        Args:
+            data: The training rows, which a loaded model needs.
+
+        Returns:
+            A score test for each term and for all together, with `statistic`, `df` and `p_value`.
+
+        Example:
+            >>> voters = "examples/anes96.csv"
+            >>> fit = surefit.fit("ideology ~ age + income", voters, family="ordinal")
+            >>> fit.proportional_odds_test().round(3)
+                       statistic  df  p_value
+            age           18.624   5    0.002
+            income        19.841   5    0.001
+            All terms     42.051  10    0.000
+        """
+        data = as_source(data)
+        return self._result(
+            proportional_odds_test(self._fitted, lambda: self._with_data(data)), data
+        )
+
+    def overdispersion(self) -> diagnostics.Overdispersion:
+        """Test whether counts vary more than their family allows.
+
+        Returns:
+            An object with `ratio`, which is Pearson's statistic over its degrees of freedom, and
+            `p_value`.
+
+        Example:
+            >>> fit = surefit.fit("tv_days ~ age", "examples/anes96.csv", family="poisson")
+            >>> round(fit.overdispersion().ratio, 2)
+            1.74
+        """
+        if found := diagnostics.overdispersion(self._fitted):
+            return found
+        raise FormulaError(
+            "Overdispersion is measured at the optimum of a model of counts, or of successes in "
+            "several trials, without sampling weights."
+        )
+
+    @engine()
+    def evaluate(self, data: Any = None, *, unseen: Unseen = "error") -> Evaluation:
+        """Measure the predictions against the response.
+
+        Args:
+            data: Rows that have the response. By default they are the training rows.
+            unseen: With `"nan"`, a row that the model cannot judge is left out, and is not an
+                error.
+
+        Returns:
+            An object with `nobs`, `deviance` and `rmse`. A classifier also has `log_loss`,
+            `accuracy`, `auc`, `brier`, `confusion`, `calibration` and `roc`.
+
+        Example:
+            >>> fit = surefit.fit("vote ~ age + party", "examples/anes96.csv", family="binomial")
+            >>> round(fit.evaluate().auc, 3)
+            0.916
+        """
+        model, data = self._fitted.model, as_source(data)
+        rows = (
+            self._with_data(None).whole
+            if data is None
+            else new_rows(model, self._table(data), unseen)
+        )
+        found = evaluate(model, rows, unseen)
+        frames = {name: x for name, x in vars(found).items() if isinstance(x, pd.DataFrame)}
+        return replace(found, **{name: self._result(x, data) for name, x in frames.items()})  # type: ignore[arg-type]
+
+    @property
+    def plot(self) -> "Plots":
+        """The pictures of this fit, as in `fit.plot.residuals()`. `fit.plot()` picks one."""
+        from surefit.results.plots import Plots
+
+        return Plots(self._fitted, self._with_data, self.evaluate, self._bounds, self._inputs())
+
+    @engine()
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        data: Any = None,
+        level: float = 0.95,
+        *,
+        method: IntervalMethod = "wald",
+    ) -> None:
+        """Write one self-contained HTML page with the tables, tests and pictures.
+
+        Args:
+            path: The file.
+            data: The training rows, which a loaded model needs.
+            level: The coverage of the intervals.
+            method: `"wald"`, or `"profile"` for profile-likelihood intervals.
+
+        Example:
+            >>> fit = surefit.fit("income ~ age + education", "examples/anes96.csv")
+            >>> fit.report("report.html")
+        """
+        from surefit.results.report import report
+
+        inputs = self._inputs(data := as_source(data))
+        check_output(path, inputs)
+        page = report(self._with_data(data), level, self._bounds(method, level, data))
+        with writing(path, inputs) as draft:
+            draft.write_text(page, encoding="utf-8")
+
+    def _with_data(self, data: Any) -> FitWithData:
+        def make() -> FitWithData:
+            return FitWithData(self._fitted, *training_sample(self._fitted, self._table(data)))
+
+        return once(self, make) if data is None else make()

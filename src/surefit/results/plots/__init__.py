@@ -1,0 +1,358 @@
+"""The pictures. Importing this package imports matplotlib."""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+from matplotlib.axes import Axes
+from matplotlib.backend_bases import FigureCanvasBase
+
+from surefit.analysis.evaluation import Evaluation
+from surefit.analysis.fit_with_data import FitWithData
+from surefit.engine.threads import engine
+from surefit.errors import FormulaError
+from surefit.inference.estimate import MeanEstimate
+from surefit.model.fitted import Fitted
+from surefit.model.grid import Predictors
+from surefit.options import IntervalMethod
+from surefit.outputs import check_output, writing
+from surefit.results.coefficients import Bounds
+from surefit.results.plots import canvas, diagnostics, forest, paths, training
+from surefit.results.plots import fitted as fitted_plots
+
+
+class Plots:
+    """Each picture draws on `ax`, or on a new figure, and returns the Axes."""
+
+    def __init__(
+        self,
+        fitted: Fitted,
+        with_data: Callable[[Any], FitWithData],
+        evaluate: Callable[[Any], Evaluation],
+        bounds: Callable[[str, float, Any], Bounds],
+        inputs: Sequence[str],
+    ) -> None:
+        self._bounds, self._inputs = bounds, inputs
+        self._fitted = fitted
+        self._model = fitted.model
+        self._with_data = with_data
+        self._evaluate = evaluate
+
+    def _predictors(self, data: Any) -> Predictors:
+        return Predictors(self._with_data(data).whole)
+
+    @engine()
+    def __call__(
+        self,
+        *,
+        level: float = 0.95,
+        method: IntervalMethod = "wald",
+        ax: Axes | None = None,
+        data: Any = None,
+    ) -> Any:
+        """Draw the picture that suits the model.
+
+        Args:
+            level: The coverage of the intervals.
+            method: `"wald"`, or `"profile"` for profile-likelihood intervals.
+            ax: The Axes to draw on. By default there is a new figure.
+            data: The training rows, which a loaded model needs.
+
+        Returns:
+            The Axes.
+
+        Example:
+            >>> fit = surefit.fit("tv_days ~ age", "examples/anes96.csv", family="poisson")
+            >>> fit.plot().get_xlabel()
+            'age'
+        """
+        if (net := self._fitted.shrinkage) and net.validation:
+            return self.cv(ax=ax)
+        if 0 < len(self._model.spec.design.variables) <= 2:
+            predictors = self._predictors(data)
+            if fitted_plots.has_boundary(self._model, predictors):
+                return fitted_plots.boundary(self._model, predictors, ax)
+            if fitted_plots.has_curves(
+                predictors
+            ) and self._model.spec.likelihood.n_predictors < len(canvas.COLOURS):
+                return fitted_plots.curve(self._model, predictors, None, None, level, ax)
+        if self._fitted.run:
+            return self.history(ax=ax)
+        return self.coefficients(level=level, method=method, ax=ax, data=data)
+
+    @engine()
+    def boundary(self, *, ax: Axes | None = None, data: Any = None) -> Axes:
+        """Draw two classes on two predictors, with the probability and the decision boundary.
+
+        Args:
+            ax: The Axes to draw on. By default there is a new figure.
+            data: The training rows, which a loaded model needs.
+
+        Returns:
+            The Axes.
+
+        Example:
+            >>> fit = surefit.fit("vote ~ age + income", "examples/anes96.csv", family="binomial")
+            >>> fit.plot.boundary().get_ylabel()
+            'income'
+        """
+        return fitted_plots.boundary(self._model, self._predictors(data), ax)
+
+    @engine()
+    def curve(
+        self,
+        predictor: str | None = None,
+        by: str | None = None,
+        *,
+        level: float = 0.95,
+        ax: Axes | None = None,
+        data: Any = None,
+    ) -> Axes:
+        """Draw the fitted mean against a predictor, with the others at typical values.
+
+        Args:
+            predictor: The column along the x axis. By default it is the first number.
+            by: A column for whose values to draw separate curves.
+            level: The coverage of the band.
+            ax: The Axes to draw on. By default there is a new figure.
+            data: The training rows, which a loaded model needs.
+
+        Returns:
+            The Axes.
+
+        Example:
+            >>> fit = surefit.fit("vote ~ age + party", "examples/anes96.csv", family="binomial")
+            >>> fit.plot.curve("age", by="party").get_xlabel()
+            'age'
+        """
+        return fitted_plots.curve(self._model, self._predictors(data), predictor, by, level, ax)
+
+    @engine()
+    def coefficients(
+        self,
+        exponentiate: bool | None = None,
+        *,
+        level: float = 0.95,
+        method: IntervalMethod = "wald",
+        ax: Axes | None = None,
+        data: Any = None,
+    ) -> Axes:
+        """Draw the coefficients and their intervals as a forest plot.
+
+        Args:
+            exponentiate: Whether to draw ratios. The default is to, where the link gives them.
+            level: The coverage of the intervals.
+            method: `"wald"`, or `"profile"` for profile-likelihood intervals.
+            ax: The Axes to draw on. By default there is a new figure.
+            data: The training rows, which a loaded model needs.
+
+        Returns:
+            The Axes.
+
+        Example:
+            >>> fit = surefit.fit("vote ~ age + party", "examples/anes96.csv", family="binomial")
+            >>> fit.plot.coefficients().get_xscale()
+            'log'
+        """
+        return forest.forest(
+            self._fitted, exponentiate, level, self._bounds(method, level, data), ax
+        )
+
+    def save(
+        self, path: str | os.PathLike[str], *, level: float = 0.95, method: IntervalMethod = "wald"
+    ) -> None:
+        """Write the picture that suits the model to a .png, .svg or .pdf file.
+
+        Args:
+            path: The file.
+            level: The coverage of the intervals.
+            method: `"wald"`, or `"profile"` for profile-likelihood intervals.
+
+        Example:
+            >>> fit = surefit.fit("tv_days ~ age", "examples/anes96.csv", family="poisson")
+            >>> fit.plot.save("fit.png")
+        """
+        ending = check_output(path, self._inputs).suffix[1:].lower()
+        if ending and ending not in FigureCanvasBase.get_supported_filetypes():
+            raise FormulaError("A picture's file must end in .png, .svg, .pdf or .jpg.")
+        net = self._fitted.shrinkage
+        shows_forest = len(self._model.spec.design.variables) > 2 and not (net and net.validation)
+        height = forest.height_for(self._fitted) if shows_forest else 0
+        blank = canvas.blank(max(canvas.SIZE[1], height))
+        ax = self(level=level, method=method, ax=blank)
+        with writing(path, self._inputs) as draft:
+            ax.figure.savefig(draft, dpi=150, format=ending or "png")
+
+    @engine()
+    def residuals(self, *, ax: Axes | None = None, data: Any = None) -> Axes:
+        """Draw the residuals against the linear predictor.
+
+        Args:
+            ax: The Axes to draw on. By default there is a new figure.
+            data: The training rows, which a loaded model needs.
+
+        Returns:
+            The Axes.
+
+        Example:
+            >>> fit = surefit.fit("income ~ age + education", "examples/anes96.csv")
+            >>> fit.plot.residuals().figure.savefig("residuals.png")
+        """
+        return diagnostics.residuals(self._with_data(data), ax)
+
+    @engine()
+    def qq(self, *, ax: Axes | None = None, data: Any = None) -> Axes:
+        """Draw the residuals against normal quantiles.
+
+        Args:
+            ax: The Axes to draw on. By default there is a new figure.
+            data: The training rows, which a loaded model needs.
+
+        Returns:
+            The Axes.
+
+        Example:
+            >>> fit = surefit.fit("income ~ age + education", "examples/anes96.csv")
+            >>> fit.plot.qq().figure.savefig("qq.png")
+        """
+        return diagnostics.qq(self._with_data(data), ax)
+
+    @engine()
+    def leverage(self, *, ax: Axes | None = None, data: Any = None) -> Axes:
+        """Draw the standardised residuals against leverage.
+
+        Args:
+            ax: The Axes to draw on. By default there is a new figure.
+            data: The training rows, which a loaded model needs.
+
+        Returns:
+            The Axes.
+
+        Example:
+            >>> fit = surefit.fit("income ~ age + education", "examples/anes96.csv")
+            >>> fit.plot.leverage().figure.savefig("leverage.png")
+        """
+        return diagnostics.leverage(self._with_data(data), ax)
+
+    def path(self, *, ax: Axes | None = None) -> Axes:
+        """Draw an elastic net's coefficients against alpha.
+
+        Args:
+            ax: The Axes to draw on. By default there is a new figure.
+
+        Returns:
+            The Axes.
+
+        Example:
+            >>> lasso = surefit.ElasticNet("cv", folds=3, steps=20)
+            >>> fit = surefit.fit("income ~ age + education", "examples/anes96.csv", penalty=lasso)
+            >>> fit.plot.path().get_xscale()
+            'log'
+        """
+        return paths.path(self._fitted, ax)
+
+    def cv(self, *, ax: Axes | None = None) -> Axes:
+        """Draw the held-out deviance against alpha.
+
+        Args:
+            ax: The Axes to draw on. By default there is a new figure.
+
+        Returns:
+            The Axes.
+
+        Example:
+            >>> lasso = surefit.ElasticNet("cv", folds=3, steps=20)
+            >>> fit = surefit.fit("income ~ age + education", "examples/anes96.csv", penalty=lasso)
+            >>> fit.plot.cv().get_xscale()
+            'log'
+        """
+        return paths.cross_validation(self._fitted, ax)
+
+    def roc(self, *, ax: Axes | None = None, data: Any = None) -> Axes:
+        """Draw a classifier's ROC curve, on the training rows or on new ones.
+
+        Args:
+            ax: The Axes to draw on. By default there is a new figure.
+            data: Rows that have the response. By default they are the training rows.
+
+        Returns:
+            The Axes.
+
+        Example:
+            >>> fit = surefit.fit("vote ~ age + party", "examples/anes96.csv", family="binomial")
+            >>> fit.plot.roc().get_xlabel()
+            'false positive rate'
+        """
+        return diagnostics.roc(self._evaluate(data), ax)
+
+    @engine()
+    def calibration(self, *, ax: Axes | None = None, data: Any = None) -> Axes:
+        """Draw observed against predicted probabilities, on the training rows or on new ones.
+
+        Args:
+            ax: The Axes to draw on. By default there is a new figure.
+            data: Rows that have the response. By default they are the training rows.
+
+        Returns:
+            The Axes.
+
+        Example:
+            >>> fit = surefit.fit("vote ~ age + party", "examples/anes96.csv", family="binomial")
+            >>> fit.plot.calibration().get_xlabel()
+            'predicted probability'
+        """
+        return diagnostics.calibration(self._evaluate(data), ax)
+
+    def history(
+        self,
+        *others: Any,
+        labels: Sequence[str] | None = None,
+        metric: Literal["loss", "accuracy"] | None = None,
+        ax: Any = None,
+    ) -> Any:
+        """Draw the loss, and a classifier's accuracy, along the way to the optimum.
+
+        Args:
+            *others: Other fits to draw beside this one.
+            labels: A name for each fit.
+            metric: Which of the two to draw, if not both.
+            ax: One Axes, or two for both.
+
+        Returns:
+            The Axes, or an array of two.
+
+        Example:
+            >>> fit = surefit.fit("vote ~ age + party", "examples/anes96.csv", family="binomial")
+            >>> len(fit.plot.history())
+            2
+        """
+        fits = [self._fitted, *(other.plot._fitted for other in others)]
+        labels = labels or [training.run_name(fitted) for fitted in fits]
+        if len(labels) != len(fits):
+            raise FormulaError(f"labels= needs {len(fits)} names, one for each fit.")
+        return training.history(list(zip(labels, fits, strict=True)), metric, ax)
+
+
+class EstimatePlots:
+    """The picture of an `Estimate`."""
+
+    def __init__(self, estimate: MeanEstimate) -> None:
+        self._estimate = estimate
+
+    def likelihood(self, *, level: float = 0.95, ax: Axes | None = None) -> Axes:
+        """Draw the likelihood curve, with the estimate and its interval.
+
+        Args:
+            level: The coverage of the interval.
+            ax: The Axes to draw on. By default there is a new figure.
+
+        Returns:
+            The Axes.
+
+        Example:
+            >>> coin = surefit.estimate(7, "binomial", trials=10)
+            >>> coin.plot.likelihood().figure.savefig("coin.png")
+        """
+        return training.likelihood(self._estimate, level, ax)
+
+    __call__ = likelihood

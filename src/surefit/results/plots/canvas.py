@@ -1,0 +1,152 @@
+"""Colours, axes and lettering that every picture shares."""
+
+import functools
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib import font_manager, rcParams
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+
+from surefit.arrays import Integers, spread
+from surefit.results.text import printable
+
+# Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
+BLUE, ORANGE = "#0072B2", "#D55E00"
+COLOURS = [BLUE, ORANGE, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
+DASHES = ["-", "--", "-.", ":"]
+MARKERS = "o^sDvP*"
+GREY = "#666666"
+
+MOST_POINTS = 4000
+SIZE = (6.4, 4.4)
+
+CJK_FONTS = [
+    "Noto Sans CJK SC",
+    "Noto Sans SC",
+    "Source Han Sans SC",
+    "Microsoft YaHei",
+    "PingFang SC",
+    "Hiragino Sans GB",
+    "Heiti SC",
+    "SimHei",
+    "WenQuanYi Micro Hei",
+    "WenQuanYi Zen Hei",
+    "Noto Sans CJK JP",
+    "Arial Unicode MS",
+    "Droid Sans Fallback",
+    "SimSun",
+]
+
+
+def axes(ax: Axes | None, height: float = SIZE[1]) -> Axes:
+    """Return the user's axes, or new ones."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(figsize=(SIZE[0], height), layout="constrained")[1]
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def blank(height: float = SIZE[1], width: float = SIZE[0]) -> Axes:
+    """Return axes that belong to no window, for a picture that goes to a file."""
+    return Figure((width, height), layout="constrained").subplots()
+
+
+def shown(height: int) -> Integers:
+    """Choose the rows to draw, so that a million stay quick and legible."""
+    return spread(height, MOST_POINTS)
+
+
+def dots(number: int, colour: str = GREY, marker: str = "o") -> dict[str, Any]:
+    """Return the size and opacity that suit this many points."""
+    crowd = np.log10(max(number, 100) / 100)
+    size, alpha = 32 / (1 + 2 * crowd), 0.85 / (1 + crowd)
+    return {"s": size, "alpha": alpha, "linewidths": 0, "color": colour, "marker": marker}
+
+
+@functools.cache
+def cjk_font() -> str | None:
+    """Find an installed font with Chinese characters, even one newer than matplotlib's cache."""
+    manager = font_manager.fontManager
+    for _ in range(2):
+        installed = {font.name for font in manager.ttflist if Path(font.fname).exists()}
+        if found := next((name for name in CJK_FONTS if name in installed), None):
+            return found
+        for path in set(font_manager.findSystemFonts()) - {font.fname for font in manager.ttflist}:
+            if any(word in path.lower() for word in ("cjk", "sanssc", "wqy", "han", "hei", "msyh")):
+                manager.addfont(path)
+    return None
+
+
+@functools.cache
+def _ask_for_a_font() -> None:
+    warnings.warn(
+        "No Chinese font is installed, so those characters are drawn as boxes. Install Noto Sans "
+        "CJK (on Debian or Ubuntu: apt install fonts-noto-cjk).",
+        stacklevel=2,
+    )
+
+
+def _is_cjk(char: str) -> bool:
+    return "\u2e80" <= char <= "\ud7ff" or "\uf900" <= char <= "\uffef" or char >= "\U00020000"
+
+
+def lettering(texts: Sequence[object], most: int = 70) -> tuple[list[str], dict[str, Any]]:
+    """Prepare users' text to be drawn as it is, and return it with a font that has its letters."""
+    plain = [printable(str(text)) for text in texts]
+    plain = [text if len(text) <= most else text[: most - 1] + "…" for text in plain]
+    font: dict[str, Any] = {"parse_math": False, "usetex": False}
+    if any(map(_is_cjk, "".join(plain))):
+        if family := cjk_font():
+            font["fontfamily"] = [*rcParams["font.family"], family]
+        else:
+            _ask_for_a_font()
+            plain = ["".join("□" if _is_cjk(char) else char for char in text) for text in plain]
+    return plain, font
+
+
+def label(ax: Axes, x: str = "", y: str = "", title: str = "") -> None:
+    """Name the axes and the picture."""
+    (x, y, title), font = lettering([x, y, title])
+    ax.set_xlabel(x, **font)
+    ax.set_ylabel(y, **font)
+    ax.set_title(title, loc="left", fontsize="medium", **font)
+
+
+def ticks(axis: Any, names: Sequence[object], **style: Any) -> None:
+    """Name the positions 0, 1, 2, ... of an axis."""
+    texts, font = lettering(names, 40)
+    axis.set_ticks(range(len(texts)), texts, **font, **style)
+
+
+def log_x(ax: Axes) -> None:
+    """Put what is drawn on a logarithmic axis, with ticks that suit its span."""
+    ax.set_xscale("log")
+    span = np.ptp(np.log10(ax.get_xlim()))
+    decades = LogLocator(subs=(1, 2, 5) if span < 3 else (1,))
+    ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]) if span < 1 else decades)
+    ax.xaxis.set(
+        major_formatter=FuncFormatter(lambda x, _: f"{x:g}"), minor_formatter=NullFormatter()
+    )
+
+
+def legend(
+    ax: Axes, entries: Sequence[tuple[Any, object]], title: str = "", below: bool = False
+) -> None:
+    """Add a legend of (artist, name) pairs."""
+    texts, font = lettering([title, *(name for _, name in entries)], 40)
+    place: dict[str, Any] = {"fontsize": "small"}
+    if below:  # where the picture has no empty corner
+        place |= {"loc": "upper center", "bbox_to_anchor": (0.5, -0.13), "ncols": 3}
+    box = ax.legend(
+        [artist for artist, _ in entries], ["-"] * len(entries), frameon=not below, **place
+    )
+    box.set_title(texts[0])
+    for item, text in zip([box.get_title(), *box.get_texts()], texts, strict=True):
+        item.set(text=text, fontsize="small", visible=bool(text), **font)

@@ -1,0 +1,143 @@
+"""Pictures that check a fit. With many rows they show a sample, and every extreme row."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from scipy.special import ndtri
+
+from surefit.analysis import diagnostics
+from surefit.analysis.evaluation import Evaluation
+from surefit.analysis.fit_with_data import FitWithData
+from surefit.arrays import Floats, Integers
+from surefit.errors import FormulaError
+from surefit.results.plots import canvas
+from surefit.results.plots.canvas import BLUE, GREY, ORANGE
+
+EXTREMES = 25
+
+
+def _with_extremes(*measures: Floats) -> Integers:
+    height = len(measures[0])
+    tops = [np.argsort(-np.nan_to_num(abs(x)), kind="stable")[:EXTREMES] for x in measures]
+    return np.unique(np.concatenate([canvas.shown(height), *tops]))
+
+
+def _normal_residuals(with_data: FitWithData) -> tuple[Floats, str]:
+    """Choose residuals that are about standard normal if the model is right, even for counts."""
+    likelihood = with_data.sample.spec.likelihood
+    if likelihood.has_classes:
+        raise FormulaError("With several classes, residuals have no sign. See plot.leverage().")
+    if diagnostics.has_distribution(with_data.sample.spec) and not likelihood.is_least_squares:
+        # A tail too far out for a float is drawn at the edge, and not lost.
+        return diagnostics.residuals(with_data, "quantile").clip(-38, 38), "quantile residual"
+    scale = np.sqrt(with_data.fitted.statistics.dispersion)
+    return diagnostics.residuals(with_data, "deviance") / scale, "scaled residual"
+
+
+def residuals(with_data: FitWithData, ax: Axes | None) -> Axes:
+    """Draw residuals against fitted values, with their mean in bins."""
+    (values, name), eta = _normal_residuals(with_data), with_data.eta
+    ax, rows = canvas.axes(ax), _with_extremes(values)
+    ax.axhline(0, color="black", linewidth=0.8)
+    ax.scatter(eta[rows], values[rows], **canvas.dots(len(rows)))
+    edges = np.unique(
+        np.quantile(eta, np.linspace(0, 1, int(np.clip(len(eta) ** 0.5 / 2, 2, 30)) + 1)[1:-1])
+    )
+    bins = np.searchsorted(edges, eta)
+    sizes = np.bincount(bins)
+    x, y = (np.bincount(bins, part)[sizes > 0] / sizes[sizes > 0] for part in (eta, values))
+    canvas.legend(ax, [(ax.plot(x, y, "o-", color=ORANGE, markersize=4)[0], "mean in bins")])
+    if np.ptp(eta) <= 1e-12 * abs(eta[0]):
+        ax.set_xlim(eta[0] - 1, eta[0] + 1)
+    identity = with_data.sample.spec.likelihood.link.name == "identity"
+    canvas.label(ax, "fitted value" if identity else "linear predictor", name, "Residuals")
+    return ax
+
+
+def qq(with_data: FitWithData, ax: Axes | None) -> Axes:
+    """Draw the residuals' quantiles against the normal distribution's."""
+    values, name = _normal_residuals(with_data)
+    height = len(values)
+    expected = ndtri((np.arange(height) + 0.5) / height)
+    evenly = np.searchsorted(expected, np.linspace(expected[0], expected[-1], 600)).clip(
+        0, height - 1
+    )
+    ax = canvas.axes(ax)
+    rows = np.unique(evenly) if height > 600 else np.arange(height)
+    ax.axline((0, 0), slope=1, color="black", linewidth=0.8)
+    ax.scatter(expected[rows], np.sort(values)[rows], **canvas.dots(min(len(rows), 200), BLUE))
+    canvas.label(ax, "normal quantile", name, "Normal Q-Q")
+    return ax
+
+
+def _number(ax: Axes, points: Floats, numbers: Integers) -> None:
+    """Label some points. Those that are too close for labels of their own share one."""
+    room = np.multiply(np.ptp([ax.get_xlim(), ax.get_ylim()], axis=1), (0.15, 0.04))
+    left = np.ones(len(points), bool)
+    for point in points:
+        if (near := left & (abs(points - point) < room).all(axis=1)).any():
+            label = ", ".join(map(str, numbers[near]))
+            side, gap = ("right", -6) if point[0] > np.mean(ax.get_xlim()) else ("left", 6)
+            ax.annotate(label, point, (gap, -2), textcoords="offset points", size="small", ha=side)
+            left &= ~near
+
+
+def leverage(with_data: FitWithData, ax: Axes | None) -> Axes:
+    """Draw standardised residuals against leverage, and number the most influential rows."""
+    found = diagnostics.influence(with_data)
+    hat = found["hat"]
+    values = found["std_pearson"]
+    cooks = np.nan_to_num(found["cooks"])
+    ax, rows = canvas.axes(ax), _with_extremes(hat, values, cooks)
+    ax.axhline(0, color="black", linewidth=0.8)
+    ax.scatter(hat[rows], values[rows], **canvas.dots(len(rows)))
+    top = [row for row in np.argsort(-cooks)[:3] if cooks[row] > 0]
+    marks = ax.scatter(hat[top], values[top], **canvas.dots(1, ORANGE, "^"))
+    ax.set(xlim=np.multiply((-0.02, 1.08), ax.get_xlim()[1]), ylim=ax.get_ylim())
+    # By position: an index may hold names that should not be published.
+    _number(ax, np.column_stack([hat[top], values[top]]), with_data.sample.positions[top])
+    entries: list[tuple[object, object]] = [(marks, "largest Cook's distance")]
+    h = np.linspace(0, min(ax.get_xlim()[1], 1), 200)[1:-1]
+    contour = np.sqrt(0.5 * with_data.fitted.statistics.rank * (1 - h) / h)
+    if contour.min() < max(map(abs, ax.get_ylim())):
+        entries.append(
+            (ax.plot(h, np.outer(contour, [1, -1]), "--", color=GREY)[0], "distance 0.5")
+        )
+    canvas.legend(ax, entries)
+    canvas.label(ax, "leverage", "standardised Pearson residual", "Leverage")
+    return ax
+
+
+def _unit_square(evaluation: Evaluation, ax: Axes | None) -> Axes:
+    if evaluation.roc is None:
+        raise FormulaError("ROC and calibration curves are for the binomial families.")
+    ax = canvas.axes(ax)
+    ax.axline((0, 0), slope=1, color=GREY, linewidth=0.8, linestyle="--")
+    return ax
+
+
+def roc(evaluation: Evaluation, ax: Axes | None) -> Axes:
+    """Draw the true positive rate against the false one."""
+    ax = _unit_square(evaluation, ax)
+    assert evaluation.roc is not None
+    x, y = evaluation.roc[["false_positive_rate", "true_positive_rate"]].to_numpy().T
+    rows = np.unique(np.searchsorted(x + y, np.linspace(0, 2, 4000)).clip(0, len(x) - 1))
+    ax.plot(x[rows], y[rows], color=BLUE, linewidth=2)
+    ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    canvas.label(
+        ax, "false positive rate", "true positive rate", f"ROC curve, AUC {evaluation.auc:.3f}"
+    )
+    return ax
+
+
+def calibration(evaluation: Evaluation, ax: Axes | None) -> Axes:
+    """Draw the observed share of events against the predicted one, with Wilson's intervals."""
+    ax = _unit_square(evaluation, ax)
+    assert evaluation.calibration is not None
+    predicted, share, size = evaluation.calibration.to_numpy().T
+    pad = ndtri(0.975) ** 2 / size
+    middle = (share + pad / 2) / (1 + pad)
+    reach = np.sqrt(pad * share * (1 - share) + pad**2 / 4) / (1 + pad)
+    ax.vlines(predicted, middle - reach, middle + reach, colors=BLUE, linewidth=1)
+    ax.plot(predicted, share, "o", color=BLUE)
+    canvas.label(ax, "predicted probability", "observed share", "Calibration, with 95% intervals")
+    return ax

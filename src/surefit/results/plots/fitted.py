@@ -1,0 +1,209 @@
+"""The data, with the model drawn over it."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.lines import Line2D
+
+from surefit.arrays import Floats
+from surefit.errors import DataError, FormulaError, choose, listing, quote
+from surefit.model.grid import Predictors, score_grid
+from surefit.model.model import Model
+from surefit.model_frame.frame import ModelFrame
+from surefit.model_frame.spec import ModelSpec
+from surefit.results.plots import canvas
+from surefit.results.plots.canvas import BLUE, COLOURS, DASHES, GREY, MARKERS, ORANGE
+
+SHADES = LinearSegmentedColormap.from_list("classes", ["#B5D6EC", "#FFFFFF", "#F6CDB2"])
+MOST_LEVELS = 40
+
+
+def has_boundary(model: Model, predictors: Predictors) -> bool:
+    """Tell whether the model classifies by exactly two numbers."""
+    numeric = len(predictors.names) == 2 and not predictors.levels
+    return numeric and model.spec.likelihood.family.takes_trials
+
+
+def has_curves(predictors: Predictors) -> bool:
+    """Tell whether one or two predictors have few enough levels to be drawn as curves."""
+    name, by = _choose_axes(predictors, None, None)
+    return is_legible(predictors, name, by)
+
+
+def is_legible(predictors: Predictors, name: str, by: str | None) -> bool:
+    sizes = {each: len(levels) for each, levels in predictors.levels.items()}
+    return sizes.get(name, 0) <= MOST_LEVELS and sizes.get(by or "", 0) <= len(COLOURS)
+
+
+def partner(predictors: Predictors, name: str) -> str | None:
+    """Return a predictor that interacts with this one, if there is one that can be drawn."""
+    design = predictors.sample.spec.design
+    together = (names for term in design.terms if name in (names := design.variables_of(term)))
+    others = (other for names in together for other in names if other != name)
+    return next((other for other in others if is_legible(predictors, name, other)), None)
+
+
+def boundary(model: Model, predictors: Predictors, ax: Axes | None) -> Axes:
+    """Draw the classes, the probability of the event, and where that is one half."""
+    sample, spec = predictors.sample, model.spec
+    if not has_boundary(model, predictors):
+        raise FormulaError(
+            "A decision boundary needs a binomial model with two numeric predictors. This is a "
+            f"{spec.likelihood.family.name} model of {listing(predictors.names) or 'none'}. Try "
+            "plot.curve()."
+        )
+    ax, (first, second) = canvas.axes(ax), predictors.names
+    x, y = np.meshgrid(predictors.span(first, 0.05), predictors.span(second, 0.05))
+    grid = {first: x.ravel(), second: y.ravel()}
+    chance = score_grid(model, grid, _typical_offset(sample)).means().reshape(x.shape)
+    shading = ax.contourf(x, y, chance, np.linspace(0, 1, 21), cmap=SHADES)
+    bar = ax.figure.colorbar(shading, ax=ax, ticks=np.linspace(0, 1, 5))
+    (text,), font = canvas.lettering([_mean_label(model)])
+    bar.set_label(text, **font)
+    response = sample.rows.collect(lambda block: block.response)
+    names = [f"{spec.response.label} = {name}" for name in spec.classes or ()]
+    drawn = canvas.shown(len(response))
+    entries: list[tuple[Any, object]] = []
+    for k, name in enumerate(names or ["mostly failures", "mostly successes"]):
+        rows = drawn[(response[drawn] > 0.5) == k]
+        style = canvas.dots(len(drawn), (BLUE, ORANGE)[k], MARKERS[k])
+        ax.scatter(predictors.values[first][rows], predictors.values[second][rows], **style)
+        entries.append((Line2D([], [], ls="", color=style["color"], marker=MARKERS[k]), name))
+    if np.nanmin(chance) < 0.5 < np.nanmax(chance):
+        ax.contour(x, y, chance, [0.5], colors="black", linewidths=1.5)
+        entries.append((Line2D([], [], color="black"), "boundary"))
+    canvas.legend(ax, entries, below=True)
+    canvas.label(ax, first, second, " ".join(spec.formula.split()))
+    return ax
+
+
+def curve(
+    model: Model,
+    predictors: Predictors,
+    name: str | None,
+    by: str | None,
+    level: float,
+    ax: Axes | None,
+) -> Axes:
+    """Draw the mean against one predictor, with its band, holding any others at typical values."""
+    sample = predictors.sample
+    name, by = _choose_axes(predictors, name, by)
+    classes = model.spec.classes if model.spec.likelihood.has_classes else None
+    by = None if classes else by  # each class has a curve
+    if not is_legible(predictors, name, by) or len(classes or ()) > len(COLOURS):
+        raise FormulaError(
+            f"Too many levels to draw: the limit is {MOST_LEVELS} along the axis, and "
+            f"{len(COLOURS)} curves."
+        )
+    ax = canvas.axes(ax)
+    held = [other for other in predictors.names if other not in (name, by)]
+    levels = predictors.levels.get(name)
+    groups = predictors.examples(by) if by else [None]
+    groups = list(classes or groups)
+    x = np.arange(len(levels)) if levels else predictors.span(name)
+    offset, entries = _typical_offset(sample), []
+    for k, group in enumerate(groups):
+        grid: dict[str, Any] = {other: [predictors.typical(other)] * len(x) for other in held}
+        grid |= {name: levels or x} | ({by: [group] * len(x)} if by else {})
+        scored = score_grid(model, grid, offset)
+        mean = scored.means()
+        low, high = scored.band(level)
+        colour = COLOURS[k]
+        if classes:
+            mean, low, high = mean[:, k], low[:, k], high[:, k]
+        if levels:
+            at = x + 0.5 * (k + 0.5) / len(groups) - 0.25
+            ax.vlines(at, low, high, colors="black", linewidth=2, zorder=3)
+            (line,) = ax.plot(at, mean, MARKERS[k], color=colour, mec="black", ms=8, zorder=3)
+        else:
+            ax.fill_between(x, low, high, color=colour, alpha=0.2, linewidth=0)
+            (line,) = ax.plot(x, mean, DASHES[k % 4], color=colour, linewidth=2, zorder=3)
+        entries.append((line, _distinct_text(group, groups)))
+    if not any(np.isfinite(line.get_ydata()).any() for line, _ in entries):
+        raise DataError(
+            f"There is no curve for {quote(name)}: it is collinear with other predictors, so it "
+            "cannot vary while they are held.",
+            [name],
+        )
+    if not (held or classes):  # with others held fixed, the points would not belong to the curve
+        _observations(ax, sample, predictors, name, by if by in predictors.levels else None)
+    if levels:
+        slanted = {"rotation": 40, "ha": "right"} if len("".join(map(str, levels))) > 50 else {}
+        canvas.ticks(ax.xaxis, levels, **slanted)
+        ax.set_xlim(-0.6, len(levels) - 0.4)
+    if by or classes:
+        canvas.legend(ax, entries, by or model.spec.response.label)
+    title = "Fitted mean" + (f" with {level:.0%} interval" if np.isfinite(model.se).any() else "")
+    others = ", all else typical" if held else ""
+    canvas.label(ax, name, _mean_label(model), title + others)
+    return ax
+
+
+def _distinct_text(value: Any, values: list[Any]) -> Any:
+    if not isinstance(value, float):
+        return value
+    digits = next(
+        (k for k in range(4, 17) if len({f"{x:.{k}g}" for x in values}) == len(values)), 17
+    )
+    return f"{value:.{digits}g}"
+
+
+def _choose_axes(
+    predictors: Predictors, name: str | None, by: str | None
+) -> tuple[str, str | None]:
+    names = sorted(
+        predictors.names, key=lambda other: -len(predictors.levels.get(other, range(10**6)))
+    )
+    if name is None:
+        if not 0 < len(names) <= 2:
+            raise FormulaError(
+                f"Say which predictor to draw. The model has {listing(names) or 'none'}."
+            )
+        rest = [other for other in names if other != by] or names
+        name, by = rest[0], by or (rest[1] if len(rest) > 1 else None)
+    choose("predictor", name, names)
+    return name, by and choose("predictor", by, [other for other in names if other != name])
+
+
+def _observations(
+    ax: Axes, sample: ModelFrame, predictors: Predictors, name: str, by: str | None
+) -> None:
+    rows = canvas.shown(sample.rows.height)
+    some = sample.rows.take(rows)
+    y = some.collect(lambda block: block.response)
+    x = predictors.values[name][rows] * 1.0
+    if _is_rate(sample.spec):
+        y = y / np.exp(some.collect(lambda block: block.offset))
+    groups = predictors.values[by][rows] if by else np.zeros(len(rows), int)
+    if name in predictors.levels:
+        number = len(predictors.levels[by]) if by else 1
+        x += 0.5 * (groups + np.random.default_rng(0).uniform(0.15, 0.85, len(x))) / number - 0.25
+    for k in np.unique(groups):
+        style = canvas.dots(len(rows), COLOURS[k] if by else GREY, MARKERS[k])
+        ax.scatter(x[groups == k], y[groups == k], **style)
+
+
+def _is_rate(spec: ModelSpec) -> bool:
+    return bool(spec.has_offset and spec.likelihood.link.name == "log")
+
+
+def _typical_offset(sample: ModelFrame) -> float:
+    """A rate is drawn for one unit of exposure. Any other offset is held at its median."""
+    if not sample.spec.has_offset or _is_rate(sample.spec):
+        return 0.0
+    offsets: Floats = sample.rows.collect(lambda block: block.offset)
+    return float(np.median(offsets))
+
+
+def _mean_label(model: Model) -> str:
+    spec = model.spec
+    name, trials = spec.response.label, spec.extras.trials
+    if spec.likelihood.has_classes:
+        return "probability"
+    if spec.classes:
+        return f"P({name} = {spec.classes[1]})"
+    if _is_rate(spec):
+        return f"{name} per unit of {spec.extras.exposure or 'exposure'}"
+    return f"{name} / {trials}" if trials else name

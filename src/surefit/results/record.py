@@ -1,0 +1,47 @@
+"""A fit as plain values, for JSON."""
+
+import math
+from dataclasses import asdict
+from typing import Any
+
+from surefit.model.fitted import Fitted
+from surefit.results.frames import path_frames
+
+
+def strict(value: Any) -> Any:
+    """Replace the numbers that JSON lacks by None, at any depth."""
+    if isinstance(value, dict):
+        return {key: strict(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [strict(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def record(fitted: Fitted) -> dict[str, Any]:
+    """Return what `--json` prints."""
+    model, spec = fitted.model, fitted.model.spec
+    names = spec.names
+    columns = {"coef": model.coef, "se": model.se, "p_values": fitted.p_values}
+    infinite = zip(names, model.coef.tolist(), strict=True)
+    result: dict[str, Any] = strict(
+        {
+            "formula": spec.formula,
+            "family": spec.likelihood.family.name,
+            "link": spec.likelihood.link.name,
+            "penalty": fitted.penalty.name,
+            "path": path_frames(fitted)[0].reset_index().to_dict("records")
+            if fitted.shrinkage
+            else None,
+            "weights": None if spec.extras.weights is None else spec.weighting.kind,
+            "errors": model.covariance.record(),
+            "classes": spec.classes,
+            **{key: dict(zip(names, x.tolist(), strict=True)) for key, x in columns.items()},
+            **fitted.scalars(),
+            "aliased": model.duplicates(),
+            "infinite": {name: f"{x:+}" for name, x in infinite if math.isinf(x)},
+            "omitted": asdict(fitted.omitted),
+            "gradient_descent": fitted.run and asdict(fitted.run),
+            "certificate": asdict(fitted.certificate),
+        }
+    )
+    return result

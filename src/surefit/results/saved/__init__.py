@@ -1,0 +1,1 @@
+"""The saved form of a model: plain JSON, described in docs/models.md."""

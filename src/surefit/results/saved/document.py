@@ -1,0 +1,100 @@
+"""The entries of a saved model, with their types. msgspec checks a file against them."""
+
+from typing import Any, TypeAlias
+
+from msgspec import Struct
+
+from surefit.formula.extras import Extras
+from surefit.formula.terms import Levels
+from surefit.inference.statistics import Statistics
+from surefit.io import Level, Role
+from surefit.model.fitted import Omitted
+from surefit.model_frame.weights import Weighting
+from surefit.penalties.shrinkage import Shrinkage
+from surefit.solvers.certificate import Certificate
+from surefit.solvers.gradient_descent import Run
+from surefit.solvers.loss import Progress
+
+FORMAT, VERSION = "surefit model", 2
+
+Tagged: TypeAlias = dict[str, Any]
+"""A component's fields, with the `kind` under which its class is registered."""
+
+
+class SavedResponse(Struct):
+    expression: str
+    columns: dict[str, Role]
+    classes: tuple[Level, ...] | None
+    fractional: bool
+
+
+class OwnFamily(Struct):
+    """What is known of a user's family without its code."""
+
+    means: tuple[float, float]
+    discrete: bool
+    estimates_dispersion: bool
+    has_likelihood: bool
+    takes_trials: bool
+
+
+class SavedLikelihood(Struct):
+    kind: str
+    link: str
+    parameters: dict[str, float]
+    own_family: OwnFamily | None
+
+
+class SavedDesign(Struct):
+    terms: list[tuple[str, ...]]
+    offsets: list[str]
+    columns: dict[str, Role]
+    levels: dict[str, Levels]
+    transforms: dict[str, Tagged]
+
+
+class SavedRoot(Struct):
+    """A `Root`. The rows of `dense` lack their leading zeros."""
+
+    dense: list[list[float]]
+    dense_columns: int
+    positions: list[int]
+    diagonal: list[float]
+    mixing: list[list[float]] | None
+
+
+class SavedNullSpace(Struct):
+    """A `NullSpace`. Each vector is the positions of its entries that are not 0, and those."""
+
+    columns: list[int]
+    vectors: list[tuple[list[int], list[float]]]
+    sizes: list[float]
+
+
+class SavedCone(Struct):
+    free: SavedNullSpace
+    edges: list[list[float]]
+
+
+class Document(Struct):
+    format: str
+    version: int
+    formula: str
+    coefficients: dict[str, float]
+    response: SavedResponse
+    likelihood: SavedLikelihood
+    design: SavedDesign
+    extras: Extras
+    weighting: Weighting
+    penalty: Tagged
+    path: Shrinkage | None
+    covariance: Tagged
+    covariance_root: SavedRoot | None
+    aliased: SavedNullSpace | None
+    recession_cone: SavedCone | None
+    statistics: Statistics
+    certificate: Certificate
+    omitted: Omitted
+    gradient_descent: Run | None
+    history: list[Progress]
+    fingerprint: str | None

@@ -1,0 +1,55 @@
+"""Opening a saved model."""
+
+import json
+import os
+from pathlib import Path
+
+import msgspec
+
+from surefit.errors import DataError, SurefitError, quote
+from surefit.model.fitted import Fitted
+from surefit.results.saved.document import FORMAT, VERSION, Document
+from surefit.results.saved.migrate import migrated
+from surefit.results.saved.restore import restore
+from surefit.results.saved.text import checksum, with_numbers
+
+LARGEST_FILE = 2**31
+
+
+def read_model(path: str | os.PathLike[str]) -> Fitted:
+    """Read and check a model. Nothing in the file is run."""
+    name = quote(path, 200)
+    try:
+        with Path(path).expanduser().open("rb") as stream:
+            start = stream.read(1024)
+            is_json = start.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"{")
+            small = os.fstat(stream.fileno()).st_size <= LARGEST_FILE
+            document = json.loads(start + stream.read()) if is_json and small else {}
+    except OSError as error:
+        raise DataError(f"Cannot read {name}: {error.strerror}.") from None
+    except (ValueError, RecursionError) as error:
+        raise DataError(f"The model {name} is damaged: it is not valid JSON ({error}).") from None
+    if document.get("format") != FORMAT:
+        raise DataError(f"{name} is not a saved surefit model. One is made by save() or --save.")
+    version = document.get("version")
+    if isinstance(version, int) and version > VERSION:
+        raise DataError(
+            f"The model {name} has format version {version}, which is newer than this surefit "
+            f"reads ({VERSION}). Upgrade surefit."
+        )
+    try:
+        if document.get("checksum") != checksum(document):
+            raise ValueError("its content does not match its checksum")
+        return restore(msgspec.convert(migrated(with_numbers(document)), Document))
+    except (
+        SurefitError,
+        msgspec.ValidationError,
+        AttributeError,
+        ValueError,
+        LookupError,
+        TypeError,
+        ArithmeticError,
+        RecursionError,
+    ) as error:
+        reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
+        raise DataError(f"The model {name} is damaged: {reason[:200]}. Save it again.") from None

@@ -1,0 +1,241 @@
+"""Rebuilding a fit from a saved model's entries, whose types are checked but not their values."""
+
+import dataclasses
+from collections.abc import Mapping, Sized
+from typing import Any, NoReturn, TypeVar
+
+import msgspec
+import numpy as np
+
+from surefit import limits
+from surefit.arrays import Floats
+from surefit.covariances import COVARIANCES, Covariance, Unavailable
+from surefit.errors import DataError
+from surefit.families import Family
+from surefit.formula.design import Design, Factor
+from surefit.formula.parser import parse_factor
+from surefit.formula.syntax import Category, Expression, Learned, walk
+from surefit.formula.terms import LEARNERS, Transform, transforms_by_kind
+from surefit.formula.terms.scaling import Affine
+from surefit.io import Level, Role
+from surefit.likelihoods import FAMILIES, ClassLikelihood, Likelihood, likelihood_for
+from surefit.linalg import Cone, NullSpace, Root
+from surefit.model.fitted import Fitted
+from surefit.model.model import Model
+from surefit.model_frame.spec import ModelSpec
+from surefit.model_frame.weights import FREQUENCY, PRIOR, SAMPLING
+from surefit.penalties import PENALTIES
+from surefit.penalties.shrinkage import Shrinkage
+from surefit.results.saved.document import (
+    Document,
+    SavedDesign,
+    SavedLikelihood,
+    SavedNullSpace,
+    SavedRoot,
+    Tagged,
+)
+from surefit.solvers.limit import RecessionCone
+
+T = TypeVar("T")
+
+
+class SavedFamily(Family):
+    """A user's family without its code: enough to predict, and to print a summary."""
+
+    name = ""
+
+    def natural_parameter(self, *_: Any) -> NoReturn:
+        raise DataError(
+            f"A saved model does not hold the code of the {self.name} family. Fit again."
+        )
+
+    log_partition = log_base = variance = natural_parameter  # type: ignore[assignment]
+
+
+def restore(saved: Document) -> Fitted:
+    """Raise ValueError, LookupError or TypeError on anything that a fit could not have written."""
+    spec, statistics = _spec(saved), saved.statistics
+    width, per_row = len(spec.names), spec.likelihood.df_per_row
+    _require(saved.coefficients.keys() == set(spec.names), "coefficients")
+    coef = _matrix([[saved.coefficients[name] for name in spec.names]], width, "coefficients")[0]
+    _require(0 <= statistics.rank <= statistics.nobs * per_row, "statistics")
+    _require(statistics.nobs > 0 and statistics.df_per_row == per_row, "statistics")
+    _require(not statistics.dispersion < 0, "statistics")
+
+    aliased = _null_space(saved.aliased, width) if saved.aliased else None
+    cone = None
+    if saved.recession_cone:
+        free = _null_space(saved.recession_cone.free, width)
+        cone = RecessionCone(
+            free, Cone(_matrix(saved.recession_cone.edges, len(free), "recession_cone"))
+        )
+    penalty = _component(saved.penalty, PENALTIES)
+    _require(not (saved.path and penalty.has_standard_errors), "penalty")
+    if saved.path:
+        _check_path(saved.path, spec.names)
+    return Fitted(
+        Model(spec, coef, _covariance(saved, width), aliased, cone),
+        statistics,
+        saved.certificate,
+        saved.omitted,
+        penalty,
+        saved.history,
+        saved.gradient_descent,
+        saved.fingerprint,
+        saved.path,
+    )
+
+
+def _require(condition: bool, key: str) -> None:
+    if not condition:
+        raise ValueError(f"its {key!r} entry is not valid")
+
+
+def _component(saved: Tagged, kinds: Mapping[Any, type[T]]) -> T:
+    return msgspec.convert(saved, kinds[saved["kind"]])
+
+
+def _matrix(rows: list[list[float]], width: int, key: str) -> Floats:
+    matrix = np.array(rows)
+    _require(matrix.shape[1:] == (width,) and bool(np.isfinite(matrix).all()), key)
+    return matrix
+
+
+def _spec(saved: Document) -> ModelSpec:
+    design = _design(saved.design)
+    response = parse_factor(saved.response.expression)
+    offsets = [parse_factor(text) for text in saved.design.offsets]
+    _require(all(offset.is_offset for offset in offsets), "offsets")
+    for expression in (*(factor.expression for factor in design.factors.values()), *offsets):
+        _check_expression(expression, design.roles, design.states)
+    _check_expression(response, saved.response.columns, design.states)
+
+    weighting, extras = saved.weighting, saved.extras
+    kinds = [PRIOR] if extras.weights is None else [PRIOR, SAMPLING, FREQUENCY]
+    highest_power = 0 if extras.exposure is None else 1
+    _require(weighting.kind in kinds and weighting.divisor > 0, "weighting")
+    _require(0 <= weighting.exposure_power <= highest_power, "weighting")
+    likelihood = _likelihood(saved.likelihood, saved.response.classes)
+    if isinstance(likelihood, ClassLikelihood):
+        likelihood.check_design(design.intercept)
+    return ModelSpec(
+        saved.formula,
+        response,
+        saved.response.columns,
+        design,
+        offsets,
+        extras,
+        likelihood,
+        saved.response.classes,
+        weighting,
+        saved.response.fractional,
+    )
+
+
+def _likelihood(saved: SavedLikelihood, classes: tuple[Level, ...] | None) -> Likelihood:
+    family: Family
+    if saved.own_family:
+        family = SavedFamily()
+        vars(family).update(msgspec.structs.asdict(saved.own_family), name=saved.kind)
+        _require(family.means[0] < family.means[1], "own_family")
+    else:
+        family = FAMILIES[saved.kind](**saved.parameters)
+    likelihood = likelihood_for(family, saved.link)
+    _require(likelihood.unknown is None, "parameters")
+    number = len(set(classes or ()))
+    if isinstance(likelihood, ClassLikelihood):
+        _require(2 <= number == len(classes or ()) <= limits.CLASSES, "classes")
+        return likelihood.with_classes(number)
+    _require(classes is None or number == len(classes) == 2, "classes")
+    return likelihood
+
+
+def _design(saved: SavedDesign) -> Design:
+    terms = saved.terms
+    states = {key: _component(each, transforms_by_kind()) for key, each in saved.transforms.items()}
+    _require(all(state.is_valid() for state in states.values()), "transforms")
+    if len(terms) > limits.TERMS:  # only a matrix can be so wide
+        _require(len(terms) <= limits.MATRIX_COLUMNS + 1, "terms")
+        names = tuple(f"x{j + 1}" for j in range(sum(map(len, terms))))
+        design = Design.of_columns(names, intercept=not terms[0])
+        _require(design.terms == terms, "terms")
+        return design
+    sizes = [len(term) for term in terms]
+    _require(bool(terms) and max(sizes) <= limits.INTERACTION_ORDER, "terms")
+    _require(sizes == sorted(sizes) == [len(set(term)) for term in terms], "terms")
+    _require(len(set(map(frozenset, terms))) == len(terms), "terms")
+    factors = {text: _factor(text, saved, states) for term in terms for text in term}
+    return Design(terms, factors, states, saved.columns)
+
+
+def _factor(text: str, saved: SavedDesign, states: dict[str, Transform]) -> Factor:
+    expression = parse_factor(text)
+    _require(expression.text == text and not expression.is_offset, "terms")
+    is_category = isinstance(expression.node, Category)
+    is_text = saved.columns.get(expression.column or "", Role.NUMBER).is_text
+    if text not in saved.levels:
+        _require(not (is_text or is_category), "levels")
+        return Factor.of_number(expression, states)
+    levels = saved.levels[text]
+    _require(levels.is_valid() and (bool(expression.column) or is_category), "levels")
+    _require(all(isinstance(level, str) == is_text for level in levels.levels), "levels")
+    return Factor(expression, levels)
+
+
+def _check_expression(
+    expression: Expression, columns: dict[str, Role], states: dict[str, Transform]
+) -> None:
+    for name in expression.variables:
+        _require(columns[name] not in (Role.AUTO, Role.LEVELS), "columns")
+    for node in walk(expression.node):
+        if isinstance(node, Learned):  # a constant column is only centred, whatever was asked
+            kinds: tuple[type, ...] = Affine, *LEARNERS[node.function].results
+            _require(isinstance(states[node.key], kinds), "transforms")
+
+
+def _covariance(saved: Document, width: int) -> Covariance:
+    kind = COVARIANCES[saved.covariance["kind"]]
+    if saved.covariance_root is None:
+        _require(kind is Unavailable, "covariance_root")
+        return Unavailable.for_coefficients(width)
+    fields = [field for field in dataclasses.fields(kind) if field.name != "root"]
+    settings = {x.name: msgspec.convert(saved.covariance[x.name], x.type) for x in fields}
+    _require(settings["df"] >= 0, "covariance")
+    return kind(_root(saved.covariance_root, width), **settings)
+
+
+def _root(saved: SavedRoot, height: int) -> Root:
+    columns, positions = saved.dense_columns, saved.positions
+    _require(len(saved.dense) == height and 0 <= columns <= height, "covariance_root")
+    _require(len(set(positions)) == len(positions) == len(saved.diagonal), "covariance_root")
+    _require(all(0 <= position < height for position in positions), "covariance_root")
+    dense = np.zeros((height, columns))
+    for row, entries in zip(dense, saved.dense, strict=True):
+        _require(len(entries) <= columns, "covariance_root")
+        row[columns - len(entries) :] = entries
+    mixing = None
+    if saved.mixing is not None:
+        mixing = np.array(saved.mixing) if columns else np.zeros((0, len(positions)))
+        fits = mixing.ndim == 2 and len(mixing) == columns and mixing.shape[1] >= len(positions)
+        _require(fits, "covariance_root")
+    return Root(dense, np.array(positions, np.intp), np.array(saved.diagonal), mixing)
+
+
+def _null_space(saved: SavedNullSpace, width: int) -> NullSpace:
+    columns = saved.columns
+    sizes = _matrix([saved.sizes], width, "aliased")[0]
+    _require(0 < len(set(columns)) == len(saved.vectors) == len(columns), "aliased")
+    _require(min(columns) >= 0 and max(columns) < width and sizes.min() >= 0, "aliased")
+    vectors = np.zeros((width, len(columns)))
+    for vector, (positions, entries) in zip(vectors.T, saved.vectors, strict=True):
+        vector[positions] = _matrix([entries], len(positions), "aliased")[0]
+    return NullSpace(np.array(columns), vectors, sizes)
+
+
+def _check_path(path: Shrinkage, names: list[str]) -> None:
+    lists: list[Sized] = [path.nonzero, path.deviances, *path.paths.values()]
+    if path.validation:
+        lists += [path.validation.deviances, path.validation.errors]
+    _require(all(len(each) == len(path.alphas) > 0 for each in lists), "path")
+    _require(path.paths.keys() <= set(names) and len(path.costs) == len(path.paths), "path")
+    _require(min(path.alphas) > 0, "path")

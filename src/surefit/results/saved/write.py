@@ -1,0 +1,108 @@
+"""Turning a fit into the entries of a saved model."""
+
+from dataclasses import asdict
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from surefit.covariances import Unavailable
+from surefit.formula.terms import Levels
+from surefit.likelihoods import FAMILIES, Likelihood
+from surefit.linalg import NullSpace, Root
+from surefit.model.fitted import Fitted
+from surefit.model_frame.spec import ModelSpec
+from surefit.results.saved.document import (
+    FORMAT,
+    VERSION,
+    Document,
+    OwnFamily,
+    SavedCone,
+    SavedDesign,
+    SavedLikelihood,
+    SavedNullSpace,
+    SavedResponse,
+    SavedRoot,
+    Tagged,
+)
+from surefit.results.saved.text import to_json
+
+
+def to_text(fitted: Fitted) -> str:
+    """Return the content of the file."""
+    return to_json(msgspec.to_builtins(_document(fitted), enc_hook=_plain))
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist()  # only NumPy's arrays and numbers need it
+
+
+def _document(fitted: Fitted) -> Document:
+    model, spec = fitted.model, fitted.model.spec
+    covariance, cone = model.covariance, model.recession
+    return Document(
+        format=FORMAT,
+        version=VERSION,
+        formula=spec.formula,
+        coefficients=dict(zip(spec.names, model.finite.tolist(), strict=True)),
+        response=SavedResponse(
+            spec.response.text, spec.response_roles, spec.classes, spec.fractional
+        ),
+        likelihood=_likelihood(spec.likelihood),
+        design=_design(spec),
+        extras=spec.extras,
+        weighting=spec.weighting,
+        penalty=_tagged(fitted.penalty.name, fitted.penalty),
+        path=fitted.shrinkage,
+        covariance={"kind": covariance.kind, "df": covariance.df, **covariance.settings},
+        covariance_root=None if isinstance(covariance, Unavailable) else _root(covariance.root),
+        aliased=_null_space(model.aliased) if model.aliased else None,
+        recession_cone=SavedCone(_null_space(cone.free), cone.cone.edges.tolist())
+        if cone
+        else None,
+        statistics=fitted.statistics,
+        certificate=fitted.certificate,
+        omitted=fitted.omitted,
+        gradient_descent=fitted.run,
+        history=fitted.history,
+        fingerprint=fitted.fingerprint,
+    )
+
+
+def _tagged(kind: str | None, component: Any) -> Tagged:
+    return {"kind": kind, **asdict(component)}
+
+
+def _likelihood(likelihood: Likelihood) -> SavedLikelihood:
+    family, link = likelihood.family, likelihood.link.name
+    if type(family) is FAMILIES.get(family.name):
+        return SavedLikelihood(family.name, link, family.parameters, None)
+    traits = (bool(getattr(family, name)) for name in OwnFamily.__struct_fields__[1:])
+    return SavedLikelihood(family.name, link, {}, OwnFamily(family.means, *traits))
+
+
+def _design(spec: ModelSpec) -> SavedDesign:
+    design = spec.design
+    encodings = {text: factor.encoding for text, factor in design.factors.items()}
+    return SavedDesign(
+        design.terms,
+        [offset.text for offset in spec.offsets],
+        design.roles,
+        {text: each for text, each in encodings.items() if isinstance(each, Levels)},
+        {key: _tagged(state.kind, state) for key, state in design.states.items()},
+    )
+
+
+def _root(root: Root) -> SavedRoot:
+    return SavedRoot(
+        [np.trim_zeros(row, "f").tolist() for row in root.dense],
+        root.dense.shape[1],
+        root.positions.tolist(),
+        root.diagonal.tolist(),
+        None if root.mixing is None else root.mixing.tolist(),
+    )
+
+
+def _null_space(null: NullSpace) -> SavedNullSpace:
+    vectors = [(np.flatnonzero(x).tolist(), x[x != 0].tolist()) for x in null.vectors.T]
+    return SavedNullSpace(null.columns.tolist(), vectors, null.sizes.tolist())

@@ -1,0 +1,134 @@
+"""A formula's expressions and transforms, in SQL. NULL in any operand gives NULL."""
+
+import ast
+import re
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from surefit.errors import DataError, quote
+from surefit.formula.design import Design, Factor
+from surefit.formula.functions import ELEMENTWISE
+from surefit.formula.syntax import Category, Learned, Membership, Name, Node, Operation
+from surefit.io import Level, Role
+from surefit.io.spellings import number_in, positions_by_spelling
+from surefit.sql.arithmetic import Arithmetic
+from surefit.sql.dialect import Operand
+
+_UNPORTABLE = re.compile(
+    r"(?:\d{4}-\d\d-\d\d )?\d\d:\d\d:\d\d(?:\.\d{6,9}|(?:\.\d+)?[+-]\d\d:\d\d)"
+    r"|1 days|-?\d+ days?,? \+?\d+:\d\d:\d\d.*"
+)
+"""Times with a zone or a fraction, and durations, which each database writes in its own way."""
+
+_COMPARISONS = {
+    ast.Eq: "=",
+    ast.NotEq: "<>",
+    ast.Lt: "<",
+    ast.LtE: "<=",
+    ast.Gt: ">",
+    ast.GtE: ">=",
+}
+
+
+class Translator:
+    """Writes the values that a design reads and computes."""
+
+    def __init__(self, design: Design, sql: Arithmetic) -> None:
+        self.design, self.sql = design, sql
+
+    def value(self, node: Node) -> str:
+        """Write a number. For a transform with several columns, write its operand."""
+        return self.sql.written(self._operand(node))
+
+    def labels(self, factor: Factor) -> str:
+        """Write what a categorical factor's levels are compared with."""
+        node, name = factor.expression.node, factor.expression.column
+        if name and (role := self.design.roles[name]).is_text:
+            return self.sql.text_column(name, trimmed=role is not Role.VERBATIM)
+        return self.value(node)
+
+    def spellings(self, levels: Sequence[Level], name: str) -> list[tuple[str, int]]:
+        """Write each spelling of some levels, with its level's position."""
+        sql, found = self.sql, positions_by_spelling(levels)
+        if odd := next(filter(_UNPORTABLE.fullmatch, map(str, levels)), None):
+            raise DataError(
+                f"{quote(name)} has the level {quote(odd)}, which each database writes in its own "
+                "way. Make it a number, a date, or a time in whole seconds without a zone, and fit "
+                "again.",
+                [name],
+            )
+        return [(sql.text(x) if isinstance(x, str) else sql.number(x), k) for x, k in found.items()]
+
+    def _operand(self, node: Node) -> Operand:
+        sql = self.sql
+        match node:
+            case Name(name):
+                return sql.numeric_column(name, self.design.roles.get(name) is Role.FLAG)
+            case Category(operand):
+                return self._operand(operand)
+            case Membership():
+                return self._membership(node)
+            case Learned(key, _, operand):
+                x, state = self._operand(operand), self.design.states[key]
+                return x if state.fields else state.sql(sql, sql.written(x), np.ones(1))
+            case Operation(ast.Add | ast.Sub):
+                return sql.add(self._addends(node))
+            case Operation(str() as function, operands):
+                return ELEMENTWISE[function].sql(sql, *map(self._operand, operands))
+            case Operation(operator, operands):
+                return self._operator(operator, [self._operand(x) for x in operands])
+        return node
+
+    def _addends(self, node: Node) -> list[Operand]:
+        """Flatten a sum, whose depth would otherwise grow with every operand."""
+        if not (isinstance(node, Operation) and node.operator in (ast.Add, ast.Sub)):
+            return [self._operand(node)]
+        last = self._operand(node.operands[1])
+        last = last if node.operator is ast.Add else self.sql.negative(last)
+        return [*self._addends(node.operands[0]), last]
+
+    def _membership(self, node: Membership) -> str:
+        name, sql = node.column.name, self.sql
+        levels: Sequence[Level] = node.texts
+        if (role := self.design.roles[name]).is_text:
+            value = sql.text_column(name, trimmed=True)
+            value = f"NULLIF({value}, '')" if role is not Role.VERBATIM else value
+        else:
+            value = self.value(node.column)
+            levels = [number for text in node.texts if (number := number_in(text)) is not None]
+        listed = ", ".join(text for text, _ in self.spellings(levels, name))
+        return sql.flag(f"{value} IN ({listed})")
+
+    def _operator(self, operator: type | str, values: list[Operand]) -> Operand:
+        sql, texts = self.sql, [self.sql.written(value) for value in values]
+        if operator in _COMPARISONS:
+            return sql.flag(f" {_COMPARISONS[operator]} ".join(texts))
+        match operator:
+            case ast.And | ast.BitAnd | ast.Or | ast.BitOr:  # SQL's own would absorb a NULL
+                flags = [sql.flag(f"{x} <> 0") for x in texts]
+                both = operator in (ast.And, ast.BitAnd)
+                return sql.flag(f"{sql.join('*' if both else '+', flags)} > 0")
+            case ast.Not | ast.Invert:
+                return sql.flag(f"{texts[0]} = 0")
+            case ast.UAdd:
+                return values[0]
+            case ast.USub:
+                return sql.negative(values[0])
+            case ast.Mult:
+                return sql.multiply(values[0], values[1])
+            case ast.Pow:
+                return sql.power(*values)
+            case ast.Div:
+                return sql.divide(*values)
+            case ast.FloorDiv:
+                return self._floor(sql.divide(*values))
+        return sql.using(values, partial(self._remainder, divisor=values[1]))
+
+    def _floor(self, value: str) -> str:
+        return self.sql.real(f"FLOOR({value})")
+
+    def _remainder(self, a: str, b: str, divisor: Operand) -> str:
+        sql, by = self.sql, b if isinstance(divisor, str) else divisor
+        return sql.add([a, sql.negative(sql.multiply(by, self._floor(sql.divide(a, by))))])

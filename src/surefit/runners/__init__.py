@@ -1,1 +1,0 @@
-"""Ways to apply a function to the parts of something large, and to merge the results."""

@@ -1,0 +1,56 @@
+"""What was shown about a fit."""
+
+import math
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Certificate:
+    """The evidence that a fit is the answer. Every field was checked on the data.
+
+    Example:
+        >>> fit = surefit.fit("vote ~ age + party", "examples/anes96.csv", family="binomial")
+        >>> fit.certificate.exists, fit.certificate.distance < 1e-8
+        (True, True)
+    """
+
+    converged: bool
+    distance: float
+    """The last exact Newton step in standard errors: no estimate is further from the optimum."""
+    iterations: int
+    rank: int
+    columns: int
+    condition_number: float
+    """Of the weighted design, with aliased columns left out and the others scaled to length 1."""
+    exists: bool
+    """Whether a finite optimum is proved to exist."""
+    convex: bool
+    """Whether the objective is convex, so that the optimum is global and not merely local."""
+    method: str
+    separated_rows: int = 0
+    kkt: float | None = None
+    """For an elastic net, the most by which an optimality condition fails, against a typical score.
+
+    `rank` then counts the coefficients that are not zero.
+    """
+
+    def __str__(self) -> str:
+        rank = f"rank {self.rank} of {self.columns}; condition {self.condition_number:.2g}"
+        if self.kkt is not None:
+            claim = "global optimum" if self.convex else "local optimum (objective not convex)"
+            return f"{claim}; KKT conditions hold to {max(self.kkt, 1e-16):.0e} for every column"
+        if not self.converged:
+            return f"NOT CONVERGED, {self.distance:.3g} SE from the optimum; {rank}"
+        if self.separated_rows:
+            claim = "limiting fit (no finite optimum)"
+        elif self.convex:
+            claim = "global optimum"
+        else:
+            claim = "local optimum (objective not convex)"
+        away = "" if math.isnan(self.distance) else f", within {max(self.distance, 1e-15):.0e} SE"
+        return f"{claim}{away}; {rank}"
+
+
+def in_standard_errors(decrement: float, spread: float) -> float:
+    """Turn a step's squared length in the information's metric into standard errors."""
+    return math.sqrt(abs(decrement)) / spread if spread else 0.0

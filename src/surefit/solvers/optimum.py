@@ -1,0 +1,37 @@
+"""What a solver hands back."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from surefit.arrays import Floats
+from surefit.linalg import LinearSystem
+from surefit.linalg.matrix import Gram
+from surefit.solvers.basis import Basis
+from surefit.solvers.sums import Measures
+
+
+class Checkpoint(NamedTuple):
+    """How well the fit did along the way."""
+
+    epoch: int
+    deviance: float
+    correct: float
+
+
+@dataclass(frozen=True)
+class Optimum:
+    """A solution in a working basis, with the evidence for it."""
+
+    basis: Basis
+    working: Floats
+    coef: Floats
+    """In the design's own columns, with 0 for those left out."""
+    information: Gram
+    """The expected information in the working basis, at dispersion 1."""
+    factor: LinearSystem
+    measures: Measures
+    decrement: float
+    """The deviance that the last exact Newton step stood to gain."""
+    iterations: int = 0
+    """Newton steps on all the rows; 0 for a direct solution."""
+    trace: list[Checkpoint] = field(default_factory=list)

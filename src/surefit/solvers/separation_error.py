@@ -1,0 +1,150 @@
+"""Describing a separation in terms of the user's columns and levels."""
+
+import numpy as np
+import pandas as pd
+
+from surefit.arrays import Flags, Integers
+from surefit.engine.progress import announce
+from surefit.engine.rows import Block, Rows
+from surefit.errors import SeparationError, count, listing, option, quote, spell
+from surefit.families import Binomial, Poisson
+from surefit.formula.design import Factor
+from surefit.formula.terms import Levels
+from surefit.likelihoods import ClassLikelihood
+from surefit.linalg.matrix import Dense, Overlay
+from surefit.model_frame.frame import ModelFrame, Part
+from surefit.solvers.limit import Limit
+from surefit.solvers.separating_variables import separating_variables
+from surefit.solvers.separation import Separation
+
+SHOWN = 8
+
+
+def separation_error(sample: ModelFrame, limit: Limit) -> SeparationError:
+    """Name the columns and levels, count the rows, and give the remedies."""
+    announce("Finding the columns that separate")
+    design, likelihood = sample.spec.design, sample.spec.likelihood
+    variables = [design.variables_of(term) for term in sample.spec.column_terms]
+    rows, separation = limit.rows, limit.separation
+    if not likelihood.has_classes:
+        rows, separation = _with_intercept(sample, separation, variables)
+    separating = separating_variables(rows, limit.sides, separation, limit.basis.columns, variables)
+    flags, family = limit.separation.rows, likelihood.family
+    complete, won = bool(flags.all()), flags.reshape(sample.rows.height, -1)
+    flags = np.asarray(won.any(axis=1))
+    number = int(flags.sum())
+    factors = [
+        factor
+        for factor in design.factors.values()
+        if factor.levels and set(factor.expression.variables) <= set(separating)
+    ]
+    levels = (
+        ""
+        if flags.all() and len(separating) > len(factors)
+        else _separated_levels(sample, factors, flags)
+    )
+    which = f"all {number:,} rows" if flags.all() else f"{number:,} of {count(len(flags), 'row')}"
+    verb = "predicts" if len(separating) == 1 else "together predict"
+    outcome = "the response" if family.takes_trials else "a response of zero"
+    if isinstance(likelihood, ClassLikelihood):
+        outcome = f"the choice between {_pairs(sample, won, likelihood.rivals())}"
+    remedies = ["drop or coarsen " + ("that column" if len(separating) == 1 else "one of them")]
+    if levels:
+        remedies = ["merge each such level with another"]
+    if type(family) in (Binomial, Poisson) and not likelihood.is_bounded:
+        remedies.append(f"use {spell('penalty=surefit.Firth()', '--firth')} for finite estimates")
+    if likelihood.has_classes:
+        how = spell("penalty=surefit.ElasticNet(0.01, l1_ratio=0)", "--alpha 0.01 --l1-ratio 0")
+        remedies.append(f"use a ridge penalty, such as {how}")
+    elif not complete:
+        how = spell('solver=surefit.Newton(separation="limit")', option("separation", "limit"))
+        remedies.append(f"use {how} to set those rows aside and fit the rest exactly")
+    error = SeparationError(
+        f"No finite estimate exists ({'complete' if complete else 'quasi-complete'} separation): "
+        f"{listing(separating, 100)} {verb} {outcome} perfectly in {which}{levels}. Check that no "
+        f"predictor gives away the response. Then {'; or '.join(remedies)}.",
+        separating,
+    )
+    error.rows = number
+    return error
+
+
+def _pairs(sample: ModelFrame, won: Flags, rivals: Integers) -> str:
+    """Name the pairs of classes that are told apart."""
+    classes = sample.spec.classes or ()
+    own = sample.rows.collect(lambda block: block.response)
+    found = {
+        tuple(sorted((int(winner), int(rivals[int(winner), k]))))
+        for k, flags in enumerate(won.T)
+        for winner in np.unique(own[flags])
+    }
+    pairs = [f"{quote(classes[a])} and {quote(classes[b])}" for a, b in sorted(found)]
+    return ", or ".join(pairs[:SHOWN]) + (", and others," if len(pairs) > SHOWN else "")
+
+
+def _with_intercept(
+    sample: ModelFrame, separation: Separation, variables: list[list[str]]
+) -> tuple[Rows, Separation]:
+    """In `0 + g + x`, write out the constant that g holds, so that g is not blamed for it."""
+    design = sample.spec.design
+    if design.intercept:
+        return sample.rows, separation
+    for span in design.spans:
+        if all(
+            design.factors[text].encoding.spans_intercept and not reduced
+            for text, reduced in span.piece
+        ):
+            first, direction = np.array([span.start]), separation.direction.copy()
+            direction[span.start + 1 : span.stop] -= direction[span.start]
+            variables[span.start] = []
+
+            def constant(block: Block, first: Integers = first) -> Block:
+                ones = Dense(0 * block.response[:, None] + 1)
+                return block.changed(build=lambda: Overlay(ones, first, block.design))
+
+            return sample.rows.map(constant), Separation(separation.rows, direction)
+    return sample.rows, separation
+
+
+def _subject(factor: Factor) -> str:
+    return factor.expression.column or factor.expression.label
+
+
+def _separated_levels(sample: ModelFrame, factors: list[Factor], flags: Flags) -> str:
+    """List the levels, or else their combinations, whose rows are all separated."""
+
+    def cells(part: Part, own: Flags) -> list["pd.Series[int]"]:
+        codes = (
+            Levels(f.levels or ()).codes(part.frame.evaluate(f.expression).as_labels())
+            for f in factors
+        )
+        return [
+            pd.DataFrame(dict(enumerate([own, *(x[part.positions] for x in codes)]))).value_counts()
+        ]
+
+    # From here on, one entry stands for all the rows that are alike.
+    tally = pd.concat(sample.parts.run(cells, sample.cut(flags)))
+    flags, *codes = (tally.index.get_level_values(k).to_numpy() for k in range(len(factors) + 1))
+    flags = flags.astype(bool)
+    groups = [[k] for k in range(len(factors))]
+    groups += [[j, k] for k in range(len(factors)) for j in range(k)] + [list(range(len(factors)))]
+    found, unexplained = [], flags.copy()
+    for group in filter(None, groups):
+        if not unexplained.any():
+            break
+        cell = np.zeros(len(flags), np.int64)
+        for k in group:
+            cell = np.unique(cell * factors[k].size + codes[k], return_inverse=True)[1]
+        pure = np.bincount(cell, ~flags) == 0
+        sizes = np.bincount(cell, tally)
+        first = np.unique(cell, return_index=True)[1]
+        for number in np.flatnonzero(pure & (np.bincount(cell, unexplained) > 0)):
+            parts = [
+                f"{quote(_subject(factors[k]))} is "
+                + quote((factors[k].levels or ())[codes[k][first[number]]])
+                for k in group
+            ]
+            found.append(f"{' and '.join(parts)} ({count(int(sizes[number]), 'row')})")
+        unexplained &= ~pure[cell]
+    more = f", and {len(found) - SHOWN:,} more" if len(found) > SHOWN else ""
+    return f", where {', or '.join(found[:SHOWN])}{more}" if found else ""

@@ -1,0 +1,270 @@
+"""The sums that solvers ask for. Each function is one pass."""
+
+import math
+from collections.abc import Callable
+from enum import Enum, auto
+from typing import Any, NamedTuple
+
+from surefit.arrays import Array, Floats, Integers, namespace, to_numpy
+from surefit.engine.fusion import Fused
+from surefit.engine.merge import Peak
+from surefit.engine.rows import Block, Rows, total, weigh
+from surefit.likelihoods import ClassLikelihood, Likelihood
+from surefit.likelihoods.predictors import by_row, diagonal, plus_diagonal, times
+from surefit.linalg.matrix import Gram
+
+
+class Curvature(Enum):
+    """Which weights W make the matrix X'WX."""
+
+    NONE = auto()
+    OBSERVED = auto()
+    EXPECTED = auto()
+    FLOORED = auto()
+    """Expected, but never negligible: a way out of a point where the weights have underflowed."""
+
+
+class Evaluation(NamedTuple):
+    """The deviance at a point, with the derivatives of the log-likelihood."""
+
+    deviance: float
+    pearson: float
+    correct: float
+    """The weight of the rows, or trials, that a threshold of 0.5 classifies correctly."""
+    gradient: Floats
+    hessian: Gram | None
+    mass: float
+    """The information in a change of one `Likelihood.unit` in every row."""
+    shift: Peak
+    """The largest change that the step here made in any row's eta, in such units."""
+    overshoot: Peak
+    """How far the step carried any row beyond its response, into a poor fit."""
+
+
+def evaluate(
+    rows: Rows,
+    likelihood: Likelihood,
+    coef: Floats,
+    curvature: Curvature,
+    step: Floats | None = None,
+) -> Evaluation:
+    """Evaluate at `coef`, reached by `step`. Outside the domain the deviance is infinite."""
+    if curvature is Curvature.OBSERVED and likelihood.is_canonical:
+        curvature = Curvature.EXPECTED
+
+    def formula(y: Array, prior: Array, eta: Array, move: Array = None) -> tuple[Array, ...]:
+        unit, losses = likelihood.unit(eta), likelihood.unit_deviance(y, eta)
+        score, weights = likelihood.derivatives(y, eta)
+        mass = total(by_row(diagonal(weights) * unit * unit), prior)
+        pearson = likelihood.pearson_squares(y, eta, score, weights)
+        shift = overshoot = 0.0
+        if move is not None:
+            distance = abs(move)
+            shift = (distance / unit).max()
+            if not likelihood.is_bounded and (distance > 1).any():
+                overshoot = (namespace(eta).minimum(distance, losses) * (move * score < 0)).max()
+        if curvature is Curvature.OBSERVED:
+            weights = likelihood.observed_information(y, eta)
+        elif curvature is Curvature.FLOORED:
+            weights = plus_diagonal(weights, (abs(score) + 1e-6 * abs(score).mean()) / unit)
+        return (
+            weigh(score, prior),
+            None if curvature is Curvature.NONE else weigh(weights, prior),
+            total(_inside(likelihood, eta, losses), prior),
+            total(pearson, prior),
+            _correct(likelihood, y, eta, prior),
+            mass,
+            shift,
+            overshoot,
+        )
+
+    terms = Fused(formula, rows.compiled)
+    coefs = (coef,) if step is None else (coef, step)
+
+    def task(block: Block) -> Evaluation:
+        gradient, weights, *numbers = terms.sweep(block, *coefs)
+        deviance, pearson, correct, mass, shift, overshoot = map(float, numbers)
+        hessian = None if weights is None else block.design.information(weights)
+        return Evaluation(
+            deviance, pearson, correct, gradient, hessian, mass, Peak(shift), Peak(overshoot)
+        )
+
+    return rows.run(task)
+
+
+def _inside(likelihood: Likelihood, eta: Array, values: Array, outside: float = math.inf) -> Array:
+    """Replace the values of the rows whose linear predictor is outside the domain."""
+    if not likelihood.is_bounded:
+        return values
+    low, high = likelihood.domain
+    return namespace(eta).where((eta > low) & (eta < high), values, outside)
+
+
+def _correct(likelihood: Likelihood, y: Array, eta: Array, prior: Array) -> Array:
+    """Count the correct classifications; NaN if the model is no classifier."""
+    if not likelihood.family.classifies:
+        return math.nan
+    return total(likelihood.correct(y, eta), prior)
+
+
+def deviance_and_correct(rows: Rows, likelihood: Likelihood, coef: Floats) -> tuple[float, ...]:
+    """Return the deviance, which is infinite outside the domain, and the hits."""
+
+    def formula(y: Array, prior: Array, eta: Array) -> tuple[Array, ...]:
+        return None, _deviance(likelihood, y, eta, prior), _correct(likelihood, y, eta, prior)
+
+    terms = Fused(formula, rows.compiled)
+    return rows.run(lambda block: tuple(map(float, terms.sweep(block, coef)[1:])))
+
+
+def _deviance(likelihood: Likelihood, y: Array, eta: Array, prior: Array) -> Array:
+    losses = likelihood.unit_deviance(y, eta)
+    return total(_inside(likelihood, eta, losses), prior)
+
+
+def gradient_pass(likelihood: Likelihood, compiled: bool) -> Callable[[Rows, Floats], Floats]:
+    """Return the cheapest pass that reads the design. Outside the domain its gradient is NaN."""
+
+    def formula(y: Array, prior: Array, eta: Array) -> tuple[Array]:
+        score = likelihood.rough_score(y, eta)
+        return (weigh(_inside(likelihood, eta, score, math.nan), prior),)
+
+    scores = Fused(formula, compiled)
+    return lambda rows, coef: rows.run(lambda block: scores.sweep(block, coef)[0])
+
+
+def constant_deviance(rows: Rows, likelihood: Likelihood, level: Any) -> float:
+    """Return the deviance where eta is `level` plus the offset."""
+
+    def formula(y: Array, offset: Array, prior: Array) -> tuple[Array]:
+        xp = namespace(y)
+        eta = xp.convert(level) * xp.ones_like(y) if offset is None else level + offset
+        return (total(likelihood.unit_deviance(y, eta), prior),)
+
+    terms = Fused(formula, rows.compiled)
+    return rows.run(lambda block: float(*terms(block.response, block.offset, block.weights)))
+
+
+class Measures(NamedTuple):
+    """What is reported about the fit at a point."""
+
+    deviance: float
+    pearson: float
+    shift: Peak = Peak(0.0)
+
+
+def measure(rows: Rows, likelihood: Likelihood, coef: Floats, step: Floats) -> Measures:
+    """Measure the fit at `coef`, and how much the `step` that led there moved any row."""
+
+    def formula(y: Array, prior: Array, eta: Array, move: Array) -> tuple[Array, ...]:
+        pearson = total(likelihood.pearson_squares(y, eta, *likelihood.derivatives(y, eta)), prior)
+        shift = (abs(move) / likelihood.unit(eta)).max()
+        return None, _deviance(likelihood, y, eta, prior), pearson, shift
+
+    terms = Fused(formula, rows.compiled)
+
+    def task(block: Block) -> Measures:
+        deviance, pearson, shift = map(float, terms.sweep(block, coef, step)[1:])
+        return Measures(deviance, pearson, Peak(shift))
+
+    return rows.run(task)
+
+
+def largest_move(rows: Rows, step: Floats) -> Peak:
+    """Return the most that a step changes any row's eta."""
+    largest = Fused(lambda y, prior, move: (None, abs(move).max()), rows.compiled)
+    return rows.run(lambda block: Peak(largest.sweep(block.changed(offset=None), step)[1]))
+
+
+def normal_equations(rows: Rows, level: float) -> tuple[Gram, Floats]:
+    """Return X'WX and X'W(y - offset - level), for the prior weights W."""
+
+    def task(block: Block) -> tuple[Gram, Floats]:
+        target = block.response - (level if block.offset is None else block.offset + level)
+        return block.design.information(block.weights), block.design.tdot(block.weigh(target))
+
+    return rows.run(task)
+
+
+def mean_of(rows: Rows, values: Callable[[Block], Array]) -> float:
+    """Return the weighted mean of some function of the rows."""
+    whole, weight = rows.run_light(lambda block: (block.total(values(block)), block.weight))
+    return whole / weight
+
+
+def class_shares(rows: Rows, likelihood: ClassLikelihood) -> Floats:
+    """Return each class's share of the weight."""
+    totals = rows.run(lambda b: to_numpy(b.weigh(likelihood.indicators(b.response)).sum(1)))
+    return totals / totals.sum()
+
+
+def total_weight(rows: Rows) -> float:
+    """Return the sum of the prior weights."""
+    return rows.run_light(lambda block: block.weight)
+
+
+def saturated_loglik(rows: Rows, likelihood: Likelihood, dispersion: float) -> float:
+    """Return the log-likelihood of a perfect fit."""
+    return weight_and_loglik(rows, likelihood, dispersion)[1]
+
+
+def weight_and_loglik(rows: Rows, likelihood: Likelihood, dispersion: float) -> tuple[float, float]:
+    """Return the sum of the prior weights as well."""
+
+    def formula(y: Array, *given: Array) -> tuple[Array]:
+        weights, trials, repeats = (namespace(y).ones_like(y) if x is None else x for x in given)
+        each = likelihood.saturated_loglik(y, weights, trials, dispersion)
+        return (weigh(each, None if given[-1] is None else repeats).sum(),)
+
+    terms = Fused(formula, rows.compiled)
+
+    def task(block: Block) -> tuple[float, float]:
+        (loglik,) = terms(block.response, block.single().weights, block.trials, block.repeats)
+        return block.weight, float(loglik)
+
+    return rows.run(task)
+
+
+def dot(rows: Rows, coef: Floats) -> Floats:
+    """Return X @ coef for all the rows, shaped like eta."""
+    return rows.collect(lambda block: to_numpy(block.dot(coef)).T).T
+
+
+def tdot(rows: Rows, values: Floats) -> Floats:
+    """Return X.T @ values, for values of that shape."""
+    return rows.run_beside(values.T, lambda block, part: block.tdot(part.swapaxes(0, -1)))
+
+
+def _steering(likelihood: Likelihood, y: Array, eta: Array) -> Array:
+    """Return the observed information, kept positive."""
+    expected = likelihood.derivatives(y, eta)[1]
+    if likelihood.is_canonical:
+        return expected
+    return namespace(eta).maximum(likelihood.observed_information(y, eta), expected / 1000)
+
+
+def information_of(rows: Rows, likelihood: Likelihood, coef: Floats, columns: Integers) -> Floats:
+    """Return a Hessian for just some coefficients, which is never indefinite."""
+
+    def formula(y: Array, prior: Array, eta: Array) -> tuple[Array, ...]:
+        return None, weigh(_steering(likelihood, y, eta), prior)
+
+    terms = Fused(formula, rows.compiled)
+
+    def task(block: Block) -> Floats:
+        design = block.design if len(columns) == len(coef) else block.design.restricted(columns)
+        return design.gram(terms.sweep(block, coef)[1])
+
+    return rows.run(task)
+
+
+def information_pass(
+    likelihood: Likelihood, compiled: bool
+) -> Callable[[Rows, Floats, Floats], Floats]:
+    """Return the pass that multiplies a vector by that Hessian, without forming it."""
+
+    def formula(y: Array, prior: Array, eta: Array, move: Array) -> tuple[Array]:
+        return (weigh(times(_steering(likelihood, y, eta), move), prior),)
+
+    terms = Fused(formula, compiled)
+    return lambda rows, coef, vector: rows.run(lambda block: terms.sweep(block, coef, vector)[0])

@@ -1,0 +1,109 @@
+"""A start for large data: Newton on growing samples, then cheap steps on all the rows.
+
+Nothing here can change the answer. Whenever a sample misleads, the caller starts cold instead.
+"""
+
+import math
+from typing import NamedTuple
+
+from surefit.arrays import Floats
+from surefit.engine.rows import Rows
+from surefit.errors import ConvergenceError
+from surefit.likelihoods import Likelihood
+from surefit.linalg import LinearSystem
+from surefit.solvers import sums
+from surefit.solvers.basis import Basis, OutOfRange
+from surefit.solvers.newton_solver import NewtonSolver, NoProgress
+from surefit.solvers.secant import Secants
+from surefit.solvers.start import first_solver
+
+ROWS_PER_COLUMN = 10
+"""Fewer rows than this in a sample, and its Hessian is too poor a guide."""
+
+
+ROUGH = 0.05
+"""A typical change in eta below which one more Newton step gets close enough for a start."""
+ROUGHER = 0.15
+"""The same where each Hessian takes all the rows, and so costs several more gradients."""
+
+
+class Warm(NamedTuple):
+    """A basis of full rank, and a start in it."""
+
+    basis: Basis
+    working: Floats
+    arrived: bool
+    """Whether the start should be within the tolerance already."""
+
+
+def warm_start(
+    rows: Rows, likelihood: Likelihood, basis: Basis, intercept: bool, tolerance: float
+) -> Warm | None:
+    """Return a point near the optimum, unless the rows are few or the samples mislead."""
+    if not likelihood.is_convex or rows.width < 2 or rows.height * rows.width < 1_000_000:
+        return None
+    guide: NewtonSolver | None = None
+    factor = None
+    for size in _sample_sizes(rows):
+        try:
+            guide = _solver_on(rows, size, likelihood, basis, intercept, guide)
+            # The Hessian at a constant mean is no guide, however short the step from there.
+            closeness = (ROUGH, 0) if size < rows.height else (ROUGHER, 1)
+            factor = guide and guide.approach(10, *closeness)
+        except (NoProgress, OutOfRange, ConvergenceError):
+            guide = None
+    return _quasi_newton(rows, guide, factor, tolerance) if guide and factor else None
+
+
+def _sample_sizes(rows: Rows) -> list[int]:
+    first = max(rows.height // 128, ROWS_PER_COLUMN * rows.width, 2000)
+    last = max(rows.height // 24, 25 * rows.width)
+    # Where most columns are levels, a sample knows little of the rare ones, and a Hessian costs
+    # only a few gradients. Then all the rows serve as their own sample.
+    if rows.width > 4 * rows.stored or last > rows.height // 3 or last < 2 * first:
+        return [rows.height]
+    return [first, last]
+
+
+def _solver_on(
+    rows: Rows,
+    size: int,
+    likelihood: Likelihood,
+    basis: Basis,
+    intercept: bool,
+    guide: NewtonSolver | None,
+) -> NewtonSolver | None:
+    sample = rows.spread(size)
+    sample = sample.keep() if size <= rows.height // 20 else sample
+    if guide:
+        return NewtonSolver(sample, likelihood, guide.basis, guide.working)
+    # Columns that are independent on a sample are independent on all the rows, but not conversely.
+    solver = first_solver(sample, likelihood, basis, intercept)
+    return None if solver.basis.null and size < rows.height else solver
+
+
+def _quasi_newton(
+    rows: Rows, guide: NewtonSolver, factor: LinearSystem, tolerance: float
+) -> Warm | None:
+    """Take gradient-only steps with the sample's Hessian, for as long as they gain quickly."""
+    share = guide.rows.height / rows.height
+    # The largest change in a row's eta is some eight times the typical one; more in a rare level.
+    excess = 8 * math.sqrt(min(max(rows.width / (rows.stored + 1), 1), 50))
+    goal = (tolerance / excess) ** 2 * guide.point.mass / share
+    bound = guide.basis.bind(rows)
+    working = guide.working
+    secants = Secants()
+    gradient_at = sums.gradient_pass(guide.likelihood, rows.compiled)
+    best, previous = working, math.inf
+    for _ in range(30):
+        gradient = gradient_at(bound, working)
+        secants.record(working, gradient)
+        step = secants.solve(gradient, lambda vector: share * factor.solve(vector))
+        decrement = float(step @ gradient)
+        if not decrement < previous / 3:
+            break
+        best, working = working, working + step
+        if decrement == 0 or (previous < math.inf and decrement * (decrement / previous) <= goal):
+            return Warm(guide.basis, working, arrived=True)
+        previous = decrement
+    return Warm(guide.basis, best, arrived=False) if previous < math.inf else None

@@ -1,0 +1,1 @@
+"""Writing SQL that means the same in DuckDB, PostgreSQL and SQLite."""

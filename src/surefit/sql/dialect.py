@@ -1,0 +1,181 @@
+"""The pieces of SQL that differ between databases: names, text, numbers and subqueries."""
+
+import itertools
+import math
+import re
+import sqlite3
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from typing import TypeAlias
+
+from surefit.errors import DataError, FormulaError, choose, quote
+
+Operand: TypeAlias = str | float
+"""Some SQL that is safe to use as an operand, or a constant."""
+
+DIALECTS = ("duckdb", "postgres", "sqlite")
+LONGEST = 50_000_000
+REPEATED = 2000
+"""SQL of more characters than this is named in a subquery, and not written out for each use."""
+
+POSTGRES_NAME = 63
+"""PostgreSQL cuts a name down to this many bytes."""
+
+_SPACES = [code for code in range(0x3001) if chr(code).isspace()]
+
+
+class Dialect:
+    """Every method takes and returns SQL that is safe to use as an operand."""
+
+    def __init__(self, name: str, columns: Sequence[str] = ()) -> None:
+        """The expression will read these `columns`."""
+        self.name = choose("dialect", "postgres" if name == "postgresql" else name, DIALECTS)
+        self.sqlite = self.name == "sqlite"
+        self.postgres = self.name == "postgres"
+        self.columns = columns
+        self.require_distinct(columns)
+        taken = {column.lower() for column in columns}
+        self._aliases = (alias for k in itertools.count(1) if (alias := f"_{k}") not in taken)
+
+    def require_distinct(self, names: Sequence[str]) -> None:
+        """Refuse names that the database would take for the same."""
+        seen: dict[bytes, str] = {}
+        for name in names:
+            raw = name.encode(errors="replace")
+            twin = seen.setdefault(raw[:POSTGRES_NAME] if self.postgres else raw.lower(), name)
+            if twin != name:
+                how = (
+                    f"reads only the first {POSTGRES_NAME} bytes"
+                    if self.postgres
+                    else "ignores the case"
+                )
+                raise DataError(
+                    f"{self.name} {how} of a name, so it cannot tell {quote(twin)} from "
+                    f"{quote(name)}. Rename one, and fit again.",
+                    [twin, name],
+                )
+
+    def require_runnable(self, sql: str) -> None:
+        """Refuse an expression that is past SQLite's limits, which only SQLite knows."""
+        if not self.sqlite:
+            return
+        row = ", ".join(f"0 AS {self.identifier(name)}" for name in self.columns) or "0"
+        try:
+            with closing(sqlite3.connect(":memory:")) as connection:
+                connection.execute(f"EXPLAIN SELECT {sql} FROM (SELECT {row})")
+        except sqlite3.DatabaseError as error:
+            if "no such function" not in str(error):  # the one here may lack the mathematical ones
+                raise FormulaError(
+                    f"SQLite cannot run this model: {error}. Simplify the formula, or use another "
+                    "dialect."
+                ) from None
+
+    def identifier(self, name: str) -> str:
+        # SQLite would take a double-quoted name that does not exist for a string.
+        mark = "`" if self.sqlite else '"'
+        if "\0" in name:
+            raise DataError(f"SQL cannot name the column {quote(name)}. Rename it.", [name])
+        return mark + name.replace(mark, mark * 2) + mark
+
+    def alias(self, name: str) -> str:
+        """Name a column of the result."""
+        if self.postgres and len(name.encode(errors="replace")) > POSTGRES_NAME:
+            raise DataError(
+                f"PostgreSQL would cut the name {quote(name)} down to {POSTGRES_NAME} bytes. "
+                "Shorten that class's label, and fit again."
+            )
+        return self.identifier(name)
+
+    def text(self, value: str) -> str:
+        """Write a string. Backslashes and control characters go by code, whatever the settings."""
+        if "\0" in value:
+            raise DataError(f"SQL cannot hold the level {quote(value)}. Clean the data and refit.")
+        parts = re.split(r"([\\\x01-\x1f\x7f-\x9f])", value)
+        pieces = [
+            self._characters([ord(part)]) if k % 2 else "'" + part.replace("'", "''") + "'"
+            for k, part in enumerate(parts)
+        ]
+        return self.join("||", pieces)
+
+    def _characters(self, codes: list[int]) -> str:
+        if self.sqlite:
+            return f"CHAR({', '.join(map(str, codes))})"
+        return " || ".join(f"CHR({code})" for code in codes)
+
+    def number(self, value: float) -> str:
+        """Write a float. With an exponent, it is never taken for an integer or a short decimal."""
+        if math.isinf(value):
+            sign = "-" if value < 0 else ""
+            return f"({sign}9e999)" if self.sqlite else self.real(f"'{sign}Infinity'")
+        text = repr(abs(float(value)))
+        text += "" if "e" in text else "e0"
+        return f"(-{text})" if value < 0 else text
+
+    def real(self, value: str) -> str:
+        return f"CAST({value} AS {'REAL' if self.sqlite else 'DOUBLE PRECISION'})"
+
+    def written(self, value: Operand) -> str:
+        """Write a constant as a float, which PostgreSQL would otherwise take for a decimal."""
+        if isinstance(value, str):
+            return value
+        return self.real(self.number(value)) if self.postgres else self.number(value)
+
+    def numeric_column(self, name: str, boolean: bool) -> str:
+        column = self.identifier(name)
+        if self.sqlite:  # it would cast any text to 0
+            return self.when(f"{column} = {self.real(column)}", self.real(column))
+        value = self.real(f"CAST({column} AS INTEGER)" if boolean else column)
+        return value if boolean else f"NULLIF({value}, 'NaN')"
+
+    def text_column(self, name: str, trimmed: bool) -> str:
+        """Read a column's text, perhaps trimmed as `predict` does it."""
+        text = f"CAST({self.identifier(name)} AS TEXT)"
+        if not trimmed:
+            return text
+        return f"TRIM(REPLACE({text}, {self._characters([160])}, ' '), {self._characters(_SPACES)})"
+
+    def when(self, test: str, then: str, otherwise: str | None = None) -> str:
+        return self.case([(test, then)], otherwise)
+
+    def case(self, branches: Sequence[tuple[str, str]], otherwise: str | None = None) -> str:
+        listed = " ".join(f"WHEN {test} THEN {then}" for test, then in branches)
+        return _limited(f"CASE {listed}{'' if otherwise is None else f' ELSE {otherwise}'} END")
+
+    def flag(self, test: str) -> str:
+        """Return 1, 0 or NULL as a number."""
+        return self.real(f"CAST(({test}) AS INTEGER)")
+
+    def join(self, operator: str, parts: Sequence[str]) -> str:
+        """Combine parts, in groups, because databases limit the depth of an expression."""
+        while len(parts) > 40:
+            parts = [self.join(operator, parts[k : k + 40]) for k in range(0, len(parts), 40)]
+        return parts[0] if len(parts) == 1 else _limited(f"({f' {operator} '.join(parts)})")
+
+    def extreme(self, largest: bool, *values: str) -> str:
+        """Unlike the rest, this ignores NULL except in SQLite."""
+        smallest_name, largest_name = ("MIN", "MAX") if self.sqlite else ("LEAST", "GREATEST")
+        name = largest_name if largest else smallest_name
+        return f"{name}({', '.join(values)})"
+
+    def let(self, value: str, body: Callable[[str], str]) -> str:
+        """Name a value that is needed many times."""
+        name, table = next(self._aliases), next(self._aliases)
+        # Without the offset, the database would write the value out again for each use.
+        once = {"postgres": " OFFSET 0", "sqlite": " LIMIT 1 OFFSET 0"}.get(self.name, "")
+        return _limited(f"(SELECT {body(name)} FROM (SELECT {value} AS {name}{once}) AS {table})")
+
+    def using(self, values: Sequence[Operand], body: Callable[..., str]) -> str:
+        """Write something that repeats its operands, without doubling the text at every level."""
+        texts = [self.written(value) for value in values]
+        k = max(range(len(texts)), key=lambda k: len(texts[k]))
+        if len(texts[k]) <= REPEATED:
+            return body(*texts)
+        return self.let(
+            texts[k], lambda name: self.using([*texts[:k], name, *texts[k + 1 :]], body)
+        )
+
+
+def _limited(sql: str) -> str:
+    if len(sql) > LONGEST:
+        raise FormulaError(f"The SQL would have over {LONGEST:,} characters. Simplify the formula.")
+    return sql

@@ -1,0 +1,152 @@
+"""Every kind of model, by every method of `Fit`, by every route, against the result in memory.
+
+A method may refuse a kind of model, but then it must do so on every route.
+"""
+
+import dataclasses
+import functools
+import inspect
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from support import close, models
+
+import surefit
+from surefit.io import fileset, split
+
+dd = pytest.importorskip("dask.dataframe")
+
+KINDS = ["interactions", "aliased", "exposure", "limit", "firth", "short", "clustered", "survey"]
+KINDS += ["frequency", "tariff", "theta", "lasso", "classes", "ordinal", "probit"]
+
+
+def drawn(ax):
+    return [line.get_xydata() for line in ax.lines]
+
+
+METHODS = {
+    "summary": lambda fit, _: str(fit).splitlines()[:2],
+    "to_dict": lambda fit, _: {key: fit.to_dict()[key] for key in ("coef", "errors", "omitted")},
+    "table": lambda fit, _: fit.table(),
+    "conf_int": lambda fit, data: fit.conf_int(
+        0.9, "profile" if len(fit.coef) < 4 else "wald", data
+    ),
+    "anova": lambda fit, data: fit.anova(data=data),
+    "wald_test": lambda fit, _: fit.wald_test(f"{fit.coef.index[-1]} = 0"),
+    "marginal_effects": lambda fit, data: fit.marginal_effects(data=data),
+    "residuals": lambda fit, data: fit.residuals("pearson", data).to_numpy(),
+    "influence": lambda fit, data: fit.influence(data).to_numpy(),
+    "vif": lambda fit, data: fit.vif(data),
+    "overdispersion": lambda fit, _: fit.overdispersion(),
+    "proportional_odds_test": lambda fit, data: fit.proportional_odds_test(data),
+    "evaluate": lambda fit, data: fit.evaluate(data).scalars(),
+    "predict": lambda fit, _: fit.predict(models.new_rows(), interval="confidence", unseen="nan"),
+    "design_matrix": lambda fit, _: fit.design_matrix(models.data()[:20]),
+    "to_sql": lambda fit, _: fit.to_sql()[:40],
+    "plot": lambda fit, data: drawn(fit.plot.curve(data=data)),
+}
+TESTED_BELOW = {"save", "report", "to_torch"}
+
+
+def outcome(method, fit, data=None):
+    try:
+        return METHODS[method](fit, data)
+    except surefit.SurefitError as error:
+        assert len(str(error).split()) > 5, "an error must say why"
+        return type(error)
+
+
+@functools.cache
+def in_memory(kind):
+    fit = models.fitted(kind)
+    return {method: outcome(method, fit) for method in METHODS}
+
+
+def assert_alike(got, want):
+    if dataclasses.is_dataclass(want):
+        got, want = vars(got), vars(want)
+    if isinstance(want, pd.DataFrame):
+        assert list(got.index) == list(want.index) and list(got) == list(want)
+        got, want = (x.select_dtypes("number").to_numpy() for x in (got, want))
+    if isinstance(want, dict):
+        assert got.keys() == want.keys()
+        got, want = list(got.values()), list(want.values())
+    if isinstance(want, list):
+        for pair in zip(got, want, strict=True):
+            assert_alike(*pair)
+    elif isinstance(want, float | np.ndarray):
+        close(got, want, 1e-6, 1e-9, nan=True)
+    else:
+        assert got == want
+
+
+@pytest.fixture(params=["polars", "kernels", "one part", "many parts", "dask", "torch", "saved"])
+def fit_by_route(request, tmp_path, monkeypatch):
+    """Return a function that fits, and gives the fit with any `data` that its methods need."""
+    route, frame = request.param, models.data()
+    monkeypatch.setenv("SUREFIT_NUM_THREADS", "2")
+    source, more = frame, {}
+    if route == "polars":
+        source = pl.from_pandas(frame)
+    elif route == "kernels":
+        request.getfixturevalue("large_data_path")
+    elif route == "dask":
+        source = dd.from_pandas(frame, npartitions=2)
+    elif route == "torch":
+        more = {"device": pytest.importorskip("torch").device("cpu")}
+    elif route != "saved":
+        for module in fileset, split:
+            monkeypatch.setattr(module, "SCANNED_IN_MEMORY", 0)
+        frame.to_parquet(tmp_path / "rows.parquet")
+        source = surefit.scan(tmp_path / "rows.parquet", 110 if route == "many parts" else None)
+
+    def fit(kind):
+        formula, options = models.MODELS[kind]
+        fitted = surefit.fit(formula, source, **options, **more)
+        if route != "saved":
+            return fitted, None
+        fitted.save(tmp_path / "model.json")
+        return surefit.load(tmp_path / "model.json"), frame
+
+    return fit
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_method_on_every_route(kind, fit_by_route):
+    fit, data = fit_by_route(kind)
+    for method, want in in_memory(kind).items():
+        got = outcome(method, fit, data)
+        assert isinstance(got, type) == isinstance(want, type), method
+        assert_alike(got, want)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_kind_has_a_report(kind, tmp_path):
+    fit = models.fitted(kind)
+    fit.report(tmp_path / "report.html")
+    assert str(fit).splitlines()[0].partition(" (")[0] in (tmp_path / "report.html").read_text(
+        "utf-8"
+    )
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_kind_goes_to_torch(kind):
+    torch, fit, rows = pytest.importorskip("torch"), models.fitted(kind), models.data()
+    if kind == "limit":
+        with pytest.raises(surefit.SurefitError, match="limiting fit"):
+            fit.to_torch()
+        return
+    offsets = {"exposure": np.log(rows.z * rows.n) + rows.off, "tariff": np.log(rows.z)}
+    offsets["ordinal"] = rows.off
+    inputs = [fit.design_matrix(), *([offsets[kind]] if kind in offsets else [])]
+    got = fit.to_torch()(*(torch.tensor(each.to_numpy()) for each in inputs))
+    close(got.detach(), fit.predict())
+
+
+def test_no_method_is_left_out():
+    methods = {name for name, _ in inspect.getmembers(surefit.Fit, inspect.isfunction)}
+    assert {name for name in methods if name[0] != "_"} <= {*METHODS, *TESTED_BELOW}
+    for method in METHODS:  # each works for some kind, so none is only ever refused
+        assert not all(isinstance(in_memory(kind)[method], type) for kind in KINDS), method
