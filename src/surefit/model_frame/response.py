@@ -131,7 +131,9 @@ def summarise_response(
     fractional = beyond and y.dtype.kind == "f" and anywhere(_fractional(y))
     totals = fractional if weights is None else anywhere(_not_counts(y * weights, ROUNDING))
     summary = ResponseSummary(None, column.boolean, beyond, fractional, uneven, totals, codes=[])
-    if family.takes_trials and (beyond or anywhere(y == 1)):
+    if family.takes_trials and not beyond:  # another part of the rows may yet hold a 2
+        summary = summary._replace(codes=[code for code in (0.0, 1.0) if anywhere(y == code)])
+    elif family.takes_trials:
         summary = summary._replace(codes=first_distinct(frame.among_counted(y), 3).tolist())
     if weights is not None and (fractional or totals):
         y, weights = frame.among_counted(y), frame.among_counted(weights)
