@@ -8,7 +8,6 @@ The exit status is 1 if a target is missed or surefit's answer is not the optimu
 import argparse
 import os
 import sys
-import tracemalloc
 import warnings
 from functools import cache, partial
 from importlib.metadata import version
@@ -17,7 +16,7 @@ from unittest import mock
 import numpy as np
 import workloads
 from contests import CONTESTS
-from timing import AGREEMENT, best_time, distance
+from timing import AGREEMENT, best_time, distance, peak_memory
 
 import surefit
 from surefit.engine.threads import thread_count
@@ -33,15 +32,6 @@ def floor_of(x):
     """Return the seconds for one read of X, and for n p² operations at the rate of dgemm."""
     ones = np.ones(x.shape[1], x.dtype)
     return best_time(lambda: x @ ones, 3)[0], len(x) * x.shape[1] ** 2 / dgemm_rate()
-
-
-def peak_memory(call):
-    """NumPy and Numba both allocate through Python's allocator, so tracemalloc sees it all."""
-    tracemalloc.start()
-    call()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak
 
 
 def run(name, ratios):

@@ -1,6 +1,7 @@
 """What the benchmarks share."""
 
 import time
+import tracemalloc
 
 import numpy as np
 
@@ -22,3 +23,12 @@ def best_time(call, repeats=5, calls=1, patience=6):
 
 def distance(theirs, ours):
     return abs(np.asarray(theirs) - ours).max() / abs(ours).max()
+
+
+def peak_memory(call):
+    """NumPy and Numba both allocate through Python's allocator, so tracemalloc sees it all."""
+    tracemalloc.start()
+    call()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak

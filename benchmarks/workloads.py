@@ -61,3 +61,39 @@ def claims(rows=1_000_000, levels=LEVELS, even=False):
     frame["log_years"] = np.log(rng.uniform(0.1, 1, rows))
     frame["claims"] = rng.poisson(np.exp(eta + frame["log_years"]))
     return frame
+
+
+def _linear(rng, **effects):
+    """Five numbers that correlate with some groups' effects, and a response to them all."""
+    shift = sum(rng.standard_normal(codes.max() + 1)[codes] for codes in effects.values())
+    x = rng.standard_normal((5, len(shift))) + 0.3 * shift
+    y = 0.2 * np.arange(1, 6) @ x + shift + rng.standard_normal(len(shift))
+    return pd.DataFrame({"y": y, **{f"x{j + 1}": x[j] for j in range(5)}, **effects})
+
+
+def panel(units=100_000, years=10):
+    unit, year = np.divmod(np.arange(units * years), years)
+    return _linear(np.random.default_rng(3), unit=unit, year=year)
+
+
+def workers(people=100_000, reach=20, years=10):
+    """Firms stand in a ring. Each year one person in 20 moves to a firm within `reach`."""
+    rng, firms = np.random.default_rng(4), people // 10
+    moves = rng.integers(-reach, reach + 1, (people, years)) * (rng.random((people, years)) < 0.05)
+    firm = (rng.integers(firms, size=people)[:, None] + np.cumsum(moves, axis=1)) % firms
+    worker, year = np.divmod(np.arange(people * years), years)
+    return _linear(rng, worker=worker, firm=firm.ravel(), year=year)
+
+
+def gravity(countries=150, years=20):
+    """Overdispersed trade between each pair of countries, some of which sign a treaty."""
+    rng = np.random.default_rng(5)
+    pair, year = np.divmod(np.arange(countries**2 * years), years)
+    origin, destination = np.divmod(pair, countries)
+    groups = {"ot": origin * years + year, "dt": destination * years + year, "pair": pair}
+    eta = sum(rng.standard_normal(codes.max() + 1)[codes] for codes in groups.values())
+    treaty = 1.0 * (year > rng.integers(3 * years, size=countries**2)[pair])
+    noise = rng.standard_normal(len(pair))
+    y = rng.poisson(np.exp(eta + 0.3 * treaty - 0.2 * noise) * rng.gamma(2, 0.5, len(pair)))
+    frame = pd.DataFrame({"y": 1.0 * y, "x1": treaty, "x2": noise, **groups})
+    return frame[origin != destination].reset_index(drop=True)

@@ -20,6 +20,8 @@ dd = pytest.importorskip("dask.dataframe")
 
 KINDS = ["interactions", "aliased", "exposure", "limit", "firth", "short", "clustered", "survey"]
 KINDS += ["frequency", "tariff", "theta", "lasso", "classes", "ordinal", "probit"]
+ABSORBED = ["absorbed", "absorbed counts", "absorbed limit", "absorbed flags", "absorbed alone"]
+KINDS += [*ABSORBED, "few clusters"]
 
 
 def drawn(ax):
@@ -34,7 +36,10 @@ METHODS = {
         0.9, "profile" if len(fit.coef) < 4 else "wald", data
     ),
     "anova": lambda fit, data: fit.anova(data=data),
-    "wald_test": lambda fit, _: fit.wald_test(f"{fit.coef.index[-1]} = 0"),
+    "wald_test": lambda fit, _: fit.wald_test([f"{name} = 0" for name in fit.coef.index[:1]]),
+    "with_cov": lambda fit, data: fit.with_cov(surefit.Cluster("k"), data).table(),
+    "group_effects": lambda fit, _: fit.group_effects(),
+    "predicted means": lambda fit, _: fit.predict(models.new_rows(), unseen="nan"),
     "marginal_effects": lambda fit, data: fit.marginal_effects(data=data),
     "residuals": lambda fit, data: fit.residuals("pearson", data).to_numpy(),
     "influence": lambda fit, data: fit.influence(data).to_numpy(),
@@ -76,6 +81,8 @@ def assert_alike(got, want):
     if isinstance(want, list):
         for pair in zip(got, want, strict=True):
             assert_alike(*pair)
+    elif isinstance(want, np.ndarray) and not want.size:
+        assert got.shape == want.shape
     elif isinstance(want, float | np.ndarray):
         close(got, want, 1e-6, 1e-9, nan=True)
     else:
@@ -104,6 +111,10 @@ def fit_by_route(request, tmp_path, monkeypatch):
 
     def fit(kind):
         formula, options = models.MODELS[kind]
+        if kind in ABSORBED and more:
+            with pytest.raises(surefit.FormulaError, match="not offered with device"):
+                surefit.fit(formula, source, **options, **more)
+            return surefit.fit(formula, source, **options, device="auto"), None
         fitted = surefit.fit(formula, source, **options, **more)
         if route != "saved":
             return fitted, None
@@ -134,8 +145,8 @@ def test_every_kind_has_a_report(kind, tmp_path):
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_kind_goes_to_torch(kind):
     torch, fit, rows = pytest.importorskip("torch"), models.fitted(kind), models.data()
-    if kind == "limit":
-        with pytest.raises(surefit.SurefitError, match="limiting fit"):
+    if kind in ("limit", *ABSORBED):
+        with pytest.raises(surefit.SurefitError, match="limiting fit|not offered"):
             fit.to_torch()
         return
     offsets = {"exposure": np.log(rows.z * rows.n) + rows.off, "tariff": np.log(rows.z)}

@@ -205,7 +205,7 @@ def fit_arrays(
     else:
         weights = column("weights", weights)
     if isinstance(cov, Cluster):
-        cov = Cluster(column("cluster", cov.column), strata=column("strata", cov.strata))
+        cov = cov.with_names(column)
     if isinstance(penalty, ElasticNet):
         penalty = replace(penalty, groups=column("groups", penalty.groups))
     return fit(

@@ -147,3 +147,42 @@ def occurrences(codes: Integers, size: int) -> Integers:
     """Count each code. In pieces, because `bincount` makes a 64-bit copy of what it is given."""
     pieces = (codes[k : k + 2**17] for k in range(0, len(codes), 2**17))
     return sum((np.bincount(x, minlength=size) for x in pieces), np.zeros(size, np.int64))
+
+
+def _is_compact(values: Any, low: float, high: float) -> bool:
+    """Tell whether numbers are whole, and so close together that a table can be indexed by them."""
+    if not (high - low <= 4 * len(values) + 1000 and max(-low, high) < 2**53):
+        return False
+    return values.dtype.kind in "iu" or bool((values == np.rint(values)).all())
+
+
+def distinct_numbers(values: Any) -> Any:
+    """Return the different values among some finite numbers, in rising order."""
+    if not len(values):
+        return values
+    low, high = values.min().item(), values.max().item()
+    if not _is_compact(values, low, high):
+        return np.unique(values)
+    occurs = np.zeros(int(high - low) + 1, bool)
+    for start in range(0, len(values), 2**16):
+        occurs[values[start : start + 2**16].astype(np.int64) - int(low)] = True
+    return np.flatnonzero(occurs) + int(low)
+
+
+def positions_among(known: Any, values: Any) -> Integers:
+    """Find each of some numbers among different `known` ones. One that is not there gets -1."""
+    low, high = known.min().item(), known.max().item()
+    positions = np.empty(len(values), np.int32)
+    if values.dtype.kind == "i" and _is_compact(known, low, high) and low > -(2**53):
+        table = np.full(int(high - low) + 3, -1, np.int32)  # with a -1 at each end
+        table[known.astype(np.int64) - int(low) + 1] = np.arange(len(known))
+        for start in range(0, len(values), 2**16):
+            rows = slice(start, start + 2**16)
+            table.take(
+                values[rows].astype(np.int64) - (int(low) - 1), out=positions[rows], mode="clip"
+            )
+        return positions
+    import pandas as pd
+
+    positions[:] = pd.Index(known).get_indexer(pd.Index(values))
+    return positions

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from surefit.errors import DataError, count, listing
+from surefit.errors import DataError, count, in_formula, listing
 
 T = TypeVar("T")
 
@@ -71,3 +71,9 @@ def listed(faults: Sequence[Fault]) -> str:
             lines.append(f"The same goes for {listing(rest, 200)}.")
         paragraphs.append("\n  ".join([f"{cause}:", *lines, alike[0].advice]))
     return "\n\n".join(paragraphs)
+
+
+def absorb_advice(names: Sequence[str]) -> str:
+    """Say how to give each of very many levels an effect of its own."""
+    group = ":".join(map(in_formula, names))
+    return f"For an effect of each level, absorb it after a bar, as in y ~ x | {group}."

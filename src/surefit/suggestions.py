@@ -103,15 +103,20 @@ def _rewritten(text: str, parsed: Formula, faults: list[Fault]) -> str | None:
     if parsed.factors and not factors:
         return None
     right = text.replace("～", "~").partition("~")[2].strip()
+    grouped = {name for each in parsed.absorbed for x in each for name in x.variables}
+    if dropped & grouped:
+        return None
+    groups = " + ".join(":".join(x.text for x in each) for each in parsed.absorbed)
+    right = right.rpartition("|")[0].strip() if groups else right
     if edits.keys() <= parsed.only_in_dot:
         right += "".join(f" - {written(name)}" for name in edits)
         right += "".join(f" + {factors[written(name)]}" for name in edits if name not in dropped)
     else:
         terms = [term for term in parsed.terms if term and factors.keys() >= set(term)]
-        parts = [] if () in parsed.terms else ["0"]
+        parts = [] if () in parsed.terms or groups else ["0"]
         parts += [":".join(factors[key] for key in term) for term in terms]
         right = " + ".join(parts + [offset.text for offset in parsed.offsets]) or "1"
-    return f"{response} ~ {right}"
+    return f"{response} ~ {right} | {groups}" if groups else f"{response} ~ {right}"
 
 
 def _suggestion(call: Call, changed: Call, options: list[tuple[str, str]]) -> str:

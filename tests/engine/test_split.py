@@ -14,7 +14,7 @@ import statsmodels.formula.api as smf
 from support import close, mixed, run
 
 import surefit
-from surefit.covariances import clusters
+from surefit.covariances import cluster_sums as clusters
 from surefit.engine import progress, spill
 from surefit.io import fileset, lazy, lazy_columns, parquet, split
 

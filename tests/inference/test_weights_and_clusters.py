@@ -10,7 +10,7 @@ from support import close, mixed, run
 
 import surefit
 from surefit import Cluster, DataError, FormulaError, Frequency, Sampling
-from surefit.covariances import clusters
+from surefit.covariances import cluster_sums as clusters
 from surefit.model_frame.groups import distinct_rows
 
 

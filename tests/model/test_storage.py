@@ -43,7 +43,10 @@ AS_RELEASED = {
 def assert_same_model(got, want):
     assert str(got) == str(want) and got.to_dict() == want.to_dict()
     assert got.history.equals(want.history) and got.covariance.equals(want.covariance)
-    options = {"interval": None if want.alpha else "confidence", "unseen": "nan"}
+    options = {
+        "interval": None if want.alpha or "|" in want.formula else "confidence",
+        "unseen": "nan",
+    }
     assert np.array_equal(*(x.predict(models.new_rows(), **options) for x in (got, want)), True)
 
 
@@ -138,7 +141,21 @@ def places(value, trail=()):
 
 @pytest.mark.parametrize(
     "name",
-    ["splines", "limit", "aliased", "short", "exposure", "text", "lasso", "classes", "theta"],
+    [
+        "splines",
+        "limit",
+        "aliased",
+        "short",
+        "exposure",
+        "text",
+        "lasso",
+        "classes",
+        "theta",
+        "ordinal",
+        "absorbed",
+        "absorbed limit",
+        "few clusters",
+    ],
 )
 def test_a_forged_file_runs_nothing_and_only_gives_our_errors(name, tmp_path):
     path, rng, new = tmp_path / "m.json", np.random.default_rng(0), models.new_rows()
@@ -156,7 +173,9 @@ def test_a_forged_file_runs_nothing_and_only_gives_our_errors(name, tmp_path):
             try:
                 fit = surefit.load(path)
                 str(fit), fit.to_sql(), fit.to_dict()
-                fit.predict(new, interval=None if fit.alpha else "confidence", unseen="nan")
+                fit.predict(new, unseen="nan")
+                if fit.alpha is None and "absorbed" not in name:
+                    fit.predict(new, interval="confidence", unseen="nan")
             except surefit.SurefitError:
                 refused += 1
     assert refused > 50 and not (tmp_path / "made").exists()

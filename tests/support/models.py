@@ -47,6 +47,21 @@ MODELS = {
     "ordinal cloglog": ("k ~ x * h", {"family": "ordinal", "link": "cloglog", "cov": "HC1"}),
     "many levels": ("real ~ x + C(floor(z * 20))", {}),
     "many levels, robust": ("count ~ x + C(floor(z * 20))", {"family": "poisson", "cov": "HC1"}),
+    "absorbed": ("real ~ x + I(n / 2) | n + g:h", {"cov": surefit.Cluster("n", "k")}),
+    "absorbed counts": (
+        "I(count * (k > 1)) ~ x | floor(z * 70) + k + g",
+        {"family": "poisson", "exposure": "n"},
+    ),
+    "absorbed limit": (
+        "I(count * (x < 1)) ~ z + I(x >= 1) | g + k",
+        {"family": "poisson", "solver": LIMIT},
+    ),
+    "absorbed flags": (
+        "I(2 * x + 2 * z + flag > 5) ~ off | floor(z * 4) + floor(x * 3)",
+        {"family": "binomial", "solver": LIMIT},
+    ),
+    "absorbed alone": ("real ~ 1 | h", {"cov": "HC1"}),
+    "few clusters": ("real ~ x + z", {"cov": surefit.Cluster("n", kind="CR2")}),
     "quasi": ("wins ~ x", {"family": "quasibinomial", "trials": "n"}),
     **{
         k: ("I(x + off * 40 > 0) ~ x", {"family": "binomial", "link": k})

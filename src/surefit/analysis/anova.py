@@ -12,7 +12,6 @@ from scipy.linalg import null_space
 from surefit.analysis.fit_with_data import (
     FitWithData,
     all_but,
-    least_deviance,
     require_likelihood,
     require_optimum,
 )
@@ -84,7 +83,8 @@ def _wald(fitted: Fitted, own: Integers, higher: Integers) -> tuple[float, int, 
     (both, more), (rest, fewer) = (_joint(model, x) for x in (np.union1d(own, higher), higher))
     if not (df := more - fewer):
         return math.nan, 0, math.nan
-    statistic, p_value = wald_result(float(np.maximum(both - rest, 0.0)), df, model.df)
+    reference = model.covariance.of_coefficients(model.finite, own).joint_df
+    statistic, p_value = wald_result(float(np.maximum(both - rest, 0.0)), df, reference)
     return statistic, df, p_value
 
 
@@ -131,7 +131,7 @@ class _Refits:
             statistic, df = _joint(model, np.array(dropped))
             if not math.isnan(statistic):
                 return s.deviance + statistic * s.dispersion, len(model.identified) - df
-        return least_deviance(
+        return with_data.least_deviance(
             with_data.problem(with_data.whole, all_but(self.every, list(dropped)))
         )
 

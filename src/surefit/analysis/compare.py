@@ -12,8 +12,10 @@ from surefit.analysis.fit_with_data import FitWithData, prior_weights, require_l
 from surefit.arrays import Floats, to_numpy
 from surefit.engine.rows import Rows
 from surefit.errors import DataError, FormulaError, choose
+from surefit.formula.tokens import written
 from surefit.linalg import LinearSystem
 from surefit.model.fitted import Fitted
+from surefit.model_frame.spec import ModelSpec
 from surefit.solvers.basis import Basis
 from surefit.solvers.sums import dot, tdot
 
@@ -59,7 +61,8 @@ def _kind(fitted: Fitted) -> tuple[object, ...]:
 
 
 def _size(fitted: Fitted) -> int:
-    return len(fitted.model.identified)
+    effects = fitted.model.absorbed
+    return len(fitted.model.identified) + (effects.summary.rank if effects else 0)
 
 
 def _require_same_rows(first: FitWithData, other: FitWithData, number: int) -> None:
@@ -71,6 +74,8 @@ def _require_same_rows(first: FitWithData, other: FitWithData, number: int) -> N
     advice = (
         " Drop the rows that lack a value for any of the models, and fit again." if lacking else ""
     )
+    if first.fitted.model.absorbed or other.fitted.model.absorbed:
+        advice += " Absorbed effects set aside the groups that have one row or no events."
     same_table = first.whole.row_counts.height == other.whole.row_counts.height
     if sizes[0] != sizes[1] or (
         same_table and (first.whole.positions != other.whole.positions).any()
@@ -99,6 +104,8 @@ def _is_nested(small: FitWithData, large: FitWithData) -> bool:
     """Tell whether the larger model can match a random linear predictor of the smaller one."""
     if _kind(small.fitted) != _kind(large.fitted):
         return False
+    if small.fitted.model.absorbed or large.fitted.model.absorbed:
+        return _has_every_term(large.sample.spec, small.sample.spec)
     inner, inner_factor = _orthonormal(small)
     outer, factor = _orthonormal(large)
     draw = inner_factor.random_direction() * math.sqrt(inner.height)
@@ -108,6 +115,26 @@ def _is_nested(small: FitWithData, large: FitWithData) -> bool:
     step = factor.solve(tdot(outer, gap.T))
     left = gap - dot(outer, step).T
     return bool(abs(left).max() <= 1e-6 * abs(gap).max())
+
+
+def _has_every_term(large: ModelSpec, small: ModelSpec) -> bool:
+    """Tell by the formulas alone. A factor is within any absorbed one that combines it."""
+
+    def absorbed(spec: ModelSpec) -> list[set[str]]:
+        return [{x.text for x in grouping.expressions} for grouping in spec.design.absorbed]
+
+    def offsets(spec: ModelSpec) -> tuple[object, ...]:
+        return {x.text for x in spec.offsets}, spec.extras.offset, spec.extras.exposure
+
+    needed, terms = absorbed(small), set(map(frozenset, large.design.terms))
+    for term in small.design.terms:
+        if frozenset(term) not in terms:
+            factors = [small.design.factors[text] for text in term]
+            if not all(factor.levels and factor.expression.column for factor in factors):
+                return False
+            needed.append({written(str(factor.expression.column)) for factor in factors})
+    is_covered = all(any(each <= other for other in absorbed(large)) for each in needed)
+    return is_covered and offsets(small) == offsets(large)
 
 
 def _orthonormal(with_data: FitWithData) -> tuple[Rows, LinearSystem]:

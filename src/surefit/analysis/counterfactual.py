@@ -4,6 +4,7 @@ Only the design columns that involve the variable are rebuilt, so a change costs
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeAlias
 
@@ -71,7 +72,10 @@ class Counterfactuals:
         """Build the rows from each factor's values. One factor may give its columns' slopes."""
         frame = self.part.frame
         builder = formula_builder(design, values, frame.table.height, derivative_of=derivative_of)
-        return rows_of(frame, design, builder, [None], self.model.spec.likelihood)
+        rows = rows_of(frame, design, builder, [None], self.model.spec.likelihood)
+        if rows.height == self.part.rows.height:
+            return rows
+        return replace(rows, index=None).take(self.part.positions)  # some were set aside
 
     def is_estimable(self, addends: Sequence[Addend], also_in_the_limit: bool = False) -> bool:
         """Tell whether adding this to the design leaves every prediction determined."""

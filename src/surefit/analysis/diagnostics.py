@@ -108,10 +108,13 @@ def influence(with_data: FitWithData) -> dict[str, Floats]:
         information = block.weigh(likelihood.derivatives(block.response, eta)[1])
         parts = [block_residuals(block, likelihood, eta, kind) for kind in ("deviance", "pearson")]
         return np.stack(
-            [to_numpy(x) for x in (information * root.variances(block.design), *parts)], 1
+            [to_numpy(x) for x in (information, root.variances(block.design), *parts)], 1
         )
 
-    hat, deviance, pearson = solver.bound.map(Block.single).collect(task).T
+    information, variances, deviance, pearson = solver.bound.map(Block.single).collect(task).T
+    if with_data.within:
+        variances = variances + with_data.within.variances(solver.bound, "Influence")
+    hat = information * variances
     hat[hat > FULL_LEVERAGE] = 1.0
     free = np.where(hat < 1, 1 - hat, np.nan)
     scale = np.sqrt(statistics.dispersion * free)
@@ -151,7 +154,7 @@ def variance_inflation(fitted: Fitted, with_data: Callable[[], FitWithData]) -> 
     """Return Fox and Monette's generalized VIF for each term, from the model-based covariance."""
     require_optimum(fitted, "A VIF")
     model, design = fitted.model, fitted.model.spec.design
-    if not design.intercept:
+    if not design.has_constant:
         raise FormulaError("A VIF measures variation about the mean, so it needs an intercept.")
     covariance = model.covariance
     if covariance.is_robust or not fitted.statistics.dispersion > 0:
@@ -164,7 +167,7 @@ def variance_inflation(fitted: Fitted, with_data: Callable[[], FitWithData]) -> 
     inverse = np.linalg.pinv(root, 0.0).T
     tied = {terms[j] for j in _tied_columns(fitted)}
     rows = {}
-    for term in design.terms[1:]:
+    for term in filter(None, design.terms):
         own = np.array([terms[j] == term for j in slopes], bool)
         df = int(own.sum())
         if term in tied or not df:

@@ -12,6 +12,7 @@ import pandas as pd
 
 from surefit import limits
 from surefit.analysis.counterfactual import Change, Counterfactuals
+from surefit.analysis.delta_method import estimand_of
 from surefit.analysis.derivatives import has_steps, slope_of
 from surefit.analysis.fit_with_data import FitWithData, averaging_weights, require_optimum
 from surefit.arrays import Floats
@@ -75,7 +76,7 @@ def marginal_effects(with_data: FitWithData, level: float) -> pd.DataFrame:
     estimand = Estimand(estimates, np.full((len(estimates), 1), np.nan), model.df)
     if facts.has_errors and averages:
         gradients = np.array([average.gradient for average in averages.values()])
-        estimand = model.covariance.of_functions(estimates, gradients)
+        estimand = estimand_of(with_data, estimates, gradients)
     columns = {"contrast": [contrast for _, contrast in averages], **estimand.columns(level)}
     return pd.DataFrame(columns, [name for name, _ in averages])
 
@@ -92,6 +93,8 @@ class _Effects(Counterfactuals):
     def all(cls, part: Part, model: Model, facts: _Facts, outcome: Outcome) -> _Averages:
         effects, averages = cls(model, part, facts, outcome), _Averages()
         for number, variable in enumerate(effects.design.variables, 1):
+            if any(variable in grouping.columns for grouping in effects.design.absorbed):
+                continue  # its levels' own effects are in `group_effects`
             announce(f"Averaging the effect of predictor {number:,}")
             for name, contrast, average in effects.of(variable):
                 averages[outcome.prefix + name, contrast] = average
@@ -140,7 +143,22 @@ class _Effects(Counterfactuals):
         return np.where(np.isinf(eta), 0.0, self.shares * self.outcome.gradient(eta))
 
     def _average(self, value: float) -> _Average:
-        return _Average(value, np.zeros(len(self.coef)) if self.facts.has_errors else None)
+        size = len(self.coef) + self._levels
+        return _Average(value, np.zeros(size) if self.facts.has_errors else None)
+
+    @cached_property
+    def _levels(self) -> int:
+        """How many absorbed effects a gradient covers. Under the identity link, none matters."""
+        is_linear = self.model.spec.likelihood.link.name == "identity"
+        return 0 if is_linear else sum(self.design.absorbed_sizes)
+
+    def _gradient(self, pull: Floats) -> Floats:
+        """Turn a gradient in the rows' linear predictors into one in all the parameters."""
+        gradient = tdot(self.part.rows, pull)
+        if not self._levels:
+            return gradient
+        levels = self.part.rows.collect(lambda block: block.levels)
+        return np.append(gradient, sum(np.bincount(own, pull, self._levels) for own in levels.T))
 
     def _difference(self, change: Change | None, base: Change | None) -> _Average:
         if not (change and base):
@@ -152,7 +170,7 @@ class _Effects(Counterfactuals):
         if gradient is not None:
             pull, base_pull = self._pull(change.eta), self._pull(base.eta)
             if (pull != base_pull).any():
-                gradient = tdot(self.part.rows, pull - base_pull)
+                gradient = self._gradient(pull - base_pull)
             gradient[change.columns] = tdot(change.rows, pull) - tdot(base.rows, base_pull)
         return _Average(value, gradient)
 
@@ -207,7 +225,11 @@ class _Effects(Counterfactuals):
     def _curvature_along(self, rise: Floats) -> Floats:
         eta = self.limiting_eta
         curvature = np.where(np.isinf(eta), 0.0, self.shares * self.outcome.curvature(eta, rise))
-        return tdot(self.part.rows, curvature) if curvature.any() else np.zeros(len(self.coef))
+        return (
+            self._gradient(curvature)
+            if curvature.any()
+            else np.zeros(len(self.coef) + self._levels)
+        )
 
     @cached_property
     def _unit_curvatures(self) -> Floats:

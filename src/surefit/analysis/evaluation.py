@@ -56,8 +56,10 @@ def new_rows(model: Model, table: Table, unseen: str) -> ModelFrame:
             raise DataError(
                 f"To evaluate this model, the rows need {quote(name)} too.{how}", [name]
             )
-    spec = replace(spec, extras=replace(spec.extras, cluster=None, strata=None))
-    return prepare_again(spec, table, is_lenient(unseen))
+    spec = replace(
+        spec, extras=replace(spec.extras, cluster=None, other_clusters=(), strata=None, required=())
+    )
+    return model.with_effects(prepare_again(spec, table, is_lenient(unseen)))
 
 
 def evaluate(model: Model, sample: ModelFrame, unseen: str) -> Evaluation:

@@ -1,6 +1,8 @@
 """A fit together with its training rows."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,10 +16,15 @@ from surefit.linalg import LinearSystem
 from surefit.model.fitted import Fitted
 from surefit.model_frame.frame import ModelFrame
 from surefit.model_frame.spec import ModelSpec
+from surefit.solvers.absorbed.newton import AbsorbedNewton
+from surefit.solvers.absorbed.separation import maximise_in_the_limit
 from surefit.solvers.basis import Basis
 from surefit.solvers.limit import set_aside
 from surefit.solvers.newton import Newton, OnBoundary, Problem, Separated, maximise
 from surefit.solvers.newton_solver import NewtonSolver, NoProgress
+from surefit.solvers.optimum import Optimum
+from surefit.solvers.sums import Measures
+from surefit.solvers.within import Within
 
 
 def require_optimum(fitted: Fitted, what: str) -> None:
@@ -60,19 +67,67 @@ class FitWithData:
         return Problem(sample.rows, spec.likelihood, has_them, columns, penalty)
 
     @cached_property
+    def within(self) -> Within | None:
+        """Any absorbed effects, partialled out at the estimate. The rows have them already."""
+        if not (sizes := self.sample.spec.design.absorbed_sizes):
+            return None
+        model = self.fitted.model
+        solver = AbsorbedNewton(self.problem(self.sample, model.kept), sizes)
+        solver.start_at(model.finite)
+        with _singular_is_an_error():
+            solver.information()
+        return solver.within
+
+    @cached_property
     def at_optimum(self) -> tuple[NewtonSolver, LinearSystem]:
-        """The solver at the estimate, with its information factored in an accurate basis."""
-        model, rows = self.fitted.model, self.sample.rows
-        basis = Basis.centred(rows, model.kept)
-        try:
-            solver = self.problem(self.sample, model.kept).solver_at(
-                basis, basis.from_raw(model.finite)
-            )
+        """The solver at the estimate, with its information factored in an accurate basis.
+
+        Any absorbed effects are partialled out of its rows, and held fixed.
+        """
+        model, problem = self.fitted.model, self.problem(self.sample, self.fitted.model.kept)
+        if self.within:
+            problem = replace(problem, rows=self.within.bind(problem.rows))
+        basis = Basis.centred(problem.rows, model.kept)
+        with _singular_is_an_error():
+            solver = problem.solver_at(basis, basis.from_raw(model.finite))
             return solver, solver.information()[1]
-        except NoProgress:
-            raise ConvergenceError(
-                "The information matrix is singular at these coefficients."
-            ) from None
+
+    @cached_property
+    def optimum(self) -> Optimum:
+        """What a covariance is estimated from."""
+        solver, statistics = self.at_optimum[0], self.fitted.statistics
+        information, factor = solver.information()
+        measures = Measures(statistics.deviance, statistics.pearson)
+        coef = self.fitted.model.finite
+        return Optimum(
+            solver.basis,
+            solver.working,
+            coef,
+            information,
+            factor,
+            measures,
+            0.0,
+            within=self.within,
+        )
+
+    def least_deviance(self, problem: Problem) -> tuple[float, int]:
+        """Return the lowest deviance that a model can approach, attained or not, and its rank."""
+        budget = Newton().max_iterations
+        if sizes := self.sample.spec.design.absorbed_sizes:
+            found = maximise_in_the_limit(problem, sizes, budget)
+            deviance = found.optimum.measures.deviance if found.optimum else 0.0
+            return deviance, len(found.first.basis.columns)
+        try:
+            optimum = maximise(problem, budget)
+            return optimum.measures.deviance, len(optimum.basis.columns)
+        except OnBoundary as edge:
+            return edge.deviance, edge.rank
+        except Separated as separated:
+            limit = set_aside(problem, separated, budget)
+            if limit.failure:
+                raise limit.failure from None
+            deviance = limit.optimum.measures.deviance if limit.optimum else 0.0
+            return deviance, len(separated.basis.columns)
 
     @property
     def labels(self) -> "pd.Index[Any]":
@@ -98,20 +153,14 @@ def averaging_weights(rows: Rows, spec: ModelSpec) -> Floats:
     return prior_weights(rows)
 
 
-def least_deviance(problem: Problem) -> tuple[float, int]:
-    """Return the lowest deviance that a model can approach, attained or not, and its rank."""
-    budget = Newton().max_iterations
+@contextmanager
+def _singular_is_an_error() -> Iterator[None]:
     try:
-        optimum = maximise(problem, budget)
-        return optimum.measures.deviance, len(optimum.basis.columns)
-    except OnBoundary as edge:
-        return edge.deviance, edge.rank
-    except Separated as separated:
-        limit = set_aside(problem, separated, budget)
-        if limit.failure:
-            raise limit.failure from None
-        deviance = limit.optimum.measures.deviance if limit.optimum else 0.0
-        return deviance, len(separated.basis.columns)
+        yield
+    except NoProgress:
+        raise ConvergenceError(
+            "The information matrix is singular at these coefficients."
+        ) from None
 
 
 def all_but(columns: Integers, dropped: Integers | list[int]) -> Integers:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from surefit.analysis.fit_with_data import FitWithData, all_but, least_deviance
+from surefit.analysis.fit_with_data import FitWithData, all_but
 from surefit.arrays import Floats
 from surefit.engine.progress import announce
 from surefit.engine.rows import Block
@@ -30,10 +30,15 @@ def profile_intervals(with_data: FitWithData, level: float) -> tuple[Floats, Flo
     for j in np.flatnonzero(~np.isnan(model.coef)).tolist():
         announce(f"Profiling coefficient {j + 1:,} of {len(model.coef):,}")
         for end, side in enumerate((-1, 1)):
+            if model.absorbed and np.isinf(model.coef[j]) and model.coef[j] != side * math.inf:
+                bounds[end, j] = math.nan  # the rows that would bound it were set aside
+                continue
             if model.coef[j] == side * math.inf:
                 bounds[end, j] = model.coef[j]
                 continue
-            quick = np.isfinite(model.coef[j]) and not fitted.penalty.smooth_term
+            quick = np.isfinite(model.coef[j]) and not (
+                fitted.penalty.smooth_term or model.absorbed
+            )
             bound = _by_chords(with_data, j, side, critical) if quick else None
             bounds[end, j] = _by_refits(with_data, j, side, critical) if bound is None else bound
     return bounds[0], bounds[1]
@@ -134,7 +139,9 @@ def _objective(with_data: FitWithData, j: int) -> Callable[[float], float]:
             # Moving all the constants together keeps any thresholds in order.
             start = model.finite + (value - model.finite[j]) * (model.spec.layout.columns == 0)
             start[j] = 0.0
-        return least_deviance(replace(problem, rows=problem.rows.map(fixed), start=start))[0]
+        return with_data.least_deviance(
+            replace(problem, rows=problem.rows.map(fixed), start=start)
+        )[0]
 
     def objective(value: float) -> float:
         try:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import surefit
+from surefit.cli.options import word
 from surefit.engine.scope import at_exit
 from surefit.errors import FormulaError, choose, option
 
@@ -32,13 +33,18 @@ def weights(prior: str | None, sampling: str | None, frequency: str | None) -> A
     return prior if frequency is None else surefit.Frequency(frequency)
 
 
-def covariance(cov: str | None, cluster: str | None, strata: str | None) -> Any:
+def covariance(cov: str | None, clusters: list[str] | None, strata: str | None) -> Any:
     """Return the kind of standard errors, or None."""
-    if cluster is None and strata is None:
+    is_clustered_kind = cov in ("CR1", "CR2", "CR3")
+    if not clusters and strata is None:
+        if is_clustered_kind:
+            raise FormulaError(f"--cov {cov} needs --cluster.")
         return cov
-    if cov:
-        raise FormulaError(f"Give --cov or --{'cluster' if cluster else 'strata'}, and not both.")
-    return surefit.Cluster(cluster, strata=strata)
+    if cov and not is_clustered_kind:
+        raise FormulaError(
+            f"Give --cov {cov} or --{'cluster' if clusters else 'strata'}, and not both."
+        )
+    return surefit.Cluster(*clusters or (), kind=word(cov or "CR1"), strata=strata)
 
 
 def on_cluster(source: Any, address: str) -> Any:

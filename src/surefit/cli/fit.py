@@ -23,6 +23,7 @@ Examples:
   surefit fit doses.csv "dead ~ log(dose)" --family binomial --link probit --trials total --json
   surefit fit exams.csv "admitted ~ exam1 + exam2" --family binomial --solver gd --plot fit.png
   surefit fit births.csv "low ~ age + smoke" --family binomial --exponentiate --report report.html
+  surefit fit panel.csv "log(wage) ~ union | person + year" --cluster person
   surefit fit "trips/*.parquet" "tipped ~ distance + zone" --family binomial
 """
 
@@ -80,9 +81,10 @@ def command(
     exposure: Annotated[str | None, _column("Its log is added to the linear predictor.")] = None,
     trials: Annotated[str | None, _column("Totals, where the response counts successes.")] = None,
     cov: Annotated[
-        str | None, typer.Option(metavar="HC0..HC3|model", help="Robust errors, or model-based.")
+        str | None,
+        typer.Option(metavar="KIND", help="HC0 to HC3, or model; with --cluster, CR2 or CR3."),
     ] = None,
-    cluster: Annotated[str | None, _column("Cluster the standard errors by this.")] = None,
+    cluster: Annotated[list[str] | None, _column("Cluster the errors by this. Repeatable.")] = None,
     strata: Annotated[str | None, _column("A survey's strata.")] = None,
     exponentiate: Annotated[bool, _switch("--exponentiate", "Add odds or rate ratios.")] = False,
     profile: Annotated[bool, _switch("--profile", "Add profile-likelihood intervals.")] = False,
@@ -98,8 +100,9 @@ def command(
         str | None, typer.Option(metavar="TEXT", help='Add a Wald test, such as "a = b, c = 0".')
     ] = None,
     effects: Annotated[bool, _switch("--effects", "Add average marginal effects.")] = False,
+    group_effects: Annotated[str | None, _file("Write the absorbed effects as CSV.")] = None,
     diagnostics: Annotated[
-        bool, _switch("--diagnostics", "Add VIFs, influential rows and overdispersion.")
+        bool, _switch("--diagnostics", "Add VIFs, influential rows and assumption tests.")
     ] = False,
     evaluate: Annotated[str | None, _file("Add measures of prediction on these rows.")] = None,
     table: Annotated[str | None, _file("Write the table as .csv, .md, .tex or .html.")] = None,
@@ -185,7 +188,11 @@ def command(
             *scanned.files,
             *(others.files if others else ()),
         ]
-        outputs = [check_output(x, inputs).resolve() for x in (save, plot, table, report) if x]
+        outputs = [
+            check_output(x, inputs).resolve()
+            for x in (save, plot, table, report, group_effects)
+            if x
+        ]
         if len(set(outputs)) < len(outputs):
             raise FormulaError("Two outputs have the same name.")
         if plot and Path(plot).suffix.lower() not in (".png", ".svg", ".pdf", ".jpg", ".jpeg"):
@@ -237,6 +244,8 @@ def command(
                 fit.save(save)
             if table:
                 coefficients.save(table)
+            if group_effects:
+                sections.group_effects(group_effects)
             intervals: IntervalMethod = "profile" if profile else "wald"
             if plot:
                 fit.plot.save(plot, level=level, method=intervals)

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
 import surefit
 from surefit.analysis import proportional_odds
@@ -13,9 +14,12 @@ from surefit.analysis.diagnostics import overdispersion
 from surefit.analysis.proportional_odds import shares_slopes
 from surefit.cli.options import word
 from surefit.options import IntervalMethod
+from surefit.outputs import writing
 from surefit.results.coefficients import CoefficientTable
 from surefit.results.frames import confusion_cells, frame_cells
+from surefit.results.group_effects import normalisation
 from surefit.results.record import strict
+from surefit.results.tables import write_csv
 from surefit.results.text import grid, number, p_value
 
 
@@ -67,8 +71,16 @@ class Sections:
             "marginal_effects", "Average marginal effects", self.fit.marginal_effects(self.level)
         )
 
+    def group_effects(self, path: str) -> None:
+        """Write every absorbed factor's effects to one file."""
+        labels: list[Any] = list(self.fit._fitted.absorbed_levels) or [None]
+        tables = {label: self.fit.group_effects(label) for label in labels}
+        self.texts.append(f"Group effects: {normalisation(self.fit._fitted.model)}")
+        with writing(path) as draft, draft.open("w", encoding="utf-8-sig", newline="") as stream:
+            write_csv((_long(str(label), table) for label, table in tables.items()), stream)
+
     def diagnostics(self) -> None:
-        if self.fit._fitted.model.spec.design.intercept:
+        if self.fit._fitted.model.spec.design.has_constant:
             self._add("vif", "Variance inflation", self.fit.vif())
         influence = self.fit.influence().reset_index(drop=True)
         sample = self.fit._with_data(None).sample
@@ -94,3 +106,9 @@ class Sections:
         if result.calibration is not None:
             record["calibration"] = result.calibration.to_dict("records")
             self._show("Calibration", [row[1:] for row in frame_cells(result.calibration)])
+
+
+def _long(factor: str, effects: pd.DataFrame) -> Any:
+    levels = [":".join(map(str, x)) if isinstance(x, tuple) else str(x) for x in effects.index]
+    columns = {name: pa.array(effects[name], from_pandas=True) for name in effects}
+    return pa.table({"factor": [factor] * len(levels), "level": levels, **columns})

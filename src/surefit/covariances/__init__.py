@@ -1,7 +1,9 @@
 """The variance of the estimates: one file for each way of estimating it, and each listed here."""
 
 from surefit.covariances.base import Covariance, Unavailable
-from surefit.covariances.clustered import Cluster, Clustered
+from surefit.covariances.cluster_option import Cluster
+from surefit.covariances.clustered import Clustered
+from surefit.covariances.few_clusters import FewClusters
 from surefit.covariances.model_based import ModelBased
 from surefit.covariances.sandwich import HC, Bread, Heteroscedastic
 from surefit.covariances.survey import DesignBased
@@ -12,17 +14,22 @@ from surefit.solvers.optimum import Optimum
 __all__ = ["COVARIANCES", "HC", "Cluster", "Covariance", "Unavailable", "estimate_covariance"]
 
 COVARIANCES: dict[str, type[Covariance]] = {
-    each.kind: each for each in (Unavailable, ModelBased, Heteroscedastic, Clustered, DesignBased)
+    each.kind: each
+    for each in (Unavailable, ModelBased, Heteroscedastic, Clustered, FewClusters, DesignBased)
 }
 
 
-def estimate_covariance(sample: ModelFrame, optimum: Optimum, sandwich: str | None) -> Covariance:
-    """Estimate the HC kind that was asked for, or else what the weights and clusters call for."""
+def estimate_covariance(sample: ModelFrame, optimum: Optimum, variant: str | None) -> Covariance:
+    """Estimate the HC or CR kind asked for, or else what the weights and clusters call for."""
     spec = sample.spec
-    if sandwich:
-        return Heteroscedastic.estimate(Bread.of(sample, optimum), sandwich)
+    if variant in HC:
+        return Heteroscedastic.estimate(Bread.of(sample, optimum), variant)
+    if variant:
+        return FewClusters.estimate(Bread.of(sample, optimum), variant)
+    if spec.extras.other_clusters:
+        return Clustered.estimate(Bread.of(sample, optimum))
     if spec.extras.strata is not None or spec.weighting.kind == SAMPLING:
         return DesignBased.estimate(Bread.of(sample, optimum))
     if spec.extras.cluster is not None:
-        return Clustered.estimate(Bread.of(sample, optimum), spec.extras.cluster)
+        return Clustered.estimate(Bread.of(sample, optimum))
     return ModelBased.estimate(sample, optimum)

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from surefit.arrays import Array, Floats, Integers
+from surefit.arrays import Array, Flags, Floats, Integers
 from surefit.errors import count
 from surefit.inference.estimand import Estimand
 from surefit.linalg import Root
@@ -48,6 +48,17 @@ class Covariance(ABC):
         """The fields that this kind adds."""
         return {x.name: getattr(self, x.name) for x in dataclasses.fields(self)[2:]}
 
+    def coefficient_df(self) -> Floats | float:
+        """Return each coefficient's degrees of freedom, or the `df` that they all have."""
+        return self.df
+
+    def _df_of(self, involved: Flags) -> Floats | float:
+        """A combination gets the least of those of its coefficients."""
+        each = self.coefficient_df()
+        if isinstance(each, np.ndarray):
+            return np.where(involved, each, each.max(initial=self.df)).min(axis=-1)
+        return each
+
     def standard_errors(self) -> Floats:
         return self.root.row_lengths()
 
@@ -58,11 +69,13 @@ class Covariance(ABC):
 
     def of_coefficients(self, values: Floats, columns: Integers) -> Estimand:
         """Return some of the coefficients, given the `values` of them all."""
-        return Estimand(values[columns], self.root.rows(columns), self.df)
+        each = self.coefficient_df()
+        df = each[columns] if isinstance(each, np.ndarray) else each
+        return Estimand(values[columns], self.root.rows(columns), df)
 
     def of_functions(self, values: Floats, gradients: Floats) -> Estimand:
         """Return some functions of the coefficients, by the delta method."""
-        return Estimand(values, self.root.after(gradients), self.df)
+        return Estimand(values, self.root.after(gradients), self._df_of(gradients != 0))
 
     def of_predictors(self, design: Matrix) -> Array:
         """Return the variance of each row's linear predictor, or the covariance of its several."""

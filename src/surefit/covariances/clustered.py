@@ -1,65 +1,114 @@
 """Clustered covariances: the sandwich of each cluster's summed scores."""
 
-from dataclasses import KW_ONLY, dataclass
-from typing import Any
+import itertools
+from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
-from surefit.arrays import Floats
+from surefit.arrays import Flags, Floats
 from surefit.covariances.base import Covariance
-from surefit.covariances.clusters import cluster_totals
+from surefit.covariances.cluster_sums import cluster_totals, row_scores
 from surefit.covariances.sandwich import Bread
-from surefit.errors import DataError, FormulaError, quote
+from surefit.engine.rows import Block, Rows
+from surefit.errors import DataError, quote
 from surefit.linalg import Root
-
-
-@dataclass(frozen=True)
-class Cluster:
-    """Standard errors that allow any correlation among rows with the same value in `column`.
-
-    Tests and intervals use t on the number of clusters less the number of strata, or less one.
-
-    Args:
-        column: The column that names each row's cluster. Without it each row is its own.
-        strata: The column that names the strata of a survey, within which clusters were drawn.
-
-    For `fit_arrays`, each is an array of labels.
-
-    Example:
-        >>> import surefit
-        >>> rows = {"y": [1, 2, 4, 7, 8, 9], "firm": list("aabbcc")}
-        >>> surefit.fit("y ~ 1", rows, cov=surefit.Cluster("firm")).p_values.round(3).tolist()
-        [0.126]
-    """
-
-    column: Any = None
-    _: KW_ONLY
-    strata: Any = None
-
-    def __post_init__(self) -> None:
-        if self.column is None and self.strata is None:
-            raise FormulaError("Cluster needs a column, or strata=.")
+from surefit.linalg.levels.sums import spans_of
+from surefit.model_frame.frame import ModelFrame
+from surefit.model_frame.spec import ModelSpec
+from surefit.solvers.within import level_sums
 
 
 @dataclass(frozen=True)
 class Clustered(Covariance):
+    """In several ways, it adds each way's meat and takes out what they count twice."""
+
     cluster: str
     groups: int
+    others: dict[str, int] = field(default_factory=dict)
+    """Any further columns, each with its number of groups."""
+
     kind = "cluster"
 
     @classmethod
-    def estimate(cls, bread: Bread, cluster: str) -> "Clustered":
-        sample, rank = bread.sample, bread.root.width
-        meat, groups = np.zeros((rank, rank)), 0
-        for _, totals in cluster_totals(bread.rows, bread.scores, bread.root):
-            meat, groups = meat + totals.T @ totals, groups + len(totals)
-        meat *= groups / max(groups - 1, 1)
+    def estimate(cls, bread: Bread) -> "Clustered":
+        sample, names = bread.sample, bread.sample.spec.extras.clusters
+        meat, groups = np.zeros((bread.root.width,) * 2), {}
+        for size in range(1, len(names) + 1):
+            for ways in itertools.combinations(range(len(names)), size):
+                own, groups[ways] = _meat(bread, ways)
+                meat += own if size % 2 else -own
+        counts = {name: groups[(k,)] for k, name in enumerate(names)}
+        coarsest = min(counts, key=counts.__getitem__)
+        fewest = counts[coarsest]
+        meat *= fewest / max(fewest - 1, 1)
         if sample.spec.likelihood.is_least_squares:
-            meat *= (sample.nobs - 1) / (sample.nobs - rank)
-        return cls(clustered_root(bread, meat, cluster, groups), groups - 1.0, cluster, groups)
+            meat *= (sample.nobs - 1) / (sample.nobs - _parameters(bread))
+        # The root keeps only the meat's positive eigenvalues, so it is never indefinite.
+        root = clustered_root(bread, meat, coarsest, fewest)
+        return cls(root, fewest - 1.0, names[0], counts.pop(names[0]), counts)
 
     def __str__(self) -> str:
-        return f"clustered by {quote(self.cluster)} ({self.groups:,} groups)"
+        ways = {self.cluster: self.groups, **self.others}
+        each = (f"{quote(name)} ({groups:,} groups)" for name, groups in ways.items())
+        return f"clustered by {' and '.join(each)}"
+
+
+def _absorbed_as(spec: ModelSpec, name: str) -> int | None:
+    """Return the absorbed factor whose levels are just this column's, if there is one."""
+    columns = [[each.column for each in grouping.expressions] for grouping in spec.design.absorbed]
+    return columns.index([name]) if [name] in columns else None
+
+
+def _meat(bread: Bread, ways: tuple[int, ...]) -> tuple[Floats, int]:
+    """Return the sum of the squares of the clusters' whitened scores, and how many there are."""
+    spec, scores, root = bread.sample.spec, bread.scores, bread.root
+    factor = _absorbed_as(spec, spec.extras.clusters[ways[0]])
+    if len(ways) == 1 and factor is not None and bread.optimum.within:  # numbered already
+        weights = bread.optimum.within.system.weights
+        rows = bread.rows.map(lambda block: block.changed(levels=block.levels[:, [factor]]))
+        sums = level_sums(rows, len(weights), lambda b: b.design.columns_written() * scores(b))
+        own = spans_of(spec.design.absorbed_sizes)[factor]
+        totals = root.after(sums[own])
+        return totals.T @ totals, int(np.count_nonzero(weights[own]))
+    meat, groups = np.zeros((root.width,) * 2), 0
+    columns = partial(row_scores, scores=scores, root=root)
+    for _, totals in cluster_totals(bread.rows, columns, root.width, ways):
+        meat, groups = meat + totals.T @ totals, groups + len(totals)
+    return meat, groups
+
+
+def nested_factors(sample: ModelFrame) -> list[bool]:
+    """Tell, for each absorbed factor, whether each of its levels lies within one cluster."""
+    absorbed, names = sample.spec.design.absorbed, sample.spec.extras.clusters
+    by_name = [any(x.column in names for x in each.expressions) for each in absorbed]
+    if all(by_name):
+        return by_name
+    nested = np.array(by_name)
+    # A few rows rule out most factors, and the others are then checked on all.
+    for rows in sample.rows.spread(2000), sample.rows.coarse():
+        is_constant = _cluster_is_constant(rows, sum(sample.spec.design.absorbed_sizes))
+        if (nested >= is_constant).all():
+            return by_name
+    return list(nested | is_constant)
+
+
+def _cluster_is_constant(rows: Rows, levels: int) -> Flags:
+    def marks(block: Block) -> Floats:
+        return (block.groups >> 40).astype(float)  # 24 bits, so that their sums are exact
+
+    sums = level_sums(rows, levels, lambda block: [0 * block.response + 1, *marks(block).T])
+    means = sums[:, 1:] / sums[:, :1].clip(1)
+    differ = rows.run(lambda block: (means[block.levels] != marks(block)[:, None]).sum(axis=0))
+    return np.asarray((differ == 0).any(axis=1))
+
+
+def _parameters(bread: Bread) -> int:
+    """Count the k of (n - 1) / (n - k). Levels within a cluster cost it no degree of freedom."""
+    if not (within := bread.optimum.within):
+        return bread.rank
+    crossed = [f for f, is_nested in enumerate(nested_factors(bread.sample)) if not is_nested]
+    return bread.rank - within.rank + max(within.system.redundancy.rank_of(crossed), 1)
 
 
 def clustered_root(bread: Bread, meat: Floats, cluster: str, groups: int) -> Root:

@@ -19,7 +19,7 @@ class ModelBased(Covariance):
 
     @classmethod
     def estimate(cls, sample: ModelFrame, optimum: Optimum) -> "ModelBased":
-        rank = len(optimum.basis.columns)
+        rank = optimum.rank
         spread = math.sqrt(sample.dispersion(optimum.measures.pearson, rank))
         root = optimum.basis.raw_root(inverse_information(sample, optimum))
         return cls(root.scaled(spread), residual_df(sample, rank))
@@ -37,6 +37,8 @@ def residual_df(sample: ModelFrame, rank: float) -> float:
 def inverse_information(sample: ModelFrame, optimum: Optimum) -> Root:
     """Return its root in the optimum's basis, with the largest factor eliminated."""
     basis, design = optimum.basis, sample.spec.design
+    if optimum.within:  # no factor's columns are orthogonal once the effects are taken out
+        return optimum.factor.root
     span = max(design.spans, key=lambda span: span.stop - span.start)
     is_large = span.stop - span.start >= LEVELS and not sample.spec.likelihood.has_classes
     if not is_large or optimum.factor.root.positions.size:

@@ -34,15 +34,21 @@ class Bread:
     rows: Rows
     root: Root
     """Of the inverse information."""
+    rank: int
+    """How many coefficients and absorbed effects were estimated."""
 
     @classmethod
     def of(cls, sample: ModelFrame, optimum: Optimum) -> "Bread":
-        if sample.nobs <= len(optimum.basis.columns):
+        if sample.nobs <= optimum.rank:
             raise DataError(
                 "The model is saturated, so it has no residuals for robust errors to use."
             )
         return cls(
-            sample, optimum, optimum.basis.bind(sample.rows), inverse_information(sample, optimum)
+            sample,
+            optimum,
+            optimum.bind(sample.rows),
+            inverse_information(sample, optimum),
+            optimum.rank,
         )
 
     @property
@@ -97,7 +103,7 @@ class Heteroscedastic(Covariance):
 
     @classmethod
     def estimate(cls, bread: Bread, variant: str) -> "Heteroscedastic":
-        sample, rank = bread.sample, bread.root.width
+        sample, rank = bread.sample, bread.rank
         if sample.spec.likelihood.has_classes and variant in ("HC2", "HC3"):
             raise FormulaError(
                 f"{variant} needs one leverage per row. With several classes, use HC0 or HC1."
@@ -128,20 +134,27 @@ def row_meat(bread: Bread, variant: str = "HC0") -> Gram:
     derivatives = bread.derivatives
     root = bread.root
 
-    def task(block: Block) -> tuple[Gram, Peak]:
-        score, information = derivatives(block.single())
-        squares = weigh(outer(score), block.repeats)
-        if not power:
-            return block.design.information(squares), Peak(0.0)
-        hat = information * root.variances(block.design)
-        return block.design.information(squares / (1 - hat) ** power), Peak(hat.max())
+    def squares(block: Block) -> Array:
+        return weigh(outer(derivatives(block.single())[0]), block.repeats)
 
-    def is_full(block: Block) -> Array:
-        return derivatives(block.single())[1] * root.variances(block.design) > FULL_LEVERAGE
+    def leverage(block: Block, of_effects: Array = 0.0) -> Array:
+        return derivatives(block.single())[1] * (root.variances(block.design) + of_effects)
 
-    meat, highest = bread.rows.run(task)
+    def task(block: Block, of_effects: Array = 0.0) -> tuple[Gram, Peak]:
+        hat = leverage(block, of_effects)
+        return block.design.information(squares(block) / (1 - hat) ** power), Peak(hat.max())
+
+    if not power:
+        return bread.rows.run(lambda block: block.design.information(squares(block)))
+    if within := bread.optimum.within:
+        of_effects = within.variances(bread.rows, variant)
+        meat, highest = bread.rows.run_beside(of_effects, task)
+    else:
+        meat, highest = bread.rows.run(task)
     if highest > FULL_LEVERAGE:
-        row = bread.sample.locate(int(np.argmax(bread.rows.collect(is_full))))
+        each = bread.rows.run_beside(of_effects, lambda *x: [leverage(*x)]) if within else None
+        hat = np.concatenate(each) if each else bread.rows.collect(leverage)
+        row = bread.sample.locate(int(np.argmax(hat > FULL_LEVERAGE)))
         raise DataError(
             f"{variant} does not exist here: {row} has leverage 1, as the only row of a level "
             f"does. Merge that level, or use {option('cov', 'HC1')}."

@@ -14,14 +14,8 @@ import numpy as np
 
 from surefit.arrays import Array, Flags, Floats, Integers, to_numpy
 from surefit.covariances.base import Covariance
+from surefit.covariances.cluster_sums import GroupSums, Scores, cluster_totals, row_scores, summed
 from surefit.covariances.clustered import clustered_root
-from surefit.covariances.clusters import (
-    GroupSums,
-    Scores,
-    cluster_totals,
-    row_scores,
-    summed_scores,
-)
 from surefit.covariances.sandwich import Bread, row_meat
 from surefit.engine.rows import Block, Rows
 from surefit.errors import DataError, quote
@@ -58,7 +52,7 @@ class DesignBased(Covariance):
                 root = clustered_root(bread, meat, extras.cluster, units)
         df = units - count
         if extras.cluster is None:
-            df -= math.ceil(bread.root.width / sample.spec.likelihood.df_per_row) - 1
+            df -= math.ceil(bread.rank / sample.spec.likelihood.df_per_row) - 1
         if df <= 0:
             raise DataError(
                 "The rows used leave no degrees of freedom for design-based errors. Merge some "
@@ -104,7 +98,7 @@ class SurveyMeat(NamedTuple):
 def survey_meat(sample: ModelFrame, rows: Rows, scores: Scores, root: Root) -> SurveyMeat:
     """Return the variance of the scores times `root`. `rows` are the sample's, in root's basis."""
     sizes = _stratum_sizes(sample)
-    totals = rows.run(lambda b: summed_scores(b, scores, root, _strata(b)[:, None])).added()
+    totals = rows.run(lambda b: summed(row_scores(b, scores, root), _strata(b)[:, None])).added()
     present = totals.keys[0][:, 0]
     means = np.zeros((len(sizes), root.width))
     _refuse_lonely(sample, present[sizes[present] < 2])
@@ -124,7 +118,8 @@ def survey_meat(sample: ModelFrame, rows: Rows, scores: Scores, root: Root) -> S
         meat, used = rows.run(of_rows)
     else:
         meat, used = np.zeros((root.width,) * 2), np.zeros(len(sizes))
-        for keys, sums in cluster_totals(rows, scores, root):
+        columns = partial(row_scores, scores=scores, root=root)
+        for keys, sums in cluster_totals(rows, columns, root.width):
             strata = keys[:, -1] if sample.strata else np.zeros(len(keys), int)
             squares, counts = spread(strata, sums, np.ones(len(keys)))
             meat, used = meat + squares, used + counts

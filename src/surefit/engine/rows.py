@@ -36,7 +36,7 @@ def total(values: Array, prior: Array) -> Array:
     return values.sum(-1) if prior is None else values @ prior
 
 
-VECTORS = ("response", "weights", "offset", "trials", "groups", "strata", "repeats")
+VECTORS = ("response", "weights", "offset", "trials", "groups", "strata", "repeats", "levels")
 
 
 class Block:
@@ -44,8 +44,8 @@ class Block:
 
     `weights` are each row's whole weight in the likelihood. `trials` turn the response into a
     count, and for a Tweedie total they are its exposure. `groups` has a row of keys for each row's
-    cluster. `repeats` are frequency weights, which are a factor of `weights` already. Any of
-    these may be None.
+    cluster. `repeats` are frequency weights, which are a factor of `weights` already. `levels`
+    has a column for each absorbed factor. Any of these may be None.
     """
 
     def __init__(
@@ -58,6 +58,7 @@ class Block:
         groups: Array = None,
         strata: Array = None,
         repeats: Array = None,
+        levels: Array = None,
     ) -> None:
         self._build = build
         self._design: Matrix | None = None
@@ -66,6 +67,7 @@ class Block:
         self.offset = offset
         self.trials = trials
         self.groups, self.strata, self.repeats = groups, strata, repeats
+        self.levels = levels
 
     @property
     def design(self) -> Matrix:

@@ -32,8 +32,8 @@ class Request:
     model: ModelRequest
     penalty: Penalty
     method: Method
-    sandwich: str | None
-    """One of the HC kinds. Otherwise the covariance follows from the weights and clusters."""
+    variant: str | None
+    """One of the HC or CR kinds. Otherwise the covariance follows from the weights and clusters."""
     device: Torch | None
 
 
@@ -42,9 +42,8 @@ def requested(formula: str, data: Any, given: Mapping[str, Any]) -> tuple[Reques
     cov, penalty = given["cov"], given["penalty"] or NoPenalty()
     kind, weights = _weights(given["weights"], cov)
     extras = Extras(weights, given["offset"], given["exposure"], given["trials"])
-    if isinstance(cov, Cluster):
-        extras = replace(extras, cluster=cov.column, strata=cov.strata)
-    elif isinstance(penalty, ElasticNet):
+    extras = with_clusters(extras, cov)
+    if isinstance(penalty, ElasticNet):
         extras = replace(extras, cluster=penalty.groups)
 
     table, device = placed(as_table(data), given["device"])
@@ -60,8 +59,43 @@ def requested(formula: str, data: Any, given: Mapping[str, Any]) -> tuple[Reques
         robust=cov not in (None, "model"),
         allows_wide=penalty.allows_wide,
     )
-    sandwich = cov if cov in HC else None
-    return Request(model, penalty, given["solver"] or Newton(), sandwich, device), table
+    request = Request(model, penalty, given["solver"] or Newton(), variant_of(cov), device)
+    if model.formula.absorbed:
+        request = replace(request, device=None) if given["device"] == "auto" else request
+        _check_absorbed(request)
+    return request, table
+
+
+def with_clusters(extras: Extras, cov: Any) -> Extras:
+    """Return the extra columns, with just those that this covariance groups the rows by."""
+    if not isinstance(cov, Cluster):
+        return replace(extras, cluster=None, other_clusters=(), strata=None)
+    return replace(extras, cluster=cov.column, other_clusters=cov.others, strata=cov.strata)
+
+
+def variant_of(cov: Any) -> str | None:
+    """Return the HC or CR kind that was asked for, if any."""
+    if isinstance(cov, Cluster):
+        return None if cov.kind == "CR1" else cov.kind
+    return cov if cov in HC else None
+
+
+def _check_absorbed(request: Request) -> None:
+    likelihood = request.model.likelihood
+    if likelihood.has_classes:
+        what = f"the {likelihood.family.name} family"
+    elif request.penalty.name:
+        what = "a penalty"
+    elif isinstance(request.method, GradientDescent):
+        what = "gradient descent"
+    elif request.device:
+        what = option("device")
+    else:
+        return
+    raise FormulaError(
+        f"Absorbed effects are not offered with {what}. For up to a few thousand levels, write "
+        "+ C(group) in place of | group."
+    )
 
 
 def _weights(weights: Any, cov: Any) -> tuple[str | None, Any]:
@@ -77,23 +111,28 @@ def check_options(
     likelihood: Likelihood, weights: Any, cov: Any, penalty: Any, solver: Any
 ) -> None:
     """Refuse options that are wrong whatever the data."""
+    if isinstance(weights, Sampling | Frequency) and weights.column is None:
+        raise FormulaError(f"{type(weights).__name__} needs a column.")
+    _check_type("penalty", penalty, *(kind for kind in PENALTIES.values() if kind.name))
+    _check_type("solver", solver, Newton, GradientDescent)
+    if penalty:
+        penalty.check(likelihood, solver or Newton())
+    check_covariance(cov, weights, penalty or NoPenalty())
+
+
+def check_covariance(cov: Any, weights: Any, penalty: Penalty) -> None:
+    """Refuse standard errors that do not suit the weights or the penalty."""
     if isinstance(cov, str) and cov.lower().startswith("cluster"):
         how = spell("cov=surefit.Cluster(column)", "--cluster COLUMN")
         raise FormulaError(f"To cluster, name the column: {how}.")
     if not isinstance(cov, Cluster | None):
         choose("covariance", cov, [*HC, "model"])
-    if isinstance(weights, Sampling | Frequency) and weights.column is None:
-        raise FormulaError(f"{type(weights).__name__} needs a column.")
     if cov == "model" and isinstance(weights, Sampling):
         raise FormulaError(
             f"Model-based errors do not hold with sampling weights. Drop {option('cov', 'model')}."
         )
-    _check_type("penalty", penalty, *(kind for kind in PENALTIES.values() if kind.name))
-    _check_type("solver", solver, Newton, GradientDescent)
-    if penalty:
-        penalty.check(likelihood, solver or Newton())
-        if cov not in (None, "model") and not penalty.is_comparable:
-            raise FormulaError("Robust standard errors are not defined for a fit with a penalty.")
+    if cov not in (None, "model") and not penalty.allows_robust_errors:
+        raise FormulaError("Robust standard errors are not defined for a fit with a penalty.")
 
 
 def _wide_formula(

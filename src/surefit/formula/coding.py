@@ -16,9 +16,11 @@ Piece: TypeAlias = tuple[tuple[str, bool], ...]
 """Factors to multiply, each with whether its reference column is left out."""
 
 
-def pieces_of(terms: Sequence[Term], splits: Container[str]) -> Iterator[list[Piece]]:
+def pieces_of(
+    terms: Sequence[Term], splits: Container[str], has_constant: bool = False
+) -> Iterator[list[Piece]]:
     """Yield each term's pieces. `splits` holds the factors whose columns add up to 1."""
-    spanned: set[frozenset[tuple[str, bool]]] = set()
+    spanned: set[frozenset[tuple[str, bool]]] = {frozenset()} if has_constant else set()
     for term in terms:
         choices = [[((f, True),), ()] if f in splits else [((f, False),)] for f in term]
         every: list[Piece] = [sum(choice, ()) for choice in itertools.product(*choices)]

@@ -11,12 +11,13 @@ import numpy as np
 from surefit import limits
 from surefit.arrays import Integers
 from surefit.errors import DataError, FormulaError, quote
-from surefit.faults import Fault
+from surefit.faults import Fault, absorb_advice
 from surefit.formula.coding import Piece, pieces_of
 from surefit.formula.expressions import column_expression
 from surefit.formula.parser import Term
 from surefit.formula.syntax import Expression, Learned
 from surefit.formula.terms import Encoding, Levels, Number, Transform
+from surefit.formula.terms.grouping import Grouping
 from surefit.io import Level, Role
 
 
@@ -85,6 +86,8 @@ class Design:
     roles: dict[str, Role]
     """How to read each column of new data."""
     widest: int = limits.COLUMNS
+    absorbed: tuple[Grouping, ...] = ()
+    """Factors that have effects but no columns. They take the place of the intercept."""
 
     @classmethod
     @lru_cache(maxsize=4)
@@ -101,7 +104,8 @@ class Design:
         """The pieces of all terms, in column order."""
         spans, start = [], 0
         splits = {text for text, factor in self.factors.items() if factor.encoding.spans_intercept}
-        for term, pieces in zip(self.terms, pieces_of(self.terms, splits), strict=True):
+        coded = pieces_of(self.terms, splits, has_constant=bool(self.absorbed))
+        for term, pieces in zip(self.terms, coded, strict=True):
             for piece in pieces:
                 size = math.prod(self.factors[text].size - reduced for text, reduced in piece)
                 spans.append(Span(term, piece, start, start := start + size))
@@ -118,6 +122,8 @@ class Design:
         problem = f"{message} The term {quote(self.label(term))} alone has {sizes[term]:,}."
         advice = "Leave it out if it is an ID, or merge its levels."
         names = self.variables_of(term)
+        if all(self.factors[text].levels for text in term):
+            advice += f" {absorb_advice(names)}"
         if len(names) > 1:
             return DataError(f"{problem} {advice}", names)
         return Fault(names[0], "Too many levels", problem, advice).error()
@@ -125,12 +131,21 @@ class Design:
     @property
     def width(self) -> int:
         """The number of columns."""
-        return self.spans[-1].stop
+        return self.spans[-1].stop if self.spans else 0
 
     @property
     def intercept(self) -> bool:
         """Whether column 0 is all ones."""
-        return not self.terms[0]
+        return () in self.terms[:1]
+
+    @property
+    def has_constant(self) -> bool:
+        """Whether the model has an intercept, or absorbed effects that hold one."""
+        return self.intercept or bool(self.absorbed)
+
+    @property
+    def absorbed_sizes(self) -> tuple[int, ...]:
+        return tuple(grouping.size for grouping in self.absorbed)
 
     @cached_property
     def variables(self) -> list[str]:
@@ -167,14 +182,14 @@ class Design:
         return part, np.concatenate([np.arange(span.start, span.stop) for span in chosen])
 
     def bare(self) -> "Design":
-        """Return the design without the columns that only offsets read."""
+        """Return the design without the columns that only offsets and absorbed factors read."""
         return replace(self, roles={name: self.roles[name] for name in self.variables})
 
     @cached_property
     def is_numbered(self) -> bool:
         """Whether the columns are just x1, x2, ..., as a matrix has them."""
         terms = self.terms[self.intercept :]
-        plain = not any(factor.levels for factor in self.factors.values())
+        plain = not (self.absorbed or any(factor.levels for factor in self.factors.values()))
         return plain and terms == [(f"x{j + 1}",) for j in range(len(terms))]
 
     def label(self, term: Term) -> str:

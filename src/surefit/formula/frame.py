@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from surefit import limits
-from surefit.arrays import Flags, Floats
+from surefit.arrays import Flags, Floats, Integers
 from surefit.engine.threads import map_in_order
 from surefit.errors import DataError, count, listing, option, quote
 from surefit.formula.builder import (
@@ -25,8 +25,9 @@ from surefit.formula.extras import Extras
 from surefit.formula.interpreter import Interpreter
 from surefit.formula.syntax import Expression, Operation
 from surefit.formula.terms import Levels, Transform
+from surefit.formula.terms.grouping import Grouping
 from surefit.io import ArrayTable, Column, Labels, Level, Numbers, Role, Table
-from surefit.io.columns import Digest
+from surefit.io.columns import Digest, whole_where_possible
 from surefit.linalg.matrix import is_plain
 
 EXTREME = "Change the units, and look for a huge number that stands for a missing value."
@@ -138,6 +139,40 @@ class Frame(Interpreter):
             if not learned:
                 self._set_aside_unseen(factor, labels, values[text] < 0)
         return values
+
+    def absorbed_levels(self, design: Design, learned: bool = False) -> Integers | None:
+        """Return each row's level of each absorbed factor, numbered on from factor to factor."""
+        if not design.absorbed:
+            return None
+        levels, start = np.empty((self.table.height, len(design.absorbed)), np.int32), 0
+        for own, grouping in zip(levels.T, design.absorbed, strict=True):
+            columns = [self.evaluate(each) for each in grouping.expressions]
+            codes = grouping.codes(columns)
+            if codes.min(initial=0) < 0:
+                if not learned:
+                    self._set_aside_new_groups(grouping, columns, codes < 0)
+                codes = codes.clip(0)  # such rows do not count
+            np.add(codes, start, out=own, dtype=np.int32)
+            start += grouping.size
+        return levels
+
+    def _set_aside_new_groups(self, grouping: Grouping, columns: list[Column], new: Flags) -> None:
+        if (unseen := self.flagged(new)) is None:
+            return
+        if self.lenient:
+            return self.exclude(unseen)
+        values = (
+            x.spread(x.levels, None, object)[unseen] for x in (c.as_labels() for c in columns)
+        )
+        names = (
+            ":".join(map(str, whole_where_possible(list(each))))
+            for each in dict.fromkeys(zip(*values, strict=True))
+        )
+        whole = Expression(grouping.label, grouping.label, grouping.expressions[0].node)
+        first = self.table.locate(int(np.argmax(unseen)))
+        error = UnseenLevels(whole, list(names), int(unseen.sum()), first)
+        error.columns = grouping.columns
+        raise error
 
     def _set_aside_unseen(self, factor: Factor, labels: Labels, strange: Flags) -> None:
         if (unseen := self.flagged(strange)) is None:

@@ -1,7 +1,8 @@
 """Learning a design from all the training rows, in however many parts they come."""
 
+import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from surefit.arrays import Floats
@@ -13,6 +14,7 @@ from surefit.formula.frame import Frame
 from surefit.formula.parser import Formula
 from surefit.formula.syntax import Expression, Learned, Membership, Name, roles, walk
 from surefit.formula.terms import LEARNERS, Levels, Transform
+from surefit.formula.terms.grouping import Distinct, Grouping
 from surefit.formula.terms.options import BadOption, Unsuitable
 from surefit.formula.terms.scaling import Affine
 from surefit.io import Column, Labels, Level, Numbers, Role
@@ -140,4 +142,25 @@ def learn_design(
         else:
             factors[expression.text] = Factor.of_number(expression, states)
     names = (name for each in (*expressions, *formula.offsets) for name in each.variables)
-    return Design(formula.terms, factors, states, {name: kinds[name].role for name in names})
+    roles = {name: kinds[name].role for name in names}
+    absorbed = tuple(_grouping(frames, each) for each in formula.absorbed)
+    roles |= {name: kinds[name].role for each in absorbed for name in each.columns}
+    return Design(formula.terms, factors, states, roles, absorbed=absorbed)
+
+
+def _grouping(frames: Parts[Frame], expressions: tuple[Expression, ...]) -> Grouping:
+    found = frames.run(lambda f: tuple(Distinct.of(f.evaluate(x), f.counted) for x in expressions))
+    grouping = Grouping(expressions, tuple(Levels(each.sorted()) for each in found))
+    if len(expressions) == 1:
+        return grouping
+    if math.prod(grouping.shape) >= 2**62:
+        raise DataError(
+            f"{quote(grouping.label)} combines too many levels. Make one column of them first.",
+            grouping.columns,
+        )
+
+    def cells(frame: Frame) -> Distinct:
+        numbers = grouping.cell_of([frame.evaluate(each) for each in expressions])
+        return Distinct.of(Numbers(numbers), frame.counted)
+
+    return replace(grouping, cells=frames.run(cells).sorted())

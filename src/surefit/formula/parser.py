@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 from surefit import limits
 from surefit.errors import FormulaError, quote
+from surefit.formula.absorbed import split_absorbed
 from surefit.formula.expressions import column_expression, parse_expression
 from surefit.formula.syntax import Expression
 from surefit.formula.tokens import Token, tokenize, unwritten, written
@@ -32,6 +33,8 @@ class Formula:
     """Every column named, also in a term that was taken out."""
     only_in_dot: frozenset[str] = frozenset()
     """The columns that enter only as main effects, by a dot."""
+    absorbed: tuple[tuple[Expression, ...], ...] = ()
+    """The factors after `|`, each with the variables that it combines."""
 
 
 def parse(formula: str, others: Callable[[list[str]], Sequence[str]]) -> Formula:
@@ -41,13 +44,19 @@ def parse(formula: str, others: Callable[[list[str]], Sequence[str]]) -> Formula
     if not split:
         raise FormulaError(f'{quote(formula)} names no response. Write it as in "y ~ x1 + x2".')
     response = _response(tokens[:split])
-    parser = _Parser(formula, tokens[split + 1 :], lambda taken: others(response.variables + taken))
+    right, absorbed = split_absorbed(tokens[split + 1 :])
+    grouped = [name for factor in absorbed for each in factor for name in each.variables]
+    parser = _Parser(formula, right, lambda taken: others(response.variables + grouped + taken))
     terms = sorted(parser.right_side().values(), key=len)
     offsets = [term for term in terms if any(parser.factors[text].is_offset for text in term)]
     if any(len(term) > 1 for term in offsets):
         raise FormulaError("An offset cannot be part of an interaction.")
     terms = [term for term in terms if term not in offsets]
-    if not terms:
+    if absorbed:  # they hold the constant
+        terms = [term for term in terms if term]
+    if response.column in grouped:
+        raise FormulaError(f"The response {quote(response.label)} is also among the absorbed.")
+    if not (terms or absorbed):
         raise FormulaError("The formula has no term to estimate. Write `y ~ 1` for a mean alone.")
     if any(response.text in term for term in terms):
         raise FormulaError(f"The response {quote(response.label)} is also among the predictors.")
@@ -64,8 +73,10 @@ def parse(formula: str, others: Callable[[list[str]], Sequence[str]]) -> Formula
         terms,
         {text: parser.factors[text] for term in terms for text in term},
         [parser.factors[text] for (text,) in offsets],
-        [name for factor in (response, *parser.factors.values()) for name in factor.variables],
+        [name for factor in (response, *parser.factors.values()) for name in factor.variables]
+        + grouped,
         frozenset(name for factor in parser.factors.values() for name in factor.variables) - typed,
+        absorbed,
     )
 
 
@@ -153,7 +164,7 @@ class _Parser:
             "number": "Only 0 and 1 may stand in a formula. Put arithmetic inside I(...).",
         }.get(token.kind, "Put arithmetic inside I(...), and names with punctuation in backticks.")
         if token.text == "|":
-            advice = "Random effects are not offered. For fixed effects, write C(group)."
+            advice = "Random effects are not offered. For fixed effects, write y ~ x | group."
         rest = quote(self.formula[token.position :].strip(), 30)
         return FormulaError(f"Unexpected {quote(token.text)} in the formula, at {rest}. {advice}")
 

@@ -10,20 +10,20 @@ from surefit.arrays import Array, Floats
 from surefit.errors import FormulaError, option
 
 
-def two_sided_p(statistic: Array, df: float) -> Array:
+def two_sided_p(statistic: Array, df: Array) -> Array:
     """Return the p-value of a t or z statistic."""
     lower = -abs(statistic)
-    return 2 * (special.ndtr(lower) if math.isinf(df) else special.stdtr(df, lower))
+    return 2 * (special.ndtr(lower) if np.isinf(df).all() else special.stdtr(df, lower))
 
 
-def critical_value(level: float, df: float) -> float:
+def critical_value(level: float, df: Array) -> Array:
     """Return the multiple of a standard error that a two-sided interval spans."""
     if not (isinstance(level, Real) and 0 < level < 1):
         raise FormulaError(
             f"{option('level')} must lie between 0 and 1, such as 0.95, not {level!r}."
         )
     tail = (1 - level) / 2
-    return -float(special.ndtri(tail) if math.isinf(df) else special.stdtrit(df, tail))
+    return -(special.ndtri(tail) if np.isinf(df).all() else special.stdtrit(df, tail))
 
 
 def upper_p(statistic: float, df: float, df_resid: float = math.inf) -> float:
@@ -33,7 +33,7 @@ def upper_p(statistic: float, df: float, df_resid: float = math.inf) -> float:
     return float(special.fdtrc(df, df_resid, statistic))
 
 
-def wald_columns(estimates: Floats, se: Floats, df: float, level: float) -> dict[str, Floats]:
+def wald_columns(estimates: Floats, se: Floats, df: Array, level: float) -> dict[str, Floats]:
     """Return estimates with their tests and intervals. An error of zero allows no test."""
     statistic = estimates / np.where(se > 0, se, np.nan)
     reach = critical_value(level, df) * se

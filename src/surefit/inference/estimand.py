@@ -11,15 +11,19 @@ from surefit.inference.distributions import wald_columns, wald_result
 
 @dataclass(frozen=True)
 class Estimand:
-    """Their covariance is root @ root.T, and `df` is that of their t distribution."""
+    """Their covariance is root @ root.T, and `df` is that of their t distribution, or of each."""
 
     values: Floats
     root: Floats
-    df: float
+    df: Floats | float
+
+    @property
+    def joint_df(self) -> float:
+        return float(np.min(self.df, initial=math.inf))
 
     def combined(self, weights: Floats) -> "Estimand":
         """Return some linear combinations of them."""
-        return Estimand(weights @ self.values, weights @ self.root, self.df)
+        return Estimand(weights @ self.values, weights @ self.root, self.joint_df)
 
     def columns(self, level: float) -> dict[str, Floats]:
         """Return each with its own error, test and interval."""
@@ -39,4 +43,4 @@ class Estimand:
 
     def joint_test(self, rank: int) -> tuple[float, float]:
         """Test that all are zero. Return chi-squared, or F if `df` is finite, and the p-value."""
-        return wald_result(self.chi_squared(rank), rank, self.df)
+        return wald_result(self.chi_squared(rank), rank, self.joint_df)

@@ -28,6 +28,12 @@ class Statistics:
     theta_se: float | None = None
     """The standard error of the negative binomial's theta, if that was estimated."""
     df_per_row: int = 1
+    within_deviance: float | None = None
+    """For least squares, the deviance of the absorbed effects alone."""
+
+    @property
+    def within_r_squared(self) -> float:
+        return 1 - _ratio(self.deviance, self.within_deviance or 0.0)
 
     @property
     def df_resid(self) -> float:
@@ -84,7 +90,7 @@ def statistics_of(
 ) -> Statistics:
     """Gather the statistics."""
     spec, nobs = sample.spec, sample.nobs
-    likelihood, intercept = spec.likelihood, spec.design.intercept
+    likelihood, intercept = spec.likelihood, spec.design.has_constant
     estimated = likelihood.family.estimates_dispersion
     deviance = max(measures.deviance, 0.0)
     return Statistics(

@@ -14,7 +14,7 @@ import pandas as pd
 from surefit import limits
 from surefit.arrays import Flags, Floats, Integers
 from surefit.errors import quote
-from surefit.faults import Fault
+from surefit.faults import Fault, absorb_advice
 
 Level: TypeAlias = str | int | float | bool
 
@@ -185,7 +185,7 @@ class Seen:
                 f"{quote(self.name)} has over {10 * limits.COLUMNS:,} levels, and a design may "
                 f"have {limits.COLUMNS:,} columns."
             )
-            advice = "Leave it out if it is an ID, or merge levels."
+            advice = f"Leave it out if it is an ID, or merge levels. {absorb_advice([self.name])}"
             raise Fault(self.name, "IDs", problem, advice).error()
         return Seen(levels, order, self.name, self.ranked or other.ranked)
 

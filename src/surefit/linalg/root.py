@@ -68,7 +68,7 @@ class Root:
     def panels(self) -> Iterator[Floats]:
         """Write out a few columns at a time, so that X @ R is never held whole."""
         size = len(self.positions)
-        for start in range(0, self.width, PANEL):
+        for start in range(0, max(self.width, 1), PANEL):
             stop = min(start + PANEL, self.width)
             if self.mixing is None:
                 panel = np.zeros((self.height, stop - start))

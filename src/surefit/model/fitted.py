@@ -5,9 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from surefit.arrays import Floats
+from surefit.arrays import Floats, Integers
 from surefit.inference.distributions import wald_columns
 from surefit.inference.statistics import Statistics
+from surefit.linalg.levels.sums import spans_of
 from surefit.model.model import Model
 from surefit.model_frame.frame import ModelFrame
 from surefit.penalties import Penalty
@@ -55,9 +56,20 @@ class Fitted:
         """Whether the coefficients are at an optimum that standard errors describe."""
         return self.certificate.converged and self.penalty.has_standard_errors
 
+    @property
+    def absorbed_levels(self) -> dict[str, int]:
+        """How many levels of each absorbed factor have fitted rows."""
+        design, effects = self.model.spec.design, self.model.absorbed
+        if not effects:
+            return {}
+        pairs = zip(design.absorbed, spans_of(design.absorbed_sizes), strict=True)
+        return {each.label: int(np.count_nonzero(effects.rows[own])) for each, own in pairs}
+
     @cached_property
     def _tests(self) -> dict[str, Floats]:
-        return wald_columns(self.model.coef, self.model.se, self.model.df, 0.95)
+        return wald_columns(
+            self.model.coef, self.model.se, self.model.covariance.coefficient_df(), 0.95
+        )
 
     @property
     def z(self) -> Floats:
@@ -75,10 +87,16 @@ class Fitted:
         model, s = self.model, self.statistics
         if not self.has_errors:
             return np.nan, np.nan
-        if not model.covariance.is_robust:
+        if not (model.covariance.is_robust or model.absorbed):
             return s.f_statistic, s.f_p_value
-        slopes = model.kept[model.spec.design.intercept :]
-        return model.covariance.of_coefficients(model.finite, slopes).joint_test(len(slopes))
+        return model.covariance.of_coefficients(model.finite, self.slopes).joint_test(
+            len(self.slopes)
+        )
+
+    @property
+    def slopes(self) -> Integers:
+        """The fitted columns, apart from the intercept."""
+        return self.model.kept[self.model.spec.design.intercept :]
 
     def scalars(self) -> dict[str, float]:
         """Return the statistics that apply, by their public names."""
@@ -87,6 +105,8 @@ class Fitted:
         names += ["loglik", "aic", "bic"]
         if likelihood.is_least_squares:
             names += ["r_squared", "adj_r_squared"]
+        if s.within_deviance is not None:
+            names.append("within_r_squared")
         scalars = {name: getattr(s, name) for name in names} | likelihood.family.parameters
         if likelihood.is_least_squares:
             scalars["f_statistic"], scalars["f_p_value"] = self.overall_test

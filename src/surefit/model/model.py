@@ -10,8 +10,11 @@ from surefit.arrays import Floats, Integers
 from surefit.covariances import Covariance
 from surefit.engine.rows import Rows
 from surefit.linalg import NullSpace
+from surefit.model_frame.frame import ModelFrame
 from surefit.model_frame.spec import ModelSpec
+from surefit.solvers.absorbed.effects import AbsorbedEffects
 from surefit.solvers.limit import RecessionCone
+from surefit.solvers.within import with_effects
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,7 @@ class Model:
     covariance: Covariance
     aliased: NullSpace | None = None
     recession: RecessionCone | None = None
+    absorbed: AbsorbedEffects | None = None
 
     @cached_property
     def coef(self) -> Floats:
@@ -35,7 +39,14 @@ class Model:
             coef[sides != 0] = sides[sides != 0] * math.inf
         if self.aliased:
             coef[self.aliased.columns] = np.nan
+        if self.absorbed:
+            sides = self.absorbed.coefficient_sides()
+            coef[sides != 0] = sides[sides != 0] * math.inf
         return coef
+
+    def with_effects(self, sample: ModelFrame) -> ModelFrame:
+        """Return some rows with any absorbed effects in their offset."""
+        return sample.mapped(with_effects(self.absorbed.offsets)) if self.absorbed else sample
 
     @cached_property
     def se(self) -> Floats:
@@ -84,4 +95,5 @@ class Model:
         return {
             names[column]: [names[j] for j in np.flatnonzero(support[:, k]) if j != column]
             for k, column in enumerate(self.aliased.columns)
+            if not (self.absorbed and names[column] in self.absorbed.summary.free_columns)
         }

@@ -5,6 +5,7 @@ from surefit.engine.rows import Block
 from surefit.errors import DataError
 from surefit.io import Table
 from surefit.likelihoods.predictors import by_row, diagonal
+from surefit.linalg.levels.sums import at_rows
 from surefit.linalg.matrix import magnitudes
 from surefit.model.fitted import Fitted
 from surefit.model_frame.fingerprint import fingerprint
@@ -14,14 +15,23 @@ from surefit.model_frame.prepare import prepare_again
 
 def training_sample(fitted: Fitted, table: Table) -> tuple[ModelFrame, ModelFrame]:
     """Return the rows that were fitted, and those together with any set aside as separated."""
+    return fitted_rows(fitted, prepare_again(fitted.model.spec, table))
+
+
+def fitted_rows(fitted: Fitted, read: ModelFrame) -> tuple[ModelFrame, ModelFrame]:
+    """Do the same with rows that have been read."""
     model, statistics = fitted.model, fitted.statistics
-    sample = whole = prepare_again(model.spec, table)
+    sample = whole = read
     if recession := model.recession:
         aside = whole.rows.collect(lambda block: recession.free.reaches(block.design))
         sample = whole.where(~aside)
+    if effects := model.absorbed:  # the rows set aside take no part in any analysis
+        if not effects.rows.all() or effects.cone:
+            sample = sample.where(sample.rows.collect(effects.is_fitted))
+        sample = whole = model.with_effects(sample)
     if sample.nobs != statistics.nobs:
         raise _changed(f"it has {sample.nobs:,} usable rows, not {statistics.nobs:,}")
-    if fitted.fingerprint not in (None, fingerprint(whole)):
+    if fitted.fingerprint not in (None, fingerprint(read)):
         raise _changed("some of its values differ")
     likelihood = model.spec.likelihood
     coef = model.finite
@@ -31,9 +41,10 @@ def training_sample(fitted: Fitted, table: Table) -> tuple[ModelFrame, ModelFram
     def task(block: Block) -> tuple[float, float, float]:
         y, eta = block.response, block.predictor(coef)
         score, information = likelihood.derivatives(y, eta)
-        error = (
-            8 * EPS * (block.shaped(magnitudes(block.design).dot(abs(coef))) + likelihood.unit(eta))
-        )
+        size = block.shaped(magnitudes(block.design).dot(abs(coef))) + likelihood.unit(eta)
+        if effects:
+            size = size + at_rows(abs(effects.offsets), block.levels)
+        error = 8 * EPS * size
         return (
             block.total(likelihood.unit_deviance(y, eta)),
             block.total(likelihood.pearson_squares(y, eta, score, information)),

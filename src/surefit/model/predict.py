@@ -40,17 +40,15 @@ class Scored:
         check_columns(spec, table)
         frame = Frame(table, spec.predictor_roles(table), spec.design.states)
         frame.lenient = is_lenient(unseen)
-        vectors = None, None, frame.offset(spec.extras, spec.offsets)
-        rows = rows_of(
-            frame,
-            spec.design,
-            frame.builder(spec.design),
-            vectors,
-            spec.likelihood,
-        )
+        rows = cls._rows(model, frame, spec, bare)
         return cls(
             model, table, rows.keep() if rows.is_small and rows.height else rows, frame.lenient
         )
+
+    @classmethod
+    def _rows(cls, model: Model, frame: Frame, spec: ModelSpec, bare: bool) -> HeldRows:
+        vectors = None, None, frame.offset(spec.extras, spec.offsets)
+        return rows_of(frame, spec.design, frame.builder(spec.design), vectors, spec.likelihood)
 
     def collect(self, task: Callable[[Block], Array]) -> Floats:
         """Run a task that gives a value, or a row of them, for each row that can be scored."""
@@ -73,7 +71,11 @@ class Scored:
     def se(self) -> Floats:
         """The standard error of the linear predictor."""
         variances = self.collect(lambda block: self.model.covariance.of_predictors(block.design))
-        known = np.isfinite(self.eta) if self.model.recession else ~np.isnan(self.eta)
+        known = (
+            np.isfinite(self.eta)
+            if self.model.recession or self.model.absorbed
+            else ~np.isnan(self.eta)
+        )
         return np.where(known, np.sqrt(variances), np.nan)
 
     def on_link_scale(self) -> Floats:
@@ -159,12 +161,19 @@ class Scored:
         if overflows.any() and model.spec.extras.exposure is not None:
             unexposed = rows.collect(lambda block: block.offset == -np.inf)
         self._refuse_overflow(self.spread(overflows & ~unexposed) == 1)
-        if model.recession:
-            eta = np.where(unexposed, eta, model.in_the_limit(rows, eta))
-            lost = np.isnan(eta) & ~overflows
-            self._undetermined(lost, "on how the infinite coefficients are approached", [])
         eta[overflows] = np.nan
+        eta = self._where_determined(rows, eta)
         eta[unexposed] = -np.inf
+        return eta
+
+    def _where_determined(self, rows: Rows, eta: Floats) -> Floats:
+        """Apply the limit of a limiting fit, and refuse the rows that depend on what is unknown."""
+        model = self.model
+        if model.recession:
+            limit = model.in_the_limit(rows, eta)
+            lost = np.isnan(limit) & ~np.isnan(eta)
+            self._undetermined(lost, "on how the infinite coefficients are approached", [])
+            eta = limit + 0 * eta
         if aliased := model.aliased:
             reached = rows.collect(lambda b: by_row(b.shaped(aliased.reaches(b.design))) > 0)
             if reached.any():

@@ -12,10 +12,13 @@ from surefit.inference.distributions import critical_value
 from surefit.likelihoods import ClassLikelihood
 from surefit.model.model import Model
 from surefit.model.predict import Scored
+from surefit.model.predict_absorbed import ScoredAbsorbed
 
 
 def scorer(model: Model) -> type[Scored]:
     """Return the class that scores this model."""
+    if model.absorbed:
+        return ScoredAbsorbed
     return ScoredClasses if model.spec.likelihood.has_classes else Scored
 
 

@@ -44,6 +44,12 @@ class PredictionRequest:
             choose("interval", interval, ["confidence", "prediction"])
             if kind == "class" or (kind, interval) == ("link", "prediction"):
                 raise FormulaError(f"{option('kind', kind)} has no {interval} interval.")
+            if self.model.absorbed:
+                raise FormulaError(
+                    "Intervals for predictions are not offered with absorbed effects, whose errors "
+                    "are not estimated. For up to a few thousand levels, write + C(group) in place "
+                    "of | group."
+                )
 
     def answer(self, table: Table, supplied: dict[str, Any]) -> Any:
         """Predict. `supplied` stands in for the model's offset or exposure column."""
@@ -51,13 +57,15 @@ class PredictionRequest:
         if unused := supplied.keys() - model.spec.extras.given.keys():
             raise DataError(f"The model was fitted without {min(unused)}=, so it takes none.")
         # Under names of their own, because the same column may also be a predictor.
-        extras = replace(model.spec.extras, **{job: f"{job}=" for job in supplied})
+        renamed: dict[str, Any] = {job: f"{job}=" for job in supplied}
+        extras = replace(model.spec.extras, **renamed)
         model = replace(model, spec=replace(model.spec, extras=extras)) if supplied else model
         request = replace(self, model=model)
         added = {f"{job}=": x for job, x in supplied.items()}
         if not (pieces := split(table, len(model.spec.design.roles))):
             return request._whole(with_columns(table, added))
-        check_columns(replace(model.spec, extras=replace(extras, **dict.fromkeys(supplied))), table)
+        unnamed: dict[str, Any] = dict.fromkeys(supplied)
+        check_columns(replace(model.spec, extras=replace(extras, **unnamed)), table)
         names = [name for name in model.spec.predictor_roles(table) if name not in added]
         if self.interval == "prediction" and model.spec.precisions is not None:
             names.append(model.spec.precisions)

@@ -127,6 +127,11 @@ class ModelFrame:
         parts = self.parts.map(lambda part, own: part.take(np.flatnonzero(own)), self.cut(flags))
         return replace(self, parts=parts, rows=self.rows.where(flags))
 
+    def mapped(self, change: Callable[[Block], Block]) -> "ModelFrame":
+        """Return it with every block changed as it is read."""
+        parts = self.parts.map(lambda part: Part(part.frame, part.rows.map(change)))
+        return replace(self, parts=parts, rows=self.rows.map(change))
+
     def thinned(self, most: int) -> "ModelFrame":
         """Return at most this many rows, from all over the table."""
         if self.rows.height <= most:

@@ -1,5 +1,7 @@
 """Telling each row's cluster and stratum, without a list of all the clusters."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -9,8 +11,6 @@ from surefit.formula.extras import Extras
 from surefit.formula.frame import Frame
 from surefit.formula.terms import Levels
 from surefit.io import Column, Level, Numbers
-
-_HASH_KEYS = ("0123456789123456", "6543219876543210")
 
 
 def strata_of(frames: Parts[Frame], name: str) -> tuple[Level, ...]:
@@ -23,26 +23,30 @@ def group_vectors(
     frame: Frame, extras: Extras, strata: tuple[Level, ...]
 ) -> tuple[Integers | None, Integers | None]:
     """Return a `Block`'s `groups` and `strata`, for all the frame's rows."""
-    keys = None if extras.cluster is None else cluster_keys(frame.columns[extras.cluster])
+    keys = None
+    if extras.clusters:
+        keys = np.column_stack([cluster_keys(frame.columns[name]) for name in extras.clusters])
     if extras.strata is None:
         return keys, None
     return keys, Levels(strata).codes(frame.columns[extras.strata].as_labels()).astype(np.int64)
 
 
 def cluster_keys(column: Column) -> Integers:
-    """Give each row evenly scattered 64-bit keys, which are equal just where the values are.
+    """Give each row an evenly scattered 64-bit key.
 
-    One key tells all numbers apart. A text gets two, which no two texts share in practice.
+    Different numbers have different keys. Two texts share one with a chance of 5e-20.
     """
     if isinstance(column, Numbers):
-        keys = pd.util.hash_array(np.asarray(column.values, np.float64) + 0.0)
-        return keys.view(np.int64)[:, None]
+        return scattered(np.asarray(column.values, np.float64) + 0.0)
     levels = (
         np.array(column.levels, object) if column.has_text else np.array(column.levels, float) + 0.0
     )
-    both = [pd.util.hash_array(levels, hash_key=key, categorize=False) for key in _HASH_KEYS]
-    by_level = np.pad(np.stack(both, axis=1).view(np.int64), [(0, 1), (0, 0)])
-    return by_level[column.codes]
+    return np.append(scattered(levels), 0)[column.codes]
+
+
+def scattered(values: Any) -> Integers:
+    """Hash some values."""
+    return pd.util.hash_array(values, categorize=False).view(np.int64)
 
 
 def distinct_rows(keys: Integers) -> tuple[Integers, Integers]:

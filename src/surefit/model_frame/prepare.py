@@ -20,7 +20,7 @@ from surefit.formula.frame import Frame
 from surefit.formula.interpreter import roles_of
 from surefit.formula.learning import Kind, States, learn_design, learn_states
 from surefit.formula.parser import Formula
-from surefit.formula.syntax import Expression, Name
+from surefit.formula.syntax import Category, Expression, Name
 from surefit.io import ArrayTable, Level, Role, Table
 from surefit.io.infer_types import typed_parts
 from surefit.likelihoods import ClassLikelihood, Likelihood
@@ -77,10 +77,12 @@ def prepare(
     _check_offsets(asked)
     design = _matrix_design(formula, table)
     predictors = [] if design else list(formula.factors.values())
-    roles = roles_of([response, *predictors, *formula.offsets])
+    grouped = [each for factor in formula.absorbed for each in factor]
+    as_levels = [replace(each, node=Category(each.node)) for each in grouped]
+    roles = roles_of([response, *predictors, *formula.offsets, *as_levels])
     if design and isinstance(table, ArrayTable) and not trust_matrix:
         roles |= dict.fromkeys(table.unfinite_predictors(), Role.NUMBER)
-    lazy_names = _lazy_names(predictors, [response, *formula.offsets], extras)
+    lazy_names = _lazy_names(predictors, [response, *formula.offsets, *grouped], extras)
     frames = _weighed(table, roles, lazy_names, extras, family, {}, asked.weights)
     _row_counts(frames)
     states = learn_states(frames, [response], {})
@@ -97,10 +99,10 @@ def prepare(
         mean = 1.0 if asked.allows_wide else _total_weight(frames, extras) / row_counts.counted
         weighting = replace(weighting, inferred=asked.weights is None, divisor=mean)
     nobs = round(_total_weight(frames, extras)) if kind == FREQUENCY else row_counts.counted
-    off, kinds = frames.run(partial(_traits, family=family, names=list(roles)))
-    refuse_one_class(off, response, family)
+    off_edges, kinds = frames.run(partial(_edges_and_kinds, family=family, names=list(roles)))
+    refuse_one_class(off_edges, response, family)
     kinds = dict(zip(roles, kinds, strict=True))
-    states = learn_states(frames, [*formula.offsets, *predictors], states)
+    states = learn_states(frames, [*formula.offsets, *predictors, *grouped], states)
     design = design or learn_design(formula, frames, states, kinds, max(row_counts.height, nobs))
     design = replace(design, states=states) if states else design
     if classes and isinstance(likelihood, ClassLikelihood):
@@ -135,7 +137,9 @@ def _check_offsets(asked: ModelRequest) -> None:
         raise FormulaError(
             f"A {likelihood.family.name} model takes no offset, since it has several predictors."
         )
-    is_rate = likelihood.link.name in ("log", "cloglog") and not likelihood.has_classes
+    if extras.exposure is not None and likelihood.has_classes:
+        raise FormulaError(f"{option('exposure')} multiplies a rate, and classes have none.")
+    is_rate = likelihood.link.name in ("log", "cloglog")
     if extras.exposure is not None and not is_rate:
         raise FormulaError(
             f"{option('exposure')} multiplies a rate, which needs {option('link', 'log')}. To add "
@@ -150,6 +154,7 @@ def prepare_again(spec: ModelSpec, table: Table, lenient: bool = False) -> Model
     roles = spec.response_roles | spec.predictor_roles(table)
     numbers = [factor.expression for factor in design.factors.values() if not factor.levels]
     levels = [factor.expression for factor in design.factors.values() if factor.levels]
+    levels += [each for grouping in design.absorbed for each in grouping.expressions]
     lazy_names = _lazy_names(numbers, [spec.response, *spec.offsets, *levels], extras)
     lazy_names = [name for name in lazy_names if roles.get(name) is Role.NUMBER]
     response = spec.response
@@ -231,7 +236,9 @@ def _with_response(
     return frames.map(read)
 
 
-def _traits(frame: _Frame, family: Family, names: list[str]) -> tuple[tuple[int, ...], Any]:
+def _edges_and_kinds(
+    frame: _Frame, family: Family, names: list[str]
+) -> tuple[tuple[int, ...], Any]:
     kinds = tuple(Kind.of(frame.columns[name]) for name in names)
     return off_the_edges(frame, frame.response.values, family), kinds
 
@@ -263,6 +270,7 @@ def _sample(
             trials if exposure is None else exposure,
             *group_vectors(frame, extras, strata),
             frame.repeats,
+            frame.absorbed_levels(design, learned),
         )
         builder = frame.builder(design, row_counts.height, learned)
         rows = rows_of(frame, design, builder, vectors, likelihood, device if whole else None)
@@ -280,7 +288,7 @@ def _sample(
 
 
 def _matrix_design(formula: Formula, table: Table) -> Design | None:
-    if isinstance(table, ArrayTable) and not formula.offsets:
+    if isinstance(table, ArrayTable) and not (formula.offsets or formula.absorbed):
         design = Design.of_columns(tuple(table.predictors), intercept=not formula.terms[0])
         if design.terms == formula.terms:
             return design

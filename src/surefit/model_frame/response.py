@@ -274,6 +274,8 @@ def _two_classes(
             raise DataError(f"{problem} {advice}", expression.variables)
         suits = "binomial" if len(levels) == 2 else "multinomial"
         advice += f" For {len(levels)} classes, use {option('family', suits)}."
+        if len(levels) > 2:
+            advice += f" If they have an order, use {option('family', 'ordinal')}."
         options = (("family", suits),)
         raise Fault(
             expression.variables[0], "The response", problem, advice, options=options

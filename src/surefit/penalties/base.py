@@ -11,6 +11,7 @@ from surefit.likelihoods import Likelihood
 from surefit.linalg import NullSpace
 from surefit.model_frame.frame import ModelFrame
 from surefit.penalties.shrinkage import Shrinkage
+from surefit.solvers.absorbed.effects import AbsorbedEffects
 from surefit.solvers.certificate import Certificate
 from surefit.solvers.gradient_descent import GradientDescent, Run
 from surefit.solvers.limit import RecessionCone
@@ -32,7 +33,8 @@ class Penalty(ABC):
     has_standard_errors: ClassVar[bool] = False
     """Whether Wald's inference holds, and changes in the penalised deviance are chi-squared."""
     is_comparable: ClassVar[bool] = False
-    """Whether two fits can be compared by their likelihoods, and robust errors describe one."""
+    """Whether two fits can be compared by their likelihoods."""
+    allows_robust_errors: ClassVar[bool] = False
     allows_wide: ClassVar[bool] = False
     """Whether there may be more columns than rows."""
 
@@ -86,10 +88,11 @@ class Solution:
     recession: RecessionCone | None = None
     run: Run | None = None
     shrinkage: Shrinkage | None = None
+    absorbed: AbsorbedEffects | None = None
     extra_se: float | None = None
     """The standard error of an extra parameter, if one was estimated."""
 
     @property
     def rank(self) -> int:
         """How many coefficients were free. A penalty that selects them leaves no such number."""
-        return len(self.optimum.basis.columns) if self.optimum else 0
+        return self.optimum.rank if self.optimum else 0

@@ -3,16 +3,15 @@
 from dataclasses import dataclass
 
 from surefit.arrays import Floats
-from surefit.engine.rows import Block, Rows
+from surefit.engine.rows import Block
 from surefit.errors import FormulaError, option, quote, spell
 from surefit.families import Binomial, Poisson
 from surefit.likelihoods import Likelihood
-from surefit.linalg import LinearSystem
 from surefit.model_frame.frame import ModelFrame
 from surefit.model_frame.weights import SAMPLING
 from surefit.penalties.base import Method, Penalty, Solver
-from surefit.penalties.none import SmoothSolver
-from surefit.solvers.penalised import SmoothTerm
+from surefit.penalties.smooth import SmoothSolver
+from surefit.solvers.penalised import Position, SmoothTerm
 
 
 @dataclass(frozen=True)
@@ -63,18 +62,15 @@ class Firth(Penalty):
         raise FormulaError(why)
 
 
-def _jeffreys_prior(
-    rows: Rows, likelihood: Likelihood, coef: Floats, information: LinearSystem
-) -> tuple[float, Floats]:
-    family = likelihood.family
-    link = likelihood.link
-    root = information.root
+def _jeffreys_prior(at: Position) -> tuple[float, Floats]:
+    rows, likelihood, _, coef, information = at
+    family, link, root = likelihood.family, likelihood.link, information.root
 
     def gradient(block: Block) -> Floats:
         eta = block.predictor(coef)
         weights = block.weigh(likelihood.derivatives(block.response, eta)[1])
         growth = 2 * link.curvature(eta) - family.variance_growth(eta, link)
-        return block.design.tdot(weights * root.variances(block.design) * growth / 2)
+        return -block.design.tdot(weights * root.variances(block.design) * growth)
 
     # Every basis is a unit triangular change of the design, so the determinant is the same in all.
     return -information.log_determinant, rows.run(gradient)

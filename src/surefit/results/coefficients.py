@@ -187,7 +187,9 @@ def coefficient_table(
 ) -> CoefficientTable:
     """Build the table. `bounds` replace Wald's intervals."""
     model, spec = fitted.model, fitted.model.spec
-    table = pd.DataFrame(wald_columns(model.coef, model.se, model.df, level), spec.names)
+    table = pd.DataFrame(
+        wald_columns(model.coef, model.se, model.covariance.coefficient_df(), level), spec.names
+    )
     if bounds:
         table["lower"], table["upper"] = bounds
     ratio = ratio_name(spec) if exponentiate else None
@@ -200,6 +202,8 @@ def coefficient_table(
         table[["estimate", "lower", "upper"]] = np.exp(table[["estimate", "lower", "upper"]])
         table["se"] *= table["estimate"]
         table = _with_references(table, spec)
+        if (spec.layout.signs < 0).any():  # a threshold is no ratio
+            table = table.iloc[spec.likelihood.n_predictors :]
     result = CoefficientTable(table)
     result.attrs = {"ratio": ratio, "level": level, "method": "profile" if bounds else "wald"}
     result.attrs["bare"] = not fitted.has_errors

@@ -63,6 +63,7 @@ class Core:
     theta = _Scalar[float | None]()
     theta_se = _Scalar[float | None]()
     r_squared = _Scalar[float | None]()
+    within_r_squared = _Scalar[float | None]()
     adj_r_squared = _Scalar[float | None]()
     f_statistic = _Scalar[float | None]()
     f_p_value = _Scalar[float | None]()

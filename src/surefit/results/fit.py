@@ -13,17 +13,20 @@ from surefit.analysis.effects import marginal_effects
 from surefit.analysis.evaluation import Evaluation, evaluate, new_rows
 from surefit.analysis.fit_with_data import FitWithData, require_likelihood
 from surefit.analysis.hypotheses import WaldTest, wald_test
+from surefit.analysis.other_covariance import with_covariance
 from surefit.analysis.profile import profile_intervals
 from surefit.analysis.proportional_odds import proportional_odds_test
+from surefit.covariances import Cluster
 from surefit.engine.scope import once
 from surefit.engine.threads import engine
 from surefit.errors import FormulaError, choose
-from surefit.io.sources import as_source
+from surefit.io.sources import as_source, with_columns
 from surefit.model.origin import training_sample
-from surefit.options import IntervalMethod, ResidualKind, TestName, Unseen
+from surefit.options import CovarianceName, IntervalMethod, ResidualKind, TestName, Unseen
 from surefit.outputs import check_output, writing
 from surefit.results.coefficients import Bounds, CoefficientTable, coefficient_table
 from surefit.results.core import Core
+from surefit.results.group_effects import group_effects
 
 if TYPE_CHECKING:
     from surefit.results.plots import Plots
@@ -172,6 +175,55 @@ class Fit(Core):
         return self._result(marginal_effects(self._with_data(data), level), data)
 
     @engine()
+    def with_cov(self, cov: CovarianceName | Cluster | None, data: Any = None) -> "Fit":
+        """Give the same estimates other standard errors, without fitting again.
+
+        Args:
+            cov: As for `fit`.
+            data: The training rows, which a loaded model needs.
+
+        Returns:
+            A new `Fit`.
+
+        Example:
+            >>> fit = surefit.fit("income ~ age + education", "examples/anes96.csv")
+            >>> fit.with_cov(surefit.Cluster("ideology")).se.round(3).tolist()
+            [1.395, 0.022, 0.064]
+        """
+        data = self._data if data is None else as_source(data)
+        table, added = self._table(data), dict[str, Any]()
+
+        def name(job: str, values: Any) -> Any:
+            if isinstance(values, str | None):
+                return values
+            while table.has(job):
+                job = f"({job})"
+            added[job] = values
+            return job
+
+        cov = cov.with_names(name) if isinstance(cov, Cluster) else cov
+        if added:
+            data = table = with_columns(table, added)
+        return Fit(with_covariance(self._fitted, table, cov), data, self._model_file)
+
+    def group_effects(self, factor: str | None = None) -> pd.DataFrame:
+        """Give the effect of each level of an absorbed factor.
+
+        Args:
+            factor: As it is written in the formula. The default is the first.
+
+        Returns:
+            A row for each level, with its `effect`, its fitted `rows`, and whether it is a
+            `reference` that is fixed at 0. `attrs["normalisation"]` states the rule for those.
+
+        Example:
+            >>> fit = surefit.fit("income ~ age | party", "examples/anes96.csv")
+            >>> fit.group_effects("party")["effect"].round(2).tolist()
+            [16.15, 18.33, 19.01]
+        """
+        return self._result(group_effects(self._fitted.model, factor))
+
+    @engine()
     def residuals(
         self, kind: ResidualKind = "deviance", data: Any = None, *, seed: int = 0
     ) -> "pd.Series[float]":
@@ -294,11 +346,10 @@ class Fit(Core):
             0.916
         """
         model, data = self._fitted.model, as_source(data)
-        rows = (
-            self._with_data(None).whole
-            if data is None
-            else new_rows(model, self._table(data), unseen)
-        )
+        if data is None and not model.absorbed:
+            rows = self._with_data(None).whole
+        else:
+            rows = new_rows(model, self._checked_table(data), unseen)
         found = evaluate(model, rows, unseen)
         frames = {name: x for name, x in vars(found).items() if isinstance(x, pd.DataFrame)}
         return replace(found, **{name: self._result(x, data) for name, x in frames.items()})  # type: ignore[arg-type]

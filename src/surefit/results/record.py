@@ -37,6 +37,8 @@ def record(fitted: Fitted) -> dict[str, Any]:
             "classes": spec.classes,
             **{key: dict(zip(names, x.tolist(), strict=True)) for key, x in columns.items()},
             **fitted.scalars(),
+            "absorbed": model.absorbed
+            and {"levels": fitted.absorbed_levels, **asdict(model.absorbed.summary)},
             "aliased": model.duplicates(),
             "infinite": {name: f"{x:+}" for name, x in infinite if math.isinf(x)},
             "omitted": asdict(fitted.omitted),

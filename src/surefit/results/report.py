@@ -91,6 +91,11 @@ def plain_certificate(fitted: Fitted) -> Iterator[str]:
     goal = "penalised likelihood" if fitted.penalty.name else "likelihood"
     if not c.converged:
         yield f"No. Training stopped {c.distance:.3g} standard errors short of the optimum."
+    elif c.separated_rows and fitted.model.absorbed and not fitted.model.absorbed.cone:
+        yield (
+            f"Yes. Some groups ({count(c.separated_rows, 'row')}) have an infinite effect, and say "
+            "nothing about the coefficients. These estimates are exact for the other rows."
+        )
     elif c.separated_rows:
         yield (
             f"In the limit. The model can predict {count(c.separated_rows, 'row')} perfectly, so "
@@ -239,7 +244,11 @@ def _diagnostics(with_data: FitWithData) -> Iterator[str]:
     if shares_slopes(fitted) and fitted.has_errors and not fitted.model.covariance.is_robust:
         yield _note(f"{proportional_odds.TITLE}. A small p-value speaks against the model.")
         yield _table(frame_cells(proportional_odds_test(fitted, lambda: with_data), "Term"))
-    if design.intercept and len(design.terms) > 2 and fitted.penalty.has_standard_errors:
+    if (
+        design.has_constant
+        and len(design.terms) - design.intercept > 1
+        and fitted.penalty.has_standard_errors
+    ):
         table = diagnostics.variance_inflation(fitted, lambda: with_data)
         yield _note(
             "Collinearity: the last column is how much the other terms widen a term's errors."

@@ -20,6 +20,7 @@ NOTES_SHOWN = 12
 MOST_SHOWN = 30
 """Of more coefficients than this, an elastic net shows only those that are not zero."""
 MOST_SHRUNK = 200
+SHORT_GROUPS = 50
 
 
 class Summary(str):
@@ -80,9 +81,22 @@ def description(fitted: Fitted) -> Iterator[str]:
     if omitted.weightless:
         rows += f"; {omitted.weightless:,} left out for zero weight"
         rows += "" if spec.extras.exposure is None else " or exposure"
-    if fitted.certificate.separated_rows:
-        rows += f"; {fitted.certificate.separated_rows:,} set aside as separated"
+    separated, effects = fitted.certificate.separated_rows, fitted.model.absorbed
+    if effects and effects.summary.single_rows:
+        rows += f"; {effects.summary.single_rows:,} set aside in groups of one row"
+    if effects and (eventless := effects.summary.eventless_rows):
+        what = "one outcome only" if spec.likelihood.family.classifies else "no events"
+        rows += f"; {eventless:,} set aside in groups with {what}"
+        separated -= eventless
+    if separated:
+        rows += f"; {separated:,} set aside as separated"
     yield rows
+    if effects:
+        sizes = (
+            f"{quote(name)} ({count(n, 'level')})" for name, n in fitted.absorbed_levels.items()
+        )
+        bound = "" if effects.summary.is_rank_exact else "at most "
+        yield f"Effects: {', '.join(sizes)}; absorbed, using {bound}{effects.summary.rank:,} DF"
     if fitted.model.covariance.is_robust:
         yield f"Errors:  {fitted.model.covariance.heading()}"
     if run := fitted.run:
@@ -154,13 +168,14 @@ def goodness(fitted: Fitted) -> Iterator[str]:
         sigma = number(math.sqrt(s.dispersion))
         yield f"Residual standard error: {sigma} on {count(s.df_resid, 'degree')} of freedom"
         if s.df_model:
-            about = "" if fitted.model.spec.design.intercept else " (about zero: no intercept)"
+            about = "" if fitted.model.spec.design.has_constant else " (about zero: no intercept)"
             plain, adjusted = number(s.r_squared, 4), number(s.adj_r_squared, 4)
-            yield f"R-squared{about}: {plain}, adjusted: {adjusted}"
-        if s.df_model and fitted.certificate.converged:
+            within = f", within: {number(s.within_r_squared, 4)}" if fitted.model.absorbed else ""
+            yield f"R-squared{about}: {plain}, adjusted: {adjusted}{within}"
+        if len(fitted.slopes) and fitted.certificate.converged:
             kind = "Robust F" if fitted.model.covariance.is_robust else "F"
             f, p = fitted.overall_test
-            freedom = f"{s.df_model:,.10g} and {fitted.model.df:,.10g} DF"
+            freedom = f"{len(fitted.slopes):,} and {fitted.model.df:,.10g} DF"
             yield f"{kind}-statistic: {number(f, 4)} on {freedom}, p-value: {p_value(p)}"
     else:
         null, residual = grid([[number(s.null_deviance)], [number(s.deviance)]], left=())
@@ -170,7 +185,7 @@ def goodness(fitted: Fitted) -> Iterator[str]:
             yield f"Dispersion (Pearson): {number(s.dispersion)}"
     for name, value in likelihood.family.parameters.items():
         how = f"standard error {number(s.theta_se, 3)}" if s.theta_se else "given"
-        how = "estimated" if s.theta_se and fitted.shrinkage else how
+        how = "estimated" if s.theta_se and not fitted.penalty.has_standard_errors else how
         yield f"{name.capitalize()}: {number(value)} ({how})"
     if fitted.penalty.has_standard_errors and not math.isnan(s.loglik):
         yield f"Log-likelihood: {number(s.loglik)}, AIC: {number(s.aic)}, BIC: {number(s.bic)}"
@@ -207,7 +222,13 @@ def notes(fitted: Fitted) -> Iterator[str]:
         )
     duplicates = list(model.duplicates().items())
     for name, others in duplicates[:NOTES_SHOWN]:
-        if not others:
+        if spanning := model.absorbed and model.absorbed.summary.spanned_by.get(name):
+            beside = f", with {listing(_by_term(others, model.spec))}" if others else ""
+            effects = f"the effects of {listing(spanning)}{beside}"
+            yield f"Aliased: {quote(name)} is spanned by {effects}."
+        elif model.absorbed and not others:
+            yield f"Aliased: {quote(name)} is constant in the rows used."
+        elif not others:
             yield f"Aliased: {quote(name)} is zero in every row used."
         elif others == ["Intercept"]:
             yield f"Aliased: {quote(name)} is constant, so it duplicates 'Intercept'."
@@ -217,7 +238,13 @@ def notes(fitted: Fitted) -> Iterator[str]:
             yield f"Aliased: {quote(name)} duplicates {mix}{shown}."
     if len(duplicates) > NOTES_SHOWN:
         yield f"Aliased: {len(duplicates) - NOTES_SHOWN:,} more columns, shown as NA."
-    if model.recession:
+    if model.absorbed and (rows := _short_groups(fitted)):
+        yield (
+            f"Biased: the groups have only {rows:.3g} rows on average. With an effect for each, a "
+            "binary model's estimates are too far from zero, by a share of roughly one over that "
+            "number, however many groups there are. A linear model has no such bias."
+        )
+    if model.recession or (model.absorbed and model.absorbed.cone):
         names = np.array(model.spec.names)
         lost = [name for name in names[np.isnan(model.coef)] if name not in dict(duplicates)]
         if np.isinf(model.coef).any():
@@ -240,3 +267,9 @@ def notes(fitted: Fitted) -> Iterator[str]:
         yield "The model is saturated: it has one coefficient for each row."
     elif statistics.deviance <= 1e-26 * statistics.null_deviance:
         yield "The fit is perfect, up to rounding."
+
+
+def _short_groups(fitted: Fitted) -> float | None:
+    """Return the rows per absorbed level of a binary model, if they are few."""
+    size = fitted.statistics.nobs / max(fitted.absorbed_levels.values())
+    return size if fitted.model.spec.likelihood.family.classifies and size < SHORT_GROUPS else None

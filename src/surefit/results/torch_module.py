@@ -2,7 +2,7 @@
 
 import torch
 
-from surefit.errors import DataError
+from surefit.errors import DataError, FormulaError
 from surefit.model.model import Model
 
 
@@ -13,6 +13,10 @@ class GeneralizedLinear(torch.nn.Module):  # type: ignore[misc]
         super().__init__()
         if model.recession:
             raise DataError("A limiting fit has infinite coefficients, which a layer cannot hold.")
+        if model.absorbed:
+            raise FormulaError(
+                "to_torch is not offered with absorbed effects, which have no columns."
+            )
         spec = model.spec
         first = int(spec.design.intercept)
         coef = torch.tensor(spec.layout.by_predictor(model.finite))

@@ -57,6 +57,8 @@ class Basis:
     """Replaced columns, each as a combination of raw columns."""
     null: NullSpace | None = None
     """The aliased columns, if there are any."""
+    noise_sizes: Floats | float = 0.0
+    """For columns that were computed from larger ones, the norms whose rounding they carry."""
 
     @classmethod
     def centred(cls, rows: Rows, columns: Integers | None = None) -> "Basis":
@@ -146,7 +148,8 @@ class Basis:
         constants = np.zeros(len(squares))
         for position, _, slopes in self.layout.intercepts:
             constants[slopes] += squares[position]
-        return np.hypot(np.sqrt(squares), self.centre * np.sqrt(constants))
+        sizes = np.hypot(np.sqrt(squares), self.centre * np.sqrt(constants))
+        return np.maximum(sizes, self.noise_sizes)
 
     def full_rank_factor(self, gram: Gram | None) -> LinearSystem | None:
         """Factor a weighted Gram matrix, if it shows that `ranked` would find nothing to do."""

@@ -3,6 +3,9 @@
 import math
 from dataclasses import dataclass
 
+from surefit.model_frame.frame import ModelFrame
+from surefit.solvers.optimum import Optimum
+
 
 @dataclass(frozen=True)
 class Certificate:
@@ -54,3 +57,23 @@ class Certificate:
 def in_standard_errors(decrement: float, spread: float) -> float:
     """Turn a step's squared length in the information's metric into standard errors."""
     return math.sqrt(abs(decrement)) / spread if spread else 0.0
+
+
+def certify(used: ModelFrame, optimum: Optimum, convex: bool, separated_rows: int) -> Certificate:
+    """State what the last Newton step on the rows `used` has shown."""
+    likelihood, basis, factor = used.spec.likelihood, optimum.basis, optimum.factor
+    spread = math.sqrt(used.dispersion(optimum.measures.pearson, optimum.rank))
+    # Where only separation can prevent an optimum, a last step this short rules that out.
+    separable = likelihood.family.closed and not likelihood.is_bounded
+    return Certificate(
+        converged=True,
+        distance=in_standard_errors(optimum.decrement, spread),
+        iterations=optimum.iterations,
+        rank=len(basis.columns),
+        columns=used.rows.width,
+        condition_number=factor.condition_number(basis.raw_root(factor.root), basis.columns),
+        exists=not separated_rows and (convex or separable),
+        convex=convex,
+        method="newton" if optimum.iterations else "least squares",
+        separated_rows=separated_rows,
+    )

@@ -86,7 +86,7 @@ class Problem:
     """Whether design column 0 is all ones."""
     columns: Integers | None = None
     """The design columns to use, unless all of them."""
-    penalty: SmoothTerm | None = None
+    smooth_term: SmoothTerm | None = None
     choose_aliased: ChooseAliased | None = None
     """Which of some collinear columns to leave out, unless the later ones."""
 
@@ -95,8 +95,8 @@ class Problem:
 
     def solver_at(self, basis: Basis, working: Floats) -> NewtonSolver:
         """Return Newton's method at some point."""
-        if self.penalty:
-            return PenalisedNewton(self.rows, self.likelihood, basis, working, self.penalty)
+        if self.smooth_term:
+            return PenalisedNewton(self.rows, self.likelihood, basis, working, self.smooth_term)
         return NewtonSolver(self.rows, self.likelihood, basis, working)
 
     def with_one_predictor(self) -> "Problem":
@@ -119,18 +119,18 @@ def maximise(problem: Problem, budget: int) -> Optimum:
     """Return the optimum, or raise `Separated` or a `ConvergenceError`."""
     rows, likelihood = problem.rows, problem.likelihood
     basis = Basis.centred(rows, problem.columns)
-    if likelihood.is_least_squares:
+    if likelihood.is_least_squares and not problem.smooth_term:
         announce("Solving the normal equations")
         return least_squares(rows, basis, problem.intercept, problem.choose_aliased)
 
     def watch(solver: NewtonSolver) -> None:
         announce(f"Newton step {solver.iterations + 1}: deviance {solver.point.deviance:.8g}")
         # A fit that exists has nearly always converged by now, so it never pays for this check.
-        if solver.iterations >= 10 and solver.iterations % 4 == 2 and not problem.penalty:
+        if solver.iterations >= 10 and solver.iterations % 4 == 2 and not problem.smooth_term:
             _check_separation(problem, solver, thorough=False)
 
     announce("Finding a start")
-    is_plain = not problem.penalty and problem.start is None
+    is_plain = not problem.smooth_term and problem.start is None
     if is_plain and (
         warm := warm_start(rows, likelihood, basis, problem.intercept, WARM_TOLERANCE)
     ):
@@ -144,9 +144,9 @@ def maximise(problem: Problem, budget: int) -> Optimum:
     else:
         start = basis.from_raw(problem.start)
     outcomes = [_attempt(problem, basis, start, budget, watch)]
-    if problem.penalty or not likelihood.is_convex:
+    if problem.smooth_term or not likelihood.is_convex:
         # There may be several optima, so try several starts and keep the best.
-        for other in other_starts(rows, likelihood, basis, start, bool(problem.penalty)):
+        for other in other_starts(rows, likelihood, basis, start, bool(problem.smooth_term)):
             outcomes.append(_attempt(problem, basis, other, budget, watch))
     best = outcomes[0]
     for outcome in outcomes[1:]:
@@ -183,7 +183,7 @@ def _attempt(
         reason = failure.reason
     if not math.isfinite(solver.trace[0].deviance):
         return _Outcome(math.inf, reason)
-    if not problem.penalty:
+    if not problem.smooth_term:
         _check_separation(problem, solver, thorough=True)
     if solver.met_boundary and (reason is not Stop.BUDGET or budget >= 20):
         try:

@@ -78,7 +78,7 @@ class NewtonSolver:
         self, tolerance: float, budget: int, watch: Callable[["NewtonSolver"], None] | None = None
     ) -> Optimum:
         """Take steps until one moves no row by more than `tolerance`. `watch` sees each."""
-        if not _is_finite(self.point):
+        if not is_finite(self.point):
             raise NoProgress(Stop.STALLED)
         while True:
             previous = self.decrement
@@ -109,7 +109,7 @@ class NewtonSolver:
 
     def approach(self, budget: int, rough: float, least: int = 0) -> LinearSystem:
         """Step until eta typically moves by less than `rough`. Return the last Hessian."""
-        if not _is_finite(self.point):
+        if not is_finite(self.point):
             raise NoProgress(Stop.STALLED)
         for _ in range(budget):
             factor, _ = self._choose_step(STEERING)
@@ -178,7 +178,7 @@ class NewtonSolver:
         self.working = basis.from_raw(self.basis.to_raw(self.working))
         self.basis, self.bound = basis, basis.bind(self.rows)
         self.point = self._evaluate(self.working, Curvature.OBSERVED)
-        if not _is_finite(self.point):
+        if not is_finite(self.point):
             raise NoProgress(Stop.STALLED)
 
     def _advance(self) -> None:
@@ -190,7 +190,7 @@ class NewtonSolver:
             step = length * self.step
             trial = self._evaluate(self.working + step, curvature, step)
             gain = here.deviance - trial.deviance
-            if not _is_finite(trial):
+            if not is_finite(trial):
                 blocked = self.met_boundary = self.likelihood.is_bounded
             elif trial.overshoot > self._allowance:
                 overshot = True
@@ -248,5 +248,5 @@ def rounding_noise(point: Evaluation) -> float:
     return 1e3 * EPS * (size + math.sqrt(size) * math.sqrt(point.mass) + EPS * point.mass)
 
 
-def _is_finite(point: Evaluation) -> bool:
+def is_finite(point: Evaluation) -> bool:
     return math.isfinite(point.deviance + point.mass) and bool(np.isfinite(point.gradient).all())

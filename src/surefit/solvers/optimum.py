@@ -4,10 +4,12 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from surefit.arrays import Floats
+from surefit.engine.rows import Rows
 from surefit.linalg import LinearSystem
 from surefit.linalg.matrix import Gram
 from surefit.solvers.basis import Basis
 from surefit.solvers.sums import Measures
+from surefit.solvers.within import Within
 
 
 class Checkpoint(NamedTuple):
@@ -35,3 +37,14 @@ class Optimum:
     iterations: int = 0
     """Newton steps on all the rows; 0 for a direct solution."""
     trace: list[Checkpoint] = field(default_factory=list)
+    within: Within | None = None
+    """With absorbed effects, the basis is of the columns from which they were partialled out."""
+
+    @property
+    def rank(self) -> int:
+        """How many coefficients and effects were free."""
+        return len(self.basis.columns) + (self.within.rank if self.within else 0)
+
+    def bind(self, rows: Rows) -> Rows:
+        """Return the rows with the design that `working` multiplies."""
+        return self.basis.bind(self.within.bind(rows) if self.within else rows)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -17,10 +17,28 @@ from surefit.solvers.newton_solver import NewtonSolver, NoProgress
 from surefit.solvers.secant import Secants
 from surefit.solvers.sums import Curvature, Evaluation
 
-SmoothTerm: TypeAlias = Callable[[Rows, Likelihood, Floats, LinearSystem], tuple[float, Floats]]
-"""From the rows in a basis, the coefficients there and the factored information: what a penalty
-adds to the deviance, and to the gradient of the log-likelihood.
-"""
+
+class Position(NamedTuple):
+    """Where a smooth penalty is evaluated. `rows`, `working` and `information` are in the basis."""
+
+    rows: Rows
+    likelihood: Likelihood
+    basis: Basis
+    working: Floats
+    information: LinearSystem
+
+    @property
+    def coef(self) -> Floats:
+        """The coefficients as the user will see them."""
+        return self.basis.to_raw(self.working)
+
+    def in_basis(self, gradient: Floats) -> Floats:
+        """Turn a gradient in `coef` into one in `working`."""
+        return gradient @ self.basis.to_raw(np.eye(len(gradient)))
+
+
+SmoothTerm: TypeAlias = Callable[[Position], tuple[float, Floats]]
+"""Gives what a penalty adds to the deviance, and the gradient of that in `working`."""
 
 
 class PenalisedNewton(NewtonSolver):
@@ -47,8 +65,11 @@ class PenalisedNewton(NewtonSolver):
             return plain
         if not (factor := self.basis.factor(plain.hessian, math.inf)):
             return plain._replace(deviance=math.inf)
-        value, gradient = self.term(self.bound, self.likelihood, working, factor)
-        return plain._replace(deviance=plain.deviance + value, gradient=plain.gradient + gradient)
+        value, gradient = self.term(
+            Position(self.bound, self.likelihood, self.basis, working, factor)
+        )
+        score = plain.gradient - gradient / 2  # the deviance is -2 times the log-likelihood
+        return plain._replace(deviance=plain.deviance + value, gradient=score)
 
     def _direction(self, factor: LinearSystem) -> Floats:
         self._secants.record(self.working, self.point.gradient)

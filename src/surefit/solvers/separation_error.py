@@ -10,7 +10,7 @@ from surefit.errors import SeparationError, count, listing, option, quote, spell
 from surefit.families import Binomial, Poisson
 from surefit.formula.design import Factor
 from surefit.formula.terms import Levels
-from surefit.likelihoods import ClassLikelihood
+from surefit.likelihoods import ClassLikelihood, Likelihood
 from surefit.linalg.matrix import Dense, Overlay
 from surefit.model_frame.frame import ModelFrame, Part
 from surefit.solvers.limit import Limit
@@ -32,7 +32,6 @@ def separation_error(sample: ModelFrame, limit: Limit) -> SeparationError:
     flags, family = limit.separation.rows, likelihood.family
     complete, won = bool(flags.all()), flags.reshape(sample.rows.height, -1)
     flags = np.asarray(won.any(axis=1))
-    number = int(flags.sum())
     factors = [
         factor
         for factor in design.factors.values()
@@ -43,9 +42,7 @@ def separation_error(sample: ModelFrame, limit: Limit) -> SeparationError:
         if flags.all() and len(separating) > len(factors)
         else _separated_levels(sample, factors, flags)
     )
-    which = f"all {number:,} rows" if flags.all() else f"{number:,} of {count(len(flags), 'row')}"
-    verb = "predicts" if len(separating) == 1 else "together predict"
-    outcome = "the response" if family.takes_trials else "a response of zero"
+    outcome = None
     if isinstance(likelihood, ClassLikelihood):
         outcome = f"the choice between {_pairs(sample, won, likelihood.rivals())}"
     remedies = ["drop or coarsen " + ("that column" if len(separating) == 1 else "one of them")]
@@ -57,15 +54,43 @@ def separation_error(sample: ModelFrame, limit: Limit) -> SeparationError:
         how = spell("penalty=surefit.ElasticNet(0.01, l1_ratio=0)", "--alpha 0.01 --l1-ratio 0")
         remedies.append(f"use a ridge penalty, such as {how}")
     elif not complete:
-        how = spell('solver=surefit.Newton(separation="limit")', option("separation", "limit"))
-        remedies.append(f"use {how} to set those rows aside and fit the rest exactly")
-    error = SeparationError(
-        f"No finite estimate exists ({'complete' if complete else 'quasi-complete'} separation): "
-        f"{listing(separating, 100)} {verb} {outcome} perfectly in {which}{levels}. Check that no "
-        f"predictor gives away the response. Then {'; or '.join(remedies)}.",
-        separating,
+        remedies.append(limit_remedy())
+    which = rows_among(flags) + levels
+    return described_separation(likelihood, separating, won, which, remedies, outcome)
+
+
+def rows_among(flags: Flags) -> str:
+    """Say how many of the rows are flagged."""
+    if flags.all():
+        return f"all {len(flags):,} rows"
+    return f"{int(flags.sum()):,} of {count(len(flags), 'row')}"
+
+
+def limit_remedy() -> str:
+    how = spell('solver=surefit.Newton(separation="limit")', option("separation", "limit"))
+    return f"use {how} to set those rows aside and fit the rest exactly"
+
+
+def described_separation(
+    likelihood: Likelihood,
+    names: list[str],
+    flags: Flags,
+    which: str,
+    remedies: list[str],
+    outcome: str | None = None,
+) -> SeparationError:
+    """Word the error. With several classes, `flags` has a row for each row, and its rivals."""
+    verb = "predicts" if len(names) == 1 else "together predict"
+    outcome = outcome or (
+        "the response" if likelihood.family.takes_trials else "a response of zero"
     )
-    error.rows = number
+    error = SeparationError(
+        f"No finite estimate exists ({'complete' if flags.all() else 'quasi-complete'} "
+        f"separation): {listing(names, 100)} {verb} {outcome} perfectly in {which}. Check that no "
+        f"predictor gives away the response. Then {'; or '.join(remedies)}.",
+        names,
+    )
+    error.rows = int(flags.reshape(len(flags), -1).any(axis=1).sum())
     return error
 
 

@@ -22,6 +22,8 @@ class Curvature(Enum):
     EXPECTED = auto()
     FLOORED = auto()
     """Expected, but never negligible: a way out of a point where the weights have underflowed."""
+    STEERING = auto()
+    """Observed, but kept positive."""
 
 
 class Evaluation(NamedTuple):
@@ -40,16 +42,18 @@ class Evaluation(NamedTuple):
     overshoot: Peak
     """How far the step carried any row beyond its response, into a poor fit."""
 
+    @classmethod
+    def of(cls, gradient: Floats, hessian: Gram | None, *numbers: Any) -> "Evaluation":
+        """`numbers` are the last results of `evaluation_formula`."""
+        deviance, pearson, correct, mass, shift, overshoot = map(float, numbers)
+        return cls(
+            deviance, pearson, correct, gradient, hessian, mass, Peak(shift), Peak(overshoot)
+        )
 
-def evaluate(
-    rows: Rows,
-    likelihood: Likelihood,
-    coef: Floats,
-    curvature: Curvature,
-    step: Floats | None = None,
-) -> Evaluation:
-    """Evaluate at `coef`, reached by `step`. Outside the domain the deviance is infinite."""
-    if curvature is Curvature.OBSERVED and likelihood.is_canonical:
+
+def evaluation_formula(likelihood: Likelihood, curvature: Curvature) -> Callable[..., Any]:
+    """Return what gives each row's score and weight, and then the sums of an `Evaluation`."""
+    if curvature in (Curvature.OBSERVED, Curvature.STEERING) and likelihood.is_canonical:
         curvature = Curvature.EXPECTED
 
     def formula(y: Array, prior: Array, eta: Array, move: Array = None) -> tuple[Array, ...]:
@@ -65,6 +69,8 @@ def evaluate(
                 overshoot = (namespace(eta).minimum(distance, losses) * (move * score < 0)).max()
         if curvature is Curvature.OBSERVED:
             weights = likelihood.observed_information(y, eta)
+        elif curvature is Curvature.STEERING:
+            weights = _steering(likelihood, y, eta)
         elif curvature is Curvature.FLOORED:
             weights = plus_diagonal(weights, (abs(score) + 1e-6 * abs(score).mean()) / unit)
         return (
@@ -78,16 +84,24 @@ def evaluate(
             overshoot,
         )
 
-    terms = Fused(formula, rows.compiled)
+    return formula
+
+
+def evaluate(
+    rows: Rows,
+    likelihood: Likelihood,
+    coef: Floats,
+    curvature: Curvature,
+    step: Floats | None = None,
+) -> Evaluation:
+    """Evaluate at `coef`, reached by `step`. Outside the domain the deviance is infinite."""
+    terms = Fused(evaluation_formula(likelihood, curvature), rows.compiled)
     coefs = (coef,) if step is None else (coef, step)
 
     def task(block: Block) -> Evaluation:
         gradient, weights, *numbers = terms.sweep(block, *coefs)
-        deviance, pearson, correct, mass, shift, overshoot = map(float, numbers)
         hessian = None if weights is None else block.design.information(weights)
-        return Evaluation(
-            deviance, pearson, correct, gradient, hessian, mass, Peak(shift), Peak(overshoot)
-        )
+        return Evaluation.of(gradient, hessian, *numbers)
 
     return rows.run(task)
 

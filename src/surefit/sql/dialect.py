@@ -4,9 +4,10 @@ import itertools
 import math
 import re
 import sqlite3
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
-from typing import TypeAlias
+from functools import partial
+from typing import Any, TypeAlias
 
 from surefit.errors import DataError, FormulaError, choose, quote
 
@@ -17,6 +18,9 @@ DIALECTS = ("duckdb", "postgres", "sqlite")
 LONGEST = 50_000_000
 REPEATED = 2000
 """SQL of more characters than this is named in a subquery, and not written out for each use."""
+
+LISTED = 100
+"""Up to this many keys, a lookup tries each in turn."""
 
 POSTGRES_NAME = 63
 """PostgreSQL cuts a name down to this many bytes."""
@@ -140,6 +144,32 @@ class Dialect:
     def case(self, branches: Sequence[tuple[str, str]], otherwise: str | None = None) -> str:
         listed = " ".join(f"WHEN {test} THEN {then}" for test, then in branches)
         return _limited(f"CASE {listed}{'' if otherwise is None else f' ELSE {otherwise}'} END")
+
+    def lookup(self, key: str, table: Mapping[Any, str]) -> str:
+        """Find the entry for a key that is a text or a number. An unknown key gives NULL."""
+
+        def literal(value: Any) -> str:
+            return self.text(value) if isinstance(value, str) else self.written(float(value))
+
+        def listed(keys: Sequence[Any], key: str) -> str:
+            return f"CASE {key} {' '.join(f'WHEN {literal(k)} THEN {table[k]}' for k in keys)} END"
+
+        def halved(keys: Sequence[Any], key: str) -> str:
+            if len(keys) <= 8:
+                return listed(keys, key)
+            middle = len(keys) // 2
+            by_bytes = ' COLLATE "C"' if self.postgres and isinstance(keys[0], str) else ""
+            test = f"{key}{by_bytes} < {literal(keys[middle])}"
+            return self.when(test, halved(keys[:middle], key), halved(keys[middle:], key))
+
+        if len(table) <= LISTED:
+            return listed(list(table), key)
+        if self.name != "duckdb":  # the others would read through a table for each row
+            return self.let(key, partial(halved, sorted(table)))
+        name, keys, values = (next(self._aliases) for _ in range(3))
+        rows = ", ".join(f"({literal(k)}, {value})" for k, value in table.items())
+        source = f"(VALUES {rows}) AS {name}({keys}, {values})"
+        return _limited(f"(SELECT {values} FROM {source} WHERE {keys} = {key})")
 
     def flag(self, test: str) -> str:
         """Return 1, 0 or NULL as a number."""

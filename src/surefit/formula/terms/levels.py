@@ -2,14 +2,15 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from surefit.arrays import Integers
+from surefit.arrays import Integers, positions_among
 from surefit.errors import DataError, listing, quote, unknown
 from surefit.formula.syntax import Category, Expression
 from surefit.formula.terms.base import Encoding
-from surefit.io import Labels, Level
+from surefit.io import Column, Labels, Level, Numbers
 from surefit.io.columns import Seen
 from surefit.io.spellings import is_written_as, positions_by_spelling
 
@@ -46,6 +47,19 @@ class Levels(Encoding):
     @cached_property
     def _positions(self) -> dict[Level, int]:
         return positions_by_spelling(self.levels)
+
+    @cached_property
+    def _numbers(self) -> Any:
+        return np.array(self.levels)
+
+    def codes_of(self, column: Column) -> Integers:
+        """Do the same as `codes` for any column. Numbers need not become labels first."""
+        is_plain = isinstance(column, Numbers) and column.values.dtype != np.float32
+        if isinstance(column, Numbers) and is_plain and type(self.levels[0]) in (int, float):
+            codes = positions_among(self._numbers, np.asarray(column.values))
+            if self._numbers.dtype.kind != "f" or codes.min(initial=0) >= 0:
+                return codes
+        return self.codes(column.as_labels())
 
     def codes(self, labels: Labels) -> Integers:
         """Return each row's position among the levels: -1 if it is missing or unseen."""

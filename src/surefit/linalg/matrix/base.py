@@ -42,6 +42,10 @@ class Matrix(ABC):
     def gram(self, weights: Array | None) -> Floats:
         """Return X.T @ diag(weights) @ X. Weights may be negative; None means ones."""
 
+    def columns_written(self) -> Floats:
+        """Return a new array with a row for each column."""
+        return np.ascontiguousarray(self.dot(np.eye(self.width)).T)
+
     def information(self, weights: Array | None) -> Gram:
         """Return the same, perhaps in a form that holds less and is quicker to factor."""
         return self.gram(weights)

@@ -146,6 +146,10 @@ class CompiledColumns(CompiledDense):
         some = replace(self.columns, arrays=[self.columns.arrays[j] for j in stored])
         return CompiledColumns(some, intercept, self.centre[stored])
 
+    def columns_written(self) -> Floats:
+        is_as_stored = not (self.intercept or self.centre.any())
+        return self.columns.written().T if is_as_stored else super().columns_written()
+
     def cross(self, other: Matrix, weights: Array | None) -> Floats:
         if not isinstance(other, CompiledCoded):
             return super().cross(other, weights)

@@ -44,6 +44,9 @@ class Dense(Matrix):
             return namespace(lines).einsum("jkn,knd->jnd", weights, lines).reshape(-1, self.width)
         return self.array if weights is None else self.array * weights[:, None]
 
+    def columns_written(self) -> Floats:
+        return np.array(self.array.T, order="C")
+
     def cross(self, other: Matrix, weights: Array | None) -> Floats:
         """Return other.T @ diag(weights) @ X."""
         return other.tdot(self.weighted(weights))

@@ -41,7 +41,7 @@ class Layout:
     def intercepts(self) -> list[Intercept]:
         """Each predictor's coefficient of column 0, which is the constant if the design has one."""
         found = []
-        for signs in self.signs:
+        for signs in self.signs if self.columns.size else []:
             first, *rest = np.flatnonzero(signs).tolist() or [0]
             slopes = slice(rest[0], rest[-1] + 1) if rest else slice(0)
             found.append(Intercept(first, float(signs[first : first + 1].sum()), slopes))

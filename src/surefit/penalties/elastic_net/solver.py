@@ -23,8 +23,8 @@ from surefit.penalties.elastic_net.path import (
 )
 from surefit.penalties.elastic_net.proximal import AT_THE_END, Proximal
 from surefit.penalties.elastic_net.settings import PathSettings
-from surefit.penalties.none import out_of_range
 from surefit.penalties.shrinkage import Shrinkage, Validation
+from surefit.penalties.smooth import out_of_range
 from surefit.solvers.basis import OutOfRange
 from surefit.solvers.certificate import Certificate
 from surefit.solvers.loss import Loss

@@ -132,6 +132,7 @@ class Plots:
         self,
         exponentiate: bool | None = None,
         *,
+        keep: str | Sequence[str] | None = None,
         level: float = 0.95,
         method: IntervalMethod = "wald",
         ax: Axes | None = None,
@@ -141,6 +142,8 @@ class Plots:
 
         Args:
             exponentiate: Whether to draw ratios. The default is to, where the link gives them.
+            keep: What to draw, in this order: coefficients, terms, or columns of the data. The
+                levels of one factor that are numbers run along the x axis, as in an event study.
             level: The coverage of the intervals.
             method: `"wald"`, or `"profile"` for profile-likelihood intervals.
             ax: The Axes to draw on. By default there is a new figure.
@@ -154,9 +157,8 @@ class Plots:
             >>> fit.plot.coefficients().get_xscale()
             'log'
         """
-        return forest.forest(
-            self._fitted, exponentiate, level, self._bounds(method, level, data), ax
-        )
+        bounds = self._bounds(method, level, data)
+        return forest.forest(self._fitted, exponentiate, level, bounds, ax, keep)
 
     def save(
         self, path: str | os.PathLike[str], *, level: float = 0.95, method: IntervalMethod = "wald"

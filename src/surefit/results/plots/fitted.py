@@ -23,7 +23,7 @@ MOST_LEVELS = 40
 def has_boundary(model: Model, predictors: Predictors) -> bool:
     """Tell whether the model classifies by exactly two numbers."""
     numeric = len(predictors.names) == 2 and not predictors.levels
-    return numeric and model.spec.likelihood.family.takes_trials
+    return numeric and not model.absorbed and model.spec.likelihood.family.takes_trials
 
 
 def has_curves(predictors: Predictors) -> bool:
@@ -50,9 +50,9 @@ def boundary(model: Model, predictors: Predictors, ax: Axes | None) -> Axes:
     sample, spec = predictors.sample, model.spec
     if not has_boundary(model, predictors):
         raise FormulaError(
-            "A decision boundary needs a binomial model with two numeric predictors. This is a "
-            f"{spec.likelihood.family.name} model of {listing(predictors.names) or 'none'}. Try "
-            "plot.curve()."
+            "A decision boundary needs a binomial model with two numeric predictors. This one has "
+            f"the {spec.likelihood.family.name} family and {listing(predictors.names) or 'none'}. "
+            "Try plot.curve()."
         )
     ax, (first, second) = canvas.axes(ax), predictors.names
     x, y = np.meshgrid(predictors.span(first, 0.05), predictors.span(second, 0.05))
@@ -127,16 +127,17 @@ def curve(
             "cannot vary while they are held.",
             [name],
         )
-    if not (held or classes):  # with others held fixed, the points would not belong to the curve
+    # With others held fixed, the points would not belong to the curve.
+    if not (held or classes or model.absorbed):
         _observations(ax, sample, predictors, name, by if by in predictors.levels else None)
     if levels:
         slanted = {"rotation": 40, "ha": "right"} if len("".join(map(str, levels))) > 50 else {}
         canvas.ticks(ax.xaxis, levels, **slanted)
         ax.set_xlim(-0.6, len(levels) - 0.4)
     if by or classes:
-        canvas.legend(ax, entries, by or model.spec.response.label)
+        canvas.legend(ax, entries, by or model.spec.response.column or "class")
     title = "Fitted mean" + (f" with {level:.0%} interval" if np.isfinite(model.se).any() else "")
-    others = ", all else typical" if held else ""
+    others = ", all else typical" if held or model.absorbed else ""
     canvas.label(ax, name, _mean_label(model), title + others)
     return ax
 

@@ -1,13 +1,16 @@
 """The coefficients with their intervals."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
 from surefit.model.fitted import Fitted
 from surefit.results.coefficients import Bounds, coefficient_table, ratio_name
-from surefit.results.plots import canvas
+from surefit.results.plots import canvas, event_study
 from surefit.results.plots.canvas import BLUE, GREY
+from surefit.results.selection import chosen_coefficients
 
 MOST = 40
 
@@ -25,7 +28,12 @@ def height_for(fitted: Fitted) -> float:
 
 
 def forest(
-    fitted: Fitted, exponentiate: bool | None, level: float, bounds: Bounds, ax: Axes | None
+    fitted: Fitted,
+    exponentiate: bool | None,
+    level: float,
+    bounds: Bounds,
+    ax: Axes | None,
+    keep: str | Sequence[str] | None = None,
 ) -> Axes:
     """Draw ratios where the link gives them. Of many coefficients, draw the clearest."""
     if exponentiate is None:
@@ -33,7 +41,7 @@ def forest(
     table = coefficient_table(fitted, level, exponentiate, bounds)
     spec = fitted.model.spec
     constants = [name for name, term in zip(spec.names, spec.column_terms, strict=True) if not term]
-    rows = table.drop(index=constants) if len(table) > len(constants) else table
+    rows = table if table.index.isin(constants).all() else table.drop(constants, errors="ignore")
     title = f"Estimates with {level:.0%} {'profile intervals' if bounds else 'intervals'}"
     if not fitted.certificate.converged:
         title = "Not converged"
@@ -42,12 +50,20 @@ def forest(
         sizes = dict(zip(net.paths, net.costs, strict=True))
         coef = pd.Series(fitted.model.coef, spec.names)
         rows = rows.assign(statistic=coef * pd.Series(sizes, dtype=float))
-    if len(rows) > MOST:
+    if keep is not None:
+        columns = chosen_coefficients(spec, [keep] if isinstance(keep, str) else list(keep))
+        if periods := event_study.periods_of(spec, columns):
+            return event_study.draw(table, spec, periods, title, ax)
+        rows = table.loc[[spec.names[j] for j in columns if spec.names[j] in table.index]]
+    elif len(rows) > MOST:
         title += f": the {MOST} clearest of {len(rows):,}"
         rows = rows.iloc[
             np.sort(np.argsort(-np.nan_to_num(abs(rows["statistic"].to_numpy())))[:MOST])
         ]
-    ax, y = canvas.axes(ax, height_for(fitted)), np.arange(len(rows))
+    ax, y = (
+        canvas.axes(ax, height_for(fitted) if keep is None else max(2.4, 1.1 + 0.24 * len(rows))),
+        np.arange(len(rows)),
+    )
     estimate = rows["estimate"].to_numpy()
     tested = rows["se"].notna().to_numpy()
     drawable = np.isfinite(np.log(estimate) if exponentiate else estimate)
@@ -63,6 +79,6 @@ def forest(
         for name, shown, value in zip(rows.index, drawable, estimate, strict=True)
     ]
     canvas.ticks(ax.yaxis, names, fontsize="small")
-    ax.set_ylim(len(rows) - 0.4, -0.6)
+    ax.set_ylim(max(len(rows), 1) - 0.4, -0.6)
     canvas.label(ax, (table.attrs["ratio"] or "coefficient").lower(), "", title)
     return ax

@@ -11,6 +11,7 @@ from surefit.io import Level, Role
 from surefit.model.fitted import Omitted
 from surefit.model_frame.weights import Weighting
 from surefit.penalties.shrinkage import Shrinkage
+from surefit.solvers.absorbed.effects import AbsorbedSummary
 from surefit.solvers.certificate import Certificate
 from surefit.solvers.gradient_descent import Run
 from surefit.solvers.loss import Progress
@@ -45,12 +46,19 @@ class SavedLikelihood(Struct):
     own_family: OwnFamily | None
 
 
-class SavedDesign(Struct):
+class SavedGrouping(Struct):
+    expressions: list[str]
+    variables: tuple[Levels, ...]
+    cells: tuple[int, ...] | None
+
+
+class SavedDesign(Struct, omit_defaults=True):
     terms: list[tuple[str, ...]]
     offsets: list[str]
     columns: dict[str, Role]
     levels: dict[str, Levels]
     transforms: dict[str, Tagged]
+    absorbed: tuple[SavedGrouping, ...] = ()
 
 
 class SavedRoot(Struct):
@@ -76,7 +84,28 @@ class SavedCone(Struct):
     edges: list[list[float]]
 
 
-class Document(Struct):
+class SavedRelation(Struct):
+    """One of the `Relations`. `levels` is null where they are all 0."""
+
+    columns: list[float]
+    levels: list[float] | None
+
+
+class SavedEffects(Struct):
+    finite: list[float]
+    infinite: tuple[list[int], list[int]]
+    """The levels whose effect is -infinity, and those whose effect is +infinity."""
+    clashes: list[list[int]]
+    rows: list[int]
+    references: list[int]
+    relations: list[SavedRelation]
+    edges: list[list[float]] | None
+    mean_row: list[float]
+    mean_effect: float
+    summary: AbsorbedSummary
+
+
+class Document(Struct, omit_defaults=True):
     format: str
     version: int
     formula: str
@@ -98,3 +127,5 @@ class Document(Struct):
     gradient_descent: Run | None
     history: list[Progress]
     fingerprint: str | None
+
+    absorbed: SavedEffects | None = None

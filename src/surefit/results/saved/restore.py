@@ -10,12 +10,13 @@ import numpy as np
 from surefit import limits
 from surefit.arrays import Floats
 from surefit.covariances import COVARIANCES, Covariance, Unavailable
-from surefit.errors import DataError
+from surefit.errors import DataError, quote
 from surefit.families import Family
 from surefit.formula.design import Design, Factor
 from surefit.formula.parser import parse_factor
 from surefit.formula.syntax import Category, Expression, Learned, walk
 from surefit.formula.terms import LEARNERS, Transform, transforms_by_kind
+from surefit.formula.terms.grouping import Grouping
 from surefit.formula.terms.scaling import Affine
 from surefit.io import Level, Role
 from surefit.likelihoods import FAMILIES, ClassLikelihood, Likelihood, likelihood_for
@@ -29,11 +30,13 @@ from surefit.penalties.shrinkage import Shrinkage
 from surefit.results.saved.document import (
     Document,
     SavedDesign,
+    SavedEffects,
     SavedLikelihood,
     SavedNullSpace,
     SavedRoot,
     Tagged,
 )
+from surefit.solvers.absorbed.effects import AbsorbedEffects, Relations
 from surefit.solvers.limit import RecessionCone
 
 T = TypeVar("T")
@@ -74,7 +77,14 @@ def restore(saved: Document) -> Fitted:
     if saved.path:
         _check_path(saved.path, spec.names)
     return Fitted(
-        Model(spec, coef, _covariance(saved, width), aliased, cone),
+        Model(
+            spec,
+            coef,
+            _covariance(saved, width),
+            aliased,
+            cone,
+            _effects(saved.absorbed, spec.design),
+        ),
         statistics,
         saved.certificate,
         saved.omitted,
@@ -92,6 +102,8 @@ def _require(condition: bool, key: str) -> None:
 
 
 def _component(saved: Tagged, kinds: Mapping[Any, type[T]]) -> T:
+    if saved["kind"] not in kinds:
+        raise ValueError(f"it has a part of the unknown kind {quote(saved['kind'])}")
     return msgspec.convert(saved, kinds[saved["kind"]])
 
 
@@ -108,6 +120,11 @@ def _spec(saved: Document) -> ModelSpec:
     _require(all(offset.is_offset for offset in offsets), "offsets")
     for expression in (*(factor.expression for factor in design.factors.values()), *offsets):
         _check_expression(expression, design.roles, design.states)
+    for grouping in design.absorbed:
+        for expression, levels in zip(grouping.expressions, grouping.variables, strict=True):
+            _check_expression(expression, design.roles, design.states)
+            is_text = design.roles.get(expression.column or "", Role.NUMBER).is_text
+            _require(all(isinstance(level, str) == is_text for level in levels.levels), "absorbed")
     _check_expression(response, saved.response.columns, design.states)
 
     weighting, extras = saved.weighting, saved.extras
@@ -161,11 +178,17 @@ def _design(saved: SavedDesign) -> Design:
         _require(design.terms == terms, "terms")
         return design
     sizes = [len(term) for term in terms]
-    _require(bool(terms) and max(sizes) <= limits.INTERACTION_ORDER, "terms")
+    _require(0 not in sizes if saved.absorbed else bool(terms), "terms")
+    _require(max(sizes, default=0) <= limits.INTERACTION_ORDER, "terms")
     _require(sizes == sorted(sizes) == [len(set(term)) for term in terms], "terms")
     _require(len(set(map(frozenset, terms))) == len(terms), "terms")
     factors = {text: _factor(text, saved, states) for term in terms for text in term}
-    return Design(terms, factors, states, saved.columns)
+    absorbed = tuple(
+        Grouping(tuple(map(parse_factor, each.expressions)), each.variables, each.cells)
+        for each in saved.absorbed
+    )
+    _require(all(grouping.is_valid() for grouping in absorbed), "absorbed")
+    return Design(terms, factors, states, saved.columns, absorbed=absorbed)
 
 
 def _factor(text: str, saved: SavedDesign, states: dict[str, Transform]) -> Factor:
@@ -199,9 +222,14 @@ def _covariance(saved: Document, width: int) -> Covariance:
         _require(kind is Unavailable, "covariance_root")
         return Unavailable.for_coefficients(width)
     fields = [field for field in dataclasses.fields(kind) if field.name != "root"]
-    settings = {x.name: msgspec.convert(saved.covariance[x.name], x.type) for x in fields}
+    entries = saved.covariance
+    settings = {
+        x.name: msgspec.convert(entries[x.name], x.type) for x in fields if x.name in entries
+    }
     _require(settings["df"] >= 0, "covariance")
-    return kind(_root(saved.covariance_root, width), **settings)
+    covariance = kind(_root(saved.covariance_root, width), **settings)
+    _require(np.shape(covariance.coefficient_df()) in ((), (width,)), "covariance")
+    return covariance
 
 
 def _root(saved: SavedRoot, height: int) -> Root:
@@ -239,3 +267,33 @@ def _check_path(path: Shrinkage, names: list[str]) -> None:
     _require(all(len(each) == len(path.alphas) > 0 for each in lists), "path")
     _require(path.paths.keys() <= set(names) and len(path.costs) == len(path.paths), "path")
     _require(min(path.alphas) > 0, "path")
+
+
+def _effects(saved: SavedEffects | None, design: Design) -> AbsorbedEffects | None:
+    _require((saved is None) == (not design.absorbed), "absorbed")
+    if saved is None:
+        return None
+    size, free = sum(design.absorbed_sizes), len(saved.relations) - 2
+    _require(len(saved.finite) == len(saved.rows) == size and max(saved.rows) > 0, "absorbed")
+    _require(free > 0 if saved.edges else free == 0, "absorbed")
+    listed = (*saved.references, *saved.infinite[0], *saved.infinite[1])
+    _require(all(0 <= level < size for level in listed), "absorbed")
+    clashes = np.array(saved.clashes, np.intp).reshape(len(saved.clashes), len(design.absorbed) + 1)
+    levels_exist = ((clashes[:, :-1] >= 0) & (clashes[:, :-1] < size)).all()
+    _require(bool(levels_exist and (abs(clashes[:, -1]) == 1).all()), "absorbed")
+    sides = np.zeros(size)
+    sides[saved.infinite[0]], sides[saved.infinite[1]] = -1.0, 1.0
+    columns = _matrix([each.columns for each in saved.relations], design.width, "absorbed")
+    levels = _matrix([each.levels or [0.0] * size for each in saved.relations], size, "absorbed")
+    return AbsorbedEffects(
+        np.array(saved.finite),
+        sides,
+        clashes,
+        np.array(saved.rows, float),
+        np.array(saved.references, np.intp),
+        Relations(columns.T.copy(), levels.T.copy()),
+        Cone(_matrix(saved.edges, free, "absorbed")) if saved.edges else None,
+        _matrix([saved.mean_row], design.width, "absorbed")[0],
+        saved.mean_effect,
+        saved.summary,
+    )

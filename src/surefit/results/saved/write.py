@@ -19,13 +19,17 @@ from surefit.results.saved.document import (
     OwnFamily,
     SavedCone,
     SavedDesign,
+    SavedEffects,
+    SavedGrouping,
     SavedLikelihood,
     SavedNullSpace,
+    SavedRelation,
     SavedResponse,
     SavedRoot,
     Tagged,
 )
 from surefit.results.saved.text import to_json
+from surefit.solvers.absorbed.effects import AbsorbedEffects
 
 
 def to_text(fitted: Fitted) -> str:
@@ -66,6 +70,7 @@ def _document(fitted: Fitted) -> Document:
         gradient_descent=fitted.run,
         history=fitted.history,
         fingerprint=fitted.fingerprint,
+        absorbed=_effects(model.absorbed) if model.absorbed else None,
     )
 
 
@@ -90,6 +95,10 @@ def _design(spec: ModelSpec) -> SavedDesign:
         design.roles,
         {text: each for text, each in encodings.items() if isinstance(each, Levels)},
         {key: _tagged(state.kind, state) for key, state in design.states.items()},
+        tuple(
+            SavedGrouping([x.text for x in each.expressions], each.variables, each.cells)
+            for each in design.absorbed
+        ),
     )
 
 
@@ -106,3 +115,19 @@ def _root(root: Root) -> SavedRoot:
 def _null_space(null: NullSpace) -> SavedNullSpace:
     vectors = [(np.flatnonzero(x).tolist(), x[x != 0].tolist()) for x in null.vectors.T]
     return SavedNullSpace(null.columns.tolist(), vectors, null.sizes.tolist())
+
+
+def _effects(effects: AbsorbedEffects) -> SavedEffects:
+    relations = zip(effects.relations.columns.T, effects.relations.levels.T, strict=True)
+    return SavedEffects(
+        effects.finite.tolist(),
+        (np.flatnonzero(effects.sides < 0).tolist(), np.flatnonzero(effects.sides > 0).tolist()),
+        effects.clashes.tolist(),
+        effects.rows.astype(np.int64).tolist(),
+        effects.references.tolist(),
+        [SavedRelation(x.tolist(), y.tolist() if y.any() else None) for x, y in relations],
+        effects.cone.edges.tolist() if effects.cone else None,
+        effects.mean_row.tolist(),
+        effects.mean_effect,
+        effects.summary,
+    )

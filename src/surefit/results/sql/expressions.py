@@ -8,9 +8,9 @@ from functools import partial
 import numpy as np
 
 from surefit.errors import DataError, quote
-from surefit.formula.design import Design, Factor
+from surefit.formula.design import Design
 from surefit.formula.functions import ELEMENTWISE
-from surefit.formula.syntax import Category, Learned, Membership, Name, Node, Operation
+from surefit.formula.syntax import Category, Expression, Learned, Membership, Name, Node, Operation
 from surefit.io import Level, Role
 from surefit.io.spellings import number_in, positions_by_spelling
 from surefit.sql.arithmetic import Arithmetic
@@ -42,16 +42,14 @@ class Translator:
         """Write a number. For a transform with several columns, write its operand."""
         return self.sql.written(self._operand(node))
 
-    def labels(self, factor: Factor) -> str:
-        """Write what a categorical factor's levels are compared with."""
-        node, name = factor.expression.node, factor.expression.column
-        if name and (role := self.design.roles[name]).is_text:
+    def labels(self, expression: Expression) -> str:
+        """Write what a categorical variable's levels are compared with."""
+        if (name := expression.column) and (role := self.design.roles[name]).is_text:
             return self.sql.text_column(name, trimmed=role is not Role.VERBATIM)
-        return self.value(node)
+        return self.value(expression.node)
 
-    def spellings(self, levels: Sequence[Level], name: str) -> list[tuple[str, int]]:
-        """Write each spelling of some levels, with its level's position."""
-        sql, found = self.sql, positions_by_spelling(levels)
+    def positions(self, levels: Sequence[Level], name: str) -> dict[Level, int]:
+        """Return each spelling of some levels, with its level's position."""
         if odd := next(filter(_UNPORTABLE.fullmatch, map(str, levels)), None):
             raise DataError(
                 f"{quote(name)} has the level {quote(odd)}, which each database writes in its own "
@@ -59,6 +57,11 @@ class Translator:
                 "again.",
                 [name],
             )
+        return positions_by_spelling(levels)
+
+    def spellings(self, levels: Sequence[Level], name: str) -> list[tuple[str, int]]:
+        """Do the same, with each spelling written in SQL."""
+        sql, found = self.sql, self.positions(levels, name)
         return [(sql.text(x) if isinstance(x, str) else sql.number(x), k) for x, k in found.items()]
 
     def _operand(self, node: Node) -> Operand:

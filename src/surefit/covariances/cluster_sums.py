@@ -1,17 +1,18 @@
 """Adding up the scores of each cluster, whose rows may lie anywhere, in bounded memory."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeAlias
 
 import numpy as np
+import pandas as pd
 
 from surefit.arrays import Array, Floats, Integers, to_numpy
 from surefit.engine.rows import Block, Rows
 from surefit.linalg import Root
-from surefit.model_frame.groups import distinct_rows
+from surefit.model_frame.groups import distinct_rows, scattered
 
 Scores: TypeAlias = Callable[[Block], Array]
 """Gives each row's derivative of the log-likelihood in its linear predictor, with its weight."""
@@ -27,6 +28,10 @@ class _Lowest:
     """The lowest few of some distinct, evenly scattered keys, which tell how many there are."""
 
     keys: Integers
+
+    @classmethod
+    def of(cls, keys: Integers) -> "_Lowest":
+        return cls(np.sort(pd.unique(keys))[:SKETCH])
 
     def __add__(self, other: "_Lowest") -> "_Lowest":
         return _Lowest(np.union1d(self.keys, other.keys)[:SKETCH])
@@ -65,33 +70,37 @@ def row_scores(block: Block, scores: Scores, root: Root) -> Iterator[Floats]:
         yield to_numpy(each if each.ndim == 2 else each.sum(0))
 
 
-def summed_scores(
-    block: Block, scores: Scores, root: Root, keys: Integers, chosen: Array = slice(None)
-) -> GroupSums:
-    """Add those up by the rows' keys."""
-    parts = [
-        GroupSums([keys[chosen]], [each[chosen]]).added()
-        for each in row_scores(block, scores, root)
-    ]
+def summed(panels: Iterable[Floats], keys: Integers, chosen: Array = slice(None)) -> GroupSums:
+    """Add up some columns by the rows' keys."""
+    parts = [GroupSums([keys[chosen]], [panel[chosen]]).added() for panel in panels]
     return GroupSums(parts[0].keys, [np.hstack([part.sums[0] for part in parts])])
 
 
-def cluster_totals(rows: Rows, scores: Scores, root: Root) -> Iterator[tuple[Integers, Floats]]:
-    """Yield some clusters' keys, of which any stratum is the last, and their summed scores."""
+def cluster_totals(
+    rows: Rows, columns: Callable[[Block], Iterable[Floats]], width: int, ways: Sequence[int] = (0,)
+) -> Iterator[tuple[Integers, Floats]]:
+    """Yield some clusters' keys, of which any stratum is the last, and their sums of `columns`.
 
-    def lowest(block: Block) -> _Lowest:
-        return _Lowest(np.unique(to_numpy(block.groups)[:, 0])[:SKETCH])
+    With several `ways` of clustering, a cluster is the rows that agree in all of them.
+    """
 
-    rounds = math.ceil(rows.coarse().run(lowest).estimate() * root.width / HELD)
+    def keys_of(block: Block) -> Integers:
+        keys, *others = to_numpy(block.groups)[:, ways].T
+        for other in others:
+            keys = scattered(keys) + other
+        return keys
 
     def task(block: Block, number: int) -> GroupSums:
-        keys = to_numpy(block.groups)
+        keys = keys_of(block)[:, None]
+        chosen = np.flatnonzero(keys[:, 0] % rounds == number) if rounds > 1 else slice(None)
         if block.strata is not None:  # the same label in another stratum is another cluster
             keys = np.column_stack([keys, to_numpy(block.strata)])
-        return summed_scores(
-            block, scores, root, keys, np.flatnonzero(keys[:, 0] % rounds == number)
-        )
+        return summed(columns(block), keys, chosen)
 
+    clusters: float = rows.height
+    if clusters * width > HELD:
+        clusters = rows.coarse().run(lambda block: _Lowest.of(keys_of(block))).estimate()
+    rounds = max(math.ceil(clusters * width / HELD), 1)
     for number in range(rounds):
         found = rows.run(partial(task, number=number)).added()
         yield found.keys[0], found.sums[0]

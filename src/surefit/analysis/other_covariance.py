@@ -1,0 +1,42 @@
+"""The same fit with other standard errors."""
+
+from dataclasses import replace
+from typing import Any
+
+from surefit.analysis.fit_with_data import FitWithData, require_optimum
+from surefit.covariances import estimate_covariance
+from surefit.errors import DataError, FormulaError, listing
+from surefit.fitting.request import check_covariance, variant_of, with_clusters
+from surefit.io import Table
+from surefit.model.fitted import Fitted, Omitted
+from surefit.model.origin import fitted_rows
+from surefit.model_frame.fingerprint import fingerprint
+from surefit.model_frame.prepare import prepare_again
+from surefit.model_frame.weights import SAMPLING, Sampling
+
+
+def with_covariance(fitted: Fitted, table: Table, cov: Any) -> Fitted:
+    """Read the rows again, with any new clusters. The estimates stay as they are."""
+    require_optimum(fitted, "Another covariance")
+    spec = fitted.model.spec
+    weights = Sampling(spec.extras.weights) if spec.weighting.kind == SAMPLING else None
+    check_covariance(cov, weights, fitted.penalty)
+    if spec.fractional and cov in (None, "model") and not weights:
+        raise FormulaError("The response is not a whole count, so it needs robust errors.")
+
+    earlier = (*spec.extras.clusters, spec.extras.strata, *spec.extras.required)
+    required = tuple(name for name in earlier if name and name in fitted.omitted.missing)
+    spec = replace(spec, extras=replace(with_clusters(spec.extras, cov), required=required))
+    read = prepare_again(spec, table)
+    gappy = [name for name in read.row_counts.missing if name not in fitted.omitted.missing]
+    if gappy and Omitted.of(read).incomplete > fitted.omitted.incomplete:
+        raise DataError(
+            f"{listing(gappy)} is missing in some of the fitted rows. Fit again with cov=, which "
+            "leaves those rows out.",
+            gappy,
+        )
+    unchecked = replace(fitted, model=replace(fitted.model, spec=spec), fingerprint=None)
+    with_data = FitWithData(unchecked, *fitted_rows(unchecked, read))
+    covariance = estimate_covariance(with_data.sample, with_data.optimum, variant_of(cov))
+    model = replace(unchecked.model, covariance=covariance)
+    return replace(unchecked, model=model, fingerprint=fingerprint(read), omitted=Omitted.of(read))

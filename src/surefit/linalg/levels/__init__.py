@@ -1,0 +1,5 @@
+"""Products with D, the indicators of the absorbed factors' levels, which is never written out.
+
+A block holds `levels`, with a column for each factor. Levels are numbered on from one factor to the
+next, so that all the effects make one vector.
+"""

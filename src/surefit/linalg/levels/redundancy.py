@@ -1,0 +1,123 @@
+"""The changes to the effects that no row can see, and the levels fixed at 0 to remove them.
+
+Within a connected set of two factors' levels, a constant can move from one factor to the other.
+With two factors that is all. With more there may be others, which only a solver can find.
+"""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import splu
+
+from surefit.arrays import Flags, Floats, Integers
+from surefit.linalg.levels.sums import spans_of
+from surefit.linalg.levels.tables import CrossTables, connected_sets
+
+HELD = 20_000_000
+"""The most entries that the null vectors without such a pattern may take."""
+
+
+@dataclass(frozen=True)
+class Redundancy:
+    """A basis of the null space of D, among the levels that have rows."""
+
+    live: Flags
+    """Which levels have rows."""
+    vectors: Any
+    """A sparse matrix, with a column for each reference level."""
+    references: Integers
+    sets: dict[tuple[int, int], int]
+    """How many connected sets each pair of factors has."""
+    spans: list[slice]
+    is_complete: bool = True
+
+    @classmethod
+    def of(cls, tables: CrossTables, live: Flags) -> "Redundancy":
+        """Tie each factor to the earlier one with which it makes the most connected sets."""
+        spans = spans_of(tables.sizes)
+        pairs = itertools.combinations(range(len(spans)), 2)
+        found = {pair: _by_connected_sets(tables, spans, live, *pair) for pair in pairs}
+        sets = {pair: len(firsts) for pair, (_, firsts) in found.items()}
+        ties = [
+            found.pop(max(((f, g) for f in range(g)), key=sets.__getitem__))
+            for g in range(1, len(spans))
+        ]
+        vectors = sparse.hstack([sparse.csc_array((len(live), 0)), *(x for x, _ in ties)], "csc")
+        references = np.concatenate([np.arange(0), *(firsts for _, firsts in ties)])
+        redundancy = cls(live, vectors, references, sets, spans)
+        for others, _ in found.values():
+            if 1 < others.shape[1] <= redundancy.room:
+                redundancy = redundancy.extended(others.toarray())
+        return redundancy
+
+    @property
+    def rank(self) -> int:
+        """That of D. Unless `is_complete`, it is an upper bound."""
+        return int(self.live.sum()) - len(self.references)
+
+    def rank_of(self, factors: Sequence[int]) -> int:
+        """Return the rank of some of the factors, as far as their connected sets tell it."""
+        if len(factors) == len(self.spans):
+            return self.rank
+        return sum(
+            int(self.live[self.spans[g]].sum())
+            - max((self.sets[f, g] for f in factors if f < g), default=0)
+            for g in factors
+        )
+
+    @property
+    def room(self) -> int:
+        """How many more vectors may be written out."""
+        return min((HELD - self.vectors.nnz) // len(self.live), 1000)
+
+    @cached_property
+    def _at_references(self) -> Any:
+        return splu(self.vectors.tocsr()[self.references].tocsc())
+
+    def normalised(self, effects: Floats) -> Floats:
+        """Return effects that give every row the same sum, and are 0 at the reference levels."""
+        if not (len(self.references) and effects.size):
+            return effects
+        effects = effects - self.vectors @ self._at_references.solve(effects[self.references])
+        effects[self.references] = 0.0
+        return effects
+
+    def extended(self, candidates: Floats) -> "Redundancy":
+        """Add those null vectors that are new. The references are early levels of late factors."""
+        order = np.concatenate([np.arange(x.start, x.stop) for x in reversed(self.spans)])
+        left = self.normalised(candidates / abs(candidates).max(axis=0))[order].T.copy()
+        vectors, references = [], []
+        while (nonzero := (abs(left) > 1e-6).any(axis=0)).any():
+            level = int(np.argmax(nonzero))
+            pivot = int(np.argmax(abs(left[:, level])))
+            vector, left = left[pivot] / left[pivot, level], np.delete(left, pivot, axis=0)
+            having = np.flatnonzero(left[:, level])
+            left[having] -= np.outer(left[having, level], vector)
+            vectors.append(sparse.csr_array(vector[np.argsort(order)][None]))
+            references.append(order[level])
+        if not vectors:
+            return self
+        return replace(
+            self,
+            vectors=sparse.hstack([self.vectors, sparse.vstack(vectors).T], "csc"),
+            references=np.append(self.references, references),
+        )
+
+
+def _by_connected_sets(
+    tables: CrossTables, spans: list[slice], live: Flags, first: int, second: int
+) -> tuple[Any, Integers]:
+    """Return a null vector for each set, and the set's first level of the second factor."""
+    down, across = connected_sets(tables.between(first, second))
+    rows, columns = (np.flatnonzero(live[spans[k]]) for k in (first, second))
+    labels, firsts, numbers = np.unique(across[columns], return_index=True, return_inverse=True)
+    levels = np.append(rows + spans[first].start, columns + spans[second].start)
+    sets = np.append(np.searchsorted(labels, down[rows]), numbers)
+    signs = np.repeat([-1.0, 1.0], [len(rows), len(columns)])
+    vectors = sparse.csc_array((signs, (levels, sets)), (len(live), len(labels)))
+    return vectors, columns[firsts] + spans[second].start

@@ -1,0 +1,82 @@
+"""A model with absorbed effects in SQL, where each effect is looked up by its level."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from surefit.arrays import Floats
+from surefit.errors import DataError, quote
+from surefit.formula.terms.grouping import Grouping
+from surefit.linalg.levels.sums import spans_of
+from surefit.results.sql.writer import Writer
+from surefit.solvers.absorbed.effects import COLUMNS, FREE, LEVELS, ROUNDING
+
+
+class AbsorbedWriter(Writer):
+    def _is_estimable(self) -> list[str]:
+        return []  # an infinite effect comes first, so that is for `_prediction` to say
+
+    def _prediction(self, offsets: list[str], before: list[tuple[str, str]]) -> str:
+        sql, model, effects = self.sql, self.model, self.model.absorbed
+        assert effects
+        relations, noise = effects.relations, sql.number(ROUNDING)
+
+        def relation(mix: Floats) -> str:
+            return self._linear(relations.columns @ mix, self._lookups(relations.levels @ mix))
+
+        eta = self._linear(model.finite, offsets + self._lookups(effects.offsets, True), "\n    ")
+        mean = sql.using([eta], lambda eta: self._mean(model.spec.likelihood, eta, before))
+        axes = np.eye(relations.levels.shape[1])
+        if effects.cone:
+            mixes = (axes[:, FREE] @ self._along_edges(effects.cone)).T
+            mean = self._limit([(relation(mix), noise) for mix in mixes], mean)
+        for k in LEVELS, COLUMNS:
+            if relations.columns[:, k].any() or relations.levels[:, k].any():
+                mean = sql.when(f"ABS({relation(axes[k])}) <= {noise}", mean)
+        if not effects.sides.any():
+            return sql.when(self._are_known(), mean) if before or effects.cone else mean
+        # Each -infinity counts 1, and each +infinity more than all the factors together could.
+        codes = self._lookups((effects.sides < 0) + 100.0 * (effects.sides > 0), True)
+        low, high = self._limits()
+        if effects.clash_sides:
+            marks = sql.join("+", self._lookups(effects.marks))
+            side = sql.lookup(marks, {key: str(x) for key, x in effects.clash_sides.items()})
+            mean = f"CASE {side} WHEN -1 THEN {low} WHEN 1 THEN {high} ELSE {mean} END"
+
+        def by_sides(code: str) -> str:
+            infinite = [(f"{code} BETWEEN 1 AND 99", low)]
+            infinite.append((f"{code} > 0 AND {code} = 100 * FLOOR({code} / 100)", high))
+            return sql.case([*infinite, (f"{code} >= 0", mean)])
+
+        return sql.using([sql.join("+", codes)], by_sides)
+
+    def _are_known(self) -> str:
+        zeros = self._lookups(np.zeros(sum(self.design.absorbed_sizes)), True)
+        return f"{self.sql.join('+', zeros)} = 0"
+
+    def _lookups(self, by_level: Floats, always: bool = False) -> list[str]:
+        """Write each factor's value, which is NULL for an unknown level. Zeros may be left out."""
+        pairs = zip(self.design.absorbed, spans_of(self.design.absorbed_sizes), strict=True)
+        return [self._lookup(x, by_level[own]) for x, own in pairs if always or by_level[own].any()]
+
+    def _lookup(self, grouping: Grouping, values: Floats) -> str:
+        sql = self.sql
+
+        def of_variable(number: int, entries: Sequence[float]) -> str:
+            expression, levels = grouping.expressions[number], grouping.variables[number].levels
+            positions = self.positions(levels, expression.variables[0])
+            table = {level: sql.written(float(entries[k])) for level, k in positions.items()}
+            return sql.lookup(self.labels(expression), table)
+
+        if grouping.cells is None:
+            return of_variable(0, values.tolist())
+        shape = grouping.shape
+        if math.prod(shape) >= 2**53:
+            raise DataError(f"{quote(grouping.label)} combines too many levels for SQL.")
+        cell = [
+            of_variable(k, range(0, math.prod(shape[k:]), math.prod(shape[k + 1 :])))
+            for k in range(len(shape))
+        ]
+        table = dict(zip(grouping.cells, map(sql.written, values.tolist()), strict=True))
+        return sql.lookup(sql.join("+", cell), table)

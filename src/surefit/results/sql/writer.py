@@ -1,0 +1,165 @@
+"""Writing the linear predictor, the checks on it and the mean."""
+
+import math
+
+import numpy as np
+
+from surefit import limits
+from surefit.arrays import Array, Floats
+from surefit.errors import DataError
+from surefit.formula.design import Factor, Span
+from surefit.formula.syntax import Name
+from surefit.likelihoods import ClassLikelihood, Likelihood
+from surefit.linalg import Cone, NullSpace
+from surefit.model.model import Model
+from surefit.results.sql.expressions import Translator
+from surefit.sql.arithmetic import Arithmetic
+from surefit.sql.dialect import Operand
+from surefit.sql.links import inverse_link_sql
+
+TOLERANCE = 1e-11
+"""What may be left of an aliased combination, against its parts, in a row that is still scored."""
+
+
+class Writer(Translator):
+    def __init__(self, model: Model, sql: Arithmetic) -> None:
+        super().__init__(model.spec.design, sql)
+        self.model = model
+
+    def expression(self) -> str:
+        sql, spec = self.sql, self.model.spec
+        offsets = [self.value(offset.node) for offset in spec.offsets]
+        if spec.extras.offset is not None:
+            offsets.append(self.value(Name(spec.extras.offset)))
+        tests = [self._is_known(factor) for factor in self.design.factors.values()]
+        tests += [f"ABS({offset}) <= {sql.number(limits.MAGNITUDE)}" for offset in offsets]
+        branches = []
+        if spec.extras.exposure is not None:
+            exposure = self.value(Name(spec.extras.exposure))
+            offsets.append(sql.log(exposure))
+            branches.append((f"{exposure} = 0", "0e0"))
+        tests += self._is_estimable()
+        if isinstance(spec.likelihood, ClassLikelihood):
+            return self._classes(spec.likelihood, tests, offsets)
+        mean = self._prediction(offsets, branches)
+        return f"CASE WHEN {sql.join('AND', tests)}\n  THEN {mean}\nEND" if tests else mean
+
+    def _is_estimable(self) -> list[str]:
+        if not (aliased := self.model.aliased):
+            return []
+        parts = zip(*self._coordinates(aliased, np.eye(len(aliased))), strict=True)
+        return [f"ABS({value}) <= {noise}" for value, noise in parts]
+
+    def _prediction(self, offsets: list[str], before: list[tuple[str, str]]) -> str:
+        sql, model, likelihood = self.sql, self.model, self.model.spec.likelihood
+        eta = self._linear(model.finite, offsets, "\n    ")
+        if not model.recession:
+            return self._mean(likelihood, eta, before)
+        parts = self._coordinates(model.recession.free, self._along_edges(model.recession.cone))
+        mean = self._limit(list(zip(*parts, strict=True)), self._mean(likelihood, eta, []))
+        return sql.case([*before, (sql.below(eta, limits.PREDICTION), mean)])
+
+    def _classes(self, likelihood: ClassLikelihood, tests: list[str], offsets: list[str]) -> str:
+        """Write a select list, with the probability of each class."""
+        sql, spec = self.sql, self.model.spec
+        coef = spec.layout.by_predictor(self.model.finite)
+
+        def combination(weights: Floats) -> str:
+            added = [sql.multiply(float(weights.sum()), x, term=True) for x in offsets]
+            return self._linear(weights @ coef, added, "\n    ")
+
+        finite = [sql.below(combination(unit), limits.PREDICTION) for unit in np.eye(len(coef))]
+        known = sql.join("AND", tests + finite)
+        names = [f"prediction_{x}" for x in spec.classes or ()]
+        sql.require_distinct(names)
+        return ",\n".join(
+            f"{sql.when(known, likelihood.class_sql(k, sql, combination))} AS {sql.alias(name)}"
+            for k, name in enumerate(names)
+        )
+
+    def _levels(self, factor: Factor) -> list[tuple[str, int]]:
+        return self.spellings(factor.levels or (), factor.expression.variables[0])
+
+    def _is_known(self, factor: Factor) -> str:
+        if factor.levels:
+            listed = ", ".join(text for text, _ in self._levels(factor))
+            return f"{self.labels(factor.expression)} IN ({listed})"
+        return self.sql.below(self.value(factor.expression.node), math.inf)
+
+    def _linear(self, coef: Floats, more: list[str], gap: str = "") -> str:
+        terms = [self._span(span, coef[span.start : span.stop]) for span in self.design.spans]
+        parts = [gap + self.sql.written(part) for part in (*filter(None, terms), *more)]
+        return self.sql.real(self.sql.join("+", parts or ["0e0"]))
+
+    def _span(self, span: Span, coef: Floats) -> Operand:
+        factors = [(self.design.factors[text], reduced) for text, reduced in span.piece]
+        full = np.zeros([factor.size for factor, _ in factors])
+        kept = [factor.kept(reduced) for factor, reduced in factors]
+        full[np.ix_(*kept)] = coef.reshape([len(each) for each in kept], order="F")
+        # Categories first and splines last, so that each spline folds into one curve per level.
+        order = sorted(
+            range(len(factors)), key=lambda k: (not factors[k][0].levels, factors[k][0].size)
+        )
+        return self._product([factors[k][0] for k in order], full.transpose(order))
+
+    def _product(self, factors: list[Factor], coef: Floats) -> Operand:
+        sql = self.sql
+        if not (factors and coef.any()):
+            return float(coef.sum())
+        factor, node = factors[0], factors[0].expression.node
+        if factor.transform and len(factors) == 1:
+            return factor.transform.guarded_sql(sql, self.value(node), coef)
+        inner = [self._product(factors[1:], part) for part in coef]
+        if factor.levels:
+            cases = [
+                (level, sql.written(inner[k])) for level, k in self._levels(factor) if inner[k]
+            ]
+            branches = " ".join(f"WHEN {level} THEN {part}" for level, part in cases)
+            return f"CASE {self.labels(factor.expression)} {branches} ELSE 0e0 END"
+        columns = [self.value(node)]
+        if factor.transform:
+            columns = [
+                factor.transform.guarded_sql(sql, columns[0], x) for x in np.eye(factor.size)
+            ]
+        pairs = zip(inner, columns, strict=True)
+        return sql.join("+", [sql.multiply(a, b, term=True) for a, b in pairs if a])
+
+    def _mean(self, likelihood: Likelihood, eta: str, before: list[tuple[str, str]]) -> str:
+        """Write the mean, after some other cases. It is NULL if it is out of range or overflows."""
+        sql, name, most = self.sql, likelihood.link.name, limits.PREDICTION
+        lowest = {"inverse_squared": 5e-324}.get(name, -most)
+        highest = {"log": math.log(most), "sqrt": math.sqrt(most)}.get(name, most)
+        low = max(likelihood.domain[0], lowest)
+        high = min(likelihood.domain[1], highest)
+        valid = f"{eta} BETWEEN {sql.number(low)} AND {sql.number(high)}"
+        if name == "inverse":
+            valid += f" AND ABS({eta}) > {sql.number(1 / most)}"
+        return sql.case([*before, (valid, inverse_link_sql(sql, name, eta))])
+
+    def _coordinates(self, null: NullSpace, mix: Array) -> tuple[list[str], list[str]]:
+        vectors = (null.vectors * null.support) @ mix
+        noise = TOLERANCE * null.scales @ abs(mix)
+        # Each class has the same aliased columns, so the first class's vectors say it all.
+        own = (self.model.spec.layout.by_predictor(vector)[0] for vector in vectors.T)
+        return [self._linear(x, []) for x in own], [self.sql.number(x) for x in noise]
+
+    def _along_edges(self, cone: Cone) -> Floats:
+        """Return the change to coordinates in which the cone's edges are the axes."""
+        if not len(cone.edges) == np.linalg.matrix_rank(cone.edges) == cone.edges.shape[1]:
+            raise DataError(
+                "This limiting fit runs away in too tangled a set of directions for SQL. Merge the "
+                "separated levels, or use Firth's penalty."
+            )
+        return np.linalg.inv(cone.edges).astype(np.float64)
+
+    def _limits(self) -> list[str]:
+        """Write the mean where the linear predictor is -infinity, and where it is +infinity."""
+        ends = self.model.spec.likelihood.link.limits
+        return ["NULL" if math.isnan(end) else self.sql.number(end) for end in ends]
+
+    def _limit(self, coordinates: list[tuple[str, str]], mean: str) -> str:
+        """A row goes to a limit if it is a positive, or a negative, mix of the cone's edges."""
+        sql, (low, high) = self.sql, self._limits()
+        rises = sql.join("AND", [f"{value} >= - {noise}" for value, noise in coordinates])
+        falls = sql.join("AND", [f"{value} <= {noise}" for value, noise in coordinates])
+        return sql.when(rises, sql.when(falls, mean, high), sql.when(falls, low))

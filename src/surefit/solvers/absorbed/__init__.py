@@ -1,0 +1,1 @@
+"""Fitting with absorbed effects, whose indicators D are never written out."""
