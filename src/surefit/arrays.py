@@ -156,6 +156,13 @@ def _is_compact(values: Any, low: float, high: float) -> bool:
     return values.dtype.kind in "iu" or bool((values == np.rint(values)).all())
 
 
+def rows_at(values: Array, selection: Selection) -> Array:
+    """Return values[selection]. NumPy's `take` is several times as quick on a matrix."""
+    if isinstance(values, np.ndarray) and not isinstance(selection, slice):
+        return values.take(selection, axis=0)
+    return values[selection]
+
+
 def distinct_numbers(values: Any) -> Any:
     """Return the different values among some finite numbers, in rising order."""
     if not len(values):

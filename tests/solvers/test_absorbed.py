@@ -11,6 +11,7 @@ from support.panels import chain, panel, with_dummies
 
 import surefit
 from surefit.linalg.levels.schur import SchurComplement
+from surefit.linalg.levels.schur_by_rows import SchurByRows
 from surefit.solvers import level_system
 
 LIMIT = surefit.Newton(separation="limit")
@@ -85,6 +86,15 @@ def test_every_method_of_solving(factors, response, options, method, large_data_
     close(got.coef, want.coef[got.coef.index], 1e-8)
     close(got.se, want.se[got.coef.index], 2e-6)
     assert got.df_resid == want.df_resid
+
+
+def test_levels_that_seldom_meet_twice_are_solved_from_the_rows(monkeypatch, large_data_path):
+    by_rows, start = [], SchurByRows.__init__
+    monkeypatch.setattr(SchurByRows, "__init__", lambda *given: by_rows.append(start(*given)))
+    monkeypatch.setattr(level_system, "FACTORED_AT_ONCE", 0)
+    monkeypatch.setattr(SchurComplement, "is_cheap_to_write", False)
+    assert_like_dummies("count ~ x | unit + firm:year", panel(1, rows=500), family="poisson")
+    assert by_rows
 
 
 def test_agrees_with_statsmodels():

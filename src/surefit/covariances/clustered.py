@@ -13,7 +13,7 @@ from surefit.covariances.sandwich import Bread
 from surefit.engine.rows import Block, Rows
 from surefit.errors import DataError, quote
 from surefit.linalg import Root
-from surefit.linalg.levels.sums import spans_of
+from surefit.linalg.levels.sums import Lines, lines_of, spans_of
 from surefit.model_frame.frame import ModelFrame
 from surefit.model_frame.spec import ModelSpec
 from surefit.solvers.within import level_sums
@@ -67,7 +67,8 @@ def _meat(bread: Bread, ways: tuple[int, ...]) -> tuple[Floats, int]:
     if len(ways) == 1 and factor is not None and bread.optimum.within:  # numbered already
         weights = bread.optimum.within.system.weights
         rows = bread.rows.map(lambda block: block.changed(levels=block.levels[:, [factor]]))
-        sums = level_sums(rows, len(weights), lambda b: b.design.columns_written() * scores(b))
+        width = rows.width
+        sums = level_sums(rows, len(weights), lambda b: Lines(lines_of(b.design), scores(b), width))
         own = spans_of(spec.design.absorbed_sizes)[factor]
         totals = root.after(sums[own])
         return totals.T @ totals, int(np.count_nonzero(weights[own]))

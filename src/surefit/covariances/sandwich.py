@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,10 +10,10 @@ import numpy as np
 from surefit.arrays import Array, Floats
 from surefit.covariances.base import Covariance
 from surefit.covariances.model_based import inverse_information, residual_df
+from surefit.engine.fusion import Fused
 from surefit.engine.merge import Peak
 from surefit.engine.rows import Block, Rows, weigh
 from surefit.errors import DataError, FormulaError, option
-from surefit.likelihoods import Likelihood
 from surefit.likelihoods.predictors import outer
 from surefit.linalg import Root
 from surefit.linalg.matrix import Bordered, Gram
@@ -52,9 +51,15 @@ class Bread:
         )
 
     @property
-    def derivatives(self) -> Callable[[Block], tuple[Array, Array]]:
+    def derivatives(self) -> Callable[[Block], tuple[Array, ...]]:
         """A task that gives each row's score and information, with its weight."""
-        return partial(_derivatives, self.sample.spec.likelihood, self.optimum.working)
+        likelihood, working = self.sample.spec.likelihood, self.optimum.working
+
+        def formula(y: Array, prior: Array, eta: Array) -> tuple[Array, ...]:
+            return tuple(weigh(each, prior) for each in likelihood.derivatives(y, eta))
+
+        terms = Fused(formula, self.rows.compiled)
+        return lambda block: terms(block.response, block.weights, block.predictor(working))
 
     @property
     def scores(self) -> Callable[[Block], Array]:
@@ -121,11 +126,6 @@ class Heteroscedastic(Covariance):
     def record(self) -> dict[str, Any]:
         record = super().record()
         return record | {"kind": record.pop("variant")}
-
-
-def _derivatives(likelihood: Likelihood, working: Floats, block: Block) -> tuple[Array, Array]:
-    score, information = likelihood.derivatives(block.response, block.predictor(working))
-    return block.weigh(score), block.weigh(information)
 
 
 def row_meat(bread: Bread, variant: str = "HC0") -> Gram:

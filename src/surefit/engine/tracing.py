@@ -62,6 +62,8 @@ class Symbol(Symbolic):
             raise Untraceable
         if exponent < 0 and exponent in (-0.5, -1, -1.5, -2):
             return 1 / self**-exponent
+        if exponent == 0:
+            return self.xp.ones_like(self)
         if exponent in (1, 0.5):
             return self if exponent == 1 else self.xp.sqrt(self)
         if exponent in (1.5, 2, 3):

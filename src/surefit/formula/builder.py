@@ -63,7 +63,8 @@ def formula_builder(
     The factor `derivative_of` gives the slopes of its columns in their place.
     """
     plan = _Plan(design)
-    compiled = max(height, total) * (len(plan.dense) + 4 * len(plan.slots)) >= COMPILED_FROM
+    entries = len(plan.dense) + 4 * (len(plan.slots) + len(design.absorbed))
+    compiled = max(height, total) * entries >= COMPILED_FROM
     values, deferred = dict(values), {}
     for text, factor in design.factors.items():
         if transform := factor.transform:

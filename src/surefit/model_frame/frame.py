@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from surefit.arrays import Flags, Integers, Selection, Torch, spread
+from surefit.arrays import Flags, Integers, Selection, Torch, rows_at, spread
 from surefit.engine.device import on_device
 from surefit.engine.parts import Parts
 from surefit.engine.rows import Block, HeldRows, Rows, block_rows_for
@@ -177,7 +177,7 @@ def rows_of(
         return likelihood.expand(plain(selection), intercept)
 
     def fetch(selection: Selection) -> Block:
-        y, *others = (None if part is None else part[selection] for part in vectors)
+        y, *others = (None if part is None else rows_at(part, selection) for part in vectors)
         y = y.astype(np.float64) if isinstance(y, np.ndarray) and y.dtype == np.int8 else y
         return Block(lambda: build(selection), y, *others)
 

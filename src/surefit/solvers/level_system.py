@@ -14,10 +14,11 @@ from scipy.sparse.linalg import splu
 
 from surefit.arrays import EPS, Floats
 from surefit.engine.progress import announce
-from surefit.engine.threads import map_in_order
+from surefit.engine.threads import map_and_merge, map_in_order
 from surefit.errors import ConvergenceError
 from surefit.linalg.levels.redundancy import Redundancy
 from surefit.linalg.levels.schur import SchurComplement
+from surefit.linalg.levels.schur_by_rows import SchurByRows
 from surefit.linalg.levels.tables import CrossTables
 
 FACTORED_AT_ONCE = 200
@@ -59,13 +60,22 @@ class LevelSystem:
             self._search_for_redundancy()
 
     def _choose_method(self, like: "LevelSystem | None") -> None:
+        tables, earlier = self.schur.tables, like and like.schur
         if len(self.schur.kept) <= FACTORED_AT_ONCE or (like and like.is_factored):
             self._factorise()
-        elif self.schur.is_cheap_to_write:
+        elif not isinstance(earlier, SchurByRows) and self.schur.is_cheap_to_write:
             self._matrix = self.schur.written()
             diagonal = self._matrix.diagonal()
             self._scales = np.where(diagonal > 1e-10 * self._scales, diagonal, self._scales)
+        elif tables.rows and tables.layout.compiled:
+            rows = earlier.rows if isinstance(earlier, SchurByRows) else None
+            self._matrix = self.schur = SchurByRows(tables, self.weights, rows, map_and_merge)
         self._prepare_deflation()
+
+    @property
+    def by_rows(self) -> bool:
+        """Whether it works from the rows, so that the next system need not tabulate them."""
+        return isinstance(self._matrix, SchurByRows)
 
     @property
     def is_factored(self) -> bool:
@@ -95,55 +105,60 @@ class LevelSystem:
             solutions, bounds = self._solve_reduced(reduced, residuals)
         return Solved(self.schur.completed(solutions, targets), bounds)
 
-    def _iterate_each(
-        self, targets: Floats, residuals: Floats
-    ) -> list[tuple[Floats, float] | None]:
-        threads = math.inf if len(targets) > 2000 and not self.is_factored else 1
-        return map_in_order(
-            lambda j: self._iterate(targets[:, j].copy(), residuals[j]),
-            range(len(residuals)),
-            threads,
+    def _iterate_each(self, targets: Floats, residuals: Floats) -> tuple[Floats, Floats] | None:
+        """Return the solutions and their squared residuals, or None if any gains too slowly."""
+        is_shared = len(targets) > 2000 and not (self.is_factored or self.by_rows)
+        count = math.ceil(len(residuals) / (3 if is_shared else 16))
+        found = map_in_order(
+            lambda some: self._iterate(targets.take(some, axis=1), residuals[some]),
+            np.array_split(np.arange(len(residuals)), count),
+            math.inf if is_shared else 1,
         )
+        if not all(found):
+            return None
+        solutions, squares = zip(*filter(None, found), strict=True)
+        return np.hstack(solutions), np.concatenate(squares)
 
     def _solve_reduced(self, targets: Floats, residuals: Floats) -> tuple[Floats, Floats]:
         found = self._iterate_each(targets, residuals)
-        if not all(found) and not self.is_factored:
+        if not found and not self.is_factored:
             self._factorise()
             found = self._iterate_each(targets, residuals)
-        if not all(found):
+        if not found:
             raise ConvergenceError(
                 "The absorbed effects are lost in rounding, because some are linked to the others "
                 "only by rows of almost no weight. Absorb fewer factors, or drop those rows."
             )
-        solutions, squares = zip(*filter(None, found), strict=True)
-        return np.column_stack(solutions), np.array(squares) / EPS
+        return found[0], found[1] / EPS
 
-    def _iterate(self, residual: Floats, enough: float) -> tuple[Floats, float] | None:
-        """Return a solution and its squared residual, or None if the steps gain too slowly."""
-        scales, solution = self._scales, np.zeros_like(residual)
-        direction, product = np.zeros_like(residual), math.inf
-        first = least = float(residual @ (residual / scales))
+    def _iterate(self, residual: Floats, enough: Floats) -> tuple[Floats, Floats] | None:
+        """Run conjugate gradients on some columns in step. One that is finished stands still."""
+        scales, solution = self._scales[:, None], np.zeros_like(residual)
+        direction, product = np.zeros_like(residual), np.full(len(enough), np.inf)
+        first = least = _dots(residual, residual / scales)
+        wanted = np.maximum(enough**2, 1e-32 * first)
         for step in range(MOST_STEPS):
             # Rounding leaves a part in the null space, which no step could remove.
             residual -= scales * self._null_part(residual)
             guess = residual / scales
-            square = float(residual @ guess)
-            if square <= max(enough**2, 1e-32 * first):
+            square = _dots(residual, guess)
+            if not (going := ~(square <= wanted)).any():
                 return solution, square
-            least = min(least, square)
-            on_course = first * (enough**2 / first) ** (step / MOST_STEPS * 2)
-            if step >= PATIENCE and least > max(on_course, enough**2):
+            least = np.minimum(least, square)
+            on_course = first * (wanted / first) ** (step / MOST_STEPS * 2)
+            if step >= PATIENCE and (least > np.maximum(on_course, wanted))[going].any():
                 break
             if self.is_factored:
                 guess = self._factor.solve(residual)
                 guess -= self._null_part(scales * guess)
-            previous, product = product, float(residual @ guess)
-            direction = guess + product / previous * direction
+            previous, product = product, np.where(going, _dots(residual, guess), np.inf)
+            direction = guess + np.where(going, product / previous, 0.0) * direction
             image = self._matrix @ direction
-            if not (curvature := float(direction @ image)) > 0:
+            if not ((curvature := _dots(direction, image)) > 0)[going].all():
                 break
-            solution += product / curvature * direction
-            residual -= product / curvature * image
+            length = np.where(going, product / curvature, 0.0)
+            solution += length * direction
+            residual -= length * image
         return None
 
     def _search_for_redundancy(self) -> None:
@@ -179,10 +194,8 @@ class LevelSystem:
     def _towards_the_null_space(self, vectors: Floats, tolerance: float) -> Floats:
         if not self.is_factored:
             sizes = np.sqrt((vectors * vectors * self._scales[:, None]).sum(axis=0))
-            images = np.column_stack([self._matrix @ vector for vector in vectors.T])
-            found = self._iterate_each(images, tolerance * sizes)
-            if all(found):
-                return vectors - np.column_stack([each[0] for each in filter(None, found)])
+            if found := self._iterate_each(self._matrix @ vectors, tolerance * sizes):
+                return vectors - found[0]
             self._factorise()
         # Inverse iteration: only along the null space is the ridge all that there is to undo.
         return self._factor.solve(RIDGE * self.schur.weights[:, None] * vectors)
@@ -198,3 +211,8 @@ class LevelSystem:
         rank = len(free) - int(self.redundancy.live[self.schur.eliminated].sum())
         kept = (np.arange(size) >= size - rank) & (values > 1e-14)
         return vectors[:, kept] * scales[:, None] / np.sqrt(values[kept])
+
+
+def _dots(left: Floats, right: Floats) -> Floats:
+    """Multiply each column by its counterpart."""
+    return (left.T @ right).diagonal()

@@ -6,7 +6,7 @@ and the same scores as the model with all the dummies. So the usual inference ca
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -14,19 +14,19 @@ import numpy as np
 from surefit.arrays import Floats
 from surefit.engine.rows import Block, Rows
 from surefit.errors import DataError
-from surefit.linalg.levels.sums import LevelSums, at_rows, subtract_at_rows
-from surefit.linalg.matrix import Columns, CompiledColumns, Dense, Matrix
+from surefit.linalg.levels.sums import LevelSums, Lines, at_rows, less_effects
+from surefit.linalg.matrix import Matrix
 from surefit.solvers.level_system import LevelSystem
 
 MOST_LEVELS_INVERTED = 3000
 """Leverages need the inverse among the levels outside the largest factor."""
 
 
-def with_effects(effects: Floats) -> Callable[[Block], Block]:
+def with_effects(effects: Floats, compiled: bool = False) -> Callable[[Block], Block]:
     """Return the change to a block that adds these effects to its offset."""
 
     def change(block: Block) -> Block:
-        own = at_rows(effects, block.levels)
+        own = at_rows(effects, block.levels, compiled)
         return block.changed(offset=own if block.offset is None else own + block.offset)
 
     return change
@@ -35,16 +35,13 @@ def with_effects(effects: Floats) -> Callable[[Block], Block]:
 def level_sums(rows: Rows, width: int, values: Callable[[Block], Any]) -> Floats:
     """Add up some columns, each given as a row, by level."""
     compiled = rows.compiled
-    return rows.run(
-        lambda block: LevelSums(width, block.levels, np.asarray(values(block), float), compiled)
-    ).total()
 
+    def task(block: Block) -> LevelSums:
+        found = values(block)
+        lines = found if isinstance(found, Lines) else Lines(found)
+        return LevelSums(width, block.levels, lines, compiled)
 
-def as_matrix(columns: Floats, compiled: bool) -> Matrix:
-    """Wrap some columns, each given as a row."""
-    if compiled:
-        return CompiledColumns(Columns(columns, 0, columns.shape[1]))
-    return Dense(columns.T)
+    return rows.run(task).total()
 
 
 @dataclass(frozen=True)
@@ -60,13 +57,16 @@ class Projection:
         sample = rows.spread(255).collect(lambda block: block.design.columns_written().T)
         return cls(np.median(sample, axis=0), np.zeros((levels, rows.width)))
 
+    @cached_property
+    def has_effects(self) -> bool:
+        return bool(self.by_level[:100].any() or self.by_level.any())
+
     def bind(self, rows: Rows) -> Rows:
         centre, by_level, compiled = self.centre, self.by_level, rows.compiled
+        factors = slice(None if self.has_effects else 0)
 
         def build(block: Block) -> Matrix:
-            columns = block.design.columns_written()
-            subtract_at_rows(columns, centre, block.levels, by_level, compiled)
-            return as_matrix(columns, compiled)
+            return less_effects(block.design, centre, block.levels[:, factors], by_level, compiled)
 
         return rows.map(lambda block: block.changed(build=partial(build, block)))
 
@@ -88,7 +88,7 @@ class Within:
 
     def bind(self, rows: Rows) -> Rows:
         """Return rows whose linear predictor is the model's, with the effects as an offset."""
-        return self.projection.bind(rows).map(with_effects(self.effects))
+        return self.projection.bind(rows).map(with_effects(self.effects, rows.compiled))
 
     @property
     def rank(self) -> int:

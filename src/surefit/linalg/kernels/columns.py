@@ -3,11 +3,9 @@
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 from numba import types
 
 from surefit.linalg.kernels.compiler import (
-    FOUR,
     INDEX,
     MATRIX,
     VECTOR,
@@ -16,10 +14,10 @@ from surefit.linalg.kernels.compiler import (
     Integers,
     bits_of,
     floats_at,
-    instruction,
     kernel,
     less,
 )
+from surefit.linalg.kernels.fours import add_at, four, times
 
 
 @kernel(VECTOR)
@@ -44,15 +42,6 @@ def gather(addresses: Integers, rows: Integers) -> Floats:
     return out
 
 
-@instruction(types.void(types.int64, *[types.float64] * 4))
-def _add_four(builder: Any, address: Any, *values: Any) -> None:
-    vector = FOUR(ir.Undefined)
-    for k, value in enumerate(values):
-        vector = builder.insert_element(vector, value, ir.IntType(32)(k))
-    place = builder.inttoptr(address, FOUR.as_pointer())
-    builder.store(builder.fadd(builder.load(place, align=8), vector), place, align=8)
-
-
 @kernel(WHOLE, VECTOR, VECTOR, INDEX, MATRIX, types.int64)
 def cross(
     addresses: Integers, centre: Floats, weights: Floats, index: Integers, values: Floats, size: int
@@ -67,14 +56,12 @@ def cross(
         c0, c1, c2, c3 = centre[j0], centre[j1], centre[j2], centre[j3]
         panel = np.int64(out.ctypes.data) + 32 * size * q
         for i in range(height):
-            w = weights[i]
-            u0, u1 = less(x0[i], c0) * w, less(x1[i], c1) * w
-            u2, u3 = less(x2[i], c2) * w, less(x3[i], c3) * w
+            row = four(less(x0[i], c0), less(x1[i], c1), less(x2[i], c2), less(x3[i], c3))
+            row = times(weights[i], row)
             if len(values):
                 for slot in range(slots):
-                    v = values[slot, i]
-                    _add_four(panel + 32 * index[i, slot], u0 * v, u1 * v, u2 * v, u3 * v)
+                    add_at(panel + 32 * index[i, slot], times(values[slot, i], row))
             else:
                 for slot in range(slots):
-                    _add_four(panel + 32 * index[i, slot], u0, u1, u2, u3)
+                    add_at(panel + 32 * index[i, slot], row)
     return out

@@ -94,6 +94,7 @@ def instruction(signature: Any) -> Callable[[Callable[..., Any]], Any]:
         typers = {
             1: lambda _, a: (signature, generate),
             2: lambda _, a, b: (signature, generate),
+            3: lambda _, a, b, c: (signature, generate),
             4: lambda _, a, b, c, d: (signature, generate),
             5: lambda _, a, b, c, d, e: (signature, generate),
             7: lambda _, a, b, c, d, e, f, g: (signature, generate),

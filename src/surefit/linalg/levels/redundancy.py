@@ -52,7 +52,7 @@ class Redundancy:
         redundancy = cls(live, vectors, references, sets, spans)
         for others, _ in found.values():
             if 1 < others.shape[1] <= redundancy.room:
-                redundancy = redundancy.extended(others.toarray())
+                redundancy = redundancy.extended(others)
         return redundancy
 
     @property
@@ -87,26 +87,41 @@ class Redundancy:
         effects[self.references] = 0.0
         return effects
 
-    def extended(self, candidates: Floats) -> "Redundancy":
-        """Add those null vectors that are new. The references are early levels of late factors."""
+    def extended(self, candidates: Any) -> "Redundancy":
+        """Add those null vectors that are new. The references are early levels of late factors.
+
+        This is Gaussian elimination down the levels. It keeps only the `mixes` of the vectors
+        that are zero at the references so far, and writes them out a few levels at a time.
+        """
+        candidates = sparse.csc_array(candidates)
+        candidates = candidates * (1 / abs(candidates).max(axis=0).toarray().ravel())
+        both = sparse.hstack([self.vectors, candidates], "csr")
+        known, number = len(self.references), candidates.shape[1]
+        mixes = np.vstack([np.zeros((known, number)), np.eye(number)])
+        if known:
+            mixes[:known] = -self._at_references.solve(both[self.references][:, known:].toarray())
         order = np.concatenate([np.arange(x.start, x.stop) for x in reversed(self.spans)])
-        left = self.normalised(candidates / abs(candidates).max(axis=0))[order].T.copy()
-        vectors, references = [], []
-        while (nonzero := (abs(left) > 1e-6).any(axis=0)).any():
-            level = int(np.argmax(nonzero))
-            pivot = int(np.argmax(abs(left[:, level])))
-            vector, left = left[pivot] / left[pivot, level], np.delete(left, pivot, axis=0)
-            having = np.flatnonzero(left[:, level])
-            left[having] -= np.outer(left[having, level], vector)
-            vectors.append(sparse.csr_array(vector[np.argsort(order)][None]))
-            references.append(order[level])
-        if not vectors:
+        columns, chosen, references = np.arange(known, known + number), [], []
+        start = 0
+        while start < len(order) and columns.size:
+            levels = order[start : start + max(40_000 // len(columns), 16)]
+            left, start = both[levels] @ mixes, start + len(levels)
+            while (nonzero := (abs(left) > 1e-6).any(axis=1)).any():
+                row = int(np.argmax(nonzero))
+                pivot = int(np.argmax(abs(left[row])))
+                chosen.append(columns[pivot])
+                references.append(levels[row])
+                having = np.flatnonzero(left[row])
+                factors = left[row, having] / left[row, pivot]
+                levels, left = levels[row + 1 :], left[row + 1 :]
+                for table in left, mixes:
+                    table[:, having] -= np.outer(table[:, pivot], factors)
+            is_left = ~np.isin(columns, chosen)
+            columns, mixes = columns[is_left], mixes[:, is_left]
+        if not chosen:
             return self
-        return replace(
-            self,
-            vectors=sparse.hstack([self.vectors, sparse.vstack(vectors).T], "csc"),
-            references=np.append(self.references, references),
-        )
+        vectors = both.tocsc()[:, [*range(known), *chosen]]
+        return replace(self, vectors=vectors, references=np.append(self.references, references))
 
 
 def _by_connected_sets(

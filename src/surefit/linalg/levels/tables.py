@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -19,23 +19,48 @@ NARROW = 256
 """Up to this many levels on its shorter side, a well-filled table is dense."""
 
 
+class TableLayout(NamedTuple):
+    """What all the blocks of a pass agree on."""
+
+    sizes: Sequence[int]
+    height: int
+    compiled: bool = False
+    keeps_rows: bool = False
+    """Whether the rows are known to be fewer than the pairs, and so the smaller thing to keep."""
+
+
 class CrossTables:
     """They merge by `+`, and take memory in proportion to the pairs of levels that occur."""
 
-    def __init__(self, sizes: Sequence[int], height: int, levels: Integers, weights: Floats):
-        """`height` counts all the rows, of which these are some."""
-        self.sizes, self.height = sizes, height
-        self._waiting = [(levels, weights)] if len(sizes) > 1 else []
+    def __init__(self, layout: TableLayout, levels: Integers, weights: Floats):
+        self.layout, self.sizes = layout, layout.sizes
+        self._waiting = [(levels, weights)] if len(self.sizes) > 1 else []
         self._tables: dict[tuple[int, int], CrossTable] = {}
+        self.rows = list(self._waiting)
+        """Each block's levels and weights, unless they came to outnumber the pairs."""
+
+    @property
+    def pairs(self) -> int:
+        """How many entries the sparse tables have so far."""
+        return sum(getattr(table, "nnz", 0) for table in self._tables.values())
 
     def __iadd__(self, other: "CrossTables") -> "CrossTables":
         self._waiting += other._waiting
+        self.rows = self.rows + other.rows if self.rows and other.rows else []
         for pair, table in other._tables.items():
             self._add(pair, table)
-        held = sum(getattr(table, "nnz", 0) for table in self._tables.values())
-        if sum(len(weights) for _, weights in self._waiting) > max(held, 2**19):
+        if not self.layout.keeps_rows and _height(self._waiting) > self._room:
             self._tabulate()
         return self
+
+    @property
+    def _room(self) -> int:
+        """A sparse table is rebuilt for each batch of rows, and a dense one is only added to."""
+        is_dense = all(map(self._is_dense, itertools.combinations(self.sizes, 2)))
+        return 0 if is_dense and self._tables else max(self.pairs, 2**17 if is_dense else 2**19)
+
+    def _is_dense(self, shape: tuple[int, int]) -> bool:
+        return min(shape) <= NARROW and math.prod(shape) <= 2 * self.layout.height
 
     def between(self, first: int, second: int) -> CrossTable:
         """Return the table with a row for each level of the first factor."""
@@ -55,16 +80,31 @@ class CrossTables:
         largest_first = np.argsort(np.negative(self.sizes), kind="stable").tolist()
         for f, g in itertools.combinations(largest_first, 2):
             shape = self.sizes[f], self.sizes[g]
-            if shape[1] <= NARROW and math.prod(shape) <= 2 * self.height:
+            if self._is_dense(shape):
                 if (f, g) not in self._tables:
                     self._tables[f, g] = np.zeros(shape)
                 for levels, weights in waiting:
-                    cells = (levels[:, f] - np.int64(starts[f])) * shape[1] + levels[:, g]
-                    np.add.at(self._tables[f, g].reshape(-1), cells - starts[g], weights)
+                    self._count(f, g, starts, levels, weights)
                 continue
             places = [np.concatenate([x[:, k] - starts[k] for x, _ in waiting]) for k in (f, g)]
             entries = np.concatenate([weights for _, weights in waiting])
             self._add((f, g), sparse.coo_array((entries, places), shape).tocsr().copy())
+        if _height(self.rows) > self.pairs:
+            self.rows = []
+
+    def _count(self, f: int, g: int, starts: list[int], levels: Integers, weights: Floats) -> None:
+        table = self._tables[f, g]
+        if self.layout.compiled:
+            from surefit.linalg.kernels.levels import tabulate
+
+            firsts = np.array([starts[f], starts[g]])
+            tabulate(table, np.ascontiguousarray(levels), np.array([f, g]), firsts, weights)
+        else:
+            np.add.at(table, (levels[:, f] - starts[f], levels[:, g] - starts[g]), weights)
+
+
+def _height(blocks: list[tuple[Integers, Floats]]) -> int:
+    return sum(len(weights) for _, weights in blocks)
 
 
 def connected_sets(table: CrossTable) -> tuple[Integers, Integers]:

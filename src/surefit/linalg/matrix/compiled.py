@@ -59,10 +59,13 @@ class Columns:
             gather(self.addresses, np.ascontiguousarray(selection, np.int64)), 0, len(selection)
         )
 
+    @property
+    def lines(self) -> list[Floats]:
+        return [array[self.start : self.stop] for array in self.arrays]
+
     def written(self) -> Floats:
         """Return them as a matrix."""
-        lines = [array[self.start : self.stop] for array in self.arrays]
-        return np.array(lines).reshape(self.shape[::-1]).T
+        return np.array(self.lines).reshape(self.shape[::-1]).T
 
 
 class CompiledDense(Dense):

@@ -13,13 +13,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from surefit import limits
-from surefit.arrays import Floats
+from surefit.arrays import Array, Floats, namespace
 from surefit.engine.fusion import Fused
-from surefit.engine.rows import Block, Rows
+from surefit.engine.rows import Block, Rows, total, weigh
 from surefit.likelihoods import Likelihood, likelihood_for
 from surefit.linalg import NOISE, LinearSystem, NullSpace
-from surefit.linalg.levels.sums import LevelSums, at_rows, spans_of
-from surefit.linalg.levels.tables import CrossTables
+from surefit.linalg.levels.sums import LevelSums, Lines, at_rows, lines_of, spans_of
+from surefit.linalg.levels.tables import CrossTables, TableLayout
 from surefit.linalg.matrix import Dense, Layout
 from surefit.solvers import sums
 from surefit.solvers.basis import ACCURATE, ROUNDS, Basis, OutOfRange
@@ -103,7 +103,7 @@ class AbsorbedNewton:
     # One pass, and the step that it implies
 
     def _bound(self, rows: Rows, effects: Floats) -> Rows:
-        within = self.projection.bind(rows).map(with_effects(effects))
+        within = self.projection.bind(rows).map(with_effects(effects, rows.compiled))
         return self.basis.bind(within) if self.basis.derived else within
 
     def evaluate(
@@ -115,25 +115,27 @@ class AbsorbedNewton:
         tabulate: bool = True,
     ) -> Point:
         """Evaluate here, or at the end of a step."""
-        sizes, height, compiled = self.sizes, rows.height, rows.compiled
+        sizes, compiled = self.sizes, rows.compiled
+        layout = TableLayout(
+            sizes, rows.height, compiled, bool(self.system and self.system.by_rows)
+        )
         working = self.working + step.working if step else self.working
         effects = self.effects + step.effects if step else self.effects
-        terms = Fused(sums.evaluation_formula(likelihood, curvature), compiled)
+        formula = sums.evaluation_formula(likelihood, curvature)
+        terms = Fused(_squares if likelihood.is_least_squares else formula, compiled)
 
         def task(block: Block) -> Point:
             design, levels = block.design, block.levels
-            moves = [block.dot(step.working) + at_rows(step.effects, levels)] if step else []
-            score, weights, *numbers = terms(
-                block.response, block.weights, block.predictor(working), *moves
-            )
+            given = [block.response, block.weights, block.predictor(working)]
+            if step:
+                given.append(block.dot(step.working) + at_rows(step.effects, levels, compiled))
+            score, weights, *numbers = terms(*given)
             weights = np.ascontiguousarray(np.broadcast_to(weights, score.shape))
-            columns = np.empty((design.width + 2, len(score)))
-            np.multiply(design.columns_written(), weights, out=columns[:-2])
-            columns[-2], columns[-1] = score, weights
+            lines = Lines([*lines_of(design), score, weights], weights, design.width)
             return Point(
                 Evaluation.of(design.tdot(score), design.gram(weights), *numbers),
-                LevelSums(sum(sizes), levels, columns, compiled),
-                CrossTables(sizes, height, levels, weights) if tabulate else None,
+                LevelSums(sum(sizes), levels, lines, compiled),
+                CrossTables(layout, levels, weights) if tabulate else None,
             )
 
         point = self._bound(rows, effects).run(task)
@@ -329,10 +331,10 @@ class AbsorbedNewton:
 
     def along(self, step: Step) -> Rows:
         """Return rows that are at this point, and whose one column is the step."""
-        working = self.working
+        working, compiled = self.working, self.rows.compiled
 
         def change(block: Block) -> Block:
-            move = block.dot(step.working) + at_rows(step.effects, block.levels)
+            move = block.dot(step.working) + at_rows(step.effects, block.levels, compiled)
             return block.changed(
                 build=lambda: Dense(move[:, None]), offset=block.predictor(working)
             )
@@ -382,6 +384,14 @@ class AbsorbedNewton:
             self.trace,
             self.within,
         )
+
+
+def _squares(y: Array, prior: Array, eta: Array) -> tuple[Array, ...]:
+    """What `evaluation_formula` comes to for least squares, where a step needs no watching."""
+    residual, ones = y - eta, namespace(y).ones_like(y)
+    squares = total(residual * residual, prior)
+    mass = total(ones, prior)
+    return weigh(residual, prior), weigh(ones, prior), squares, squares, math.nan, mass, 0.0, 0.0
 
 
 def _less_offset(block: Block) -> Floats:
