@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
+from scipy import sparse
 from support import close
 
 from surefit.linalg import Cone, factorise, sweep
 from surefit.linalg.dense_system import largest_singular_value
+from surefit.linalg.levels.sparse_factor import SparseFactor
 
 
 def test_cholesky_ignores_units():
@@ -38,3 +40,13 @@ def test_cone():
     cone = Cone.spanned_by(np.array([[1.0, 0], [2, 1], [1, 1], [3, 3]]))
     assert len(cone.edges) == 2
     close(cone.sides(np.array([[5.0, 1], [-1, -1], [0, 0], [0, 1]])), [1, -1, 0, np.nan], nan=True)
+
+
+def test_a_sparse_factor_keeps_full_rows_apart():
+    rng = np.random.default_rng(0)
+    matrix = 4 * np.eye(400) - np.eye(400, k=1) - np.eye(400, k=-1)
+    matrix[[7, 90]] += rng.uniform(0, 0.01, (2, 400))
+    matrix += matrix.T
+    factor, targets = SparseFactor(sparse.csr_array(matrix)), rng.normal(size=(400, 3))
+    assert sorted(factor.full) == [7, 90]
+    close(factor.solve(targets), np.linalg.solve(matrix, targets), 1e-10, 1e-13)

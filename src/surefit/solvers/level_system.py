@@ -19,6 +19,7 @@ from surefit.errors import ConvergenceError
 from surefit.linalg.levels.redundancy import Redundancy
 from surefit.linalg.levels.schur import SchurComplement
 from surefit.linalg.levels.schur_by_rows import SchurByRows
+from surefit.linalg.levels.sparse_factor import SparseFactor
 from surefit.linalg.levels.tables import CrossTables
 
 FACTORED_AT_ONCE = 200
@@ -85,8 +86,7 @@ class LevelSystem:
         announce("Factoring the absorbed effects")
         if self._matrix is self.schur:
             self._matrix = self.schur.written()
-        ridged = (self._matrix + sparse.diags_array(RIDGE * self.schur.weights)).tocsc()
-        self._factor = splu(ridged, "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True})
+        self._factor = SparseFactor(self._matrix + sparse.diags_array(RIDGE * self.schur.weights))
 
     def _prepare_deflation(self) -> None:
         self._null = self.redundancy.vectors.tocsr()[self.schur.kept]
