@@ -251,3 +251,19 @@ def test_a_new_penalty_offers_no_inference_until_it_says_so(frame, monkeypatch, 
         fit.anova()
     fit.save(tmp_path / "m.json")
     assert str(surefit.load(tmp_path / "m.json")) == str(fit)
+
+
+def test_a_ridge_of_ones_own_has_its_closed_form(frame, monkeypatch):
+    class Ridge(Penalty):
+        name, title = "plain ridge", "ridge penalty"
+
+        def smooth_term(self, at):
+            return 40 * at.coef @ at.coef, at.in_basis(80 * at.coef)
+
+        def solver(self, sample, method):
+            return SmoothSolver(sample, method, self.smooth_term)
+
+    monkeypatch.setitem(PENALTIES, Ridge.name, Ridge)
+    fit = surefit.fit("real ~ x + z + g", frame, penalty=Ridge())
+    x = fit.design_matrix().to_numpy()
+    close(fit.coef, np.linalg.solve(x.T @ x + 40 * np.eye(x.shape[1]), x.T @ frame.real), 1e-7)

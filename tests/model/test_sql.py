@@ -245,3 +245,15 @@ def test_a_deep_expression_runs_or_is_refused(term, database, frame):
         assert_reproduces(fit, frame[["x", "z"]][:3].assign(x=[0, 0.01, 0.02]), database)
     except surefit.FormulaError as error:
         assert database[0] == "sqlite" and "SQLite cannot run" in str(error) and "+" not in term
+
+
+@pytest.mark.parametrize("key", ["number", "text", "number:g"])
+def test_thousands_of_absorbed_levels_are_looked_up(database, key):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"number": np.arange(6000) // 4, "x": rng.normal(size=6000)})
+    frame["text"] = [f"{'aB中 _'[k % 5]}{k}z" for k in frame.number]
+    frame["g"], frame["y"] = frame.index % 2, frame.x + rng.normal(size=6000)
+    fit = surefit.fit(f"y ~ x | {key}", frame)
+    new = frame[::41].copy()
+    new.loc[0, ["number", "text"]] = 9999, "new"
+    assert_reproduces(fit, new, database)

@@ -13,6 +13,7 @@ from surefit.analysis.anova import TITLES
 from surefit.analysis.diagnostics import overdispersion
 from surefit.analysis.proportional_odds import shares_slopes
 from surefit.cli.options import word
+from surefit.errors import SurefitError
 from surefit.options import IntervalMethod
 from surefit.outputs import writing
 from surefit.results.coefficients import CoefficientTable
@@ -20,7 +21,7 @@ from surefit.results.frames import confusion_cells, frame_cells
 from surefit.results.group_effects import normalisation
 from surefit.results.record import strict
 from surefit.results.tables import write_csv
-from surefit.results.text import grid, number, p_value
+from surefit.results.text import grid, number, p_value, printable
 
 
 class Sections:
@@ -82,10 +83,7 @@ class Sections:
     def diagnostics(self) -> None:
         if self.fit._fitted.model.spec.design.has_constant:
             self._add("vif", "Variance inflation", self.fit.vif())
-        influence = self.fit.influence().reset_index(drop=True)
-        sample = self.fit._with_data(None).sample
-        top = influence.nlargest(5, "cooks").drop(columns="std_pearson").rename(index=sample.locate)
-        self._add("influence", "Most influential rows", top)
+        self._influence()
         if shares_slopes(self.fit._fitted) and not self.fit._fitted.model.covariance.is_robust:
             self._add(
                 "proportional_odds", proportional_odds.TITLE, self.fit.proportional_odds_test()
@@ -95,6 +93,16 @@ class Sections:
             self.texts.append(
                 f"Dispersion ratio: {number(found.ratio, 3)}, p-value {p_value(found.p_value)}"
             )
+
+    def _influence(self) -> None:
+        try:
+            influence = self.fit.influence().reset_index(drop=True)
+        except SurefitError as error:  # the other diagnostics still stand
+            self.texts.append(f"Most influential rows: not shown. {printable(str(error))}")
+            return
+        sample = self.fit._with_data(None).sample
+        top = influence.nlargest(5, "cooks").drop(columns="std_pearson").rename(index=sample.locate)
+        self._add("influence", "Most influential rows", top)
 
     def evaluation(self, data: Any) -> None:
         result = self.fit.evaluate(data)

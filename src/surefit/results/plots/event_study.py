@@ -48,11 +48,16 @@ def draw(
     ax.axhline(neutral, color=GREY, linewidth=0.8)
     ax.vlines(time, lower, upper, colors=BLUE, linewidth=1.8)
     ax.plot(time[~is_reference], estimate[~is_reference], "o", color=BLUE)
-    (hollow,) = ax.plot(
-        time[is_reference], 0 * time[is_reference] + neutral, "o", color=BLUE, mfc="white"
-    )
-    if is_reference.any():
-        canvas.legend(ax, [(hollow, "reference")])
+    for period in time[is_reference]:
+        ax.plot(period, neutral, "o", color=BLUE, mfc="white")
+        ax.annotate(
+            "reference",
+            (period, neutral),
+            (0, 8),
+            textcoords="offset points",
+            ha="center",
+            color=GREY,
+        )
     if (time == np.rint(time)).all():
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     name = factor.expression.column or factor.expression.label
