@@ -97,3 +97,31 @@ def gravity(countries=150, years=20):
     y = rng.poisson(np.exp(eta + 0.3 * treaty - 0.2 * noise) * rng.gamma(2, 0.5, len(pair)))
     frame = pd.DataFrame({"y": 1.0 * y, "x1": treaty, "x2": noise, **groups})
     return frame[origin != destination].reset_index(drop=True)
+
+
+def smooth(n=1_000_000, seed=0):
+    """Counts that follow a wave, a curve, a bump and a line, in twenty groups."""
+    rng = np.random.default_rng(seed)
+    x, group = rng.random((4, n)), rng.integers(0, 20, n)
+    wave, curve = 0.5 * np.sin(2 * np.pi * x[0]), 0.3 * np.exp(1.5 * x[1])
+    bump, line = 0.8 * np.exp(-80 * (x[2] - 0.3) ** 2), 0.2 * x[3]
+    eta = -1.6 + wave + curve + bump + line + rng.normal(0, 0.2, 20)[group]
+    columns = {f"x{j + 1}": values for j, values in enumerate(x)}
+    return pd.DataFrame(
+        {"y": rng.poisson(np.exp(eta)) * 1.0, **columns, "g": pd.Categorical(group)}
+    )
+
+
+def mixed(n=200_000, seed=0):
+    """Two crossed groups: one with twenty rows in a level, and one with 300 levels."""
+    rng = np.random.default_rng(seed)
+    a, b = rng.integers(0, n // 20, n), rng.integers(0, 300, n)
+    x = rng.standard_normal((5, n))
+    eta = (
+        -1 + np.arange(1, 6) / 10 @ x + rng.normal(0, 0.7, n // 20)[a] + rng.normal(0, 0.4, 300)[b]
+    )
+    responses = {
+        "y": (rng.random(n) < 1 / (1 + np.exp(-eta))) * 1.0,
+        "z": eta + rng.standard_normal(n),
+    }
+    return pd.DataFrame({**responses, **{f"x{j + 1}": v for j, v in enumerate(x)}, "a": a, "b": b})

@@ -21,7 +21,8 @@ dd = pytest.importorskip("dask.dataframe")
 KINDS = ["interactions", "aliased", "exposure", "limit", "firth", "short", "clustered", "survey"]
 KINDS += ["frequency", "tariff", "theta", "lasso", "classes", "ordinal", "probit"]
 ABSORBED = ["absorbed", "absorbed counts", "absorbed limit", "absorbed flags", "absorbed alone"]
-KINDS += [*ABSORBED, "few clusters"]
+PENALISED = ["smooth", "mixed", "mixed counts", "smooth and mixed"]
+KINDS += [*ABSORBED, "few clusters", *PENALISED, "power"]
 
 
 def drawn(ax):
@@ -39,6 +40,9 @@ METHODS = {
     "wald_test": lambda fit, _: fit.wald_test([f"{name} = 0" for name in fit.coef.index[:1]]),
     "with_cov": lambda fit, data: fit.with_cov(surefit.Cluster("k"), data).table(),
     "group_effects": lambda fit, _: fit.group_effects(),
+    "random_table": lambda fit, data: (
+        fit.random_table(0.8, data).round(3) if len(fit.random_sd) < 2 else None
+    ),
     "predicted means": lambda fit, _: fit.predict(models.new_rows(), unseen="nan"),
     "marginal_effects": lambda fit, data: fit.marginal_effects(data=data),
     "residuals": lambda fit, data: fit.residuals("pearson", data).to_numpy(),
@@ -111,7 +115,7 @@ def fit_by_route(request, tmp_path, monkeypatch):
 
     def fit(kind):
         formula, options = models.MODELS[kind]
-        if kind in ABSORBED and more:
+        if kind in ABSORBED + PENALISED and more:
             with pytest.raises(surefit.FormulaError, match="not offered with device"):
                 surefit.fit(formula, source, **options, **more)
             return surefit.fit(formula, source, **options, device="auto"), None
@@ -145,12 +149,12 @@ def test_every_kind_has_a_report(kind, tmp_path):
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_kind_goes_to_torch(kind):
     torch, fit, rows = pytest.importorskip("torch"), models.fitted(kind), models.data()
-    if kind in ("limit", *ABSORBED):
+    if kind in ("limit", *ABSORBED, *PENALISED):
         with pytest.raises(surefit.SurefitError, match="limiting fit|not offered"):
             fit.to_torch()
         return
     offsets = {"exposure": np.log(rows.z * rows.n) + rows.off, "tariff": np.log(rows.z)}
-    offsets["ordinal"] = rows.off
+    offsets |= {"ordinal": rows.off, "power": np.log(rows.z)}
     inputs = [fit.design_matrix(), *([offsets[kind]] if kind in offsets else [])]
     got = fit.to_torch()(*(torch.tensor(each.to_numpy()) for each in inputs))
     close(got.detach(), fit.predict())

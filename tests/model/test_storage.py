@@ -44,7 +44,7 @@ def assert_same_model(got, want):
     assert str(got) == str(want) and got.to_dict() == want.to_dict()
     assert got.history.equals(want.history) and got.covariance.equals(want.covariance)
     options = {
-        "interval": None if want.alpha or "|" in want.formula else "confidence",
+        "interval": None if want.alpha or " | " in want.formula else "confidence",
         "unseen": "nan",
     }
     assert np.array_equal(*(x.predict(models.new_rows(), **options) for x in (got, want)), True)

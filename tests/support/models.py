@@ -62,6 +62,15 @@ MODELS = {
     ),
     "absorbed alone": ("real ~ 1 | h", {"cov": "HC1"}),
     "few clusters": ("real ~ x + z", {"cov": surefit.Cluster("n", kind="CR2")}),
+    "natural": ("real ~ ns(x, df=3) * h", {}),
+    "smooth": (
+        "count ~ h + s(x, k=5, by=h) + s(log(z), monotone='up', k=4)",
+        {"family": "poisson"},
+    ),
+    "mixed": ("real ~ z + I(2 * z) + (1 + x|g/h) + (1|n)", {"weights": "w"}),
+    "mixed counts": ("I(count * k) ~ x + (1|k)", {"family": "negative_binomial", "exposure": "z"}),
+    "smooth and mixed": ("amount ~ x + s(x, k=5) + (1|k)", {"family": "gamma", "link": "log"}),
+    "power": ("I(amount * flag) ~ x", {"family": surefit.Tweedie(), "exposure": "z"}),
     "quasi": ("wins ~ x", {"family": "quasibinomial", "trials": "n"}),
     **{
         k: ("I(x + off * 40 > 0) ~ x", {"family": "binomial", "link": k})

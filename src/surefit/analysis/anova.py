@@ -32,12 +32,14 @@ TITLES = {"chi2": "likelihood-ratio tests", "F": "F tests", "wald": "Wald tests"
 
 def default_test(fitted: Fitted) -> str:
     """Choose the test that suits the fit."""
-    if fitted.model.covariance.is_robust:
+    if fitted.model.covariance.is_robust or fitted.model.components:
         return "wald"
     return "F" if fitted.model.spec.likelihood.family.estimates_dispersion else "chi2"
 
 
-def deviance_test(change: float, df: int, test: str, largest: Fitted) -> tuple[float, int, float]:
+def deviance_test(
+    change: float, df: float, test: str, largest: Fitted
+) -> tuple[float, float, float]:
     """Test a change in deviance, with the dispersion of the largest model."""
     s, change = largest.statistics, max(change, 0.0)
     dispersion = (
@@ -54,16 +56,20 @@ def anova(fitted: Fitted, with_data: Callable[[], FitWithData], test: str | None
     """Return one row for each term."""
     test = choose("test", default_test(fitted) if test is None else test, list(TITLES))
     terms = list(_terms(fitted.model.spec))
+    rows: list[tuple[float, float, float]]
     if test == "wald":
         require_optimum(fitted, "A test")
         rows = [_wald(fitted, own, higher) for _, own, higher in terms]
     else:
-        require_likelihood(fitted, f"The {test} test", f"{option('test', 'wald')} does.")
+        require_likelihood(fitted, f"The {test} test", f"Use {option('test', 'wald')}.")
         refits, rows = _Refits(with_data()), []
         for _, own, higher in terms:
             announce(f"Testing term {len(rows) + 1:,} of {len(terms):,}")
             rows.append(deviance_test(*refits.change(own, higher), test, fitted))
-    table = pd.DataFrame(rows, [label for label, _, _ in terms], COLUMNS)
+    curves = fitted.model.components.curves if fitted.model.components else ()
+    rows += [(curve.statistic, curve.df, curve.p_value) for curve in curves]
+    labels = [label for label, _, _ in terms] + [curve.name for curve in curves]
+    table = pd.DataFrame(rows, labels, COLUMNS)
     table.attrs["test"] = test
     return table
 

@@ -54,7 +54,10 @@ class Counterfactuals:
     def involving(self, texts: list[str]) -> tuple[Design, Integers]:
         """Return the part of the design that has these factors, and its coefficients."""
         design, columns = self.design.involving(texts)
-        return design, self.model.spec.layout.coefficients_of(columns)
+        spec = self.model.spec
+        return design, spec.layout.coefficients_of(
+            columns
+        ) if spec.likelihood.has_classes else columns
 
     def offset_nodes(self, name: str) -> list[Node]:
         """Return the parts of the offset that read a variable."""

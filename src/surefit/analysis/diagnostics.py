@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from surefit.analysis.fit_with_data import FitWithData, require_optimum
-from surefit.arrays import Floats, to_numpy
+from surefit.arrays import Array, Floats, to_numpy
 from surefit.covariances.model_based import ModelBased
 from surefit.covariances.sandwich import FULL_LEVERAGE
 from surefit.engine.rows import Block
@@ -24,6 +24,7 @@ from surefit.families import (
 )
 from surefit.inference.distributions import upper_p
 from surefit.inference.residuals import KINDS, block_residuals
+from surefit.linalg.matrix import Matrix
 from surefit.model.fitted import Fitted
 from surefit.model_frame.spec import ModelSpec
 
@@ -95,25 +96,27 @@ def _quantile_residuals(with_data: FitWithData, seed: int) -> Floats:
 def influence(with_data: FitWithData) -> dict[str, Floats]:
     """Return R's hatvalues, cooks.distance and rstandard."""
     require_optimum(with_data.fitted, "Influence")
-    solver, factor = with_data.at_optimum
-    statistics = with_data.fitted.statistics
-    likelihood = solver.likelihood
-    working = solver.working
-    root = factor.root
-    if likelihood.has_classes:
+    model, statistics = with_data.fitted.model, with_data.fitted.statistics
+    if (likelihood := model.spec.likelihood).has_classes:
         return _class_influence(with_data)
+    of_rows: Callable[[Matrix], Array]
+    if model.components:
+        rows, working, of_rows = with_data.sample.rows, model.finite, model.covariance.of_predictors
+    else:
+        solver, factor = with_data.at_optimum
+        rows, working, of_rows = solver.bound, solver.working, factor.root.variances
 
     def task(block: Block) -> Floats:
         eta = block.predictor(working)
         information = block.weigh(likelihood.derivatives(block.response, eta)[1])
         parts = [block_residuals(block, likelihood, eta, kind) for kind in ("deviance", "pearson")]
-        return np.stack(
-            [to_numpy(x) for x in (information, root.variances(block.design), *parts)], 1
-        )
+        return np.stack([to_numpy(x) for x in (information, of_rows(block.design), *parts)], 1)
 
-    information, variances, deviance, pearson = solver.bound.map(Block.single).collect(task).T
+    information, variances, deviance, pearson = rows.map(Block.single).collect(task).T
+    if model.components:
+        variances = variances / statistics.dispersion
     if with_data.within:
-        variances = variances + with_data.within.variances(solver.bound, "Influence")
+        variances = variances + with_data.within.variances(rows, "Influence")
     hat = information * variances
     hat[hat > FULL_LEVERAGE] = 1.0
     free = np.where(hat < 1, 1 - hat, np.nan)
@@ -165,7 +168,7 @@ def variance_inflation(fitted: Fitted, with_data: Callable[[], FitWithData]) -> 
     root = covariance.of_coefficients(model.finite, slopes).root
     root = root / np.linalg.norm(root, axis=1, keepdims=True)
     inverse = np.linalg.pinv(root, 0.0).T
-    tied = {terms[j] for j in _tied_columns(fitted)}
+    tied = {terms[j] for j in _tied_columns(fitted) if j < len(terms)}
     rows = {}
     for term in filter(None, design.terms):
         own = np.array([terms[j] == term for j in slopes], bool)

@@ -95,6 +95,8 @@ class _Effects(Counterfactuals):
         for number, variable in enumerate(effects.design.variables, 1):
             if any(variable in grouping.columns for grouping in effects.design.absorbed):
                 continue  # its levels' own effects are in `group_effects`
+            if variable not in effects.design.fixed_variables:
+                continue  # a slope that is only random averages zero
             announce(f"Averaging the effect of predictor {number:,}")
             for name, contrast, average in effects.of(variable):
                 averages[outcome.prefix + name, contrast] = average

@@ -43,6 +43,8 @@ def require_optimum(fitted: Fitted, what: str) -> None:
 def require_likelihood(fitted: Fitted, what: str, instead: str) -> None:
     """Refuse a likelihood-based method where the user has said not to trust the likelihood."""
     require_optimum(fitted, what)
+    if fitted.model.components:
+        raise FormulaError(f"{what} is not offered with smooths or random terms. {instead}")
     if fitted.model.covariance.is_robust:
         raise FormulaError(
             f"{what} is based on the likelihood, so it does not use this fit's standard errors, "

@@ -43,7 +43,9 @@ def wald_test(fitted: Fitted, hypotheses: str | Sequence[str], level: float) -> 
             raise DataError(f"{quote(label)} depends on an aliased or infinite coefficient.")
     if _rank(forms) > (rank := _rank(weights)):
         raise FormulaError(f"The equations in {quote(text)} contradict each other.")
-    estimand = model.covariance.of_functions(weights @ model.finite + constants, weights)
+    estimand = model.covariance.of_functions(
+        weights @ model.finite[: len(names)] + constants, weights
+    )
     statistic, p_value = estimand.joint_test(rank)
     table = pd.DataFrame(estimand.columns(level), labels)
     if np.isnan(statistic):

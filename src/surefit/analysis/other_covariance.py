@@ -19,6 +19,8 @@ def with_covariance(fitted: Fitted, table: Table, cov: Any) -> Fitted:
     """Read the rows again, with any new clusters. The estimates stay as they are."""
     require_optimum(fitted, "Another covariance")
     spec = fitted.model.spec
+    if fitted.model.components:
+        raise FormulaError("Other standard errors are not offered with smooths or random terms.")
     weights = Sampling(spec.extras.weights) if spec.weighting.kind == SAMPLING else None
     check_covariance(cov, weights, fitted.penalty)
     if spec.fractional and cov in (None, "model") and not weights:

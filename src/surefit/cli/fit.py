@@ -24,6 +24,7 @@ Examples:
   surefit fit exams.csv "admitted ~ exam1 + exam2" --family binomial --solver gd --plot fit.png
   surefit fit births.csv "low ~ age + smoke" --family binomial --exponentiate --report report.html
   surefit fit panel.csv "log(wage) ~ union | person + year" --cluster person
+  surefit fit trial.csv "score ~ arm + s(age) + (1|clinic)" --profile
   surefit fit "trips/*.parquet" "tipped ~ distance + zone" --family binomial
 """
 
@@ -60,7 +61,7 @@ def command(
         ),
     ] = "gaussian",
     power: Annotated[
-        float | None, typer.Option(metavar="P", help="The tweedie power, between 1 and 2.")
+        float | None, typer.Option(metavar="P", help="The tweedie power; else estimated.")
     ] = None,
     theta: Annotated[
         float | None,
@@ -100,7 +101,7 @@ def command(
         str | None, typer.Option(metavar="TEXT", help='Add a Wald test, such as "a = b, c = 0".')
     ] = None,
     effects: Annotated[bool, _switch("--effects", "Add average marginal effects.")] = False,
-    group_effects: Annotated[str | None, _file("Write the absorbed effects as CSV.")] = None,
+    group_effects: Annotated[str | None, _file("Write absorbed or random effects as CSV.")] = None,
     diagnostics: Annotated[
         bool, _switch("--diagnostics", "Add VIFs, influential rows and assumption tests.")
     ] = False,
@@ -226,6 +227,9 @@ def command(
             source = choices.on_cluster(scanned, scheduler) if scheduler else scanned
             fit = fitted(formula)
             sections = Sections(fit, level)
+            if profile and len(fit.random_sd):  # their coefficients have only Wald's intervals
+                sections.random_table()
+                profile = False
             if exponentiate or profile or table:
                 coefficients = sections.table(exponentiate, profile)
             if anova or (test and not compare):

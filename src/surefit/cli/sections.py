@@ -18,7 +18,7 @@ from surefit.options import IntervalMethod
 from surefit.outputs import writing
 from surefit.results.coefficients import CoefficientTable
 from surefit.results.frames import confusion_cells, frame_cells
-from surefit.results.group_effects import normalisation
+from surefit.results.group_effects import group_labels, normalisation
 from surefit.results.record import strict
 from surefit.results.tables import write_csv
 from surefit.results.text import grid, number, p_value, printable
@@ -51,6 +51,10 @@ class Sections:
         self._show("Ratios" if exponentiate else "Intervals", table.cells())
         return table
 
+    def random_table(self) -> None:
+        table = self.fit.random_table(self.level)
+        self._add("random_table", f"Random terms, with {self.level:.0%} profile intervals", table)
+
     def anova(self, test: str | None) -> None:
         table = self.fit.anova(word(test))
         self._add("anova", f"Type II {TITLES[table.attrs['test']]}", table)
@@ -58,7 +62,8 @@ class Sections:
     def compare(self, others: list["surefit.Fit"], test: str | None) -> None:
         table = surefit.compare(*others, self.fit, test=word(test))
         self.record["compare"] = table.reset_index(names="formula").to_dict("records")
-        self._show("Comparison, each with the one above", frame_cells(table))
+        how = f", by {table.attrs['method']}" if "method" in table.attrs else ""
+        self._show(f"Comparison, each with the one above{how}", frame_cells(table))
 
     def hypothesis(self, text: str) -> None:
         test = self.fit.wald_test(text, self.level)
@@ -73,9 +78,11 @@ class Sections:
         )
 
     def group_effects(self, path: str) -> None:
-        """Write every absorbed factor's effects to one file."""
-        labels: list[Any] = list(self.fit._fitted.absorbed_levels) or [None]
+        """Write every absorbed or random factor's effects to one file."""
+        labels: list[Any] = [*group_labels(self.fit._fitted.model)] or [None]
         tables = {label: self.fit.group_effects(label) for label in labels}
+        names = list(dict.fromkeys(name for table in tables.values() for name in table))
+        tables = {label: table.reindex(columns=names) for label, table in tables.items()}
         self.texts.append(f"Group effects: {normalisation(self.fit._fitted.model)}")
         with writing(path) as draft, draft.open("w", encoding="utf-8-sig", newline="") as stream:
             write_csv((_long(str(label), table) for label, table in tables.items()), stream)

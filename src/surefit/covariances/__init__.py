@@ -1,6 +1,7 @@
 """The variance of the estimates: one file for each way of estimating it, and each listed here."""
 
 from surefit.covariances.base import Covariance, Unavailable
+from surefit.covariances.bayesian import Bayesian
 from surefit.covariances.cluster_option import Cluster
 from surefit.covariances.clustered import Clustered
 from surefit.covariances.few_clusters import FewClusters
@@ -15,7 +16,15 @@ __all__ = ["COVARIANCES", "HC", "Cluster", "Covariance", "Unavailable", "estimat
 
 COVARIANCES: dict[str, type[Covariance]] = {
     each.kind: each
-    for each in (Unavailable, ModelBased, Heteroscedastic, Clustered, FewClusters, DesignBased)
+    for each in (
+        Unavailable,
+        ModelBased,
+        Heteroscedastic,
+        Clustered,
+        FewClusters,
+        DesignBased,
+        Bayesian,
+    )
 }
 
 

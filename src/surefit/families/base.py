@@ -48,6 +48,8 @@ class Family(ABC):
     """Whether the response is one of several classes."""
     estimates_dispersion: bool = False
     """Whether the dispersion is estimated from the residuals. If not, it is 1."""
+    is_shaped_by_dispersion: bool = False
+    """Whether the dispersion changes the density's peak by more than its root. See `log_peak`."""
     has_likelihood: bool = True
     canonical_link: str | None = None
     """The link under which eta is proportional to theta, if it is one of the nine."""
@@ -219,6 +221,10 @@ class Family(ABC):
     def saturated_loglik(self, y: Array, weights: Array, trials: Array, dispersion: float) -> Array:
         """Return each row's log-likelihood at a perfect fit. Weights count as frequencies."""
         return weights * self.log_prob(y, y, dispersion)
+
+    def log_peak(self, y: Array, dispersion: Array) -> Array:
+        """Return the log-density at a perfect fit, where each row has its own dispersion."""
+        return self.log_prob(y, y, dispersion)
 
     def likelihood_dispersion(self, deviance: float, rows: int, total_weight: float) -> float:
         """Return the dispersion at which the log-likelihood is reported, as R chooses it."""

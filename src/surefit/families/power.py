@@ -125,7 +125,7 @@ class Gamma(PositivePower):
     power = 2
     default_link = canonical_link = "inverse"
     convex_links = ("log",)
-    estimates_dispersion = True
+    estimates_dispersion = is_shaped_by_dispersion = True
 
     def natural_parameter(self, mean: Array) -> Array:
         return -1 / as_floats(mean)
@@ -143,6 +143,9 @@ class Gamma(PositivePower):
     def saturated_loglik(self, y: Array, weights: Array, trials: Array, dispersion: float) -> Array:
         gap = float(stirling_gap(as_floats([1 / dispersion]))[0])
         return -weights * (namespace(y).log(y * dispersion) + gap)
+
+    def log_peak(self, y: Array, dispersion: Array) -> Array:
+        return -namespace(y).log(y * dispersion) - stirling_gap(1 / dispersion)
 
 
 class InverseGaussian(PositivePower):
@@ -168,14 +171,13 @@ class InverseGaussian(PositivePower):
 
     def log_base(self, y: Array, dispersion: float = 1.0) -> Array:
         y = as_floats(y)
-        return self._log_peak(y, dispersion) - 0.5 / (dispersion * y)
+        return self.log_peak(y, dispersion) - 0.5 / (dispersion * y)
 
-    @staticmethod
-    def _log_peak(y: Array, dispersion: float) -> Array:
-        return -1.5 * namespace(y).log(y) - math.log(2 * math.pi * dispersion) / 2
+    def log_peak(self, y: Array, dispersion: Array) -> Array:
+        return -namespace(y).log(2 * math.pi * dispersion * y) / 2 - namespace(y).log(y)
 
     def unit_deviance(self, y: Array, eta: Array, link: Link) -> Array:
         return (y / link.mean(eta) - 1) ** 2 / y
 
     def saturated_loglik(self, y: Array, weights: Array, trials: Array, dispersion: float) -> Array:
-        return weights * self._log_peak(y, dispersion)
+        return weights * self.log_peak(y, dispersion)

@@ -1,25 +1,29 @@
 """The Tweedie family between the Poisson and the gamma."""
 
+import math
 from numbers import Real
 
 import numpy as np
 
-from surefit.arrays import Array, namespace
+from surefit.arrays import Array, Floats, namespace, to_numpy
 from surefit.errors import FormulaError, option
 from surefit.families.base import as_floats
 from surefit.families.links import Link
 from surefit.families.power import PositivePower
-from surefit.families.special import excess
+from surefit.families.special import excess, stirling_gap
+
+FIRST_POWER = 1.5
+"""Where the search for the power starts."""
 
 
 class Tweedie(PositivePower):
     """A Poisson number of gamma amounts, added up: exact zeros, and positive values.
 
     The variance is the dispersion times mean ** `power`, which lies between 1 and 2. As in R, a
-    fit has no log-likelihood, since the density is an infinite series.
+    fit with a given power has no log-likelihood, since the density is an infinite series.
 
     Args:
-        power: Between 1 and 2. The variance is the dispersion times the mean to this power.
+        power: Between 1 and 2. Without it, a fit estimates it by maximum likelihood.
 
     Example:
         >>> family = surefit.Tweedie(1.5)
@@ -30,10 +34,12 @@ class Tweedie(PositivePower):
 
     default_link = "log"
     convex_links = ("log",)
-    closed = estimates_dispersion = True
+    closed = estimates_dispersion = is_shaped_by_dispersion = True
     has_likelihood = False
 
-    def __init__(self, power: float) -> None:
+    def __init__(self, power: float | None = None) -> None:
+        self.lacks_power = power is None
+        power = FIRST_POWER if power is None else power
         if not (isinstance(power, Real) and 1 < power < 2):
             raise FormulaError(
                 f"The tweedie family needs {option('power')} between 1 and 2, such as 1.5. At the "
@@ -43,7 +49,7 @@ class Tweedie(PositivePower):
 
     @property
     def parameters(self) -> dict[str, float]:
-        return {"power": self.power}
+        return {} if self.lacks_power else {"power": self.power}
 
     def natural_parameter(self, mean: Array) -> Array:
         return as_floats(mean) ** (1 - self.power) / (1 - self.power)
@@ -80,3 +86,33 @@ class Tweedie(PositivePower):
 
     def saturated_loglik(self, y: Array, weights: Array, trials: Array, dispersion: float) -> Array:
         return 0 * y  # so that the training loss is half the mean deviance
+
+    def log_peak(self, y: Array, dispersion: Array) -> Array:
+        """Add up over the number of amounts, in a form in which nothing large cancels."""
+        y, dispersion = to_numpy(y), to_numpy(dispersion)
+        shape = (2 - self.power) / (self.power - 1)
+        rate = y ** (2 - self.power) / (dispersion * (2 - self.power))
+        peaks, positive = np.zeros_like(y), np.flatnonzero(y)
+        for some in np.array_split(positive, len(positive) // 2000 + 1):
+            peaks[some] = _log_series(rate[some], shape) - np.log(y[some])
+        return peaks
+
+
+def _log_series(rate: Floats, shape: float) -> Floats:
+    """The terms form a bell around `rate`. Where that is wide, every few of them stand for all."""
+    spread = np.sqrt(rate / (1 + shape))
+    stride = np.floor(spread / 1.3).clip(1)
+    first = np.floor(rate - 9 * spread - 1).clip(1)
+    number = math.ceil(((rate + 9 * spread + 14 / (1 + shape) + 3 - first) / stride).max(initial=1))
+    counts = first[:, None] + stride[:, None] * np.arange(number)
+
+    def own_part(counts: Floats) -> Floats:
+        return np.log(counts * shape) - stirling_gap(counts) - stirling_gap(counts * shape)
+
+    if (most := counts.max(initial=1)) < counts.size / 4:
+        terms = own_part(np.arange(1, most + 1))[counts.astype(np.intp) - 1]
+    else:
+        terms = own_part(counts)
+    terms -= (1 + shape) * counts * excess(np.log(rate[:, None] / counts))
+    top = terms.max(axis=1)
+    return np.asarray(top + np.log(stride * np.exp(terms - top[:, None]).sum(axis=1)))

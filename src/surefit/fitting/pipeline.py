@@ -1,14 +1,19 @@
 """One fit, in its three steps: prepare, solve and infer."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from surefit.covariances import Covariance, Unavailable, estimate_covariance
 from surefit.covariances.survey import design_based_se
-from surefit.errors import SurefitError
+from surefit.errors import FormulaError, SurefitError, option, quote
 from surefit.fitting.absorbed import AbsorbedSolver
+from surefit.fitting.basis_size import with_more_knots
 from surefit.fitting.outer import estimate_extra
+from surefit.fitting.penalised import PenalisedModel
+from surefit.fitting.penalised_inference import PenalisedFit
+from surefit.fitting.power import estimate_power
 from surefit.fitting.request import Request
 from surefit.inference.statistics import statistics_of
 from surefit.io import ArrayTable, Table
@@ -17,6 +22,7 @@ from surefit.model.model import Model
 from surefit.model_frame.fingerprint import fingerprint
 from surefit.model_frame.frame import ModelFrame
 from surefit.model_frame.prepare import prepare
+from surefit.model_frame.spec import ModelSpec
 from surefit.model_frame.weights import SAMPLING
 from surefit.penalties.base import Solution, Solver
 from surefit.solvers.newton import Newton
@@ -35,22 +41,53 @@ def fit_table(request: Request, table: Table) -> Fitted:
 
 def _fit(request: Request, table: Table, trust_matrix: bool) -> Fitted:
     sample = prepare(request.model, table, request.device, trust_matrix)
+    if sample.spec.design.is_penalised:
+        return _fit_penalised(sample, request, table)
     solution = solve(sample, request)
     return infer(sample, solution, request)
 
 
+def _fit_penalised(sample: ModelFrame, request: Request, table: Table) -> Fitted:
+    """Smooths and random terms have a solve step and an infer step of their own."""
+    assert isinstance(request.method, Newton)
+    spec = sample.spec
+    _refuse_sampling_weights(spec, "Smooths and random terms are")
+    posed = PenalisedModel(sample, request.method.max_iterations)
+    is_restricted = spec.likelihood.is_least_squares or bool(spec.design.smooths)
+    result = PenalisedFit(posed, posed.estimate(is_restricted))
+    fitted = result.fitted()
+    if formula := with_more_knots(request.model.formula, fitted, result.sample):
+        return _fit(replace(request, model=replace(request.model, formula=formula)), table, False)
+    return fitted
+
+
+def _refuse_sampling_weights(spec: ModelSpec, what: str) -> None:
+    if spec.weighting.kind == SAMPLING:
+        how = f"pass {option('cov', 'model')}" if spec.weighting.inferred else "pass the bare name"
+        raise FormulaError(
+            f"{what} not offered with sampling weights, which {quote(spec.extras.weights)} are "
+            f"taken to be. To use them as prior weights, {how}."
+        )
+
+
+def _solver(request: Request, sample: ModelFrame) -> Solver:
+    if sample.spec.design.absorbed and isinstance(request.method, Newton):
+        return AbsorbedSolver(sample, request.method)
+    return request.penalty.solver(sample, request.method)
+
+
 def solve(sample: ModelFrame, request: Request) -> Solution:
     """Take the objective to its optimum, or raise an error that says why there is none."""
-    solver: Solver
-    if sample.spec.design.absorbed and isinstance(request.method, Newton):
-        solver = AbsorbedSolver(sample, request.method)
-    else:
-        solver = request.penalty.solver(sample, request.method)
     likelihood = sample.spec.likelihood
     if not (parameter := likelihood.unknown):
-        return solver.solve(likelihood)
-    likelihood, se = estimate_extra(parameter, solver)
-    solution = solver.solve(likelihood)
+        return _solver(request, sample).solve(likelihood)
+    if likelihood.family.estimates_dispersion:
+        _refuse_sampling_weights(sample.spec, f"Estimating the {parameter.name} is")
+        sample, se, loglik = estimate_power(sample, parameter, partial(_solver, request))
+        solution = replace(_solver(request, sample).solve(sample.spec.likelihood), loglik=loglik)
+    else:
+        likelihood, se = estimate_extra(parameter, solver := _solver(request, sample))
+        solution = solver.solve(likelihood)
     if sample.spec.weighting.kind == SAMPLING and solution.optimum:
         se = design_based_se(with_effects_of(solution), solution.coef, parameter, se)
     # The likelihood need not be concave in the extra parameter.
@@ -71,6 +108,8 @@ def infer(sample: ModelFrame, solution: Solution, request: Request) -> Fitted:
     statistics = statistics_of(
         used, solution.measures, solution.rank, solution.loss, solution.extra_se
     )
+    if solution.loglik is not None:
+        statistics = replace(statistics, loglik=solution.loglik)
     if optimum and optimum.within and used.spec.likelihood.is_least_squares:
         explained = float(optimum.working @ np.asarray(optimum.information) @ optimum.working)
         statistics = replace(statistics, within_deviance=statistics.deviance + explained)

@@ -60,9 +60,9 @@ def requested(formula: str, data: Any, given: Mapping[str, Any]) -> tuple[Reques
         allows_wide=penalty.allows_wide,
     )
     request = Request(model, penalty, given["solver"] or Newton(), variant_of(cov), device)
-    if model.formula.absorbed:
+    if model.formula.absorbed or model.formula.is_penalised:
         request = replace(request, device=None) if given["device"] == "auto" else request
-        _check_absorbed(request)
+        (_check_penalised if model.formula.is_penalised else _check_absorbed)(request)
     return request, table
 
 
@@ -80,22 +80,39 @@ def variant_of(cov: Any) -> str | None:
     return cov if cov in HC else None
 
 
-def _check_absorbed(request: Request) -> None:
+def _beyond_newton(request: Request) -> str | None:
+    """Name what is asked for, if it is more than one predictor by Newton's method in NumPy."""
     likelihood = request.model.likelihood
     if likelihood.has_classes:
-        what = f"the {likelihood.family.name} family"
-    elif request.penalty.name:
-        what = "a penalty"
-    elif isinstance(request.method, GradientDescent):
-        what = "gradient descent"
-    elif request.device:
-        what = option("device")
-    else:
-        return
-    raise FormulaError(
-        f"Absorbed effects are not offered with {what}. For up to a few thousand levels, write "
-        "+ C(group) in place of | group."
-    )
+        return f"the {likelihood.family.name} family"
+    if request.penalty.name:
+        return "a penalty"
+    if isinstance(request.method, GradientDescent):
+        return "gradient descent"
+    return option("device") if request.device else None
+
+
+def _check_absorbed(request: Request) -> None:
+    if what := _beyond_newton(request):
+        raise FormulaError(
+            f"Absorbed effects are not offered with {what}. For up to a few thousand levels, write "
+            "+ C(group) in place of | group."
+        )
+
+
+def _check_penalised(request: Request) -> None:
+    what = _beyond_newton(request)
+    if request.model.formula.absorbed:
+        what = "absorbed effects"
+    elif request.model.robust:
+        what = "robust or clustered errors"
+    elif isinstance(request.method, Newton) and request.method.separation == "limit":
+        what = "a limiting fit"
+    if what:
+        raise FormulaError(
+            f"Smooths and random terms are not offered with {what}. Leave that out, or write "
+            "ns(x, df=4) for a curve of fixed size, and C(group) for effects that are not shrunk."
+        )
 
 
 def _weights(weights: Any, cov: Any) -> tuple[str | None, Any]:
@@ -115,6 +132,15 @@ def check_options(
         raise FormulaError(f"{type(weights).__name__} needs a column.")
     _check_type("penalty", penalty, *(kind for kind in PENALTIES.values() if kind.name))
     _check_type("solver", solver, Newton, GradientDescent)
+    if (
+        isinstance(penalty, ElasticNet)
+        and likelihood.unknown
+        and likelihood.family.estimates_dispersion
+    ):
+        raise FormulaError(
+            "Estimating the power is not offered with an elastic net. Estimate it without the "
+            f"penalty, and then give it as {spell('surefit.Tweedie(power)', '--power')}."
+        )
     if penalty:
         penalty.check(likelihood, solver or Newton())
     check_covariance(cov, weights, penalty or NoPenalty())

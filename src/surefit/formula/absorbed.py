@@ -3,7 +3,7 @@
 from surefit.errors import FormulaError, quote
 from surefit.formula.expressions import column_expression, parse_expression
 from surefit.formula.syntax import Expression, Learned, walk
-from surefit.formula.tokens import Token, written
+from surefit.formula.tokens import Token, split_at, written
 
 MOST_FACTORS = 20
 
@@ -11,8 +11,8 @@ MOST_FACTORS = 20
 def split_absorbed(tokens: list[Token]) -> tuple[list[Token], tuple[tuple[Expression, ...], ...]]:
     """Return the tokens before any bar, with an end, and the factors after it."""
     *body, end = tokens
-    before, *after = _split(body, "|")
-    if len(_split(body, "~")) > 1 or len(after) > 1:
+    before, *after = split_at(body, "|")
+    if len(split_at(body, "~")) > 1 or len(after) > 1:
         if after:
             raise FormulaError(
                 "Instrumental variables are not offered. A formula has one ~, and at most one | "
@@ -24,33 +24,20 @@ def split_absorbed(tokens: list[Token]) -> tuple[list[Token], tuple[tuple[Expres
     if not before:
         raise FormulaError("For absorbed effects alone, write y ~ 1 | group.")
     factors: dict[frozenset[str], tuple[Expression, ...]] = {}
-    for term in _split(after[0], "+"):
-        variables = {(x := _variable(each)).text: x for each in _split(term, ":", "^")}
+    for term in split_at(after[0], "+"):
+        variables = {(x := grouping_variable(each)).text: x for each in split_at(term, ":", "^")}
         factors.setdefault(frozenset(variables), tuple(variables.values()))
     if len(factors) > MOST_FACTORS:
         raise FormulaError(f"At most {MOST_FACTORS} factors can be absorbed.")
     return [*before, end], tuple(factors.values())
 
 
-def _split(tokens: list[Token], *operators: str) -> list[list[Token]]:
-    """Cut at these operators, where they are outside all brackets."""
-    pieces: list[list[Token]] = [[]]
-    depth = 0
-    for token in tokens:
-        depth += token.is_operator(*"([{") - token.is_operator(*")]}")
-        if not depth and token.is_operator(*operators):
-            pieces.append([])
-        else:
-            pieces[-1].append(token)
-    return pieces
-
-
-def _variable(tokens: list[Token]) -> Expression:
+def grouping_variable(tokens: list[Token]) -> Expression:
     if len(tokens) == 1 and tokens[0].kind in ("name", "quoted") and tokens[0][:2] != ("name", "."):
         return column_expression(tokens[0].text)
-    if len(_split(tokens, "-", "*", "/", "**")) > 1 or len(tokens) < 4:
+    if len(split_at(tokens, "-", "*", "/", "**")) > 1 or len(tokens) < 4:
         raise FormulaError(
-            "After |, name the variables whose levels are absorbed, with + between them. For the "
+            "After |, name the variables that make the groups, with + between them. For the "
             "combinations of two, write a:b. Put a name that holds spaces in backticks."
         )
     if tokens[1].is_operator("["):

@@ -11,15 +11,19 @@ import numpy as np
 from surefit.arrays import Floats, Integers, Selection, is_tensor, occurrences
 from surefit.engine.threads import map_and_merge
 from surefit.formula.design import Design, Span
+from surefit.formula.terms.smooth import Smooth
 from surefit.io import ArrayTable
 from surefit.io.lazy_columns import Cursor, LazyColumn
 from surefit.linalg.matrix import (
+    Banded,
     Coded,
     Columns,
+    CompiledBanded,
     CompiledCoded,
     CompiledColumns,
     CompiledDense,
     Dense,
+    Grouped,
     Matrix,
     Overlay,
     Sparse,
@@ -63,11 +67,13 @@ def formula_builder(
     The factor `derivative_of` gives the slopes of its columns in their place.
     """
     plan = _Plan(design)
+    stored = len(plan.dense) + len(plan.slots) + 4 * len(plan.bands) + len(plan.grouped)
     entries = len(plan.dense) + 4 * (len(plan.slots) + len(design.absorbed))
+    entries = 16 * stored if design.is_penalised else entries  # these take many more passes
     compiled = max(height, total) * entries >= COMPILED_FROM
     values, deferred = dict(values), {}
     for text, factor in design.factors.items():
-        if transform := factor.transform:
+        if (transform := factor.transform) and not isinstance(transform, Smooth):
             expand = transform.slopes if text == derivative_of else transform.apply
             if height * factor.size <= KEPT_ENTRIES:
                 values[text] = expand(values[text])
@@ -79,10 +85,13 @@ def formula_builder(
     coded = [product for _, product in plan.slots]
     needed = {text for product in (*coded, *([] if bare else plan.dense)) for text, _ in product}
     needed |= {text for lookups, _ in plan.slots if kept is None for text, _ in lookups}
+    needed |= {text for span in plan.bands for text, _ in span.piece}
+    if plan.grouped:
+        needed |= {str(design.largest_group), *(text for x in plan.grouped for text, _ in x)}
     cached = next((x.cursor.cached for x in values.values() if isinstance(x, LazyColumn)), None)
     values = {text: values[text] for text in needed}
-    levels = {text for text in needed if design.factors[text].levels}
-    intercept, width = design.intercept, design.width
+    levels = {text for text, factor in design.factors.items() if factor.levels}
+    intercept, width = plan.intercept, plan.width
 
     def build(selection: Selection) -> Matrix:
         parts = {text: each[selection] for text, each in values.items()}
@@ -103,6 +112,21 @@ def formula_builder(
                     line[:] = 1.0
             return out
 
+        matrix = ordinary(selection, parts, multiply, size)
+        if plan.bands:
+            matrix = _with_bands(matrix, design, plan.bands, parts, derivative_of, compiled)
+        if plan.grouped and (group := design.largest_group):
+            matrix = Grouped.of(
+                matrix, parts[group], multiply(plan.grouped), design.groups[group].size
+            )
+        return matrix
+
+    def ordinary(
+        selection: Selection,
+        parts: dict[str, Any],
+        multiply: Callable[[list[Product]], Floats],
+        size: int,
+    ) -> Matrix:
         if compiled:
             columns = bare.rows(selection) if bare else Columns(multiply(plan.dense), 0, size)
             top: Dense = CompiledColumns(columns, intercept)
@@ -117,7 +141,29 @@ def formula_builder(
             rest.large = plan.large
         return Overlay(top, plan.positions, rest) if top.width else rest
 
-    return Builder(build, len(plan.dense) + len(plan.slots), compiled, bool(bare), cached)
+    return Builder(build, stored, compiled, bool(bare) and not plan.bands, cached)
+
+
+def _with_bands(
+    left: Matrix,
+    design: Design,
+    spans: list[Span],
+    parts: dict[str, Any],
+    derivative_of: str | None,
+    compiled: bool,
+) -> Matrix:
+    firsts, values = [], []
+    for span in spans:
+        text, *by = span.term
+        smooth = design.factors[text].encoding
+        assert isinstance(smooth, Smooth)
+        first, band = smooth.band(parts[text], text == derivative_of, compiled)
+        first += span.start
+        if by:
+            first += smooth.size * parts[by[0]].astype(np.int32)
+        firsts.append(first)
+        values.append(band)
+    return (CompiledBanded if compiled else Banded)(left, firsts, values, spans[-1].stop)
 
 
 @dataclass(frozen=True)
@@ -144,15 +190,33 @@ def _bare_columns(
 
 
 class _Plan:
-    """Sorts the design's columns into dense ones and slots of a coded matrix."""
+    """Sorts the design's columns into dense ones and slots of a coded matrix.
+
+    After those, which are `width` in all, come the smooths' `bands` and the largest group's
+    columns.
+    """
 
     def __init__(self, design: Design) -> None:
-        self.width = design.width
         self.dense: list[Product] = []
         self.slots: list[tuple[list[tuple[str, Integers]], Product]] = []
         self.large: tuple[int, range] | None = None
-        positions: list[int] = []
+        self.bands: list[Span] = []
+        self.grouped: list[Product] = []
+        spans = []
         for span in design.spans:
+            if span.group and span.group == design.largest_group:
+                self.grouped += _products(design, span)
+            elif span.piece and isinstance(design.factors[span.piece[0][0]].encoding, Smooth):
+                self.bands.append(span)
+            else:
+                spans.append(span)
+        self.width = spans[-1].stop if spans else 0
+        self.intercept = design.intercept
+        positions: list[int] = []
+        for span in spans:
+            if span.group:
+                self._add_random_slots(design, span, span.group)
+                continue
             factors = [(design.factors[text], reduced) for text, reduced in span.piece]
             # With a single level in use there is one column anyway, and dense is the faster.
             if math.prod(f.size - reduced for f, reduced in factors if f.levels) > 1:
@@ -162,8 +226,7 @@ class _Plan:
                     self.large = slot, own
                 continue
             positions += range(span.start, span.stop)
-            texts = [text for text, _ in span.piece]
-            self.dense += [list(zip(texts, c, strict=True)) for c in design.cells(span) if c]
+            self.dense += filter(None, _products(design, span))
         self.positions = np.array(positions, np.intp)
 
     def index(self, codes: dict[str, Any], height: int) -> Integers:
@@ -179,6 +242,12 @@ class _Plan:
         map_and_merge(fill, range(0, max(height, 1), 65_536))
         return index
 
+    def _add_random_slots(self, design: Design, span: Span, group: str) -> None:
+        size = design.groups[group].size
+        for k, product in enumerate(_products(design, span)):
+            lookup = np.append(span.start + k * size + np.arange(size), self.width)
+            self.slots.append(([(group, lookup.astype(np.int32))], product))
+
     def _add_slots(self, design: Design, span: Span) -> None:
         # A row's column is the sum of one lookup per category. `width` stands for no column.
         lookups, numeric, stride = [], [], 1
@@ -186,7 +255,7 @@ class _Plan:
             factor = design.factors[text]
             kept = factor.kept(reduced)
             if factor.levels:
-                lookup = np.full(factor.size + 1, design.width, np.int32)
+                lookup = np.full(factor.size + 1, self.width, np.int32)
                 lookup[kept] = stride * np.arange(len(kept))
                 lookups.append((text, lookup))
             else:
@@ -194,8 +263,13 @@ class _Plan:
             stride *= len(kept)
         for choice in itertools.product(*numeric):
             start = span.start + sum(shift for _, _, shift in choice)
-            first = lookups[0][0], np.minimum(lookups[0][1] + start, design.width)
+            first = lookups[0][0], np.minimum(lookups[0][1] + start, self.width)
             self.slots.append(([first, *lookups[1:]], [(text, k) for text, k, _ in choice]))
+
+
+def _products(design: Design, span: Span) -> list[Product]:
+    texts = [text for text, _ in span.piece]
+    return [list(zip(texts, cell, strict=True)) for cell in design.cells(span)]
 
 
 def array_builder(table: ArrayTable, intercept: bool) -> Builder:

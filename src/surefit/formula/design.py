@@ -3,21 +3,24 @@
 import itertools
 import math
 from collections import Counter
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
 
 from surefit import limits
 from surefit.arrays import Integers
-from surefit.errors import DataError, FormulaError, quote
+from surefit.errors import DataError, FormulaError, listing, quote
 from surefit.faults import Fault, absorb_advice
 from surefit.formula.coding import Piece, pieces_of
 from surefit.formula.expressions import column_expression
 from surefit.formula.parser import Term
+from surefit.formula.penalised import RandomTerm, SmoothTerm
 from surefit.formula.syntax import Expression, Learned
 from surefit.formula.terms import Encoding, Levels, Number, Transform
 from surefit.formula.terms.grouping import Grouping
+from surefit.formula.terms.smooth import Smooth
 from surefit.io import Level, Role
 
 
@@ -74,11 +77,17 @@ class Span:
     piece: Piece
     start: int
     stop: int
+    group: str | None = None
+    """In a random term, the group whose levels each have the piece. They vary fastest of all."""
 
 
 @dataclass(frozen=True)
 class Design:
-    """It holds no training rows."""
+    """It holds no training rows.
+
+    The columns of `terms` come first, and only those are `listed` as coefficients. The straight
+    parts of any smooths follow, and then the penalised columns.
+    """
 
     terms: list[Term]
     factors: dict[str, Factor]
@@ -88,6 +97,12 @@ class Design:
     widest: int = limits.COLUMNS
     absorbed: tuple[Grouping, ...] = ()
     """Factors that have effects but no columns. They take the place of the intercept."""
+    smooths: tuple[SmoothTerm, ...] = ()
+    random: tuple[RandomTerm, ...] = ()
+    groups: dict[str, Grouping] = field(default_factory=dict)
+    """Those of the random terms."""
+    is_bare: bool = False
+    """Whether rows belong to no group."""
 
     @classmethod
     @lru_cache(maxsize=4)
@@ -102,22 +117,94 @@ class Design:
     @cached_property
     def spans(self) -> list[Span]:
         """The pieces of all terms, in column order."""
-        spans, start = [], 0
-        splits = {text for text, factor in self.factors.items() if factor.encoding.spans_intercept}
-        coded = pieces_of(self.terms, splits, has_constant=bool(self.absorbed))
-        for term, pieces in zip(self.terms, coded, strict=True):
-            for piece in pieces:
-                size = math.prod(self.factors[text].size - reduced for text, reduced in piece)
-                spans.append(Span(term, piece, start, start := start + size))
-            if start > self.widest:
+        spans: list[Span] = []
+        start = 0
+        for term, piece, group in self._pieces():
+            size = math.prod(self.factors[text].size - reduced for text, reduced in piece)
+            size *= self.groups[group].size if group else 1
+            spans.append(Span(term, piece, start, start := start + size, group))
+            if start > self.widest and not (group and group == self.largest_group):
+                if group:
+                    raise self._too_many_levels()
                 raise self.too_wide(f"The design has over {limits.COLUMNS:,} columns, the limit.")
         return spans
+
+    def _pieces(self) -> Iterator[tuple[Term, Piece, str | None]]:
+        yield from ((term, piece, None) for term, piece in self._coded(self.terms))
+        for smooth in self.smooths:
+            yield smooth.term, tuple((x, False) for x in (smooth.line, *smooth.term[1:])), None
+        random = [(*x, each.group) for each in self.random for x in self._coded(each.terms)]
+        yield from (each for each in random if each[2] != self.largest_group)
+        yield from ((x.term, tuple((text, False) for text in x.term), None) for x in self.smooths)
+        yield from (each for each in random if each[2] == self.largest_group)
+
+    def _coded(self, terms: Sequence[Term]) -> Iterator[tuple[Term, Piece]]:
+        splits = {text for text, factor in self.factors.items() if factor.encoding.spans_intercept}
+        coded = pieces_of(terms, splits, has_constant=bool(self.absorbed))
+        for term, pieces in zip(terms, coded, strict=True):
+            yield from ((term, piece) for piece in pieces)
+
+    @cached_property
+    def largest_group(self) -> str | None:
+        """The random terms' group with the most levels.
+
+        Its columns come last, and have no limit.
+        """
+        return max(self.groups, key=lambda group: self.groups[group].size, default=None)
+
+    @property
+    def before_largest(self) -> int:
+        """How many columns come before that group's."""
+        starts = (x.start for x in self.spans if x.group and x.group == self.largest_group)
+        return next(starts, self.width)
+
+    def _too_many_levels(self) -> DataError:
+        others = [each for key, each in self.groups.items() if key != self.largest_group]
+        return DataError(
+            f"Only the largest group of the random terms may have any number of levels. All other "
+            f"columns may number {limits.COLUMNS:,}, and {listing(x.label for x in others)} would "
+            "bring more. Leave out or coarsen one of the groups.",
+            [name for each in others for name in each.columns],
+        )
+
+    @property
+    def is_penalised(self) -> bool:
+        return bool(self.smooths or self.random)
+
+    @cached_property
+    def listed_spans(self) -> list[Span]:
+        """Those of the ordinary terms."""
+        return self.spans[: sum(1 for _ in self._coded(self.terms))]
+
+    @property
+    def listed(self) -> int:
+        """The number of their columns."""
+        return self.listed_spans[-1].stop if self.listed_spans else 0
+
+    def spans_of(self, penalised: SmoothTerm | RandomTerm) -> list[Span]:
+        """Return a random term's spans, or those of a smooth's line and of its curve."""
+        if isinstance(penalised, SmoothTerm):
+            return [span for span in self.spans if span.term == penalised.term]
+        return [x for x in self.spans if x.group == penalised.group and x.term in penalised.terms]
+
+    @cached_property
+    def unpenalised(self) -> "Design":
+        """The design up to its penalised columns. The smooths' lines bear their names."""
+        spans = self.spans[: len(self.listed_spans) + len(self.smooths)]
+        part = self._part(spans)
+        names = [
+            self.name_in(span, cell, self.factors[span.term[0]].expression.label)
+            for span in spans[len(self.listed_spans) :]
+            for cell in self.cells(span)
+        ]
+        vars(part)["names"] = self.names + names
+        return part
 
     def too_wide(self, message: str) -> DataError:
         """Add to a complaint about the width the term that takes up the most of it."""
         sizes = {term: math.prod(self.factors[text].size for text in term) for term in self.terms}
-        term = max(sizes, key=sizes.__getitem__)
-        if sizes[term] <= 2:
+        term = max(sizes, key=sizes.__getitem__, default=())
+        if sizes.get(term, 0) <= 2:
             return DataError(f"{message} Use fewer predictors.")
         problem = f"{message} The term {quote(self.label(term))} alone has {sizes[term]:,}."
         advice = "Leave it out if it is an ID, or merge its levels."
@@ -153,6 +240,11 @@ class Design:
         return self.variables_of(tuple(self.factors))
 
     @cached_property
+    def fixed_variables(self) -> set[str]:
+        """Those that some term reads which is not random."""
+        return {name for x in self.spans if not x.group for name in self.variables_of(x.term)}
+
+    @cached_property
     def factors_reading(self) -> dict[str, list[str]]:
         """For each data column, the factors that read it."""
         found: dict[str, list[str]] = {}
@@ -172,28 +264,38 @@ class Design:
     def involving(self, texts: list[str]) -> tuple["Design", Integers]:
         """Return the part of the design that has any of these factors, and its columns."""
         chosen = [self.spans[k] for k in sorted({k for x in texts for k in self._spans_with[x]})]
-        ends = np.cumsum([0, *(span.stop - span.start for span in chosen)]).tolist()
-        factors = {text: self.factors[text] for span in chosen for text, _ in span.piece}
-        part = Design([span.term for span in chosen], factors, self.states, self.roles)
+        return self._part(chosen), np.concatenate([np.arange(x.start, x.stop) for x in chosen])
+
+    def _part(self, spans: list[Span]) -> "Design":
+        ends = np.cumsum([0, *(span.stop - span.start for span in spans)]).tolist()
+        texts = (text for span in spans for text in span.term + tuple(dict(span.piece)))
+        factors = {text: self.factors[text] for text in texts}
+        groups = {span.group: self.groups[span.group] for span in spans if span.group}
+        terms = [span.term for span in spans]
+        part = Design(terms, factors, self.states, self.roles, groups=groups)
         # The pieces stay as the whole design coded them.
-        vars(part)["spans"] = [
-            replace(s, start=ends[k], stop=ends[k + 1]) for k, s in enumerate(chosen)
-        ]
-        return part, np.concatenate([np.arange(span.start, span.stop) for span in chosen])
+        moved = [replace(span, start=ends[k], stop=ends[k + 1]) for k, span in enumerate(spans)]
+        largest = self.largest_group
+        vars(part).update(spans=moved, listed_spans=moved, largest_group=largest)
+        return part
 
     def bare(self) -> "Design":
-        """Return the design without the columns that only offsets and absorbed factors read."""
-        return replace(self, roles={name: self.roles[name] for name in self.variables})
+        """Return the design without the columns that only offsets and groups read."""
+        roles = {name: self.roles[name] for name in self.variables}
+        return replace(self, roles=roles, is_bare=True)
 
     @cached_property
     def is_numbered(self) -> bool:
         """Whether the columns are just x1, x2, ..., as a matrix has them."""
         terms = self.terms[self.intercept :]
-        plain = not (self.absorbed or any(factor.levels for factor in self.factors.values()))
+        has_levels = any(factor.levels for factor in self.factors.values())
+        plain = not (self.absorbed or self.is_penalised or has_levels)
         return plain and terms == [(f"x{j + 1}",) for j in range(len(terms))]
 
     def label(self, term: Term) -> str:
         """Name a term."""
+        if term and isinstance(self.factors[term[0]].encoding, Smooth):  # it names its `by`
+            term = term[:1]
         return ":".join(self.factors[text].expression.label for text in term) or "Intercept"
 
     def variables_of(self, term: Term) -> list[str]:
@@ -205,18 +307,16 @@ class Design:
         kept = [self.factors[text].kept(reduced) for text, reduced in reversed(span.piece)]
         return [cell[::-1] for cell in itertools.product(*kept)]
 
+    def name_in(self, span: Span, cell: tuple[int, ...], first: str | None = None) -> str:
+        """Name one of a span's `cells`, perhaps with another name for its first factor."""
+        pairs = zip(span.piece, cell, strict=True)
+        parts = [self.factors[text].name(k, reduced) for (text, reduced), k in pairs]
+        return ":".join([first, *parts[1:]] if first else parts) or "Intercept"
+
     @cached_property
     def names(self) -> list[str]:
-        """The columns' names, as formulaic gives them."""
-        names = [
-            ":".join(
-                self.factors[text].name(k, reduced)
-                for (text, reduced), k in zip(span.piece, cell, strict=True)
-            )
-            or "Intercept"
-            for span in self.spans
-            for cell in self.cells(span)
-        ]
+        """The listed columns' names, as formulaic gives them."""
+        names = [self.name_in(x, cell) for x in self.listed_spans for cell in self.cells(x)]
         if twice := [name for name, times in Counter(names).items() if times > 1]:
             raise FormulaError(
                 f"Two coefficients would both be named {quote(twice[0])}. Rename that column."
@@ -225,5 +325,5 @@ class Design:
 
     @cached_property
     def column_terms(self) -> list[Term]:
-        """The term to which each column belongs."""
-        return [span.term for span in self.spans for _ in range(span.start, span.stop)]
+        """The term to which each listed column belongs."""
+        return [span.term for span in self.listed_spans for _ in range(span.start, span.stop)]

@@ -20,7 +20,7 @@ from surefit.formula.syntax import (
     Operation,
 )
 from surefit.formula.terms import LEARNERS
-from surefit.formula.tokens import Token, unwritten, written
+from surefit.formula.tokens import Token, tokenize, unwritten, written
 from surefit.io.numbers import tidy
 
 _KEYWORDS = {word: word for word in ("and", "or", "not", "in", "True", "False", "None")}
@@ -30,9 +30,12 @@ _TREATMENT = ("Treatment", "contr.treatment")
 _INSTEAD = {
     "cbind": "Put the successes on the left of ~, and name the column of totals in {trials}.",
     "relevel": 'To choose the reference level, write C({x}, reference="level").',
+    "rcs": "For a restricted cubic spline, write ns({x}, df=4).",
     "ln": "The natural logarithm is log({x}).",
 }
-_INSTEAD |= dict.fromkeys(("ns", "rcs", "s"), "For a natural cubic spline, write cr({x}, df=4).")
+_INSTEAD |= dict.fromkeys(
+    ("te", "ti", "t2"), "Smooths of several variables are not offered. Write s(x) + s(z)."
+)
 
 
 @lru_cache(maxsize=256)
@@ -60,6 +63,11 @@ def parse_expression(tokens: Sequence[Token]) -> Expression:
     if not expression.variables:
         raise FormulaError(f"{quote(text)} uses no column of the data.")
     return expression
+
+
+def parse_factor(text: str) -> Expression:
+    """Parse the text of one factor or response."""
+    return parse_expression(tokenize(text)[:-1])
 
 
 def _binds_too_tightly(tree: ast.AST) -> bool:
@@ -187,9 +195,28 @@ def _call(name: str, tree: ast.Call, whole: bool) -> Node:
         raise FormulaError(f"{quote(text)} must stand as a term of its own, not inside another.")
     if name == "C":
         return _category(tree)
+    if name == "s":
+        tree = _as_own_smooth(tree)
     given = _arguments(tree, LEARNERS[name].parameters)
-    operand = _node(given.pop("x"))
-    return Learned(text, name, operand, {key: _literal(value) for key, value in given.items()})
+    source = ast.unparse(given["x"])
+    operand, by = _node(given.pop("x")), given.pop("by", None)
+    options = {key: _literal(value) for key, value in given.items()}
+    return Learned(text, name, operand, options | ({"by": ast.unparse(by)} if by else {}), source)
+
+
+def _as_own_smooth(tree: ast.Call) -> ast.Call:
+    """Accept mgcv's way to ask for the spline that a smooth is, and explain its other ways."""
+    text, kinds = quote(ast.unparse(tree)), [x for x in tree.keywords if x.arg == "bs"]
+    if len(tree.args) > 1:
+        raise FormulaError(
+            f"In {text}, smooths of several variables are not offered. Write s(x) + s(z). "
+            "Give any other argument by its name, as in s(x, k=20)."
+        )
+    if kinds and _literal(kinds[0].value) != "cr":
+        raise FormulaError(
+            f'In {text}, only bs="cr" is offered. For a random effect, write (1|group).'
+        )
+    return ast.Call(tree.func, tree.args, [x for x in tree.keywords if x not in kinds])
 
 
 def _category(tree: ast.Call) -> Category:

@@ -138,6 +138,11 @@ class Frame(Interpreter):
             values[text] = factor.encoding.codes(labels)
             if not learned:
                 self._set_aside_unseen(factor, labels, values[text] < 0)
+        for text, grouping in design.groups.items():  # a new level has no effect of its own
+            if design.is_bare:
+                values[text] = np.full(self.table.height, -1, np.int32)
+            else:
+                values[text] = grouping.codes([self.evaluate(x) for x in grouping.expressions])
         return values
 
     def absorbed_levels(self, design: Design, learned: bool = False) -> Integers | None:

@@ -1,6 +1,7 @@
 """Learning a design from all the training rows, in however many parts they come."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,10 +11,12 @@ from surefit.engine.parts import Parts
 from surefit.errors import DataError, FormulaError, listing, quote, unknown
 from surefit.faults import refuse_faults
 from surefit.formula.design import Design, Factor
+from surefit.formula.expressions import parse_factor
 from surefit.formula.frame import Frame
-from surefit.formula.parser import Formula
+from surefit.formula.parser import Formula, Term
+from surefit.formula.penalised import RandomTerm
 from surefit.formula.syntax import Expression, Learned, Membership, Name, roles, walk
-from surefit.formula.terms import LEARNERS, Levels, Transform
+from surefit.formula.terms import LEARNERS, Levels, Number, Transform
 from surefit.formula.terms.grouping import Distinct, Grouping
 from surefit.formula.terms.options import BadOption, Unsuitable
 from surefit.formula.terms.scaling import Affine
@@ -84,7 +87,7 @@ def _learn(frames: Parts[Frame], node: Learned, states: States) -> Transform:
     except BadOption as error:
         raise FormulaError(f"In {quote(node.key)}, {error}.") from None
     except Unsuitable as error:
-        if values.low == values.high:
+        if values.low == values.high and not error.is_fatal:
             return Affine(values.low, 1.0)  # one column of zeros, which is aliased
         raise DataError(f"Cannot compute {quote(node.key)}: {error}.", dict(roles(node))) from None
     return state
@@ -144,8 +147,54 @@ def learn_design(
     names = (name for each in (*expressions, *formula.offsets) for name in each.variables)
     roles = {name: kinds[name].role for name in names}
     absorbed = tuple(_grouping(frames, each) for each in formula.absorbed)
-    roles |= {name: kinds[name].role for each in absorbed for name in each.columns}
-    return Design(formula.terms, factors, states, roles, absorbed=absorbed)
+    groups = {text: _grouping(frames, each) for text, each in formula.groups.items()}
+    roles |= {name: kinds[name].role for x in (*absorbed, *groups.values()) for name in x.columns}
+    design = Design(formula.terms, factors, states, roles, absorbed=absorbed, groups=groups)
+    if formula.is_penalised:
+        design = _with_penalised(design, formula, frames)
+    return design
+
+
+def _with_penalised(design: Design, formula: Formula, frames: Parts[Frame]) -> Design:
+    """Check the smooths and the random terms, and centre the slopes beside a random intercept."""
+    factors, states, random = dict(design.factors), design.states, []
+    for smooth in formula.smooths:
+        if smooth.by and not factors[smooth.by].levels:
+            raise FormulaError(
+                f"In {quote(smooth.curve)}, by= takes a factor. If its values are levels, write "
+                f"by=C({smooth.by}). A smooth that multiplies a number is not offered."
+            )
+    written = Counter((each.group, term) for each in formula.random for term in each.terms)
+    for each in formula.random:
+        grouping = design.groups[each.group]
+        if grouping.size < 2:
+            raise DataError(
+                f"{quote(grouping.label)} has only one level, so it cannot vary at random. Leave "
+                "that term out.",
+                grouping.columns,
+            )
+        if twice := [term for term in each.terms if written[each.group, term] > 1]:
+            raise FormulaError(
+                f"{quote(design.label(twice[0]))} is in two random terms of {quote(grouping.label)}"
+                ". For a slope with no intercept of its own, write (0 + x|group)."
+            )
+        alone = [term[0] for term in each.terms if len(term) == 1 and () in each.terms]
+        numbers = [text for text in alone if isinstance(factors[text].encoding, Number)]
+        centred = {text: parse_factor(f"center({text})") for text in numbers}
+        centred = {text: x for text, x in centred.items() if (x.text,) not in each.terms}
+        states = learn_states(frames, centred.values(), states)
+        factors |= {x.text: Factor(x) for x in centred.values()}
+        renamed: dict[Term, Term] = {(text,): (x.text,) for text, x in centred.items()}
+        terms = tuple(renamed.get(term, term) for term in each.terms)
+        random.append(RandomTerm(each.group, terms, tuple(x.text for x in centred.values())))
+    used = {
+        text for term in (*design.terms, *(t for x in random for t in x.terms)) for text in term
+    }
+    used |= {text for smooth in formula.smooths for text in (*smooth.term, smooth.line)}
+    factors = {text: factor for text, factor in factors.items() if text in used}
+    return replace(
+        design, factors=factors, states=states, smooths=formula.smooths, random=tuple(random)
+    )
 
 
 def _grouping(frames: Parts[Frame], expressions: tuple[Expression, ...]) -> Grouping:

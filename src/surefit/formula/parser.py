@@ -1,15 +1,17 @@
 """Parsing a formula into a response, terms and offsets."""
 
+import itertools
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from surefit import limits
 from surefit.errors import FormulaError, quote
 from surefit.formula.absorbed import split_absorbed
 from surefit.formula.expressions import column_expression, parse_expression
+from surefit.formula.penalised import RandomTerm, SmoothTerm, groups_of, smooth_term
 from surefit.formula.syntax import Expression
-from surefit.formula.tokens import Token, tokenize, unwritten, written
+from surefit.formula.tokens import Token, split_at, tokenize, unwritten, written
 
 Term: TypeAlias = tuple[str, ...]
 """The texts of the factors that are multiplied. The intercept has none."""
@@ -35,6 +37,14 @@ class Formula:
     """The columns that enter only as main effects, by a dot."""
     absorbed: tuple[tuple[Expression, ...], ...] = ()
     """The factors after `|`, each with the variables that it combines."""
+    smooths: tuple[SmoothTerm, ...] = ()
+    random: tuple[RandomTerm, ...] = ()
+    groups: dict[str, tuple[Expression, ...]] = field(default_factory=dict)
+    """The variables that each random term's group combines."""
+
+    @property
+    def is_penalised(self) -> bool:
+        return bool(self.smooths or self.random)
 
 
 def parse(formula: str, others: Callable[[list[str]], Sequence[str]]) -> Formula:
@@ -47,7 +57,9 @@ def parse(formula: str, others: Callable[[list[str]], Sequence[str]]) -> Formula
     right, absorbed = split_absorbed(tokens[split + 1 :])
     grouped = [name for factor in absorbed for each in factor for name in each.variables]
     parser = _Parser(formula, right, lambda taken: others(response.variables + grouped + taken))
-    terms = sorted(parser.right_side().values(), key=len)
+    terms, smooths, random = parser.sorted_terms()
+    grouped += [name for term in random for x in parser.groups[term.group] for name in x.variables]
+    inner = [(*x.term, x.line) for x in smooths] + [term for x in random for term in x.terms]
     offsets = [term for term in terms if any(parser.factors[text].is_offset for text in term)]
     if any(len(term) > 1 for term in offsets):
         raise FormulaError("An offset cannot be part of an interaction.")
@@ -55,10 +67,10 @@ def parse(formula: str, others: Callable[[list[str]], Sequence[str]]) -> Formula
     if absorbed:  # they hold the constant
         terms = [term for term in terms if term]
     if response.column in grouped:
-        raise FormulaError(f"The response {quote(response.label)} is also among the absorbed.")
-    if not (terms or absorbed):
+        raise FormulaError(f"The response {quote(response.label)} is also among the groups.")
+    if not (terms or absorbed or smooths or random):
         raise FormulaError("The formula has no term to estimate. Write `y ~ 1` for a mean alone.")
-    if any(response.text in term for term in terms):
+    if any(response.text in term for term in terms + inner):
         raise FormulaError(f"The response {quote(response.label)} is also among the predictors.")
     typed = {token.text for token in tokens if token.kind in ("name", "quoted")}
     typed |= {
@@ -71,18 +83,16 @@ def parse(formula: str, others: Callable[[list[str]], Sequence[str]]) -> Formula
     return Formula(
         response,
         terms,
-        {text: parser.factors[text] for term in terms for text in term},
+        {text: parser.factors[text] for term in terms + inner for text in term},
         [parser.factors[text] for (text,) in offsets],
         [name for factor in (response, *parser.factors.values()) for name in factor.variables]
         + grouped,
         frozenset(name for factor in parser.factors.values() for name in factor.variables) - typed,
         absorbed,
+        smooths,
+        random,
+        {term.group: parser.groups[term.group] for term in random},
     )
-
-
-def parse_factor(text: str) -> Expression:
-    """Parse the text of one factor or response."""
-    return parse_expression(tokenize(text)[:-1])
 
 
 def _response(tokens: list[Token]) -> Expression:
@@ -137,6 +147,25 @@ class _Parser:
         self.formula, self.tokens, self.others = formula, tokens, others
         self.at = self.work = 0
         self.factors: dict[str, Expression] = {}
+        self.penalised: dict[str, SmoothTerm | RandomTerm] = {}
+        """By the texts that stand for them among the terms."""
+        self.groups: dict[str, tuple[Expression, ...]] = {}
+
+    def sorted_terms(self) -> tuple[list[Term], tuple[SmoothTerm, ...], tuple[RandomTerm, ...]]:
+        """Return the ordinary terms, the smooths and the random terms."""
+        terms = sorted(self.right_side().values(), key=len)
+        special = [term for term in terms if self.penalised.keys() & term]
+        if any(len(term) > 1 for term in special):
+            raise FormulaError(
+                "A smooth or a random term cannot be part of an interaction. For a curve in each "
+                "level of g, write g + s(x, by=g). For a slope in each, write (1 + x|g)."
+            )
+        found = [self.penalised[text] for (text,) in special]
+        return (
+            [term for term in terms if term not in special],
+            tuple(each for each in found if isinstance(each, SmoothTerm)),
+            tuple(each for each in found if isinstance(each, RandomTerm)),
+        )
 
     def right_side(self) -> Terms:
         terms = self._sum(outermost=True)
@@ -164,7 +193,7 @@ class _Parser:
             "number": "Only 0 and 1 may stand in a formula. Put arithmetic inside I(...).",
         }.get(token.kind, "Put arithmetic inside I(...), and names with punctuation in backticks.")
         if token.text == "|":
-            advice = "Random effects are not offered. For fixed effects, write y ~ x | group."
+            advice = "Write a random effect as (1|group), and fixed effects as y ~ x | group."
         rest = quote(self.formula[token.position :].strip(), 30)
         return FormulaError(f"Unexpected {quote(token.text)} in the formula, at {rest}. {advice}")
 
@@ -198,8 +227,8 @@ class _Parser:
             sign = following
 
     def _refuse_offsets(self, subtracted: Terms) -> None:
-        for factor in (self.factors[text] for term in subtracted.values() for text in term):
-            if factor.is_offset:
+        for factor in (self.factors.get(text) for term in subtracted.values() for text in term):
+            if factor and factor.is_offset:
                 inner = factor.text.partition("(")[2][:-1]
                 inner = inner if written(unwritten(inner)) == inner else f"({inner})"
                 raise FormulaError(
@@ -249,6 +278,10 @@ class _Parser:
     def _atom(self) -> Terms:
         token, start = self._next, self.at
         if self._take("("):
+            inside = self.tokens[self.at : self._closing(start, "(", ")")]
+            if len(parts := split_at(inside, "|")) > 1:
+                self.at += len(inside) + 1
+                return self._random(parts)
             terms = self._sum()
             if not self._take(")"):
                 raise self._unexpected()
@@ -268,14 +301,35 @@ class _Parser:
             return self._single(parse_expression(self.tokens[start : self.at]))
         return self._single(column_expression(token.text))
 
+    def _random(self, parts: list[list[Token]]) -> Terms:
+        """Take `(terms | group)`. With two bars, each of the terms has a variance alone."""
+        are_apart = len(parts) == 3 and not parts[1]
+        inner = _Parser(self.formula, [*parts[0], self.tokens[-1]], self.others)
+        terms = sorted(inner.right_side().values(), key=len) if parts[0] else []
+        is_plain = not (inner.penalised or any(x.is_offset for x in inner.factors.values()))
+        if not (terms and is_plain) or len(parts) > 2 + are_apart:
+            raise FormulaError("Write a random term as (1|group), or with slopes as (1 + x|group).")
+        self.factors |= inner.factors
+        found = []
+        for variables in groups_of(parts[-1]):
+            group = "|" + ":".join(sorted(each.text for each in variables))
+            self.groups.setdefault(group, variables)
+            for own in [(term,) for term in terms] if are_apart else [tuple(terms)]:
+                found.append((text := f"({own}{group})",))
+                self.penalised[text] = RandomTerm(group, own)
+        return _set_of(found)
+
     def _dot(self) -> Sequence[str]:
+        """The columns of offsets, smooths and random terms' groups are not among the others."""
         self._spend(len(self.tokens))
         taken = []
-        for k, token in enumerate(self.tokens):
-            if token[:2] == ("name", "offset") and self.tokens[k + 1].is_operator("("):
-                taken += parse_expression(
-                    self.tokens[k : self._closing(k + 1, "(", ")") + 1]
-                ).variables
+        for k, (token, following) in enumerate(itertools.pairwise(self.tokens)):
+            if token[:2] in (("name", "offset"), ("name", "s")) and following.is_operator("("):
+                call = self.tokens[k : self._closing(k + 1, "(", ")") + 1]
+                taken += parse_expression(call).variables
+            elif token.is_operator("(") and (not k or self.tokens[k - 1].kind == "operator"):
+                _, *after = split_at(self.tokens[k + 1 : self._closing(k, "(", ")")], "|")
+                taken += [x.text for x in itertools.chain(*after) if x.kind in ("name", "quoted")]
         return self.others(taken)
 
     def _closing(self, start: int, opener: str, closer: str) -> int:
@@ -288,6 +342,9 @@ class _Parser:
 
     def _single(self, expression: Expression) -> Terms:
         self.factors.setdefault(expression.text, expression)
+        if smooth := smooth_term(expression):
+            self.penalised[expression.text], factors = smooth
+            self.factors |= {each.text: each for each in factors}
         return _set_of([(expression.text,)])
 
 

@@ -39,6 +39,7 @@ class Learned:
     function: str
     operand: "Node"
     options: dict[str, Any]
+    operand_text: str = ""
 
 
 @dataclass(frozen=True)

@@ -77,3 +77,16 @@ def written(name: str) -> str:
 def unwritten(text: str) -> str:
     """Undo `written`."""
     return text[1:-1].replace("``", "`") if text.startswith("`") else text
+
+
+def split_at(tokens: list[Token], *operators: str) -> list[list[Token]]:
+    """Cut at these operators, where they are outside all brackets."""
+    pieces: list[list[Token]] = [[]]
+    depth = 0
+    for token in tokens:
+        depth += token.is_operator(*"([{") - token.is_operator(*")]}")
+        if not depth and token.is_operator(*operators):
+            pieces.append([])
+        else:
+            pieces[-1].append(token)
+    return pieces

@@ -26,7 +26,9 @@ class Statistics:
     parameters: int | float
     """The rank, and one more for an estimated dispersion or theta."""
     theta_se: float | None = None
-    """The standard error of the negative binomial's theta, if that was estimated."""
+    """The standard error of the negative binomial's theta or the Tweedie power, if that was
+    estimated.
+    """
     df_per_row: int = 1
     within_deviance: float | None = None
     """For least squares, the deviance of the absorbed effects alone."""
@@ -86,7 +88,7 @@ def log_likelihood(sample: ModelFrame, deviance: float, loss: Loss) -> float:
 
 
 def statistics_of(
-    sample: ModelFrame, measures: Measures, rank: int, loss: Loss, theta_se: float | None
+    sample: ModelFrame, measures: Measures, rank: float, loss: Loss, theta_se: float | None
 ) -> Statistics:
     """Gather the statistics."""
     spec, nobs = sample.spec, sample.nobs

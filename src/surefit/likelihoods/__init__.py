@@ -1,6 +1,6 @@
 """How a response depends on its linear predictors. Each kind is registered here."""
 
-from surefit.errors import FormulaError, choose, option, spell
+from surefit.errors import FormulaError, choose, option
 from surefit.families import (
     Binomial,
     Family,
@@ -50,9 +50,6 @@ def likelihood_for(family: str | Family, link: str | None = None) -> Likelihood:
         raise FormulaError(f"{option('family')} takes an object: write {family.__name__}(...).")
     if not isinstance(family, Family):
         name = choose("family", SYNONYMS.get(str(family), family), list(FAMILIES))
-        if name == "tweedie":
-            how = spell("family=surefit.Tweedie(1.5)", "--power 1.5")
-            raise FormulaError(f"The tweedie family needs its power, as in {how}.")
         family = FAMILIES[name]()
     special = (kind for base, kind in LIKELIHOODS.items() if isinstance(family, base))
     kind = next(special, ExponentialLikelihood)

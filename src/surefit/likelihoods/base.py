@@ -10,6 +10,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from surefit.arrays import Array, Floats, namespace
+from surefit.engine.rows import Block
 from surefit.families import Family, Link
 from surefit.linalg.matrix import Dense, Layout, Matrix
 
@@ -178,14 +179,25 @@ class ExtraParameter(ABC):
     def at(self, value: float) -> Likelihood:
         """Return the likelihood with this value. Infinity gives the simpler model it tends to."""
 
-    @abstractmethod
     def derivatives(self, value: float, y: Array, eta: Array) -> tuple[Array, Array]:
-        """Return each row's first and second derivative of the log-likelihood in the parameter."""
+        """Return each row's first and second derivative of the log-likelihood in the parameter.
+
+        A family with a dispersion needs none, since the two are searched for together.
+        """
+        raise NotImplementedError
+
+    def reweighed(self, value: float, block: Block, start: float = 1.0) -> Block:
+        """Change some rows' weights from those that go with `start` to those for this value."""
+        return block
+
+    def slope(self, value: float) -> float:
+        """Return the derivative of what users see, in the logarithm of the value."""
+        return value
 
     @abstractmethod
     def search_range(self, typical_response: float) -> tuple[float, float]:
         """Return the values between which an estimate can be told from a limit."""
 
     @abstractmethod
-    def no_estimate(self) -> str:
+    def no_estimate(self, is_large: bool = True) -> str:
         """Say why the simpler model is the best, and what to do."""

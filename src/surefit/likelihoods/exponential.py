@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from surefit.arrays import Array, namespace
+from surefit.engine.rows import Block
 from surefit.errors import option
-from surefit.families import Gaussian, Link, NegativeBinomial, Poisson
+from surefit.families import Gaussian, Link, NegativeBinomial, Poisson, Tweedie
 from surefit.likelihoods.base import ExtraParameter, Likelihood, Outcome
 
 _TITLES = {
@@ -24,6 +25,8 @@ class ExponentialLikelihood(Likelihood):
 
     @property
     def unknown(self) -> ExtraParameter | None:
+        if isinstance(self.family, Tweedie) and self.family.lacks_power:
+            return TweediePower(self.link)
         lacks_theta = isinstance(self.family, NegativeBinomial) and self.family.theta is None
         return Theta(self.link) if lacks_theta else None
 
@@ -114,9 +117,43 @@ class Theta(ExtraParameter):
         # Beyond the top, the extra variance is lost in rounding.
         return 1e-9, min(1e7 * typical_response + 1e7, 1e14)
 
-    def no_estimate(self) -> str:
+    def no_estimate(self, is_large: bool = True) -> str:
         return (
             "Theta has no finite estimate, because the counts vary about their fitted means no "
             f"more than Poisson counts would. Use {option('family', 'poisson')}, this family's "
             f"limit, or give {option('theta')}."
+        )
+
+
+@dataclass(frozen=True)
+class TweediePower(ExtraParameter):
+    """The value is (power - 1) / (2 - power), which is the squared variation of one amount."""
+
+    link: Link
+    name = "power"
+
+    def at(self, value: float) -> Likelihood:
+        return ExponentialLikelihood(Tweedie(2 - 1 / (1 + value)), self.link)
+
+    def reweighed(self, value: float, block: Block, start: float = 1.0) -> Block:
+        if block.trials is None:
+            return block
+        return block.changed(
+            weights=block.weights * block.trials ** (1 / (1 + start) - 1 / (1 + value))
+        )
+
+    def slope(self, value: float) -> float:
+        return value / (1 + value) ** 2
+
+    def search_range(self, typical_response: float) -> tuple[float, float]:
+        return 1 / 199, 199.0
+
+    def no_estimate(self, is_large: bool = True) -> str:
+        end, limit, why = (
+            (2, "gamma", "no zeros") if is_large else (1, "quasipoisson", "whole counts")
+        )
+        return (
+            f"The power has no estimate between 1 and 2, because the likelihood rises towards "
+            f"{end}, as it does for a response with {why}. Use {option('family', limit)}, or give "
+            f"{option('power')}."
         )

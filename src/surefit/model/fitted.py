@@ -108,10 +108,10 @@ class Fitted:
         if s.within_deviance is not None:
             names.append("within_r_squared")
         scalars = {name: getattr(s, name) for name in names} | likelihood.family.parameters
-        if likelihood.is_least_squares:
+        if likelihood.is_least_squares and not self.model.components:
             scalars["f_statistic"], scalars["f_p_value"] = self.overall_test
         if s.theta_se:
-            scalars["theta_se"] = s.theta_se
+            scalars |= {f"{name}_se": s.theta_se for name in likelihood.family.parameters}
         if self.penalty.has_standard_errors:
             return scalars
         # These count parameters, which a penalty leaves with no definite number.

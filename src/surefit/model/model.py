@@ -10,6 +10,7 @@ from surefit.arrays import Floats, Integers
 from surefit.covariances import Covariance
 from surefit.engine.rows import Rows
 from surefit.linalg import NullSpace
+from surefit.model.components import Components
 from surefit.model_frame.frame import ModelFrame
 from surefit.model_frame.spec import ModelSpec
 from surefit.solvers.absorbed.effects import AbsorbedEffects
@@ -23,11 +24,12 @@ class Model:
 
     spec: ModelSpec
     finite: Floats
-    """The coefficients, with 0 for columns that were left out."""
+    """The coefficients, with 0 for columns that were left out. Penalised ones come last."""
     covariance: Covariance
     aliased: NullSpace | None = None
     recession: RecessionCone | None = None
     absorbed: AbsorbedEffects | None = None
+    components: Components | None = None
 
     @cached_property
     def coef(self) -> Floats:
@@ -42,7 +44,7 @@ class Model:
         if self.absorbed:
             sides = self.absorbed.coefficient_sides()
             coef[sides != 0] = sides[sides != 0] * math.inf
-        return coef
+        return coef[: len(self.spec.layout.columns)]
 
     def with_effects(self, sample: ModelFrame) -> ModelFrame:
         """Return some rows with any absorbed effects in their offset."""
@@ -61,9 +63,7 @@ class Model:
     @property
     def identified(self) -> Integers:
         """The columns that are not aliased."""
-        return np.setdiff1d(
-            np.arange(len(self.finite)), self.aliased.columns if self.aliased else []
-        )
+        return np.setdiff1d(np.arange(len(self.coef)), self.aliased.columns if self.aliased else [])
 
     @property
     def kept(self) -> Integers:
@@ -73,7 +73,8 @@ class Model:
     def is_estimable(self, weights: Floats) -> bool:
         """Tell whether a combination of the coefficients is the same whichever were left out."""
         spaces = filter(None, [self.aliased, self.recession.free if self.recession else None])
-        vectors = np.hstack([np.empty((len(weights), 0)), *(x.vectors * x.support for x in spaces)])
+        own = ((x.vectors * x.support)[: len(weights)] for x in spaces)
+        vectors = np.hstack([np.empty((len(weights), 0)), *own])
         parts = abs(weights) @ abs(vectors)
         return bool(
             np.isfinite(weights).all()
@@ -87,11 +88,16 @@ class Model:
         sides = rows.collect(lambda b: recession.cone.sides(recession.free.coordinates(b.design)))
         return np.where(sides == 0, eta, sides * math.inf)
 
+    @property
+    def unpenalised_names(self) -> list[str]:
+        """Those of the coefficients, and then of the smooths' straight parts."""
+        return self.spec.design.unpenalised.names if self.components else self.spec.names
+
     def duplicates(self) -> dict[str, list[str]]:
         """Return, for each aliased column, those of which it is a combination."""
         if not self.aliased:
             return {}
-        names, support = self.spec.names, self.aliased.support
+        names, support = self.unpenalised_names, self.aliased.support
         return {
             names[column]: [names[j] for j in np.flatnonzero(support[:, k]) if j != column]
             for k, column in enumerate(self.aliased.columns)

@@ -12,11 +12,13 @@ from surefit.arrays import Array, Flags, Floats
 from surefit.engine.rows import Block, HeldRows, Rows
 from surefit.errors import DataError, FormulaError, choose, count, listing, option, quote
 from surefit.families import Gaussian
+from surefit.formula.builder import formula_builder
 from surefit.formula.extras import Extras
 from surefit.formula.frame import Frame
 from surefit.inference.distributions import critical_value
 from surefit.io import ArrayTable, Role, Table
 from surefit.likelihoods.predictors import by_row
+from surefit.model.components import columns_of, new_group_roots
 from surefit.model.model import Model
 from surefit.model_frame.frame import rows_of
 from surefit.model_frame.spec import ModelSpec
@@ -135,6 +137,8 @@ class Scored:
                 f"{option('interval', 'confidence')}."
             )
         variance = (spec.likelihood.link.slope(self.eta) * self.se) ** 2
+        if self.model.spec.design.random:
+            variance += spec.likelihood.link.slope(self.eta) ** 2 * self._new_group_variance()
         weights = np.ones(1)
         if (name := spec.precisions) is not None:
             frame = Frame(self.table, {name: Role.NUMBER})
@@ -142,6 +146,22 @@ class Scored:
             frame.refuse(weights < 0, weights, name, "weights cannot be negative.")
         reach = critical_value(level, self.model.df) * np.sqrt(variance + dispersion / weights)
         return means - reach, means + reach
+
+    def _new_group_variance(self) -> Floats:
+        """A new response from a level that was not fitted also varies by that level's effect."""
+        design, components = self.model.spec.design, self.model.components
+        assert components
+        frame = Frame(self.table, design.roles, design.states)
+        frame.lenient, variance = True, np.zeros(self.table.height)
+        values, rows = frame.factor_values(design), self.rows.index
+        at_first = values | {group: np.zeros(len(variance), np.int32) for group in design.groups}
+        rows = np.arange(len(variance)) if rows is None else rows
+        matrix = formula_builder(design, at_first, len(variance)).build(rows)
+        for term, root in zip(design.random, new_group_roots(design, components), strict=True):
+            coef = np.zeros((design.width, len(root)))
+            coef[columns_of(design, term)[:, 0]] = root
+            variance[rows] += (matrix.dot(coef) ** 2).sum(axis=1) * (values[term.group][rows] < 0)
+        return variance
 
     def band(self, level: float) -> tuple[Floats, Floats]:
         """Return the interval for each mean: Wald's for the linear predictor, carried over."""
@@ -182,7 +202,7 @@ class Scored:
                     axis=0
                 )
                 columns = aliased.columns[used > 0] if used.any() else aliased.columns
-                names = [model.spec.names[j] for j in columns]
+                names = [model.unpenalised_names[j] for j in columns]
                 why = f"on {listing(names)}, which the training rows left undetermined"
                 self._undetermined(reached, why, columns.tolist())
                 eta[reached] = np.nan

@@ -147,13 +147,14 @@ def design_frame(model: Model, table: Table) -> pd.DataFrame:
 
     def written(block: Block) -> Array:
         matrix = block.design.base if isinstance(block.design, Stacked | Parallel) else block.design
+        matrix = matrix.restricted(np.arange(design.listed)) if design.is_penalised else matrix
         if matrix.height < matrix.width:  # the identity must be of the shorter side
             return matrix.tdot(rows.xp.convert(np.eye(matrix.height))).T
         return matrix.dot(np.eye(matrix.width))
 
     scored = Scored.of(model, table, bare=True)
     rows = scored.rows
-    values = scored.spread(rows.collect(written) if rows.height else np.empty((0, design.width)))
+    values = scored.spread(rows.collect(written) if rows.height else np.empty((0, design.listed)))
     return pd.DataFrame(values, table.labels(np.arange(table.height)), design.names)
 
 

@@ -77,7 +77,7 @@ def prepare(
     _check_offsets(asked)
     design = _matrix_design(formula, table)
     predictors = [] if design else list(formula.factors.values())
-    grouped = [each for factor in formula.absorbed for each in factor]
+    grouped = [each for factor in (*formula.absorbed, *formula.groups.values()) for each in factor]
     as_levels = [replace(each, node=Category(each.node)) for each in grouped]
     roles = roles_of([response, *predictors, *formula.offsets, *as_levels])
     if design and isinstance(table, ArrayTable) and not trust_matrix:
@@ -104,7 +104,7 @@ def prepare(
     kinds = dict(zip(roles, kinds, strict=True))
     states = learn_states(frames, [*formula.offsets, *predictors, *grouped], states)
     design = design or learn_design(formula, frames, states, kinds, max(row_counts.height, nobs))
-    design = replace(design, states=states) if states else design
+    design = replace(design, states=states | design.states) if states else design
     if classes and isinstance(likelihood, ClassLikelihood):
         likelihood = likelihood.with_classes(len(classes))
         likelihood.check_design(design.intercept)
@@ -112,7 +112,7 @@ def prepare(
             raise design.too_wide(
                 f"{len(classes)} classes make over {limits.COLUMNS:,} coefficients, the limit."
             )
-    if design.width > nobs and not asked.allows_wide:
+    if design.listed > nobs and not asked.allows_wide:
         refuse_faults(row_counts.mostly_missing(design.variables))
         raise _too_few_rows(design, row_counts)
     response_roles = {name: kinds[name].role for name in response.variables}
@@ -154,7 +154,7 @@ def prepare_again(spec: ModelSpec, table: Table, lenient: bool = False) -> Model
     roles = spec.response_roles | spec.predictor_roles(table)
     numbers = [factor.expression for factor in design.factors.values() if not factor.levels]
     levels = [factor.expression for factor in design.factors.values() if factor.levels]
-    levels += [each for grouping in design.absorbed for each in grouping.expressions]
+    levels += [x for each in (*design.absorbed, *design.groups.values()) for x in each.expressions]
     lazy_names = _lazy_names(numbers, [spec.response, *spec.offsets, *levels], extras)
     lazy_names = [name for name in lazy_names if roles.get(name) is Role.NUMBER]
     response = spec.response
@@ -288,7 +288,8 @@ def _sample(
 
 
 def _matrix_design(formula: Formula, table: Table) -> Design | None:
-    if isinstance(table, ArrayTable) and not (formula.offsets or formula.absorbed):
+    is_plain = not (formula.offsets or formula.absorbed or formula.is_penalised)
+    if isinstance(table, ArrayTable) and is_plain:
         design = Design.of_columns(tuple(table.predictors), intercept=not formula.terms[0])
         if design.terms == formula.terms:
             return design
@@ -325,7 +326,7 @@ def _too_few_rows(design: Design, row_counts: RowCounts) -> DataError:
         f" without missing values ({_missing_counts(row_counts)})" if row_counts.missing else ""
     )
     return design.too_wide(
-        f"The design has {count(design.width, 'column')} but only "
+        f"The design has {count(design.listed, 'column')} but only "
         f"{count(row_counts.counted, 'row')}{dropped}, so only a penalty could fit them all: "
         f"{spell('penalty=surefit.ElasticNet()', '--alpha cv')}."
     )

@@ -44,7 +44,7 @@ class ModelSpec:
     @cached_property
     def layout(self) -> Layout:
         """How the coefficients belong to the design's columns."""
-        return self.likelihood.layout(self.design.width)
+        return self.likelihood.layout(self.design.listed)
 
     @cached_property
     def names(self) -> list[str]:
@@ -58,7 +58,8 @@ class ModelSpec:
 
     def variables_of(self, columns: Iterable[int]) -> list[str]:
         """Return the data columns behind some coefficients."""
-        return [name for j in columns for name in self.design.variables_of(self.column_terms[j])]
+        terms = self.design.unpenalised.column_terms if self.design.smooths else self.column_terms
+        return [name for j in columns for name in self.design.variables_of(terms[j])]
 
     @property
     def is_of_all_columns(self) -> bool:

@@ -18,7 +18,7 @@ from surefit.solvers.limit import RecessionCone
 from surefit.solvers.loss import Loss
 from surefit.solvers.newton import Newton
 from surefit.solvers.optimum import Optimum
-from surefit.solvers.penalised import SmoothTerm
+from surefit.solvers.penalised import SmoothPenalty
 from surefit.solvers.sums import Measures
 
 Method: TypeAlias = Newton | GradientDescent
@@ -39,7 +39,7 @@ class Penalty(ABC):
     """Whether there may be more columns than rows."""
 
     @property
-    def smooth_term(self) -> SmoothTerm | None:
+    def smooth_term(self) -> SmoothPenalty | None:
         """Its value and gradient, if Newton's method is to minimise it."""
         return None
 
@@ -91,6 +91,8 @@ class Solution:
     absorbed: AbsorbedEffects | None = None
     extra_se: float | None = None
     """The standard error of an extra parameter, if one was estimated."""
+    loglik: float | None = None
+    """The log-likelihood, if estimating that parameter has found it."""
 
     @property
     def rank(self) -> int:

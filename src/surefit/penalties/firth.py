@@ -11,7 +11,7 @@ from surefit.model_frame.frame import ModelFrame
 from surefit.model_frame.weights import SAMPLING
 from surefit.penalties.base import Method, Penalty, Solver
 from surefit.penalties.smooth import SmoothSolver
-from surefit.solvers.penalised import Position, SmoothTerm
+from surefit.solvers.penalised import Position, SmoothPenalty
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Firth(Penalty):
     has_standard_errors = True
 
     @property
-    def smooth_term(self) -> SmoothTerm:
+    def smooth_term(self) -> SmoothPenalty:
         return _jeffreys_prior
 
     def check(self, likelihood: Likelihood, method: Method) -> None:

@@ -23,14 +23,14 @@ from surefit.solvers.loss import Loss
 from surefit.solvers.newton import TOLERANCE, Newton, Problem, Separated, explain, maximise
 from surefit.solvers.newton_solver import NoProgress
 from surefit.solvers.optimum import Optimum
-from surefit.solvers.penalised import SmoothTerm
+from surefit.solvers.penalised import SmoothPenalty
 from surefit.solvers.separation_error import separation_error
 
 
 class SmoothSolver(Solver):
     """Minimises the deviance plus any smooth penalty, or says why no minimum exists."""
 
-    def __init__(self, sample: ModelFrame, method: Method, penalty: SmoothTerm | None) -> None:
+    def __init__(self, sample: ModelFrame, method: Method, penalty: SmoothPenalty | None) -> None:
         self.method = method
         self.newton = method if isinstance(method, Newton) else Newton()
         self.whole = self.used = sample

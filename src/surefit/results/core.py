@@ -21,6 +21,7 @@ from surefit.model.origin import training_sample
 from surefit.model.scoring import PredictionRequest, design_frame
 from surefit.options import DialectName, IntervalKind, PredictionKind, Unseen
 from surefit.outputs import writing
+from surefit.results.components import correlations, smooth_table, standard_deviations
 from surefit.results.frames import path_frames
 from surefit.results.record import record
 from surefit.results.result_table import ResultTable, named_series
@@ -62,6 +63,8 @@ class Core:
     alpha = _Scalar[float | None]()
     theta = _Scalar[float | None]()
     theta_se = _Scalar[float | None]()
+    power = _Scalar[float | None]()
+    power_se = _Scalar[float | None]()
     r_squared = _Scalar[float | None]()
     within_r_squared = _Scalar[float | None]()
     adj_r_squared = _Scalar[float | None]()
@@ -131,6 +134,24 @@ class Core:
     def p_values(self) -> "pd.Series[float]":
         """Two-sided p-values: from t where the dispersion is estimated, else from the normal."""
         return self._series(self._fitted.p_values, "p_value")
+
+    @property
+    def edf(self) -> "pd.Series[float]":
+        """Each smooth's effective degrees of freedom: 1 for a straight line, and more as it bends."""
+        table = smooth_table(self._fitted.model)
+        return named_series(table["edf"].to_numpy(float), list(table.index), "edf")
+
+    @property
+    def random_sd(self) -> "pd.Series[float]":
+        """The standard deviations of the random intercepts and slopes."""
+        found = standard_deviations(self._fitted.model)
+        return named_series(np.array(list(found.values())), list(found), "sd")
+
+    @property
+    def random_correlations(self) -> "pd.Series[float]":
+        """The correlations among the coefficients of each random term."""
+        found = correlations(self._fitted.model)
+        return named_series(np.array(list(found.values())), list(found), "correlation")
 
     @property
     def covariance(self) -> pd.DataFrame:
@@ -289,7 +310,7 @@ class Core:
         return to_sql(self._fitted.model, dialect)
 
     def design_matrix(self, data: Any = None) -> pd.DataFrame:
-        """Write out the design, with dummies and spline columns.
+        """Write out the design, with dummies and spline columns. It has those that `coef` lists.
 
         Args:
             data: The rows. By default they are the training rows.

@@ -16,6 +16,7 @@ from surefit.analysis.hypotheses import WaldTest, wald_test
 from surefit.analysis.other_covariance import with_covariance
 from surefit.analysis.profile import profile_intervals
 from surefit.analysis.proportional_odds import proportional_odds_test
+from surefit.analysis.variance_profile import variance_table
 from surefit.covariances import Cluster
 from surefit.engine.scope import once
 from surefit.engine.threads import engine
@@ -83,7 +84,7 @@ class Fit(Core):
     def _bounds(self, method: str, level: float, data: Any) -> Bounds:
         if choose("method", method, ["wald", "profile"]) == "wald":
             return None
-        require_likelihood(self._fitted, "A profile interval", "Wald intervals do.")
+        require_likelihood(self._fitted, "A profile interval", "Use Wald's intervals.")
         # The command may want them for a table, a plot and the report.
         return once(
             (self, level, id(data)), lambda: profile_intervals(self._with_data(data), level)
@@ -207,14 +208,15 @@ class Fit(Core):
         return Fit(with_covariance(self._fitted, table, cov), data, self._model_file)
 
     def group_effects(self, factor: str | None = None) -> pd.DataFrame:
-        """Give the effect of each level of an absorbed factor.
+        """Give the effect of each level of an absorbed or random factor.
 
         Args:
             factor: As it is written in the formula. The default is the first.
 
         Returns:
-            A row for each level, with its `effect`, its fitted `rows`, and whether it is a
-            `reference` that is fixed at 0. `attrs["normalisation"]` states the rule for those.
+            A row for each level, with its `effect` and its fitted `rows`. An absorbed one may be a
+            `reference` that is fixed at 0, by the rule in `attrs["normalisation"]`. A random one
+            has its `se`, and for a slope in x also `effect[x]` and `se[x]`.
 
         Example:
             >>> fit = surefit.fit("income ~ age | party", "examples/anes96.csv")
@@ -222,6 +224,27 @@ class Fit(Core):
             [16.15, 18.33, 19.01]
         """
         return self._result(group_effects(self._fitted.model, factor))
+
+    @engine()
+    def random_table(self, level: float = 0.95, data: Any = None) -> pd.DataFrame:
+        """Give profile intervals for the random terms' standard deviations and correlations.
+
+        Args:
+            level: The coverage of the intervals.
+            data: The training rows, which a loaded model needs.
+
+        Returns:
+            A row for each, with its `kind`, `estimate`, `lower` and `upper`.
+
+        Example:
+            >>> fit = surefit.fit("log(sales) ~ log(staff) + (1|shop)", "examples/shops.csv")
+            >>> fit.random_table().round(2)
+                           kind  estimate  lower  upper
+            Intercept|shop   sd      0.46   0.40   0.52
+            Residual         sd      0.09   0.08   0.09
+        """
+        data = as_source(data)
+        return self._result(variance_table(self._with_data(data), level), data)
 
     @engine()
     def residuals(

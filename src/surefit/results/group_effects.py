@@ -1,20 +1,28 @@
-"""The effects of one absorbed factor's levels."""
+"""The effects of one absorbed or random factor's levels."""
+
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from surefit.errors import FormulaError, choose, count, quote
 from surefit.linalg.levels.sums import spans_of
+from surefit.model.components import columns_of, kinds_of, uncentring
 from surefit.model.model import Model
+from surefit.results.components import random_terms
 
 
 def group_effects(model: Model, factor: str | None) -> pd.DataFrame:
     effects, absorbed = model.absorbed, model.spec.design.absorbed
-    if not effects:
-        raise FormulaError("This model has no absorbed effects. They are written y ~ x | group.")
-    labels = [grouping.label for grouping in absorbed]
+    if not (labels := group_labels(model)):
+        raise FormulaError(
+            "This model has no absorbed or random effects. They are written y ~ x | group, and "
+            "y ~ x + (1|group)."
+        )
     name = labels[0] if factor is None else str(factor).replace("^", ":").replace("`", "")
-    number = labels.index(choose("absorbed factor", name, labels))
+    number = labels.index(choose("factor", name.replace("/", ":"), labels))
+    if not effects:
+        return _random_effects(model, list(model.spec.design.groups)[number])
     own = spans_of(model.spec.design.absorbed_sizes)[number]
     is_reference = np.zeros(len(effects.rows), bool)
     is_reference[effects.references] = True
@@ -28,9 +36,31 @@ def group_effects(model: Model, factor: str | None) -> pd.DataFrame:
     return table
 
 
+def group_labels(model: Model) -> list[str]:
+    design = model.spec.design
+    return [grouping.label for grouping in (*design.absorbed, *design.groups.values())]
+
+
+def _random_effects(model: Model, group: str) -> pd.DataFrame:
+    design, columns = model.spec.design, dict[str, Any]()
+    for term, found in random_terms(model):
+        if term.group == group:
+            effects = uncentring(design, term) @ model.finite[columns_of(design, term)]
+            for kind, values, errors in zip(
+                kinds_of(design, term), effects, found.errors, strict=True
+            ):
+                suffix = "" if kind == "Intercept" else f"[{kind}]"
+                columns |= {f"effect{suffix}": values, f"se{suffix}": errors}
+            rows = found.rows
+    table = pd.DataFrame(columns | {"rows": rows}, design.groups[group].index())
+    table.attrs["normalisation"] = normalisation(model)
+    return table
+
+
 def normalisation(model: Model) -> str:
     """Say how the effects were made unique."""
-    assert model.absorbed
+    if not model.absorbed:
+        return "Each is a level's departure from the population, shrunk towards zero."
     first, fixed = model.spec.design.absorbed[0].label, len(model.absorbed.references)
     text = f"The effects of {quote(first)} include the constant."
     if not fixed:

@@ -5,6 +5,8 @@ from dataclasses import asdict
 from typing import Any
 
 from surefit.model.fitted import Fitted
+from surefit.model.model import Model
+from surefit.results.components import correlations, smooth_table, standard_deviations
 from surefit.results.frames import path_frames
 
 
@@ -39,6 +41,7 @@ def record(fitted: Fitted) -> dict[str, Any]:
             **fitted.scalars(),
             "absorbed": model.absorbed
             and {"levels": fitted.absorbed_levels, **asdict(model.absorbed.summary)},
+            **_components(model),
             "aliased": model.duplicates(),
             "infinite": {name: f"{x:+}" for name, x in infinite if math.isinf(x)},
             "omitted": asdict(fitted.omitted),
@@ -47,3 +50,15 @@ def record(fitted: Fitted) -> dict[str, Any]:
         }
     )
     return result
+
+
+def _components(model: Model) -> dict[str, Any]:
+    if not (components := model.components):
+        return {}
+    return {
+        "method": components.method,
+        "criterion": components.criterion,
+        "smooths": smooth_table(model).to_dict("index"),
+        "random_sd": standard_deviations(model),
+        "random_correlations": correlations(model),
+    }

@@ -14,19 +14,24 @@ from surefit.analysis.effects import marginal_effects
 from surefit.analysis.evaluation import Evaluation, evaluate
 from surefit.analysis.fit_with_data import FitWithData
 from surefit.analysis.proportional_odds import proportional_odds_test, shares_slopes
+from surefit.analysis.variance_profile import variance_table
 from surefit.engine.progress import announce
 from surefit.errors import SurefitError, count
 from surefit.model.fitted import Fitted
 from surefit.model.grid import Predictors
 from surefit.results import summary
 from surefit.results.coefficients import Bounds, coefficient_table, ratio_name
+from surefit.results.components import random_cells, smooth_cells
 from surefit.results.frames import confusion_cells, frame_cells
+from surefit.results.group_effects import group_labels
 from surefit.results.markup import html_table, html_text
 from surefit.results.plots import canvas, forest, paths, training
 from surefit.results.plots import diagnostics as checks
 from surefit.results.plots import fitted as overlays
+from surefit.results.plots.levels import caterpillar
 from surefit.results.text import number
 
+MOST_PROFILED = 5000
 MOST_CURVES = 8
 MOST_EFFECTS = 60
 _MEASURES = ("log_loss", "accuracy", "auc", "brier")
@@ -56,6 +61,7 @@ def report(with_data: FitWithData, level: float, bounds: Bounds) -> str:
     sections: dict[str, Callable[[], Iterator[str]]] = {
         "Is this the answer?": lambda: map(_paragraph, plain_certificate(fitted)),
         "Coefficients": partial(_coefficients, fitted, level, bounds),
+        "Smooths and random terms": partial(_components, with_data, level),
         "The penalty": partial(_penalty, fitted),
         "Tests of the terms": partial(_tests, with_data),
         "Average marginal effects": partial(_effects, with_data, level),
@@ -166,6 +172,17 @@ def _coefficients(fitted: Fitted, level: float, bounds: Bounds) -> Iterator[str]
     yield _picture(
         partial(forest.forest, fitted, None, level, bounds), forest.height_for(fitted), 6.4
     )
+
+
+def _components(with_data: FitWithData, level: float) -> Iterator[str]:
+    model = with_data.fitted.model
+    yield from (_table(cells) for cells in (smooth_cells(model), random_cells(model)) if cells[1:])
+    if not model.spec.design.random:
+        return
+    if with_data.sample.rows.height <= MOST_PROFILED:
+        yield _note(f"Standard deviations and correlations, with {level:.0%} profile intervals.")
+        yield _table(frame_cells(variance_table(with_data, level), "Term"))
+    yield _gallery([partial(caterpillar, model, x, None, level) for x in group_labels(model)])
 
 
 def _penalty(fitted: Fitted) -> Iterator[str]:

@@ -11,6 +11,7 @@ from surefit.errors import count, listing, option, quote
 from surefit.likelihoods import ClassLikelihood
 from surefit.model.fitted import Fitted
 from surefit.model_frame.spec import ModelSpec
+from surefit.results.components import component_notes, random_cells, smooth_cells
 from surefit.results.markup import html_table, html_text
 from surefit.results.text import aligned_numbers, grid, number, p_value, printable, stars
 from surefit.solvers.gradient_descent import Run
@@ -41,11 +42,17 @@ def summarise(fitted: Fitted) -> Summary:
     table = coefficient_cells(fitted)
     legend = [LEGEND] if np.any(fitted.p_values < 0.1) else []
     bottom = [*goodness(fitted), *notes(fitted), f"Certificate: {fitted.certificate}"]
-    lines = [*map(printable, top), "", *grid(table, left=(0, 5)), *legend, ""]
+    tables = [(table, (0, max(len(table[0]) - 1, 5))), (smooth_cells(fitted.model), (0, 6))]
+    tables = [each for k, each in enumerate(tables) if each[0][1:] or not k]
+    lines = [*map(printable, top), *(x for each in tables for x in ("", *grid(*each))), *legend, ""]
+    if (random := random_cells(fitted.model))[1:]:
+        tables.append((random, (0, 3)))
+        lines += [*grid(*tables[-1]), ""]
     summary = Summary("\n".join([*lines, *map(printable, bottom)]))
     summary.html = (
         f"<div><p><strong>{html_text(top[0])}</strong><br>{_html_lines(top[1:])}</p>"
-        f"{html_table(table)}<p>{_html_lines(legend + bottom)}</p></div>"
+        f"{''.join(html_table(cells) for cells, _ in tables)}"
+        f"<p>{_html_lines(legend + bottom)}</p></div>"
     )
     return summary
 
@@ -58,7 +65,10 @@ def title(fitted: Fitted) -> str:
     """Name the kind of model."""
     likelihood = fitted.model.spec.likelihood
     parts = f"{likelihood.family.name} family", f"{likelihood.link.name} link", fitted.penalty.title
-    return f"{likelihood.title} ({', '.join(filter(None, parts))})"
+    design = fitted.model.spec.design
+    kinds = ["smooths"] * bool(design.smooths) + ["random effects"] * bool(design.random)
+    beside = f" with {' and '.join(kinds)}" if kinds else ""
+    return f"{likelihood.title}{beside} ({', '.join(filter(None, parts))})"
 
 
 def description(fitted: Fitted) -> Iterator[str]:
@@ -99,6 +109,9 @@ def description(fitted: Fitted) -> Iterator[str]:
         yield f"Effects: {', '.join(sizes)}; absorbed, using {bound}{effects.summary.rank:,} DF"
     if fitted.model.covariance.is_robust:
         yield f"Errors:  {fitted.model.covariance.heading()}"
+    if components := fitted.model.components:
+        how = "" if spec.likelihood.is_least_squares else ", in Laplace's approximation"
+        yield f"Method:  {components.method}{how}"
     if run := fitted.run:
         yield from _training(fitted, run)
     if net := fitted.shrinkage:
@@ -149,11 +162,14 @@ def coefficient_cells(fitted: Fitted) -> list[list[str]]:
     if not fitted.certificate.converged:
         return [["", "Value"], *map(list, zip(model.spec.names, both, strict=False))]
     p = fitted.p_values
-    columns = both[:size], both[size:], statistics, map(p_value, p), map(stars, p)
-    return [
-        ["", "Estimate", "Std. Error", f"{letter} value", f"Pr(>|{letter}|)", ""],
-        *map(list, zip(model.spec.names, *columns, strict=True)),
-    ]
+    columns = [both[:size], both[size:], statistics, map(p_value, p), map(stars, p)]
+    heading = ["", "Estimate", "Std. Error", f"{letter} value", f"Pr(>|{letter}|)", ""]
+    if isinstance(each := model.covariance.coefficient_df(), np.ndarray):
+        heading.insert(3, "DF")
+        columns.insert(
+            2, ["" if math.isnan(z) else f"{df:.1f}" for df, z in zip(each, fitted.z, strict=True)]
+        )
+    return [heading, *map(list, zip(model.spec.names, *columns, strict=True))]
 
 
 def goodness(fitted: Fitted) -> Iterator[str]:
@@ -172,7 +188,7 @@ def goodness(fitted: Fitted) -> Iterator[str]:
             plain, adjusted = number(s.r_squared, 4), number(s.adj_r_squared, 4)
             within = f", within: {number(s.within_r_squared, 4)}" if fitted.model.absorbed else ""
             yield f"R-squared{about}: {plain}, adjusted: {adjusted}{within}"
-        if len(fitted.slopes) and fitted.certificate.converged:
+        if len(fitted.slopes) and fitted.certificate.converged and not fitted.model.components:
             kind = "Robust F" if fitted.model.covariance.is_robust else "F"
             f, p = fitted.overall_test
             freedom = f"{len(fitted.slopes):,} and {fitted.model.df:,.10g} DF"
@@ -182,18 +198,27 @@ def goodness(fitted: Fitted) -> Iterator[str]:
         yield f"Null deviance:     {null} on {count(s.df_null, 'degree')} of freedom"
         yield f"Residual deviance: {residual} on {count(s.df_resid, 'degree')} of freedom"
         if likelihood.family.estimates_dispersion:
-            yield f"Dispersion (Pearson): {number(s.dispersion)}"
+            design = fitted.model.spec.design
+            kind = "maximum likelihood" if design.random and not design.smooths else "Pearson"
+            yield f"Dispersion ({kind}): {number(s.dispersion)}"
     for name, value in likelihood.family.parameters.items():
         how = f"standard error {number(s.theta_se, 3)}" if s.theta_se else "given"
         how = "estimated" if s.theta_se and not fitted.penalty.has_standard_errors else how
         yield f"{name.capitalize()}: {number(value)} ({how})"
     if fitted.penalty.has_standard_errors and not math.isnan(s.loglik):
-        yield f"Log-likelihood: {number(s.loglik)}, AIC: {number(s.aic)}, BIC: {number(s.bic)}"
+        components = fitted.model.components
+        is_reml = components and components.method == "REML" and not components.curves
+        yield (
+            f"{'REML log' if is_reml else 'Log'}-likelihood: {number(s.loglik)}, AIC: "
+            f"{number(s.aic)}, BIC: {number(s.bic)}"
+        )
 
 
 def _by_term(names: list[str], spec: ModelSpec) -> list[str]:
     """Name a term in place of more than three of its columns."""
-    terms = dict(zip(spec.names, spec.column_terms, strict=True))
+    design = spec.design.unpenalised
+    terms = dict(zip(design.names, design.column_terms, strict=True))
+    terms |= zip(spec.names, spec.column_terms, strict=True)
     sizes = Counter(terms[name] for name in names)
     shown = (spec.design.label(terms[x]) if sizes[terms[x]] > 3 else x for x in names)
     return list(dict.fromkeys(shown))
@@ -238,6 +263,7 @@ def notes(fitted: Fitted) -> Iterator[str]:
             yield f"Aliased: {quote(name)} duplicates {mix}{shown}."
     if len(duplicates) > NOTES_SHOWN:
         yield f"Aliased: {len(duplicates) - NOTES_SHOWN:,} more columns, shown as NA."
+    yield from component_notes(model)
     if model.absorbed and (rows := _short_groups(fitted)):
         yield (
             f"Biased: the groups have only {rows:.3g} rows on average. With an effect for each, a "
@@ -258,10 +284,11 @@ def notes(fitted: Fitted) -> Iterator[str]:
         and not (family.estimates_dispersion or fitted.model.covariance.is_robust)
     ):
         choices = [family.quasi] + (["negative_binomial"] if family.name == "poisson" else [])
-        quasi = "".join(f"{option('family', name)} or " for name in choices if name)
+        remedies = [option("family", name) for name in choices if name]
+        remedies += [] if model.components else [option("cov", "HC3")]
         yield (
             f"Overdispersion: the variance is {spread.ratio:.3g} times the {family.name} one, so "
-            f"these standard errors are too small. Use {quasi}{option('cov', 'HC3')}."
+            f"these standard errors are too small. Use {' or '.join(remedies) or 'another family'}."
         )
     if not statistics.df_resid:
         yield "The model is saturated: it has one coefficient for each row."

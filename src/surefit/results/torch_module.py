@@ -17,6 +17,8 @@ class GeneralizedLinear(torch.nn.Module):  # type: ignore[misc]
             raise FormulaError(
                 "to_torch is not offered with absorbed effects, which have no columns."
             )
+        if model.components:
+            raise FormulaError("to_torch is not offered with smooths or random terms.")
         spec = model.spec
         first = int(spec.design.intercept)
         coef = torch.tensor(spec.layout.by_predictor(model.finite))

@@ -97,6 +97,16 @@ class Basis:
         bound = rows.attach(remainders, replaced)
         return bound.keep() if rows.is_small else bound
 
+    def applied(self, design: Matrix) -> Matrix:
+        """Do the same for one matrix, which may have further columns. Nothing is kept."""
+        more = design.width - len(self.centre)
+        centred = design.centred(np.pad(self.centre, (0, more)))
+        if not self.derived:
+            return centred
+        combinations = np.pad(np.stack(list(self.derived.values()), axis=1), [(0, more), (0, 0)])
+        remainders = Dense(Sliced(design).dot(combinations).high)
+        return Overlay(remainders, np.array(list(self.derived)), centred)
+
     def to_raw(self, working: Floats) -> Floats:
         """Turn working coefficients (a vector, or a matrix of them) into the design's."""
         raw, positions = working.copy(), list(self.derived)

@@ -20,7 +20,7 @@ from surefit.solvers.least_squares import least_squares
 from surefit.solvers.newton_solver import NewtonSolver, NoProgress, Stop
 from surefit.solvers.optimum import Optimum
 from surefit.solvers.pairwise import pairwise_logit
-from surefit.solvers.penalised import PenalisedNewton, SmoothTerm
+from surefit.solvers.penalised import PenalisedNewton, SmoothPenalty
 from surefit.solvers.separation import Separation, separate, suspects
 from surefit.solvers.start import cold_start, other_starts, typical_mean
 from surefit.solvers.warm import warm_start
@@ -86,7 +86,7 @@ class Problem:
     """Whether design column 0 is all ones."""
     columns: Integers | None = None
     """The design columns to use, unless all of them."""
-    smooth_term: SmoothTerm | None = None
+    smooth_term: SmoothPenalty | None = None
     choose_aliased: ChooseAliased | None = None
     """Which of some collinear columns to leave out, unless the later ones."""
 

@@ -37,7 +37,7 @@ class Position(NamedTuple):
         return gradient @ self.basis.to_raw(np.eye(len(gradient)))
 
 
-SmoothTerm: TypeAlias = Callable[[Position], tuple[float, Floats]]
+SmoothPenalty: TypeAlias = Callable[[Position], tuple[float, Floats]]
 """Gives what a penalty adds to the deviance, and the gradient of that in `working`."""
 
 
@@ -50,7 +50,7 @@ class PenalisedNewton(NewtonSolver):
     penalised = True
 
     def __init__(
-        self, rows: Rows, likelihood: Likelihood, basis: Basis, working: Floats, term: SmoothTerm
+        self, rows: Rows, likelihood: Likelihood, basis: Basis, working: Floats, term: SmoothPenalty
     ) -> None:
         self.term, self._secants = term, Secants()
         self.held: list[int] = []

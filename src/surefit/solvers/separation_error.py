@@ -10,6 +10,7 @@ from surefit.errors import SeparationError, count, listing, option, quote, spell
 from surefit.families import Binomial, Poisson
 from surefit.formula.design import Factor
 from surefit.formula.terms import Levels
+from surefit.formula.tokens import written
 from surefit.likelihoods import ClassLikelihood, Likelihood
 from surefit.linalg.matrix import Dense, Overlay
 from surefit.model_frame.frame import ModelFrame, Part
@@ -20,7 +21,9 @@ from surefit.solvers.separation import Separation
 SHOWN = 8
 
 
-def separation_error(sample: ModelFrame, limit: Limit) -> SeparationError:
+def separation_error(
+    sample: ModelFrame, limit: Limit, is_penalised: bool = False
+) -> SeparationError:
     """Name the columns and levels, count the rows, and give the remedies."""
     announce("Finding the columns that separate")
     design, likelihood = sample.spec.design, sample.spec.likelihood
@@ -48,12 +51,16 @@ def separation_error(sample: ModelFrame, limit: Limit) -> SeparationError:
     remedies = ["drop or coarsen " + ("that column" if len(separating) == 1 else "one of them")]
     if levels:
         remedies = ["merge each such level with another"]
-    if type(family) in (Binomial, Poisson) and not likelihood.is_bounded:
+        if len(factors) == len(separating) == 1 and not likelihood.has_classes:
+            name = written(separating[0])
+            remedies.append(f"shrink the levels towards each other, with (1|{name}) in its place")
+    offers_others = not is_penalised  # smooths and random terms take no other penalty or limit
+    if offers_others and type(family) in (Binomial, Poisson) and not likelihood.is_bounded:
         remedies.append(f"use {spell('penalty=surefit.Firth()', '--firth')} for finite estimates")
     if likelihood.has_classes:
         how = spell("penalty=surefit.ElasticNet(0.01, l1_ratio=0)", "--alpha 0.01 --l1-ratio 0")
         remedies.append(f"use a ridge penalty, such as {how}")
-    elif not complete:
+    elif offers_others and not complete:
         remedies.append(limit_remedy())
     which = rows_among(flags) + levels
     return described_separation(likelihood, separating, won, which, remedies, outcome)

@@ -167,18 +167,18 @@ class Measures(NamedTuple):
     shift: Peak = Peak(0.0)
 
 
-def measure(rows: Rows, likelihood: Likelihood, coef: Floats, step: Floats) -> Measures:
-    """Measure the fit at `coef`, and how much the `step` that led there moved any row."""
+def measure(rows: Rows, likelihood: Likelihood, coef: Floats, *step: Floats) -> Measures:
+    """Measure the fit at `coef`, and how much any `step` that led there moved any row."""
 
-    def formula(y: Array, prior: Array, eta: Array, move: Array) -> tuple[Array, ...]:
+    def formula(y: Array, prior: Array, eta: Array, move: Array = None) -> tuple[Array, ...]:
         pearson = total(likelihood.pearson_squares(y, eta, *likelihood.derivatives(y, eta)), prior)
-        shift = (abs(move) / likelihood.unit(eta)).max()
+        shift = 0.0 if move is None else (abs(move) / likelihood.unit(eta)).max()
         return None, _deviance(likelihood, y, eta, prior), pearson, shift
 
     terms = Fused(formula, rows.compiled)
 
     def task(block: Block) -> Measures:
-        deviance, pearson, shift = map(float, terms.sweep(block, coef, step)[1:])
+        deviance, pearson, shift = map(float, terms.sweep(block, coef, *step)[1:])
         return Measures(deviance, pearson, Peak(shift))
 
     return rows.run(task)

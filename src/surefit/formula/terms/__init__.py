@@ -9,7 +9,8 @@ from surefit.formula.terms.levels import Levels
 from surefit.formula.terms.number import Number
 from surefit.formula.terms.polynomial import Orthogonal, Powers
 from surefit.formula.terms.scaling import Affine
-from surefit.formula.terms.spline import BSpline, NaturalSpline
+from surefit.formula.terms.smooth import Smooth
+from surefit.formula.terms.spline import BSpline, NaturalBSpline, NaturalSpline
 
 __all__ = ["LEARNERS", "Encoding", "Learner", "Levels", "Number", "Transform", "transforms_by_kind"]
 
@@ -34,6 +35,8 @@ LEARNERS = {
     "poly": Learner(Orthogonal.learn, (Orthogonal, Powers)),
     "bs": Learner(BSpline.learn, (BSpline,)),
     "cr": Learner(NaturalSpline.learn, (NaturalSpline,)),
+    "ns": Learner(NaturalBSpline.learn, (NaturalBSpline,)),
+    "s": Learner(Smooth.learn, (Smooth,)),
 }
 
 

@@ -1,4 +1,4 @@
-"""An absorbed factor: the groups that one variable, or a combination of several, makes."""
+"""An absorbed or random factor: the groups that one variable, or a combination of several, makes."""
 
 import math
 from collections.abc import Sequence

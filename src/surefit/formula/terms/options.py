@@ -6,6 +6,9 @@ from typing import Any
 class Unsuitable(Exception):
     """The data cannot support the function as it was called."""
 
+    is_fatal = False
+    """Otherwise the function of a constant becomes a column of zeros."""
+
 
 class BadOption(Exception):
     """An argument of the function makes no sense."""

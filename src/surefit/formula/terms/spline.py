@@ -1,4 +1,4 @@
-"""Splines: R's `bs`, and the natural cubic spline `cr`."""
+"""Splines: R's `bs` and `ns`, and the natural cubic spline `cr`."""
 
 import math
 from abc import abstractmethod
@@ -91,7 +91,9 @@ class BSpline(Spline):
             if df is None
             else whole_option("df", df, max(fewest, 1), limits.SPLINE_COLUMNS) - fewest
         )
-        placed = _knots(x, inner if knots is None or df else None, knots, lower_bound, upper_bound)
+        placed = place_knots(
+            x, inner if knots is None or df else None, knots, lower_bound, upper_bound
+        )
         if len(placed) + fewest == 2:
             raise BadOption("degree 0 needs df or knots")
         return cls(placed, degree, bool(include_intercept))
@@ -131,12 +133,37 @@ class BSpline(Spline):
         )
 
 
-@dataclass(frozen=True)
-class NaturalSpline(Spline):
-    """A natural cubic spline whose coefficients are its values at the knots, as mgcv's `cr`.
+class StraightEnded(Spline):
+    """A cubic spline that carries on as a straight line beyond its outer knots."""
 
-    Beyond the outer knots it is a straight line.
-    """
+    @property
+    def breaks(self) -> list[float]:
+        low, high = self.knots[0], self.knots[-1]
+        return [low - (high - low), *self.knots, high + (high - low)]
+
+    def of_b_splines(self, coef: Floats) -> Any:
+        """Return the curve with these coefficients of the cubic B-splines on its knots."""
+        from scipy.interpolate import BSpline, PPoly
+
+        spline = BSpline(np.pad(self.knots, 3, mode="edge"), coef, 3)
+        taylor = [spline(self.knots[:-1], k) / math.factorial(k) for k in (3, 2, 1, 0)]
+        return self.continued(PPoly(np.array(taylor), self.knots))
+
+    def continued(self, curve: Any) -> Any:
+        """Add the two straight pieces to SciPy's piecewise polynomial."""
+        before, low, *_, high, after = self.breaks
+        (left, right), (first, last) = curve([low, high], 1), curve([low, high])
+        for slope, value, end in (
+            (left, first + left * (before - low), before),
+            (right, last, after),
+        ):
+            curve.extend(np.array([0 * slope, 0 * slope, slope, value])[:, None], np.array([end]))
+        return curve
+
+
+@dataclass(frozen=True)
+class NaturalSpline(StraightEnded):
+    """A natural cubic spline whose coefficients are its values at the knots, as mgcv's `cr`."""
 
     knots: list[float]
     means: list[float]
@@ -162,7 +189,7 @@ class NaturalSpline(Spline):
         inner = (
             None if df is None else whole_option("df", df, fewest, limits.SPLINE_COLUMNS) - fewest
         )
-        placed = _knots(x, inner, knots, lower_bound, upper_bound, distinct=True)
+        placed = place_knots(x, inner, knots, lower_bound, upper_bound, distinct=True)
         if len(set(placed)) < len(placed):
             raise Unsuitable("its knots are not distinct")
         free = cls(placed, [])
@@ -183,28 +210,58 @@ class NaturalSpline(Spline):
         fits = len(self.means) in (0, len(self.knots)) and bool(np.isfinite(self.means).all())
         return is_distinct and fits and super().is_valid()
 
-    @property
-    def breaks(self) -> list[float]:
-        low, high = self.knots[0], self.knots[-1]
-        return [low - (high - low), *self.knots, high + (high - low)]
-
     def curve(self, coef: Floats) -> Any:
         from scipy.interpolate import CubicSpline
 
         if self.means:
             coef = np.linalg.qr(np.array(self.means)[:, None], mode="complete")[0][:, 1:] @ coef
-        curve = CubicSpline(self.knots, coef, bc_type="natural")
-        before, low, *_, high, after = self.breaks
-        (left, right), (first, last) = curve([low, high], 1), curve([low, high])
-        for slope, value, end in (
-            (left, first + left * (before - low), before),
-            (right, last, after),
-        ):
-            curve.extend(np.array([0 * slope, 0 * slope, slope, value])[:, None], np.array([end]))
-        return curve
+        return self.continued(CubicSpline(self.knots, coef, bc_type="natural"))
 
 
-def _knots(
+@dataclass(frozen=True)
+class NaturalBSpline(StraightEnded):
+    """R's `ns`: those combinations of B-splines that are straight at both ends, and 0 at the first."""
+
+    knots: list[float]
+
+    kind = "natural b-spline"
+
+    @classmethod
+    def learn(
+        cls,
+        x: Values,
+        df: Any = None,
+        knots: Any = None,
+        lower_bound: Any = None,
+        upper_bound: Any = None,
+    ) -> "NaturalBSpline":
+        inner = 0 if df is None else whole_option("df", df, 1, limits.SPLINE_COLUMNS) - 1
+        placed = place_knots(
+            x, inner if knots is None or df else None, knots, lower_bound, upper_bound
+        )
+        if len(set(placed)) < len(placed):
+            raise Unsuitable(
+                "so many values are tied that two knots coincide. Lower df, or give knots"
+            )
+        return cls(placed)
+
+    @property
+    def fields(self) -> range:
+        return range(1, len(self.knots))
+
+    def is_valid(self) -> bool:
+        return len(set(self.knots)) == len(self.knots) and super().is_valid()
+
+    def curve(self, coef: Floats) -> Any:
+        from scipy.interpolate import BSpline
+
+        every = BSpline(np.pad(self.knots, 3, mode="edge"), np.eye(len(self.knots) + 2), 3)
+        bends = every([self.knots[0], self.knots[-1]], 2)[:, 1:]
+        straight = np.linalg.qr(bends.T, mode="complete")[0][:, 2:]
+        return self.of_b_splines(np.pad(straight, [(1, 0), (0, 0)]) @ coef)
+
+
+def place_knots(
     x: Values, inner: int | None, given: Any, lower: Any, upper: Any, distinct: bool = False
 ) -> list[float]:
     """Return the bounds with the given knots between them, or else `inner` quantiles."""

@@ -117,6 +117,12 @@ def floats_at(builder: Any, address: Any) -> Any:
     return builder.inttoptr(address, ir.DoubleType().as_pointer())
 
 
+@instruction(types.CPointer(types.int32)(types.int64))
+def integers_at(builder: Any, address: Any) -> Any:
+    """The same for 32-bit integers."""
+    return builder.inttoptr(address, ir.IntType(32).as_pointer())
+
+
 @instruction(types.int64(types.float64))
 def bits_of(builder: Any, value: Any) -> Any:
     """Read a float as an integer."""

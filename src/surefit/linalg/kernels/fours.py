@@ -54,3 +54,14 @@ def plus(builder: Any, left: Any, right: Any) -> Any:
 @instruction(_FOUR(types.float64, _FOUR))
 def times(builder: Any, scale: Any, values: Any) -> Any:
     return builder.fmul(_vector(builder, [scale] * 4), values)
+
+
+@instruction(_FOUR(_FOUR, _FOUR))
+def product(builder: Any, left: Any, right: Any) -> Any:
+    return builder.fmul(left, right)
+
+
+@instruction(types.float64(_FOUR))
+def total(builder: Any, values: Any) -> Any:
+    a, b, c, d = (builder.extract_element(values, ir.IntType(32)(k)) for k in range(4))
+    return builder.fadd(builder.fadd(a, b), builder.fadd(c, d))

@@ -1,5 +1,7 @@
 """A block's design matrix: one class for each way of storing it."""
 
+from surefit.linalg.matrix.appended import Appended, Grouped
+from surefit.linalg.matrix.banded import Banded, CompiledBanded
 from surefit.linalg.matrix.base import Matrix
 from surefit.linalg.matrix.bordered import Bordered, Gram
 from surefit.linalg.matrix.coded import Coded, CompiledCoded
@@ -13,15 +15,19 @@ from surefit.linalg.matrix.sparse import Sparse
 from surefit.linalg.matrix.stacked import Stacked
 
 __all__ = [
+    "Appended",
+    "Banded",
     "Bordered",
     "Coded",
     "Columns",
+    "CompiledBanded",
     "CompiledCoded",
     "CompiledColumns",
     "CompiledDense",
     "Dense",
     "Doubled",
     "Gram",
+    "Grouped",
     "Layout",
     "Matrix",
     "Overlay",

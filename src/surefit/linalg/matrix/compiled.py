@@ -153,6 +153,15 @@ class CompiledColumns(CompiledDense):
         is_as_stored = not (self.intercept or self.centre.any())
         return self.columns.written().T if is_as_stored else super().columns_written()
 
+    def lines(self) -> Floats:
+        lines = np.empty((self.width, self.height))
+        lines[: self.intercept] = 1.0
+        for line, own, centre in zip(
+            lines[self.intercept :], self.columns.lines, self.centre, strict=True
+        ):
+            np.subtract(own, centre, out=line)
+        return lines
+
     def cross(self, other: Matrix, weights: Array | None) -> Floats:
         if not isinstance(other, CompiledCoded):
             return super().cross(other, weights)

@@ -47,6 +47,10 @@ class Dense(Matrix):
     def columns_written(self) -> Floats:
         return np.array(self.array.T, order="C")
 
+    def lines(self) -> Floats:
+        """Return the same, perhaps without a copy."""
+        return np.asarray(self.array.T)
+
     def cross(self, other: Matrix, weights: Array | None) -> Floats:
         """Return other.T @ diag(weights) @ X."""
         return other.tdot(self.weighted(weights))

@@ -17,7 +17,7 @@ from surefit.model.grid import Predictors
 from surefit.options import IntervalMethod
 from surefit.outputs import check_output, writing
 from surefit.results.coefficients import Bounds
-from surefit.results.plots import canvas, diagnostics, forest, paths, training
+from surefit.results.plots import canvas, diagnostics, forest, levels, paths, training
 from surefit.results.plots import fitted as fitted_plots
 
 
@@ -76,6 +76,8 @@ class Plots:
                 predictors
             ) and self._model.spec.likelihood.n_predictors < len(canvas.COLOURS):
                 return fitted_plots.curve(self._model, predictors, None, None, level, ax)
+        if self._model.spec.design.smooths:
+            return self.curve(level=level, ax=ax, data=data)
         if self._fitted.run:
             return self.history(ax=ax)
         return self.coefficients(level=level, method=method, ax=ax, data=data)
@@ -126,6 +128,33 @@ class Plots:
             'age'
         """
         return fitted_plots.curve(self._model, self._predictors(data), predictor, by, level, ax)
+
+    @engine()
+    def group_effects(
+        self,
+        factor: str | None = None,
+        slope: str | None = None,
+        *,
+        level: float = 0.95,
+        ax: Axes | None = None,
+    ) -> Axes:
+        """Draw the effects of a random or absorbed factor's levels, in order of size.
+
+        Args:
+            factor: As it is written in the formula. The default is the first.
+            slope: A random slope to draw in place of the intercept.
+            level: The coverage of the intervals, which random effects have.
+            ax: The Axes to draw on. By default there is a new figure.
+
+        Returns:
+            The Axes.
+
+        Example:
+            >>> fit = surefit.fit("log(sales) ~ log(staff) + (1|town)", "examples/shops.csv")
+            >>> fit.plot.group_effects().get_ylabel()
+            'town'
+        """
+        return levels.caterpillar(self._model, factor, slope, level, ax)
 
     @engine()
     def coefficients(

@@ -40,7 +40,8 @@ def is_legible(predictors: Predictors, name: str, by: str | None) -> bool:
 def partner(predictors: Predictors, name: str) -> str | None:
     """Return a predictor that interacts with this one, if there is one that can be drawn."""
     design = predictors.sample.spec.design
-    together = (names for term in design.terms if name in (names := design.variables_of(term)))
+    terms = design.terms + [smooth.term for smooth in design.smooths]
+    together = (names for term in terms if name in (names := design.variables_of(term)))
     others = (other for names in together for other in names if other != name)
     return next((other for other in others if is_legible(predictors, name, other)), None)
 
@@ -130,6 +131,8 @@ def curve(
     # With others held fixed, the points would not belong to the curve.
     if not (held or classes or model.absorbed):
         _observations(ax, sample, predictors, name, by if by in predictors.levels else None)
+    elif not levels:
+        _rug(ax, predictors.values[name])
     if levels:
         slanted = {"rotation": 40, "ha": "right"} if len("".join(map(str, levels))) > 50 else {}
         canvas.ticks(ax.xaxis, levels, **slanted)
@@ -140,6 +143,12 @@ def curve(
     others = ", all else typical" if held or model.absorbed else ""
     canvas.label(ax, name, _mean_label(model), title + others)
     return ax
+
+
+def _rug(ax: Axes, values: Floats) -> None:
+    """Mark along the axis where the rows are."""
+    marks = np.quantile(values, np.linspace(0, 1, min(len(values), 300)), method="nearest")
+    ax.vlines(marks, 0, 0.025, GREY, alpha=0.35, linewidth=0.8, transform=ax.get_xaxis_transform())
 
 
 def _distinct_text(value: Any, values: list[Any]) -> Any:
@@ -157,6 +166,14 @@ def _choose_axes(
     names = sorted(
         predictors.names, key=lambda other: -len(predictors.levels.get(other, range(10**6)))
     )
+    design = predictors.sample.spec.design
+    if name is None and len(names) > 2 and design.smooths:
+        name = design.variables_of(design.smooths[0].term)[0]
+    if name is not None and by is None:  # curves by a factor are drawn together
+        pairs = (design.variables_of(smooth.term) for smooth in design.smooths if smooth.by)
+        by = next(
+            (x[-1] for x in pairs if x[0] == name and is_legible(predictors, name, x[-1])), None
+        )
     if name is None:
         if not 0 < len(names) <= 2:
             raise FormulaError(

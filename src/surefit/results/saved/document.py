@@ -2,9 +2,10 @@
 
 from typing import Any, TypeAlias
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from surefit.formula.extras import Extras
+from surefit.formula.penalised import RandomTerm, SmoothTerm
 from surefit.formula.terms import Levels
 from surefit.inference.statistics import Statistics
 from surefit.io import Level, Role
@@ -59,6 +60,9 @@ class SavedDesign(Struct, omit_defaults=True):
     levels: dict[str, Levels]
     transforms: dict[str, Tagged]
     absorbed: tuple[SavedGrouping, ...] = ()
+    smooths: tuple[SmoothTerm, ...] = ()
+    random: tuple[RandomTerm, ...] = ()
+    groups: dict[str, SavedGrouping] = field(default_factory=dict)
 
 
 class SavedRoot(Struct):
@@ -105,6 +109,13 @@ class SavedEffects(Struct):
     summary: AbsorbedSummary
 
 
+class SavedPenalised(Struct):
+    """`coefficients` are those of the columns that are not listed by name."""
+
+    coefficients: list[float]
+    components: Tagged
+
+
 class Document(Struct, omit_defaults=True):
     format: str
     version: int
@@ -127,5 +138,5 @@ class Document(Struct, omit_defaults=True):
     gradient_descent: Run | None
     history: list[Progress]
     fingerprint: str | None
-
     absorbed: SavedEffects | None = None
+    penalised: SavedPenalised | None = None

@@ -3,8 +3,8 @@
 from typing import Any, TypeAlias
 
 from surefit.covariances import HC
+from surefit.formula.expressions import parse_factor
 from surefit.formula.learning import text_role
-from surefit.formula.parser import parse_factor
 from surefit.io import Level, Role
 from surefit.results.saved.document import VERSION
 

@@ -10,17 +10,20 @@ import numpy as np
 from surefit import limits
 from surefit.arrays import Floats
 from surefit.covariances import COVARIANCES, Covariance, Unavailable
+from surefit.covariances.bayesian import Bayesian
 from surefit.errors import DataError, quote
 from surefit.families import Family
 from surefit.formula.design import Design, Factor
-from surefit.formula.parser import parse_factor
+from surefit.formula.expressions import parse_factor
 from surefit.formula.syntax import Category, Expression, Learned, walk
 from surefit.formula.terms import LEARNERS, Transform, transforms_by_kind
 from surefit.formula.terms.grouping import Grouping
 from surefit.formula.terms.scaling import Affine
+from surefit.formula.terms.smooth import Smooth
 from surefit.io import Level, Role
 from surefit.likelihoods import FAMILIES, ClassLikelihood, Likelihood, likelihood_for
 from surefit.linalg import Cone, NullSpace, Root
+from surefit.model.components import Components
 from surefit.model.fitted import Fitted
 from surefit.model.model import Model
 from surefit.model_frame.spec import ModelSpec
@@ -31,6 +34,7 @@ from surefit.results.saved.document import (
     Document,
     SavedDesign,
     SavedEffects,
+    SavedGrouping,
     SavedLikelihood,
     SavedNullSpace,
     SavedRoot,
@@ -61,6 +65,14 @@ def restore(saved: Document) -> Fitted:
     width, per_row = len(spec.names), spec.likelihood.df_per_row
     _require(saved.coefficients.keys() == set(spec.names), "coefficients")
     coef = _matrix([[saved.coefficients[name] for name in spec.names]], width, "coefficients")[0]
+    components = None
+    _require((saved.penalised is not None) == spec.design.is_penalised, "penalised")
+    if saved.penalised:
+        coef = np.append(
+            coef, _matrix([saved.penalised.coefficients], spec.design.width - width, "penalised")
+        )
+        components, width = _converted(saved.penalised.components, Components), len(coef)
+        _require(components.suits(spec.design), "penalised")
     _require(0 <= statistics.rank <= statistics.nobs * per_row, "statistics")
     _require(statistics.nobs > 0 and statistics.df_per_row == per_row, "statistics")
     _require(not statistics.dispersion < 0, "statistics")
@@ -80,10 +92,11 @@ def restore(saved: Document) -> Fitted:
         Model(
             spec,
             coef,
-            _covariance(saved, width),
+            _covariance(saved, spec),
             aliased,
             cone,
             _effects(saved.absorbed, spec.design),
+            components,
         ),
         statistics,
         saved.certificate,
@@ -107,6 +120,16 @@ def _component(saved: Tagged, kinds: Mapping[Any, type[T]]) -> T:
     return msgspec.convert(saved, kinds[saved["kind"]])
 
 
+def _converted(saved: Any, kind: Any) -> Any:
+    """Check a value against its type, which may hold arrays."""
+
+    def array(_: type, values: Any) -> Any:
+        _require((found := np.array(values)).dtype.kind in "if", "penalised")
+        return found
+
+    return msgspec.convert(saved, kind, dec_hook=array)
+
+
 def _matrix(rows: list[list[float]], width: int, key: str) -> Floats:
     matrix = np.array(rows)
     _require(matrix.shape[1:] == (width,) and bool(np.isfinite(matrix).all()), key)
@@ -120,7 +143,7 @@ def _spec(saved: Document) -> ModelSpec:
     _require(all(offset.is_offset for offset in offsets), "offsets")
     for expression in (*(factor.expression for factor in design.factors.values()), *offsets):
         _check_expression(expression, design.roles, design.states)
-    for grouping in design.absorbed:
+    for grouping in (*design.absorbed, *design.groups.values()):
         for expression, levels in zip(grouping.expressions, grouping.variables, strict=True):
             _check_expression(expression, design.roles, design.states)
             is_text = design.roles.get(expression.column or "", Role.NUMBER).is_text
@@ -178,17 +201,37 @@ def _design(saved: SavedDesign) -> Design:
         _require(design.terms == terms, "terms")
         return design
     sizes = [len(term) for term in terms]
-    _require(0 not in sizes if saved.absorbed else bool(terms), "terms")
+    _require(
+        0 not in sizes if saved.absorbed else bool(terms or saved.smooths or saved.random), "terms"
+    )
     _require(max(sizes, default=0) <= limits.INTERACTION_ORDER, "terms")
     _require(sizes == sorted(sizes) == [len(set(term)) for term in terms], "terms")
     _require(len(set(map(frozenset, terms))) == len(terms), "terms")
-    factors = {text: _factor(text, saved, states) for term in terms for text in term}
-    absorbed = tuple(
-        Grouping(tuple(map(parse_factor, each.expressions)), each.variables, each.cells)
-        for each in saved.absorbed
+    inner = [(*x.term, x.line) for x in saved.smooths] + [t for x in saved.random for t in x.terms]
+    factors = {text: _factor(text, saved, states) for term in terms + inner for text in term}
+    for smooth in saved.smooths:
+        _require(isinstance(factors[smooth.curve].encoding, Smooth), "smooths")
+        _require(not smooth.by or bool(factors[smooth.by].levels), "smooths")
+    _require(saved.groups.keys() == {term.group for term in saved.random}, "random")
+    _require(
+        all(isinstance(states[x], Affine) for term in saved.random for x in term.centred), "random"
     )
-    _require(all(grouping.is_valid() for grouping in absorbed), "absorbed")
-    return Design(terms, factors, states, saved.columns, absorbed=absorbed)
+    return Design(
+        terms,
+        factors,
+        states,
+        saved.columns,
+        absorbed=tuple(map(_grouping, saved.absorbed)),
+        smooths=saved.smooths,
+        random=saved.random,
+        groups={text: _grouping(each) for text, each in saved.groups.items()},
+    )
+
+
+def _grouping(saved: SavedGrouping) -> Grouping:
+    grouping = Grouping(tuple(map(parse_factor, saved.expressions)), saved.variables, saved.cells)
+    _require(grouping.is_valid(), "design")
+    return grouping
 
 
 def _factor(text: str, saved: SavedDesign, states: dict[str, Transform]) -> Factor:
@@ -216,18 +259,19 @@ def _check_expression(
             _require(isinstance(states[node.key], kinds), "transforms")
 
 
-def _covariance(saved: Document, width: int) -> Covariance:
-    kind = COVARIANCES[saved.covariance["kind"]]
+def _covariance(saved: Document, spec: ModelSpec) -> Covariance:
+    kind, width = COVARIANCES[saved.covariance["kind"]], len(spec.names)
+    _require((kind is Bayesian) == spec.design.is_penalised, "covariance")
     if saved.covariance_root is None:
         _require(kind is Unavailable, "covariance_root")
         return Unavailable.for_coefficients(width)
     fields = [field for field in dataclasses.fields(kind) if field.name != "root"]
     entries = saved.covariance
-    settings = {
-        x.name: msgspec.convert(entries[x.name], x.type) for x in fields if x.name in entries
-    }
+    settings = {x.name: _converted(entries[x.name], x.type) for x in fields if x.name in entries}
     _require(settings["df"] >= 0, "covariance")
-    covariance = kind(_root(saved.covariance_root, width), **settings)
+    height = spec.design.before_largest if kind is Bayesian else width
+    covariance = kind(_root(saved.covariance_root, height), **settings)
+    _require(not isinstance(covariance, Bayesian) or covariance.suits(spec.design), "covariance")
     _require(np.shape(covariance.coefficient_df()) in ((), (width,)), "covariance")
     return covariance
 

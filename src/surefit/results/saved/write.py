@@ -8,6 +8,7 @@ import numpy as np
 
 from surefit.covariances import Unavailable
 from surefit.formula.terms import Levels
+from surefit.formula.terms.grouping import Grouping
 from surefit.likelihoods import FAMILIES, Likelihood
 from surefit.linalg import NullSpace, Root
 from surefit.model.fitted import Fitted
@@ -23,6 +24,7 @@ from surefit.results.saved.document import (
     SavedGrouping,
     SavedLikelihood,
     SavedNullSpace,
+    SavedPenalised,
     SavedRelation,
     SavedResponse,
     SavedRoot,
@@ -43,12 +45,12 @@ def _plain(value: Any) -> Any:
 
 def _document(fitted: Fitted) -> Document:
     model, spec = fitted.model, fitted.model.spec
-    covariance, cone = model.covariance, model.recession
+    covariance, cone, listed = model.covariance, model.recession, len(model.coef)
     return Document(
         format=FORMAT,
         version=VERSION,
         formula=spec.formula,
-        coefficients=dict(zip(spec.names, model.finite.tolist(), strict=True)),
+        coefficients=dict(zip(spec.names, model.finite[:listed].tolist(), strict=True)),
         response=SavedResponse(
             spec.response.text, spec.response_roles, spec.classes, spec.fractional
         ),
@@ -71,6 +73,9 @@ def _document(fitted: Fitted) -> Document:
         history=fitted.history,
         fingerprint=fitted.fingerprint,
         absorbed=_effects(model.absorbed) if model.absorbed else None,
+        penalised=SavedPenalised(model.finite[listed:].tolist(), vars(model.components))
+        if model.components
+        else None,
     )
 
 
@@ -95,11 +100,15 @@ def _design(spec: ModelSpec) -> SavedDesign:
         design.roles,
         {text: each for text, each in encodings.items() if isinstance(each, Levels)},
         {key: _tagged(state.kind, state) for key, state in design.states.items()},
-        tuple(
-            SavedGrouping([x.text for x in each.expressions], each.variables, each.cells)
-            for each in design.absorbed
-        ),
+        tuple(map(_grouping, design.absorbed)),
+        design.smooths,
+        design.random,
+        {text: _grouping(each) for text, each in design.groups.items()},
     )
+
+
+def _grouping(grouping: Grouping) -> SavedGrouping:
+    return SavedGrouping([x.text for x in grouping.expressions], grouping.variables, grouping.cells)
 
 
 def _root(root: Root) -> SavedRoot:

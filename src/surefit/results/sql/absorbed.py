@@ -1,13 +1,8 @@
 """A model with absorbed effects in SQL, where each effect is looked up by its level."""
 
-import math
-from collections.abc import Sequence
-
 import numpy as np
 
 from surefit.arrays import Floats
-from surefit.errors import DataError, quote
-from surefit.formula.terms.grouping import Grouping
 from surefit.linalg.levels.sums import spans_of
 from surefit.results.sql.writer import Writer
 from surefit.solvers.absorbed.effects import COLUMNS, FREE, LEVELS, ROUNDING
@@ -59,24 +54,3 @@ class AbsorbedWriter(Writer):
         """Write each factor's value, which is NULL for an unknown level. Zeros may be left out."""
         pairs = zip(self.design.absorbed, spans_of(self.design.absorbed_sizes), strict=True)
         return [self._lookup(x, by_level[own]) for x, own in pairs if always or by_level[own].any()]
-
-    def _lookup(self, grouping: Grouping, values: Floats) -> str:
-        sql = self.sql
-
-        def of_variable(number: int, entries: Sequence[float]) -> str:
-            expression, levels = grouping.expressions[number], grouping.variables[number].levels
-            positions = self.positions(levels, expression.variables[0])
-            table = {level: sql.written(float(entries[k])) for level, k in positions.items()}
-            return sql.lookup(self.labels(expression), table)
-
-        if grouping.cells is None:
-            return of_variable(0, values.tolist())
-        shape = grouping.shape
-        if math.prod(shape) >= 2**53:
-            raise DataError(f"{quote(grouping.label)} combines too many levels for SQL.")
-        cell = [
-            of_variable(k, range(0, math.prod(shape[k:]), math.prod(shape[k + 1 :])))
-            for k in range(len(shape))
-        ]
-        table = dict(zip(grouping.cells, map(sql.written, values.tolist()), strict=True))
-        return sql.lookup(sql.join("+", cell), table)

@@ -1,14 +1,19 @@
 """Writing the linear predictor, the checks on it and the mean."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from surefit import limits
 from surefit.arrays import Array, Floats
-from surefit.errors import DataError
+from surefit.errors import DataError, quote
 from surefit.formula.design import Factor, Span
-from surefit.formula.syntax import Name
+from surefit.formula.syntax import Expression, Name
+from surefit.formula.terms.grouping import Grouping
+from surefit.io import Role
+from surefit.io.text import NEVER_LEVELS
 from surefit.likelihoods import ClassLikelihood, Likelihood
 from surefit.linalg import Cone, NullSpace
 from surefit.model.model import Model
@@ -32,6 +37,9 @@ class Writer(Translator):
         if spec.extras.offset is not None:
             offsets.append(self.value(Name(spec.extras.offset)))
         tests = [self._is_known(factor) for factor in self.design.factors.values()]
+        tests += [
+            self._has_level(x) for each in self.design.groups.values() for x in each.expressions
+        ]
         tests += [f"ABS({offset}) <= {sql.number(limits.MAGNITUDE)}" for offset in offsets]
         branches = []
         if spec.extras.exposure is not None:
@@ -92,6 +100,8 @@ class Writer(Translator):
         return self.sql.real(self.sql.join("+", parts or ["0e0"]))
 
     def _span(self, span: Span, coef: Floats) -> Operand:
+        if span.group:
+            return self._random(span, self.design.groups[span.group], coef)
         factors = [(self.design.factors[text], reduced) for text, reduced in span.piece]
         full = np.zeros([factor.size for factor, _ in factors])
         kept = [factor.kept(reduced) for factor, reduced in factors]
@@ -101,6 +111,43 @@ class Writer(Translator):
             range(len(factors)), key=lambda k: (not factors[k][0].levels, factors[k][0].size)
         )
         return self._product([factors[k][0] for k in order], full.transpose(order))
+
+    def _random(self, span: Span, grouping: Grouping, coef: Floats) -> Operand:
+        """A level that the model has not seen has an effect of 0."""
+        sql, by_column, parts = self.sql, coef.reshape(-1, grouping.size), []
+        for unit, effects in zip(np.eye(len(by_column)), by_column, strict=True):
+            if effects.any():
+                column = self._span(replace(span, group=None), unit)
+                effect = f"COALESCE({self._lookup(grouping, effects)}, 0e0)"
+                parts.append(sql.multiply(column, effect, term=True))
+        return sql.join("+", parts) if parts else 0.0
+
+    def _has_level(self, expression: Expression) -> str:
+        role = self.design.roles.get(expression.column or "", Role.NUMBER)
+        if not role.is_text or role is Role.VERBATIM:
+            return f"{self.labels(expression)} IS NOT NULL"
+        return f"{self.labels(expression)} NOT IN ({', '.join(map(self.sql.text, NEVER_LEVELS))})"
+
+    def _lookup(self, grouping: Grouping, values: Floats) -> str:
+        sql = self.sql
+
+        def of_variable(number: int, entries: Sequence[float]) -> str:
+            expression, levels = grouping.expressions[number], grouping.variables[number].levels
+            positions = self.positions(levels, expression.variables[0])
+            table = {level: sql.written(float(entries[k])) for level, k in positions.items()}
+            return sql.lookup(self.labels(expression), table)
+
+        if grouping.cells is None:
+            return of_variable(0, values.tolist())
+        shape = grouping.shape
+        if math.prod(shape) >= 2**53:
+            raise DataError(f"{quote(grouping.label)} combines too many levels for SQL.")
+        cell = [
+            of_variable(k, range(0, math.prod(shape[k:]), math.prod(shape[k + 1 :])))
+            for k in range(len(shape))
+        ]
+        table = dict(zip(grouping.cells, map(sql.written, values.tolist()), strict=True))
+        return sql.lookup(sql.join("+", cell), table)
 
     def _product(self, factors: list[Factor], coef: Floats) -> Operand:
         sql = self.sql
@@ -140,7 +187,10 @@ class Writer(Translator):
         vectors = (null.vectors * null.support) @ mix
         noise = TOLERANCE * null.scales @ abs(mix)
         # Each class has the same aliased columns, so the first class's vectors say it all.
-        own = (self.model.spec.layout.by_predictor(vector)[0] for vector in vectors.T)
+        spec = self.model.spec
+        own = (
+            spec.layout.by_predictor(x)[0] if spec.likelihood.has_classes else x for x in vectors.T
+        )
         return [self._linear(x, []) for x in own], [self.sql.number(x) for x in noise]
 
     def _along_edges(self, cone: Cone) -> Floats:

@@ -1,0 +1,73 @@
+"""Whether a smooth with no `k` needs more knots than it had."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from surefit.arrays import Floats
+from surefit.engine.rows import Block
+from surefit.formula.parser import Formula
+from surefit.formula.syntax import Learned
+from surefit.formula.terms.smooth import FIRST_KNOTS, AtMost
+from surefit.inference.distributions import upper_p
+from surefit.linalg.matrix import Banded, Grouped
+from surefit.model.fitted import Fitted
+from surefit.model_frame.frame import ModelFrame
+
+MOST_KNOTS = 320
+MOST_COLUMNS = 3000
+BINS = 8
+"""Into how many pieces the residuals between two knots are cut."""
+
+
+def with_more_knots(formula: Formula, fitted: Fitted, sample: ModelFrame) -> Formula | None:
+    """Double the knots of each smooth that uses half of its freedom, or leaves a pattern."""
+    design, components = fitted.model.spec.design, fitted.model.components
+    assert components
+    curves, factors, limited = iter(components.curves), dict(formula.factors), {}
+    for number, term in enumerate(design.smooths):
+        own = [next(curves) for _ in range(design.factors[term.by].size if term.by else 1)]
+        node = factors[term.curve].node
+        assert isinstance(node, Learned)
+        asked = node.options.get("k") or AtMost(FIRST_KNOTS)
+        has_room = 2 * asked <= min(MOST_KNOTS, MOST_COLUMNS / len(own))
+        if isinstance(asked, AtMost) and own[0].knots == asked and has_room:
+            limited[number] = node, asked, own
+    patterns = _patterns(fitted, sample) if limited else []
+    for number, (node, asked, own) in limited.items():
+        squares, bins = patterns[number]
+        freedom = max(bins - sum(curve.edf for curve in own), 1)
+        if max(curve.edf for curve in own) > asked / 2 or upper_p(squares, freedom) < 1e-4:
+            larger = replace(node, options=node.options | {"k": AtMost(2 * asked)})
+            factors[node.key] = replace(factors[node.key], node=larger)
+    return None if factors == formula.factors else replace(formula, factors=factors)
+
+
+def _patterns(fitted: Fitted, sample: ModelFrame) -> list[tuple[float, int]]:
+    """For each smooth, return a chi-squared statistic of the scores' sums in narrow bins."""
+    model, statistics = fitted.model, fitted.statistics
+    coef, likelihood = model.finite, model.spec.likelihood
+    size = BINS * model.covariance.root.height
+    dispersion = statistics.pearson / max(statistics.df_resid, 1)
+
+    def task(block: Block) -> Floats:
+        banded = block.design.left if isinstance(block.design, Grouped) else block.design
+        assert isinstance(banded, Banded)
+        score, information = map(
+            block.weigh, likelihood.derivatives(block.response, block.predictor(coef))
+        )
+        # With the observed squares in the variance, one rare event cannot make a pattern.
+        variance = (
+            dispersion * information + score**2 / (1 if block.repeats is None else block.repeats)
+        ) / 2
+        sums = []
+        for first, values in zip(banded.firsts, banded.values, strict=True):
+            bins = (BINS * (first + values @ np.arange(4.0))).astype(np.intp)
+            sums.append([np.bincount(bins, each, size) for each in (score, variance)])
+        return np.array(sums)
+
+    return [
+        (float((scores[used] ** 2 / variances[used]).sum()), int(used.sum()))
+        for scores, variances in sample.rows.run(task)
+        for used in [variances > 0]
+    ]

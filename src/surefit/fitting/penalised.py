@@ -1,0 +1,284 @@
+"""The solve step of a model with smooths or random terms."""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from surefit.arrays import Floats, Integers
+from surefit.engine.progress import listening
+from surefit.engine.rows import Block, Rows
+from surefit.errors import ConvergenceError, DataError, SurefitError, listing, quote
+from surefit.formula.design import Design
+from surefit.formula.terms.smooth import Smooth
+from surefit.likelihoods import Likelihood
+from surefit.linalg import NullSpace
+from surefit.linalg.matrix import Appended
+from surefit.linalg.mixed_system import Indefinite
+from surefit.linalg.scaling import Component, Structure
+from surefit.model.components import columns_of, sd_names
+from surefit.model_frame.frame import ModelFrame
+from surefit.penalties.smooth import aliased_columns, out_of_range
+from surefit.solvers.aliasing import aliased_among
+from surefit.solvers.basis import Basis, OutOfRange
+from surefit.solvers.laplace.criterion import Criterion, Point
+from surefit.solvers.laplace.passes import pattern_of, working_model
+from surefit.solvers.laplace.search import Estimate, NoMode, estimate
+from surefit.solvers.laplace.strengths import CollinearSlopes, Strengths
+from surefit.solvers.limit import set_aside
+from surefit.solvers.newton import Problem, Separated, explain, maximise
+from surefit.solvers.newton_solver import Stop
+from surefit.solvers.separation_error import separation_error
+from surefit.solvers.sums import Curvature
+
+SAMPLE = 20_000
+
+
+class CurveColumns(NamedTuple):
+    """One curve of a smooth, and where it is in the design."""
+
+    name: str
+    text: str
+    smooth: Smooth
+    line: int
+    bands: Integers
+
+
+def curves_of(design: Design) -> Iterator[CurveColumns]:
+    for term in design.smooths:
+        (line, bands), smooth = design.spans_of(term), design.factors[term.curve].encoding
+        assert isinstance(smooth, Smooth)
+        for k, own in enumerate(np.arange(bands.start, bands.stop).reshape(-1, smooth.size)):
+            name = design.unpenalised.names[line.start + k]
+            yield CurveColumns(name, term.curve, smooth, line.start + k, own)
+
+
+def unpenalised_part(sample: ModelFrame) -> ModelFrame:
+    """Return the rows with only their unpenalised columns."""
+    if not sample.spec.design.is_penalised:
+        return sample
+    design = sample.spec.design.unpenalised
+    rows = sample.rows.map(partial(_restricted, np.arange(design.width)), design.width)
+    return replace(sample, spec=replace(sample.spec, design=design), rows=rows)
+
+
+class PenalisedModel:
+    """Its components are the smooths' curves, and then the random terms."""
+
+    def __init__(self, sample: ModelFrame, budget: int) -> None:
+        self.sample, self.budget, self.design = sample, budget, sample.spec.design
+        self.curves = list(curves_of(self.design))
+        self.basis, start = self._fit_unpenalised()
+        structure = self._structure()
+        padding = self.design.width - len(start)
+        self.rows = self._in_basis(sample.rows)
+        likelihood = sample.spec.likelihood
+        pattern = pattern_of(self.rows, structure.width, structure.levels)
+        self.first = working_model(
+            self.rows,
+            pattern,
+            _at_start(likelihood),
+            np.pad(start, (0, padding)),
+            Curvature.STEERING,
+        )
+        dispersion = sample.dispersion(self.first.pearson, 0)
+        self._require_noise(structure)
+        try:
+            self.strengths = Strengths.of(structure, self.first, dispersion)
+        except CollinearSlopes as error:
+            name, columns = self._named(error.number)
+            raise DataError(
+                f"In the random term {quote(name)}, a slope is constant or repeats the others. "
+                "Leave it out.",
+                columns,
+            ) from None
+
+    def _fit_unpenalised(self) -> tuple[Basis, Floats]:
+        """The penalised coefficients cannot run away, so these alone decide rank and existence."""
+        plain = unpenalised_part(self.sample)
+        spec, design, rows = plain.spec, plain.spec.design, plain.rows
+        if not design.width:
+            return Basis(np.arange(0), np.empty(0), plain.spec.layout), np.empty(0)
+        problem = Problem(
+            rows,
+            _at_start(spec.likelihood),
+            design.intercept,
+            None,
+            None,
+            partial(self._aliased, plain),
+        )
+        if rows.height > 4 * SAMPLE:  # if a sample has an estimate and full rank, so have all rows
+            with suppress(Separated, ConvergenceError, OutOfRange), listening(None):
+                found = maximise(replace(problem, rows=rows.spread(SAMPLE)), 12)
+                if not found.basis.null:
+                    return found.basis, found.working
+        try:
+            found = maximise(problem, self.budget)
+        except OutOfRange as error:
+            raise out_of_range(plain, error) from None
+        except Separated as separated:
+            limit = set_aside(problem, separated, self.budget)
+            raise separation_error(plain, limit, is_penalised=True) from None
+        return found.basis, found.working
+
+    def _aliased(self, plain: ModelFrame, null: NullSpace) -> Integers:
+        """A smooth keeps its straight part, and a term that repeats it goes."""
+        if not null.support[self.design.listed :].any():
+            return aliased_columns(plain.spec, null)
+        return aliased_among(null, np.arange(self.design.intercept, self.design.listed))
+
+    def _in_basis(self, rows: Rows) -> Rows:
+        basis = self.basis
+
+        def change(block: Block) -> Block:
+            def build() -> Appended:
+                assert isinstance(block.design, Appended)
+                return block.design.with_first(basis.applied)
+
+            return block.changed(build=build)
+
+        return rows.map(change).keep() if rows.height <= SAMPLE else rows.map(change)
+
+    def _structure(self) -> Structure:
+        design, components = self.design, []
+        if self.curves:  # a smooth averages zero over all the rows, also in each level of `by`
+            sums = self.sample.rows.run(lambda b: b.design.tdot(_copies(b)))
+            for term in design.smooths:
+                own = [curve for curve in self.curves if curve.text == term.curve]
+                bends = own[0].smooth.bends(np.sum([sums[curve.bands] for curve in own], axis=0))
+                components += [Component(curve.bands[None], bends) for curve in own]
+        components += [Component(columns_of(design, term)) for term in design.random]
+        group = design.largest_group
+        levels = design.groups[group].size if group else 0
+        return Structure(components, self.basis.columns, design.before_largest, levels)
+
+    def _named(self, number: int) -> tuple[str, list[str]]:
+        """Return a component's name, and the columns of the data that it reads."""
+        design = self.design
+        if number < len(self.curves):
+            return self.curves[number].name, design.variables_of((self.curves[number].text,))
+        term = design.random[number - len(self.curves)]
+        return " + ".join(sd_names(design, term)), design.groups[term.group].columns
+
+    def _require_noise(self, structure: Structure) -> None:
+        sample, family = self.sample, self.sample.spec.likelihood.family
+        if not family.estimates_dispersion:
+            return
+        if not self.first.pearson > 1e-26 * self.first.mass or sample.nobs <= len(structure.free):
+            raise DataError(
+                "The unpenalised terms fit the response exactly, so no noise is left against which "
+                "to judge a smooth or a random term. Leave those out."
+            )
+        for number, each in enumerate(structure.components):
+            if each.curves is None and each.columns.size >= sample.nobs:
+                name, columns = self._named(number)
+                raise DataError(
+                    f"The random term {quote(name)} has {each.columns.size:,} effects for "
+                    f"{sample.nobs:,} rows, so it cannot be told from the residual noise. Use a "
+                    "coarser group, or fewer slopes.",
+                    columns,
+                )
+
+    def estimate(self, is_restricted: bool, searches_dispersion: bool = False) -> Estimate:
+        """Find the strengths, or raise an error that says why they have no estimate."""
+        likelihood = self.sample.spec.likelihood
+        criterion = Criterion(
+            self.rows,
+            likelihood,
+            self.sample.nobs,
+            self.strengths,
+            is_restricted,
+            searches_dispersion or likelihood.family.is_shaped_by_dispersion,
+            self.budget,
+        )
+        try:
+            found = estimate(criterion, self.first, partial(self._watch, criterion))
+        except (NoMode, Indefinite):
+            raise self.no_mode() from None
+        minimum = found.minimum
+        if (unknown := likelihood.unknown) and np.linalg.norm(
+            minimum.root[criterion.extra_at]
+        ) > 30:
+            raise ConvergenceError(unknown.no_estimate(minimum.point.x[criterion.extra_at] > 0))
+        self._require_identified(found)
+        if not minimum.is_reached:
+            sizes = [abs(minimum.point.x[place]).max() for place in self.strengths.places]
+            raise self._runaway(int(np.argmax(sizes))) if max(sizes) > 9 else self.no_mode()
+        return found
+
+    def no_mode(self) -> SurefitError:
+        likelihood = self.sample.spec.likelihood
+        reason = Stop.BOUNDARY if likelihood.is_bounded else Stop.STALLED
+        return ConvergenceError(
+            explain(reason if self.budget > 20 else Stop.BUDGET, likelihood, self.budget)
+        )
+
+    def _watch(self, criterion: Criterion, point: Point) -> None:
+        for number, place in enumerate(self.strengths.places):
+            if abs(point.x[place]).max() > self.strengths.ranges[number] + 11:
+                raise self._runaway(number)
+        if unknown := criterion.likelihood.unknown:
+            bottom, top = map(math.log, unknown.search_range(1.0))
+            if not bottom < (at := criterion.log_extra(point.x)) < top:
+                raise ConvergenceError(unknown.no_estimate(at > 0))
+
+    def _runaway(self, number: int) -> SurefitError:
+        name, columns = self._named(number)
+        advice = "Give it a smaller k" if number < len(self.curves) else "Use a coarser group"
+        return ConvergenceError(
+            f"The strength of {quote(name)} has no estimate, because that term can fit the "
+            "response "
+            f"all but exactly. Check that it does not give the response away. {advice}, or leave "
+            "it out.",
+            columns,
+        )
+
+    def _require_identified(self, found: Estimate) -> None:
+        """Refuse a random term whose variance could be anything."""
+        point, first = found.minimum.point, len(self.curves)
+        shrinkage = point.mode.system.inverse(held=False).shrinkage()
+        lone = {}
+        for number, each in list(enumerate(self.strengths.structure.components))[first:]:
+            place = self.strengths.places[number]
+            edf, size = each.columns.size - shrinkage[number], abs(point.x[place]).max()
+            if found.criterion.is_restricted and size > 0.1 and edf < 1e-6:
+                name, columns = self._named(number)
+                raise DataError(
+                    f"The other terms span the random term {quote(name)}, so its variance has no "
+                    "estimate. Keep that factor as a fixed term or as a random one, and not both.",
+                    columns,
+                )
+            if each.dimension == 1 and size:
+                lone[place.start] = number
+        hessian = found.minimum.hessian[np.ix_(list(lone), list(lone))]
+        scales = abs(hessian.diagonal()).clip(1e-12) ** -0.5
+        values, vectors = np.linalg.eigh(hessian * np.outer(scales, scales))
+        if len(lone) > 1 and abs(values[0]) < 3e-4:
+            alike = [
+                self._named(x)
+                for x, part in zip(lone.values(), vectors[:, 0], strict=True)
+                if abs(part) > 0.2
+            ]
+            raise DataError(
+                f"The random terms {listing(name for name, _ in alike)} group the rows alike, so "
+                "only the sum of their variances can be estimated. Keep one of them.",
+                [name for _, columns in alike for name in columns],
+            )
+
+
+def _at_start(likelihood: Likelihood) -> Likelihood:
+    return likelihood.unknown.at(1.0) if likelihood.unknown else likelihood
+
+
+def _restricted(columns: Integers, block: Block) -> Block:
+    return block.changed(build=lambda: block.design.restricted(columns))
+
+
+def _copies(block: Block) -> Floats:
+    return (
+        np.ones(len(block.response)) if block.repeats is None else np.asarray(block.repeats, float)
+    )

@@ -1,0 +1,279 @@
+"""The infer step of a model with smooths or random terms."""
+
+import math
+from dataclasses import replace
+from functools import cached_property, partial
+
+import numpy as np
+from scipy.linalg import rq, solve_triangular
+
+from surefit.arrays import Array, Floats
+from surefit.covariances.bayesian import Bayesian, LargestGroup, Satterthwaite
+from surefit.covariances.model_based import residual_df
+from surefit.errors import DataError
+from surefit.fitting.penalised import CurveColumns, PenalisedModel
+from surefit.fitting.power import sample_at
+from surefit.formula.terms.grouping import Grouping
+from surefit.inference.distributions import wald_result
+from surefit.inference.statistics import Statistics, statistics_of
+from surefit.linalg import NullSpace, Root
+from surefit.linalg.dense_system import DenseSystem
+from surefit.linalg.mixed_system import MixedSystem
+from surefit.model.components import Components, Curve, RandomEffects, uncentring
+from surefit.model.fitted import Fitted, Omitted
+from surefit.model.model import Model
+from surefit.model_frame.fingerprint import fingerprint
+from surefit.model_frame.frame import Part
+from surefit.penalties import NoPenalty
+from surefit.solvers import sums
+from surefit.solvers.certificate import Certificate
+from surefit.solvers.laplace.monotone import constrained
+from surefit.solvers.laplace.passes import working_model
+from surefit.solvers.laplace.search import Estimate, NoMode, free_root
+from surefit.solvers.loss import Loss
+from surefit.solvers.optimum import Checkpoint
+
+
+class PenalisedFit:
+    """Everything follows from the mode and the information there."""
+
+    def __init__(self, posed: PenalisedModel, found: Estimate) -> None:
+        self.posed, self.found, self.design = posed, found, posed.design
+        self.point, criterion = found.minimum.point, found.criterion
+        self.structure, self.sample, self.extra_se = posed.strengths.structure, posed.sample, None
+        log_extra = criterion.log_extra(self.point.x)
+        if parameter := criterion.likelihood.unknown:
+            self.sample = sample_at(posed.sample, parameter, math.exp(log_extra))
+            spread = float(np.linalg.norm(found.minimum.root[criterion.extra_at]))
+            self.extra_se = parameter.slope(math.exp(log_extra)) * spread
+        rows, likelihood = criterion.posed(log_extra)
+        self.mode, self.blocked = self.point.mode, np.empty((self.structure.size, 0))
+        if len(rises := self._rises()):
+            try:
+                self.mode, self.blocked = constrained(
+                    rows, likelihood, self.mode, rises, posed.budget
+                )
+            except NoMode:
+                raise posed.no_mode() from None
+        self.system = system = self.mode.system
+        if criterion.is_restricted and not likelihood.is_canonical:  # errors use the expected one
+            model = working_model(
+                rows, system.pattern, likelihood, self.mode.coef, sums.Curvature.EXPECTED
+            )
+            self.system = MixedSystem(model.information, system.pattern, system.scaling)
+        self.inverse = self.system.inverse(held=False)
+        self.coef = self._raw(self.mode.coef)
+        self.measures = sums.measure(self.sample.rows, likelihood, self.coef)
+
+    def _raw(self, working: Floats) -> Floats:
+        size = len(self.posed.basis.centre)
+        return np.concatenate([self.posed.basis.to_raw(working[:size]), working[size:]])
+
+    def _rises(self) -> Floats:
+        """Return the differences of B-spline coefficients that may not be negative."""
+        rises = [np.empty((0, self.structure.width))]
+        for curve in self.posed.curves:
+            if curve.smooth.monotone:
+                knots = np.pad(curve.smooth.knots, 3, mode="edge")
+                own = np.zeros((curve.smooth.size - 1, self.structure.width))
+                own[:, curve.bands] = np.diff(np.eye(curve.smooth.size), axis=0)
+                own[:, curve.line] = (knots[4:-1] - knots[1:-4]) / 3
+                rises.append(own if curve.smooth.monotone == "up" else -own)
+        every, size = np.vstack(rises), len(self.posed.basis.centre)
+        every[:, :size] = every[:, :size] @ self.posed.basis.to_raw(np.eye(size))
+        return every
+
+    # Degrees of freedom
+
+    @cached_property
+    def _lost(self) -> Floats:
+        """What constraints take from each spherical coefficient's degrees of freedom."""
+        directions = self.mode.system.root @ self.blocked
+        duals = solve_triangular(self.mode.system.root, self.blocked, trans="T")
+        duals[: self.structure.penalised] -= directions[: self.structure.penalised]
+        return np.asarray((directions * duals).sum(axis=1))
+
+    @cached_property
+    def _shrinkage(self) -> list[float]:
+        return self.inverse.shrinkage()
+
+    @cached_property
+    def edf(self) -> float:
+        return self.structure.length - sum(self._shrinkage) - float(self._lost.sum())
+
+    @cached_property
+    def dispersion(self) -> float:
+        """For random terms alone it is the criterion's own, and with smooths it is Pearson's."""
+        if self.design.smooths:
+            return self.sample.dispersion(self.measures.pearson, self.edf)
+        return self.point.dispersion
+
+    def _curve(self, number: int, curve: CurveColumns) -> tuple[Curve, float]:
+        """Also return the larger degrees of freedom that allow for the curve's bias."""
+        structure, place = self.structure, self.structure.places[number]
+        line = structure.penalised + np.flatnonzero(structure.free == curve.line)
+        own = np.append(np.arange(place.start, place.stop), line)
+        lost = float(self._lost[own].sum())
+        edf = len(own) - self._shrinkage[number] - lost
+        wider = (
+            len(own)
+            - float((self.inverse.spherical[place, : structure.penalised] ** 2).sum())
+            - lost
+        )
+        # Wood's test: Wald's statistic for the curve's values, in the directions that it has used.
+        columns = np.append(curve.bands, curve.line)
+        gram = self.system.information.rest[np.ix_(columns, columns)]
+        sizes = np.sqrt(abs(gram.diagonal())).clip(1e-150)
+        values, axes = np.linalg.eigh(gram / np.outer(sizes, sizes))
+        at_rows = (axes * np.sqrt(values.clip(0))).T * sizes
+        directions, spread, _ = np.linalg.svd(at_rows @ self._root[columns], full_matrices=False)
+        df = min(max(math.ceil(wider - 0.05), 1), int((spread > 1e-7 * spread[0]).sum()))
+        white = directions[:, :df].T @ (at_rows @ self.mode.coef[columns]) / spread[:df]
+        statistic, p_value = wald_result(
+            float(white @ white), df, residual_df(self.sample, self.edf)
+        )
+        return Curve(
+            curve.name, len(curve.smooth.knots), max(edf, 0.0), statistic, df, p_value
+        ), wider
+
+    # The covariance
+
+    @cached_property
+    def _root(self) -> Floats:
+        """In the working basis.
+
+        Under maximum likelihood, the free part is from the exact Hessian.
+        """
+        root, first = self.system.root * math.sqrt(self.dispersion), self.structure.penalised
+        if (held := self.found.criterion.held) and len(held[0]):
+            exact = held[1] @ self.found.minimum.root[self.found.criterion.held_at :]
+            relative = solve_triangular(root[first:, first:], exact)
+            root[:, first:] = root[:, first:] @ np.linalg.cholesky(relative @ relative.T)
+        return self.system.scaling.times(root)
+
+    def _satterthwaite(self) -> Satterthwaite | None:
+        if not (self.design.random and self.found.roots and len(self.structure.free)):
+            return None
+        here, changes = free_root(self.point), []
+        for step, root in self.found.roots:
+            relative = solve_triangular(here, root)
+            changes.append((relative @ relative.T - np.eye(len(here))) / step)
+        mixed = np.einsum("kab,km->mab", np.array(changes), self.found.minimum.root)
+        return Satterthwaite(mixed, float(self.sample.nobs - len(here)))
+
+    def covariance(self) -> Bayesian:
+        system, design, largest = self.system, self.design, None
+        size, first = len(self.posed.basis.centre), self.structure.penalised
+        if self.structure.levels:
+            largest = LargestGroup(
+                system.effect_roots * math.sqrt(self.dispersion),
+                system.pattern.starts,
+                system.pattern.columns,
+                system.by_entry(system.effect_roots, system.coupling),
+                self._root[:size, first:],
+            )
+        others = [x.stop for x in design.spans if x.group and x.group != design.largest_group]
+        root = Root(np.ascontiguousarray(self._raw(self._root)))
+        df = residual_df(self.sample, self.edf)
+        return Bayesian(
+            root, df, design.listed, (size, max([size, *others])), largest, self._satterthwaite()
+        )
+
+    def _random_effects(self, number: int) -> RandomEffects:
+        term = self.design.random[number - len(self.posed.curves)]
+        change, each = uncentring(self.design, term), self.structure.components[number]
+        if self.structure.is_largest[number]:
+            lines = self.structure.lines(number)
+            blocks = self.inverse.parts.blocks[lines, lines]
+        else:
+            blocks = self.inverse.parts.rest[each.columns[:, None], each.columns]
+        variances = np.einsum("jk,kml,jm->jl", change, blocks, change) * self.dispersion
+        root = change @ self.system.scaling.factors[number] * math.sqrt(self.point.dispersion)
+        rows = self.sample.parts.run(partial(_rows_by_level, self.design.groups[term.group]))
+        return RandomEffects(root, np.sqrt(variances.clip(0)), np.rint(rows).astype(np.int64))
+
+    # The whole
+
+    def _statistics(self, loss: Loss, most_added: float) -> Statistics:
+        spec, criterion = self.sample.spec, self.found.criterion
+        statistics = statistics_of(self.sample, self.measures, self.edf, loss, self.extra_se)
+        if not self.design.smooths:  # the likelihood is marginal, so the effects are no parameters
+            family = spec.likelihood.family
+            counted = (
+                len(self.structure.free) + criterion.dispersion_at + family.estimates_dispersion
+            )
+            is_real = family.has_likelihood or family.is_shaped_by_dispersion
+            loglik = -self.point.value / 2 if is_real else math.nan
+            return replace(
+                statistics, dispersion=self.dispersion, loglik=loglik, parameters=counted
+            )
+        # Having estimated the strengths makes the curves vary more, which AIC must pay for.
+        moves = self.found.coef_slopes @ self.found.minimum.root
+        bands = np.concatenate([np.append(x.bands, x.line) for x in self.posed.curves])
+        information = self.system.information.rest[np.ix_(bands, bands)]
+        added = float((moves[bands] * (information @ moves[bands])).sum()) / self.dispersion
+        return replace(statistics, parameters=statistics.parameters + min(added, most_added))
+
+    def _certificate(self) -> Certificate:
+        minimum, basis = self.found.minimum, self.posed.basis
+        # An inner step is taken after it is measured, and leaves about its square.
+        inner = self.mode.decrement / math.sqrt(self.mode.model.mass * self.point.dispersion)
+        is_exact = self.sample.spec.likelihood.is_least_squares
+        corner = basis.raw_root(
+            Root(self._root[: len(basis.centre), self.structure.penalised :])
+        ).dense[basis.columns]
+        triangle = rq(corner, mode="r")
+        return Certificate(
+            converged=True,
+            distance=minimum.distance + (0.0 if is_exact else inner),
+            iterations=minimum.steps,
+            rank=len(basis.columns),
+            columns=len(basis.centre),
+            condition_number=DenseSystem.condition_number(Root(triangle), np.arange(len(triangle))),
+            exists=True,
+            convex=False,
+            method="laplace",
+        )
+
+    def fitted(self) -> Fitted:
+        sample, criterion = self.sample, self.found.criterion
+        if sample.spec.likelihood.family.estimates_dispersion and sample.nobs - self.edf < 0.01:
+            raise DataError(
+                f"The smooths and random terms pass through all {sample.nobs:,} rows, so no noise "
+                "is "
+                "left to estimate. Use fewer of them, or a smaller k."
+            )
+        curves = [self._curve(*each) for each in enumerate(self.posed.curves)]
+        random = range(len(curves), len(self.structure.components))
+        components = Components(
+            "REML" if criterion.is_restricted else "maximum likelihood",
+            self.point.value,
+            tuple(curve for curve, _ in curves),
+            tuple(map(self._random_effects, random)),
+        )
+        aliased, padding = self.posed.basis.null, (0, len(self.coef) - len(self.posed.basis.centre))
+        if aliased:
+            vectors, sizes = (
+                np.pad(aliased.vectors, [padding, (0, 0)]),
+                np.pad(aliased.sizes, padding),
+            )
+            aliased = NullSpace(aliased.columns, vectors, sizes)
+        loss = Loss.of(sample.rows.coarse(), sample.spec.likelihood)
+        return Fitted(
+            Model(sample.spec, self.coef, self.covariance(), aliased, components=components),
+            self._statistics(loss, sum(wider - curve.edf for curve, wider in curves)),
+            self._certificate(),
+            Omitted.of(sample),
+            NoPenalty(),
+            [loss.progress(Checkpoint(self.found.minimum.steps, self.measures.deviance, math.nan))],
+            fingerprint=fingerprint(sample),
+        )
+
+
+def _rows_by_level(grouping: Grouping, part: Part) -> Array:
+    frame, rows = part.frame, part.positions
+    codes = grouping.codes([frame.evaluate(each) for each in grouping.expressions])[rows]
+    return (
+        np.bincount(codes, None if frame.repeats is None else frame.repeats[rows], grouping.size)
+        * 1.0
+    )

@@ -1,0 +1,104 @@
+"""The columns of `s(x)`: B-splines, of which each row has only four."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.linalg import cholesky, solve_triangular
+
+from surefit import limits
+from surefit.arrays import Floats, Integers
+from surefit.formula.terms.options import BadOption, Unsuitable, whole_option
+from surefit.formula.terms.spline import StraightEnded, place_knots
+from surefit.io.values import Values
+
+FIRST_KNOTS = 20
+
+
+class AtMost(int):
+    """A number of knots that was not asked for, and so gives way to the number of values."""
+
+
+@dataclass(frozen=True)
+class Smooth(StraightEnded):
+    """The fit keeps to those curves that are natural splines, and penalises their curvature."""
+
+    knots: list[float]
+    monotone: str | None
+
+    kind = "smooth"
+
+    @classmethod
+    def learn(cls, x: Values, k: Any = None, by: Any = None, monotone: Any = None) -> "Smooth":
+        if monotone not in (None, "up", "down"):
+            raise BadOption('monotone can be "up" or "down"')
+        k = AtMost(FIRST_KNOTS) if k is None else k
+        number = whole_option("k", k, 3, limits.SPLINE_COLUMNS)
+        if isinstance(k, AtMost):
+            number = min(number, max(x.size // 2, 3))
+        if (few := x.few(number - 1)) is not None:
+            if len(few) < 3:
+                raise TooFewValues("a curve needs three different values. Leave out the s()")
+            if not isinstance(k, AtMost):
+                raise TooFewValues(f"it has only {len(few)} different values. Lower k, or omit it")
+            number = len(few)
+        return cls(place_knots(x, number - 2, None, None, None, distinct=True), monotone)
+
+    @property
+    def fields(self) -> range:
+        return range(len(self.knots) + 2)
+
+    def is_valid(self) -> bool:
+        is_distinct = len(set(self.knots)) == len(self.knots) > 2
+        return is_distinct and self.monotone in (None, "up", "down") and super().is_valid()
+
+    def curve(self, coef: Floats) -> Any:
+        return self.of_b_splines(coef)
+
+    @cached_property
+    def pieces(self) -> Floats:
+        """By piece, and by power from the highest, the coefficients of its four B-splines."""
+        firsts = (np.arange(len(self.knots) + 1) - 1).clip(0, len(self.knots) - 2)
+        every = self._basis.c
+        return np.array([every[:, k, first : first + 4] for k, first in enumerate(firsts)])
+
+    def band(self, x: Floats, slopes: bool, compiled: bool) -> tuple[Integers, Floats]:
+        """Return the first of each row's four columns, and their values or `slopes`."""
+        pieces, starts = self.pieces, np.array(self.breaks[:-1])
+        if slopes:
+            pieces = np.roll(pieces * np.array([3, 2, 1, 0])[:, None], 1, axis=1)
+        if compiled:
+            from surefit.linalg.kernels.bands import cubics
+
+            return cubics(np.ascontiguousarray(x, np.float64), starts, pieces)
+        piece = np.searchsorted(starts[1:], x, side="right")
+        step, values = (x - starts[piece])[:, None], pieces[piece, 0]
+        for power in 1, 2, 3:
+            values = values * step + pieces[piece, power]
+        return (piece - 1).clip(0, len(self.knots) - 2).astype(np.int32), values
+
+    def bends(self, sums: Floats) -> Floats:
+        """Return curves whose squared curvatures each add up to 1, with no cross terms.
+
+        They average zero over rows on which the columns have these `sums`. With a straight line
+        they make every such natural spline. The smoothest comes first.
+        """
+        low, high = self.knots[0], self.knots[-1]
+        knots = np.pad((np.array(self.knots) - low) / (high - low), 3, mode="edge")
+        gaps = np.diff(knots[3:-3])
+        # The second derivative is a broken line that is zero at both ends.
+        penalty = np.diag((gaps[1:] + gaps[:-1]) / 3) + np.diag(gaps[1:-1] / 6, 1)
+        curves = np.pad(solve_triangular(cholesky(penalty), np.eye(len(penalty))), [(1, 1), (0, 0)])
+        for widths in (knots[4:-2] - knots[2:-4]) / 2, (knots[4:-1] - knots[1:-4]) / 3:
+            curves = np.pad((curves * widths[:, None]).cumsum(axis=0), [(1, 0), (0, 0)])
+        roots = np.sqrt(sums)[:, None]
+        lines = np.vander(np.convolve(knots[1:-1], np.ones(3) / 3, "valid"), 2)
+        curves -= lines @ np.linalg.lstsq(roots * lines, roots * curves)[0]
+        return np.asarray(curves @ np.linalg.svd(roots * curves, full_matrices=False)[2].T)
+
+
+class TooFewValues(Unsuitable):
+    """Unlike other functions of a constant, a smooth of one cannot just be aliased."""
+
+    is_fatal = True

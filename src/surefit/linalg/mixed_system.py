@@ -1,0 +1,161 @@
+"""The penalised information T'X'WXT + I, with the largest random group eliminated.
+
+That group has a small block for each level. Arrays of such blocks have the levels on their last
+axis.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from surefit.arrays import Floats
+from surefit.linalg.border import Pattern
+from surefit.linalg.dense_system import DenseSystem
+from surefit.linalg.scaling import Scaling
+
+
+class Parts(NamedTuple):
+    """The entries of a symmetric matrix at which X'WX is not zero. They merge by `+`."""
+
+    rest: Floats
+    border: Floats
+    blocks: Floats
+
+    def times(self, pattern: Pattern, vector: Floats) -> Floats:
+        rest = vector[: len(self.rest)]
+        if not pattern.levels:
+            return self.rest @ rest
+        own = vector[len(rest) :].reshape(len(self.blocks), -1)
+        below = pattern.dot(self.border, rest) + _applied(self.blocks, own)
+        return np.append(self.rest @ rest + pattern.tdot(self.border, own), below)
+
+
+def _applied(blocks: Floats, lines: Floats) -> Floats:
+    return np.asarray(np.einsum("jkl,kl->jl", blocks, lines))
+
+
+def _product(left: Floats, right: Floats) -> Floats:
+    return np.asarray(np.einsum("jml,mkl->jkl", left, right))
+
+
+def _transposed(blocks: Floats) -> Floats:
+    return blocks.swapaxes(0, 1)
+
+
+def _inverse_roots(blocks: Floats) -> Floats:
+    """Return upper triangular R with R' @ block @ R = I, by Gram and Schmidt. Failures give NaN."""
+    roots = np.zeros_like(blocks)
+    for k in range(len(blocks)):
+        roots[k, k] = 1.0
+        for j in range(k):
+            roots[:, k] -= roots[:, j] * (roots[:, j] * _applied(blocks, roots[:, k])).sum(axis=0)
+        roots[:, k] /= np.sqrt((roots[:, k] * _applied(blocks, roots[:, k])).sum(axis=0))
+    return roots
+
+
+class Indefinite(Exception):
+    """The penalised information is not positive definite."""
+
+
+class MixedSystem:
+    """It solves in spherical coefficients. Where the free ones are `held`, they take no part."""
+
+    def __init__(self, information: Parts, pattern: Pattern, scaling: Scaling) -> None:
+        self.information, self.pattern, self.scaling = information, pattern, scaling
+        self.structure, factor = scaling.structure, scaling.largest
+        inner = np.einsum("mj,mnl,nk->jkl", factor, information.blocks, factor)
+        self.level_roots = _inverse_roots(inner + np.eye(len(factor))[:, :, None])
+        self.effect_roots: Floats = np.einsum("jm,mkl->jkl", factor, self.level_roots)
+        """For each level, a root of its effects' covariance given all other coefficients."""
+        self.coupling = self.by_entry(_transposed(self.effect_roots), information.border)
+        self.reduced = scaling.transposed(information.rest - pattern.gram(self.coupling))
+        matrix = scaling.transposed(self.reduced.T)
+        matrix[np.diag_indices(self.structure.penalised)] += 1.0
+        dense = DenseSystem.of(matrix)
+        if dense is None or not np.isfinite(self.level_roots).all():
+            raise Indefinite
+        self.root, self.amplification = dense.root.dense, dense.amplification
+        """An upper triangular root of the inverse, outside the largest group."""
+
+    def by_entry(self, blocks: Floats, border: Floats) -> Floats:
+        return _applied(self.pattern.per_entry(blocks), border)
+
+    def _root(self, held: bool) -> Floats:
+        return self.root[:, : self.structure.penalised] if held else self.root
+
+    def log_determinant(self, held: bool) -> float:
+        diagonals = self._root(held).diagonal(), self.level_roots.diagonal()
+        return -2 * sum(float(np.log(each).sum()) for each in diagonals)
+
+    def solve(self, gradient: Floats, less: Floats | None = None, held: bool = False) -> Floats:
+        """Return the inverse times T' @ gradient - less."""
+        s, root, scaling = self.structure, self._root(held), self.scaling
+        less = np.zeros(s.length) if less is None else less
+        if not s.levels:
+            return root @ ((scaling.transposed(gradient) - less) @ root)
+        shape = len(scaling.largest), s.levels
+        own = scaling.largest.T @ gradient[s.width :].reshape(shape) - less[s.size :].reshape(shape)
+        own = _applied(_transposed(self.level_roots), own)
+        others = gradient[: s.width] - self.pattern.tdot(self.coupling, own)
+        rest = root @ ((scaling.transposed(others) - less[: s.size]) @ root)
+        own -= self.pattern.dot(self.coupling, scaling.times(rest))
+        return np.append(rest, _applied(self.level_roots, own))
+
+    def inverse(self, held: bool) -> "Inverse":
+        root = self._root(held)
+        return Inverse(self, root @ root.T)
+
+
+@dataclass(frozen=True)
+class Inverse:
+    """Those entries of the inverse that leverages and gradients need."""
+
+    system: MixedSystem
+    spherical: Floats
+    """Its block outside the largest group."""
+
+    @cached_property
+    def _rest(self) -> Floats:
+        times = self.system.scaling.times
+        return times(times(self.spherical).T)
+
+    @cached_property
+    def _carried(self) -> Floats:
+        return self.system.pattern.times(self.system.coupling, self._rest)
+
+    @cached_property
+    def _crossed(self) -> Floats:
+        border = self.system.information.border
+        return self.system.pattern.per_level(border[:, None] * self._carried)
+
+    @cached_property
+    def _inflation(self) -> Floats:
+        """Each level's covariance, against what it would be if the rest were known."""
+        roots = self.system.effect_roots
+        return np.eye(len(roots))[:, :, None] + _product(_transposed(roots), self._crossed)
+
+    @cached_property
+    def parts(self) -> Parts:
+        """The covariance of the design's coefficients, at dispersion 1."""
+        roots = self.system.effect_roots
+        blocks = _product(_product(roots, self._inflation), _transposed(roots))
+        return Parts(self._rest, -self.system.by_entry(roots, self._carried), blocks)
+
+    def shrinkage(self) -> list[float]:
+        """Return the degrees of freedom that the penalty takes from each component."""
+        roots, structure = self.system.level_roots, self.system.structure
+        own = (_product(roots, self._inflation) * roots).sum(axis=1)
+        diagonal = np.append(self.spherical.diagonal(), own)
+        return [float(diagonal[place].sum()) for place in structure.places]
+
+    def log_determinant_slopes(self) -> list[Floats]:
+        """Differentiate the log-determinant in each component's factor."""
+        system, structure = self.system, self.system.structure
+        slopes = system.scaling.slopes(2 * system.reduced.T, self.spherical)
+        spread = _product(_product(system.information.blocks, system.effect_roots), self._inflation)
+        largest = 2 * np.einsum("jml,kml->jk", spread - self._crossed, system.level_roots)
+        for number in np.flatnonzero(structure.is_largest).tolist():
+            slopes[number] = largest[structure.lines(number), structure.lines(number)]
+        return slopes

@@ -1,0 +1,1 @@
+"""Smooths and random effects: a quadratic penalty, whose strength is estimated."""

@@ -1,0 +1,255 @@
+"""The criterion: -2 times the marginal log-likelihood, by Laplace's approximation.
+
+At given strengths, the inner loop minimises the penalised deviance. The criterion adds the
+log-determinant of the penalised information there. For REML that covers the free coefficients too.
+For maximum likelihood it does not, and except in least squares they become outer parameters.
+"""
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from surefit.arrays import Floats
+from surefit.engine.rows import Rows
+from surefit.likelihoods import Likelihood
+from surefit.linalg.mixed_system import Indefinite, Inverse, MixedSystem
+from surefit.linalg.scaling import Scaling
+from surefit.solvers.dispersion import peak_loglik
+from surefit.solvers.laplace.passes import NUDGE, Variant, WorkingModel, tilt, working_model
+from surefit.solvers.laplace.strengths import Strengths
+from surefit.solvers.sums import Curvature
+
+INNER_TOLERANCE = 3e-8
+"""How far the last inner step may move a typical row. It is still taken."""
+LARGE_TOLERANCE = 1e-6
+
+
+@dataclass(frozen=True)
+class Mode:
+    """The minimum of the penalised working model."""
+
+    model: WorkingModel
+    system: MixedSystem
+    spherical: Floats
+    coef: Floats
+    penalised_deviance: float
+    gradient: Floats
+    """That of the working log-likelihood, which the penalty balances."""
+
+    @classmethod
+    def of(cls, model: WorkingModel, scaling: Scaling, near: Floats, held: bool) -> "Mode":
+        """Solve from a spherical vector nearby, whose free part may be `held`."""
+        system = MixedSystem(model.information, model.pattern, scaling)
+        pull = scaling.structure.penalised_part(near)
+        spherical = near + system.solve(model.at(scaling.times(near))[1], pull, held)
+        return cls.at(model, system, spherical)
+
+    @classmethod
+    def at(cls, model: WorkingModel, system: MixedSystem, spherical: Floats) -> "Mode":
+        coef = system.scaling.times(spherical)
+        deviance, gradient = model.at(coef)
+        pull = system.structure.penalised_part(spherical)
+        return cls(model, system, spherical, coef, deviance + float(pull @ pull), gradient)
+
+    @property
+    def decrement(self) -> float:
+        """The information in the step from where the model was measured."""
+        step = self.coef - self.model.coef
+        return abs(float(step @ (self.model.gradient - self.gradient)))
+
+
+class Point(NamedTuple):
+    x: Floats
+    value: float
+    gradient: Floats
+    mode: Mode
+    dispersion: float
+    inverse: Inverse | None = None
+
+
+@dataclass(frozen=True)
+class Criterion:
+    """The parameters are the strengths, any extra one, any dispersion, and any held coefficients."""
+
+    rows: Rows
+    likelihood: Likelihood
+    nobs: int
+    strengths: Strengths
+    is_restricted: bool
+    searches_dispersion: bool
+    """Otherwise the dispersion is fixed, or its best value has a closed form."""
+    budget: int
+    held: tuple[Floats, Floats] | None = None
+    """The free coefficients' origin, and the directions in which their parameters move them."""
+    _peaks: dict[tuple[float, float], float] = field(default_factory=dict)
+
+    @property
+    def extra_at(self) -> int:
+        return self.strengths.size
+
+    @property
+    def dispersion_at(self) -> int:
+        return self.extra_at + bool(self.likelihood.unknown)
+
+    @property
+    def held_at(self) -> int:
+        return self.dispersion_at + self.searches_dispersion
+
+    @property
+    def _integrated(self) -> int:
+        return len(self.strengths.structure.free) * self.is_restricted
+
+    def variant(self, log_extra: float = 0.0) -> Variant:
+        if not (parameter := self.likelihood.unknown):
+            return Variant(self.likelihood, None)
+        value = math.exp(log_extra)
+        return Variant(parameter.at(value), partial(parameter.reweighed, value))
+
+    def posed(self, log_extra: float = 0.0) -> tuple[Rows, Likelihood]:
+        """Return the rows and the likelihood at a value of the extra parameter."""
+        likelihood, reweighed = self.variant(log_extra)
+        return self.rows.map(reweighed) if reweighed else self.rows, likelihood
+
+    def log_extra(self, x: Floats) -> float:
+        return (
+            float(x[self.extra_at]) if self.likelihood.unknown and len(x) > self.extra_at else 0.0
+        )
+
+    def _peak(self, log_extra: float, log_dispersion: float) -> float:
+        if log_dispersion and not self.likelihood.family.is_shaped_by_dispersion:
+            return self._peak(log_extra, 0.0) - self.nobs * log_dispersion / 2
+        if (key := (log_extra, log_dispersion)) not in self._peaks:
+            self._peaks[key] = peak_loglik(
+                *self.posed(log_extra), math.exp(log_dispersion), self.nobs
+            )
+        return self._peaks[key]
+
+    # The inner loop
+
+    def settle(self, x: Floats, start: Mode, tolerance: float, held: bool = False) -> Mode | None:
+        """Minimise the penalised deviance by Newton's method, from a working model's minimum."""
+        rows, likelihood = self.posed(self.log_extra(x))
+        scaling, pattern = start.system.scaling, start.model.pattern
+
+        def measured(
+            at: Floats, kind: Curvature = Curvature.OBSERVED
+        ) -> tuple[WorkingModel, float]:
+            model = working_model(rows, pattern, likelihood, scaling.times(at), kind)
+            pull = scaling.structure.penalised_part(at)
+            is_finite = np.isfinite(model.gradient).all() and math.isfinite(model.deviance)
+            return model, model.deviance + float(pull @ pull) if is_finite else math.inf
+
+        trial = start.spherical
+        accepted, lowest = trial - scaling.structure.penalised_part(trial), math.inf
+        previous = math.inf
+        for _ in range(self.budget):
+            model, objective = measured(trial)
+            if lowest == math.inf and not objective <= 1.1 * abs(start.penalised_deviance) + 1:
+                # The working model has misled, so see how the free coefficients do alone.
+                lowest = measured(accepted)[1]
+            if not math.isfinite(min(lowest, objective)):
+                return None
+            if not objective <= lowest + 1e-10 * abs(lowest) + 1e-12:
+                trial = (trial + accepted) / 2
+                continue
+            accepted, lowest = trial, objective
+            try:
+                mode = Mode.of(model, scaling, trial, held)
+            except Indefinite:
+                steering = measured(trial, Curvature.STEERING)[0]
+                trial = Mode.of(steering, scaling, trial, held).spherical
+                continue
+            move = math.sqrt(mode.decrement / model.mass) if model.mass else 0.0
+            if move <= tolerance or previous / 2 < move < 1e-6:
+                return mode
+            trial, previous = mode.spherical, move
+        return None
+
+    # The criterion
+
+    def working(self, x: Floats, near: Point, with_gradient: bool = True) -> Point | None:
+        """Evaluate on the working model, which costs no pass. For least squares it is exact."""
+        with suppress(Indefinite):
+            mode = Mode.of(near.mode.model, self.strengths.scaling(x), near.mode.spherical, False)
+            return self.assess(x, mode, near.dispersion, with_gradient)
+        return None
+
+    def assess(
+        self, x: Floats, mode: Mode, dispersion: float, with_gradient: bool = True
+    ) -> Point | None:
+        """Evaluate as if the weights were fixed. `dispersion` serves if nothing else gives it."""
+        family, squares = self.likelihood.family, mode.penalised_deviance
+        is_searched = self.searches_dispersion and len(x) > self.dispersion_at
+        if is_searched:
+            dispersion = math.exp(x[self.dispersion_at])
+        elif family.estimates_dispersion and not family.is_shaped_by_dispersion:
+            dispersion = squares / (self.nobs - self._integrated)
+        if not dispersion > 0:
+            return None
+        log_extra, log_dispersion = self.log_extra(x), math.log(dispersion)
+        value = squares / dispersion + mode.system.log_determinant(not self.is_restricted)
+        value -= self._integrated * math.log(2 * math.pi * dispersion)
+        if is_searched or not family.is_shaped_by_dispersion:
+            value -= 2 * self._peak(log_extra, log_dispersion)
+        if not with_gradient:
+            return Point(x, value, np.empty(0), mode, dispersion)
+        inverse, gradient = mode.system.inverse(not self.is_restricted), np.zeros(len(x))
+        of_fit = mode.system.scaling.slopes(
+            -2 / dispersion * mode.gradient[:, None], mode.spherical[:, None]
+        )
+        gradient[: self.extra_at] = self.strengths.gradient(
+            x, of_fit, inverse.log_determinant_slopes()
+        )
+        if is_searched:
+            above, below = (self._peak(log_extra, log_dispersion + k) for k in (NUDGE, -NUDGE))
+            rest = squares / dispersion + self._integrated
+            gradient[self.dispersion_at] = -rest - (above - below) / NUDGE
+        return Point(x, value, gradient, mode, dispersion, inverse)
+
+    def exact(self, x: Floats, near: Point) -> Point | None:
+        """Evaluate at the true mode, and allow for how the weights move with it."""
+        if self.likelihood.is_least_squares:
+            return self.working(x, near)
+        structure, spherical = self.strengths.structure, near.mode.spherical.copy()
+        if self.held:
+            origin, directions = self.held
+            spherical[structure.penalised : structure.size] = (
+                origin + directions @ x[self.held_at :]
+            )
+        is_large = self.rows.compiled and not self.held
+        with suppress(Indefinite):
+            start = Mode.of(near.mode.model, self.strengths.scaling(x), spherical, bool(self.held))
+            tolerance = LARGE_TOLERANCE if is_large else INNER_TOLERANCE
+            mode = self.settle(x, start, tolerance, bool(self.held))
+            if point := mode and self.assess(x, mode, near.dispersion):
+                return self._tilted(point)
+        return None
+
+    def _tilted(self, point: Point) -> Point | None:
+        mode, x, dispersion, gradient = point.mode, point.x, point.dispersion, point.gradient
+        system, model, log_extra = mode.system, mode.model, self.log_extra(x)
+        nudges = (NUDGE, -NUDGE) if self.likelihood.unknown else ()
+        others = [self.variant(log_extra + nudge) for nudge in nudges]
+        assert point.inverse
+        found = tilt(self.rows, model, self.variant(log_extra), point.inverse.parts, others)
+        # One solve gives the effect of the mode's move for all the parameters at once.
+        adjoint = system.solve(found.gradient, held=bool(self.held))
+        moved = system.scaling.times(adjoint)
+        left = found.gradient - model.information.times(model.pattern, moved)
+        slopes = system.scaling.slopes(np.c_[left, mode.gradient], np.c_[mode.spherical, adjoint])
+        gradient[: self.extra_at] += self.strengths.gradient(x, slopes)
+        step = mode.coef - model.coef
+        if nudges:
+            change = (found.variants[0] - found.variants[1]) / (2 * NUDGE)
+            above, below = (self._peak(log_extra + k, math.log(dispersion)) for k in nudges)
+            of_fit = (change[0] - 2 * change[2:] @ step) / dispersion - (above - below) / NUDGE
+            gradient[self.extra_at] = of_fit + change[1] + moved @ change[2:]
+        if self.held:
+            of_free = (left - 2 * mode.gradient / dispersion)[system.structure.free]
+            gradient[self.held_at :] = of_free @ self.held[1]
+        value = point.value + float(found.gradient @ step)
+        return point._replace(value=value) if np.isfinite([value, *gradient]).all() else None

@@ -1,0 +1,154 @@
+"""The passes over the rows that a model with a quadratic penalty needs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from surefit.arrays import Array, Floats
+from surefit.engine.fusion import Fused
+from surefit.engine.rows import Block, Rows, weigh
+from surefit.likelihoods import Likelihood
+from surefit.linalg.border import Pattern
+from surefit.linalg.matrix import Grouped, Matrix
+from surefit.linalg.matrix.appended import entries_of
+from surefit.linalg.matrix.banded import quadratic_forms
+from surefit.linalg.mixed_system import Parts
+from surefit.solvers.sums import Curvature, evaluation_formula
+
+NUDGE = 1e-4
+"""The step of a central difference, whose error is then about 1e-9 of the derivative."""
+
+
+@dataclass(frozen=True)
+class WorkingModel:
+    """The quadratic that matches the deviance at `coef`."""
+
+    coef: Floats
+    deviance: float
+    pearson: float
+    mass: float
+    """The information in a change of one unit in every row's linear predictor."""
+    gradient: Floats
+    information: Parts
+    pattern: Pattern
+
+    def at(self, coef: Floats) -> tuple[float, Floats]:
+        """Return its deviance, and its log-likelihood's gradient."""
+        step = coef - self.coef
+        gradient = self.gradient - self.information.times(self.pattern, step)
+        return self.deviance - float(step @ (self.gradient + gradient)), gradient
+
+
+class Variant(NamedTuple):
+    """A likelihood, with the change to a block that goes with it."""
+
+    likelihood: Likelihood
+    reweighed: Any = None
+
+
+class Tilt(NamedTuple):
+    """How the criterion changes through the rows' weights."""
+
+    gradient: Floats
+    """That of the log-determinant, in the coefficients."""
+    variants: Floats
+    """For each variant a row: its deviance, its weights times the leverages, and its gradient."""
+
+
+def pattern_of(rows: Rows, width: int, levels: int) -> Pattern:
+    """Find which columns each level of the largest group meets. Every level meets column 0."""
+    if levels * width <= 50_000:
+        starts, columns = width * np.arange(levels + 1), np.tile(np.arange(width), levels)
+        return Pattern(starts, columns.astype(np.int32), width)
+
+    def task(block: Block) -> Any:
+        design = block.design
+        assert isinstance(design, Grouped)
+        index = entries_of(design.left)[0]
+        is_dense = (index == index[:, :1]).all(axis=1)
+        present = np.flatnonzero(np.bincount(design.levels, minlength=levels))
+        dense = np.append(0, index[is_dense, 0])
+        at = np.append(present.repeat(len(dense)), np.tile(design.levels, (~is_dense).sum()))
+        columns = np.append(np.tile(dense, len(present)), index[~is_dense])
+        return sparse.csr_array((np.ones(len(at), bool), (at, columns)), (levels, width))
+
+    return Pattern.of(rows.run(task), rows.compiled)
+
+
+def working_model(
+    rows: Rows, pattern: Pattern, likelihood: Likelihood, coef: Floats, curvature: Curvature
+) -> WorkingModel:
+    """Measure the deviance and its derivatives."""
+    terms = Fused(evaluation_formula(likelihood, curvature), rows.compiled)
+
+    def task(block: Block) -> tuple[Floats, Floats, Parts]:
+        design, given = block.design, (block.response, block.weights, block.predictor(coef))
+        score, weights, deviance, pearson, _, mass, *_ = terms(*given)
+        parts = _information(design, pattern, np.broadcast_to(weights, score.shape))
+        return np.array([deviance, pearson, mass], float), design.tdot(score), parts
+
+    numbers, gradient, parts = rows.run(task)
+    deviance, pearson, mass = numbers.tolist()
+    return WorkingModel(coef, deviance, pearson, mass, gradient, parts, pattern)
+
+
+def _information(design: Matrix, pattern: Pattern, weights: Floats) -> Parts:
+    if not isinstance(design, Grouped):
+        return Parts(design.gram(weights), np.empty((0, 0)), np.empty((0, 0, 0)))
+    index, entries = entries_of(design.left)
+    places = pattern.positions(design.levels, index).ravel()
+    weighted, size = design.values * weights, len(pattern.columns)
+    border = [np.bincount(places, (entries * line).ravel(), size) for line in weighted]
+    blocks = [
+        [np.bincount(design.levels, line * other, design.size) for other in design.values]
+        for line in weighted
+    ]
+    return Parts(design.left.gram(weights), np.array(border, float), np.array(blocks))
+
+
+def _variances(design: Matrix, pattern: Pattern, inverse: Parts, compiled: bool) -> Floats:
+    """Return the variance of each row's linear predictor."""
+    if not isinstance(design, Grouped):
+        return quadratic_forms(design, inverse.rest, compiled)
+    variances = np.einsum(
+        "jn,jkn,kn->n", design.values, inverse.blocks[:, :, design.levels], design.values
+    )
+    if inverse.rest.any():
+        index, entries = entries_of(design.left)
+        places = pattern.positions(design.levels, index)
+        for line, own in zip(design.values, inverse.border, strict=True):
+            variances += 2 * line * np.einsum("sn,sn->n", own.take(places), entries)
+        variances += quadratic_forms(design.left, inverse.rest, compiled)
+    return np.asarray(variances)
+
+
+def tilt(
+    rows: Rows, model: WorkingModel, own: Variant, inverse: Parts, others: Sequence[Variant]
+) -> Tilt:
+    """The log-determinant changes with each row's weight by the variance of its predictor."""
+    coef, pattern, compiled = model.coef, model.pattern, rows.compiled
+    likelihood = own.likelihood
+
+    def growth(y: Array, prior: Array, eta: Array) -> tuple[Array]:
+        step = NUDGE * likelihood.unit(eta)
+        above, below = (likelihood.observed_information(y, eta + x) for x in (step, -step))
+        return (weigh((above - below) / (2 * step), prior),)
+
+    growths = Fused(growth, compiled)
+    formulas = [
+        Fused(evaluation_formula(x.likelihood, Curvature.OBSERVED), compiled) for x in others
+    ]
+
+    def task(block: Block) -> Tilt:
+        design, y, eta = block.design, block.response, block.predictor(coef)
+        variances, variants = _variances(design, pattern, inverse, compiled), []
+        for other, terms in zip(others, formulas, strict=True):
+            score, weights, deviance, *_ = terms(y, other.reweighed(block).weights, eta)
+            variants.append(np.append([deviance, variances @ weights], design.tdot(score)))
+        prior = own.reweighed(block).weights if own.reweighed else block.weights
+        return Tilt(design.tdot(variances * growths(y, prior, eta)[0]), np.array(variants))
+
+    return rows.run(task)

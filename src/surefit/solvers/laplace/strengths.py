@@ -1,0 +1,103 @@
+"""How the outer parameters give each component's covariance.
+
+A component's factor is `whitening` times a lower triangle of hyperbolic sines. Near zero a
+parameter is a standard deviation, so that zero can be reached, and far out it is a logarithm. A
+value of 1 makes the prior about as informative as the data.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from surefit.arrays import Floats, Integers
+from surefit.linalg.dense_system import DenseSystem
+from surefit.linalg.scaling import Scaling, Structure
+from surefit.solvers.laplace.passes import WorkingModel
+
+
+class CollinearSlopes(Exception):
+    """The columns of this component repeat each other."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+
+
+@dataclass(frozen=True)
+class Strengths:
+    structure: Structure
+    whitenings: Sequence[Floats]
+    ranges: Sequence[float]
+    """For a smooth, the parameter from which it is all but unpenalised."""
+    start: Floats
+
+    @classmethod
+    def of(cls, structure: Structure, model: WorkingModel, dispersion: float) -> "Strengths":
+        """Take the scales from the information, and a start from how much the scores vary."""
+        whitenings, ranges, starts, parts = [], [], [], model.information
+        for number, each in enumerate(structure.components):
+            columns = each.columns
+            if each.curves is not None:
+                own = parts.rest[np.ix_(columns[0], columns[0])]
+                sizes = np.sqrt(np.einsum("jk,jk->k", each.curves, own @ each.curves).clip(1e-300))
+                whitenings.append(np.array([[1 / sizes.max()]]))
+                ranges.append(min(float(np.arcsinh(sizes.max() / sizes.min())) + 2, 30.0))
+                starts.append(np.arcsinh([min(sizes.max() / sizes[:4].min(), 1e3)]))
+                continue
+            if structure.is_largest[number]:
+                blocks = parts.blocks[structure.lines(number), structure.lines(number)]
+            else:
+                blocks = parts.rest[columns[:, None], columns]
+            factored = DenseSystem.of(blocks.mean(axis=-1))
+            if not factored or factored.amplification > 1e5:
+                raise CollinearSlopes(number)
+            whitenings.append(whitening := factored.root.dense)
+            spread = ((whitening.T @ model.gradient[columns]) ** 2).mean(axis=1) / dispersion
+            ranges.append(6.0)
+            diagonal = np.diag(np.arcsinh(np.sqrt((spread - 1).clip(0.5))))
+            starts.append(diagonal[np.tril_indices(len(columns))])
+        return cls(structure, whitenings, ranges, np.concatenate(starts))
+
+    @property
+    def size(self) -> int:
+        return len(self.start)
+
+    @cached_property
+    def _triangles(self) -> list[tuple[slice, tuple[Integers, ...]]]:
+        triangles, start = [], 0
+        for whitening in self.whitenings:
+            entries = np.tril_indices(len(whitening))
+            triangles.append((slice(start, start := start + len(entries[0])), entries))
+        return triangles  # type: ignore[return-value]
+
+    @property
+    def places(self) -> list[slice]:
+        """Where each component's parameters are."""
+        return [place for place, _ in self._triangles]
+
+    def scaling(self, x: Floats) -> Scaling:
+        factors = []
+        for whitening, (place, entries) in zip(self.whitenings, self._triangles, strict=True):
+            triangle = np.zeros_like(whitening)
+            triangle[entries] = np.sinh(x[place])
+            factors.append(whitening @ triangle)
+        return Scaling(self.structure, factors)
+
+    def gradient(self, x: Floats, *slopes: list[Floats]) -> Floats:
+        """Turn some derivatives in the factors into their sum's gradient in the parameters."""
+        parts = zip(self.whitenings, self._triangles, zip(*slopes, strict=True), strict=True)
+        own = [(whitening.T @ sum(each))[entries] for whitening, (_, entries), each in parts]
+        return np.concatenate(own) * np.cosh(x[: self.size])
+
+    def lines_through(self, x: Floats, random_too: bool) -> Iterator[tuple[Floats, int]]:
+        """Yield points that take one component from nothing to everything, and where `x` fits in."""
+        for each, (place, (rows, columns)), top in zip(
+            self.structure.components, self._triangles, self.ranges, strict=True
+        ):
+            if each.curves is None and not random_too:
+                continue
+            sizes, own = np.linspace(0, top, int(top) + 1), float(abs(x[place]).max())
+            line = np.tile(x[: self.size], (len(sizes), 1))
+            line[:, place] = sizes[:, None] * (rows == columns)
+            yield line, int(np.searchsorted(sizes, own))
