@@ -45,8 +45,9 @@ one <- function(k) {
   })[1:2])
   if (problems$family[k] == "gaussian") return(c(quietly(REMLcrit(lmer(f, d))), NA))
   theirs <- quietly(2 * glmmTMB(f, d, family)$fit$objective)
-  if (problems$family[k] != "Gamma('log')") theirs <- c(theirs, quietly(-2 * logLik(glmer(f, d,
-  family)))) c(if (all(is.na(theirs))) NA else min(theirs, na.rm = TRUE), NA)
+  if (problems$family[k] != "Gamma('log')")
+    theirs <- c(theirs, quietly(-2 * logLik(glmer(f, d, family))))
+  c(if (all(is.na(theirs))) NA else min(theirs, na.rm = TRUE), NA)
 }
 write.csv(do.call(rbind, lapply(seq_len(nrow(problems)), one)), "theirs.csv", row.names = FALSE)
 """

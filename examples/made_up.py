@@ -24,6 +24,22 @@ def shops():
     return pd.DataFrame(columns)[rng.random(len(shop)) > 0.05]
 
 
+def trial():
+    """Patients in twenty clinics, each seen up to four times. The drug lowers their pressure."""
+    rng = np.random.default_rng(2)
+    clinic, age = rng.integers(0, 20, 300), rng.integers(20, 86, 300)
+    is_treated, smokes = rng.random(300) < 0.5, rng.random(300) < 0.3
+    level = 120 + 26 / (1 + np.exp((55 - age) / 4)) + 4 * smokes + rng.normal(0, 4, 20)[clinic]
+    slope = -1.5 * is_treated + rng.normal(0, 0.8, 300)
+    patient, month = np.arange(300).repeat(4), np.tile([0, 2, 4, 6], 300)
+    pressure = (level + rng.normal(0, 7, 300))[patient] + slope[patient] * month
+    columns = {"patient": patient + 1, "clinic": [f"C{k + 1:02}" for k in clinic[patient]]}
+    columns |= {"arm": np.where(is_treated, "drug", "control")[patient], "age": age[patient]}
+    columns |= {"smoker": np.where(smokes, "yes", "no")[patient], "month": month}
+    columns["pressure"] = (pressure + rng.normal(0, 4, 1200)).round().astype(int)
+    return pd.DataFrame(columns)[(month == 0) | (rng.random(1200) > 0.1)]
+
+
 if __name__ == "__main__":
-    for make in (shops,):
+    for make in shops, trial:
         make().to_csv(Path("examples", f"{make.__name__}.csv"), index=False)

@@ -17,6 +17,7 @@ from surefit.formula.design import Design
 from surefit.formula.terms.smooth import Smooth
 from surefit.likelihoods import Likelihood
 from surefit.linalg import NullSpace
+from surefit.linalg.border import Pattern
 from surefit.linalg.matrix import Appended
 from surefit.linalg.mixed_system import Indefinite
 from surefit.linalg.scaling import Component, Structure
@@ -27,7 +28,7 @@ from surefit.solvers.aliasing import aliased_among
 from surefit.solvers.basis import Basis, OutOfRange
 from surefit.solvers.laplace.criterion import Criterion, Point
 from surefit.solvers.laplace.passes import pattern_of, working_model
-from surefit.solvers.laplace.search import Estimate, NoMode, estimate
+from surefit.solvers.laplace.search import Estimate, NoMode, approach, estimate
 from surefit.solvers.laplace.strengths import CollinearSlopes, Strengths
 from surefit.solvers.limit import set_aside
 from surefit.solvers.newton import Problem, Separated, explain, maximise
@@ -74,17 +75,14 @@ class PenalisedModel:
         self.curves = list(curves_of(self.design))
         self.basis, start = self._fit_unpenalised()
         structure = self._structure()
-        padding = self.design.width - len(start)
-        self.rows = self._in_basis(sample.rows)
-        likelihood = sample.spec.likelihood
+        self.rows, likelihood = self._in_basis(sample.rows), _at_start(sample.spec.likelihood)
+        start = np.pad(start, (0, self.design.width - len(start)))
         pattern = pattern_of(self.rows, structure.width, structure.levels)
-        self.first = working_model(
-            self.rows,
-            pattern,
-            _at_start(likelihood),
-            np.pad(start, (0, padding)),
-            Curvature.STEERING,
-        )
+        if self.rows.height > 10 * SAMPLE and not (
+            self.design.random or likelihood.is_least_squares
+        ):
+            start = self._fit_a_sample(structure, pattern, start)
+        self.first = working_model(self.rows, pattern, likelihood, start, Curvature.STEERING)
         dispersion = sample.dispersion(self.first.pearson, 0)
         self._require_noise(structure)
         try:
@@ -124,6 +122,19 @@ class PenalisedModel:
             limit = set_aside(problem, separated, self.budget)
             raise separation_error(plain, limit, is_penalised=True) from None
         return found.basis, found.working
+
+    def _fit_a_sample(self, structure: Structure, pattern: Pattern, start: Floats) -> Floats:
+        """Return curves that save a few passes over all the rows."""
+        rows = self._in_basis(self.sample.rows.spread(2 * SAMPLE)).keep()
+        likelihood = _at_start(self.sample.spec.likelihood)
+        model = working_model(rows, pattern, likelihood, start, Curvature.STEERING)
+        criterion = Criterion(
+            rows, likelihood, rows.height, Strengths.of(structure, model, 1.0), True, False, 20
+        )
+        with suppress(NoMode, Indefinite), listening(None):
+            coef = approach(criterion, model, lambda _: None)[0].mode.coef
+            return start if likelihood.is_bounded else coef
+        return start
 
     def _aliased(self, plain: ModelFrame, null: NullSpace) -> Integers:
         """A smooth keeps its straight part, and a term that repeats it goes."""

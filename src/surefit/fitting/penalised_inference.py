@@ -103,8 +103,8 @@ class PenalisedFit:
 
     @cached_property
     def dispersion(self) -> float:
-        """For random terms alone it is the criterion's own, and with smooths it is Pearson's."""
-        if self.design.smooths:
+        """It is the criterion's own, but with smooths and a known power it is Pearson's."""
+        if self.design.smooths and not self.extra_se:
             return self.sample.dispersion(self.measures.pearson, self.edf)
         return self.point.dispersion
 

@@ -4,13 +4,13 @@ import ast
 import functools
 from collections import ChainMap
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
 from surefit import limits
-from surefit.arrays import Flags, Floats, Integers
+from surefit.arrays import Flags, Floats, Integers, Selection
 from surefit.engine.threads import map_in_order
 from surefit.errors import DataError, count, listing, option, quote
 from surefit.formula.builder import (
@@ -128,7 +128,13 @@ class Frame(Interpreter):
     def factor_values(self, design: Design, learned: bool = False) -> dict[str, Any]:
         """Return each factor's numbers, or its positions among its levels."""
         values: dict[str, Any] = {}
+        lines = {smooth.line: smooth.curve for smooth in design.smooths}
         for text, factor in design.factors.items():
+            if text in lines:
+                values[text] = _OnDemand(
+                    self.states[text], self.numbers(design.factors[lines[text]].expression)
+                )
+                continue
             column = self.evaluate(factor.expression)
             if not isinstance(factor.encoding, Levels):
                 assert isinstance(column, Numbers)
@@ -186,6 +192,17 @@ class Frame(Interpreter):
             first = self.table.locate(int(np.argmax(unseen)))
             raise UnseenLevels(factor.expression, labels.present(unseen), int(unseen.sum()), first)
         self.exclude(unseen)
+
+
+@dataclass(frozen=True)
+class _OnDemand:
+    """A transformed column that takes no memory, since each block computes its own rows."""
+
+    transform: Transform
+    operand: Floats
+
+    def __getitem__(self, rows: Selection) -> Floats:
+        return self.transform.apply(self.operand[rows])
 
 
 def _digested(column: Column) -> Column:

@@ -131,7 +131,8 @@ def learn_design(
     formula: Formula, frames: Parts[Frame], states: States, kinds: Mapping[str, Kind], height: int
 ) -> Design:
     """Learn the levels from the complete rows, out of `height` in all."""
-    expressions = list(formula.factors.values())
+    lines = [formula.factors[smooth.line] for smooth in formula.smooths]  # known to be numbers
+    expressions = [each for each in formula.factors.values() if each not in lines]
     found = frames.run(partial(_seen, factors=expressions, states=states))
     refuse_faults(
         check_column(name, seen or kinds[name].ambiguity, partial(_numbers, frames, name), height)
@@ -144,6 +145,7 @@ def learn_design(
             factors[expression.text] = Factor(expression, Levels.learn(expression, seen))
         else:
             factors[expression.text] = Factor.of_number(expression, states)
+    factors |= {line.text: Factor(line) for line in lines}
     names = (name for each in (*expressions, *formula.offsets) for name in each.variables)
     roles = {name: kinds[name].role for name in names}
     absorbed = tuple(_grouping(frames, each) for each in formula.absorbed)

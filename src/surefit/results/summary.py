@@ -198,8 +198,8 @@ def goodness(fitted: Fitted) -> Iterator[str]:
         yield f"Null deviance:     {null} on {count(s.df_null, 'degree')} of freedom"
         yield f"Residual deviance: {residual} on {count(s.df_resid, 'degree')} of freedom"
         if likelihood.family.estimates_dispersion:
-            design = fitted.model.spec.design
-            kind = "maximum likelihood" if design.random and not design.smooths else "Pearson"
+            own = fitted.model.components
+            kind = own.method if own and (s.theta_se or not own.curves) else "Pearson"
             yield f"Dispersion ({kind}): {number(s.dispersion)}"
     for name, value in likelihood.family.parameters.items():
         how = f"standard error {number(s.theta_se, 3)}" if s.theta_se else "given"

@@ -29,7 +29,8 @@ def _normal_residuals(with_data: FitWithData) -> tuple[Floats, str]:
     if diagnostics.has_distribution(with_data.sample.spec) and not likelihood.is_least_squares:
         # A tail too far out for a float is drawn at the edge, and not lost.
         return diagnostics.residuals(with_data, "quantile").clip(-38, 38), "quantile residual"
-    scale = np.sqrt(with_data.fitted.statistics.dispersion)
+    s = with_data.fitted.statistics  # the more that is fitted, the smaller the residuals
+    scale = np.sqrt(s.dispersion * s.df_resid / s.nobs)
     return diagnostics.residuals(with_data, "deviance") / scale, "scaled residual"
 
 

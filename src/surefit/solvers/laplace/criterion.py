@@ -25,7 +25,10 @@ from surefit.solvers.sums import Curvature
 
 INNER_TOLERANCE = 3e-8
 """How far the last inner step may move a typical row. It is still taken."""
-LARGE_TOLERANCE = 1e-6
+LARGE_TOLERANCE = 2e-6
+
+SMALL = 20_000
+"""Up to this many rows, a pass costs about as much as a step on the working model."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,8 @@ class Point(NamedTuple):
     mode: Mode
     dispersion: float
     inverse: Inverse | None = None
+    tilt: Floats | None = None
+    """The log-determinant's gradient in the coefficients, where the model was measured."""
 
 
 @dataclass(frozen=True)
@@ -175,7 +180,8 @@ class Criterion:
         """Evaluate on the working model, which costs no pass. For least squares it is exact."""
         with suppress(Indefinite):
             mode = Mode.of(near.mode.model, self.strengths.scaling(x), near.mode.spherical, False)
-            return self.assess(x, mode, near.dispersion, with_gradient)
+            point = self.assess(x, mode, near.dispersion, with_gradient)
+            return point if not point or near.tilt is None else self._tilted(point, near.tilt)[0]
         return None
 
     def assess(
@@ -210,7 +216,7 @@ class Criterion:
             gradient[self.dispersion_at] = -rest - (above - below) / NUDGE
         return Point(x, value, gradient, mode, dispersion, inverse)
 
-    def exact(self, x: Floats, near: Point) -> Point | None:
+    def exact(self, x: Floats, near: Point, tolerance: float | None = None) -> Point | None:
         """Evaluate at the true mode, and allow for how the weights move with it."""
         if self.likelihood.is_least_squares:
             return self.working(x, near)
@@ -223,33 +229,50 @@ class Criterion:
         is_large = self.rows.compiled and not self.held
         with suppress(Indefinite):
             start = Mode.of(near.mode.model, self.strengths.scaling(x), spherical, bool(self.held))
-            tolerance = LARGE_TOLERANCE if is_large else INNER_TOLERANCE
+            tolerance = tolerance or (LARGE_TOLERANCE if is_large else INNER_TOLERANCE)
             mode = self.settle(x, start, tolerance, bool(self.held))
             if point := mode and self.assess(x, mode, near.dispersion):
-                return self._tilted(point)
+                return self._with_moving_weights(point)
         return None
 
-    def _tilted(self, point: Point) -> Point | None:
-        mode, x, dispersion, gradient = point.mode, point.x, point.dispersion, point.gradient
-        system, model, log_extra = mode.system, mode.model, self.log_extra(x)
+    def _tilted(self, point: Point, tilt: Floats) -> tuple[Point, Floats]:
+        """Add a term that is linear in the mode. Also return how it would move the mode."""
+        mode, x, gradient = point.mode, point.x, point.gradient
+        system, model = mode.system, mode.model
+        point = point._replace(
+            value=point.value + float(tilt @ (mode.coef - model.coef)), tilt=tilt
+        )
+        if not gradient.size:
+            return point, gradient
+        # One solve gives the effect of the mode's move for all the parameters at once.
+        adjoint = system.solve(tilt, held=bool(self.held))
+        moved = system.scaling.times(adjoint)
+        left = tilt - model.information.times(model.pattern, moved)
+        slopes = system.scaling.slopes(np.c_[left, mode.gradient], np.c_[mode.spherical, adjoint])
+        gradient[: self.extra_at] += self.strengths.gradient(x, slopes)
+        if self.held and len(x) > self.held_at:
+            of_free = (left - 2 * mode.gradient / point.dispersion)[system.structure.free]
+            gradient[self.held_at :] = of_free @ self.held[1]
+        return point, moved
+
+    def _with_moving_weights(self, point: Point) -> Point | None:
+        mode, dispersion, log_extra = point.mode, point.dispersion, self.log_extra(point.x)
         nudges = (NUDGE, -NUDGE) if self.likelihood.unknown else ()
         others = [self.variant(log_extra + nudge) for nudge in nudges]
         assert point.inverse
-        found = tilt(self.rows, model, self.variant(log_extra), point.inverse.parts, others)
-        # One solve gives the effect of the mode's move for all the parameters at once.
-        adjoint = system.solve(found.gradient, held=bool(self.held))
-        moved = system.scaling.times(adjoint)
-        left = found.gradient - model.information.times(model.pattern, moved)
-        slopes = system.scaling.slopes(np.c_[left, mode.gradient], np.c_[mode.spherical, adjoint])
-        gradient[: self.extra_at] += self.strengths.gradient(x, slopes)
-        step = mode.coef - model.coef
+        found = tilt(self.rows, mode.model, self.variant(log_extra), point.inverse.parts, others)
+        point, moved = self._tilted(point, found.gradient)
         if nudges:
             change = (found.variants[0] - found.variants[1]) / (2 * NUDGE)
+            weights, scores = change[1], change[2:]
+            deviance = change[0] - 2 * (mode.coef - mode.model.coef) @ scores
             above, below = (self._peak(log_extra + k, math.log(dispersion)) for k in nudges)
-            of_fit = (change[0] - 2 * change[2:] @ step) / dispersion - (above - below) / NUDGE
-            gradient[self.extra_at] = of_fit + change[1] + moved @ change[2:]
-        if self.held:
-            of_free = (left - 2 * mode.gradient / dispersion)[system.structure.free]
-            gradient[self.held_at :] = of_free @ self.held[1]
-        value = point.value + float(found.gradient @ step)
-        return point._replace(value=value) if np.isfinite([value, *gradient]).all() else None
+            of_fit = deviance / dispersion - (above - below) / NUDGE
+            point.gradient[self.extra_at] = of_fit + weights + moved @ scores
+        return point if np.isfinite([point.value, *point.gradient]).all() else None
+
+    @property
+    def is_steady(self) -> bool:
+        """With very many rows for each coefficient, the weights barely move with the strengths."""
+        enough = max(SMALL, 200 * self.strengths.structure.length)
+        return self.rows.height > enough and self.is_restricted

@@ -21,6 +21,9 @@ from surefit.solvers.sums import Curvature, evaluation_formula
 NUDGE = 1e-4
 """The step of a central difference, whose error is then about 1e-9 of the derivative."""
 
+FULL_ENTRIES = 50_000
+"""A border of up to this size is stored whole."""
+
 
 @dataclass(frozen=True)
 class WorkingModel:
@@ -60,7 +63,7 @@ class Tilt(NamedTuple):
 
 def pattern_of(rows: Rows, width: int, levels: int) -> Pattern:
     """Find which columns each level of the largest group meets. Every level meets column 0."""
-    if levels * width <= 50_000:
+    if levels * width <= FULL_ENTRIES:
         starts, columns = width * np.arange(levels + 1), np.tile(np.arange(width), levels)
         return Pattern(starts, columns.astype(np.int32), width)
 

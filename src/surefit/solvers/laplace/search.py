@@ -8,12 +8,9 @@ import numpy as np
 
 from surefit.arrays import Floats
 from surefit.engine.progress import announce
-from surefit.solvers.laplace.criterion import Criterion, Mode, Point
+from surefit.solvers.laplace.criterion import SMALL, Criterion, Mode, Point
 from surefit.solvers.laplace.passes import WorkingModel
 from surefit.solvers.outer import Minimum, Search
-
-SMALL = 20_000
-"""Up to this many rows, a fit is so quick that random terms are also tried from other starts."""
 
 
 class NoMode(Exception):
@@ -38,8 +35,8 @@ def free_root(point: Point) -> Floats:
 
 
 def estimate(criterion: Criterion, model: WorkingModel, watch: Callable[[Point], None]) -> Estimate:
-    """Start from the working model of the fit without any penalised column."""
-    point, hessian = _approach(criterion, model, watch)
+    """Start from a working model of all the rows, whose coefficients may be far off."""
+    point, hessian = approach(criterion, model, watch)
     best = _polish(criterion, point, hessian, watch)
     for _ in range(5):  # the criterion may have other minima
         rivals = (_polish(criterion, *start, watch) for start in _other_starts(criterion, best))
@@ -50,7 +47,7 @@ def estimate(criterion: Criterion, model: WorkingModel, watch: Callable[[Point],
     return best
 
 
-def _approach(
+def approach(
     criterion: Criterion, model: WorkingModel, watch: Callable[[Point], None]
 ) -> tuple[Point, Floats]:
     """By turns, tune the strengths to the working model, and renew that."""
@@ -62,7 +59,8 @@ def _approach(
     search, hessian = Search(criterion.working, strengths.size, watch), None
     for turn in range(8):
         announce(f"Estimating the strength of the penalties: turn {turn + 1}")
-        if mode and (turn or not likelihood.is_least_squares):
+        is_near = mode and mode.decrement < 0.01 * mode.model.mass
+        if mode and (turn or not (likelihood.is_least_squares or is_near)):
             mode = criterion.settle(x, mode, 0.2)
         estimated = likelihood.family.estimates_dispersion
         dispersion = mode.model.pearson / criterion.nobs if mode and estimated else 1.0
@@ -77,7 +75,7 @@ def _approach(
                 and mode.system.amplification < 300
             ):
                 break
-        elif not criterion.is_restricted or mode.decrement < 1e-4 * mode.model.mass:
+        elif not criterion.is_restricted or mode.decrement < 0.01 * mode.model.mass:
             break
     return point, hessian  # type: ignore[return-value]
 
@@ -103,6 +101,9 @@ def _polish(
         watch(point)
 
     search = Search(criterion.exact, size, watched)
+    if criterion.is_steady and not (extras or is_least_squares):
+        point, hessian = _corrected(criterion, point)
+        x = point.x
     if not (start := point if is_least_squares and not extras else criterion.exact(x, point)):
         raise NoMode
     first = np.diag(np.concatenate([np.ones(size + len(extras)), free]))
@@ -112,6 +113,15 @@ def _polish(
     curvature = _Curvature(criterion, search)
     minimum = search.minimise(start, first, curvature)
     return Estimate(criterion, minimum, curvature.coef_slopes, curvature.roots)
+
+
+def _corrected(criterion: Criterion, point: Point) -> tuple[Point, Floats]:
+    """Measure once how the weights move, and finish on the working model that allows for it."""
+    if not (tilted := criterion.exact(point.x, point, 0.02)):
+        raise NoMode
+    search = Search(criterion.working, criterion.strengths.size)
+    found = search.minimise(tilted, search.hessian(tilted))
+    return found.point, found.hessian
 
 
 class _Curvature:
@@ -126,9 +136,7 @@ class _Curvature:
         criterion, size = self.criterion, len(point.x)
         width = criterion.strengths.structure.width
         hessian, self.coef_slopes, self.roots = np.eye(size), np.zeros((width, size)), []
-        # With very many rows for each coefficient, the weights barely move with the strengths.
-        is_steady = criterion.rows.height > max(SMALL, 200 * len(point.mode.coef))
-        cheap = criterion.strengths.size * (is_steady and not criterion.held)
+        cheap = criterion.strengths.size * criterion.is_steady
         plans = [(self.search, point, range(cheap, size))]
         if cheap and (plain := criterion.assess(point.x[:cheap], point.mode, point.dispersion)):
             plans.insert(0, (Search(criterion.working), plain, range(cheap)))
@@ -144,21 +152,27 @@ class _Curvature:
 
 
 def _other_starts(criterion: Criterion, best: Estimate) -> Iterator[tuple[Point, Floats]]:
-    """Look along each component for another dip in the working criterion."""
+    """Look along each component for another dip. On large data the working model serves."""
     strengths, at = criterion.strengths, best.minimum.point
     is_small = criterion.rows.height <= SMALL and strengths.structure.width <= 300
-    if not (is_small or any(x.curves is not None for x in strengths.structure.components)):
+    has_curves = any(x.curves is not None for x in strengths.structure.components)
+    size, search = strengths.size, Search(criterion.working, strengths.size)
+    if not (here := (is_small or has_curves) and criterion.working(at.x[:size], at, False)):
         return
-    search = Search(criterion.working, strengths.size)
-    if not (here := criterion.working(at.x[: strengths.size], at, False)):
-        return
+    is_exact = has_curves and criterion.rows.height <= SMALL / 10
+    here = at if is_exact else here
+
+    def evaluate(x: Floats) -> Point | None:
+        if is_exact:
+            return best.criterion.exact(np.append(x, at.x[size:]), at, 0.01)
+        return criterion.working(x, here, False)
+
     for line, place in strengths.lines_through(here.x, is_small):
-        points = [criterion.working(x, here, False) for x in line]
+        points = [*map(evaluate, line)]
         points.insert(place, here)
         values = np.array([math.inf, *(x.value if x else math.inf for x in points), math.inf])
         dips = (values[1:-1] < values[:-2] - 1e-6) & (values[1:-1] < values[2:] - 1e-6)
         for k in np.flatnonzero(dips & (values[1:-1] < here.value + 4)).tolist():
             dip = points[k]
-            if k != place and dip and (start := criterion.working(dip.x, here)):
-                found = search.roughly(start, search.hessian(start), 0.02)
-                yield found.point, found.hessian
+            if k != place and dip and (start := criterion.working(dip.x[:size], dip)):
+                yield start, search.hessian(start)
