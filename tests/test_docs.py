@@ -19,7 +19,7 @@ from typer.testing import CliRunner
 import surefit
 from surefit.cli import app
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("README*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLE = re.compile(r"```(python|sh)\n(.*?)```(\n\n```text\n(.*?)```)?", re.DOTALL)
 
 

@@ -13,8 +13,8 @@ import surefit
 from surefit import estimators, options
 from surefit.families import LINKS
 from surefit.likelihoods import FAMILIES, SYNONYMS
-from surefit.results.coefficients import CoefficientTable
 from surefit.results.plots import EstimatePlots, Plots
+from surefit.results.result_table import ResultTable
 
 CLASSES = surefit.Fit, surefit.Estimate, Plots, EstimatePlots
 ESTIMATORS = estimators.GLMRegressor, estimators.GLMClassifier
@@ -22,7 +22,7 @@ SOME_METHODS = {
     surefit.Family: "natural_parameter log_partition log_base variance log_prob",
     surefit.Binomial: "log_prob",
     surefit.Multinomial: "log_prob",
-    CoefficientTable: "to_markdown to_latex to_html save",
+    ResultTable: "to_markdown to_latex to_html to_word to_excel save",
 }
 NOT_CALLED_BY_USERS = "Fit", "Estimate", "Certificate"
 
@@ -47,7 +47,7 @@ def test_the_docstring_is_complete_and_true(thing, tmp_path, monkeypatch):
     inherits = inspect.isclass(thing) and issubclass(thing, surefit.SurefitError)
     if not inherits and thing.__name__ not in NOT_CALLED_BY_USERS:
         names = set(signature.parameters) - {"self"}
-        assert [name for name in names if not re.search(rf"(?m)^ +\*?{name}: ", text)] == []
+        assert [name for name in names if not re.search(rf"(?m)^ +\**{name}: ", text)] == []
     if not inspect.isclass(thing) and signature.return_annotation is not None:
         assert "Returns:" in text
     if "import torch" in text:

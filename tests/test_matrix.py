@@ -29,6 +29,10 @@ def drawn(ax):
     return [line.get_xydata() for line in ax.lines]
 
 
+def first_variable(fit):
+    return "x" if "x" in fit.formula else "z"
+
+
 METHODS = {
     "summary": lambda fit, _: str(fit).splitlines()[:2],
     "to_dict": lambda fit, _: {key: fit.to_dict()[key] for key in ("coef", "errors", "omitted")},
@@ -45,6 +49,8 @@ METHODS = {
     ),
     "predicted means": lambda fit, _: fit.predict(models.new_rows(), unseen="nan"),
     "marginal_effects": lambda fit, data: fit.marginal_effects(data=data),
+    "means": lambda fit, data: fit.means(first_variable(fit), by="h", data=data),
+    "contrasts": lambda fit, data: fit.contrasts(first_variable(fit), data=data),
     "residuals": lambda fit, data: fit.residuals("pearson", data).to_numpy(),
     "influence": lambda fit, data: fit.influence(data).to_numpy(),
     "vif": lambda fit, data: fit.vif(data),

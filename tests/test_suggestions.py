@@ -132,7 +132,7 @@ def test_names_as_typed(formula, quoted, frame):
     [
         ("real ~ x - offset(z)", r"\+ offset\(-z\)"),
         ("real ~ x - offset(z + k)", r"\+ offset\(-\(z \+ k\)\)"),
-        ("real ~ rcs(z, 4)", r"write cr\(z, df=4\)"),
+        ("real ~ rcs(z, 4)", r"write ns\(z, df=4\)"),
         ("real ~ lgo(z)", "did you mean 'log'"),
         ("real ~ cut(z)", "The choices are"),
         ("real + k ~ z", r"I\(real \+ k\)"),

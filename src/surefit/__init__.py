@@ -12,7 +12,7 @@ from surefit.errors import (
 )
 
 if TYPE_CHECKING:
-    from surefit.api import compare, describe, estimate, fit, fit_arrays, load
+    from surefit.api import compare, describe, estimate, fit, fit_arrays, load, table
     from surefit.arrays import namespace
     from surefit.families import (
         Binomial,
@@ -74,6 +74,7 @@ __all__ = [
     "load",
     "namespace",
     "scan",
+    "table",
 ]
 
 # Loaded on first use, so that `surefit --help` need not wait for pandas and SciPy.

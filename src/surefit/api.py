@@ -1,6 +1,7 @@
 """The functions that users call."""
 
 import os
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -8,13 +9,16 @@ import numpy as np
 import pandas as pd
 
 from surefit.analysis.compare import compare as compare_fits
+from surefit.analysis.compare import compare_held_out
+from surefit.analysis.crude import crude_fits
+from surefit.analysis.scenarios import names_of
 from surefit.covariances import Cluster
 from surefit.engine.progress import announce
 from surefit.engine.threads import engine
 from surefit.errors import DataError, FormulaError
 from surefit.families import Family
 from surefit.faults import FaultyColumns, refuse_faults
-from surefit.fitting.pipeline import fit_table, infer, solve
+from surefit.fitting.pipeline import fit_prepared, fit_table
 from surefit.fitting.request import check_options, requested
 from surefit.formula.tokens import written
 from surefit.inference.estimate import estimate_mean
@@ -33,6 +37,7 @@ from surefit.results.estimate import Estimate
 from surefit.results.fit import Fit
 from surefit.results.result_table import ResultTable
 from surefit.results.saved.read import read_model
+from surefit.results.side_by_side import Column, Style, side_by_side
 from surefit.solvers.gradient_descent import GradientDescent
 from surefit.solvers.newton import Newton
 from surefit.suggestions import Call, with_every_fault
@@ -115,7 +120,7 @@ def _rehearse(call: Call) -> None:
     refuse_faults(sample.row_counts.mostly_missing(sample.spec.design.variables))
     is_small = sample.rows.height * sample.rows.width**2 < 2e9
     if is_small and request.penalty.has_standard_errors and isinstance(request.method, Newton):
-        infer(sample, solve(sample, request), request)
+        fit_prepared(sample, request, table)
 
 
 def describe(data: Any) -> pd.DataFrame:
@@ -224,13 +229,14 @@ def fit_arrays(
     )
 
 
-def compare(*fits: Fit, test: Literal["chi2", "F"] | None = None, data: Any = None) -> pd.DataFrame:
+def compare(*fits: Fit, test: Literal["chi2", "F"] | None = None, data: Any = None) -> ResultTable:
     """Compare models of the same rows by AIC and BIC, and test each against the one before it.
 
     Args:
         *fits: Two fits or more.
         test: `"chi2"` or `"F"`. The default is F where the dispersion is estimated.
-        data: The training rows, which a loaded model needs.
+        data: Held-out rows, on which the predictions are measured too. Loaded models may be given
+            their training rows instead, which the tests need.
 
     Returns:
         A row for each model. Its test is NaN where neither model contains the other.
@@ -247,8 +253,78 @@ def compare(*fits: Fit, test: Literal["chi2", "F"] | None = None, data: Any = No
         raise FormulaError("compare takes two fits or more, as in compare(small, large).")
     with engine():
         data = as_source(data)
-        table = compare_fits([each._with_data(data) for each in fits], test)
-    return ResultTable.of(table, [path for each in fits for path in each._inputs(data)])
+        training, held_out = zip(*(each._training_and_held_out(data) for each in fits), strict=True)
+        if any(rows is not None for rows in held_out):
+            rows = [
+                x if x is not None else y.whole for x, y in zip(held_out, training, strict=True)
+            ]
+            frame = compare_held_out([each._fitted for each in fits], training, rows, test)
+        else:
+            frame = compare_fits(training, test)
+    frame.attrs["corner"] = "Model"
+    return ResultTable.of(frame, [path for each in fits for path in each._inputs(data)])
+
+
+def table(
+    *fits: Fit,
+    style: Literal["journal", "economics"] = "journal",
+    names: Sequence[str] | None = None,
+    keep: str | Sequence[str] | None = None,
+    drop: str | Sequence[str] | None = None,
+    labels: Mapping[str, str] | None = None,
+    digits: int | None = None,
+    crude: bool = False,
+    exponentiate: bool | None = None,
+    level: float = 0.95,
+    data: Any = None,
+) -> ResultTable:
+    """Set some models side by side, ready for a paper.
+
+    Args:
+        *fits: One fit or more.
+        style: `"journal"` gives each estimate with its interval and p-value. `"economics"` sets it
+            over its standard error, with stars.
+        names: The columns' headings.
+        keep: The coefficients, terms or variables to show, in order. By default, all of them.
+        drop: Those to leave out.
+        labels: Other words for some variables, terms or coefficients.
+        digits: The decimals. By default, enough to show the errors.
+        crude: Whether to add, before the others, each of the last model's variables fitted alone.
+        exponentiate: Whether to give ratios. By default a journal's table does, where it can.
+        level: The coverage of the intervals.
+        data: The training rows, which a loaded model needs for `crude`.
+
+    Returns:
+        A table of texts, which prints as it is, and has `save` and the other exports.
+
+    Example:
+        >>> fit = surefit.fit("vote ~ age + party", "examples/anes96.csv", family="binomial")
+        >>> surefit.table(fit, crude=True).save("table.docx")
+    """
+    if not (fits and all(isinstance(each, Fit) for each in fits)):
+        raise FormulaError("table takes one fit or more, as in table(small, large).")
+    if names is None:
+        pattern = "Model {}" if style == "journal" else "({})"
+        names = (
+            ["Adjusted"]
+            if crude and len(fits) == 1
+            else [pattern.format(k + 1) for k in range(len(fits))]
+        )
+    if isinstance(names, str) or len(names) != len(fits):
+        raise FormulaError(f"Give a list with one name for each of the {len(fits)} models.")
+    kept = None if keep is None else names_of(keep)
+    chosen = Style(style, kept, names_of(drop), labels or {}, digits, level, exponentiate)
+    with engine():
+        columns = [
+            Column(str(name), [x._fitted], chosen) for name, x in zip(names, fits, strict=True)
+        ]
+        if crude:
+            last, data = fits[-1], as_source(data)
+            last._with_data(data)  # the rows must not have changed
+            if alone := list(crude_fits(last._fitted, last._table(data))):
+                columns.insert(0, Column("Crude", alone, chosen, is_crude=True))
+        frame = side_by_side(columns, chosen)
+    return ResultTable.of(frame, [path for each in fits for path in each._inputs(data)])
 
 
 def load(path: str | os.PathLike[str]) -> Fit:

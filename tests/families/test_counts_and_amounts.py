@@ -150,7 +150,7 @@ def test_a_level_of_zeros_is_a_separation_with_a_limit(family):
         ("y~x --family negative_binomial", "standard error"),
         ("y~x --family negative_binomial --theta 2", "Theta: 2 (given)"),
         ("cost~x --family tweedie --power 1.4", "Power: 1.4"),
-        ("cost~x --family tweedie", "--power 1.5"),
+        ("cost~x --family tweedie", "(standard error"),
         ("cost~x --family tweedie --power 2", "between 1 and 2"),
         ("cost~x --power 1.5", "--power is for --family tweedie"),
         ("cost~x --family negative_binomial --weights w", "whole count"),

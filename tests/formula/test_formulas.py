@@ -233,7 +233,7 @@ def test_booleans_and_missing_values_agree_across_libraries(frame):
         ("real ~ x z", FormulaError, "backticks"),
         ("real ~ 2*x", FormulaError, r"I\(...\)"),
         ("real ~ (x - 1)", FormulaError, "outside any parentheses"),
-        ("real ~ x + (1 | g)", FormulaError, "Random effects"),
+        ("real ~ x + (1 | g | h)", FormulaError, "Write a random term"),
         ("real ~ lg(z)", FormulaError, "did you mean 'log'"),
         ("real ~ log(z, 2)", FormulaError, "1 argument"),
         ("real ~ log(poly(z, 2))", FormulaError, "term of its own"),

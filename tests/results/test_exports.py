@@ -102,5 +102,6 @@ def test_pytorch_out_of_memory_gives_a_message():
 def test_the_report_honours_profile_intervals(tmp_path):
     path, fit = tmp_path / "r.html", surefit.fit("vote ~ party", VOTERS, family="binomial")
     run("fit", VOTERS, fit.formula, "--family", "binomial", "--profile", "--report", path)
-    profile, wald = (fit.table(method=x).cells()[-1][3] for x in ("profile", "wald"))
+    tables = (fit.table(method=x, exponentiate=True) for x in ("profile", "wald"))
+    profile, wald = (table.sheet().cells()[-1][2] for table in tables)
     assert profile in path.read_text() and wald not in path.read_text()

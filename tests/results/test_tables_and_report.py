@@ -29,7 +29,7 @@ def test_odds_ratios_of_a_two_by_two_table():
         [[1, np.nan, np.nan], ratio * np.exp([0, -reach, reach])],
         nan=True,
     )
-    assert "| g\\[T.yes\\] | 3.86 | 1.77 to 8.42 |" in table.drop("Intercept").to_markdown()
+    assert "| &emsp;yes | 3.86 | 1.77 to 8.42 |" in table.drop("Intercept").to_markdown()
     with pytest.raises(surefit.FormulaError, match="no ratio"):
         surefit.fit("cases ~ 1", data).table(exponentiate=True)
 

@@ -59,7 +59,7 @@ def anova(fitted: Fitted, with_data: Callable[[], FitWithData], test: str | None
     rows: list[tuple[float, float, float]]
     if test == "wald":
         require_optimum(fitted, "A test")
-        rows = [_wald(fitted, own, higher) for _, own, higher in terms]
+        rows = [wald_of(fitted, own, higher) for _, own, higher in terms]
     else:
         require_likelihood(fitted, f"The {test} test", f"Use {option('test', 'wald')}.")
         refits, rows = _Refits(with_data()), []
@@ -83,7 +83,7 @@ def _terms(spec: ModelSpec) -> Iterator[tuple[str, Integers, Integers]]:
         yield design.label(term), np.flatnonzero(own), np.flatnonzero(higher)
 
 
-def _wald(fitted: Fitted, own: Integers, higher: Integers) -> tuple[float, int, float]:
+def wald_of(fitted: Fitted, own: Integers, higher: Integers) -> tuple[float, int, float]:
     """Test what a term adds to the Wald statistic of the terms that contain it."""
     model = fitted.model
     (both, more), (rest, fewer) = (_joint(model, x) for x in (np.union1d(own, higher), higher))

@@ -9,11 +9,13 @@ import pandas as pd
 
 from surefit.analysis.anova import COLUMNS, default_test, deviance_test
 from surefit.analysis.compare_penalised import compare_penalised
+from surefit.analysis.evaluation import evaluate
 from surefit.analysis.fit_with_data import FitWithData, prior_weights, require_likelihood
-from surefit.analysis.nesting import is_nested, kind_of
+from surefit.analysis.nesting import adds_theta, boundary_test, is_nested, kind_of
 from surefit.arrays import Floats
-from surefit.errors import DataError, FormulaError, choose
+from surefit.errors import DataError, FormulaError, choose, listing
 from surefit.model.fitted import Fitted
+from surefit.model_frame.frame import ModelFrame
 
 
 def compare(analysed: Sequence[FitWithData], test: str | None) -> pd.DataFrame:
@@ -32,7 +34,13 @@ def compare(analysed: Sequence[FitWithData], test: str | None) -> pd.DataFrame:
         return compare_penalised(analysed, test)
     tests = [(math.nan,) * 3]
     for pair in itertools.pairwise(analysed):
-        small, large = sorted(pair, key=lambda with_data: _size(with_data.fitted))
+        small, large = sorted(
+            pair, key=lambda x: _size(x.fitted) + bool(x.fitted.statistics.theta_se)
+        )
+        if adds_theta(small.fitted, large.fitted):
+            result = boundary_test(small.fitted.statistics, large.fitted.statistics)
+            tests.append(result if is_nested(small, large) else tests[0])
+            continue
         kin = [f for f in fits if kind_of(f) == kind_of(large.fitted)]
         largest = max(kin, key=_size)
         chosen = choose("test", default_test(largest) if test is None else test, ["chi2", "F"])
@@ -49,6 +57,43 @@ def compare(analysed: Sequence[FitWithData], test: str | None) -> pd.DataFrame:
         [*(getattr(f.statistics, n) for n in names), *t] for f, t in zip(fits, tests, strict=True)
     ]
     return pd.DataFrame(rows, [f.model.spec.formula for f in fits], names + COLUMNS)
+
+
+def compare_held_out(
+    fits: Sequence[Fitted],
+    training: Sequence[FitWithData | None],
+    held_out: Sequence[ModelFrame],
+    test: str | None,
+) -> pd.DataFrame:
+    """Measure the predictions. Any models compare so, and those that can are also tested."""
+    scores = [evaluate(x.model, rows, "nan") for x, rows in zip(fits, held_out, strict=True)]
+    if len(sizes := {score.nobs for score in scores}) > 1:
+        raise DataError(
+            f"The models can score different numbers of these rows ({listing(sorted(sizes))}), so "
+            "their measures do not compare. Drop the rows with gaps or new levels."
+        )
+    table = pd.DataFrame(index=[x.model.spec.formula for x in fits])
+    analysed = [each for each in training if each]
+    is_plain = all(x.penalty.is_comparable and not x.model.covariance.is_robust for x in fits)
+    if is_plain and len(analysed) == len(fits):
+        table = compare(analysed, test)
+    for name in "nobs", "deviance", "rmse", "log_loss", "auc":
+        if None not in (values := [getattr(score, name) for score in scores]):
+            table[f"held_out_{name}"] = values
+    if (
+        len(
+            {
+                (
+                    x.model.spec.likelihood.family.name,
+                    str(x.model.spec.likelihood.family.parameters),
+                )
+                for x in fits
+            }
+        )
+        > 1
+    ):
+        table["held_out_deviance"] = math.nan  # each family's deviance is on a scale of its own
+    return table
 
 
 def _size(fitted: Fitted) -> int:

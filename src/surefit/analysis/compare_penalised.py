@@ -9,7 +9,7 @@ import pandas as pd
 
 from surefit.analysis.anova import COLUMNS, deviance_test
 from surefit.analysis.fit_with_data import FitWithData
-from surefit.analysis.nesting import is_nested
+from surefit.analysis.nesting import adds_theta, boundary_test, is_nested
 from surefit.errors import FormulaError, choose
 from surefit.fitting.penalised import PenalisedModel
 from surefit.inference.distributions import upper_p
@@ -40,6 +40,8 @@ def compare_penalised(analysed: Sequence[FitWithData], test: str | None) -> pd.D
         df, change = more.parameters - fewer.parameters, 2 * (more.loglik - fewer.loglik)
         if not (df > 0.01 and is_nested(small, large)):
             tests.append(tests[0])
+        elif adds_theta(small.fitted, large.fitted):
+            tests.append(boundary_test(fewer, more))
         elif is_conditional and not more.theta_se:
             tests.append(deviance_test(fewer.deviance - more.deviance, df, test, large.fitted))
         else:

@@ -31,8 +31,8 @@ def estimand_of(with_data: FitWithData, values: Floats, gradients: Floats) -> Es
     variant = model.covariance.settings.get("variant")
     if variant and variant not in ("HC0", "HC1"):
         raise FormulaError(
-            f"With absorbed effects and a link that is not linear, this is not offered for "
-            f"{variant} errors. Use another kind of standard errors."
+            f"This depends on the absorbed effects, so it is not offered for {variant} errors. Use "
+            "another kind of standard errors."
         )
     optimum, within = with_data.optimum, with_data.within
     assert within

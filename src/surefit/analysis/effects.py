@@ -3,9 +3,9 @@
 An effect is NaN if it needs a prediction that the model cannot judge, for even one row.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from surefit.analysis.counterfactual import Change, Counterfactuals
 from surefit.analysis.delta_method import estimand_of
 from surefit.analysis.derivatives import has_steps, slope_of
 from surefit.analysis.fit_with_data import FitWithData, averaging_weights, require_optimum
+from surefit.analysis.scenarios import Scenario, constant, held_at, names_of, scenarios
 from surefit.arrays import Floats
 from surefit.engine.merge import add
 from surefit.engine.progress import announce
@@ -22,7 +23,7 @@ from surefit.errors import DataError, quote
 from surefit.formula.frame import Frame
 from surefit.formula.syntax import Category, Learned, Node
 from surefit.inference.estimand import Estimand
-from surefit.io import Column, Labels, Level, Numbers
+from surefit.io import Column, Level, Numbers
 from surefit.likelihoods.base import Outcome
 from surefit.model.grid import Predictors
 from surefit.model.model import Model
@@ -54,31 +55,56 @@ class _Facts(NamedTuple):
     has_errors: bool
 
 
-def marginal_effects(with_data: FitWithData, level: float) -> pd.DataFrame:
-    """Return one row for each number, and one for each level but the reference."""
+def marginal_effects(
+    with_data: FitWithData,
+    level: float,
+    by: str | Sequence[str] | None = None,
+    at: Mapping[str, Any] | None = None,
+) -> pd.DataFrame:
+    """Return one row for each number, and one for each level but the reference, in each subgroup."""
     if with_data.fitted.penalty.has_standard_errors:  # otherwise effects hold, but have no errors
         require_optimum(with_data.fitted, "A marginal effect")
     model, predictors = with_data.fitted.model, Predictors(with_data.whole)
-    filled = with_data.whole.parts.listed(lambda part: part.rows.height)
-    parts = with_data.whole.parts.only(np.flatnonzero(filled).tolist())
-    weight = parts.run(lambda part: float(averaging_weights(part.rows, model.spec).sum()))
+    names, cases = scenarios(predictors, with_data.whole, names_of(by), {} if at is None else at)
     facts = _Facts(
-        predictors.levels,
-        predictors.references,
-        predictors.few,
-        weight,
-        with_data.fitted.has_errors,
+        predictors.levels, predictors.references, predictors.few, 1.0, with_data.fitted.has_errors
     )
-    averages: dict[tuple[str, str], _Average] = {}
-    for outcome in model.spec.likelihood.outcomes(model.spec.classes or ()):
-        averages |= parts.run(partial(_Effects.all, model=model, facts=facts, outcome=outcome))
-    estimates = np.array([average.value for average in averages.values()])
+    keys, contrasts, averages = [], [], []
+    for case in cases:
+        for (name, contrast), average in _averages(model, case, facts).items():
+            keys.append((*case.key, name))
+            contrasts.append(contrast)
+            averages.append(average)
+    estimates = np.array([average.value for average in averages])
     estimand = Estimand(estimates, np.full((len(estimates), 1), np.nan), model.df)
     if facts.has_errors and averages:
-        gradients = np.array([average.gradient for average in averages.values()])
-        estimand = estimand_of(with_data, estimates, gradients)
-    columns = {"contrast": [contrast for _, contrast in averages], **estimand.columns(level)}
-    return pd.DataFrame(columns, [name for name, _ in averages])
+        estimand = estimand_of(with_data, estimates, np.array([x.gradient for x in averages]))
+    index = pd.MultiIndex.from_tuples(keys, names=[*names, None]) if names else [x[0] for x in keys]
+    table = pd.DataFrame({"contrast": contrasts, **estimand.columns(level)}, index)
+    if np.isnan(estimates).any():
+        why = "Not estimable: it needs a prediction that the data leaves undetermined."
+        table["reason"] = np.where(np.isnan(estimates), why, "")
+    table.attrs |= {
+        "level": level,
+        "held": {k: x for k, x in cases[0].values.items() if k not in names},
+    }
+    return table
+
+
+def _averages(model: Model, case: Scenario, facts: _Facts) -> dict[tuple[str, str], _Average]:
+    def held(part: Part) -> Part:
+        if not (changed := held_at(model, part, case.values)):
+            raise DataError(f"Some term is not defined at {quote(case.values)}.", case.values)
+        return changed
+
+    filled = case.sample.parts.listed(lambda part: part.rows.height)
+    parts = case.sample.parts.only(np.flatnonzero(filled).tolist())
+    weight = parts.run(lambda part: float(averaging_weights(part.rows, model.spec).sum()))
+    facts, averages = facts._replace(weight=weight), dict[tuple[str, str], _Average]()
+    for outcome in model.spec.likelihood.outcomes(model.spec.classes or ()):
+        task = partial(_Effects.all, model=model, facts=facts, outcome=outcome)
+        averages |= parts.run(lambda part, task=task: task(held(part)))
+    return averages
 
 
 class _Effects(Counterfactuals):
@@ -135,10 +161,7 @@ class _Effects(Counterfactuals):
             yield name, "+1", self._difference(setting.at(raised), original)
 
     def _constant(self, level: Level) -> Column:
-        height = self.part.frame.table.height
-        if isinstance(level, str):
-            return Labels(np.zeros(height, np.int8), [level])
-        return Numbers(np.full(height, float(level)))
+        return constant(level, self.part.frame.table.height)
 
     def _pull(self, eta: Floats) -> Floats:
         """Return the average's gradient in each row's linear predictor."""

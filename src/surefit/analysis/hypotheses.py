@@ -3,7 +3,7 @@
 import ast
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,6 +13,8 @@ from surefit.analysis.fit_with_data import require_optimum
 from surefit.arrays import Floats
 from surefit.errors import DataError, FormulaError, quote, unknown
 from surefit.model.fitted import Fitted
+from surefit.model.labels import plain, spellings
+from surefit.model_frame.spec import ModelSpec
 
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?(?!\w)"
 
@@ -36,7 +38,7 @@ def wald_test(fitted: Fitted, hypotheses: str | Sequence[str], level: float) -> 
     parts = [hypotheses] if isinstance(hypotheses, str) else hypotheses
     if not (isinstance(parts, Sequence) and all(isinstance(part, str) for part in parts)):
         raise FormulaError('A hypothesis is text, such as "a = 0, b = c".')
-    labels, forms = _equations(text := ", ".join(parts), names)
+    labels, forms = _equations(text := ", ".join(parts), model.spec)
     weights, constants = forms[:, :-1], forms[:, -1]
     for label, row in zip(labels, weights, strict=True):
         if not model.is_estimable(row):
@@ -63,42 +65,75 @@ def _rank(matrix: Floats) -> int:
     return int(np.linalg.matrix_rank(matrix))
 
 
-def _equations(text: str, names: list[str]) -> tuple[list[str], Floats]:
+def _equations(text: str, spec: ModelSpec) -> tuple[list[str], Floats]:
     """Return each equation's text, and its weights on the coefficients with a constant last."""
+    names, typed = spec.names, plain(text)
+    known = {
+        plain(name): x
+        for name, x in spellings(spec).items()
+        if plain(name) and plain(name) in typed
+    }
+    exact = {name: [j] for j, name in enumerate(names) if name in text}
     # Names hold brackets, commas and signs, so they are found first, the longest that fits.
-    by_length = "|".join(re.escape(name) for name in sorted(names, key=len, reverse=True))
-    token = re.compile(rf"\s*(?:`?({by_length})`?(?![\w\[(:.])|({_NUMBER}|[-+*/()])|(==?|[,;]))")
+    loosely = (
+        r"[\s`]*".join("['\"]" if char == "'" else re.escape(char) for char in name)
+        for name in sorted(known, key=len, reverse=True)
+    )
+    choices = "|".join(loosely) or "(?!)"
+    token = re.compile(rf"\s*(?:`?({choices})`?(?![\w\[(:.])|({_NUMBER}|[-+*/()])|(==?|[,;]))")
+    terms: list[list[int]] = []
     equations: list[list[tuple[str, str]]] = [[("", "")]]
     at, end = 0, len(text.rstrip())
     while at < end:
         if not (match := token.match(text, at)):
             word = re.split(r"[=,;+]| [-*/]", text[at:].strip())[0].strip() or text[at:].strip()
             raise FormulaError(unknown("coefficient", word, names))
-        name, plain, mark = match.groups()
+        name, other, mark = match.groups()
         if mark in (",", ";"):
             equations.append([("", "")])
         elif mark:
             equations[-1].append(("", ""))
         else:
             code, shown = equations[-1][-1]
-            equations[-1][-1] = f"{code} {plain or f'b{names.index(name)}'}", shown + match[0]
+            terms += [exact.get(name) or known[plain(name)]] if name else []
+            equations[-1][-1] = f"{code} {other or f'b{len(terms) - 1}'}", shown + match[0]
         at = match.end()
     labels, forms = [], []
     for sides in equations:
         sides = sides if len(sides) > 1 else [*sides, ("0", "0")]
         for (left, left_text), (right, right_text) in itertools.pairwise(sides):
-            labels.append(f"{left_text.strip()} = {right_text.strip()}")
+            label = f"{left_text.strip()} = {right_text.strip()}"
             try:
-                form = _linear(ast.parse(f"({left}) - ({right})", mode="eval").body, len(names))
+                form = _linear(ast.parse(f"({left}) - ({right})", mode="eval").body, len(terms))
             except (SyntaxError, ValueError, RecursionError, MemoryError, OverflowError):
-                form = np.zeros(len(names) + 1)
-            if not (form[:-1].any() and np.isfinite(form).all()):
-                raise FormulaError(
-                    f"{quote(labels[-1])} is not a linear equation in the coefficients, such as "
-                    '"a = 0" or "a - 2*b = 1".'
-                )
-            forms.append(form)
+                form = np.zeros(len(terms) + 1)
+            for own, row in _in_coefficients(label, form, terms, names):
+                labels.append(own)
+                forms.append(row)
     return labels, np.array(forms)
+
+
+def _in_coefficients(
+    label: str, form: Floats, terms: list[list[int]], names: list[str]
+) -> Iterator[tuple[str, Floats]]:
+    """`form` weighs the `terms`.
+
+    A whole term that is set to zero gives an equation for each column.
+    """
+    used = [(weight, terms[k]) for k, weight in enumerate(form[:-1]) if weight]
+    if len(used) == 1 and len(used[0][1]) > 1 and not form[-1]:
+        for j in used[0][1]:
+            yield f"{names[j]} = 0", 1.0 * (np.arange(len(names) + 1) == j)
+        return
+    row = np.append(np.zeros(len(names)), form[-1])
+    for weight, columns in used:
+        row[columns] += weight if len(columns) < 2 else np.nan
+    if not (row[:-1].any() and np.isfinite(row).all()):
+        raise FormulaError(
+            f"{quote(label)} is not a linear equation in the coefficients, such as "
+            '"a = 0" or "a - 2*b = 1".'
+        )
+    yield label, row
 
 
 def _linear(node: ast.expr, size: int) -> Floats:

@@ -10,6 +10,8 @@ from surefit.engine.rows import Rows
 from surefit.fitting.penalised import unpenalised_part
 from surefit.formula.design import Design
 from surefit.formula.tokens import written
+from surefit.inference.distributions import upper_p
+from surefit.inference.statistics import Statistics
 from surefit.linalg import LinearSystem
 from surefit.model.components import kinds_of
 from surefit.model.fitted import Fitted
@@ -25,9 +27,29 @@ def kind_of(fitted: Fitted) -> tuple[object, ...]:
     return names, bool(fitted.statistics.theta_se) or likelihood.family.parameters
 
 
+def adds_theta(small: Fitted, large: Fitted) -> bool:
+    """Tell whether one is Poisson, and the other a negative binomial whose theta was estimated."""
+    first, second = small.model.spec.likelihood, large.model.spec.likelihood
+    names = first.family.name, second.family.name
+    return (
+        names == ("poisson", "negative_binomial")
+        and first.link.name == second.link.name
+        and bool(large.statistics.theta_se)
+    )
+
+
+def boundary_test(fewer: Statistics, more: Statistics) -> tuple[float, float, float]:
+    """Poisson counts are on the edge of theta's range, so half the time theta gains nothing."""
+    change, df = max(2 * (more.loglik - fewer.loglik), 0.0), more.parameters - fewer.parameters
+    others = upper_p(change, df - 1) if df > 1 else 0.0
+    return change, df, (upper_p(change, df) + others) / 2
+
+
 def is_nested(small: FitWithData, large: FitWithData) -> bool:
     """Tell whether the larger model can match a random linear predictor of the smaller one."""
-    if kind_of(small.fitted) != kind_of(large.fitted):
+    if kind_of(small.fitted) != kind_of(large.fitted) and not adds_theta(
+        small.fitted, large.fitted
+    ):
         return False
     if small.fitted.model.absorbed or large.fitted.model.absorbed:
         return _has_every_term(large.sample.spec, small.sample.spec)

@@ -6,7 +6,6 @@ from functools import cache, partial
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import brentq
 
 from surefit.analysis.fit_with_data import FitWithData
 from surefit.arrays import Floats
@@ -80,6 +79,8 @@ class _Profile:
 
     def bound(self, reach: float, end: float) -> float:
         """Return where the root of the criterion's rise is `reach`, on the way to `end`."""
+        from scipy.optimize import brentq
+
         if self.estimate == end or math.isnan(self.estimate) or not self.se > 0:
             return end
         stiffness, near, rested = 30 / self.se**2, [self.best], {}

@@ -1,5 +1,6 @@
 """Turning groups of flags into the objects that `fit` takes."""
 
+import csv
 from typing import Any
 
 import surefit
@@ -86,3 +87,27 @@ def solver(name: str, newton: Any, settings: dict[str, Any], scale: str | None) 
     if newton != surefit.Newton():
         raise FormulaError("--separation and --max-iterations are for --solver newton.")
     return surefit.GradientDescent(**given)
+
+
+def assignments(flag: str, given: list[str] | None) -> dict[str, str]:
+    """Split each NAME=TEXT."""
+    pairs = [text.partition("=") for text in given or ()]
+    if not all(name and sign for name, sign, _ in pairs):
+        raise FormulaError(f"{flag} takes a name, an equals sign and a value.")
+    return {name.strip(): value.strip() for name, _, value in pairs}
+
+
+def set_values(given: list[str] | None) -> dict[str, list[Any]]:
+    """Read each COLUMN=A,B. A value is a number where it can be, and still matches a level."""
+
+    def value(text: str) -> Any:
+        try:
+            return int(text) if text.lstrip("-").isdigit() else float(text)
+        except ValueError:
+            return text
+
+    texts = assignments("--at", given)
+    return {
+        name: [value(x.strip()) for x in next(csv.reader([text or " "]))]
+        for name, text in texts.items()
+    }

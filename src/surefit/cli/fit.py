@@ -101,12 +101,34 @@ def command(
         str | None, typer.Option(metavar="TEXT", help='Add a Wald test, such as "a = b, c = 0".')
     ] = None,
     effects: Annotated[bool, _switch("--effects", "Add average marginal effects.")] = False,
+    means: Annotated[str | None, _column("Add its adjusted means.")] = None,
+    contrasts: Annotated[str | None, _column("Add contrasts between its values.")] = None,
+    within: Annotated[
+        list[str] | None, _column("Subgroups for the three above. Repeatable.")
+    ] = None,
+    at: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN=A,B", help="Values for them. Repeatable.")
+    ] = None,
+    contrast_scale: Annotated[
+        str, typer.Option(metavar="KIND", help="difference, ratio or link, for --contrasts.")
+    ] = "difference",
+    pairs: Annotated[
+        str, typer.Option(metavar="reference|all", help="For --contrasts.")
+    ] = "reference",
+    adjust: Annotated[
+        str | None, typer.Option(metavar="holm|tukey", help="For --contrasts.")
+    ] = None,
+    crude: Annotated[
+        bool, _switch("--crude", "Add a table of crude and adjusted estimates.")
+    ] = False,
     group_effects: Annotated[str | None, _file("Write absorbed or random effects as CSV.")] = None,
     diagnostics: Annotated[
         bool, _switch("--diagnostics", "Add VIFs, influential rows and assumption tests.")
     ] = False,
     evaluate: Annotated[str | None, _file("Add measures of prediction on these rows.")] = None,
-    table: Annotated[str | None, _file("Write the table as .csv, .md, .tex or .html.")] = None,
+    table: Annotated[
+        str | None, _file("Write it as .docx, .xlsx, .csv, .md, .tex or .html.")
+    ] = None,
     report: Annotated[str | None, _file("Write a self-contained HTML report.")] = None,
     firth: Annotated[
         bool, typer.Option("--firth", help="Use Firth's penalty: finite even under separation.")
@@ -201,10 +223,15 @@ def command(
         weighting = choices.weights(weights, sampling, frequency)
         covariance = choices.covariance(cov, cluster, strata)
         from surefit.cli.sections import Sections
-        from surefit.results.coefficients import exporter
+        from surefit.results.result_table import format_of
 
         if table:
-            exporter(table)
+            format_of(table)
+        averaged: dict[str, Any] = {"by": within, "at": choices.set_values(at)}
+        if (within or at) and not (means or contrasts or effects):
+            raise FormulaError("--within and --at go with --means, --contrasts or --effects.")
+        if (adjust or pairs != "reference" or contrast_scale != "difference") and not contrasts:
+            raise FormulaError("--contrast-scale, --pairs and --adjust go with --contrasts.")
 
         def fitted(text: str) -> "surefit.Fit":
             return surefit.fit(
@@ -230,8 +257,12 @@ def command(
             if profile and len(fit.random_sd):  # their coefficients have only Wald's intervals
                 sections.random_table()
                 profile = False
-            if exponentiate or profile or table:
-                coefficients = sections.table(exponentiate, profile)
+            # --table and --plot take the most particular result that was asked for.
+            draw: Any = None
+            if exponentiate or profile or (table and not (crude or means or contrasts)):
+                chosen = sections.table(exponentiate, profile)
+            if crude:
+                chosen = sections.crude()
             if anova or (test and not compare):
                 sections.anova(test)
             if compare:
@@ -239,7 +270,15 @@ def command(
             if hypothesis:
                 sections.hypothesis(hypothesis)
             if effects:
-                sections.effects()
+                sections.averages("marginal_effects", **averaged)
+            if means:
+                chosen = sections.averages("means", means, **averaged)
+                draw = partial(fit.plot.means, means, **averaged)
+            if contrasts:
+                averaged |= {"scale": contrast_scale, "pairs": pairs, "adjust": adjust}
+                averaged["exponentiate"] = exponentiate and contrast_scale == "link"
+                chosen = sections.averages("contrasts", contrasts, **averaged)
+                draw = partial(fit.plot.contrasts, contrasts, **averaged)
             if diagnostics:
                 sections.diagnostics()
             if others:
@@ -247,12 +286,14 @@ def command(
             if save:
                 fit.save(save)
             if table:
-                coefficients.save(table)
+                chosen.save(table)
             if group_effects:
                 sections.group_effects(group_effects)
             intervals: IntervalMethod = "profile" if profile else "wald"
-            if plot:
+            if plot and draw:
+                fit.plot._write(plot, partial(draw, level=level), 0.3 * len(chosen))
+            elif plot:
                 fit.plot.save(plot, level=level, method=intervals)
             if report:
-                fit.report(report, level=level, method=intervals)
+                fit.report(report, others, level=level, method=intervals)
         print(sections.as_json() if as_json else sections.as_text())

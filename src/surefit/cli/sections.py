@@ -16,12 +16,14 @@ from surefit.cli.options import word
 from surefit.errors import SurefitError
 from surefit.options import IntervalMethod
 from surefit.outputs import writing
-from surefit.results.coefficients import CoefficientTable
-from surefit.results.frames import confusion_cells, frame_cells
+from surefit.results.frames import confusion_cells
 from surefit.results.group_effects import group_labels, normalisation
+from surefit.results.layout import sheet_of
 from surefit.results.record import strict
+from surefit.results.result_table import ResultTable
+from surefit.results.sheet import Sheet
 from surefit.results.tables import write_csv
-from surefit.results.text import grid, number, p_value, printable
+from surefit.results.text import number, p_value, printable
 
 
 class Sections:
@@ -37,18 +39,22 @@ class Sections:
     def as_json(self) -> str:
         return json.dumps(strict(self.record), indent=2, allow_nan=False)
 
-    def _show(self, title: str, cells: list[list[str]]) -> None:
-        self.texts.append("\n".join([title, *grid(cells)]))
+    def _show(self, title: str, content: pd.DataFrame | Sheet) -> None:
+        sheet = sheet_of(content) if isinstance(content, pd.DataFrame) else content
+        self.texts.append(f"{printable(title)}\n{sheet}")
 
     def _add(self, key: str, title: str, frame: pd.DataFrame) -> None:
-        self.record[key] = frame.to_dict("index")
-        self._show(title, frame_cells(frame))
+        if frame.index.nlevels == 1:
+            self.record[key] = frame.to_dict("index")
+        else:
+            self.record[key] = _records(frame)
+        self._show(title, frame)
 
-    def table(self, exponentiate: bool, profile: bool) -> CoefficientTable:
+    def table(self, exponentiate: bool, profile: bool) -> ResultTable:
         method: IntervalMethod = "profile" if profile else "wald"
         table = self.fit.table(self.level, exponentiate=exponentiate, method=method)
         self.record["table"] = table.to_dict("index")
-        self._show("Ratios" if exponentiate else "Intervals", table.cells())
+        self._show("Ratios" if exponentiate else "Intervals", table)
         return table
 
     def random_table(self) -> None:
@@ -63,19 +69,29 @@ class Sections:
         table = surefit.compare(*others, self.fit, test=word(test))
         self.record["compare"] = table.reset_index(names="formula").to_dict("records")
         how = f", by {table.attrs['method']}" if "method" in table.attrs else ""
-        self._show(f"Comparison, each with the one above{how}", frame_cells(table))
+        self._show(f"Comparison, each with the one above{how}", table)
 
     def hypothesis(self, text: str) -> None:
         test = self.fit.wald_test(text, self.level)
         equations = test.table.reset_index(names="equation").to_dict("records")
         self.record["hypothesis"] = vars(test) | {"table": equations}
         result = f"{test.distribution} = {number(test.statistic, 4)} on {test.df} df"
-        self._show(f"Wald test: {result}, p-value {p_value(test.p_value)}", frame_cells(test.table))
+        self._show(f"Wald test: {result}, p-value {p_value(test.p_value)}", test.table)
 
-    def effects(self) -> None:
-        self._add(
-            "marginal_effects", "Average marginal effects", self.fit.marginal_effects(self.level)
-        )
+    def averages(self, method: str, *variable: str, **options: Any) -> ResultTable:
+        """Add the result of `means`, `contrasts` or `marginal_effects`."""
+        table = getattr(self.fit, method)(*variable, level=self.level, **options)
+        titles = {"means": "Adjusted means", "contrasts": "Contrasts"}
+        self._add(method, titles.get(method, "Average marginal effects"), table)
+        if variable:
+            self.record[method] = _records(table)
+        return table
+
+    def crude(self) -> ResultTable:
+        table = surefit.table(self.fit, crude=True, level=self.level)
+        self.record["crude"] = table.sheet().cells("")
+        self._show("Crude and adjusted estimates", table.sheet())
+        return table
 
     def group_effects(self, path: str) -> None:
         """Write every absorbed or random factor's effects to one file."""
@@ -114,16 +130,31 @@ class Sections:
     def evaluation(self, data: Any) -> None:
         result = self.fit.evaluate(data)
         self.record["evaluation"] = record = dict[str, Any](result.scalars())
-        self._show("Evaluation", [row[1:] for row in frame_cells(pd.DataFrame([result.scalars()]))])
+        self._show("Evaluation", pd.DataFrame([result.scalars()], [""]))
         if result.confusion is not None:
             record["confusion"] = result.confusion.to_numpy().tolist()
-            self._show("Confusion, by the likeliest class", confusion_cells(result.confusion))
+            self._show(
+                "Confusion, by the likeliest class", Sheet.of(confusion_cells(result.confusion))
+            )
         if result.calibration is not None:
             record["calibration"] = result.calibration.to_dict("records")
-            self._show("Calibration", [row[1:] for row in frame_cells(result.calibration)])
+            self._show(
+                "Calibration", result.calibration.rename(index=lambda k: k + 1).rename_axis("Bin")
+            )
 
 
 def _long(factor: str, effects: pd.DataFrame) -> Any:
     levels = [":".join(map(str, x)) if isinstance(x, tuple) else str(x) for x in effects.index]
     columns = {name: pa.array(effects[name], from_pandas=True) for name in effects}
     return pa.table({"factor": [factor] * len(levels), "level": levels, **columns})
+
+
+def _records(frame: pd.DataFrame) -> list[dict[str, Any]]:
+    """Each row's labels go under a key of their own, since a column may be called anything."""
+    names = [name or "term" for name in frame.index.names]
+    keys = frame.index.tolist() if len(names) > 1 else zip(frame.index.tolist())
+    pairs = zip(keys, frame.to_dict("records"), strict=True)
+    return [
+        {"row": dict(zip(names, key, strict=True)), **{str(k): x for k, x in row.items()}}
+        for key, row in pairs
+    ]

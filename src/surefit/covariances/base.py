@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -37,6 +38,14 @@ class Covariance(ABC):
         if math.isinf(self.df):
             return str(self)
         return f"{self}; t on {count(self.df, 'degree')} of freedom"
+
+    def brief(self, title_of: Callable[[str], str]) -> str:
+        """Say the same in a cell of a table, given what a reader calls each column."""
+        settings = self.settings
+        ways = filter(None, [settings.get("cluster"), *settings.get("others", ())])
+        by = " and ".join(map(title_of, ways))
+        words = f"By {by}" if by else "Robust" if self.is_robust else "Model-based"
+        return f"{words} ({settings['variant']})" if "variant" in settings else words
 
     def record(self) -> dict[str, Any]:
         """Describe it for `--json`."""
@@ -93,6 +102,9 @@ class Unavailable(Covariance):
 
     def __str__(self) -> str:
         return "not available"
+
+    def brief(self, title_of: Callable[[str], str]) -> str:
+        return "None"
 
     def matrix(self) -> Floats:
         return np.broadcast_to(np.nan, (self.root.height,) * 2)  # it may be a million wide

@@ -6,6 +6,7 @@ zero, so that the errors for a subpopulation allow for its size being random.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -61,6 +62,9 @@ class DesignBased(Covariance):
         groups = None if extras.cluster is None else units
         strata_count = count if sample.strata else None
         return cls(root, float(df), extras.cluster, groups, extras.strata, strata_count)
+
+    def brief(self, title_of: Callable[[str], str]) -> str:
+        return "Design-based"
 
     def __str__(self) -> str:
         text = "design-based"

@@ -40,7 +40,11 @@ def fit_table(request: Request, table: Table) -> Fitted:
 
 
 def _fit(request: Request, table: Table, trust_matrix: bool) -> Fitted:
-    sample = prepare(request.model, table, request.device, trust_matrix)
+    return fit_prepared(prepare(request.model, table, request.device, trust_matrix), request, table)
+
+
+def fit_prepared(sample: ModelFrame, request: Request, table: Table) -> Fitted:
+    """Take the last two steps."""
     if sample.spec.design.is_penalised:
         return _fit_penalised(sample, request, table)
     solution = solve(sample, request)

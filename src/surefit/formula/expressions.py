@@ -237,7 +237,8 @@ def _category(tree: ast.Call) -> Category:
         raise FormulaError(
             f"In {quote(ast.unparse(tree))}, give one reference and a list of levels."
         )
-    return Category(_node(given["x"]), chosen, tuple(dict.fromkeys(levels)) if levels else None)
+    order = tuple(dict.fromkeys(levels)) if levels else None
+    return Category(_node(given["x"]), chosen, order, ast.unparse(given["x"]))
 
 
 def _arguments(tree: ast.expr, names: list[str], required: bool = True) -> dict[str, ast.expr]:

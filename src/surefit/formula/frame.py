@@ -3,7 +3,7 @@
 import ast
 import functools
 from collections import ChainMap
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -40,13 +40,19 @@ class Frame(Interpreter):
     """Each row's frequency weight."""
 
     def __init__(
-        self, table: Table, roles: dict[str, Role], states: dict[str, Transform] | None = None
+        self,
+        table: Table,
+        roles: dict[str, Role],
+        states: dict[str, Transform] | None = None,
+        optional: Container[str] = (),
     ) -> None:
+        """A row counts even if it lacks a value in an `optional` column."""
         columns = table.read(roles)
         if table.height * len(columns) >= COMPILED_FROM:
             found = map_in_order(_digested, columns.values())
             columns = dict(zip(columns, found, strict=True))
-        self.missing = {n: flags for n, c in columns.items() if (flags := c.missing()) is not None}
+        needed = ((name, column) for name, column in columns.items() if name not in optional)
+        self.missing = {n: flags for n, c in needed if (flags := c.missing()) is not None}
         self.complete: Flags | None = None
         if self.missing:
             self.complete = ~functools.reduce(np.logical_or, self.missing.values())

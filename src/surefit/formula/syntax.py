@@ -49,6 +49,7 @@ class Category:
     operand: "Node"
     reference: Level | None = None
     levels: tuple[Level, ...] | None = None
+    operand_text: str = ""
 
 
 Node: TypeAlias = float | Name | Operation | Membership | Learned | Category

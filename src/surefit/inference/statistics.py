@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+from surefit.engine.rows import Block, total, weigh
 from surefit.inference.distributions import upper_p
 from surefit.model_frame.frame import ModelFrame
 from surefit.solvers.loss import Loss
@@ -32,6 +33,10 @@ class Statistics:
     df_per_row: int = 1
     within_deviance: float | None = None
     """For least squares, the deviance of the absorbed effects alone."""
+    events: float | None = None
+    """The total of a response of counts or successes, without prior weights."""
+    is_binary: bool = False
+    """Whether such a response is 0 or 1 in every row."""
 
     @property
     def within_r_squared(self) -> float:
@@ -95,6 +100,9 @@ def statistics_of(
     likelihood, intercept = spec.likelihood, spec.design.has_constant
     estimated = likelihood.family.estimates_dispersion
     deviance = max(measures.deviance, 0.0)
+    events, others = None, 1
+    if likelihood.family.discrete and not likelihood.has_classes:
+        events, others = sample.rows.coarse().run_light(_events)
     return Statistics(
         nobs=nobs,
         rank=rank,
@@ -107,4 +115,13 @@ def statistics_of(
         parameters=rank + estimated + bool(theta_se),
         theta_se=theta_se,
         df_per_row=likelihood.df_per_row,
+        events=events,
+        is_binary=not others,
     )
+
+
+def _events(block: Block) -> tuple[float, int]:
+    """Also tell whether any response is neither 0 nor 1."""
+    y = block.response
+    counts = weigh(y, block.trials)
+    return float(total(counts, block.repeats)), int((y != y * y).any())

@@ -60,7 +60,7 @@ class FileSet(SplitTable):
             raise EmptyFile(f"There is no data in {scan.name}: every file is empty.")
         self.names = self.first.names
         self.style = self.first.style
-        self.hint = self.first.hint
+        self.hint, self.titles = self.first.hint, self.first.titles
         self.index_names = self.first.index_names
 
     def _files(self) -> Iterator[FileTable]:

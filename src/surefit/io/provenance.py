@@ -1,6 +1,6 @@
 """Where a column came from, as far as its conversion needs to know."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 
 import numpy as np
@@ -18,6 +18,8 @@ class Provenance(Named):
     style = Style()
     value_labels: Mapping[str, ValueLabels] = MappingProxyType({})
     """By the file's own names. A column's are known once it has been fetched."""
+    titles: Mapping[str, str] = MappingProxyType({})
+    """The variable labels of a Stata, SPSS or SAS file."""
     marks: dict[str, str] | None = None
     """For a batch that is converted alone, the decimal mark of each column in those before it."""
 
@@ -25,6 +27,12 @@ class Provenance(Named):
         """Find a column's value labels under any spelling of its name."""
         labelled = Names(tuple(self.value_labels), self.folds_case, "", ())
         return next((self.value_labels[x] for x in labelled.spellings(name)), None)
+
+    def titles_of(self, names: Iterable[str]) -> dict[str, str]:
+        """Find the variable labels of those columns that have one."""
+        labelled = Names(tuple(self.titles), self.folds_case, "", ())
+        found = ((name, labelled.spellings(name)) for name in (names if self.titles else ()))
+        return {name: self.titles[own[0]] for name, own in found if own}
 
     def locate(self, row: int) -> str:
         """Name one row in a message."""

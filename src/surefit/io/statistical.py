@@ -20,6 +20,8 @@ class StatisticalFile(FileTable):
         catalogs = scan.path.with_suffix(".sas7bcat"), scan.path.with_name("formats.sas7bcat")
         _, metadata = self._read(metadataonly=True)
         self.name_columns(metadata.column_names)
+        labels = metadata.column_names_to_labels.items()
+        self.titles = {name: label.strip() for name, label in labels if label and label.strip()}
         self.labels_by_code = metadata.variable_value_labels
         if kind == "sas7bdat" and (catalog := next((x for x in catalogs if x.is_file()), None)):
             formats = self._read("sas7bcat", catalog)[1].value_labels

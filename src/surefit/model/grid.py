@@ -1,6 +1,6 @@
 """Made-up rows that run over a predictor's range, for drawing what the model says."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -48,6 +48,10 @@ class Predictors:
         """The rows that `values` are of: all of them, up to a million."""
         return self._all.thinned(1_000_000)
 
+    @property
+    def is_thinned(self) -> bool:
+        return self.sample is not self._all
+
     @cached_property
     def values(self) -> dict[str, Any]:
         """Numbers or, for a column that is in `levels`, positions among those."""
@@ -74,12 +78,12 @@ class Predictors:
             return self.levels[name][np.bincount(self.values[name]).argmax()]
         return float(np.median(self.values[name]))
 
-    def examples(self, name: str) -> list[Any]:
+    def examples(self, name: str, shares: Sequence[float] = (0.1, 0.5, 0.9)) -> list[Any]:
         """Return the levels, or a low, a middle and a high value."""
         if name in self.levels:
             return self.levels[name]
-        some = np.quantile(self.values[name], [0.1, 0.5, 0.9], method="nearest")
-        return list(np.unique(some).astype(float).tolist())
+        some = np.quantile(self.values[name], shares, method="nearest")
+        return whole_where_possible(np.unique(some).astype(float).tolist())
 
 
 def with_predictors(part: Part, design: Design, names: list[str]) -> Frame:

@@ -1,5 +1,7 @@
 """Getting a fit's training rows back, and making sure that they are the same."""
 
+from collections.abc import Sequence
+
 from surefit.arrays import EPS
 from surefit.engine.rows import Block
 from surefit.errors import DataError
@@ -13,9 +15,11 @@ from surefit.model_frame.frame import ModelFrame
 from surefit.model_frame.prepare import prepare_again
 
 
-def training_sample(fitted: Fitted, table: Table) -> tuple[ModelFrame, ModelFrame]:
+def training_sample(
+    fitted: Fitted, table: Table, further: Sequence[str] = ()
+) -> tuple[ModelFrame, ModelFrame]:
     """Return the rows that were fitted, and those together with any set aside as separated."""
-    return fitted_rows(fitted, prepare_again(fitted.model.spec, table))
+    return fitted_rows(fitted, prepare_again(fitted.model.spec, table, further=further))
 
 
 def fitted_rows(fitted: Fitted, read: ModelFrame) -> tuple[ModelFrame, ModelFrame]:
@@ -59,8 +63,12 @@ def fitted_rows(fitted: Fitted, read: ModelFrame) -> tuple[ModelFrame, ModelFram
     return sample, whole
 
 
+class OtherRows(DataError):
+    """These are not the training rows."""
+
+
 def _changed(how: str) -> DataError:
-    return DataError(
+    return OtherRows(
         f"This is not the data that the model was fitted to: {how}. Pass the original rows as "
         "data=, or fit again."
     )

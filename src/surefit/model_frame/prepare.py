@@ -1,6 +1,6 @@
 """From a table to the rows of a fit, in a few passes over its parts."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -127,6 +127,7 @@ def prepare(
         classes,
         weighting,
         fractional,
+        table.titles_of([*response_roles, *design.roles]),
     )
     return _sample(spec, frames, row_counts, device, learned=True)
 
@@ -147,11 +148,19 @@ def _check_offsets(asked: ModelRequest) -> None:
         )
 
 
-def prepare_again(spec: ModelSpec, table: Table, lenient: bool = False) -> ModelFrame:
-    """Read rows with their response for a model that is fitted already. Nothing is learned."""
+def prepare_again(
+    spec: ModelSpec, table: Table, lenient: bool = False, further: Sequence[str] = ()
+) -> ModelFrame:
+    """Read rows with their response for a model that is fitted already. Nothing is learned.
+
+    The frames also hold the `further` columns, which have no say in which rows count.
+    """
     extras, likelihood, design = spec.extras, spec.likelihood, spec.design
     family = likelihood.family
     roles = spec.response_roles | spec.predictor_roles(table)
+    optional = {name: Role.AUTO for name in further if name not in extras.beside(roles)}
+    if isinstance(table, ArrayTable):  # its columns are read when they are asked for
+        optional = {name: x for name, x in optional.items() if name not in design.roles}
     numbers = [factor.expression for factor in design.factors.values() if not factor.levels]
     levels = [factor.expression for factor in design.factors.values() if factor.levels]
     levels += [x for each in (*design.absorbed, *design.groups.values()) for x in each.expressions]
@@ -160,7 +169,9 @@ def prepare_again(spec: ModelSpec, table: Table, lenient: bool = False) -> Model
     response = spec.response
     states = design.states
     kind = spec.weighting.kind
-    frames = _weighed(table, roles, lazy_names, extras, family, states, kind)
+    frames = _weighed(
+        table, roles | optional, lazy_names, extras, family, states, kind, set(optional)
+    )
     summary = _summary(frames, response, extras, family, states)
     classes = spec.classes or classes_of(summary, response, extras, likelihood)
     frames = _with_response(frames, response, extras, family, states, summary, classes, kind)
@@ -184,11 +195,12 @@ def _weighed(
     family: Family,
     states: States,
     kind: str | None,
+    optional: Container[str] = (),
 ) -> Parts[_Frame]:
     roles = extras.beside(roles)
 
     def read(part: Table) -> _Frame:
-        frame = _Frame(part, roles, states)
+        frame = _Frame(part, roles, states, optional)
         frame.weights = read_weights(frame, extras, family, kind)
         if kind == FREQUENCY and extras.weights is not None:
             frame.repeats = frame.numbers(extras.weights)

@@ -30,6 +30,8 @@ class ModelSpec:
     weighting: Weighting = field(default_factory=Weighting)
     fractional: bool = False
     """Whether the family is for whole counts and the response is not, as robust errors allow."""
+    titles: dict[str, str] = field(default_factory=dict)
+    """The variable labels that the file gave to some columns."""
 
     @property
     def is_pseudolikelihood(self) -> bool:

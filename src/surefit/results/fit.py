@@ -1,13 +1,14 @@
 """What `fit` returns: the core, with the questions that can be asked of it."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import pandas as pd
 
-from surefit.analysis import diagnostics
+from surefit.analysis import diagnostics, means
 from surefit.analysis.anova import anova
 from surefit.analysis.effects import marginal_effects
 from surefit.analysis.evaluation import Evaluation, evaluate, new_rows
@@ -16,18 +17,23 @@ from surefit.analysis.hypotheses import WaldTest, wald_test
 from surefit.analysis.other_covariance import with_covariance
 from surefit.analysis.profile import profile_intervals
 from surefit.analysis.proportional_odds import proportional_odds_test
+from surefit.analysis.scenarios import names_of
 from surefit.analysis.variance_profile import variance_table
 from surefit.covariances import Cluster
 from surefit.engine.scope import once
 from surefit.engine.threads import engine
 from surefit.errors import FormulaError, choose
+from surefit.formula.frame import UnseenLevels
 from surefit.io.sources import as_source, with_columns
-from surefit.model.origin import training_sample
+from surefit.model.origin import OtherRows, training_sample
+from surefit.model_frame.frame import ModelFrame
 from surefit.options import CovarianceName, IntervalMethod, ResidualKind, TestName, Unseen
 from surefit.outputs import check_output, writing
-from surefit.results.coefficients import Bounds, CoefficientTable, coefficient_table
+from surefit.results import answers
+from surefit.results.coefficients import Bounds, coefficient_table
 from surefit.results.core import Core
 from surefit.results.group_effects import group_effects
+from surefit.results.result_table import ResultTable
 
 if TYPE_CHECKING:
     from surefit.results.plots import Plots
@@ -54,14 +60,16 @@ class Fit(Core):
         *,
         exponentiate: bool = False,
         method: IntervalMethod = "wald",
+        labels: Mapping[str, str] | None = None,
         data: Any = None,
-    ) -> CoefficientTable:
+    ) -> ResultTable:
         """Tabulate the coefficients.
 
         Args:
             level: The coverage of the intervals.
             exponentiate: Whether to give odds or rate ratios, with the reference levels shown.
             method: `"wald"`, or `"profile"` for profile-likelihood intervals.
+            labels: The words that exports use for some columns, terms or coefficients.
             data: The training rows, which a loaded model needs.
 
         Returns:
@@ -76,10 +84,10 @@ class Fit(Core):
             education      1.38   1.16   1.61
         """
         data = as_source(data)
-        table = coefficient_table(
-            self._fitted, level, exponentiate, self._bounds(method, level, data)
+        bounds = self._bounds(method, level, data)
+        return self._result(
+            coefficient_table(self._fitted, level, exponentiate, bounds, labels), data
         )
-        return CoefficientTable.of(table, self._inputs(data))
 
     def _bounds(self, method: str, level: float, data: Any) -> Bounds:
         if choose("method", method, ["wald", "profile"]) == "wald":
@@ -92,7 +100,7 @@ class Fit(Core):
 
     def conf_int(
         self, level: float = 0.95, method: IntervalMethod = "wald", data: Any = None
-    ) -> pd.DataFrame:
+    ) -> ResultTable:
         """Give confidence intervals for the coefficients.
 
         Args:
@@ -110,10 +118,10 @@ class Fit(Core):
             Intercept  0.397  0.572
             age        0.015  0.018
         """
-        return self.table(level, method=method, data=data)[["lower", "upper"]]
+        return self._result(self.table(level, method=method, data=data)[["lower", "upper"]], data)
 
     @engine()
-    def anova(self, test: TestName | None = None, data: Any = None) -> pd.DataFrame:
+    def anova(self, test: TestName | None = None, data: Any = None) -> ResultTable:
         """Test each term against the model without it (type II).
 
         Args:
@@ -132,7 +140,8 @@ class Fit(Core):
             party    631.743   2    0.000
         """
         data = as_source(data)
-        return self._result(anova(self._fitted, lambda: self._with_data(data), test), data)
+        table = anova(self._fitted, lambda: self._with_data(data), test)
+        return self._result(answers.of_terms(self._fitted, table), data)
 
     @engine()
     def wald_test(self, hypotheses: str | Sequence[str], level: float = 0.95) -> WaldTest:
@@ -155,12 +164,102 @@ class Fit(Core):
         return replace(test, table=self._result(test.table))
 
     @engine()
-    def marginal_effects(self, level: float = 0.95, data: Any = None) -> pd.DataFrame:
+    def means(
+        self,
+        variable: str,
+        *,
+        by: str | Sequence[str] | None = None,
+        at: Any = None,
+        scale: Literal["response", "link"] = "response",
+        exponentiate: bool = False,
+        level: float = 0.95,
+        data: Any = None,
+    ) -> ResultTable:
+        """Average the predictions over the fitted rows, with all of them set to each value.
+
+        Args:
+            variable: The column to set.
+            by: A column, or several, within whose subgroups to average.
+            at: The variable's values, or a dict with the values of any columns. By default a
+                factor takes its levels, and a number its quartiles.
+            scale: `"response"` for the mean, or `"link"` for the linear predictor.
+            exponentiate: On the link scale, whether to give the exponential of the average.
+            level: The coverage of the intervals.
+            data: The training rows, which a loaded model needs.
+
+        Returns:
+            A row for each subgroup and value, with the columns of `table`. If any is not
+            estimable, it is NaN and a further column gives the `reason`.
+
+        Example:
+            >>> fit = surefit.fit("vote ~ age + party", "examples/anes96.csv", family="binomial")
+            >>> fit.means("age", at=[30, 70])["estimate"].round(3).to_dict()
+            {30: 0.393, 70: 0.449}
+        """
+        question = means.Question(variable, by, at, level, exponentiate)
+        table = means.means(self._with_data(data := as_source(data), names_of(by)), question, scale)
+        return self._result(answers.of_means(self._fitted, table, scale, exponentiate), data)
+
+    @engine()
+    def contrasts(
+        self,
+        variable: str,
+        *,
+        by: str | Sequence[str] | None = None,
+        at: Any = None,
+        scale: Literal["difference", "ratio", "link"] = "difference",
+        pairs: Literal["reference", "all"] = "reference",
+        adjust: Literal["holm", "tukey"] | None = None,
+        exponentiate: bool = False,
+        level: float = 0.95,
+        data: Any = None,
+    ) -> ResultTable:
+        """Compare the adjusted means of a variable's values.
+
+        Args:
+            variable: The column to set.
+            by: A column, or several, within whose subgroups to compare.
+            at: As for `means`. The first value is the reference.
+            scale: `"difference"` or `"ratio"` of the means, or `"link"` for the difference of the
+                linear predictors.
+            pairs: `"reference"` compares each value with the reference, and `"all"` every pair.
+            adjust: `"holm"` or `"tukey"`, to allow for the number of comparisons in a subgroup.
+            exponentiate: On the link scale, whether to give odds or rate ratios.
+            level: The coverage of the intervals.
+            data: The training rows, which a loaded model needs.
+
+        Returns:
+            A row for each subgroup and pair, with the columns of `table`. A ratio is tested
+            against 1.
+
+        Example:
+            >>> fit = surefit.fit("vote ~ age + party", "examples/anes96.csv", family="binomial")
+            >>> fit.contrasts("age", at=[30, 70], scale="ratio")["estimate"].round(3).to_dict()
+            {'70 vs 30': 1.141}
+        """
+        question = means.Question(variable, by, at, level, exponentiate)
+        with_data = self._with_data(data := as_source(data), names_of(by))
+        table = means.contrasts(with_data, question, scale, pairs, adjust)
+        return self._result(
+            answers.of_contrasts(self._fitted, table, scale, exponentiate, adjust), data
+        )
+
+    @engine()
+    def marginal_effects(
+        self,
+        level: float = 0.95,
+        data: Any = None,
+        *,
+        by: str | Sequence[str] | None = None,
+        at: Mapping[str, Any] | None = None,
+    ) -> ResultTable:
         """Average each variable's effect on the mean over the fitted rows.
 
         Args:
             level: The coverage of the intervals.
             data: The training rows, which a loaded model needs.
+            by: A column, or several, within whose subgroups to average.
+            at: Values by column, to which all the rows are set first.
 
         Returns:
             A row for each number and each level but the reference, with its `contrast` and the
@@ -172,8 +271,10 @@ class Fit(Core):
                 contrast  estimate
             age    slope     0.063
         """
-        data = as_source(data)
-        return self._result(marginal_effects(self._with_data(data), level), data)
+        table = marginal_effects(
+            self._with_data(data := as_source(data), names_of(by)), level, by, at
+        )
+        return self._result(answers.of_effects(self._fitted, table), data)
 
     @engine()
     def with_cov(self, cov: CovarianceName | Cluster | None, data: Any = None) -> "Fit":
@@ -207,7 +308,7 @@ class Fit(Core):
             data = table = with_columns(table, added)
         return Fit(with_covariance(self._fitted, table, cov), data, self._model_file)
 
-    def group_effects(self, factor: str | None = None) -> pd.DataFrame:
+    def group_effects(self, factor: str | None = None) -> ResultTable:
         """Give the effect of each level of an absorbed or random factor.
 
         Args:
@@ -226,7 +327,7 @@ class Fit(Core):
         return self._result(group_effects(self._fitted.model, factor))
 
     @engine()
-    def random_table(self, level: float = 0.95, data: Any = None) -> pd.DataFrame:
+    def random_table(self, level: float = 0.95, data: Any = None) -> ResultTable:
         """Give profile intervals for the random terms' standard deviations and correlations.
 
         Args:
@@ -240,8 +341,8 @@ class Fit(Core):
             >>> fit = surefit.fit("log(sales) ~ log(staff) + (1|shop)", "examples/shops.csv")
             >>> fit.random_table().round(2)
                            kind  estimate  lower  upper
-            Intercept|shop   sd      0.46   0.40   0.52
-            Residual         sd      0.09   0.08   0.09
+            Intercept|shop   sd      0.44   0.39    0.5
+            Residual         sd      0.09   0.09    0.1
         """
         data = as_source(data)
         return self._result(variance_table(self._with_data(data), level), data)
@@ -269,7 +370,7 @@ class Fit(Core):
         return pd.Series(diagnostics.residuals(with_data, kind, seed), with_data.labels, name=kind)
 
     @engine()
-    def influence(self, data: Any = None) -> pd.DataFrame:
+    def influence(self, data: Any = None) -> ResultTable:
         """Measure how much each row sways the fit.
 
         Args:
@@ -287,7 +388,7 @@ class Fit(Core):
         return self._result(pd.DataFrame(diagnostics.influence(with_data), with_data.labels), data)
 
     @engine()
-    def vif(self, data: Any = None) -> pd.DataFrame:
+    def vif(self, data: Any = None) -> ResultTable:
         """Measure collinearity by the generalized variance inflation factor.
 
         Args:
@@ -305,10 +406,10 @@ class Fit(Core):
         """
         data = as_source(data)
         table = diagnostics.variance_inflation(self._fitted, lambda: self._with_data(data))
-        return self._result(table, data)
+        return self._result(answers.of_terms(self._fitted, table), data)
 
     @engine()
-    def proportional_odds_test(self, data: Any = None) -> pd.DataFrame:
+    def proportional_odds_test(self, data: Any = None) -> ResultTable:
         """Test that an ordinal model's slopes are the same at every threshold.
 
         Args:
@@ -382,7 +483,9 @@ class Fit(Core):
         """The pictures of this fit, as in `fit.plot.residuals()`. `fit.plot()` picks one."""
         from surefit.results.plots import Plots
 
-        return Plots(self._fitted, self._with_data, self.evaluate, self._bounds, self._inputs())
+        return Plots(
+            self._fitted, self._with_data, self.evaluate, self._bounds, self._inputs(), self
+        )
 
     @engine()
     def report(
@@ -397,7 +500,8 @@ class Fit(Core):
 
         Args:
             path: The file.
-            data: The training rows, which a loaded model needs.
+            data: Held-out rows to measure the predictions on. A loaded model may be given its
+                training rows instead, without which it has fewer tests and pictures.
             level: The coverage of the intervals.
             method: `"wald"`, or `"profile"` for profile-likelihood intervals.
 
@@ -409,12 +513,28 @@ class Fit(Core):
 
         inputs = self._inputs(data := as_source(data))
         check_output(path, inputs)
-        page = report(self._with_data(data), level, self._bounds(method, level, data))
+        training, held_out = self._training_and_held_out(data)
+        bounds = self._bounds(method, level, data if held_out is None else None)
+        page = report(self._fitted, training, held_out, level, bounds)
         with writing(path, inputs) as draft:
             draft.write_text(page, encoding="utf-8")
 
-    def _with_data(self, data: Any) -> FitWithData:
-        def make() -> FitWithData:
-            return FitWithData(self._fitted, *training_sample(self._fitted, self._table(data)))
+    def _with_data(self, data: Any, further: Sequence[str] = ()) -> FitWithData:
+        """`further` names columns to read beside the model's own."""
 
-        return once(self, make) if data is None else make()
+        def make() -> FitWithData:
+            table = self._table(data)
+            table.resolve_all(further)
+            return FitWithData(self._fitted, *training_sample(self._fitted, table, further))
+
+        return once(self, make) if data is None and not further else make()
+
+    def _training_and_held_out(self, data: Any) -> tuple[FitWithData | None, ModelFrame | None]:
+        """Tell which of the two `data` is. The training rows are None if they are not at hand."""
+        if data is None:
+            return self._with_data(None), None
+        with suppress(OtherRows, UnseenLevels):
+            if all(map(self._table(data).has, self._fitted.model.spec.extras.beside({}))):
+                return self._with_data(data), None
+        training = None if self._data is None else self._with_data(None)
+        return training, new_rows(self._fitted.model, self._table(data), "nan")

@@ -1,42 +1,12 @@
-"""The DataFrames that analyses return, as rounded text."""
+"""The frames of a confusion matrix and of a path."""
 
-import math
 from typing import Any
 
 import pandas as pd
 
 from surefit.errors import FormulaError
 from surefit.model.fitted import Fitted
-from surefit.results.text import number, p_value
-
-_HEADINGS = {
-    "se": "Std. error",
-    "p_value": "p-value",
-    "df": "df",
-    "df_resid": "Resid. df",
-    "auc": "AUC",
-}
-_HEADINGS |= {"aic": "AIC", "bic": "BIC", "gvif": "GVIF", "loglik": "Log-lik.", "rmse": "RMSE"}
-_HEADINGS |= {"nobs": "Rows", "adjusted": "GVIF^(1/2df)", "hat": "Leverage", "cooks": "Cook's D"}
-_HEADINGS |= {"brier": "Brier score", "std_deviance": "Std. residual"}
-
-
-def frame_cells(frame: pd.DataFrame, corner: str = "") -> list[list[str]]:
-    """Return a heading row, and then one row of text for each of the frame's."""
-
-    def cell(name: Any, value: Any) -> str:
-        if isinstance(value, str):
-            return value
-        if math.isnan(value):
-            return ""
-        return p_value(value) if name == "p_value" else number(value, 6 if name in _LONG else 4)
-
-    head = [_HEADINGS.get(name, name.replace("_", " ").capitalize()) for name in frame.columns]
-    body = [[str(label), *map(cell, frame.columns, row)] for label, *row in frame.itertuples()]
-    return [[corner, *head], *body]
-
-
-_LONG = ("deviance", "loglik", "aic", "bic")
+from surefit.results.text import number
 
 
 def confusion_cells(confusion: pd.DataFrame) -> list[list[str]]:

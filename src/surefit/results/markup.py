@@ -1,8 +1,9 @@
-"""Tables of text in HTML, Markdown and LaTeX. The first row and column are headings."""
+"""Sheets in HTML, Markdown and LaTeX."""
 
 import re
 from html import escape
 
+from surefit.results.sheet import Row, Sheet
 from surefit.results.text import printable
 
 _LATEX = {char: "\\" + char for char in "&%$#_{}"}
@@ -14,7 +15,11 @@ _LATEX |= {
     "[": "{[}",
     "]": "{]}",
     "*": "{*}",
+    "×": r"$\times$",
+    "²": r"$^2$",
 }
+_RULES = "border-collapse:collapse;border-top:2px solid;border-bottom:2px solid"
+_NOTES = "caption-side:bottom;text-align:left;font-size:.85em;padding-top:.3em"
 
 
 def html_text(text: str) -> str:
@@ -22,47 +27,76 @@ def html_text(text: str) -> str:
     return escape(printable(text))
 
 
-def html_table(rows: list[list[str]]) -> str:
-    """Write an HTML table."""
-    head, *body = [[html_text(cell) for cell in row] for row in rows]
-    lines = [
-        f'<tr><th scope="row" style="text-align:left">{first}</th>'
-        + "".join(f"<td>{cell}</td>" for cell in rest)
-        + "</tr>\n"
-        for first, *rest in body
-    ]
-    top = "".join(f'<th scope="col">{cell}</th>' for cell in head)
-    return f"<table>\n<thead><tr>{top}</tr></thead>\n<tbody>\n{''.join(lines)}</tbody>\n</table>"
+def html_table(sheet: Sheet) -> str:
+    """Write an HTML table. It carries its own style, so that it can be pasted anywhere."""
 
+    def cell(tag: str, k: int, text: str, more: str = "", style: str = "") -> str:
+        side = "left" if k < sheet.text_columns else "right"
+        return f'<{tag}{more} style="text-align:{side}{style}">{html_text(text)}</{tag}>'
 
-def markdown_table(rows: list[list[str]]) -> str:
-    """Write a pipe table."""
+    def line(row: Row) -> str:
+        style = ";font-weight:normal" + (";padding-left:1.8em" if row.is_indented else "")
+        start = '<tr style="border-top:1px solid">' if row.has_rule else "<tr>"
+        rest = "".join(cell("td", k, text) for k, text in enumerate(row.cells[1:], 1))
+        return start + cell("th", 0, row.cells[0], ' scope="row"', style) + rest + "</tr>\n"
 
-    def line(row: list[str]) -> str:
-        cells = (
-            re.sub(r"([\\`*_\[\]|~$])", r"\\\1", escape(printable(x), quote=False)) for x in row
-        )
-        return f"| {' | '.join(cells)} |\n"
-
+    above = "".join(
+        f'<th colspan="{n}" style="text-align:center">{html_text(x)}</th>'
+        for x, n in sheet.spanners
+    )
+    top = "".join(cell("th", k, text, ' scope="col"') for k, text in enumerate(sheet.heading))
+    head = f"<tr>{above}</tr><tr>{top}</tr>" if above else f"<tr>{top}</tr>"
+    notes = f'<caption style="{_NOTES}">{html_text(" ".join(sheet.notes))}</caption>\n'
     return (
-        line(rows[0])
-        + "| :--"
-        + " | --:" * (len(rows[0]) - 1)
-        + " |\n"
-        + "".join(map(line, rows[1:]))
+        f'<table style="{_RULES}" cellpadding="4">\n{notes if sheet.notes else ""}'
+        f'<thead style="border-bottom:1px solid">{head}</thead>\n'
+        f"<tbody>\n{''.join(map(line, sheet.rows))}</tbody>\n</table>"
     )
 
 
-def latex_table(rows: list[list[str]]) -> str:
+def markdown_table(sheet: Sheet) -> str:
+    """Write a pipe table."""
+
+    def escaped(text: str) -> str:
+        return re.sub(r"([\\`*_\[\]|~$])", r"\\\1", escape(printable(text), quote=False))
+
+    def line(cells: list[str], is_indented: bool = False) -> str:
+        return f"| {'&emsp;' if is_indented else ''}{' | '.join(map(escaped, cells))} |\n"
+
+    left = sheet.text_columns
+    rule = "| :-- " * left + "| --: " * (len(sheet.heading) - left) + "|\n"
+    body = "".join(line(row.cells, row.is_indented) for row in sheet.rows)
+    notes = f"\n{escaped(' '.join(sheet.notes))}\n" if sheet.notes else ""
+    return line(sheet.flat_heading) + rule + body + notes
+
+
+def latex_table(sheet: Sheet) -> str:
     """Write a tabular with booktabs rules."""
 
-    def line(row: list[str]) -> str:
-        name, *numbers = ("".join(_LATEX.get(char, char) for char in printable(x)) for x in row)
+    def escaped(text: str) -> str:
+        return "".join(_LATEX.get(char, char) for char in printable(text))
+
+    def line(cells: list[str], is_indented: bool = False) -> str:
+        names, numbers = cells[: sheet.text_columns], cells[sheet.text_columns :]
+        signed = (re.sub(r"(?<![\w])-(?=[\dI])", "$-$", escaped(x)) for x in numbers)
         return (
-            " & ".join([name, *(re.sub(r"(?<!e)-(?=[\dI])", "$-$", x) for x in numbers)])
+            ("\\quad " if is_indented else "")
+            + " & ".join([*map(escaped, names), *signed])
             + " \\\\\n"
         )
 
-    start = "\\begin{tabular}{l" + "r" * (len(rows[0]) - 1) + "}\n\\toprule\n"
-    body = "".join(map(line, rows[1:]))
-    return f"{start}{line(rows[0])}\\midrule\n{body}\\bottomrule\n\\end{{tabular}}\n"
+    left, size = sheet.text_columns, len(sheet.heading)
+    text = "\\begin{tabular}{" + "l" * left + "r" * (size - left) + "}\n\\toprule\n"
+    if sheet.spanners:
+        spans = (
+            f"\\multicolumn{{{n}}}{{{'c' if n > 1 else 'r'}}}{{{escaped(x)}}}"
+            for x, n in sheet.spanners
+        )
+        text += " & ".join(spans) + " \\\\\n"
+    text += line(sheet.heading) + "\\midrule\n"
+    for row in sheet.rows:
+        text += ("\\midrule\n" if row.has_rule else "") + line(row.cells, row.is_indented)
+    text += "\\bottomrule\n"
+    for note in sheet.notes:
+        text += f"\\multicolumn{{{size}}}{{l}}{{\\footnotesize {escaped(note)}}} \\\\\n"
+    return text + "\\end{tabular}\n"

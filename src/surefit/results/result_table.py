@@ -8,10 +8,23 @@ from typing import Any, ClassVar, Self
 import pandas as pd
 
 from surefit.arrays import Floats
-from surefit.outputs import refuse_input
+from surefit.errors import FormulaError
+from surefit.outputs import refuse_input, writing
+from surefit.results import markup, office
+from surefit.results.layout import sheet_of
+from surefit.results.sheet import Sheet
+from surefit.results.tables import inert
 from surefit.results.text import printable
 
-_FORMATS = "csv excel feather hdf html json latex markdown orc parquet pickle stata string xml"
+_FORMATS = "feather hdf json orc parquet pickle stata string xml"
+_ENDINGS = {
+    ".csv": "csv",
+    ".md": "markdown",
+    ".tex": "latex",
+    ".html": "html",
+    ".docx": "word",
+    ".xlsx": "excel",
+}
 _PATH_KEYWORDS = {"buf", "excel_writer", "path", "path_or_buf", "path_or_buffer"}
 
 
@@ -20,7 +33,14 @@ def _escaped(value: Any) -> Any:
 
 
 class ResultTable(pd.DataFrame):
-    """A DataFrame that knows the files from which it was computed."""
+    """A DataFrame whose exports are laid out for a reader, and never replace an input file.
+
+    With any option of pandas' own, an export is the one that pandas makes.
+
+    Example:
+        >>> fit = surefit.fit("income ~ age + party", "examples/anes96.csv")
+        >>> fit.anova().save("tests.docx")
+    """
 
     _metadata: ClassVar = ["inputs"]
     inputs: tuple[str, ...] = ()
@@ -35,20 +55,162 @@ class ResultTable(pd.DataFrame):
     def _constructor(self) -> Any:
         return ResultTable
 
-    def _printable(self) -> pd.DataFrame:
-        frame = pd.DataFrame(self).rename(columns=_escaped)
+    def _with_texts(self, change: Callable[[str], str]) -> pd.DataFrame:
+        def changed(value: Any) -> Any:
+            return change(value) if isinstance(value, str) else value
+
+        frame = pd.DataFrame(self).rename(columns=changed)
         if not pd.api.types.is_numeric_dtype(frame.index):
-            frame = frame.rename(index=_escaped)
+            frame = frame.rename(index=changed)
+        frame = frame.rename_axis(index=[*map(changed, frame.index.names)])
         for j, kind in enumerate(frame.dtypes):
             if pd.api.types.is_string_dtype(kind):
-                frame.isetitem(j, frame.iloc[:, j].map(_escaped).array)
+                frame.isetitem(j, frame.iloc[:, j].map(changed).array)
         return frame
 
     def __repr__(self) -> str:
-        return repr(self._printable())
+        return str(self.sheet()) if "sheet" in self.attrs else repr(self._with_texts(printable))
 
     def _repr_html_(self) -> Any:
-        return self._printable()._repr_html_()  # type: ignore[operator]
+        if "sheet" in self.attrs:
+            return self.to_html()
+        return self._with_texts(printable)._repr_html_()  # type: ignore[operator]
+
+    def to_markdown(self, path: Any = None, **options: Any) -> Any:  # type: ignore[override]
+        """Write a pipe table.
+
+        Args:
+            path: A file to write, if any.
+            **options: Those of pandas.
+
+        Returns:
+            The text, or None if it was written to a file.
+
+        Example:
+            >>> fit = surefit.fit("income ~ age + party", "examples/anes96.csv")
+            >>> fit.table().to_markdown("t.md")
+        """
+        if options:
+            return _guarded(pd.DataFrame.to_markdown)(self, *filter(None, [path]), **options)
+        return self._deliver(markup.markdown_table(self.sheet()), path)
+
+    def to_latex(self, path: Any = None, **options: Any) -> Any:  # type: ignore[override]
+        """Write a table for LaTeX and its booktabs package.
+
+        Args:
+            path: A file to write, if any.
+            **options: Those of pandas.
+
+        Returns:
+            The text, or None if it was written to a file.
+
+        Example:
+            >>> fit = surefit.fit("income ~ age + party", "examples/anes96.csv")
+            >>> fit.table().to_latex("t.tex")
+        """
+        if options:
+            return _guarded(pd.DataFrame.to_latex)(self, *filter(None, [path]), **options)
+        return self._deliver(markup.latex_table(self.sheet()), path)
+
+    def to_html(self, path: Any = None, **options: Any) -> Any:  # type: ignore[override]
+        """Write an HTML table.
+
+        Args:
+            path: A file to write, if any.
+            **options: Those of pandas.
+
+        Returns:
+            The text, or None if it was written to a file.
+
+        Example:
+            >>> fit = surefit.fit("income ~ age + party", "examples/anes96.csv")
+            >>> fit.table().to_html("t.html")
+        """
+        if options:
+            return _guarded(pd.DataFrame.to_html)(self, *filter(None, [path]), **options)
+        return self._deliver(markup.html_table(self.sheet()) + "\n", path)
+
+    def to_word(self, path: str | os.PathLike[str]) -> None:
+        """Write a Word document.
+
+        Args:
+            path: The file.
+
+        Example:
+            >>> fit = surefit.fit("income ~ age + party", "examples/anes96.csv")
+            >>> fit.table().to_word("t.docx")
+        """
+        with writing(path, self.inputs) as draft:
+            office.write_word(self.sheet(), draft)
+
+    def to_excel(self, path: Any = None, **options: Any) -> None:  # type: ignore[override, misc]
+        """Write an Excel workbook, in which numbers keep all their digits.
+
+        Args:
+            path: The file.
+            **options: Those of pandas.
+
+        Example:
+            >>> fit = surefit.fit("income ~ age + party", "examples/anes96.csv")
+            >>> fit.table().to_excel("t.xlsx")
+        """
+        if options or not isinstance(path, str | os.PathLike):
+            _guarded(pd.DataFrame.to_excel)(self._inert(), *[path] * (path is not None), **options)
+            return
+        with writing(path, self.inputs) as draft:
+            office.write_excel({"Table": self.sheet()}, draft)
+
+    def to_csv(self, *arguments: Any, **options: Any) -> Any:
+        """Write the frame as pandas does. Text that a spreadsheet would run gets an apostrophe."""
+        return _guarded(pd.DataFrame.to_csv)(self._inert(), *arguments, **options)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write .docx, .xlsx, .md, .tex, .html or .csv, by the file's ending.
+
+        Args:
+            path: The file.
+
+        Example:
+            >>> fit = surefit.fit("income ~ age + party", "examples/anes96.csv")
+            >>> fit.table().save("t.csv")
+        """
+        if (kind := format_of(path)) in ("word", "excel"):
+            getattr(self, f"to_{kind}")(path)
+            return
+        text = getattr(self, f"to_{kind}")()
+        # The byte-order mark tells Excel, or a browser, that the file is UTF-8.
+        is_marked = not text.isascii() and kind in ("csv", "html")
+        self._deliver("\ufeff" + text if is_marked else text, path)
+
+    def sheet(self) -> Sheet:
+        """Lay it out for a reader."""
+        own = self.attrs.get("sheet")
+        return (
+            own if own and self.shape == (len(own.rows), len(own.heading) - 1) else sheet_of(self)
+        )
+
+    def _deliver(self, text: str, path: Any) -> str | None:
+        if path is None:
+            return text
+        if not isinstance(path, str | os.PathLike):
+            path.write(text)
+            return None
+        with writing(path, self.inputs) as draft:
+            draft.write_text(text, encoding="utf-8", newline="")
+        return None
+
+    def _inert(self) -> "ResultTable":
+        frame = self._with_texts(inert)
+        if self.attrs.get("corner") == "Term" and frame.index.nlevels == 1:
+            frame = frame.rename_axis("term")
+        return ResultTable.of(frame, self.inputs)
+
+
+def format_of(path: str | os.PathLike[str]) -> str:
+    """Name the kind of file that has this ending."""
+    if (ending := os.path.splitext(path)[1].lower()) not in _ENDINGS:
+        raise FormulaError("A table's file must end in .docx, .xlsx, .csv, .md, .tex or .html.")
+    return _ENDINGS[ending]
 
 
 def _guarded(write: Callable[..., Any]) -> Callable[..., Any]:
@@ -57,7 +219,7 @@ def _guarded(write: Callable[..., Any]) -> Callable[..., Any]:
         for target in (*arguments[:1], *(options[key] for key in _PATH_KEYWORDS & options.keys())):
             if isinstance(target, str | os.PathLike):
                 refuse_input(target, self.inputs)
-        plain = self._printable() if write.__name__ == "to_string" else pd.DataFrame(self)
+        plain = self._with_texts(printable) if write.__name__ == "to_string" else pd.DataFrame(self)
         return write(plain, *arguments, **options)
 
     return method

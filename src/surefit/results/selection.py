@@ -3,30 +3,34 @@
 from collections.abc import Sequence
 
 from surefit.errors import FormulaError, unknown
+from surefit.model.labels import plain, spellings
 from surefit.model_frame.spec import ModelSpec
 
 
+def _by_name(spec: ModelSpec) -> dict[str, list[int]]:
+    """A column of the data stands for every term that reads it, unless it is a coefficient too."""
+    by_column: dict[str, list[int]] = {}
+    for j, term in enumerate(spec.column_terms):
+        for name in spec.design.variables_of(term):
+            by_column.setdefault(name, []).append(j)
+    return spellings(spec) | by_column | {name: [j] for j, name in enumerate(spec.names)}
+
+
+def named_coefficients(spec: ModelSpec, name: str) -> list[int]:
+    """Return those of a coefficient, a term or a column of the data, if the model has it."""
+    by_name = _by_name(spec)
+    return by_name.get(name) or {plain(x): own for x, own in by_name.items()}.get(
+        plain(str(name)), []
+    )
+
+
 def chosen_coefficients(spec: ModelSpec, wanted: Sequence[str]) -> list[int]:
-    """Each name is a coefficient, a term or a column of the data. Their order is kept."""
-    design, by_name = spec.design, dict[str, list[int]]()
-    for j, term in enumerate(spec.column_terms):
-        for name in design.variables_of(term):
-            by_name.setdefault(name, []).append(j)
-    by_term: dict[str, list[int]] = {}
-    for j, term in enumerate(spec.column_terms):
-        by_term.setdefault(design.label(term), []).append(j)
-    by_name |= by_term | {name: [j] for j, name in enumerate(spec.names)}
-    known = {_plain(name): columns for name, columns in by_name.items()}
+    """Do the same for several names, which must be known. Their order is kept."""
     chosen: list[int] = []
     for name in wanted:
-        if not (found := by_name.get(name) or known.get(_plain(str(name)))):
-            raise FormulaError(unknown("coefficient, term or column", name, list(by_name)))
+        if not (found := named_coefficients(spec, name)):
+            raise FormulaError(unknown("coefficient, term or column", name, spec.names))
         chosen += found
     if not chosen:
         raise FormulaError("keep= needs at least one name.")
     return list(dict.fromkeys(chosen))
-
-
-def _plain(name: str) -> str:
-    """A formula's spaces and quotes are not kept as they were typed."""
-    return "".join(name.replace('"', "'").replace("`", "").split())

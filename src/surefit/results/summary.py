@@ -13,6 +13,7 @@ from surefit.model.fitted import Fitted
 from surefit.model_frame.spec import ModelSpec
 from surefit.results.components import component_notes, random_cells, smooth_cells
 from surefit.results.markup import html_table, html_text
+from surefit.results.sheet import Sheet
 from surefit.results.text import aligned_numbers, grid, number, p_value, printable, stars
 from surefit.solvers.gradient_descent import Run
 
@@ -51,7 +52,7 @@ def summarise(fitted: Fitted) -> Summary:
     summary = Summary("\n".join([*lines, *map(printable, bottom)]))
     summary.html = (
         f"<div><p><strong>{html_text(top[0])}</strong><br>{_html_lines(top[1:])}</p>"
-        f"{''.join(html_table(cells) for cells, _ in tables)}"
+        f"{''.join(html_table(Sheet.of(cells)) for cells, _ in tables)}"
         f"<p>{_html_lines(legend + bottom)}</p></div>"
     )
     return summary

@@ -234,6 +234,14 @@ def explain(reason: Stop, likelihood: Likelihood, budget: int) -> str:
     family, link = likelihood.family, likelihood.link.name
     safe = "logit" if family.classifies else "log" if family.means[0] == 0 else "identity"
     other = f"Use {option('link', safe)}" if safe != link else "Simplify the model"
+    if reason is Stop.BOUNDARY and family.takes_trials and link == "log":
+        return (
+            "The optimum is on the boundary: under the log link the likelihood keeps rising until "
+            "some fitted risk reaches 1, so no estimate with valid standard errors exists. For "
+            f"risk ratios, use {option('family', 'poisson')} with {option('cov', 'HC1')} on a "
+            "response of 0 and 1, such as I(y == 'case'). For odds ratios, use "
+            f"{option('link', safe)}."
+        )
     if reason is Stop.BOUNDARY:
         return (
             f"The optimum is on the boundary: under the {link} link the likelihood keeps rising "

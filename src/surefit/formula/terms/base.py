@@ -35,6 +35,10 @@ class Encoding(ABC):
     def suffix(self, column: int, reduced: bool) -> str:
         """Return what follows the expression in a column's name."""
 
+    def level_name(self, column: int) -> str:
+        """Name a column beneath its variable in a table."""
+        return self.suffix(column, False)[1:-1]
+
     @abstractmethod
     def is_valid(self) -> bool:
         """Tell whether its values could have been learned."""

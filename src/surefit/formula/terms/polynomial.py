@@ -31,6 +31,9 @@ class Powers(Transform):
     def is_valid(self) -> bool:
         return 0 < self.degree <= limits.DEGREE
 
+    def level_name(self, column: int) -> str:
+        return f"power {column + 1}"
+
     def sql(self, sql: Arithmetic, x: str, coef: Floats) -> str:
         return sql.polynomial(x, [*coef[::-1], 0.0])
 

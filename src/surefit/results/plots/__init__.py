@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Literal
 
 from matplotlib.axes import Axes
@@ -19,6 +20,7 @@ from surefit.outputs import check_output, writing
 from surefit.results.coefficients import Bounds
 from surefit.results.plots import canvas, diagnostics, forest, levels, paths, training
 from surefit.results.plots import fitted as fitted_plots
+from surefit.results.plots.means import draw_means
 
 
 class Plots:
@@ -31,7 +33,9 @@ class Plots:
         evaluate: Callable[[Any], Evaluation],
         bounds: Callable[[str, float, Any], Bounds],
         inputs: Sequence[str],
+        fit: Any,
     ) -> None:
+        self._fit = fit
         self._bounds, self._inputs = bounds, inputs
         self._fitted = fitted
         self._model = fitted.model
@@ -130,6 +134,65 @@ class Plots:
         return fitted_plots.curve(self._model, self._predictors(data), predictor, by, level, ax)
 
     @engine()
+    def means(self, variable: str, *, ax: Axes | None = None, **options: Any) -> Axes:
+        """Draw adjusted means with their intervals.
+
+        Args:
+            variable: The column to set.
+            ax: The Axes to draw on. By default there is a new figure.
+            **options: Those of `Fit.means`.
+
+        Returns:
+            The Axes.
+
+        Example:
+            >>> fit = surefit.fit("vote ~ age + party", "examples/anes96.csv", family="binomial")
+            >>> fit.plot.means("age", by="party").get_xlabel()
+            'age'
+        """
+        table = self._fit.means(variable, **options)
+        return draw_means(table, _titled("Adjusted means", table), ax)
+
+    @engine()
+    def contrasts(self, variable: str, *, ax: Axes | None = None, **options: Any) -> Axes:
+        """Draw contrasts with their intervals.
+
+        Args:
+            variable: The column to set.
+            ax: The Axes to draw on. By default there is a new figure.
+            **options: Those of `Fit.contrasts`.
+
+        Returns:
+            The Axes.
+
+        Example:
+            >>> fit = surefit.fit("vote ~ age + party", "examples/anes96.csv", family="binomial")
+            >>> fit.plot.contrasts("party", scale="ratio").get_xlabel()
+            'risk ratio for vote = Dole'
+        """
+        table = self._fit.contrasts(variable, **options)
+        return forest.draw_rows(table, _titled(f"Contrasts of {table.attrs['corner']}", table), ax)
+
+    @engine()
+    def marginal_effects(self, *, ax: Axes | None = None, **options: Any) -> Axes:
+        """Draw average marginal effects with their intervals.
+
+        Args:
+            ax: The Axes to draw on. By default there is a new figure.
+            **options: Those of `Fit.marginal_effects`.
+
+        Returns:
+            The Axes.
+
+        Example:
+            >>> fit = surefit.fit("vote ~ age + party", "examples/anes96.csv", family="binomial")
+            >>> fit.plot.marginal_effects().get_xlabel()
+            'average effect for vote = Dole'
+        """
+        table = self._fit.marginal_effects(**options)
+        return forest.draw_rows(table, _titled("Average effects", table), ax)
+
+    @engine()
     def group_effects(
         self,
         factor: str | None = None,
@@ -203,14 +266,16 @@ class Plots:
             >>> fit = surefit.fit("tv_days ~ age", "examples/anes96.csv", family="poisson")
             >>> fit.plot.save("fit.png")
         """
-        ending = check_output(path, self._inputs).suffix[1:].lower()
-        if ending and ending not in FigureCanvasBase.get_supported_filetypes():
-            raise FormulaError("A picture's file must end in .png, .svg, .pdf or .jpg.")
         net = self._fitted.shrinkage
         shows_forest = len(self._model.spec.design.variables) > 2 and not (net and net.validation)
         height = forest.height_for(self._fitted) if shows_forest else 0
-        blank = canvas.blank(max(canvas.SIZE[1], height))
-        ax = self(level=level, method=method, ax=blank)
+        self._write(path, partial(self, level=level, method=method), height)
+
+    def _write(self, path: str | os.PathLike[str], draw: Callable[..., Any], height: float) -> None:
+        ending = check_output(path, self._inputs).suffix[1:].lower()
+        if ending and ending not in FigureCanvasBase.get_supported_filetypes():
+            raise FormulaError("A picture's file must end in .png, .svg, .pdf or .jpg.")
+        ax = draw(ax=canvas.blank(max(canvas.SIZE[1], height)))
         with writing(path, self._inputs) as draft:
             ax.figure.savefig(draft, dpi=150, format=ending or "png")
 
@@ -387,3 +452,7 @@ class EstimatePlots:
         return training.likelihood(self._estimate, level, ax)
 
     __call__ = likelihood
+
+
+def _titled(title: str, table: Any) -> str:
+    return title if table.attrs["bare"] else f"{title}, with {table.attrs['level']:.0%} intervals"

@@ -1,6 +1,7 @@
 """Colours, axes and lettering that every picture shares."""
 
 import functools
+import textwrap
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -117,6 +118,23 @@ def label(ax: Axes, x: str = "", y: str = "", title: str = "") -> None:
     ax.set_xlabel(x, **font)
     ax.set_ylabel(y, **font)
     ax.set_title(title, loc="left", fontsize="medium", **font)
+
+
+def subtitle(ax: Axes, text: str) -> None:
+    """Add up to two small lines beneath the title."""
+    lines, font = lettering(textwrap.wrap(text, 70, max_lines=2, placeholder=" …"), 80)
+    ax.annotate(
+        "\n".join(lines),
+        (0, 1),
+        (0, 4),
+        "axes fraction",
+        "offset points",
+        color=GREY,
+        size="small",
+        **font,
+    )
+    (title,), font = lettering([ax.get_title("left")])
+    ax.set_title(title, loc="left", fontsize="medium", pad=7 + 11 * len(lines), **font)
 
 
 def ticks(axis: Any, names: Sequence[object], **style: Any) -> None:

@@ -7,9 +7,11 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.lines import Line2D
 
-from surefit.arrays import Floats
+from surefit.arrays import Array, Floats, to_numpy
+from surefit.engine.rows import Block
 from surefit.errors import DataError, FormulaError, choose, listing, quote
 from surefit.model.grid import Predictors, score_grid
+from surefit.model.labels import Labeller
 from surefit.model.model import Model
 from surefit.model_frame.frame import ModelFrame
 from surefit.model_frame.spec import ModelSpec
@@ -76,7 +78,8 @@ def boundary(model: Model, predictors: Predictors, ax: Axes | None) -> Axes:
         ax.contour(x, y, chance, [0.5], colors="black", linewidths=1.5)
         entries.append((Line2D([], [], color="black"), "boundary"))
     canvas.legend(ax, entries, below=True)
-    canvas.label(ax, first, second, " ".join(spec.formula.split()))
+    title_of = Labeller(spec, {}).column
+    canvas.label(ax, title_of(first), title_of(second), " ".join(spec.formula.split()))
     return ax
 
 
@@ -133,16 +136,44 @@ def curve(
         _observations(ax, sample, predictors, name, by if by in predictors.levels else None)
     elif not levels:
         _rug(ax, predictors.values[name])
+        if not (classes or by):
+            _adjusted_bins(ax, model, predictors, name, x, scored.eta)
     if levels:
         slanted = {"rotation": 40, "ha": "right"} if len("".join(map(str, levels))) > 50 else {}
         canvas.ticks(ax.xaxis, levels, **slanted)
         ax.set_xlim(-0.6, len(levels) - 0.4)
+    title_of = Labeller(model.spec, {}).column
     if by or classes:
-        canvas.legend(ax, entries, by or model.spec.response.column or "class")
+        canvas.legend(ax, entries, title_of(by or model.spec.response.column or "class"))
     title = "Fitted mean" + (f" with {level:.0%} interval" if np.isfinite(model.se).any() else "")
-    others = ", all else typical" if held or model.absorbed else ""
-    canvas.label(ax, name, _mean_label(model), title + others)
+    canvas.label(ax, title_of(name), _mean_label(model), title)
+    fixed = [
+        f"{title_of(other)} = {_distinct_text(predictors.typical(other), [0.0])}" for other in held
+    ]
+    fixed += ["the average group"] * bool(model.absorbed or model.spec.design.random)
+    if fixed:
+        canvas.subtitle(ax, f"At {', '.join(fixed)}")
     return ax
+
+
+def _adjusted_bins(
+    ax: Axes, model: Model, predictors: Predictors, name: str, x: Array, eta: Floats
+) -> None:
+    """Show the data in bins: each lies off the curve by as much as its rows lie off their fit."""
+    likelihood, coef, values = model.spec.likelihood, model.finite, predictors.values[name]
+
+    def task(block: Block) -> Floats:
+        derivatives = likelihood.derivatives(block.response, block.predictor(coef))
+        return np.stack([to_numpy(block.weigh(each)) for each in derivatives], 1)
+
+    score, information = predictors.sample.rows.collect(task).T
+    number = int(np.clip(len(values) ** 0.5 / 2, 3, 25))
+    edges = np.unique(np.quantile(values, np.linspace(0, 1, number + 1)[1:-1]))
+    bins = np.unique(np.searchsorted(edges, values), return_inverse=True)[1]
+    centres = np.bincount(bins, values) / np.bincount(bins)
+    shifts = np.bincount(bins, score) / np.bincount(bins, information)
+    heights = likelihood.link.mean(np.interp(centres, x, eta) + shifts)
+    ax.scatter(centres, heights, s=18, color=GREY, linewidths=0, zorder=4)
 
 
 def _rug(ax: Axes, values: Floats) -> None:
@@ -217,7 +248,7 @@ def _typical_offset(sample: ModelFrame) -> float:
 
 def _mean_label(model: Model) -> str:
     spec = model.spec
-    name, trials = spec.response.label, spec.extras.trials
+    name, trials = Labeller(spec, {}).response, spec.extras.trials
     if spec.likelihood.has_classes:
         return "probability"
     if spec.classes:

@@ -1,5 +1,6 @@
-"""The coefficients with their intervals."""
+"""Estimates with their intervals, one beneath another, as their table lists them."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,6 +9,7 @@ from matplotlib.axes import Axes
 
 from surefit.model.fitted import Fitted
 from surefit.results.coefficients import Bounds, coefficient_table, ratio_name
+from surefit.results.layout import REFERENCE, labels_of
 from surefit.results.plots import canvas, event_study
 from surefit.results.plots.canvas import BLUE, GREY
 from surefit.results.selection import chosen_coefficients
@@ -18,13 +20,14 @@ MOST = 40
 def height_for(fitted: Fitted) -> float:
     """Return the inches that the rows need."""
     design = fitted.model.spec.design
-    references = sum(bool(factor.levels) for factor in design.factors.values())
-    return max(
-        2.4,
-        1.1
-        + 0.24
-        * min(len(fitted.model.coef) + references * fitted.model.spec.likelihood.df_per_row, MOST),
+    others = 2 * sum(bool(factor.levels) for factor in design.factors.values())
+    return inches_for(
+        min(len(fitted.model.coef) + others * fitted.model.spec.likelihood.df_per_row, MOST)
     )
+
+
+def inches_for(rows: int) -> float:
+    return max(2.4, 1.1 + 0.24 * rows)
 
 
 def forest(
@@ -37,11 +40,12 @@ def forest(
 ) -> Axes:
     """Draw ratios where the link gives them. Of many coefficients, draw the clearest."""
     if exponentiate is None:
-        exponentiate = ratio_name(fitted.model.spec) is not None
+        exponentiate = ratio_name(fitted) is not None
     table = coefficient_table(fitted, level, exponentiate, bounds)
-    spec = fitted.model.spec
-    constants = [name for name, term in zip(spec.names, spec.column_terms, strict=True) if not term]
-    rows = table if table.index.isin(constants).all() else table.drop(constants, errors="ignore")
+    spec, labels = fitted.model.spec, table.attrs["labels"]
+    pairs = zip(spec.names, spec.column_terms, strict=True)
+    hidden = [name for name, term in pairs if not term or labels[name].is_curve]
+    rows = table if table.index.isin(hidden).all() else table.drop(hidden, errors="ignore")
     title = f"Estimates with {level:.0%} {'profile intervals' if bounds else 'intervals'}"
     if not fitted.certificate.converged:
         title = "Not converged"
@@ -57,28 +61,45 @@ def forest(
         rows = table.loc[[spec.names[j] for j in columns if spec.names[j] in table.index]]
     elif len(rows) > MOST:
         title += f": the {MOST} clearest of {len(rows):,}"
-        rows = rows.iloc[
-            np.sort(np.argsort(-np.nan_to_num(abs(rows["statistic"].to_numpy())))[:MOST])
-        ]
-    ax, y = (
-        canvas.axes(ax, height_for(fitted) if keep is None else max(2.4, 1.1 + 0.24 * len(rows))),
-        np.arange(len(rows)),
-    )
-    estimate = rows["estimate"].to_numpy()
-    tested = rows["se"].notna().to_numpy()
-    drawable = np.isfinite(np.log(estimate) if exponentiate else estimate)
-    tested = tested & drawable
-    ax.axvline(float(exponentiate), color=GREY, linewidth=0.8)
-    ax.hlines(y[tested], rows["lower"][tested], rows["upper"][tested], colors=BLUE, linewidth=1.8)
+        strength = np.nan_to_num(abs(rows["statistic"].to_numpy()))
+        rows = rows.iloc[np.sort(np.argsort(-strength)[:MOST])]
+    return draw_rows(rows, title, ax)
+
+
+def draw_rows(table: pd.DataFrame, title: str, ax: Axes | None) -> Axes:
+    """Draw any table of estimates. A heading has a line of its own, and a reference is hollow."""
+    ratio, previous = table.attrs.get("ratio"), ""
+    names, places, headings = list[str](), list[int](), list[int]()
+    estimate = table["estimate"].to_numpy()
+    drawable = np.isfinite(np.log(estimate) if ratio else estimate)
+    for name, label, value, shown in zip(
+        table.index, labels_of(table), estimate, drawable, strict=True
+    ):
+        if label.heading and label.heading != previous:
+            headings.append(len(names))
+            names.append(label.heading)
+        previous, text = label.heading, str(name) if label.is_curve else label.text
+        if str(name).endswith(REFERENCE) and label.reference is not None:
+            text = label.reference + REFERENCE
+        places.append(len(names))
+        headings += [] if label.heading else [len(names)]
+        names.append(
+            text + ("" if shown else " (no estimate)" if math.isnan(value) else " (off the scale)")
+        )
+    ax, y = canvas.axes(ax, inches_for(len(names))), np.array(places)
+    tested = table["se"].notna().to_numpy() & drawable
+    if table.attrs.get("has_tests", True):
+        ax.axvline(float(bool(ratio)), color=GREY, linewidth=0.8)
+    ax.hlines(y[tested], table["lower"][tested], table["upper"][tested], colors=BLUE, linewidth=1.8)
     ax.plot(estimate[tested], y[tested], "o", color=BLUE)
     ax.plot(estimate[drawable & ~tested], y[drawable & ~tested], "o", color=BLUE, mfc="white")
-    if exponentiate:
+    if ratio:
         canvas.log_x(ax)
-    names = [
-        name + ("" if shown else " (no estimate)" if np.isnan(value) else " (off the scale)")
-        for name, shown, value in zip(rows.index, drawable, estimate, strict=True)
-    ]
     canvas.ticks(ax.yaxis, names, fontsize="small")
-    ax.set_ylim(max(len(rows), 1) - 0.4, -0.6)
-    canvas.label(ax, (table.attrs["ratio"] or "coefficient").lower(), "", title)
+    ax.tick_params(axis="y", length=0)
+    for k in headings if len(headings) < len(names) else ():
+        ax.get_yticklabels()[k].set_fontweight("bold")
+    ax.set_ylim(max(len(names), 1) - 0.4, -0.6)
+    what = (ratio or table.attrs.get("estimate", "coefficient")).lower()
+    canvas.label(ax, f"{what} for {table.attrs['outcome']}", "", title)
     return ax

@@ -140,3 +140,4 @@ class Document(Struct, omit_defaults=True):
     fingerprint: str | None
     absorbed: SavedEffects | None = None
     penalised: SavedPenalised | None = None
+    titles: dict[str, str] = field(default_factory=dict)

@@ -169,6 +169,7 @@ def _spec(saved: Document) -> ModelSpec:
         saved.response.classes,
         weighting,
         saved.response.fractional,
+        saved.titles,
     )
 
 

@@ -72,6 +72,7 @@ def _document(fitted: Fitted) -> Document:
         gradient_descent=fitted.run,
         history=fitted.history,
         fingerprint=fitted.fingerprint,
+        titles=spec.titles,
         absorbed=_effects(model.absorbed) if model.absorbed else None,
         penalised=SavedPenalised(model.finite[listed:].tolist(), vars(model.components))
         if model.components

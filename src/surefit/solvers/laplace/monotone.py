@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from scipy.optimize import nnls
 
 from surefit.arrays import Floats
 from surefit.engine.rows import Rows
@@ -42,6 +41,8 @@ def constrained(
 
 def _projected(mode: Mode, rises: Floats) -> tuple[Mode, Floats]:
     """Solve the quadratic program through its dual, which is non-negative least squares."""
+    from scipy.optimize import nnls
+
     system, width = mode.system, mode.system.structure.width
     whitened = rises @ system.scaling.times(system.root)
     lengths = np.linalg.norm(whitened, axis=1).clip(1e-300)

@@ -1,0 +1,57 @@
+"""Crude estimates: each variable fitted alone, to the same rows as the whole model."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from surefit.fitting.pipeline import fit_table
+from surefit.fitting.request import Request
+from surefit.formula.names import parse_for
+from surefit.io import Table
+from surefit.io.names import Names
+from surefit.likelihoods import likelihood_for
+from surefit.model.fitted import Fitted
+from surefit.model_frame.prepare import ModelRequest
+from surefit.penalties import NoPenalty
+from surefit.solvers.newton import Newton
+
+
+def crude_fits(fitted: Fitted, table: Table) -> Iterator[Fitted]:
+    """Offsets, weights, errors and any groups stay, since they belong to the study's design."""
+    model, spec = fitted.model, fitted.model.spec
+    design, likelihood = spec.design, spec.likelihood
+    names = Names(tuple(table.names), table.folds_case, table.hint, tuple(table.index_names))
+    whole = parse_for(spec.formula, names, tuple(spec.extras.given.values()))
+    gappy = (name for name in fitted.omitted.missing if name in design.roles)
+    extras = replace(spec.extras, required=(*spec.extras.required, *gappy))
+    if fitted.statistics.theta_se:
+        likelihood = likelihood_for(type(likelihood.family)(), likelihood.link.name)
+    penalty = fitted.penalty if fitted.penalty.has_standard_errors else NoPenalty()
+    method = Newton(separation="limit" if fitted.certificate.separated_rows else "error")
+    for name in design.variables:
+        terms = [term for term in whole.terms if design.variables_of(term) == [name]]
+        smooths = tuple(x for x in whole.smooths if design.variables_of(x.term) == [name])
+        if not (terms or smooths):
+            continue
+        random = tuple(replace(x, terms=((),)) for x in whole.random if () in x.terms)
+        used = [text for term in terms for text in term] + [
+            text for x in smooths for text in (x.curve, x.line)
+        ]
+        formula = replace(
+            whole,
+            terms=terms if whole.absorbed else [(), *terms],
+            factors={text: whole.factors[text] for text in used},
+            smooths=smooths,
+            random=random,
+            groups={x.group: whole.groups[x.group] for x in random},
+        )
+        asked = ModelRequest(
+            spec.formula,
+            formula,
+            extras,
+            likelihood,
+            spec.weighting.kind,
+            model.covariance.is_robust,
+            False,
+        )
+        variant = model.covariance.settings.get("variant")
+        yield fit_table(Request(asked, penalty, method, variant, None), table)

@@ -1,0 +1,152 @@
+"""The fitted rows in subgroups, and with some of their variables set to chosen values."""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from surefit.arrays import Flags, Selection
+from surefit.engine.rows import Block
+from surefit.errors import DataError, FormulaError, choose, quote, unknown
+from surefit.formula.builder import formula_builder
+from surefit.formula.terms import Levels
+from surefit.io import Column, Labels, Level, Numbers
+from surefit.io.spellings import is_written_as
+from surefit.model.grid import Predictors, with_predictors
+from surefit.model.model import Model
+from surefit.model_frame.frame import ModelFrame, Part, rows_of
+
+MOST_SCENARIOS = 200
+
+
+class Scenario(NamedTuple):
+    """`key` holds its levels of the subgroups, and then the values that vary."""
+
+    key: tuple[Level, ...]
+    sample: ModelFrame
+    values: dict[str, Level]
+
+
+def names_of(by: str | Sequence[str] | None) -> list[str]:
+    names = [] if by is None else [by] if isinstance(by, str) else list(by)
+    if not all(isinstance(name, str) for name in names):
+        raise FormulaError(f"Expected a name or a list of names, and not {quote(by)}.")
+    return names
+
+
+def chosen_values(predictors: Predictors, name: str, given: Any) -> list[Level]:
+    """Check the values that a variable is to take. By default they are its levels, or quartiles."""
+    design = predictors.sample.spec.design
+    if any(name in grouping.columns for grouping in design.absorbed):
+        raise FormulaError(f"{quote(name)} is absorbed. Its levels' effects are in group_effects.")
+    levels = predictors.levels.get(choose("predictor", name, predictors.names))
+    if given is None:
+        few = levels or predictors.few.get(name)
+        return few or predictors.examples(name, (0.25, 0.5, 0.75))
+    values = np.ravel(np.array(given, object)).tolist()
+    if not values:
+        raise FormulaError(f"Give at least one value of {quote(name)}.")
+    if levels and (name in predictors.references or isinstance(levels[0], str)):
+        return [_level(name, value, levels) for value in values]
+    if not all(isinstance(value, Real) and np.isfinite(float(value)) for value in values):
+        raise FormulaError(f"{quote(name)} is a number, so it cannot be set to {quote(given)}.")
+    return values
+
+
+def _level(name: str, value: Any, levels: list[Level]) -> Level:
+    for level in levels:
+        if level == value or is_written_as(level, str(value)):
+            return level
+    raise DataError(f"In {quote(name)}: {unknown('level', value, [*map(str, levels)])}", [name])
+
+
+def scenarios(
+    predictors: Predictors, sample: ModelFrame, by: list[str], at: Mapping[str, Any]
+) -> tuple[list[str], list[Scenario]]:
+    """Cross the subgroups with the values in `at`. Also name the parts of the keys."""
+    if not isinstance(at, Mapping):
+        raise FormulaError('at= takes values by column, as in at={"age": [40, 60]}.')
+    values = {name: chosen_values(predictors, name, given) for name, given in at.items()}
+    varying = [name for name, own in values.items() if len(own) > 1]
+    found = []
+    for key, flags in _subgroups(sample, by):
+        some = sample.where(flags) if by else sample
+        for choice in itertools.product(*values.values()):
+            chosen = dict(zip(values, choice, strict=True))
+            found.append(Scenario((*key, *(chosen[name] for name in varying)), some, chosen))
+            if len(found) > MOST_SCENARIOS:
+                raise FormulaError(f"That makes over {MOST_SCENARIOS} subgroups. Choose fewer.")
+    return [*by, *varying], found
+
+
+def _subgroups(sample: ModelFrame, by: list[str]) -> Iterator[tuple[tuple[Level, ...], Flags]]:
+    """A row that lacks a value is in no subgroup."""
+    design, codes, levels = sample.spec.design, [], []
+
+    def labels(part: Part, name: str) -> Labels:
+        return with_predictors(part, design, [name]).columns[name].as_labels()
+
+    def seen(part: Part, name: str) -> Any:
+        return labels(part, name).seen(part.frame.counted, name)
+
+    def positions(part: Part, name: str, known: Levels) -> Any:
+        return known.codes(labels(part, name))[part.positions]
+
+    for name in by:
+        coded = (x.levels for x in design.factors.values() if x.expression.column == name)
+        own = next(filter(None, coded), None) or tuple(
+            sample.parts.run(partial(seen, name=name)).ordered()
+        )
+        if len(own) > MOST_SCENARIOS:
+            raise DataError(
+                f"{quote(name)} has {len(own):,} values, which are too many for subgroups. To see "
+                "a number's values, set them with at=.",
+                [name],
+            )
+        levels.append(own)
+        codes.append(sample.collect(partial(positions, name=name, known=Levels(own))))
+    if not by:
+        yield (), np.empty(0, bool)
+        return
+    cells, where = np.unique(np.array(codes), axis=1, return_inverse=True)
+    for number, cell in enumerate(cells.T):
+        if cell.min() >= 0:
+            yield (
+                tuple(own[k] for own, k in zip(levels, cell, strict=True)),
+                where.ravel() == number,
+            )
+
+
+def constant(level: Level, height: int) -> Column:
+    if isinstance(level, str):
+        return Labels(np.zeros(height, np.int8), [level])
+    return Numbers(np.full(height, float(level)), isinstance(level, bool))
+
+
+def held_at(model: Model, part: Part, values: Mapping[str, Level]) -> Part | None:
+    """Give every row these values, or return None if a term is then undefined for some row."""
+    spec, design, rows = model.spec, model.spec.design, part.rows
+    if not values:
+        return part
+    original = with_predictors(part, design, design.variables)
+    frame = original.changed(
+        {name: constant(x, original.table.height) for name, x in values.items()}
+    )
+    frame.lenient = True
+    builder = formula_builder(design, frame.factor_values(design), frame.table.height)
+    offsets = [each.offset(spec.extras, spec.offsets) for each in (frame, original)]
+    if frame.counted is not None and not frame.counted[part.positions].all():
+        return None
+    shift = None if offsets[0] is None or offsets[1] is None else offsets[0] - offsets[1]
+    changed = rows_of(frame, design, builder, [None, None, shift], spec.likelihood)
+
+    def fetch(selection: Selection) -> Block:
+        old, new = rows.fetch(selection), changed.fetch(selection)
+        offset = old.offset if shift is None else old.offset + new.offset
+        return old.changed(build=lambda: new.design, offset=offset)
+
+    return Part(frame, replace(rows, fetch=fetch, blocks=(), numbered=None))

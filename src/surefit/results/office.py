@@ -1,0 +1,131 @@
+"""Sheets in Word and Excel. Users' text is written as text, so it can never run as a formula."""
+
+import functools
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from rich.cells import cell_len
+
+from surefit.errors import DataError
+from surefit.results.sheet import Sheet
+from surefit.results.text import printable
+
+MOST_WORD_ROWS = 5000
+MOST_EXCEL_ROWS = 1_000_000
+
+
+def write_word(sheet: Sheet, path: Path) -> None:
+    """Write a table with a journal's three rules."""
+    import docx
+    from docx.enum.text import WD_ALIGN_PARAGRAPH as Align
+    from docx.shared import Cm, Pt
+
+    _check_size(sheet, MOST_WORD_ROWS, "Word")
+    document = docx.Document()
+    document.core_properties.author = document.core_properties.comments = ""
+    style = document.styles["Normal"]
+    style.font.name, style.font.size = "Times New Roman", Pt(10)
+    style.paragraph_format.space_before = style.paragraph_format.space_after = Pt(1)
+    table, widths = document.add_table(0, len(sheet.heading)), _widths(sheet)
+    section = document.sections[0]
+    section.left_margin = section.right_margin = Cm(2)
+    if sum(widths) > 110:
+        section.page_width, section.page_height = section.page_height, section.page_width
+    unit = min(0.17, (25 if sum(widths) > 110 else 17.5) / sum(widths))
+    for column, width in zip(table.columns, widths, strict=True):
+        column.width = Cm(unit * width)
+
+    def add(texts: list[str], rules: Mapping[str, int], is_bold: bool = False) -> Any:
+        cells = table.add_row().cells
+        for k, (cell, text) in enumerate(zip(cells, texts, strict=True)):
+            paragraph = cell.paragraphs[0]
+            if text:  # cells that are merged keep a paragraph for each run
+                paragraph.add_run(printable(text)).bold = is_bold
+            paragraph.alignment = Align.LEFT if k < sheet.text_columns else Align.RIGHT
+            _draw_rules(cell, rules)
+        return cells
+
+    if sheet.spanners:
+        cells, start = add([""] * len(widths), {"top": 12}), 0
+        for text, size in sheet.spanners:
+            paragraph = cells[start].merge(cells[(start := start + size) - 1]).paragraphs[0]
+            paragraph.add_run(printable(text)).bold, paragraph.alignment = (
+                True,
+                Align.CENTER if size > 1 else Align.RIGHT,
+            )
+    add(sheet.heading, {"bottom": 6} if sheet.spanners else {"top": 12, "bottom": 6}, is_bold=True)
+    for number, row in enumerate(sheet.rows, 1):
+        rules = {"top": 6 * row.has_rule, "bottom": 12 * (number == len(sheet.rows))}
+        cells = add(row.cells, {side: size for side, size in rules.items() if size})
+        cells[0].paragraphs[0].paragraph_format.left_indent = Cm(0.4 * row.is_indented)
+    if sheet.notes:
+        document.add_paragraph().add_run(printable(" ".join(sheet.notes))).font.size = Pt(9)
+    document.save(str(path))
+
+
+def _draw_rules(cell: Any, rules: Mapping[str, int]) -> None:
+    """python-docx has no call for a cell's borders. Their sizes are in eighths of a point."""
+    from docx.oxml import parse_xml
+    from docx.oxml.ns import nsdecls
+
+    if rules:
+        sides = "".join(f'<w:{side} w:val="single" w:sz="{size}"/>' for side, size in rules.items())
+        cell._tc.get_or_add_tcPr().append(
+            parse_xml(f"<w:tcBorders {nsdecls('w')}>{sides}</w:tcBorders>")
+        )
+
+
+def write_excel(sheets: Mapping[str, Sheet], path: Path) -> None:
+    """Write each on a worksheet. Numbers keep all their digits, and are only shown rounded."""
+    import xlsxwriter
+
+    with path.open("wb") as stream, xlsxwriter.Workbook(stream, {"in_memory": True}) as book:
+        style = functools.cache(lambda **settings: book.add_format(settings))
+        for name, sheet in sheets.items():
+            _check_size(sheet, MOST_EXCEL_ROWS, "Excel")
+            _fill(book.add_worksheet(name), sheet, style)
+
+
+def _fill(page: Any, sheet: Sheet, style: Any) -> None:
+    line, start = int(bool(sheet.spanners)), 0
+    for text, size in sheet.spanners:
+        for k in range(size):
+            page.write_string(
+                0, start + k, "" if k else printable(text), style(bold=True, align="center_across")
+            )
+        start += size
+    for k, (text, width) in enumerate(zip(sheet.heading, _widths(sheet), strict=True)):
+        side = "left" if k < sheet.text_columns else "right"
+        page.write_string(line, k, printable(text), style(bold=True, bottom=1, align=side))
+        page.set_column(k, k, width)
+    page.freeze_panes(line + 1, 0)
+    page.fit_to_pages(1, 0)
+    for at, row in enumerate(sheet.rows, line + 1):
+        for k, text in enumerate(row.cells):
+            value, rule = (row.numbers or {}).get(k, math.nan), int(row.has_rule)
+            if math.isfinite(value):
+                shown = "0.0E+00" if "e" in text else "0." + "0" * len(text.partition(".")[2])
+                page.write_number(at, k, value, style(num_format=shown.rstrip("."), top=rule))
+            else:
+                side = "left" if k < sheet.text_columns else "right"
+                indent = int(row.is_indented and not k)
+                page.write_string(
+                    at, k, printable(text), style(align=side, indent=indent, top=rule)
+                )
+    for at, note in enumerate(sheet.notes, line + len(sheet.rows) + 2):
+        page.write_string(at, 0, printable(note))
+
+
+def _widths(sheet: Sheet) -> list[int]:
+    columns = zip(sheet.heading, *sheet.cells()[1:], strict=True)
+    return [min(max(map(cell_len, column)), 50) + 3 for column in columns]
+
+
+def _check_size(sheet: Sheet, most: int, program: str) -> None:
+    if len(sheet.rows) > most:
+        raise DataError(
+            f"A table for {program} may have {most:,} rows, and this has {len(sheet.rows):,}. "
+            "Write it as CSV."
+        )

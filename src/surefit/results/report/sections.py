@@ -1,0 +1,185 @@
+"""The sections of a report. Each yields pieces of HTML."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from surefit.analysis import diagnostics, proportional_odds
+from surefit.analysis.anova import TITLES, anova
+from surefit.analysis.effects import marginal_effects
+from surefit.analysis.evaluation import evaluate
+from surefit.analysis.fit_with_data import FitWithData
+from surefit.analysis.proportional_odds import proportional_odds_test, shares_slopes
+from surefit.analysis.variance_profile import variance_table
+from surefit.model.fitted import Fitted
+from surefit.model.grid import Predictors
+from surefit.model.labels import Labeller, is_curve
+from surefit.model_frame.frame import ModelFrame
+from surefit.results import answers, summary
+from surefit.results.coefficients import Bounds, coefficient_table, ratio_name
+from surefit.results.components import random_cells, smooth_cells
+from surefit.results.frames import confusion_cells
+from surefit.results.group_effects import group_labels
+from surefit.results.plots import diagnostics as residual_plots
+from surefit.results.plots import fitted as overlays
+from surefit.results.plots import forest, paths, training
+from surefit.results.plots.levels import caterpillar
+from surefit.results.report import page
+from surefit.results.report.variables import variables_sheet
+
+MOST_PROFILED = 5000
+MOST_CURVES = 8
+MOST_EFFECTS = 60
+_MEASURES = ("nobs", "deviance", "rmse", "log_loss", "accuracy", "auc", "brier")
+
+
+def variables(predictors: Predictors) -> Iterator[str]:
+    if predictors.names:
+        yield page.table(variables_sheet(predictors, Labeller(predictors.sample.spec, {})))
+
+
+def coefficients(fitted: Fitted, level: float, bounds: Bounds) -> Iterator[str]:
+    table = coefficient_table(fitted, level, bool(ratio_name(fitted)), bounds)
+    if fitted.shrinkage and len(table) > summary.MOST_SHOWN:
+        names = np.array(fitted.model.spec.names)[fitted.model.coef != 0]
+        table = table[table.index.isin(names[: summary.MOST_SHRUNK])]
+    if fitted.has_errors:
+        kind = "Profile-likelihood intervals and Wald" if bounds else "Wald intervals and"
+        yield page.note(f"{kind} tests. Standard errors are {fitted.model.covariance}.")
+    yield page.table(table)
+    yield from map(page.paragraph, summary.notes(fitted))
+    labels = table.attrs["labels"]
+    pairs = zip(fitted.model.spec.names, fitted.model.spec.column_terms, strict=True)
+    if any(term and not labels[name].is_curve for name, term in pairs):
+        draw = partial(forest.forest, fitted, None, level, bounds)
+        yield page.picture(draw, forest.height_for(fitted), 6.4)
+
+
+def components(fitted: Fitted, with_data: FitWithData | None, level: float) -> Iterator[str]:
+    model = fitted.model
+    yield from (
+        page.table(cells) for cells in (smooth_cells(model), random_cells(model)) if cells[1:]
+    )
+    if not model.spec.design.random:
+        return
+    if with_data and with_data.sample.rows.height <= MOST_PROFILED:
+        yield page.note(
+            f"Standard deviations and correlations, with {level:.0%} profile intervals."
+        )
+        yield page.table(variance_table(with_data, level))
+    yield page.gallery([partial(caterpillar, model, x, None, level) for x in group_labels(model)])
+
+
+def penalty(fitted: Fitted) -> Iterator[str]:
+    if net := fitted.shrinkage:
+        pictures = [paths.path] + ([paths.cross_validation] if net.validation else [])
+        yield page.gallery([partial(draw, fitted) for draw in pictures])
+
+
+def tests(with_data: FitWithData) -> Iterator[str]:
+    fitted = with_data.fitted
+    if fitted.penalty.has_standard_errors and len(table := anova(fitted, lambda: with_data, None)):
+        kind = ("penalised " if fitted.penalty.name else "") + TITLES[table.attrs["test"]]
+        yield page.note(f"Type II {kind}: each term after all the others that do not contain it.")
+        yield page.table(answers.of_terms(fitted, table))
+
+
+def effects(with_data: FitWithData, level: float) -> Iterator[str]:
+    predictors = Predictors(with_data.whole)
+    if (
+        size := sum(max(len(predictors.levels.get(n, ())) - 1, 1) for n in predictors.names)
+    ) > MOST_EFFECTS:
+        yield page.note(f"Not shown: there are {size:,}. marginal_effects() lists them.")
+    elif size:
+        yield page.note("The change in the predicted mean, averaged over the rows.")
+        yield page.table(answers.of_effects(with_data.fitted, marginal_effects(with_data, level)))
+
+
+def curves(fitted: Fitted, predictors: Predictors, level: float) -> Iterator[str]:
+    """Splines and smooths come first, since the table cannot show them."""
+    model, design = fitted.model, fitted.model.spec.design
+    curved = {x for f in design.factors.values() if is_curve(f) for x in f.expression.variables}
+    names = [name for name in predictors.names if overlays.is_legible(predictors, name, None)]
+    names.sort(key=lambda name: name not in curved)
+    drawings: list[Callable[[Axes], object]] = [
+        partial(overlays.curve, model, predictors, name, overlays.partner(predictors, name), level)
+        for name in names[: max(MOST_CURVES, len(curved))]
+    ]
+    if overlays.has_boundary(model, predictors):
+        drawings.insert(0, partial(overlays.boundary, model, predictors))
+    if fitted.run:
+        drawings.append(partial(training.history, [(training.run_name(fitted), fitted)], None))
+    if len(predictors.names) > 1:
+        some = (
+            f" The first {MOST_CURVES} are shown."
+            if len(names) > max(MOST_CURVES, len(curved))
+            else ""
+        )
+        yield page.note(
+            "Each predictor in turn, with the others at their median or commonest level. Grey dots "
+            "are the data in bins, adjusted for the others, and marks show where the rows "
+            f"are.{some}"
+        )
+    if drawings:
+        yield page.gallery(drawings)
+
+
+def goodness(
+    fitted: Fitted, with_data: FitWithData | None, held_out: ModelFrame | None
+) -> Iterator[str]:
+    yield from map(page.paragraph, summary.goodness(fitted))
+    samples = {"Training rows": with_data.whole if with_data else None, "Held-out rows": held_out}
+    found = {name: evaluate(fitted.model, rows, "nan") for name, rows in samples.items() if rows}
+    name, evaluation = list(found.items())[-1]
+    if evaluation.confusion is None and not held_out:
+        return
+    if not held_out:
+        yield page.note(
+            "These describe the training rows, so new rows will usually do somewhat worse."
+        )
+    elif evaluation.omitted:
+        yield page.note(
+            f"Of the held-out rows, {evaluation.omitted:,} lack a value or have a new level, and "
+            "are left out."
+        )
+    measures = pd.DataFrame([each.scalars() for each in found.values()], list(found))
+    yield page.table(measures[[x for x in _MEASURES if x in measures]])
+    if evaluation.confusion is not None:
+        yield page.note(f"{name}, by the likeliest class:")
+        yield page.table(confusion_cells(evaluation.confusion))
+    if evaluation.roc is not None:
+        yield page.gallery(
+            [partial(draw, evaluation) for draw in (residual_plots.roc, residual_plots.calibration)]
+        )
+
+
+def checks(with_data: FitWithData) -> Iterator[str]:
+    fitted, design = with_data.fitted, with_data.sample.spec.design
+    if not (fitted.statistics.df_resid and fitted.statistics.dispersion > 0):
+        yield page.note("Not shown: the fit is saturated or perfect, so it has no residuals.")
+        return
+    pictures = [residual_plots.leverage] if fitted.has_errors else []
+    if not fitted.model.spec.likelihood.has_classes:
+        yield page.note(
+            "If the model is right, the residuals show no trend and follow the Q-Q line."
+        )
+        pictures = [residual_plots.residuals, residual_plots.qq, *pictures]
+    yield page.gallery([partial(draw, with_data) for draw in pictures])
+    if shares_slopes(fitted) and fitted.has_errors and not fitted.model.covariance.is_robust:
+        yield page.note(f"{proportional_odds.TITLE}. A small p-value speaks against the model.")
+        yield page.table(
+            answers.of_terms(fitted, proportional_odds_test(fitted, lambda: with_data))
+        )
+    if (
+        design.has_constant
+        and len(design.terms) - design.intercept > 1
+        and fitted.penalty.has_standard_errors
+    ):
+        table = diagnostics.variance_inflation(fitted, lambda: with_data)
+        yield page.note(
+            "Collinearity: the last column is how much the other terms widen a term's errors."
+        )
+        yield page.table(answers.of_terms(fitted, table))

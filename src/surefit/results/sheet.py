@@ -1,0 +1,102 @@
+"""A table as a reader sees it: rounded text, with levels beneath their variables."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from surefit.results.text import grid, number, printable
+
+MOST_DECIMALS = 6
+
+
+class Row(NamedTuple):
+    """`numbers` are the unrounded values of those cells that are just a number, by position."""
+
+    cells: list[str]
+    is_indented: bool = False
+    has_rule: bool = False
+    """Whether a line is drawn above it."""
+    numbers: dict[int, float] | None = None
+
+
+@dataclass
+class Sheet:
+    heading: list[str]
+    rows: list[Row]
+    notes: list[str] = field(default_factory=list)
+    spanners: list[tuple[str, int]] = field(default_factory=list)
+    """A heading above `heading`: each text with the number of columns that it covers."""
+    text_columns: int = 1
+    """How many columns at the start hold names, and so are aligned left."""
+
+    @classmethod
+    def of(cls, cells: list[list[str]]) -> "Sheet":
+        return cls(cells[0], [Row(row) for row in cells[1:]])
+
+    @property
+    def flat_heading(self) -> list[str]:
+        """Both headings in one row."""
+        above = [text if not k else "" for text, size in self.spanners for k in range(size)]
+        if not above:
+            return self.heading
+        return [": ".join(filter(None, pair)) for pair in zip(above, self.heading, strict=True)]
+
+    def cells(self, indent: str = "  ") -> list[list[str]]:
+        body = ([indent * row.is_indented + row.cells[0], *row.cells[1:]] for row in self.rows)
+        return [self.flat_heading, *body]
+
+    def __str__(self) -> str:
+        cells = self.cells()
+        if self.spanners:
+            cells[:1] = (
+                [x if not k else "" for x, size in self.spanners for k in range(size)],
+                self.heading,
+            )
+        return "\n".join([*grid(cells, range(self.text_columns)), *map(printable, self.notes)])
+
+
+def decimals_for(sizes: Iterable[float], digits: int, least: int = 0) -> int:
+    """Return the decimals that show this many digits of the smallest size, as far as is sensible."""
+    usable = [abs(x) for x in sizes if 10.0**-MOST_DECIMALS <= abs(x) < math.inf]
+    wanted = digits - 1 - math.floor(math.log10(min(usable, default=1.0)))
+    return min(max(wanted, least), MOST_DECIMALS)
+
+
+def fixed(value: float, decimals: int, scale: float | None = None) -> str:
+    """Write with these decimals, unless `scale`, by default the value, is too small to show then."""
+    if not math.isfinite(value):
+        return "" if math.isnan(value) else number(value)
+    size = abs(value if scale is None or math.isnan(scale) else scale)
+    if value and (
+        abs(value) >= 1e12 or (0 < size < 0.5 * 10.0**-decimals and abs(value) < 10.0**-decimals)
+    ):
+        return f"{value:.2g}"
+    return f"{value:z.{decimals}f}"
+
+
+def estimate_decimals(estimates: Sequence[float], errors: Sequence[float]) -> int:
+    """Show two digits of every error, or without errors three of every estimate."""
+    errors = [x for x in errors if x > 0]
+    return decimals_for(errors, 2) if errors else decimals_for(estimates, 3)
+
+
+def ratio_decimals(
+    estimates: Sequence[float], lowers: Sequence[float], uppers: Sequence[float]
+) -> int:
+    """Two, unless some interval would then look like a point, or a ratio like zero."""
+    widths = np.subtract(uppers, lowers)
+    gaps = widths if np.isfinite(widths).any() else np.subtract(estimates, 1)
+    narrow = (x / 2 for x, at in zip(gaps, estimates, strict=True) if at > 0.1)
+    return decimals_for([*narrow, *(x for x in (*lowers, *estimates) if x >= 1e-3)], 1, 2)
+
+
+def ratio_text(value: float, decimals: int) -> str:
+    return f"{value:.2g}" if 1e5 <= value < math.inf else fixed(value, decimals)
+
+
+def short_p(p: float) -> str:
+    """Write a p-value as journals do."""
+    return "" if math.isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
