@@ -15,6 +15,7 @@ from support import close, models
 
 import surefit
 from surefit.io import fileset, split
+from surefit.model.origin import OtherRows
 
 dd = pytest.importorskip("dask.dataframe")
 
@@ -22,7 +23,7 @@ KINDS = ["interactions", "aliased", "exposure", "limit", "firth", "short", "clus
 KINDS += ["frequency", "tariff", "theta", "lasso", "classes", "ordinal", "probit"]
 ABSORBED = ["absorbed", "absorbed counts", "absorbed limit", "absorbed flags", "absorbed alone"]
 PENALISED = ["smooth", "mixed", "mixed counts", "smooth and mixed"]
-KINDS += [*ABSORBED, "few clusters", *PENALISED, "power"]
+KINDS += [*ABSORBED, "few clusters", *PENALISED, "power", "prepared", "filled"]
 
 
 def drawn(ax):
@@ -30,7 +31,7 @@ def drawn(ax):
 
 
 def first_variable(fit):
-    return "x" if "x" in fit.formula else "z"
+    return "x" if " x" in fit.formula or "(x" in fit.formula else "z"
 
 
 METHODS = {
@@ -70,6 +71,7 @@ def outcome(method, fit, data=None):
         return METHODS[method](fit, data)
     except surefit.SurefitError as error:
         assert len(str(error).split()) > 5, "an error must say why"
+        assert not isinstance(error, OtherRows)
         return type(error)
 
 
@@ -160,7 +162,7 @@ def test_every_kind_goes_to_torch(kind):
             fit.to_torch()
         return
     offsets = {"exposure": np.log(rows.z * rows.n) + rows.off, "tariff": np.log(rows.z)}
-    offsets |= {"ordinal": rows.off, "power": np.log(rows.z)}
+    offsets |= {"ordinal": rows.off, "power": np.log(rows.z), "prepared": np.log(rows.z)}
     inputs = [fit.design_matrix(), *([offsets[kind]] if kind in offsets else [])]
     got = fit.to_torch()(*(torch.tensor(each.to_numpy()) for each in inputs))
     close(got.detach(), fit.predict())

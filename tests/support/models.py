@@ -62,6 +62,12 @@ MODELS = {
     ),
     "absorbed alone": ("real ~ 1 | h", {"cov": "HC1"}),
     "few clusters": ("real ~ x + z", {"cov": surefit.Cluster("n", kind="CR2")}),
+    "prepared": (
+        "count ~ fill(cut(gappy, [-0.5, 0.5])) + C(lump(n, 25), reference=largest) + fill(spotty)"
+        " + recode(g, {'a': 'x', 'c': 'x', 'z': 'x'}) * cut(z, quantiles=3, right=False)",
+        {"family": "poisson", "exposure": "z"},
+    ),
+    "filled": ("real ~ x + fill(log(gappy + 9)) * h + fill(lump(spotty, 65)) + fill(z)", {}),
     "natural": ("real ~ ns(x, df=3) * h", {}),
     "smooth": (
         "count ~ h + s(x, k=5, by=h) + s(log(z), monotone='up', k=4)",
@@ -86,6 +92,10 @@ MODELS = {
 def data(seed=0):
     frame = mixed(300, seed)
     odd = frame.g.map({"a": "O'Neil'); DROP TABLE t; --", "b": 'back\\slash "q" %s', "c": "中\n文"})
+    gappy = (frame.off * 10).where(frame.index % 7 > 0)
+    frame = frame.assign(
+        gappy=gappy, spotty=frame.k.map({1: "u", 2: "v", 3: "w"}).where(frame.index % 5 > 0)
+    )
     return frame.assign(yes=frame.flag == 1, **{'it\'s "y"': frame.real, '怪 `名` "q"': odd})
 
 

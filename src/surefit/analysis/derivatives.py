@@ -16,9 +16,10 @@ from surefit.formula.syntax import (
     Name,
     Node,
     Operation,
+    Prepared,
     roles,
 )
-from surefit.formula.terms import Transform
+from surefit.formula.terms import States
 from surefit.io import Numbers
 
 TINY = 1e-150
@@ -30,7 +31,7 @@ _STEPS = {
 }
 
 
-def has_steps(node: Node, name: str, states: dict[str, Transform]) -> bool:
+def has_steps(node: Node, name: str, states: States) -> bool:
     """Tell whether an expression jumps as a column changes, so that a slope would miss it."""
     if name not in dict(roles(node)):
         return False
@@ -38,6 +39,9 @@ def has_steps(node: Node, name: str, states: dict[str, Transform]) -> bool:
         return node.operator in _STEPS or any(has_steps(x, name, states) for x in node.operands)
     if isinstance(node, Learned):
         return states[node.key].has_steps or has_steps(node.operand, name, states)
+    if isinstance(node, Prepared):  # a gap stays a gap as the number changes
+        is_filled = node.function == "fill" and has_steps(node.operand, name, states)
+        return bool(states[node.key].gives_levels or is_filled)
     return isinstance(node, Category | Membership)
 
 
@@ -63,6 +67,9 @@ def _complex_step(node: Node, name: str, frame: Interpreter, step: float) -> Flo
             return np.asarray(column.values, np.float64) + step * 1j
         if isinstance(node, Learned):
             return frame.states[node.key].apply(value(node.operand))
+        if isinstance(node, Prepared):
+            own = value(node.operand) if node.function == "fill" else 0.0
+            return np.where(frame.gaps(node.operand), frame.states[node.key].of_one(None), own)
         assert isinstance(node, Operation)
         operands = [value(operand) for operand in node.operands]
         operator = node.operator

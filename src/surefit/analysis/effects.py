@@ -21,7 +21,7 @@ from surefit.engine.merge import add
 from surefit.engine.progress import announce
 from surefit.errors import DataError, quote
 from surefit.formula.frame import Frame
-from surefit.formula.syntax import Category, Learned, Node
+from surefit.formula.syntax import Learned, Node, Prepared, walk
 from surefit.inference.estimand import Estimand
 from surefit.io import Column, Level, Numbers
 from surefit.likelihoods.base import Outcome
@@ -137,7 +137,9 @@ class _Effects(Counterfactuals):
             yield name, "slope", self._slope(name)
             return
         setting, factor = self.setting(name), design.factors[texts[0]]
-        if levels := levels or self.facts.few.get(name):
+        is_banded = len(nodes) == len(factor.expression.variables) == 1 and bool(factor.levels)
+        is_prepared = is_banded and any(isinstance(x, Prepared) for x in walk(nodes[0]))
+        if not is_prepared and (levels := levels or self.facts.few.get(name)):
             reference = levels[self.facts.references.get(name, 0)]
             base = setting.at(self._constant(reference))
             indicator = levels == [0, 1] and name not in self.facts.references
@@ -149,7 +151,7 @@ class _Effects(Counterfactuals):
                         f"{level} vs {reference}",
                         effect,
                     )
-        elif len(nodes) == len(factor.expression.variables) == 1 and isinstance(nodes[0], Category):
+        elif is_banded:
             bands = factor.levels or ()
             base = setting.at_level(texts[0], factor.reference)
             for k in factor.kept(reduced=True):

@@ -9,11 +9,12 @@ import pandas as pd
 from surefit.analysis.fit_with_data import averaging_weights, prior_weights
 from surefit.arrays import Floats
 from surefit.errors import DataError, quote
+from surefit.formula.frame import is_lenient
 from surefit.io import ArrayTable, Level, Table
 from surefit.likelihoods import ClassLikelihood
 from surefit.likelihoods.predictors import by_row
 from surefit.model.model import Model
-from surefit.model.predict import check_columns, is_lenient
+from surefit.model.predict import check_columns
 from surefit.model.predict_classes import scorer
 from surefit.model_frame.frame import ModelFrame, Part
 from surefit.model_frame.prepare import prepare_again
@@ -59,7 +60,7 @@ def new_rows(model: Model, table: Table, unseen: str) -> ModelFrame:
     spec = replace(
         spec, extras=replace(spec.extras, cluster=None, other_clusters=(), strata=None, required=())
     )
-    return model.with_effects(prepare_again(spec, table, is_lenient(unseen)))
+    return model.with_effects(prepare_again(spec, table, unseen))
 
 
 def evaluate(model: Model, sample: ModelFrame, unseen: str) -> Evaluation:

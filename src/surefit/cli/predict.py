@@ -9,7 +9,7 @@ import typer
 import surefit
 from surefit.cli import options
 from surefit.cli.console import exact_stdout, progress, reporting
-from surefit.errors import FormulaError
+from surefit.errors import FormulaError, count
 from surefit.outputs import check_output, writing
 
 EXAMPLES = """\b
@@ -34,8 +34,17 @@ def command(
     ] = None,
     level: Annotated[float, typer.Option(metavar="SHARE", help="The interval's coverage.")] = 0.95,
     unseen: Annotated[
-        str, typer.Option(metavar="error|nan", help="What to do with a level the model lacks.")
+        str,
+        typer.Option(
+            metavar="error|nan|reference", help="What to do with a level the model lacks."
+        ),
     ] = "error",
+    exposure: Annotated[
+        float | None, typer.Option(metavar="NUMBER", help="In place of that column: 1 gives rates.")
+    ] = None,
+    offset: Annotated[
+        float | None, typer.Option(metavar="NUMBER", help="The same for the offset.")
+    ] = None,
     encoding: options.Encoding = None,
     separator: options.Separator = None,
     decimal: options.Decimal = None,
@@ -68,9 +77,10 @@ def command(
         if output:
             check_output(output, source.files)
         file = FileSet(source)
-        batches = _scored(
-            fit, file, {"kind": kind, "interval": interval, "level": level, "unseen": unseen}
-        )
+        supplied = {
+            job: x for job, x in [("exposure", exposure), ("offset", offset)] if x is not None
+        }
+        batches = _scored(fit._request(kind, interval, level, unseen), fit.classes, file, supplied)
         if not output:
             return tables.write_csv(batches, exact_stdout())
         with progress(), writing(output) as draft:
@@ -85,20 +95,25 @@ def command(
                 tables.write_csv(batches, stream)
 
 
-def _scored(fit: "surefit.Fit", file: Any, settings: dict[str, Any]) -> Iterator[Any]:
+def _scored(request: Any, classes: Any, file: Any, supplied: dict[str, float]) -> Iterator[Any]:
     import numpy as np
     import pyarrow as pa
 
     from surefit.engine.progress import announce
+    from surefit.engine.threads import engine
     from surefit.io.files import SMALL_BATCH
-    from surefit.model.scoring import PredictionRequest, each_batch
+    from surefit.model.scoring import each_batch
 
-    columns = PredictionRequest(fit._fitted.model, fit.dispersion, **settings).columns
-    batches = file.batches(None, SMALL_BATCH)
-    for batch, result in each_batch(batches, lambda batch: fit.predict(batch, **settings)):
+    def score(batch: Any) -> Any:
+        with engine():
+            return request.answer(batch, supplied)
+
+    columns, unscored = request.columns, 0
+    for batch, result in each_batch(file.batches(None, SMALL_BATCH), score):
         added = dict(zip(columns, np.asarray(result).reshape(-1, len(columns)).T, strict=True))
-        labels = pa.array(fit.classes or [0, 1]).type if settings["kind"] == "class" else None
+        labels = pa.array(classes or [0, 1]).type if request.kind == "class" else None
         arrays = [pa.array(added[name], labels, from_pandas=True) for name in added]
+        unscored += arrays[0].null_count
         suffix = next(
             s
             for s in ("", *(f"_{k}" for k in range(2, len(file.names) + 3)))
@@ -111,6 +126,12 @@ def _scored(fit: "surefit.Fit", file: Any, settings: dict[str, Any]) -> Iterator
         yield pa.Table.from_arrays(cells + arrays, names).combine_chunks()
         if batch.height:
             announce(f"Scored up to {batch.locate(batch.height - 1)}")
+    if substituted := sum(request.substituted):
+        typer.echo(
+            f"A new level was scored as the reference in {count(substituted, 'row')}.", err=True
+        )
+    if unscored:
+        typer.echo(f"There is no prediction for {count(unscored, 'row')}.", err=True)
 
 
 def _as_shown(batch: Any, name: str, cells: Any) -> Any:

@@ -20,11 +20,12 @@ def command(
     dialect: Annotated[
         str, typer.Option(metavar="NAME", help="duckdb, postgres or sqlite.")
     ] = "duckdb",
+    unseen: Annotated[str, typer.Option(metavar="nan|reference", help="For a new level.")] = "nan",
 ) -> None:
     """Print a saved model as one SQL expression."""
     with reporting():
         from surefit.results.text import printable
 
-        sql = surefit.load(model).to_sql(options.word(dialect))
+        sql = surefit.load(model).to_sql(options.word(dialect), unseen=options.word(unseen))
         shown = "\n".join(map(printable, sql.split("\n"))) if sys.stdout.isatty() else sql
         print(shown, file=exact_stdout())

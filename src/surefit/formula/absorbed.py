@@ -2,7 +2,7 @@
 
 from surefit.errors import FormulaError, quote
 from surefit.formula.expressions import column_expression, parse_expression
-from surefit.formula.syntax import Expression, Learned, walk
+from surefit.formula.syntax import Expression, Learned, Prepared, walk
 from surefit.formula.tokens import Token, split_at, written
 
 MOST_FACTORS = 20
@@ -47,9 +47,12 @@ def grouping_variable(tokens: list[Token]) -> Expression:
             f"write C({group}):{slope} before the |."
         )
     expression = parse_expression(tokens)
-    if expression.is_offset or any(isinstance(node, Learned) for node in walk(expression.node)):
+    if expression.is_offset or any(
+        isinstance(node, Learned | Prepared) for node in walk(expression.node)
+    ):
         raise FormulaError(
-            f"{quote(expression.label)} has no levels to absorb. Put it before the |."
+            f"{quote(expression.label)} is learned from the rows, so it cannot make groups. Put it "
+            "among the terms."
         )
     # These variables are levels anyway.
     return column_expression(expression.column) if expression.column else expression

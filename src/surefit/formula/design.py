@@ -3,22 +3,22 @@
 import itertools
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
 
 from surefit import limits
-from surefit.arrays import Integers
+from surefit.arrays import Floats, Integers
 from surefit.errors import DataError, FormulaError, listing, quote
 from surefit.faults import Fault, absorb_advice
 from surefit.formula.coding import Piece, pieces_of
 from surefit.formula.expressions import column_expression
 from surefit.formula.parser import Term
 from surefit.formula.penalised import RandomTerm, SmoothTerm
-from surefit.formula.syntax import Expression, Learned
-from surefit.formula.terms import Encoding, Levels, Number, Transform
+from surefit.formula.syntax import Expression, Learned, Name, Prepared
+from surefit.formula.terms import Encoding, Levels, Number, States, Transform
 from surefit.formula.terms.grouping import Grouping
 from surefit.formula.terms.smooth import Smooth
 from surefit.io import Level, Role
@@ -32,12 +32,29 @@ class Factor:
     encoding: Encoding = Number()  # noqa: RUF009 (it is immutable)
 
     @classmethod
-    def of_number(cls, expression: Expression, states: dict[str, Transform]) -> "Factor":
+    def of_number(cls, expression: Expression, states: States) -> "Factor":
         """A transform with one column is applied with the expression, like any other function."""
         node = expression.node
         if isinstance(node, Learned) and states[node.key].fields:
             return cls(expression, states[node.key])
         return cls(expression)
+
+    def plainly_named(self, states: States) -> "Factor":
+        """A filled column that had no gaps keeps its own name."""
+        node = self.expression.node
+        if not (
+            isinstance(node, Prepared)
+            and node.function == "fill"
+            and isinstance(node.operand, Name)
+        ):
+            return self
+        state = states[node.key]
+        had_gaps = state.missing in self.levels if self.levels else state.had_gaps
+        return (
+            self
+            if had_gaps
+            else replace(self, expression=replace(self.expression, label=node.operand.name))
+        )
 
     @property
     def levels(self) -> tuple[Level, ...] | None:
@@ -91,7 +108,7 @@ class Design:
 
     terms: list[Term]
     factors: dict[str, Factor]
-    states: dict[str, Transform]
+    states: States
     roles: dict[str, Role]
     """How to read each column of new data."""
     widest: int = limits.COLUMNS
@@ -282,7 +299,15 @@ class Design:
     def bare(self) -> "Design":
         """Return the design without the columns that only offsets and groups read."""
         roles = {name: self.roles[name] for name in self.variables}
-        return replace(self, roles=roles, is_bare=True)
+        bare = replace(self, roles=roles, is_bare=True)
+        vars(bare).update(spans=self.spans, listed_spans=self.listed_spans)
+        return bare
+
+    def without(self, unused: Container[Span], keeps: Iterable[str]) -> "Design":
+        """Return the design without some spans. It reads only what the others need, and `keeps`."""
+        part = self._part([span for span in self.spans if span not in unused])
+        vars(part)["roles"] = {name: self.roles[name] for name in (*part.variables, *keeps)}
+        return part
 
     @cached_property
     def is_numbered(self) -> bool:
@@ -306,6 +331,18 @@ class Design:
         """Return, for each column of a span, which column of each factor it multiplies."""
         kept = [self.factors[text].kept(reduced) for text, reduced in reversed(span.piece)]
         return [cell[::-1] for cell in itertools.product(*kept)]
+
+    def unfolded(self, span: Span, coef: Floats) -> Floats:
+        """Return a span's coefficients with an axis for any group, and one for each factor.
+
+        A reference level has zeros.
+        """
+        factors = [(self.factors[text], reduced) for text, reduced in span.piece]
+        levels = [range(self.groups[span.group].size)] if span.group else []
+        kept = [*levels, *(factor.kept(reduced) for factor, reduced in factors)]
+        full = np.zeros([*map(len, levels), *(factor.size for factor, _ in factors)])
+        full[np.ix_(*kept)] = coef[span.start : span.stop].reshape([*map(len, kept)], order="F")
+        return full[()]
 
     def name_in(self, span: Span, cell: tuple[int, ...], first: str | None = None) -> str:
         """Name one of a span's `cells`, perhaps with another name for its first factor."""

@@ -18,8 +18,9 @@ from surefit.formula.syntax import (
     Name,
     Node,
     Operation,
+    Prepared,
 )
-from surefit.formula.terms import LEARNERS
+from surefit.formula.terms import LEARNERS, PREPARERS
 from surefit.formula.tokens import Token, tokenize, unwritten, written
 from surefit.io.numbers import tidy
 
@@ -182,8 +183,10 @@ def _call(name: str, tree: ast.Call, whole: bool) -> Node:
         if tree.keywords or len(tree.args) != wanted:
             raise FormulaError(f"In {quote(text)}, {name} takes {count(wanted, 'argument')}.")
         return Operation(name, tuple(map(_node, tree.args)))
+    if name in PREPARERS:
+        return _prepared(name, tree)
     if name not in ("C", "offset", *LEARNERS):
-        known = [*ELEMENTWISE, *LEARNERS, "C", "I", "offset"]
+        known = [*ELEMENTWISE, *LEARNERS, *PREPARERS, "C", "I", "offset"]
         first = ast.unparse(tree.args[0]) if tree.args else "x"
         advice = _INSTEAD.get(name, "").format(trials=option("trials"), x=first)
         raise FormulaError(
@@ -202,6 +205,20 @@ def _call(name: str, tree: ast.Call, whole: bool) -> Node:
     operand, by = _node(given.pop("x")), given.pop("by", None)
     options = {key: _literal(value) for key, value in given.items()}
     return Learned(text, name, operand, options | ({"by": ast.unparse(by)} if by else {}), source)
+
+
+def _prepared(name: str, tree: ast.Call) -> Prepared:
+    preparer = PREPARERS[name]
+    given = _arguments(tree, preparer.parameters)
+    source = given.pop("x")
+    if (inner := _function(source)) in LEARNERS and not LEARNERS[inner].nests:
+        raise FormulaError(
+            f"In {quote(ast.unparse(tree))}, {inner} makes several columns, so it must be on the "
+            f"outside, as in {inner}({name}(x))."
+        )
+    options = {key: _literal(value) for key, value in given.items()}
+    operand, texts = _node(source, whole=inner == "C"), (ast.unparse(tree), ast.unparse(source))
+    return Prepared(texts[0], name, operand, options, texts[1], preparer.role, preparer.takes_gaps)
 
 
 def _as_own_smooth(tree: ast.Call) -> ast.Call:
@@ -232,13 +249,14 @@ def _category(tree: ast.Call) -> Category:
                 f'the reference level, write C({ast.unparse(given["x"])}, reference="level").'
             )
     levels = _literal(given["levels"]) if "levels" in given else None
-    chosen = _literal(reference) if reference else None
-    if isinstance(chosen, list) or not isinstance(levels, list | None):
+    largest = isinstance(reference, ast.Name) and reference.id == "largest"
+    chosen = _literal(reference) if reference and not largest else None
+    if isinstance(chosen, list | dict) or not isinstance(levels, list | None):
         raise FormulaError(
             f"In {quote(ast.unparse(tree))}, give one reference and a list of levels."
         )
     order = tuple(dict.fromkeys(levels)) if levels else None
-    return Category(_node(given["x"]), chosen, order, ast.unparse(given["x"]))
+    return Category(_node(given["x"]), chosen, order, ast.unparse(given["x"]), largest)
 
 
 def _arguments(tree: ast.expr, names: list[str], required: bool = True) -> dict[str, ast.expr]:
@@ -267,6 +285,9 @@ def _literal(tree: ast.expr, nested: bool = False) -> Any:
             return -_literal(number)
         case ast.List(items) | ast.Tuple(items) if not nested:
             return [_literal(item, True) for item in items]
+        case ast.Dict(keys, values) if not nested and None not in keys:
+            pairs = zip(filter(None, keys), values, strict=True)
+            return {_literal(key, True): _literal(value, True) for key, value in pairs}
         case ast.Call(args=items, keywords=[]) if _function(tree) == "c" and not nested:
             return [_literal(item, True) for item in items]
     raise FormulaError(

@@ -12,7 +12,7 @@ import numpy as np
 from surefit import limits
 from surefit.arrays import Flags, Floats, Integers, Selection
 from surefit.engine.threads import map_in_order
-from surefit.errors import DataError, count, listing, option, quote
+from surefit.errors import DataError, choose, count, listing, option, quote
 from surefit.formula.builder import (
     COMPILED_FROM,
     Builder,
@@ -24,7 +24,7 @@ from surefit.formula.expressions import column_expression
 from surefit.formula.extras import Extras
 from surefit.formula.interpreter import Interpreter
 from surefit.formula.syntax import Expression, Operation
-from surefit.formula.terms import Levels, Transform
+from surefit.formula.terms import Levels, States, Transform
 from surefit.formula.terms.grouping import Grouping
 from surefit.io import ArrayTable, Column, Labels, Level, Numbers, Role, Table
 from surefit.io.columns import Digest, whole_where_possible
@@ -39,11 +39,14 @@ class Frame(Interpreter):
     repeats: Floats | None = None
     """Each row's frequency weight."""
 
+    substituted: Flags | None = None
+    """If new levels are taken for the reference, the rows that had one."""
+
     def __init__(
         self,
         table: Table,
         roles: dict[str, Role],
-        states: dict[str, Transform] | None = None,
+        states: States | None = None,
         optional: Container[str] = (),
     ) -> None:
         """A row counts even if it lacks a value in an `optional` column."""
@@ -57,6 +60,11 @@ class Frame(Interpreter):
         if self.missing:
             self.complete = ~functools.reduce(np.logical_or, self.missing.values())
         super().__init__(table, columns, self.complete, states or {})
+
+    def treat_unseen(self, unseen: str) -> None:
+        """Say what becomes of a row that the model cannot judge."""
+        self.lenient = is_lenient(unseen)
+        self.substituted = np.zeros(self.table.height, bool) if unseen == "reference" else None
 
     def numbers(self, expression: Expression | str) -> Floats:
         """Return finite values of an expression, or of a column given by name."""
@@ -125,7 +133,7 @@ class Frame(Interpreter):
         other.columns, other.evaluated = ChainMap(columns, self.columns), {}
         return other
 
-    def knowing(self, states: dict[str, Transform]) -> Self:
+    def knowing(self, states: States) -> Self:
         """Return a copy of this frame that can apply these transforms."""
         other = object.__new__(type(self))
         vars(other).update(vars(self), states=states)
@@ -148,7 +156,10 @@ class Frame(Interpreter):
                 continue
             labels = column.as_labels()
             values[text] = factor.encoding.codes(labels)
-            if not learned:
+            if self.substituted is not None:
+                self.substituted |= (values[text] < 0) & (labels.codes >= 0)
+                values[text] = np.where(values[text] < 0, factor.reference, values[text])
+            elif not learned:
                 self._set_aside_unseen(factor, labels, values[text] < 0)
         for text, grouping in design.groups.items():  # a new level has no effect of its own
             if design.is_bare:
@@ -187,7 +198,7 @@ class Frame(Interpreter):
         )
         whole = Expression(grouping.label, grouping.label, grouping.expressions[0].node)
         first = self.table.locate(int(np.argmax(unseen)))
-        error = UnseenLevels(whole, list(names), int(unseen.sum()), first)
+        error = UnseenLevels(whole, list(names), int(unseen.sum()), first, False)
         error.columns = grouping.columns
         raise error
 
@@ -211,6 +222,11 @@ class _OnDemand:
         return self.transform.apply(self.operand[rows])
 
 
+def is_lenient(unseen: str) -> bool:
+    """Tell whether a row that the model cannot judge gets NaN."""
+    return choose("value of unseen", unseen, ["error", "nan", "reference"]) == "nan"
+
+
 def _digested(column: Column) -> Column:
     """One read of a column then serves both the search for NaN and the fingerprint."""
     if isinstance(column, Labels) or column.digest or not is_plain(column.values):
@@ -227,15 +243,28 @@ def is_whole_matrix(design: Design, table: Table) -> bool:
 class UnseenLevels(DataError):
     """New rows have levels that the model lacks."""
 
-    def __init__(self, factor: Expression, levels: list[Level], rows: int, first: str) -> None:
+    def __init__(
+        self,
+        factor: Expression,
+        levels: list[Level],
+        rows: int,
+        first: str,
+        has_reference: bool = True,
+    ) -> None:
         self.factor = factor
         self.levels = levels
         self.rows = rows
         self.first = first
+        self.has_reference = has_reference
+        other = (
+            f", or {option('unseen', 'reference')} to score them as the reference level"
+            if has_reference
+            else ""
+        )
         super().__init__(
             f"{quote(factor.label)} has {count(len(levels), 'level')} that the model has not seen, "
             f"in {count(rows, 'row')}: {listing(levels)}, first in {first}. Correct the data, or "
-            f"pass {option('unseen', 'nan')} to leave those rows without a prediction.",
+            f"pass {option('unseen', 'nan')} to leave those rows without a prediction{other}.",
             factor.variables,
         )
 
@@ -247,4 +276,6 @@ class UnseenLevels(DataError):
         if later.factor.text != self.factor.text:
             return self
         levels = list(dict.fromkeys(self.levels + later.levels))
-        return UnseenLevels(self.factor, levels, self.rows + later.rows, self.first)
+        return UnseenLevels(
+            self.factor, levels, self.rows + later.rows, self.first, self.has_reference
+        )

@@ -6,7 +6,7 @@ from collections.abc import Iterable, MutableMapping
 import numpy as np
 
 from surefit.arrays import Array, Flags, Floats
-from surefit.errors import DataError, quote
+from surefit.errors import DataError, FormulaError, quote
 from surefit.faults import Fault
 from surefit.formula.functions import ARITHMETIC, ELEMENTWISE, TESTS
 from surefit.formula.syntax import (
@@ -17,9 +17,11 @@ from surefit.formula.syntax import (
     Name,
     Node,
     Operation,
+    Prepared,
+    needed_columns,
     roles,
 )
-from surefit.formula.terms import Transform
+from surefit.formula.terms import States
 from surefit.io import Column, Labels, Numbers, Role, Table
 from surefit.io.convert import as_numbers
 from surefit.io.spellings import is_written_as
@@ -45,7 +47,7 @@ class Interpreter:
         table: Table,
         columns: MutableMapping[str, Column],
         counted: Flags | None,
-        states: dict[str, Transform],
+        states: States,
     ) -> None:
         self.table = table
         self.columns = columns
@@ -89,8 +91,25 @@ class Interpreter:
             flags = flags & self.counted
         return flags if flags.any() else None
 
+    def gaps(self, node: Node) -> Flags:
+        """Flag the rows that lack a column which this needs."""
+        found = (self.columns[name].missing() for name in needed_columns(node))
+        none = np.zeros(self.table.height, bool)
+        return functools.reduce(np.logical_or, (x for x in found if x is not None), none)
+
+    def prepared_from(self, node: Prepared) -> Column:
+        """Return what a preparation is applied to."""
+        inner = node.operand.operand if isinstance(node.operand, Category) else node.operand
+        column = Numbers(self._numbers(inner)) if node.role is Role.NUMBER else self._column(inner)
+        if isinstance(column, Numbers):
+            self._finite(column, inner, node.key)
+        is_levels = node.role is Role.LEVELS or isinstance(node.operand, Category)
+        return column.as_labels() if is_levels else column
+
     def _finite(self, column: Numbers, node: Node, label: str) -> Numbers:
         if column.finite or (bad := self.flagged(~np.isfinite(column.values))) is None:
+            return column
+        if not (bad := bad & ~self.gaps(node)).any():  # a function further out will fill them
             return column
         if self.lenient:
             self.exclude(bad)
@@ -130,6 +149,11 @@ class Interpreter:
                 return self._membership(node)
             case Learned():
                 return Numbers(self.states[node.key].apply(self._numbers(node.operand)))
+            case Prepared():
+                state, operand = self.states[node.key], self.prepared_from(node)
+                if isinstance(operand, Labels) and not state.takes_levels:
+                    operand = Numbers(self._numbers(node.operand))
+                return state.apply(operand, self.gaps(node.operand))
         return self._full(node)
 
     def _full(self, values: Floats | Node, boolean: bool = False) -> Numbers:
@@ -141,7 +165,9 @@ class Interpreter:
     def _numbers(self, node: Node) -> Floats:
         column = self._column(node)
         if isinstance(column, Labels):  # it is read as levels for the sake of another use
-            assert isinstance(node, Name)
+            if not isinstance(node, Name):
+                text = getattr(node, "key", None) or f"C({getattr(node, 'operand_text', '')})"
+                raise FormulaError(f"{quote(text)} has levels, so it cannot be used as a number.")
             column = as_numbers(column, node.name, self.table)
         return np.asarray(column.values, np.float64)  # so that integers cannot overflow
 

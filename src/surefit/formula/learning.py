@@ -2,11 +2,14 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
+from typing import Any
 
-from surefit.arrays import Floats
+import numpy as np
+
+from surefit.arrays import Array, Floats
 from surefit.engine.parts import Parts
 from surefit.errors import DataError, FormulaError, listing, quote, unknown
 from surefit.faults import refuse_faults
@@ -15,10 +18,21 @@ from surefit.formula.expressions import parse_factor
 from surefit.formula.frame import Frame
 from surefit.formula.parser import Formula, Term
 from surefit.formula.penalised import RandomTerm
-from surefit.formula.syntax import Expression, Learned, Membership, Name, roles, walk
-from surefit.formula.terms import LEARNERS, Levels, Number, Transform
+from surefit.formula.syntax import (
+    Category,
+    Expression,
+    Learned,
+    Membership,
+    Name,
+    Node,
+    Prepared,
+    roles,
+    walk,
+)
+from surefit.formula.terms import LEARNERS, PREPARERS, Levels, Number, States
 from surefit.formula.terms.grouping import Distinct, Grouping
 from surefit.formula.terms.options import BadOption, Unsuitable
+from surefit.formula.terms.preparation import GapIndicator
 from surefit.formula.terms.scaling import Affine
 from surefit.io import Column, Labels, Level, Numbers, Role
 from surefit.io.columns import Seen, whole_where_possible
@@ -27,8 +41,6 @@ from surefit.io.numbers import is_missing, tidy
 from surefit.io.spellings import is_written_as
 from surefit.io.text import NEVER_LEVELS
 from surefit.io.values import RepeatedValues, Tally, Values
-
-States = dict[str, Transform]
 
 
 @dataclass(frozen=True)
@@ -66,31 +78,86 @@ def learn_states(frames: Parts[Frame], expressions: Iterable[Expression], known:
     for node in (node for expression in expressions for node in walk(expression.node)):
         if isinstance(node, Membership):
             _require_levels(frames, node)
-        elif isinstance(node, Learned) and node.key not in states:
+        elif isinstance(node, Learned | Prepared) and node.key not in states:
             states[node.key] = _learn(frames, node, dict(states))
     return states
 
 
-def _learn(frames: Parts[Frame], node: Learned, states: States) -> Transform:
-    def operand(frame: Frame) -> Floats:
-        return frame.among_counted(frame.knowing(states).operand_of(node))
+@dataclass(frozen=True)
+class _Operand:
+    """What a function is applied to, on the rows that count and have a value for it."""
 
-    values: Values
-    if frames.run(lambda frame: frame.repeats is not None):
-        values = RepeatedValues(
-            frames.run(lambda f: Tally.of(operand(f), f.among_counted(f.repeats)))
+    frames: Parts[Frame]
+    node: Learned | Prepared
+    states: States
+
+    def _column(self, frame: Frame) -> Column:
+        frame = frame.knowing(self.states)
+        if isinstance(self.node, Learned):
+            return Numbers(frame.operand_of(self.node))
+        return frame.prepared_from(self.node)
+
+    def _known(self, frame: Frame, values: Any) -> Any:
+        gaps = frame.among_counted(frame.gaps(self.node.operand)) > 0
+        return frame.among_counted(values)[~gaps] if gaps.any() else frame.among_counted(values)
+
+    @cached_property
+    def has_levels(self) -> bool:
+        return bool(self.frames.run(lambda frame: int(isinstance(self._column(frame), Labels))))
+
+    @cached_property
+    def has_gaps(self) -> bool:
+        return bool(
+            self.frames.run(lambda f: int(f.flagged(f.gaps(self.node.operand)) is not None))
         )
-    else:
-        values = Values(frames.map(operand))
+
+    @property
+    def pooled(self) -> str | None:
+        return getattr(self.states.get(getattr(self.node.operand, "key", "")), "other", None)
+
+    def numbers(self) -> Values:
+        def own(frame: Frame) -> Floats:
+            return np.asarray(
+                self._known(frame, getattr(self._column(frame), "values", None)), float
+            )
+
+        if self.frames.run(lambda frame: frame.repeats is not None):
+            return RepeatedValues(
+                self.frames.run(lambda f: Tally.of(own(f), self._known(f, f.repeats)))
+            )
+        return Values(self.frames.map(own))
+
+    def counts(self) -> Counter[Level]:
+        def own(frame: Frame) -> tuple[Any, ...]:
+            labels = self._column(frame).as_labels()
+            repeats = None if frame.repeats is None else self._known(frame, frame.repeats)
+            rows = np.bincount(self._known(frame, labels.codes), repeats, len(labels.levels))
+            return +Counter(dict(zip(labels.levels, rows.tolist(), strict=True))), [
+                labels.levels * labels.declared
+            ]
+
+        counts, orders = self.frames.run(own)
+        is_declared = set(counts) <= set(orders[0])
+        levels = [x for x in orders[0] if x in counts] if is_declared else sorted(counts)
+        return Counter({level: counts[level] for level in whole_where_possible(levels)})
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"node": self.node, "states": self.states}  # a task must not carry all the parts
+
+
+def _learn(frames: Parts[Frame], node: Learned | Prepared, states: States) -> Any:
+    operand = _Operand(frames, node, states)
+    values = operand.numbers() if isinstance(node, Learned) else None
     try:
-        state: Transform = LEARNERS[node.function].learn(values, **node.options)
+        if values is None:
+            return PREPARERS[node.function].learn(operand, **node.options)
+        return LEARNERS[node.function].learn(values, **node.options)
     except BadOption as error:
         raise FormulaError(f"In {quote(node.key)}, {error}.") from None
     except Unsuitable as error:
-        if values.low == values.high and not error.is_fatal:
+        if values and values.low == values.high and not error.is_fatal:
             return Affine(values.low, 1.0)  # one column of zeros, which is aliased
         raise DataError(f"Cannot compute {quote(node.key)}: {error}.", dict(roles(node))) from None
-    return state
 
 
 def _require_levels(frames: Parts[Frame], node: Membership) -> None:
@@ -128,21 +195,36 @@ def _numbers(frames: Parts[Frame], name: str) -> Parts[Floats]:
 
 
 def learn_design(
-    formula: Formula, frames: Parts[Frame], states: States, kinds: Mapping[str, Kind], height: int
+    formula: Formula,
+    frames: Parts[Frame],
+    states: States,
+    kinds: Mapping[str, Kind],
+    height: int,
+    sizes: Sequence[str] = (),
 ) -> Design:
-    """Learn the levels from the complete rows, out of `height` in all."""
+    """Learn the levels from the complete rows, out of `height` in all.
+
+    A row's size, which decides the largest level, is the product of the columns `sizes`.
+    """
+    formula, states = _with_indicators(formula, states)
     lines = [formula.factors[smooth.line] for smooth in formula.smooths]  # known to be numbers
     expressions = [each for each in formula.factors.values() if each not in lines]
     found = frames.run(partial(_seen, factors=expressions, states=states))
     refuse_faults(
         check_column(name, seen or kinds[name].ambiguity, partial(_numbers, frames, name), height)
         for expression, seen in zip(expressions, found, strict=True)
-        if isinstance(expression.node, Name) and (name := expression.node.name)
+        if (name := _bare_name(expression.node))
     )
     factors = {}
     for expression, seen in zip(expressions, found, strict=True):
         if seen:
-            factors[expression.text] = Factor(expression, Levels.learn(expression, seen))
+            levels = Levels.learn(expression, seen)
+            if isinstance(expression.node, Category) and expression.node.wants_largest:
+                task = partial(
+                    _level_sizes, factor=Factor(expression, levels), states=states, sizes=sizes
+                )
+                levels = replace(levels, reference=int(np.argmax(frames.run(task))))
+            factors[expression.text] = Factor(expression, levels)
         else:
             factors[expression.text] = Factor.of_number(expression, states)
     factors |= {line.text: Factor(line) for line in lines}
@@ -151,10 +233,51 @@ def learn_design(
     absorbed = tuple(_grouping(frames, each) for each in formula.absorbed)
     groups = {text: _grouping(frames, each) for text, each in formula.groups.items()}
     roles |= {name: kinds[name].role for x in (*absorbed, *groups.values()) for name in x.columns}
+    factors = {text: factor.plainly_named(states) for text, factor in factors.items()}
     design = Design(formula.terms, factors, states, roles, absorbed=absorbed, groups=groups)
     if formula.is_penalised:
         design = _with_penalised(design, formula, frames)
     return design
+
+
+def _bare_name(node: Node) -> str | None:
+    """Return the column, if this is just one or its filling."""
+    node = node.operand if isinstance(node, Prepared) and node.function == "fill" else node
+    return node.name if isinstance(node, Name) else None
+
+
+def _level_sizes(frame: Frame, factor: Factor, states: States, sizes: Sequence[str]) -> Array:
+    frame = frame.knowing(states)
+    codes = Levels(factor.levels or ()).codes(frame.evaluate(factor.expression).as_labels())
+    weights = math.prod(map(frame.numbers, sizes), start=np.ones(len(codes)))
+    return np.bincount(frame.among_counted(codes), frame.among_counted(weights), factor.size) * 1.0
+
+
+def _with_indicators(formula: Formula, states: States) -> tuple[Formula, States]:
+    """Beside each term with a filled number goes the same term with the indicator of its gaps."""
+    indicators: dict[str, list[Expression]] = {}
+    for text, expression in formula.factors.items():
+        for node in walk(expression.node):
+            if isinstance(node, Prepared) and getattr(states[node.key], "had_gaps", False):
+                indicators.setdefault(text, []).append(
+                    parse_factor(f"missing({node.operand_text})")
+                )
+    if not indicators:
+        return formula, states
+    terms = {}
+    for term in formula.terms:
+        terms[frozenset(term)] = term
+        for k, text in enumerate(term):
+            for each in indicators.get(text, ()):
+                other = tuple(dict.fromkeys((*term[:k], each.text, *term[k + 1 :])))
+                terms.setdefault(frozenset(other), other)
+    added = {each.text: each for own in indicators.values() for each in own}
+    used = {text for term in terms.values() for text in term}
+    terms |= {frozenset([text]): (text,) for text in added if text not in used}  # those of smooths
+    formula = replace(
+        formula, terms=sorted(terms.values(), key=len), factors=formula.factors | added
+    )
+    return formula, states | dict.fromkeys(added, GapIndicator())
 
 
 def _with_penalised(design: Design, formula: Formula, frames: Parts[Frame]) -> Design:

@@ -8,7 +8,7 @@ from typing import TypeAlias
 from surefit import limits
 from surefit.errors import FormulaError, quote
 from surefit.formula.absorbed import split_absorbed
-from surefit.formula.expressions import column_expression, parse_expression
+from surefit.formula.expressions import column_expression, parse_expression, parse_factor
 from surefit.formula.penalised import RandomTerm, SmoothTerm, groups_of, smooth_term
 from surefit.formula.syntax import Expression
 from surefit.formula.tokens import Token, split_at, tokenize, unwritten, written
@@ -217,6 +217,8 @@ class _Parser:
                 raise FormulaError("To leave out the intercept, write 0 + outside any parentheses.")
             if sign == "-":
                 self._refuse_offsets(operand)
+                alone = (term[0] for term in operand.values() if len(term) == 1)
+                operand = _union(operand, _set_of((f"fill({text})",) for text in alone))
             self._spend(len(operand))
             for key, term in operand.items():
                 _ = terms.setdefault(key, term) if sign == "+" else terms.pop(key, None)
@@ -296,6 +298,9 @@ class _Parser:
             return _INTERCEPT
         if token[:2] == ("name", "."):
             return _union(*(self._single(column_expression(name)) for name in self._dot()))
+        if [x.text for x in self.tokens[start : start + 4]] == ["fill", "(", ".", ")"]:
+            self.at += 3
+            return _union(*(self._single(parse_factor(f"fill({written(x)})")) for x in self._dot()))
         if token.kind == "name" and self._next.is_operator("("):
             self.at = self._closing(self.at, "(", ")") + 1
             return self._single(parse_expression(self.tokens[start : self.at]))

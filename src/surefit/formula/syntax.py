@@ -1,6 +1,6 @@
-"""The checked form of an expression, such as `log(x + 1)`: a tree of six kinds of node."""
+"""The checked form of an expression, such as `log(x + 1)`: a tree of seven kinds of node."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -43,6 +43,19 @@ class Learned:
 
 
 @dataclass(frozen=True)
+class Prepared:
+    """A call such as `cut` or `fill`, which may take and give levels as well as numbers."""
+
+    key: str
+    function: str
+    operand: "Node"
+    options: dict[str, Any]
+    operand_text: str
+    role: Role | None
+    takes_gaps: bool
+
+
+@dataclass(frozen=True)
 class Category:
     """`C(operand)`."""
 
@@ -50,9 +63,11 @@ class Category:
     reference: Level | None = None
     levels: tuple[Level, ...] | None = None
     operand_text: str = ""
+    wants_largest: bool = False
+    """Whether the reference is the level with the most exposure, weight or rows."""
 
 
-Node: TypeAlias = float | Name | Operation | Membership | Learned | Category
+Node: TypeAlias = float | Name | Operation | Membership | Learned | Prepared | Category
 
 
 @dataclass(frozen=True)
@@ -88,14 +103,39 @@ def roles(node: Node, role: Role = Role.AUTO) -> Iterator[tuple[str, Role]]:
             yield column.name, Role.LEVELS
         case Learned(operand=operand):
             yield from roles(operand, Role.NUMBER)
+        case Prepared(operand=operand):
+            yield from roles(operand, node.role or role)
         case Category(operand):
             yield from roles(operand, Role.LEVELS)
 
 
 def walk(node: Node) -> Iterator[Node]:
     """Yield every node of a tree, each after those that it is computed from."""
-    if isinstance(node, Learned | Category):
+    if isinstance(node, Learned | Prepared | Category):
         yield from walk(node.operand)
     for operand in node.operands if isinstance(node, Operation) else ():
         yield from walk(operand)
     yield node
+
+
+def needed_columns(node: Node) -> Iterator[str]:
+    """Yield the columns in which a gap leaves it without a value."""
+    match node:
+        case Name(name) | Membership(Name(name)):
+            yield name
+        case Operation(_, operands):
+            for operand in operands:
+                yield from needed_columns(operand)
+        case Prepared(takes_gaps=True):
+            return
+        case Learned() | Prepared() | Category():
+            yield from needed_columns(node.operand)
+
+
+def optional_columns(expressions: Iterable[Expression]) -> set[str]:
+    """Return the columns whose gaps are filled wherever these read them."""
+    expressions = list(expressions)
+    fillers = (x for x in expressions if "fill(" in x.text or "missing(" in x.text)
+    if not (read := {name for each in fillers for name in each.variables}):
+        return read
+    return read - {name for each in expressions for name in needed_columns(each.node)}

@@ -10,6 +10,7 @@ from surefit.inference.distributions import wald_columns
 from surefit.inference.statistics import Statistics
 from surefit.linalg.levels.sums import spans_of
 from surefit.model.model import Model
+from surefit.model.predict_row import RowScorer
 from surefit.model_frame.frame import ModelFrame
 from surefit.penalties import Penalty
 from surefit.penalties.shrinkage import Shrinkage
@@ -64,6 +65,10 @@ class Fitted:
             return {}
         pairs = zip(design.absorbed, spans_of(design.absorbed_sizes), strict=True)
         return {each.label: int(np.count_nonzero(effects.rows[own])) for each, own in pairs}
+
+    @cached_property
+    def row_scorer(self) -> RowScorer | None:
+        return RowScorer.of(self.model.in_use)
 
     @cached_property
     def _tests(self) -> dict[str, Floats]:

@@ -65,24 +65,28 @@ class Predictors:
 
         return {name: self.sample.collect(partial(values, name=name)) for name in self.names}
 
+    def known(self, name: str) -> Any:
+        """Return the `values` without any gaps that the model fills."""
+        values = self.values[name]
+        return values[values >= 0 if name in self.levels else ~np.isnan(values)]
+
     def span(self, name: str, margin: float = 0.0) -> Floats:
         """Return evenly spaced values over a number's range."""
-        low = float(self.values[name].min())
-        high = float(self.values[name].max())
+        low, high = float(self.known(name).min()), float(self.known(name).max())
         extra = margin * (high - low) if high > low else 0.5
         return np.linspace(low - extra, high + extra, 200)
 
     def typical(self, name: str) -> Level:
         """Return the median, or the commonest level."""
         if name in self.levels:
-            return self.levels[name][np.bincount(self.values[name]).argmax()]
-        return float(np.median(self.values[name]))
+            return self.levels[name][np.bincount(self.known(name)).argmax()]
+        return float(np.median(self.known(name)))
 
     def examples(self, name: str, shares: Sequence[float] = (0.1, 0.5, 0.9)) -> list[Any]:
         """Return the levels, or a low, a middle and a high value."""
         if name in self.levels:
             return self.levels[name]
-        some = np.quantile(self.values[name], shares, method="nearest")
+        some = np.quantile(self.known(name), shares, method="nearest")
         return whole_where_possible(np.unique(some).astype(float).tolist())
 
 
@@ -97,7 +101,8 @@ def _distinct(part: Part, design: Design, names: list[str]) -> tuple[Any, ...]:
     def of(name: str) -> tuple[Seen | None, list[float]]:
         column = with_predictors(part, design, [name]).columns[name]
         if isinstance(column, Numbers) and not column.boolean:
-            return None, first_distinct(np.asarray(column.values)[part.positions], FEW + 1).tolist()
+            some = first_distinct(np.asarray(column.values)[part.positions], FEW + 2)
+            return None, some[~np.isnan(some)].tolist()
         return column.as_labels().seen(part.frame.counted, name), []
 
     return tuple(map(of, names))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from surefit.formula.design import Factor, Span
 from surefit.formula.parser import Term
-from surefit.formula.syntax import Category, Learned
+from surefit.formula.syntax import Category, Learned, Prepared
 from surefit.formula.terms.polynomial import Orthogonal
 from surefit.formula.terms.spline import Spline
 from surefit.formula.tokens import unwritten
@@ -50,14 +50,16 @@ class Labeller:
             return str(self.given[expression.label])
         if expression.column:
             return self.column(expression.column)
-        text = expression.label
-        if isinstance(node, Learned) and (is_curve(factor) or factor.levels):
-            text = node.operand_text
-        elif isinstance(node, Category) or text.startswith("I("):
-            text = node.operand_text if isinstance(node, Category) else text[2:-1]
+        text, suffix = expression.label, ""
+        text = text[2:-1] if text.startswith("I(") else text
+        if isinstance(node, Learned) and is_curve(factor):
+            text, node = node.operand_text, node.operand
+        while isinstance(node, Category | Prepared):
+            suffix = " missing" if getattr(node, "function", "") == "missing" else suffix
+            text, node = node.operand_text, node.operand
         if unwritten(text) in expression.variables:
-            return self.column(unwritten(text))
-        return self._with_titles(text, expression.variables)
+            return self.column(unwritten(text)) + suffix
+        return self._with_titles(text, expression.variables) + suffix
 
     def _with_titles(self, text: str, names: list[str]) -> str:
         choices = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))

@@ -1,14 +1,15 @@
 """A fitted model, without any training rows."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from surefit.arrays import Floats, Integers
-from surefit.covariances import Covariance
+from surefit.covariances import Covariance, Unavailable
 from surefit.engine.rows import Rows
+from surefit.io import ArrayTable, Table
 from surefit.linalg import NullSpace
 from surefit.model.components import Components
 from surefit.model_frame.frame import ModelFrame
@@ -45,6 +46,27 @@ class Model:
             sides = self.absorbed.coefficient_sides()
             coef[sides != 0] = sides[sides != 0] * math.inf
         return coef[: len(self.spec.layout.columns)]
+
+    @cached_property
+    def in_use(self) -> "Model":
+        """The model without the terms that a penalty has dropped, whose columns it need not read."""
+        spec, design = self.spec, self.spec.design
+        if not isinstance(self.covariance, Unavailable) or self.aliased or self.recession:
+            return self
+        used = np.bincount(spec.layout.columns, self.finite != 0, design.width) > 0
+        unused = {x for x in design.spans if x.term and not used[x.start : x.stop].any()}
+        if not unused or len(unused) == len(design.spans):
+            return self
+        kept = np.concatenate([np.arange(x.start, x.stop) for x in design.spans if x not in unused])
+        design = design.without(
+            unused, [name for offset in spec.offsets for name in offset.variables]
+        )
+        coef = self.finite[spec.layout.coefficients_of(kept)]
+        return Model(replace(spec, design=design), coef, Unavailable.for_coefficients(len(coef)))
+
+    def needed_for(self, table: Table) -> "Model":
+        """A matrix is multiplied whole, which is quicker than picking out its columns."""
+        return self if isinstance(table, ArrayTable) else self.in_use
 
     def with_effects(self, sample: ModelFrame) -> ModelFrame:
         """Return some rows with any absorbed effects in their offset."""

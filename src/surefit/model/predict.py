@@ -10,7 +10,7 @@ import numpy as np
 from surefit import limits
 from surefit.arrays import Array, Flags, Floats
 from surefit.engine.rows import Block, HeldRows, Rows
-from surefit.errors import DataError, FormulaError, choose, count, listing, option, quote
+from surefit.errors import DataError, FormulaError, count, listing, option, quote
 from surefit.families import Gaussian
 from surefit.formula.builder import formula_builder
 from surefit.formula.extras import Extras
@@ -27,6 +27,9 @@ from surefit.model_frame.spec import ModelSpec
 class Scored:
     """The linear predictor of every row of a table: NaN where a row has none."""
 
+    substituted = 0
+    """In how many rows a new level was taken for the reference."""
+
     def __init__(self, model: Model, table: Table, rows: HeldRows, lenient: bool) -> None:
         self.model = model
         self.table = table
@@ -40,12 +43,18 @@ class Scored:
         if bare:
             spec = replace(spec, offsets=[], extras=Extras(), design=spec.design.bare())
         check_columns(spec, table)
-        frame = Frame(table, spec.predictor_roles(table), spec.design.states)
-        frame.lenient = is_lenient(unseen)
+        frame = Frame(table, spec.predictor_roles(table), spec.design.states, spec.optional)
+        frame.treat_unseen(unseen)
         rows = cls._rows(model, frame, spec, bare)
-        return cls(
+        scored = cls(
             model, table, rows.keep() if rows.is_small and rows.height else rows, frame.lenient
         )
+        if (
+            frame.substituted is not None
+            and (flags := frame.flagged(frame.substituted)) is not None
+        ):
+            scored.substituted = int(flags.sum())
+        return scored
 
     @classmethod
     def _rows(cls, model: Model, frame: Frame, spec: ModelSpec, bare: bool) -> HeldRows:
@@ -151,7 +160,7 @@ class Scored:
         """A new response from a level that was not fitted also varies by that level's effect."""
         design, components = self.model.spec.design, self.model.components
         assert components
-        frame = Frame(self.table, design.roles, design.states)
+        frame = Frame(self.table, design.roles, design.states, self.model.spec.optional)
         frame.lenient, variance = True, np.zeros(self.table.height)
         values, rows = frame.factor_values(design), self.rows.index
         at_first = values | {group: np.zeros(len(variance), np.int32) for group in design.groups}
@@ -220,11 +229,6 @@ class Scored:
 
 def _rows_first(values: Array) -> Array:
     return values if values.ndim == 1 else values.T
-
-
-def is_lenient(unseen: str) -> bool:
-    """Tell whether a row that the model cannot judge gets NaN."""
-    return choose("value of unseen", unseen, ["error", "nan"]) == "nan"
 
 
 def check_columns(spec: ModelSpec, table: Table) -> None:

@@ -1,7 +1,7 @@
 """What `predict` returns, for a table of any size."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -36,6 +36,8 @@ class PredictionRequest:
     interval: str | None
     level: float
     unseen: str
+    substituted: list[int] = field(default_factory=list)
+    """For each batch so far, in how many rows a new level was taken for the reference."""
 
     def __post_init__(self) -> None:
         kind, interval = self.kind, self.interval
@@ -53,7 +55,7 @@ class PredictionRequest:
 
     def answer(self, table: Table, supplied: dict[str, Any]) -> Any:
         """Predict. `supplied` stands in for the model's offset or exposure column."""
-        model = self.model
+        model = self.model.needed_for(table)
         if unused := supplied.keys() - model.spec.extras.given.keys():
             raise DataError(f"The model was fitted without {min(unused)}=, so it takes none.")
         # Under names of their own, because the same column may also be a predictor.
@@ -77,6 +79,7 @@ class PredictionRequest:
     def _whole(self, table: Table) -> Any:
         scored = scorer(self.model).of(self.model, table, self.unseen)
         level = self.level
+        self.substituted.append(scored.substituted)
         if self.kind == "class":
             return scored.classes()
         centre = scored.on_link_scale() if self.kind == "link" else scored.means()

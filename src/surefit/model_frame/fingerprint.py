@@ -23,11 +23,12 @@ def fingerprint(sample: ModelFrame) -> str:
     spec = sample.spec
     used = [*spec.response_roles, *spec.extras.numbers.values()]
     used += [] if spec.design.is_numbered else spec.design.roles
+    optional = spec.optional
     names = sorted(set(used) - {spec.extras.cluster})
 
     def of_part(part: Part) -> tuple[Any, ...]:
         most = math.inf if part.rows.compiled else 1
-        return tuple(map_in_order(lambda name: _sums(part, name), names, most))
+        return tuple(map_in_order(lambda name: _sums(part, name, optional), names, most))
 
     sums = sample.parts.run(of_part) if names else ()
     digest = hashlib.sha256()
@@ -37,9 +38,11 @@ def fingerprint(sample: ModelFrame) -> str:
     return digest.hexdigest()[:32]
 
 
-def _sums(part: Part, name: str) -> tuple[Digest, Counter[Level]]:
+def _sums(part: Part, name: str, optional: set[str]) -> tuple[Digest, Counter[Level]]:
     column, index = part.frame.columns[name], part.rows.index
-    rows = slice(None) if index is None else index
+    rows: Any = slice(None) if index is None else index
+    if name in optional and (gaps := column.missing()) is not None:
+        index = rows = part.positions[~gaps[part.positions]]
     if isinstance(column, Numbers):
         known = column.digest if index is None else None
         return known or Digest.of(

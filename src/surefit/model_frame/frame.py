@@ -66,7 +66,7 @@ class RowCounts(NamedTuple):
 
     def mostly_missing(self, names: Container[str]) -> list[Fault]:
         """Find those of some columns that cost a fit over half of its rows."""
-        advice = "Every such row is dropped, so leave the column out."
+        advice = "Every such row is dropped, so leave the column out, or write it as fill(column)."
         return [
             Fault(
                 name,

@@ -18,9 +18,10 @@ from surefit.formula.design import Design
 from surefit.formula.extras import Extras
 from surefit.formula.frame import Frame
 from surefit.formula.interpreter import roles_of
-from surefit.formula.learning import Kind, States, learn_design, learn_states
+from surefit.formula.learning import Kind, learn_design, learn_states
 from surefit.formula.parser import Formula
-from surefit.formula.syntax import Category, Expression, Name
+from surefit.formula.syntax import Category, Expression, Name, optional_columns
+from surefit.formula.terms import States
 from surefit.io import ArrayTable, Level, Role, Table
 from surefit.io.infer_types import typed_parts
 from surefit.likelihoods import ClassLikelihood, Likelihood
@@ -83,7 +84,10 @@ def prepare(
     if design and isinstance(table, ArrayTable) and not trust_matrix:
         roles |= dict.fromkeys(table.unfinite_predictors(), Role.NUMBER)
     lazy_names = _lazy_names(predictors, [response, *formula.offsets, *grouped], extras)
-    frames = _weighed(table, roles, lazy_names, extras, family, {}, asked.weights)
+    optional = optional_columns([response, *predictors, *formula.offsets, *grouped]) - {
+        *extras.beside({})
+    }
+    frames = _weighed(table, roles, lazy_names, extras, family, {}, asked.weights, optional)
     _row_counts(frames)
     states = learn_states(frames, [response], {})
     summary = _summary(frames, response, extras, family, states)
@@ -103,7 +107,10 @@ def prepare(
     refuse_one_class(off_edges, response, family)
     kinds = dict(zip(roles, kinds, strict=True))
     states = learn_states(frames, [*formula.offsets, *predictors, *grouped], states)
-    design = design or learn_design(formula, frames, states, kinds, max(row_counts.height, nobs))
+    sizes = [name for job, name in extras.numbers.items() if job != "offset"]
+    design = design or learn_design(
+        formula, frames, states, kinds, max(row_counts.height, nobs), sizes
+    )
     design = replace(design, states=states | design.states) if states else design
     if classes and isinstance(likelihood, ClassLikelihood):
         likelihood = likelihood.with_classes(len(classes))
@@ -149,7 +156,7 @@ def _check_offsets(asked: ModelRequest) -> None:
 
 
 def prepare_again(
-    spec: ModelSpec, table: Table, lenient: bool = False, further: Sequence[str] = ()
+    spec: ModelSpec, table: Table, unseen: str = "error", further: Sequence[str] = ()
 ) -> ModelFrame:
     """Read rows with their response for a model that is fitted already. Nothing is learned.
 
@@ -170,12 +177,19 @@ def prepare_again(
     states = design.states
     kind = spec.weighting.kind
     frames = _weighed(
-        table, roles | optional, lazy_names, extras, family, states, kind, set(optional)
+        table,
+        roles | optional,
+        lazy_names,
+        extras,
+        family,
+        states,
+        kind,
+        {*optional, *spec.optional},
     )
     summary = _summary(frames, response, extras, family, states)
     classes = spec.classes or classes_of(summary, response, extras, likelihood)
     frames = _with_response(frames, response, extras, family, states, summary, classes, kind)
-    return _sample(spec, frames, _row_counts(frames), lenient=lenient)
+    return _sample(spec, frames, _row_counts(frames), unseen=unseen)
 
 
 def _lazy_names(
@@ -261,7 +275,7 @@ def _sample(
     row_counts: RowCounts,
     device: Torch | None = None,
     learned: bool = False,
-    lenient: bool = False,
+    unseen: str = "error",
 ) -> ModelFrame:
     design = spec.design
     extras = spec.extras
@@ -272,7 +286,7 @@ def _sample(
 
     def finish(frame: _Frame) -> Part:
         frame = frame.knowing(design.states)
-        frame.lenient = lenient
+        frame.treat_unseen(unseen)
         y, weights, trials = frame.response
         exposure = frame.numbers(str(extras.exposure)) if weighting.exposure_power else None
         vectors = (
@@ -322,7 +336,7 @@ def _row_counts(frames: Parts[Frame]) -> RowCounts:
             f"No rows are left: each of the {row_counts.height:,} has a missing value "
             f"({_missing_counts(row_counts)})."
         )
-        advice = "Leave out a column that is mostly empty."
+        advice = "Leave out a column that is mostly empty, or keep its gaps with fill(column)."
         error = Fault(
             row_counts.missing.most_common(1)[0][0], "No complete rows", problem, advice
         ).error()

@@ -8,7 +8,7 @@ from surefit.formula.design import Design
 from surefit.formula.extras import Extras
 from surefit.formula.frame import is_whole_matrix
 from surefit.formula.parser import Term
-from surefit.formula.syntax import Expression
+from surefit.formula.syntax import Expression, optional_columns
 from surefit.io import ArrayTable, Level, Role, Table
 from surefit.likelihoods import Likelihood
 from surefit.linalg.matrix import Layout
@@ -72,6 +72,17 @@ class ModelSpec:
     def has_offset(self) -> bool:
         """Whether anything is added to the linear predictor."""
         return bool(self.offsets) or bool(self.extras.given.keys() & {"offset", "exposure"})
+
+    @cached_property
+    def optional(self) -> set[str]:
+        """The columns whose gaps are filled, so that a row counts without them."""
+        design = self.design
+        groups = (
+            x for each in (*design.absorbed, *design.groups.values()) for x in each.expressions
+        )
+        factors = (factor.expression for factor in design.factors.values())
+        needed = {*self.response_roles, *self.extras.beside({})}
+        return optional_columns([*factors, *groups, *self.offsets]) - needed
 
     def predictor_roles(self, table: Table) -> dict[str, Role]:
         """Return the columns to read for the linear predictor."""

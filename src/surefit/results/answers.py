@@ -62,9 +62,12 @@ def of_contrasts(
 
 def of_effects(fitted: Fitted, table: pd.DataFrame) -> pd.DataFrame:
     labeller, labels = Labeller(fitted.model.spec, {}), {}
+    factors = fitted.model.spec.design.factors.values()
+    coded = {x.expression.label: labeller.factor(x) for x in factors if x.levels}
     for name, contrast in zip(table.index.get_level_values(-1), table["contrast"], strict=True):
         first = contrast.partition(" vs ")[0]
-        variable = labeller.column(name.removesuffix(f"[T.{first}]"))
+        variable = name.removesuffix(f"[T.{first}]")
+        variable = coded.get(variable) or labeller.column(variable)
         labels[name] = Label(contrast, variable) if " vs " in contrast else Label(variable)
     table.attrs |= {"labels": labels, "estimate": "Average effect"}
     return _averaged(fitted, table, "Predictor")

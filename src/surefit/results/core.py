@@ -1,7 +1,7 @@
 """The half of a `Fit` that needs no training rows: estimates, predictions and exports."""
 
 import os
-from typing import Any, Generic, NoReturn, Self, TypeVar, overload
+from typing import Any, Generic, Literal, NoReturn, Self, TypeVar, overload
 
 import numpy as np
 import pandas as pd
@@ -250,7 +250,8 @@ class Core:
             interval: `"confidence"` or `"prediction"`. The second is for a new response.
             level: The interval's coverage.
             unseen: With `"nan"`, a row that the model cannot judge, such as one with a new level,
-                gets NaN and is not an error.
+                gets NaN and is not an error. With `"reference"`, a new level is scored as the
+                reference level.
             offset: A number or an array, in place of the model's offset column.
             exposure: The same for its exposure column.
 
@@ -264,11 +265,14 @@ class Core:
             >>> fit.predict({"age": [30, 60], "party": ["Democrat", "Republican"]}).round(3)
             array([0.029, 0.911])
         """
-        if interval and not self._fitted.penalty.has_standard_errors:
-            require_optimum(self._fitted, "An interval")
-        request = PredictionRequest(
-            self._fitted.model, self.dispersion, kind, interval, level, unseen
-        )
+        is_plain = kind in ("mean", "link") and interval is offset is None and unseen == "error"
+        if type(data) is dict and is_plain and (scorer := self._fitted.row_scorer):
+            name = self._fitted.model.spec.extras.exposure
+            row = data if exposure is None else {**data, name: exposure}
+            is_apart = exposure is None or (name and name not in scorer.spec.design.roles)
+            if is_apart and (one := scorer.predict(row, kind == "link")) is not None:
+                return one
+        request = self._request(kind, interval, level, unseen)
         given = {"offset": offset, "exposure": exposure}
         supplied = {job: values for job, values in given.items() if values is not None}
         with engine():
@@ -290,11 +294,14 @@ class Core:
         with writing(path, _files_of(self._data)) as draft:
             draft.write_text(to_text(self._fitted), encoding="utf-8", errors="backslashreplace")
 
-    def to_sql(self, dialect: DialectName = "duckdb") -> str:
+    def to_sql(
+        self, dialect: DialectName = "duckdb", *, unseen: Literal["nan", "reference"] = "nan"
+    ) -> str:
         """Write the predicted mean as one SQL expression.
 
         Args:
             dialect: The database that will run it.
+            unseen: Whether a new level gives NULL, or is scored as the reference level.
 
         Returns:
             The expression. For several classes it is a select list, with one for each.
@@ -307,7 +314,7 @@ class Core:
             >>> sqlite3.connect(":memory:").execute(query).fetchone()
             (16.98,)
         """
-        return to_sql(self._fitted.model, dialect)
+        return to_sql(self._fitted.model.in_use, dialect, unseen)
 
     def design_matrix(self, data: Any = None) -> pd.DataFrame:
         """Write out the design, with dummies and spline columns. It has those that `coef` lists.
@@ -348,6 +355,13 @@ class Core:
     @property
     def _names(self) -> list[str]:
         return self._fitted.model.spec.names
+
+    def _request(
+        self, kind: str, interval: str | None, level: float, unseen: str
+    ) -> PredictionRequest:
+        if interval and not self._fitted.penalty.has_standard_errors:
+            require_optimum(self._fitted, "An interval")
+        return PredictionRequest(self._fitted.model, self.dispersion, kind, interval, level, unseen)
 
     def _inputs(self, data: Any = None) -> list[str]:
         """Return the files that no export may replace."""

@@ -473,7 +473,8 @@ class Fit(Core):
         if data is None and not model.absorbed:
             rows = self._with_data(None).whole
         else:
-            rows = new_rows(model, self._checked_table(data), unseen)
+            model = model.needed_for(table := self._checked_table(data))
+            rows = new_rows(model, table, unseen)
         found = evaluate(model, rows, unseen)
         frames = {name: x for name, x in vars(found).items() if isinstance(x, pd.DataFrame)}
         return replace(found, **{name: self._result(x, data) for name, x in frames.items()})  # type: ignore[arg-type]

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from surefit.analysis.diagnostics import overdispersion
-from surefit.errors import count, listing, option, quote
+from surefit.errors import count, in_formula, listing, option, quote
 from surefit.likelihoods import ClassLikelihood
 from surefit.model.fitted import Fitted
 from surefit.model_frame.spec import ModelSpec
@@ -39,7 +39,7 @@ class Summary(str):
 
 def summarise(fitted: Fitted) -> Summary:
     """Write the summary."""
-    top = [title(fitted), *description(fitted)]
+    top = [*lost_rows(fitted), title(fitted), *description(fitted)]
     table = coefficient_cells(fitted)
     legend = [LEGEND] if np.any(fitted.p_values < 0.1) else []
     bottom = [*goodness(fitted), *notes(fitted), f"Certificate: {fitted.certificate}"]
@@ -60,6 +60,19 @@ def summarise(fitted: Fitted) -> Summary:
 
 def _html_lines(lines: list[str]) -> str:
     return "<br>".join(html_text(line) for line in lines)
+
+
+def lost_rows(fitted: Fitted) -> Iterator[str]:
+    """Speak first if gaps have cost most of the rows."""
+    omitted, spec = fitted.omitted, fitted.model.spec
+    names = [name for name in omitted.missing if name in spec.design.variables]
+    height = omitted.incomplete + omitted.weightless + fitted.statistics.nobs
+    if names and omitted.incomplete > height / 2:
+        how = "fill(.)" if len(names) > 3 else " and ".join(f"fill({in_formula(x)})" for x in names)
+        yield (
+            f"Missing values dropped {omitted.incomplete:,} of the {height:,} rows "
+            f"({omitted.incomplete / height:.0%}). To keep them, write {how} in the formula."
+        )
 
 
 def title(fitted: Fitted) -> str:

@@ -145,11 +145,14 @@ class Dialect:
         listed = " ".join(f"WHEN {test} THEN {then}" for test, then in branches)
         return _limited(f"CASE {listed}{'' if otherwise is None else f' ELSE {otherwise}'} END")
 
+    def literal(self, value: Any) -> str:
+        """Write a text or a number."""
+        return self.text(value) if isinstance(value, str) else self.number(value)
+
     def lookup(self, key: str, table: Mapping[Any, str]) -> str:
         """Find the entry for a key that is a text or a number. An unknown key gives NULL."""
 
-        def literal(value: Any) -> str:
-            return self.text(value) if isinstance(value, str) else self.written(float(value))
+        literal = self.literal
 
         def listed(keys: Sequence[Any], key: str) -> str:
             return f"CASE {key} {' '.join(f'WHEN {literal(k)} THEN {table[k]}' for k in keys)} END"

@@ -2,17 +2,36 @@
 
 import inspect
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from surefit.formula.terms.base import Encoding, Transform
 from surefit.formula.terms.levels import Levels
 from surefit.formula.terms.number import Number
 from surefit.formula.terms.polynomial import Orthogonal, Powers
+from surefit.formula.terms.preparation import (
+    Bands,
+    GapIndicator,
+    MeanFilling,
+    Preparation,
+    Regrouping,
+    filling,
+)
 from surefit.formula.terms.scaling import Affine
 from surefit.formula.terms.smooth import Smooth
 from surefit.formula.terms.spline import BSpline, NaturalBSpline, NaturalSpline
+from surefit.io import Role
 
-__all__ = ["LEARNERS", "Encoding", "Learner", "Levels", "Number", "Transform", "transforms_by_kind"]
+__all__ = [
+    "LEARNERS",
+    "PREPARERS",
+    "Encoding",
+    "Learner",
+    "Levels",
+    "Number",
+    "States",
+    "Transform",
+    "states_by_kind",
+]
 
 
 class Learner(NamedTuple):
@@ -40,6 +59,33 @@ LEARNERS = {
 }
 
 
-def transforms_by_kind() -> dict[str, type[Transform]]:
+class Preparer(NamedTuple):
+    """A formula function that prepares a column. It may stand anywhere that the column could."""
+
+    learn: Callable[..., Preparation]
+    results: tuple[type[Preparation], ...]
+    role: Role | None
+    """How it reads its operand, unless as it is itself read."""
+    takes_gaps: bool = False
+
+    @property
+    def parameters(self) -> list[str]:
+        return list(inspect.signature(self.learn).parameters)
+
+
+PREPARERS = {
+    "cut": Preparer(Bands.learn, (Bands,), Role.NUMBER),
+    "lump": Preparer(Regrouping.lumping, (Regrouping,), Role.LEVELS),
+    "recode": Preparer(Regrouping.recoding, (Regrouping,), Role.LEVELS),
+    "fill": Preparer(filling, (MeanFilling, Regrouping), None, takes_gaps=True),
+    "missing": Preparer(GapIndicator.learn, (GapIndicator,), Role.AUTO, takes_gaps=True),
+}
+
+States: TypeAlias = dict[str, Any]
+"""By the text of its call, each `Transform` or `Preparation` that was learned."""
+
+
+def states_by_kind() -> dict[str, Any]:
     """Return the classes by their tags in a saved model."""
-    return {each.kind: each for learner in LEARNERS.values() for each in learner.results}
+    functions: list[Learner | Preparer] = [*LEARNERS.values(), *PREPARERS.values()]
+    return {each.kind: each for function in functions for each in function.results}

@@ -135,7 +135,7 @@ def curve(
     if not (held or classes or model.absorbed):
         _observations(ax, sample, predictors, name, by if by in predictors.levels else None)
     elif not levels:
-        _rug(ax, predictors.values[name])
+        _rug(ax, predictors.known(name))
         if not (classes or by):
             _adjusted_bins(ax, model, predictors, name, x, scored.eta)
     if levels:
@@ -166,7 +166,8 @@ def _adjusted_bins(
         derivatives = likelihood.derivatives(block.response, block.predictor(coef))
         return np.stack([to_numpy(block.weigh(each)) for each in derivatives], 1)
 
-    score, information = predictors.sample.rows.collect(task).T
+    score, information = predictors.sample.rows.collect(task)[~np.isnan(values)].T
+    values = predictors.known(name)
     number = int(np.clip(len(values) ** 0.5 / 2, 3, 25))
     edges = np.unique(np.quantile(values, np.linspace(0, 1, number + 1)[1:-1]))
     bins = np.unique(np.searchsorted(edges, values), return_inverse=True)[1]
@@ -227,6 +228,7 @@ def _observations(
         y = y / np.exp(some.collect(lambda block: block.offset))
     groups = predictors.values[by][rows] if by else np.zeros(len(rows), int)
     if name in predictors.levels:
+        x[x < 0] = np.nan
         number = len(predictors.levels[by]) if by else 1
         x += 0.5 * (groups + np.random.default_rng(0).uniform(0.15, 0.85, len(x))) / number - 0.25
     for k in np.unique(groups):

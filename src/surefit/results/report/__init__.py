@@ -74,6 +74,7 @@ def _facts(fitted: Fitted) -> Iterator[tuple[str, str]]:
 def alarms(fitted: Fitted) -> Iterator[str]:
     """Say first whatever keeps these from being ordinary estimates."""
     c, effects = fitted.certificate, fitted.model.absorbed
+    yield from summary.lost_rows(fitted)
     if not c.converged:
         yield (
             f"Not converged: training stopped {c.distance:.3g} standard errors short of the "

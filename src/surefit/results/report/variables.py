@@ -26,6 +26,9 @@ def variables_sheet(predictors: Predictors, labeller: Labeller) -> Sheet:
                 fixed(x, decimals * bool((known % 1).any()), 1) for x in (known.min(), known.max())
             )
             rows.append(Row([title, f"{mean} ({sd})", f"{low} to {high}"]))
+            rows += [_count("missing", len(values) - len(known), len(values))] * (
+                len(known) < len(values)
+            )
             continue
         counts = np.bincount(values[values >= 0], minlength=len(levels))
         shown = np.sort(np.argsort(-counts, kind="stable")[:MOST_LEVELS])
@@ -35,10 +38,15 @@ def variables_sheet(predictors: Predictors, labeller: Labeller) -> Sheet:
                 (f"{len(levels) - MOST_LEVELS:,} others", counts.sum() - counts[shown].sum())
             )
         rows.append(Row([title, "", ""]))
-        rows += [Row([level, f"{n:,} ({n / len(values):.1%})", ""], True) for level, n in lines]
+        lines += [("missing", len(values) - counts.sum())] * bool(counts.sum() < len(values))
+        rows += [_count(level, n, len(values)) for level, n in lines]
     notes = []
     if (more := len(predictors.names) - MOST_VARIABLES) > 0:
         notes.append(f"{more:,} more variables are not shown.")
     if predictors.is_thinned:
         notes.append(f"These are of {predictors.sample.rows.height:,} rows from all over the data.")
     return Sheet(["Variable", "Mean (SD), or rows (share)", "Range"], rows, notes)
+
+
+def _count(name: str, rows: int, height: int) -> Row:
+    return Row([name, f"{rows:,} ({rows / height:.1%})", ""], is_indented=True)

@@ -15,8 +15,8 @@ from surefit.errors import DataError, quote
 from surefit.families import Family
 from surefit.formula.design import Design, Factor
 from surefit.formula.expressions import parse_factor
-from surefit.formula.syntax import Category, Expression, Learned, walk
-from surefit.formula.terms import LEARNERS, Transform, transforms_by_kind
+from surefit.formula.syntax import Category, Expression, Learned, Prepared, walk
+from surefit.formula.terms import LEARNERS, PREPARERS, States, states_by_kind
 from surefit.formula.terms.grouping import Grouping
 from surefit.formula.terms.scaling import Affine
 from surefit.formula.terms.smooth import Smooth
@@ -193,7 +193,7 @@ def _likelihood(saved: SavedLikelihood, classes: tuple[Level, ...] | None) -> Li
 
 def _design(saved: SavedDesign) -> Design:
     terms = saved.terms
-    states = {key: _component(each, transforms_by_kind()) for key, each in saved.transforms.items()}
+    states = {key: _component(each, states_by_kind()) for key, each in saved.transforms.items()}
     _require(all(state.is_valid() for state in states.values()), "transforms")
     if len(terms) > limits.TERMS:  # only a matrix can be so wide
         _require(len(terms) <= limits.MATRIX_COLUMNS + 1, "terms")
@@ -209,7 +209,11 @@ def _design(saved: SavedDesign) -> Design:
     _require(sizes == sorted(sizes) == [len(set(term)) for term in terms], "terms")
     _require(len(set(map(frozenset, terms))) == len(terms), "terms")
     inner = [(*x.term, x.line) for x in saved.smooths] + [t for x in saved.random for t in x.terms]
-    factors = {text: _factor(text, saved, states) for term in terms + inner for text in term}
+    factors = {
+        text: _factor(text, saved, states).plainly_named(states)
+        for term in terms + inner
+        for text in term
+    }
     for smooth in saved.smooths:
         _require(isinstance(factors[smooth.curve].encoding, Smooth), "smooths")
         _require(not smooth.by or bool(factors[smooth.by].levels), "smooths")
@@ -235,11 +239,14 @@ def _grouping(saved: SavedGrouping) -> Grouping:
     return grouping
 
 
-def _factor(text: str, saved: SavedDesign, states: dict[str, Transform]) -> Factor:
+def _factor(text: str, saved: SavedDesign, states: States) -> Factor:
     expression = parse_factor(text)
     _require(expression.text == text and not expression.is_offset, "terms")
     is_category = isinstance(expression.node, Category)
     is_text = saved.columns.get(expression.column or "", Role.NUMBER).is_text
+    inner = expression.node.operand if isinstance(expression.node, Category) else expression.node
+    if isinstance(inner, Prepared) and states[inner.key].gives_levels:
+        is_category = is_text = True
     if text not in saved.levels:
         _require(not (is_text or is_category), "levels")
         return Factor.of_number(expression, states)
@@ -249,12 +256,12 @@ def _factor(text: str, saved: SavedDesign, states: dict[str, Transform]) -> Fact
     return Factor(expression, levels)
 
 
-def _check_expression(
-    expression: Expression, columns: dict[str, Role], states: dict[str, Transform]
-) -> None:
+def _check_expression(expression: Expression, columns: dict[str, Role], states: States) -> None:
     for name in expression.variables:
         _require(columns[name] not in (Role.AUTO, Role.LEVELS), "columns")
     for node in walk(expression.node):
+        if isinstance(node, Prepared):
+            _require(isinstance(states[node.key], PREPARERS[node.function].results), "transforms")
         if isinstance(node, Learned):  # a constant column is only centred, whatever was asked
             kinds: tuple[type, ...] = Affine, *LEARNERS[node.function].results
             _require(isinstance(states[node.key], kinds), "transforms")

@@ -10,9 +10,20 @@ import numpy as np
 from surefit.errors import DataError, quote
 from surefit.formula.design import Design
 from surefit.formula.functions import ELEMENTWISE
-from surefit.formula.syntax import Category, Expression, Learned, Membership, Name, Node, Operation
+from surefit.formula.syntax import (
+    Category,
+    Expression,
+    Learned,
+    Membership,
+    Name,
+    Node,
+    Operation,
+    Prepared,
+    needed_columns,
+)
 from surefit.io import Level, Role
 from surefit.io.spellings import number_in, positions_by_spelling
+from surefit.io.text import NEVER_LEVELS
 from surefit.sql.arithmetic import Arithmetic
 from surefit.sql.dialect import Operand
 
@@ -44,9 +55,24 @@ class Translator:
 
     def labels(self, expression: Expression) -> str:
         """Write what a categorical variable's levels are compared with."""
-        if (name := expression.column) and (role := self.design.roles[name]).is_text:
-            return self.sql.text_column(name, trimmed=role is not Role.VERBATIM)
-        return self.value(expression.node)
+        return self._label(expression.node)
+
+    def _label(self, node: Node) -> str:
+        node = node.operand if isinstance(node, Category) else node
+        if isinstance(node, Name) and (role := self.design.roles[node.name]).is_text:
+            return self.sql.text_column(node.name, trimmed=role is not Role.VERBATIM)
+        return self.value(node)
+
+    def is_present(self, node: Node) -> str:
+        """Test that a row has every column which this needs."""
+
+        def test(name: str) -> str:
+            role, label = self.design.roles[name], self._label(Name(name))
+            if not role.is_text or role is Role.VERBATIM:
+                return f"{label} IS NOT NULL"
+            return f"COALESCE({label}, '') NOT IN ({', '.join(map(self.sql.text, NEVER_LEVELS))})"
+
+        return self.sql.join("AND", [*map(test, dict.fromkeys(needed_columns(node)))] or ["1 = 1"])
 
     def positions(self, levels: Sequence[Level], name: str) -> dict[Level, int]:
         """Return each spelling of some levels, with its level's position."""
@@ -71,6 +97,10 @@ class Translator:
                 return sql.numeric_column(name, self.design.roles.get(name) is Role.FLAG)
             case Category(operand):
                 return self._operand(operand)
+            case Prepared(key, _, operand):
+                state = self.design.states[key]
+                given = self._label(operand) if state.takes_levels else self.value(operand)
+                return str(state.sql(sql, given, f"NOT ({self.is_present(operand)})"))
             case Membership():
                 return self._membership(node)
             case Learned(key, _, operand):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -10,16 +10,14 @@ from surefit import limits
 from surefit.arrays import Array, Floats
 from surefit.errors import DataError, quote
 from surefit.formula.design import Factor, Span
-from surefit.formula.syntax import Expression, Name
+from surefit.formula.syntax import Name
 from surefit.formula.terms.grouping import Grouping
-from surefit.io import Role
-from surefit.io.text import NEVER_LEVELS
 from surefit.likelihoods import ClassLikelihood, Likelihood
 from surefit.linalg import Cone, NullSpace
 from surefit.model.model import Model
 from surefit.results.sql.expressions import Translator
 from surefit.sql.arithmetic import Arithmetic
-from surefit.sql.dialect import Operand
+from surefit.sql.dialect import LISTED, Operand
 from surefit.sql.links import inverse_link_sql
 
 TOLERANCE = 1e-11
@@ -27,9 +25,10 @@ TOLERANCE = 1e-11
 
 
 class Writer(Translator):
-    def __init__(self, model: Model, sql: Arithmetic) -> None:
+    def __init__(self, model: Model, sql: Arithmetic, takes_reference: bool = False) -> None:
+        """`takes_reference` says whether a new level is scored as the reference."""
         super().__init__(model.spec.design, sql)
-        self.model = model
+        self.model, self.takes_reference = model, takes_reference
 
     def expression(self) -> str:
         sql, spec = self.sql, self.model.spec
@@ -38,7 +37,9 @@ class Writer(Translator):
             offsets.append(self.value(Name(spec.extras.offset)))
         tests = [self._is_known(factor) for factor in self.design.factors.values()]
         tests += [
-            self._has_level(x) for each in self.design.groups.values() for x in each.expressions
+            self.is_present(x.node)
+            for each in self.design.groups.values()
+            for x in each.expressions
         ]
         tests += [f"ABS({offset}) <= {sql.number(limits.MAGNITUDE)}" for offset in offsets]
         branches = []
@@ -89,44 +90,34 @@ class Writer(Translator):
         return self.spellings(factor.levels or (), factor.expression.variables[0])
 
     def _is_known(self, factor: Factor) -> str:
+        if factor.levels and self.takes_reference:
+            return self.is_present(factor.expression.node)
         if factor.levels:
             listed = ", ".join(text for text, _ in self._levels(factor))
             return f"{self.labels(factor.expression)} IN ({listed})"
         return self.sql.below(self.value(factor.expression.node), math.inf)
 
     def _linear(self, coef: Floats, more: list[str], gap: str = "") -> str:
-        terms = [self._span(span, coef[span.start : span.stop]) for span in self.design.spans]
+        terms = [self._span(span, coef) for span in self.design.spans]
         parts = [gap + self.sql.written(part) for part in (*filter(None, terms), *more)]
         return self.sql.real(self.sql.join("+", parts or ["0e0"]))
 
     def _span(self, span: Span, coef: Floats) -> Operand:
-        if span.group:
-            return self._random(span, self.design.groups[span.group], coef)
-        factors = [(self.design.factors[text], reduced) for text, reduced in span.piece]
-        full = np.zeros([factor.size for factor, _ in factors])
-        kept = [factor.kept(reduced) for factor, reduced in factors]
-        full[np.ix_(*kept)] = coef.reshape([len(each) for each in kept], order="F")
-        # Categories first and splines last, so that each spline folds into one curve per level.
-        order = sorted(
-            range(len(factors)), key=lambda k: (not factors[k][0].levels, factors[k][0].size)
-        )
-        return self._product([factors[k][0] for k in order], full.transpose(order))
+        full = self.design.unfolded(span, coef)
+        factors: list[Any] = [self.design.factors[text] for text, _ in span.piece]
+        factors = [self.design.groups[span.group], *factors] if span.group else factors
 
-    def _random(self, span: Span, grouping: Grouping, coef: Floats) -> Operand:
-        """A level that the model has not seen has an effect of 0."""
-        sql, by_column, parts = self.sql, coef.reshape(-1, grouping.size), []
-        for unit, effects in zip(np.eye(len(by_column)), by_column, strict=True):
-            if effects.any():
-                column = self._span(replace(span, group=None), unit)
-                effect = f"COALESCE({self._lookup(grouping, effects)}, 0e0)"
-                parts.append(sql.multiply(column, effect, term=True))
-        return sql.join("+", parts) if parts else 0.0
+        # Small categories first, so that each spline folds into one curve per level. Last of all
+        # comes what is looked up, since a table can hold only numbers.
+        def rank(k: int) -> tuple[int, int]:
+            factor = factors[k]
+            is_looked_up = isinstance(factor, Grouping) or len(factor.levels or ()) > LISTED
+            return 2 + isinstance(factor, Grouping) if is_looked_up else int(
+                not factor.levels
+            ), factor.size
 
-    def _has_level(self, expression: Expression) -> str:
-        role = self.design.roles.get(expression.column or "", Role.NUMBER)
-        if not role.is_text or role is Role.VERBATIM:
-            return f"{self.labels(expression)} IS NOT NULL"
-        return f"{self.labels(expression)} NOT IN ({', '.join(map(self.sql.text, NEVER_LEVELS))})"
+        order = sorted(range(len(factors)), key=rank)
+        return self._product([factors[k] for k in order], np.transpose(full, order))
 
     def _lookup(self, grouping: Grouping, values: Floats) -> str:
         sql = self.sql
@@ -149,20 +140,25 @@ class Writer(Translator):
         table = dict(zip(grouping.cells, map(sql.written, values.tolist()), strict=True))
         return sql.lookup(sql.join("+", cell), table)
 
-    def _product(self, factors: list[Factor], coef: Floats) -> Operand:
+    def _product(self, factors: list[Any], coef: Floats) -> Operand:
         sql = self.sql
         if not (factors and coef.any()):
             return float(coef.sum())
-        factor, node = factors[0], factors[0].expression.node
+        if isinstance(factor := factors[0], Grouping):  # a new level has no random effect
+            return f"COALESCE({self._lookup(factor, coef)}, 0e0)"
+        node = factor.expression.node
         if factor.transform and len(factors) == 1:
             return factor.transform.guarded_sql(sql, self.value(node), coef)
         inner = [self._product(factors[1:], part) for part in coef]
         if factor.levels:
-            cases = [
-                (level, sql.written(inner[k])) for level, k in self._levels(factor) if inner[k]
-            ]
-            branches = " ".join(f"WHEN {level} THEN {part}" for level, part in cases)
-            return f"CASE {self.labels(factor.expression)} {branches} ELSE 0e0 END"
+            others = inner[factor.reference] if self.takes_reference else 0.0
+            positions = self.positions(factor.levels, factor.expression.variables[0])
+            cases = {x: sql.written(inner[k]) for x, k in positions.items() if inner[k] != others}
+            key, otherwise = self.labels(factor.expression), sql.written(others)
+            if len(factors) == 1 and len(cases) > LISTED:
+                return f"COALESCE({sql.lookup(key, cases)}, {otherwise})"
+            branches = " ".join(f"WHEN {sql.literal(x)} THEN {part}" for x, part in cases.items())
+            return f"CASE {key} {branches} ELSE {otherwise} END" if cases else others
         columns = [self.value(node)]
         if factor.transform:
             columns = [

@@ -1,0 +1,277 @@
+"""Functions that turn one column into another before it is coded: `cut`, `fill`, `lump`, `recode`."""
+
+import bisect
+import itertools
+import math
+from abc import ABC, abstractmethod
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+
+from surefit.arrays import Flags
+from surefit.errors import listing
+from surefit.formula.terms.options import BadOption, Unsuitable, real_option, whole_option
+from surefit.io import Column, Labels, Level, Numbers
+from surefit.io.spellings import is_written_as, number_in, positions_by_spelling
+from surefit.io.values import Values
+from surefit.sql.arithmetic import Arithmetic
+
+
+class Operand(Protocol):
+    """What a preparation may ask about its operand on the training rows."""
+
+    @property
+    def has_levels(self) -> bool: ...
+    @property
+    def has_gaps(self) -> bool: ...
+    @property
+    def pooled(self) -> str | None:
+        """The level that new ones go to, if it has one."""
+
+    def numbers(self) -> Values: ...
+    def counts(self) -> Counter[Level]:
+        """Count the rows of each level, in the levels' order."""
+
+
+class Preparation(ABC):
+    """A dataclass of plain values, which is also its saved form.
+
+    `gaps` are the rows that lack one.
+    """
+
+    kind: ClassVar[str]
+    gives_levels: ClassVar[bool] = True
+    takes_levels: ClassVar[bool] = False
+
+    @abstractmethod
+    def apply(self, column: Column, gaps: Flags) -> Column:
+        """Prepare a column."""
+
+    @abstractmethod
+    def of_one(self, value: Any) -> Any:
+        """Prepare one value, which is None if it is missing."""
+
+    @abstractmethod
+    def sql(self, sql: Arithmetic, x: str, is_gap: str) -> str:
+        """Write the same."""
+
+    def is_valid(self) -> bool:
+        return True
+
+
+@dataclass(frozen=True)
+class Bands(Preparation):
+    """The first band and the last are open, so that every number is in one."""
+
+    breaks: tuple[float, ...]
+    right: bool
+
+    kind = "bands"
+
+    @classmethod
+    def learn(
+        cls, x: Operand, breaks: Any = None, quantiles: Any = None, right: Any = True
+    ) -> "Bands":
+        if (breaks is None) == (quantiles is None) or not isinstance(right, bool):
+            raise BadOption("give a list of breaks, or else quantiles=5 or the like")
+        if quantiles is not None:
+            values, number = x.numbers(), whole_option("quantiles", quantiles, 2, 1000)
+            found = set(values.quantiles(np.arange(1, number) / number).tolist())
+            return cls(
+                tuple(sorted(found - {values.high if right else values.low} or found)), right
+            )
+        if not isinstance(breaks, list) or not breaks:
+            raise BadOption("put the breaks in a list. For bands of equal counts, give quantiles=")
+        given = tuple(real_option("a break", each) for each in breaks)
+        if given != tuple(sorted(set(given))):
+            raise BadOption("the breaks must rise")
+        return cls(given, right)
+
+    @cached_property
+    def names(self) -> list[Level]:
+        for digits in range(6, 18):
+            texts = [
+                np.format_float_positional(x, digits, fractional=False, trim="-")
+                for x in self.breaks
+            ]
+            if len(set(texts)) == len(texts):
+                break
+        first, inner, last = ("up to {}", "over {} to {}", "over {}")
+        if not self.right:
+            first, inner, last = ("under {}", "{} to under {}", "{} and over")
+        between = (inner.format(*pair) for pair in itertools.pairwise(texts))
+        return [first.format(texts[0]), *between, last.format(texts[-1])]
+
+    def is_valid(self) -> bool:
+        return (
+            len(self.breaks) > 0
+            and list(self.breaks) == sorted(set(self.breaks))
+            and bool(np.isfinite(self.breaks).all())
+        )
+
+    def apply(self, column: Column, gaps: Flags) -> Column:
+        assert isinstance(column, Numbers)
+        codes = np.searchsorted(self.breaks, column.values, "left" if self.right else "right")
+        return Labels(np.where(gaps, -1, codes).astype(np.int32), self.names, True, ranked=True)
+
+    def of_one(self, value: Any) -> Any:
+        find = bisect.bisect_left if self.right else bisect.bisect_right
+        return None if value is None else self.names[find(self.breaks, value)]
+
+    def sql(self, sql: Arithmetic, x: str, is_gap: str) -> str:
+        def band(x: str) -> str:
+            tests = [f"{x} {'<=' if self.right else '<'} {sql.number(at)}" for at in self.breaks]
+            names = (sql.text(str(name)) for name in self.names)
+            return sql.when(
+                sql.below(x, math.inf), sql.case(list(zip([*tests, "1 = 1"], names, strict=True)))
+            )
+
+        return sql.using([x], band)
+
+
+@dataclass(frozen=True)
+class Regrouping(Preparation):
+    """Each of the `sources` becomes its target.
+
+    A new level goes to `other`, and a gap to `missing`.
+    """
+
+    sources: tuple[Level, ...]
+    targets: tuple[str, ...]
+    other: str | None = None
+    missing: str | None = None
+
+    kind, takes_levels = "regrouping", True
+
+    @classmethod
+    def lumping(cls, x: Operand, least: Any = None) -> "Regrouping":
+        if least is None:
+            raise BadOption("give the fewest rows that a level of its own needs, as in lump(g, 30)")
+        fewest, counts = whole_option("the number of rows", least, 1, 2**53), x.counts()
+        kept = tuple(level for level, rows in counts.items() if rows >= fewest)
+        other = _unused("other", kept) if len(kept) < len(counts) else None
+        if not kept:
+            raise Unsuitable(f"no level has {fewest:,} rows")
+        return cls(kept, tuple(map(str, kept)), other)
+
+    @classmethod
+    def recoding(cls, x: Operand, groups: Any = None) -> "Regrouping":
+        if not (isinstance(groups, dict) and groups):
+            raise BadOption('give the new names, as in recode(g, {"a": "north", "b": "north"})')
+        found, new = {level: str(level) for level in x.counts()}, dict[Level, str]()
+        has_text, positions = (
+            isinstance(next(iter(found), ""), str),
+            positions_by_spelling(list(found)),
+        )
+        levels = list(found)
+        for key, name in groups.items():
+            own = (
+                [levels[positions[key]]]
+                if key in positions
+                else [x for x in levels if is_written_as(x, str(key))]
+            )
+            found |= dict.fromkeys(own, str(name))
+            later = str(key) if has_text else number_in(str(key))  # a level that is yet to be seen
+            new |= {later: str(name)} if not own and later is not None else {}
+        if not any(
+            key in positions or any(is_written_as(x, str(key)) for x in levels) for key in groups
+        ):
+            raise Unsuitable(f"none of those is among its levels, which are {listing(levels)}")
+        return cls(tuple(found | new), tuple((found | new).values()))
+
+    @cached_property
+    def names(self) -> list[Level]:
+        return list(
+            dict.fromkeys(x for x in (*self.targets, self.other, self.missing) if x is not None)
+        )
+
+    @cached_property
+    def _by_spelling(self) -> dict[Level, str]:
+        return {x: self.targets[k] for x, k in positions_by_spelling(self.sources).items()}
+
+    def is_valid(self) -> bool:
+        return len(self.sources) == len(self.targets) == len(set(self.sources))
+
+    def apply(self, column: Column, gaps: Flags) -> Column:
+        labels = column.as_labels()
+        own = [*map(self.of_one, labels.levels)]
+        names = list(dict.fromkeys([*self.names, *own]))
+        positions = {name: k for k, name in enumerate(names)}
+        codes = labels.spread([positions[name] for name in own], -1, np.int32)
+        return Labels(
+            np.where(gaps, positions.get(self.missing, -1), codes).astype(np.int32), names, True
+        )
+
+    def of_one(self, value: Any) -> Any:
+        """A level that has nowhere to go gets a name that no model has, and that shows it."""
+        if value is None:
+            return self.missing
+        unknown = f"{value} (as it is)" if str(value) in self.names else str(value)
+        return self._by_spelling.get(value, self.other or unknown)
+
+    def sql(self, sql: Arithmetic, x: str, is_gap: str) -> str:
+        found = (
+            sql.lookup(x, {key: sql.text(name) for key, name in self._by_spelling.items()})
+            if self.sources
+            else "NULL"
+        )
+        if self.other:
+            found = f"COALESCE({found}, {sql.text(self.other)})"
+        return sql.when(is_gap, "NULL" if self.missing is None else sql.text(self.missing), found)
+
+
+@dataclass(frozen=True)
+class MeanFilling(Preparation):
+    """If the training rows had gaps, the design also has their indicator."""
+
+    mean: float
+    had_gaps: bool
+
+    kind, gives_levels = "mean filling", False
+
+    def is_valid(self) -> bool:
+        return math.isfinite(self.mean)
+
+    def apply(self, column: Column, gaps: Flags) -> Column:
+        assert isinstance(column, Numbers)
+        return Numbers(np.where(gaps, self.mean, column.values)) if gaps.any() else column
+
+    def of_one(self, value: Any) -> Any:
+        return self.mean if value is None else value
+
+    def sql(self, sql: Arithmetic, x: str, is_gap: str) -> str:
+        return sql.when(is_gap, sql.real(sql.number(self.mean)), x)
+
+
+@dataclass(frozen=True)
+class GapIndicator(Preparation):
+    kind, gives_levels, takes_levels = "gap indicator", False, True
+
+    @classmethod
+    def learn(cls, x: Operand) -> "GapIndicator":
+        return cls()
+
+    def apply(self, column: Column, gaps: Flags) -> Column:
+        return Numbers(gaps * 1.0, boolean=True)
+
+    def of_one(self, value: Any) -> Any:
+        return float(value is None)
+
+    def sql(self, sql: Arithmetic, x: str, is_gap: str) -> str:
+        return sql.flag(is_gap)
+
+
+def filling(x: Operand) -> Preparation:
+    """Gaps become a level of their own, or for a number its mean."""
+    if not x.has_levels:
+        return MeanFilling(x.numbers().mean, x.has_gaps)
+    levels = tuple(x.counts())
+    missing = x.pooled if x.pooled and not x.has_gaps else _unused("missing", levels)
+    return Regrouping(levels, tuple(map(str, levels)), missing=missing)
+
+
+def _unused(name: str, levels: tuple[Level, ...]) -> str:
+    return _unused(f"({name})", levels) if name in levels else name
