@@ -10,9 +10,9 @@ AGREEMENT = 1e-3
 
 
 def best_time(call, repeats=5, calls=1, patience=6):
-    """Return the best of some timings, and the result. A slow call gets fewer, and at least one."""
+    """Return the best of some timings, and the result. A slow call gets fewer, and at least two."""
     times = []
-    while len(times) <= repeats and sum(times) * calls < patience:
+    while len(times) <= repeats and sum(times[1:]) * calls < patience:
         time.sleep(0.2)  # so that the previous contender's BLAS threads have stopped spinning
         start = time.perf_counter()
         for _ in range(calls):

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 LEVELS = (5, 10, 20, 50, 100, 500)
 
@@ -125,3 +126,31 @@ def mixed(n=200_000, seed=0):
         "z": eta + rng.standard_normal(n),
     }
     return pd.DataFrame({**responses, **{f"x{j + 1}": v for j, v in enumerate(x)}, "a": a, "b": b})
+
+
+def segments(seed=0, groups=5_000, rows=100):
+    """A binary response whose slope on x1 differs between many small groups."""
+    rng = np.random.default_rng(seed)
+    x, group = rng.standard_normal((5, groups * rows)), np.arange(groups).repeat(rows)
+    eta = rng.normal(0.5, 0.3, groups)[group] * x[0] - 0.3 * x[1]
+    columns = {f"x{j + 1}": values for j, values in enumerate(x)}
+    return pd.DataFrame({"y": _events(eta, rng), **columns, "g": group})
+
+
+def lasso_tall(seed=0, rows=10_000, columns=160):
+    """A binary response to the first 20 of some independent columns."""
+    rng = np.random.default_rng(seed)
+    x = rng.standard_normal((rows, columns))
+    uniform = rng.random(rows)
+    return x, 1.0 * (uniform < special.expit(x[:, :20] @ rng.normal(0, 0.3, 20) - 1.5))
+
+
+def lasso_wide(seed=0, rows=200, columns=5_000):
+    """The sum of the first 10 columns, with noise."""
+    rng = np.random.default_rng(seed)
+    x = rng.standard_normal((rows, columns))
+    return x, x[:, :10].sum(axis=1) + rng.standard_normal(rows)
+
+
+def _events(eta, rng):
+    return 1.0 * (rng.random(len(eta)) < special.expit(eta))

@@ -40,6 +40,34 @@ def trial():
     return pd.DataFrame(columns)[(month == 0) | (rng.random(1200) > 0.1)]
 
 
+def motor(n=12_000, seed=3, districts=150):
+    """Policies with their claims. The young and the old claim more, and so do some postcodes."""
+    risks, rng = np.random.default_rng(0), np.random.default_rng(seed)
+    makes = ["Arden", "Brix", "Corva", "Delta", "Eos", *(f"Make {k}" for k in range(6, 26))]
+    make = rng.choice(25, n, p=(shares := np.arange(1, 26) ** -1.8) / shares.sum())
+    postcode, age = (districts * rng.random(n) ** 2).astype(int), 18 + rng.beta(2, 3, n) * 70
+    power, is_business = rng.lognormal(4.4, 0.3, n).round(), rng.random(n) < 0.15
+    years = np.where(rng.random(n) < 0.6, 1, rng.uniform(0.1, 1, n).round(2))
+    eta = -1.9 + np.exp((18 - age) / 9) + np.exp((age - 90) / 9) + 0.3 * is_business
+    eta += (
+        risks.normal(0, 0.15, 25)[make] + risks.normal(0, 0.3, 200)[postcode] + (power - 85) / 200
+    )
+    claims = rng.poisson(years * np.exp(eta))
+    cost = rng.gamma(2.0 * claims, 500 * np.exp((power - 85) / 120)).round().astype(int)
+    columns = {"age": age.astype(int), "use": np.where(is_business, "business", "private")}
+    columns |= {"make": np.array(makes)[make], "postcode": [f"P{k:03}" for k in postcode]}
+    columns["power"] = pd.Series(power, dtype="Int64").mask(rng.random(n) < 0.08)
+    columns["use"] = pd.Series(columns["use"]).mask(rng.random(n) < 0.03)
+    return pd.DataFrame(columns | {"years": years, "claims": claims, "cost": cost})
+
+
+def motor_next():
+    """Later policies, of which some have new postcodes, a new make, or no stated use."""
+    frame = motor(4000, seed=5, districts=160)
+    frame.loc[::97, "make"], frame.loc[::53, "use"] = "Zephyr", None
+    return frame
+
+
 if __name__ == "__main__":
-    for make in shops, trial:
+    for make in shops, trial, motor, motor_next:
         make().to_csv(Path("examples", f"{make.__name__}.csv"), index=False)

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
-from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRegressor
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -93,3 +93,27 @@ def test_categories_stay_categories(frame):
         GLMRegressor().fit(rows.assign(k=rows.k.where(frame.x > 0)), frame.real)
     with pytest.raises(surefit.DataError, match="in another order"):
         GLMRegressor().fit(rows, frame.real.sort_values())
+
+
+def test_alpha_and_score_are_those_of_scikit_learns_glms(frame):
+    X, y = frame[["x", "z", "n"]], frame["count"]
+    want = PoissonRegressor(alpha=0.7, solver="newton-cholesky", tol=1e-13).fit(X, y, frame.w)
+    model = GLMRegressor("poisson", alpha=0.7).fit(X, y, frame.w)
+    close(model.coef_, want.coef_, 1e-8)
+    close(model.score(X[:99], y[:99], frame.w[:99]), want.score(X[:99], y[:99], frame.w[:99]), 1e-7)
+
+
+@pytest.mark.parametrize("weight", ["balanced", {0: 1, 1: 4}])
+def test_class_weights(weight, frame):
+    X, y = frame[["x", "z"]], frame.flag
+    want = LogisticRegression(class_weight=weight, solver="newton-cholesky", tol=1e-13).fit(X, y)
+    close(GLMClassifier(class_weight=weight).fit(X, y).coef_, want.coef_, 1e-7)
+
+
+def test_text_a_formula_and_an_offset(frame):
+    X, y, offset = frame[["g", "x"]], frame["count"], np.log(frame.z)
+    for formula, same in [(None, "g + x"), ("g + cut(x, [0])", "g + I(x > 0)")]:
+        want = smf.poisson(f"count ~ {same}", frame, offset=offset).fit(disp=0).predict()
+        model = GLMRegressor("poisson", formula=formula).fit(X, y, offset=offset)
+        close(model.predict(X, offset=offset), want, 1e-7)
+        close(model.predict(X), want / frame.z, 1e-7)

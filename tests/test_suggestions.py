@@ -134,7 +134,7 @@ def test_names_as_typed(formula, quoted, frame):
         ("real ~ x - offset(z + k)", r"\+ offset\(-\(z \+ k\)\)"),
         ("real ~ rcs(z, 4)", r"write ns\(z, df=4\)"),
         ("real ~ lgo(z)", "did you mean 'log'"),
-        ("real ~ cut(z)", "The choices are"),
+        ("real ~ bin(z)", "The choices are"),
         ("real + k ~ z", r"I\(real \+ k\)"),
         ("reel ~ amout", "mean 'real'.*mean 'amount'"),
     ],

@@ -12,7 +12,7 @@ from surefit.errors import (
 )
 
 if TYPE_CHECKING:
-    from surefit.api import compare, describe, estimate, fit, fit_arrays, load, table
+    from surefit.api import compare, describe, estimate, fit, fit_arrays, fit_by, load, table
     from surefit.arrays import namespace
     from surefit.families import (
         Binomial,
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from surefit.penalties.elastic_net import ElasticNet
     from surefit.penalties.firth import Firth
     from surefit.results.fit import Fit
+    from surefit.results.fit_set import FitSet
     from surefit.solvers.certificate import Certificate
     from surefit.solvers.gradient_descent import GradientDescent
     from surefit.solvers.newton import Newton
@@ -49,6 +50,7 @@ __all__ = [
     "Family",
     "Firth",
     "Fit",
+    "FitSet",
     "FormulaError",
     "Frequency",
     "Gamma",
@@ -71,6 +73,7 @@ __all__ = [
     "estimate",
     "fit",
     "fit_arrays",
+    "fit_by",
     "load",
     "namespace",
     "scan",

@@ -1,7 +1,9 @@
 """The functions that users call."""
 
+import inspect
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -13,13 +15,14 @@ from surefit.analysis.compare import compare_held_out
 from surefit.analysis.crude import crude_fits
 from surefit.analysis.scenarios import names_of
 from surefit.covariances import Cluster
-from surefit.engine.progress import announce
+from surefit.engine.progress import announce, progress
 from surefit.engine.threads import engine
 from surefit.errors import DataError, FormulaError
 from surefit.families import Family
 from surefit.faults import FaultyColumns, refuse_faults
 from surefit.fitting.pipeline import fit_prepared, fit_table
 from surefit.fitting.request import check_options, requested
+from surefit.fitting.segments import SegmentFits, fit_segments
 from surefit.formula.tokens import written
 from surefit.inference.estimate import estimate_mean
 from surefit.io import ArrayTable, Table, as_table
@@ -35,6 +38,7 @@ from surefit.penalties.elastic_net import ElasticNet
 from surefit.penalties.firth import Firth
 from surefit.results.estimate import Estimate
 from surefit.results.fit import Fit
+from surefit.results.fit_set import FitSet
 from surefit.results.result_table import ResultTable
 from surefit.results.saved.read import read_model
 from surefit.results.side_by_side import Column, Style, side_by_side
@@ -103,13 +107,50 @@ def fit(
     announce("Reading the data")
     call = Call(formula, as_source(data), options)
     request, table = requested(call.formula, call.data, call.options)
-    with engine():
+    is_slow = isinstance(penalty, ElasticNet) and penalty.validates
+    with engine(), progress() if is_slow else nullcontext():
         try:
             return Fit(fit_table(request, table), call.data)
         except FaultyColumns as error:
             if isinstance(data, Table):  # there is no formula of the user's to rewrite
                 raise
             raise with_every_fault(error, call, request.model.formula, _rehearse) from None
+
+
+def fit_by(by: str | Sequence[str], formula: str, data: Any, **options: Any) -> FitSet:
+    """Fit one model for each segment of the rows.
+
+    The levels, knots and bands are learned from all the rows, so that the coefficients line up. A
+    segment that cannot be fitted is listed with its error, and does not stop the others.
+
+    Args:
+        by: The column, or several, whose values make the segments.
+        formula: As for `fit`.
+        data: As for `fit`.
+        **options: Those of `fit`.
+
+    Returns:
+        The models, with `coef` and `se` as segments by coefficients.
+
+    Example:
+        >>> fits = surefit.fit_by("party", "income ~ age", "examples/anes96.csv")
+        >>> fits.coef.shape
+        (3, 2)
+    """
+    given = inspect.signature(fit).bind(formula, data, **options)
+    given.apply_defaults()
+    settings: dict[str, Any] = given.kwargs | {"by": names_of(by)}
+    if not (settings["by"] and isinstance(formula, str)):
+        raise FormulaError(
+            'fit_by takes a column, a formula and the data: fit_by("g", "y ~ x", data).'
+        )
+    likelihood = likelihood_for(settings["family"], settings["link"])
+    check_options(likelihood, *(settings[key] for key in ("weights", "cov", "penalty", "solver")))
+    request, opened = requested(formula, data := as_source(data), settings)
+    with engine(), progress():
+        found = fit_segments(request, opened)
+    assert found.fitter
+    return FitSet(found, found.fitter.sample.spec, data)
 
 
 def _rehearse(call: Call) -> None:
@@ -213,6 +254,8 @@ def fit_arrays(
         cov = cov.with_names(column)
     if isinstance(penalty, ElasticNet):
         penalty = replace(penalty, groups=column("groups", penalty.groups))
+        if penalty.has_own_folds:
+            penalty = replace(penalty, folds=column("folds", penalty.folds))
     return fit(
         f"{response} ~ ." if intercept else f"{response} ~ 0 + .",
         with_columns(table, added),
@@ -327,14 +370,14 @@ def table(
     return ResultTable.of(frame, [path for each in fits for path in each._inputs(data)])
 
 
-def load(path: str | os.PathLike[str]) -> Fit:
+def load(path: str | os.PathLike[str]) -> Any:
     """Read a model that `Fit.save` wrote. The file is checked, and nothing in it is run.
 
     Args:
         path: The JSON file.
 
     Returns:
-        The model, without its training rows.
+        The `Fit`, or the `FitSet` if a set was saved, without its training rows.
 
     Example:
         >>> fit = surefit.fit("income ~ age + education", "examples/anes96.csv")
@@ -343,7 +386,12 @@ def load(path: str | os.PathLike[str]) -> Fit:
         'income ~ age + education'
     """
     with np.errstate(all="ignore"):
-        return Fit(read_model(path), model_file=os.path.abspath(os.path.expanduser(path)))
+        found, file = read_model(path), os.path.abspath(os.path.expanduser(path))
+    if isinstance(found, SegmentFits):
+        return FitSet(
+            found, replace(next(iter(found.fits.values())).model.spec, segment={}), file=file
+        )
+    return Fit(found, model_file=file)
 
 
 def estimate(sample: Any, family: FamilyName | Family, trials: Any = None) -> Estimate:

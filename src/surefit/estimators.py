@@ -7,18 +7,22 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from surefit import limits
-from surefit.api import fit_arrays
+from surefit.api import fit, fit_arrays
 from surefit.arrays import Floats
-from surefit.errors import DataError, FormulaError
+from surefit.errors import DataError, FormulaError, listing
 from surefit.families import Family
-from surefit.io.frames import has_categories, refuse_misaligned
+from surefit.io import as_table
+from surefit.io.frames import refuse_misaligned
+from surefit.io.sources import with_columns
 from surefit.likelihoods import likelihood_for
 from surefit.options import FamilyName, LinkName, PredictionKind
 from surefit.penalties.elastic_net import ElasticNet
+from surefit.results.fit import Fit
 
 _CHECKS = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 
@@ -26,6 +30,7 @@ _CHECKS = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 class _Adapter(BaseEstimator):  # type: ignore[misc]
     fit_intercept: bool
     link: LinkName | None
+    formula: str | None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -36,16 +41,22 @@ class _Adapter(BaseEstimator):  # type: ignore[misc]
         self, X: Any, y: Any, weights: Any, **checks: Any
     ) -> tuple[Any, Any, Floats]:
         refuse_misaligned({"X": X, "y": y, "sample_weight": weights})
-        self._has_categories = has_categories(X)
-        if self._has_categories:
+        self._reads_frames = isinstance(X, pd.DataFrame) and (
+            self.formula is not None or not all(map(pd.api.types.is_numeric_dtype, X.dtypes))
+        )
+        if self._reads_frames:
             numbers = validate_data(self, self._checked_frame(X), y, **_CHECKS, **checks)
             return X, numbers[1], _weights(weights, len(X))
         X, y = validate_data(self, X, y, **_CHECKS, **checks)
         return X, y, _weights(weights, len(y))
 
-    @staticmethod
-    def _checked_frame(X: pd.DataFrame) -> pd.DataFrame:
-        """Stand in for a frame in scikit-learn's checks: 0 for each label, or NaN if it lacks."""
+    def _checked_frame(self, X: pd.DataFrame) -> pd.DataFrame:
+        """Stand in for a frame in scikit-learn's checks: 0 for each label, or NaN if it lacks.
+
+        A formula may fill gaps, or not read a column at all, so then nothing is checked.
+        """
+        if self.formula is not None:
+            return pd.DataFrame(0.0, X.index, X.columns)
         checked = X.copy(deep=False)
         for j, kind in enumerate(X.dtypes):
             if not pd.api.types.is_numeric_dtype(kind):
@@ -63,29 +74,45 @@ class _Adapter(BaseEstimator):  # type: ignore[misc]
 
     def _fit(self, X: Any, y: Any, weights: Floats, **options: Any) -> Floats:
         """Return the coefficients, a line for each linear predictor, with the intercept first."""
-        self.result_ = fit_arrays(
-            self._named(X),
-            y,
-            intercept=self.fit_intercept,
-            link=self.link,
-            weights=None if (weights == 1).all() else weights,
-            **options,
-        )
+        options |= {"link": self.link, "weights": None if (weights == 1).all() else weights}
+        if self.formula is None:
+            self.result_ = fit_arrays(self._named(X), y, intercept=self.fit_intercept, **options)
+        else:
+            self.result_ = self._fit_formula(self._named(X), y, options)
         coef: Any = self.result_.coef.fillna(0.0).to_numpy()
         coef = coef.reshape(self.result_._fitted.model.spec.likelihood.n_predictors, -1)
-        return coef if self.fit_intercept else np.pad(coef, [(0, 0), (1, 0)])
+        has_intercept = self.result_._fitted.model.spec.design.intercept
+        return coef if has_intercept else np.pad(coef, [(0, 0), (1, 0)])
 
-    def _predict(self, X: Any, kind: PredictionKind) -> Any:
+    def _fit_formula(self, X: Any, y: Any, options: dict[str, Any]) -> Fit:
+        """The response is `y`, whatever the formula has before any ~."""
+        columns = {"(y)": y} | {
+            f"({x})": options[x] for x in ("weights", "offset") if options[x] is not None
+        }
+        options |= {name[1:-1]: name for name in columns if name != "(y)"}
+        left, tilde, right = str(self.formula).partition("~")
+        terms = ("" if self.fit_intercept else "0 + ") + (right if tilde else left)
+        result = fit(f"`(y)` ~ {terms}", with_columns(as_table(X), columns), **options)
+        if missing := result._fitted.omitted.missing:
+            raise DataError(
+                f"{listing(missing)} has missing values. Write it as fill(column).", missing
+            )
+        return result
+
+    def _predict(self, X: Any, kind: PredictionKind, offset: Any = None) -> Any:
         check_is_fitted(self)
-        if self._has_categories and isinstance(X, pd.DataFrame):
+        if self._reads_frames and isinstance(X, pd.DataFrame):
             validate_data(self, self._checked_frame(X), reset=False, **_CHECKS)
         else:
             X = validate_data(self, X, reset=False, **_CHECKS)
-        predictions = self.result_.predict(self._named(X), kind, unseen="nan")
+        if offset is None and self.result_._fitted.model.spec.extras.offset:
+            offset = 0.0
+        predictions = self.result_.predict(self._named(X), kind, unseen="nan", offset=offset)
         if np.isnan(predictions).any():
             raise DataError(
                 f"Row {np.argwhere(np.isnan(predictions))[0, 0]} has no prediction: it depends on "
-                "a new level or on features that were collinear in training, or its mean is out of "
+                "a gap, a new level or features that were collinear in training, or its mean is "
+                "out of "
                 "range. Use a penalty, or another link."
             )
         return predictions
@@ -111,9 +138,11 @@ class GLMRegressor(RegressorMixin, _Adapter):  # type: ignore[misc]
     Args:
         family: As for `surefit.fit`.
         link: The link's name. The default is R's.
-        alpha: The strength of an elastic net, or `"cv"`, or 0 for none.
-        l1_ratio: 1 for the lasso, 0 for ridge, or between.
+        alpha: The strength of the penalty, as in scikit-learn's and glum's GLMs, or `"cv"`.
+        l1_ratio: 0 for ridge, 1 for the lasso, or between.
         fit_intercept: Whether to have one.
+        standardize: Whether to penalise the coefficients of the standardised columns.
+        formula: The terms, such as `"s(age) + lump(make, 50)"`. By default, every column.
 
     Example:
         >>> from surefit.estimators import GLMRegressor
@@ -129,9 +158,12 @@ class GLMRegressor(RegressorMixin, _Adapter):  # type: ignore[misc]
         *,
         link: LinkName | None = None,
         alpha: float | Literal["cv"] = 0.0,
-        l1_ratio: float = 1.0,
+        l1_ratio: float = 0.0,
         fit_intercept: bool = True,
+        standardize: bool = False,
+        formula: str | None = None,
     ) -> None:
+        self.standardize, self.formula = standardize, formula
         self.family, self.link, self.fit_intercept = family, link, fit_intercept
         self.alpha, self.l1_ratio = alpha, l1_ratio
 
@@ -140,13 +172,14 @@ class GLMRegressor(RegressorMixin, _Adapter):  # type: ignore[misc]
         tags.target_tags.positive_only = likelihood_for(self.family).family.means[0] == 0
         return tags
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """Fit. For counts over exposures, pass the rates as y and the exposures as weights.
 
         Args:
             X: The features, with a row for each sample.
             y: The response.
             sample_weight: Prior weights.
+            offset: Added to the linear predictor.
 
         Returns:
             The estimator itself.
@@ -161,18 +194,25 @@ class GLMRegressor(RegressorMixin, _Adapter):  # type: ignore[misc]
         X, y, weights = self._training_data(X, y, sample_weight, y_numeric=True)
         if likelihood_for(self.family).has_classes:
             raise FormulaError("For several classes, use GLMClassifier.")
-        penalty = None if self.alpha == 0 else ElasticNet(self.alpha, self.l1_ratio)
-        if not penalty and X.shape[1] + self.fit_intercept > np.count_nonzero(weights):
+        penalty = (
+            None
+            if self.alpha == 0
+            else ElasticNet(self.alpha, self.l1_ratio, standardize=self.standardize)
+        )
+        if not (penalty or self.formula) and X.shape[1] + self.fit_intercept > np.count_nonzero(
+            weights
+        ):
             penalty = ElasticNet(1e-9, 0.0)
-        (coef,) = self._fit(X, y, weights, family=self.family, penalty=penalty)
+        (coef,) = self._fit(X, y, weights, family=self.family, penalty=penalty, offset=offset)
         self.intercept_, self.coef_ = float(coef[0]), coef[1:]
         return self
 
-    def predict(self, X: Any) -> Floats:
+    def predict(self, X: Any, offset: Any = None) -> Floats:
         """Predict the response.
 
         Args:
             X: The features, with a row for each sample.
+            offset: Added to the linear predictor. The default is 0.
 
         Returns:
             The mean for each row.
@@ -184,7 +224,35 @@ class GLMRegressor(RegressorMixin, _Adapter):  # type: ignore[misc]
             >>> model.predict([[5]]).round(1)
             array([16.])
         """
-        return self._predict(X, "mean")
+        return self._predict(X, "mean", offset)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+        """Compute D², the share of the deviance that is explained. For least squares it is R².
+
+        Args:
+            X: The features, with a row for each sample.
+            y: The response.
+            sample_weight: Prior weights.
+            offset: Added to the linear predictor. The default is 0.
+
+        Returns:
+            1 for perfect predictions, and 0 for those no better than the mean of `y`.
+
+        Example:
+            >>> from surefit.estimators import GLMRegressor
+            >>> X, y = [[1], [2], [3], [4]], [1, 2, 4, 8]
+            >>> round(GLMRegressor("poisson").fit(X, y).score(X, y), 6)
+            1.0
+        """
+        eta, likelihood = (
+            self._predict(X, "link", offset),
+            self.result_._fitted.model.spec.likelihood,
+        )
+        y, weights = np.asarray(y, np.float64).reshape(len(eta)), _weights(sample_weight, len(eta))
+        with np.errstate(all="ignore"):
+            constant = 0 * eta + likelihood.link.link(np.average(y, weights=weights))
+            own, null = (weights @ likelihood.unit_deviance(y, x) for x in (eta, constant))
+            return float(1 - own / null)
 
 
 class GLMClassifier(ClassifierMixin, _Adapter):  # type: ignore[misc]
@@ -198,6 +266,8 @@ class GLMClassifier(ClassifierMixin, _Adapter):  # type: ignore[misc]
         l1_ratio: 0 for ridge, 1 for the lasso, or between.
         link: For two classes, the link's name. The default is the logit.
         fit_intercept: Whether to have one.
+        class_weight: A weight for each class, or `"balanced"`, as in scikit-learn.
+        formula: The terms, such as `"cut(age, [30, 50]) + fill(income)"`. By default, every column.
 
     Example:
         >>> from surefit.estimators import GLMClassifier
@@ -214,19 +284,23 @@ class GLMClassifier(ClassifierMixin, _Adapter):  # type: ignore[misc]
         l1_ratio: float = 0.0,
         link: LinkName | None = None,
         fit_intercept: bool = True,
+        class_weight: dict[Any, float] | Literal["balanced"] | None = None,
+        formula: str | None = None,
     ) -> None:
+        self.class_weight, self.formula = class_weight, formula
         self.C = C
         self.l1_ratio = l1_ratio
         self.link = link
         self.fit_intercept = fit_intercept
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """Fit. With several classes, the first is the reference and has coefficients of zero.
 
         Args:
             X: The features, with a row for each sample.
             y: The classes.
             sample_weight: Prior weights.
+            offset: Added to the linear predictor.
 
         Returns:
             The estimator itself.
@@ -244,12 +318,19 @@ class GLMClassifier(ClassifierMixin, _Adapter):  # type: ignore[misc]
             raise FormulaError("C must be a positive number, or infinity for no penalty.")
         self.classes_: Any = np.unique(y[weights != 0])
         codes = np.searchsorted(self.classes_, y).clip(None, len(self.classes_) - 1)
+        if self.class_weight == "balanced":
+            weights *= (weights.sum() / len(self.classes_) / np.bincount(codes, weights))[codes]
+        elif self.class_weight is not None:
+            weights *= compute_class_weight(
+                self.class_weight, classes=self.classes_, y=self.classes_
+            )[codes]
         strength = 1 / (float(self.C) * weights.sum())
         coef = self._fit(
             X,
             pd.Categorical.from_codes(codes, pd.Index(self.classes_)),
             weights,
             family="multinomial" if len(self.classes_) > 2 else "binomial",
+            offset=offset,
             penalty=ElasticNet(strength, self.l1_ratio, standardize=False)
             if math.isfinite(self.C)
             else None,
@@ -258,11 +339,12 @@ class GLMClassifier(ClassifierMixin, _Adapter):  # type: ignore[misc]
         self.intercept_, self.coef_ = coef[:, 0], coef[:, 1:]
         return self
 
-    def decision_function(self, X: Any) -> Floats:
+    def decision_function(self, X: Any, offset: Any = None) -> Floats:
         """Compute the linear predictor.
 
         Args:
             X: The features, with a row for each sample.
+            offset: Added to the linear predictor. The default is 0.
 
         Returns:
             One for each row, or one for each row and class if there are more than two.
@@ -274,14 +356,15 @@ class GLMClassifier(ClassifierMixin, _Adapter):  # type: ignore[misc]
             >>> model.decision_function([[4]]).round(2)
             array([1.44])
         """
-        eta = self._predict(X, "link")
+        eta = self._predict(X, "link", offset)
         return eta if eta.ndim == 1 else np.pad(eta, [(0, 0), (1, 0)])
 
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: Any, offset: Any = None) -> Floats:
         """Predict probabilities.
 
         Args:
             X: The features, with a row for each sample.
+            offset: Added to the linear predictor. The default is 0.
 
         Returns:
             A column for each class.
@@ -293,14 +376,15 @@ class GLMClassifier(ClassifierMixin, _Adapter):  # type: ignore[misc]
             >>> model.predict_proba([[4]]).round(2)
             array([[0.19, 0.81]])
         """
-        means = self._predict(X, "mean")
+        means = self._predict(X, "mean", offset)
         return np.column_stack([1 - means, means]) if means.ndim == 1 else means
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Any, offset: Any = None) -> Any:
         """Classify.
 
         Args:
             X: The features, with a row for each sample.
+            offset: Added to the linear predictor. The default is 0.
 
         Returns:
             The likeliest class of each row.
@@ -312,5 +396,5 @@ class GLMClassifier(ClassifierMixin, _Adapter):  # type: ignore[misc]
             >>> model.predict([[4]]).tolist()
             ['yes']
         """
-        chances = self.predict_proba(X)
+        chances = self.predict_proba(X, offset)
         return self.classes_[chances.argmax(axis=1)]

@@ -125,10 +125,9 @@ def test_evaluating_a_classifier_on_new_rows(frame):
     got, y, p = fit.evaluate(new), (new.x + new.off * 30 > 0)[1:].to_numpy(), fit.predict(new)[1:]
     auc = stats.mannwhitneyu(p[y], p[~y]).statistic / y.sum() / (~y).sum()
     loss, brier = -stats.bernoulli(p).logpmf(y).mean(), np.mean((y - p) ** 2)
-    close(
-        list(got.scalars().values()),
-        [499, 1, 998 * loss, brier**0.5, loss, np.mean((p > 0.5) == y), auc, brier],
-    )
+    want = {"nobs": 499, "omitted": 1, "deviance": 998 * loss, "rmse": brier**0.5, "auc": auc}
+    want |= {"log_loss": loss, "accuracy": np.mean((p > 0.5) == y), "brier": brier}
+    close([got.scalars()[name] for name in want], list(want.values()))
     close(got.confusion, stats.contingency.crosstab(y, p > 0.5).count)
     close(got.calibration.weight @ got.calibration[["predicted", "observed"]], [p.sum(), y.sum()])
 

@@ -90,10 +90,9 @@ def test_version_and_help():
 @pytest.mark.skipif(not hasattr(os, "openpty"), reason="needs a terminal")
 def test_progress_shows_on_a_terminal_only():
     code = (
-        "import time; from surefit.cli import console\n"
-        "from surefit.engine.progress import announce\n"
-        "console.PATIENCE = 0\n"
-        "with console.progress(): announce('Newton step'); time.sleep(0.5)"
+        "import time; from surefit.engine import progress\n"
+        "progress.PATIENCE = 0\n"
+        "with progress.progress(): progress.announce('Newton step'); time.sleep(0.5)"
     )
     command, (ours, theirs) = [sys.executable, "-c", code], os.openpty()
     subprocess.run(command, stderr=theirs, env=os.environ | {"TERM": "xterm"}, check=True)

@@ -125,3 +125,21 @@ def test_memory_does_not_grow_with_the_file(fit):
 def test_sql(fit):
     assert run("sql", "m.json", "--dialect", "sqlite").stdout == fit.to_sql("sqlite") + "\n"
     assert "did you mean 'postgres'" in run("sql", "m.json", "--dialect", "postgress").stderr
+
+
+def test_rows_scored_as_the_reference_are_counted(fit, frame):
+    frame.loc[[5, 299], "g"] = ["q", "r"]
+    frame.to_csv("new.csv", index=False)
+    done = run("predict", "m.json", "new.csv", "--unseen", "reference")
+    assert "2 rows" in done.stderr
+    want = fit.predict(frame.replace({"g": {"q": "a", "r": "a"}}))
+    close(pd.read_csv(io.StringIO(done.stdout)).prediction, want)
+
+
+def test_a_rate_needs_no_exposure_column(fit, frame):
+    run(
+        "fit", "data.csv", "count ~ 1", "--family", "poisson", "--exposure", "z", "--save", "p.json"
+    )
+    frame[["x"]].to_csv("new.csv", index=False)
+    done = run("predict", "p.json", "new.csv", "--exposure", 1)
+    close(pd.read_csv(io.StringIO(done.stdout)).prediction, frame["count"].sum() / frame.z.sum())

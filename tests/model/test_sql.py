@@ -257,3 +257,11 @@ def test_thousands_of_absorbed_levels_are_looked_up(database, key):
     new = frame[::41].copy()
     new.loc[0, ["number", "text"]] = 9999, "new"
     assert_reproduces(fit, new, database)
+
+
+@pytest.mark.parametrize("name", ["interactions", "prepared"])
+def test_new_levels_as_the_reference(name, database):
+    fit, rows, (dialect, run) = models.fitted(name), models.new_rows(), database
+    want = fit.predict(rows, unseen="reference")
+    assert np.isfinite(want[13])
+    close(run(fit.to_sql(dialect, unseen="reference"), rows), want, 1e-10, nan=True)

@@ -209,3 +209,10 @@ def test_the_file_grows_with_the_levels_and_not_their_square(cov, tmp_path):
         fit.save(tmp_path / "m.json")
         sizes.append((tmp_path / "m.json").stat().st_size)
     assert sizes[1] < 4.2 * sizes[0]
+
+
+def test_a_saved_set_still_opens():
+    loaded, rows = surefit.load(FIXTURES / "sets" / "v2.json"), models.data()
+    alone = surefit.fit("flag ~ x", rows[rows.g == "b"], family="binomial")
+    close(loaded["b"].table(), alone.table(), 1e-7)
+    assert list(loaded.errors) == ["c"]

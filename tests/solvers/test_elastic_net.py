@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn import linear_model
+from sklearn.model_selection import PredefinedSplit
 from support import close, mixed, run
 
 import surefit
@@ -125,9 +126,9 @@ def test_cross_validation_is_scikit_learns_on_the_same_folds(frame, monkeypatch)
         x, frame.real, penalty=ElasticNet(standardize=False, folds=5, steps=30)
     )
     splits = [(np.flatnonzero(dealt[0] != k), np.flatnonzero(dealt[0] == k)) for k in range(5)]
-    want = linear_model.LassoCV(alphas=fit.path.index, cv=splits, tol=1e-12, max_iter=10**6).fit(
-        x, frame.real
-    )
+    want = linear_model.linear_model.LassoCV(
+        alphas=fit.path.index, cv=splits, tol=1e-12, max_iter=10**6
+    ).fit(x, frame.real)
     close(fit.path.cv_deviance, want.mse_path_.mean(axis=1), 1e-5)
     close(fit.path.cv_se, want.mse_path_.std(axis=1, ddof=1) / 5**0.5, 1e-4)
     close([fit.alpha, *fit.coef], [want.alpha_, want.intercept_, *want.coef_], 1e-7, 1e-10)
@@ -275,3 +276,24 @@ def test_a_ridge_path_starts_where_all_is_shrunk():
     fit = surefit.fit_arrays(x[:, :2], 1e-8 * x[:, 2], penalty=ElasticNet("cv", 0, folds=3))
     free = np.linalg.lstsq(x[:, :2] - x[:, :2].mean(0), 1e-8 * x[:, 2])[0]
     assert (abs(fit.path_coef.iloc[0][["x1", "x2"]]) < 0.1 * abs(free)).all()
+
+
+def test_folds_and_alphas_of_the_users_own(frame):
+    alphas, X = [0.3, 0.01, 0.05], frame[["x", "z", "n"]]
+    frame["fold"] = frame.index % 4
+    net = surefit.ElasticNet(alphas, folds="fold", standardize=False)
+    fit = surefit.fit("real ~ x + z + n", frame, penalty=net)
+    want = linear_model.LassoCV(alphas=alphas, cv=PredefinedSplit(frame.fold), tol=1e-13).fit(
+        X, frame.real
+    )
+    assert fit.alpha == want.alpha_
+    close(fit.path.index, want.alphas_)
+    close(fit.path["cv_deviance"], want.mse_path_.mean(axis=1), 1e-5)
+    close(fit.coef[1:], want.coef_, 1e-7)
+
+
+def test_a_term_left_unpenalised(frame):
+    net = surefit.ElasticNet(50.0, unpenalised="g")
+    fit = surefit.fit("real ~ g + x + z", frame, penalty=net)
+    assert fit.coef["x"] == fit.coef["z"] == 0
+    close(fit.predict(), frame.groupby("g").real.transform("mean"))

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
@@ -128,3 +129,15 @@ def test_firth_finds_the_higher_of_two_maxima():
 def test_firth_is_refused_where_it_does_not_apply(options, frame):
     with pytest.raises(FormulaError, match="Firth"):
         surefit.fit("count ~ x", frame, penalty=Firth(), **options)
+
+
+def test_many_separated_levels_need_no_linear_program(monkeypatch):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {"g": rng.integers(0, 1600, 24_000).astype(str), "x": rng.normal(size=24_000)}
+    )
+    frame["g"], frame["y"] = "g" + frame.g, rng.poisson(0.25, 24_000)
+    monkeypatch.setattr("scipy.optimize.linprog", None)
+    with pytest.raises(surefit.SeparationError, match=r"lump\(g.*\(1\|g\)") as caught:
+        surefit.fit("y ~ x + g", frame, family="poisson")
+    assert caught.value.rows == (frame.groupby("g").y.transform("sum") == 0).sum()

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from surefit.errors import FormulaError
 from surefit.fitting.pipeline import fit_table
 from surefit.fitting.request import Request
 from surefit.formula.names import parse_for
@@ -18,9 +19,13 @@ from surefit.solvers.newton import Newton
 def crude_fits(fitted: Fitted, table: Table) -> Iterator[Fitted]:
     """Offsets, weights, errors and any groups stay, since they belong to the study's design."""
     model, spec = fitted.model, fitted.model.spec
+    if spec.segment:
+        raise FormulaError(
+            "Crude estimates are not offered for one model of a set. Fit its rows alone."
+        )
     design, likelihood = spec.design, spec.likelihood
     names = Names(tuple(table.names), table.folds_case, table.hint, tuple(table.index_names))
-    whole = parse_for(spec.formula, names, tuple(spec.extras.given.values()))
+    whole = parse_for(spec.formula, names, (*spec.extras.given.values(), *spec.segment))
     gappy = (name for name in fitted.omitted.missing if name in design.roles)
     extras = replace(spec.extras, required=(*spec.extras.required, *gappy))
     if fitted.statistics.theta_se:

@@ -92,9 +92,11 @@ def marginal_effects(
 
 
 def _averages(model: Model, case: Scenario, facts: _Facts) -> dict[tuple[str, str], _Average]:
+    values = case.values  # a task must not refer to all the rows
+
     def held(part: Part) -> Part:
-        if not (changed := held_at(model, part, case.values)):
-            raise DataError(f"Some term is not defined at {quote(case.values)}.", case.values)
+        if not (changed := held_at(model, part, values)):
+            raise DataError(f"Some term is not defined at {quote(values)}.", values)
         return changed
 
     filled = case.sample.parts.listed(lambda part: part.rows.height)

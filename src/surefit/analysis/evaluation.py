@@ -1,11 +1,13 @@
 """How well a model predicts some rows."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
+from surefit.analysis.experience import Experience
 from surefit.analysis.fit_with_data import averaging_weights, prior_weights
 from surefit.arrays import Floats
 from surefit.errors import DataError, quote
@@ -20,7 +22,18 @@ from surefit.model_frame.frame import ModelFrame, Part
 from surefit.model_frame.prepare import prepare_again
 
 BINS = 10
-SCALARS = ("nobs", "omitted", "deviance", "rmse", "log_loss", "accuracy", "auc", "brier")
+SCALARS = (
+    "nobs",
+    "omitted",
+    "deviance",
+    "rmse",
+    "log_loss",
+    "accuracy",
+    "auc",
+    "brier",
+    "gini",
+    "ks",
+)
 
 
 @dataclass(frozen=True)
@@ -36,6 +49,10 @@ class Evaluation:
     accuracy: float | None = None
     auc: float | None = None
     brier: float | None = None
+    gini: float | None = None
+    """For a classifier 2 AUC - 1. For counts and amounts, that of the ordered Lorenz curve."""
+    ks: float | None = None
+    """The largest gap between the two classes' distributions of predictions."""
     confusion: pd.DataFrame | None = field(default=None, repr=False)
     """Actual classes down, and those predicted at threshold 0.5 across."""
     calibration: pd.DataFrame | None = field(default=None, repr=False)
@@ -47,7 +64,7 @@ class Evaluation:
         return {name: value for name in SCALARS if (value := getattr(self, name)) is not None}
 
 
-def new_rows(model: Model, table: Table, unseen: str) -> ModelFrame:
+def new_rows(model: Model, table: Table, unseen: str, further: Sequence[str] = ()) -> ModelFrame:
     """Read rows that have the response. They need no cluster."""
     spec = model.spec
     check_columns(spec, table)
@@ -60,7 +77,7 @@ def new_rows(model: Model, table: Table, unseen: str) -> ModelFrame:
     spec = replace(
         spec, extras=replace(spec.extras, cluster=None, other_clusters=(), strata=None, required=())
     )
-    return model.with_effects(prepare_again(spec, table, unseen))
+    return model.with_effects(prepare_again(spec, table, unseen, further))
 
 
 def evaluate(model: Model, sample: ModelFrame, unseen: str) -> Evaluation:
@@ -108,7 +125,10 @@ def evaluate(model: Model, sample: ModelFrame, unseen: str) -> Evaluation:
         math.sqrt(shares @ (y - mean) ** 2 / shares.sum()),
     )
     if not likelihood.family.takes_trials:
-        return Evaluation(*basics)
+        is_amount = likelihood.family.means[0] == 0 and y.any()
+        return Evaluation(
+            *basics, gini=Experience.of(model, sample, unseen).gini() if is_amount else None
+        )
     # A row of several trials counts as its successes and its failures.
     outcomes = np.array([weights * (1 - y), weights * y])
     losses = sum(n[n > 0] @ deviances(0 * y + k)[n > 0] for k, n in enumerate(outcomes))
@@ -122,7 +142,9 @@ def evaluate(model: Model, sample: ModelFrame, unseen: str) -> Evaluation:
         *basics,
         log_loss=float(losses / (2 * total)),
         accuracy=float(confusion.trace() / total),
-        auc=float(np.trapezoid(roc.true_positive_rate, roc.false_positive_rate)),
+        auc=(auc := float(np.trapezoid(roc.true_positive_rate, roc.false_positive_rate))),
+        gini=2 * auc - 1,
+        ks=float(abs(roc.true_positive_rate - roc.false_positive_rate).max()),
         brier=float((outcomes[0] @ mean**2 + outcomes[1] @ (1 - mean) ** 2) / total),
         confusion=_confusion(confusion, classes),
         calibration=_calibration(mean[order][ties], failures + successes, successes),

@@ -13,7 +13,7 @@ from surefit.analysis.fit_with_data import require_optimum
 from surefit.arrays import Floats
 from surefit.errors import DataError, FormulaError, quote, unknown
 from surefit.model.fitted import Fitted
-from surefit.model.labels import plain, spellings
+from surefit.model_frame.labels import plain, spellings
 from surefit.model_frame.spec import ModelSpec
 
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?(?!\w)"

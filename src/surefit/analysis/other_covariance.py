@@ -31,7 +31,7 @@ def with_covariance(fitted: Fitted, table: Table, cov: Any) -> Fitted:
     spec = replace(spec, extras=replace(with_clusters(spec.extras, cov), required=required))
     read = prepare_again(spec, table)
     gappy = [name for name in read.row_counts.missing if name not in fitted.omitted.missing]
-    if gappy and Omitted.of(read).incomplete > fitted.omitted.incomplete:
+    if gappy and not spec.segment and Omitted.of(read).incomplete > fitted.omitted.incomplete:
         raise DataError(
             f"{listing(gappy)} is missing in some of the fitted rows. Fit again with cov=, which "
             "leaves those rows out.",
@@ -41,4 +41,9 @@ def with_covariance(fitted: Fitted, table: Table, cov: Any) -> Fitted:
     with_data = FitWithData(unchecked, *fitted_rows(unchecked, read))
     covariance = estimate_covariance(with_data.sample, with_data.optimum, variant_of(cov))
     model = replace(unchecked.model, covariance=covariance)
-    return replace(unchecked, model=model, fingerprint=fingerprint(read), omitted=Omitted.of(read))
+    return replace(
+        unchecked,
+        model=model,
+        fingerprint=fingerprint(read),
+        omitted=fitted.omitted if spec.segment else Omitted.of(read),
+    )

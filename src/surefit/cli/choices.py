@@ -19,9 +19,11 @@ def penalty(firth: bool, alpha: str | None, settings: dict[str, Any]) -> Any:
     if firth:
         raise FormulaError("Give --firth or --alpha, and not both.")
     try:
-        strength: Any = float(alpha)
+        strength: Any = [*map(float, alpha.split(","))]
     except ValueError:
         strength = alpha
+    if str(given.get("folds")).isdigit():
+        given["folds"] = int(given["folds"])
     return surefit.ElasticNet(strength, **given)
 
 

@@ -2,7 +2,6 @@
 
 import io
 import sys
-import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -12,9 +11,6 @@ import typer
 from typer.core import TyperCommand
 
 from surefit.errors import COMMAND_LINE, ConvergenceError, SeparationError, SurefitError, quote
-
-PATIENCE = 0.7
-"""Seconds of work before progress is shown."""
 
 
 class Command(TyperCommand):
@@ -70,26 +66,3 @@ def exact_stdout() -> TextIO:
     if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
         sys.stdout.reconfigure(encoding="utf-8", newline="")
     return sys.stdout
-
-
-@contextmanager
-def progress() -> Iterator[None]:
-    """Show what long work is doing, on stderr, if that is a terminal."""
-    if not sys.stderr.isatty():
-        yield
-        return
-    from rich.console import Console
-    from rich.text import Text
-
-    from surefit.engine.progress import listening
-
-    status = Console(stderr=True).status("Starting")
-    timer = threading.Timer(PATIENCE, status.start)
-    timer.start()
-    try:
-        with listening(lambda stage: status.update(Text(stage))):
-            yield
-    finally:
-        timer.cancel()
-        timer.join()
-        status.stop()

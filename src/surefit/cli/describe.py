@@ -6,7 +6,8 @@ from typing import Any
 
 import surefit
 from surefit.cli import options
-from surefit.cli.console import progress, reporting
+from surefit.cli.console import reporting
+from surefit.engine.progress import progress
 
 EXAMPLES = """\b
 Examples:

@@ -1,5 +1,6 @@
 """`surefit fit`."""
 
+import json
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -9,7 +10,8 @@ import typer
 
 import surefit
 from surefit.cli import choices, options
-from surefit.cli.console import progress, reporting
+from surefit.cli.console import reporting
+from surefit.engine.progress import progress
 from surefit.engine.scope import scope
 from surefit.errors import FormulaError
 from surefit.options import IntervalMethod
@@ -126,6 +128,14 @@ def command(
         bool, _switch("--diagnostics", "Add VIFs, influential rows and assumption tests.")
     ] = False,
     evaluate: Annotated[str | None, _file("Add measures of prediction on these rows.")] = None,
+    actual_vs_expected: Annotated[
+        list[str] | None, _column("Add totals by this, of any rows to --evaluate. Repeatable.")
+    ] = None,
+    lift: Annotated[bool, _switch("--lift", "Add a lift table of the same rows.")] = False,
+    rating_table: Annotated[
+        str | None, _file("Write the tariff or scorecard, as .xlsx or the like.")
+    ] = None,
+    by: Annotated[list[str] | None, _column("Fit one model for each value. Repeatable.")] = None,
     table: Annotated[
         str | None, _file("Write it as .docx, .xlsx, .csv, .md, .tex or .html.")
     ] = None,
@@ -134,12 +144,14 @@ def command(
         bool, typer.Option("--firth", help="Use Firth's penalty: finite even under separation.")
     ] = False,
     alpha: Annotated[
-        str | None, typer.Option(metavar="NUMBER|cv", help="Use an elastic net of this strength.")
+        str | None,
+        typer.Option(metavar="NUMBER|A,B|cv", help="Use an elastic net of this strength."),
     ] = None,
     l1_ratio: Annotated[
         float | None, _net("SHARE", "1 for the lasso (default), 0 for ridge.")
     ] = None,
-    folds: Annotated[int | None, _net("N", "Folds for cv (10).")] = None,
+    folds: Annotated[str | None, _net("N|COLUMN", "Folds for cv (10), or your own.")] = None,
+    unpenalised: Annotated[list[str] | None, _net("TERM", "Leave this free. Repeatable.")] = None,
     groups: Annotated[str | None, _net("COLUMN", "Keep each group in one fold.")] = None,
     rule: Annotated[str | None, _net("min|1se", "How cv chooses.")] = None,
     separation: Annotated[
@@ -186,7 +198,8 @@ def command(
     with reporting():
         descent = {"learning_rate": learning_rate, "momentum": momentum, "epochs": epochs}
         descent |= {"batch_size": batch_size, "log_every": log_every}
-        net = {"l1_ratio": l1_ratio, "folds": folds, "groups": groups, "rule": rule}
+        net: dict[str, Any] = {"l1_ratio": l1_ratio, "folds": folds, "groups": groups, "rule": rule}
+        net["unpenalised"] = unpenalised or None
         (net if alpha else descent)["seed"] = seed
         penalty = choices.penalty(firth, alpha, net)
         method = choices.solver(
@@ -213,7 +226,7 @@ def command(
         ]
         outputs = [
             check_output(x, inputs).resolve()
-            for x in (save, plot, table, report, group_effects)
+            for x in (save, plot, table, report, group_effects, rating_table)
             if x
         ]
         if len(set(outputs)) < len(outputs):
@@ -225,16 +238,41 @@ def command(
         from surefit.cli.sections import Sections
         from surefit.results.result_table import format_of
 
-        if table:
-            format_of(table)
+        for path in filter(None, [table, rating_table]):
+            format_of(path)
+        analyses: list[Any] = [
+            exponentiate,
+            profile,
+            anova,
+            compare,
+            test,
+            hypothesis,
+            effects,
+            means,
+            contrasts,
+            crude,
+            lift,
+        ]
+        analyses += [
+            diagnostics,
+            evaluate,
+            group_effects,
+            actual_vs_expected,
+            rating_table,
+            plot,
+            report,
+        ]
+        if by and any(analyses):
+            raise FormulaError("With --by, the outputs are --save, --table and --json.")
         averaged: dict[str, Any] = {"by": within, "at": choices.set_values(at)}
         if (within or at) and not (means or contrasts or effects):
             raise FormulaError("--within and --at go with --means, --contrasts or --effects.")
         if (adjust or pairs != "reference" or contrast_scale != "difference") and not contrasts:
             raise FormulaError("--contrast-scale, --pairs and --adjust go with --contrasts.")
 
-        def fitted(text: str) -> "surefit.Fit":
-            return surefit.fit(
+        def fitted(text: str) -> Any:
+            function: Any = partial(surefit.fit_by, by) if by else surefit.fit
+            return function(
                 # Under an ASCII locale, Python hands over the bytes of a Chinese name undecoded.
                 text.encode(errors="surrogateescape").decode(errors="replace"),
                 source,
@@ -253,6 +291,8 @@ def command(
         with progress(), scope():
             source = choices.on_cluster(scanned, scheduler) if scheduler else scanned
             fit = fitted(formula)
+            if by:
+                return _finish_set(fit, save, table, as_json)
             sections = Sections(fit, level)
             if profile and len(fit.random_sd):  # their coefficients have only Wald's intervals
                 sections.random_table()
@@ -283,6 +323,12 @@ def command(
                 sections.diagnostics()
             if others:
                 sections.evaluation(others)
+            for name in actual_vs_expected or ():
+                sections.actual_vs_expected(name, others)
+            if lift:
+                sections.lift(others)
+            if rating_table:
+                fit.rating_table().save(rating_table)
             if save:
                 fit.save(save)
             if table:
@@ -297,3 +343,11 @@ def command(
             if report:
                 fit.report(report, others, level=level, method=intervals)
         print(sections.as_json() if as_json else sections.as_text())
+
+
+def _finish_set(fits: "surefit.FitSet", save: str | None, table: str | None, as_json: bool) -> None:
+    if save:
+        fits.save(save)
+    if table:
+        fits.coef.save(table)
+    print(json.dumps(fits.to_dict(), indent=2, allow_nan=False) if as_json else fits)

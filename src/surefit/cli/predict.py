@@ -8,7 +8,8 @@ import typer
 
 import surefit
 from surefit.cli import options
-from surefit.cli.console import exact_stdout, progress, reporting
+from surefit.cli.console import exact_stdout, reporting
+from surefit.engine.progress import progress
 from surefit.errors import FormulaError, count
 from surefit.outputs import check_output, writing
 

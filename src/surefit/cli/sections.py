@@ -87,6 +87,14 @@ class Sections:
             self.record[method] = _records(table)
         return table
 
+    def actual_vs_expected(self, column: str, data: Any) -> None:
+        table = self.fit.actual_vs_expected(column, data)
+        self.record.setdefault("actual_vs_expected", {})[column] = _records(table)
+        self._show("Actual against expected", table)
+
+    def lift(self, data: Any) -> None:
+        self._add("lift", "Lift", self.fit.lift(data))
+
     def crude(self) -> ResultTable:
         table = surefit.table(self.fit, crude=True, level=self.level)
         self.record["crude"] = table.sheet().cells("")

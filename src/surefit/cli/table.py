@@ -7,7 +7,8 @@ import typer
 
 import surefit
 from surefit.cli import choices, options
-from surefit.cli.console import progress, reporting
+from surefit.cli.console import reporting
+from surefit.engine.progress import progress
 
 EXAMPLES = """\b
 Examples:

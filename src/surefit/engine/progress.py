@@ -1,10 +1,15 @@
 """Telling whoever shows progress what a long fit is doing."""
 
+import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+
+PATIENCE = 0.7
+"""Seconds before anything is shown."""
 
 LONG_PASS = 0.2
 """Seconds after which a pass is counted and shown."""
@@ -56,3 +61,24 @@ class Meter:
                 f"{listener.stage}. Pass {self.number}: {self.done:,}{of} rows, "
                 f"{self.done / seconds:,.0f} rows/s"
             )
+
+
+@contextmanager
+def progress() -> Iterator[None]:
+    """Show what long work is doing, in a terminal or a notebook, unless that is shown already."""
+    if _LISTENER.get() or not (sys.stderr.isatty() or "ipykernel" in sys.modules):
+        yield
+        return
+    from rich.console import Console
+    from rich.text import Text
+
+    status = Console(stderr=True).status("Starting")
+    timer = threading.Timer(PATIENCE, status.start)
+    timer.start()
+    try:
+        with listening(lambda stage: status.update(Text(stage))):
+            yield
+    finally:
+        timer.cancel()
+        timer.join()
+        status.stop()

@@ -33,6 +33,7 @@ from surefit.solvers.laplace.strengths import CollinearSlopes, Strengths
 from surefit.solvers.limit import set_aside
 from surefit.solvers.newton import Problem, Separated, explain, maximise
 from surefit.solvers.newton_solver import Stop
+from surefit.solvers.separated_levels import refuse_separated_levels
 from surefit.solvers.separation_error import separation_error
 from surefit.solvers.sums import Curvature
 
@@ -109,6 +110,7 @@ class PenalisedModel:
             None,
             partial(self._aliased, plain),
         )
+        refuse_separated_levels(self.sample, problem.likelihood, offers_limit=False)
         if rows.height > 4 * SAMPLE:  # if a sample has an estimate and full rank, so have all rows
             with suppress(Separated, ConvergenceError, OutOfRange), listening(None):
                 found = maximise(replace(problem, rows=rows.spread(SAMPLE)), 12)

@@ -43,15 +43,15 @@ def _fit(request: Request, table: Table, trust_matrix: bool) -> Fitted:
     return fit_prepared(prepare(request.model, table, request.device, trust_matrix), request, table)
 
 
-def fit_prepared(sample: ModelFrame, request: Request, table: Table) -> Fitted:
-    """Take the last two steps."""
+def fit_prepared(sample: ModelFrame, request: Request, table: Table | None) -> Fitted:
+    """Take the last two steps. Without the `table` to read again, a smooth gets no more knots."""
     if sample.spec.design.is_penalised:
         return _fit_penalised(sample, request, table)
     solution = solve(sample, request)
     return infer(sample, solution, request)
 
 
-def _fit_penalised(sample: ModelFrame, request: Request, table: Table) -> Fitted:
+def _fit_penalised(sample: ModelFrame, request: Request, table: Table | None) -> Fitted:
     """Smooths and random terms have a solve step and an infer step of their own."""
     assert isinstance(request.method, Newton)
     spec = sample.spec
@@ -60,7 +60,9 @@ def _fit_penalised(sample: ModelFrame, request: Request, table: Table) -> Fitted
     is_restricted = spec.likelihood.is_least_squares or bool(spec.design.smooths)
     result = PenalisedFit(posed, posed.estimate(is_restricted))
     fitted = result.fitted()
-    if formula := with_more_knots(request.model.formula, fitted, result.sample):
+    if table is not None and (
+        formula := with_more_knots(request.model.formula, fitted, result.sample)
+    ):
         return _fit(replace(request, model=replace(request.model, formula=formula)), table, False)
     return fitted
 

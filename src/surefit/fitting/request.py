@@ -42,12 +42,12 @@ def requested(formula: str, data: Any, given: Mapping[str, Any]) -> tuple[Reques
     cov, penalty = given["cov"], given["penalty"] or NoPenalty()
     kind, weights = _weights(given["weights"], cov)
     extras = Extras(weights, given["offset"], given["exposure"], given["trials"])
-    extras = with_clusters(extras, cov)
+    extras = replace(with_clusters(extras, cov), required=tuple(given.get("by", ())))
     if isinstance(penalty, ElasticNet):
-        extras = replace(extras, cluster=penalty.groups)
+        extras = replace(extras, cluster=penalty.dealt_by)
 
     table, device = placed(as_table(data), given["device"])
-    jobs = tuple(extras.given.values())
+    jobs = (*extras.given.values(), *extras.required)
     names = Names(tuple(table.names), table.folds_case, table.hint, tuple(table.index_names))
     parsed = _wide_formula(formula, table, jobs, penalty.allows_wide)
     model = ModelRequest(

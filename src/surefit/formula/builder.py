@@ -70,7 +70,10 @@ def formula_builder(
     stored = len(plan.dense) + len(plan.slots) + 4 * len(plan.bands) + len(plan.grouped)
     entries = len(plan.dense) + 4 * (len(plan.slots) + len(design.absorbed))
     entries = 16 * stored if design.is_penalised else entries  # these take many more passes
-    compiled = max(height, total) * entries >= COMPILED_FROM
+    # Only the kernels eliminate a large factor, which would otherwise cost its cube to factor.
+    compiled = max(height, total) * entries >= COMPILED_FROM or bool(
+        plan.large and plan.width > 1500
+    )
     values, deferred = dict(values), {}
     for text, factor in design.factors.items():
         if (transform := factor.transform) and not isinstance(transform, Smooth):

@@ -208,7 +208,7 @@ class Design:
     def unpenalised(self) -> "Design":
         """The design up to its penalised columns. The smooths' lines bear their names."""
         spans = self.spans[: len(self.listed_spans) + len(self.smooths)]
-        part = self._part(spans)
+        part = self.part(spans)
         names = [
             self.name_in(span, cell, self.factors[span.term[0]].expression.label)
             for span in spans[len(self.listed_spans) :]
@@ -281,14 +281,15 @@ class Design:
     def involving(self, texts: list[str]) -> tuple["Design", Integers]:
         """Return the part of the design that has any of these factors, and its columns."""
         chosen = [self.spans[k] for k in sorted({k for x in texts for k in self._spans_with[x]})]
-        return self._part(chosen), np.concatenate([np.arange(x.start, x.stop) for x in chosen])
+        return self.part(chosen), np.concatenate([np.arange(x.start, x.stop) for x in chosen])
 
-    def _part(self, spans: list[Span]) -> "Design":
+    def part(self, spans: list[Span]) -> "Design":
+        """Return the design of just these spans, which must be in order."""
         ends = np.cumsum([0, *(span.stop - span.start for span in spans)]).tolist()
         texts = (text for span in spans for text in span.term + tuple(dict(span.piece)))
         factors = {text: self.factors[text] for text in texts}
         groups = {span.group: self.groups[span.group] for span in spans if span.group}
-        terms = [span.term for span in spans]
+        terms = [span.term for span in spans if span.term or not span.group]
         part = Design(terms, factors, self.states, self.roles, groups=groups)
         # The pieces stay as the whole design coded them.
         moved = [replace(span, start=ends[k], stop=ends[k + 1]) for k, span in enumerate(spans)]
@@ -305,7 +306,7 @@ class Design:
 
     def without(self, unused: Container[Span], keeps: Iterable[str]) -> "Design":
         """Return the design without some spans. It reads only what the others need, and `keeps`."""
-        part = self._part([span for span in self.spans if span not in unused])
+        part = self.part([span for span in self.spans if span not in unused])
         vars(part)["roles"] = {name: self.roles[name] for name in (*part.variables, *keeps)}
         return part
 

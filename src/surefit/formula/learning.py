@@ -230,8 +230,8 @@ def learn_design(
     factors |= {line.text: Factor(line) for line in lines}
     names = (name for each in (*expressions, *formula.offsets) for name in each.variables)
     roles = {name: kinds[name].role for name in names}
-    absorbed = tuple(_grouping(frames, each) for each in formula.absorbed)
-    groups = {text: _grouping(frames, each) for text, each in formula.groups.items()}
+    absorbed = tuple(learn_grouping(frames, each) for each in formula.absorbed)
+    groups = {text: learn_grouping(frames, each) for text, each in formula.groups.items()}
     roles |= {name: kinds[name].role for x in (*absorbed, *groups.values()) for name in x.columns}
     factors = {text: factor.plainly_named(states) for text, factor in factors.items()}
     design = Design(formula.terms, factors, states, roles, absorbed=absorbed, groups=groups)
@@ -322,7 +322,7 @@ def _with_penalised(design: Design, formula: Formula, frames: Parts[Frame]) -> D
     )
 
 
-def _grouping(frames: Parts[Frame], expressions: tuple[Expression, ...]) -> Grouping:
+def learn_grouping(frames: Parts[Frame], expressions: tuple[Expression, ...]) -> Grouping:
     found = frames.run(lambda f: tuple(Distinct.of(f.evaluate(x), f.counted) for x in expressions))
     grouping = Grouping(expressions, tuple(Levels(each.sorted()) for each in found))
     if len(expressions) == 1:

@@ -44,7 +44,7 @@ def _transposed(blocks: Floats) -> Floats:
     return blocks.swapaxes(0, 1)
 
 
-def _inverse_roots(blocks: Floats) -> Floats:
+def inverse_roots(blocks: Floats) -> Floats:
     """Return upper triangular R with R' @ block @ R = I, by Gram and Schmidt. Failures give NaN."""
     roots = np.zeros_like(blocks)
     for k in range(len(blocks)):
@@ -66,7 +66,7 @@ class MixedSystem:
         self.information, self.pattern, self.scaling = information, pattern, scaling
         self.structure, factor = scaling.structure, scaling.largest
         inner = np.einsum("mj,mnl,nk->jkl", factor, information.blocks, factor)
-        self.level_roots = _inverse_roots(inner + np.eye(len(factor))[:, :, None])
+        self.level_roots = inverse_roots(inner + np.eye(len(factor))[:, :, None])
         self.effect_roots: Floats = np.einsum("jm,mkl->jkl", factor, self.level_roots)
         """For each level, a root of its effects' covariance given all other coefficients."""
         self.coupling = self.by_entry(_transposed(self.effect_roots), information.border)

@@ -76,7 +76,7 @@ class Scored:
     @cached_property
     def eta(self) -> Floats:
         """The linear predictor."""
-        return self.spread(self._linear_predictor(self.rows) if self.rows.height else np.empty(0))
+        return self.spread(self.linear_predictor(self.rows) if self.rows.height else np.empty(0))
 
     @cached_property
     def se(self) -> Floats:
@@ -182,14 +182,15 @@ class Scored:
         valid = 1 + 0 * self.means()
         return np.minimum(*ends) * valid, np.maximum(*ends) * valid
 
-    def _linear_predictor(self, rows: Rows) -> Floats:
+    def linear_predictor(self, rows: Rows) -> Floats:
         model = self.model
         eta: Floats = rows.collect(lambda block: _rows_first(block.predictor(model.finite)))
         overflows = by_row(~(abs(eta.T) < limits.PREDICTION)) > 0
         unexposed = np.zeros(len(eta), bool)
         if overflows.any() and model.spec.extras.exposure is not None:
             unexposed = rows.collect(lambda block: block.offset == -np.inf)
-        self._refuse_overflow(self.spread(overflows & ~unexposed) == 1)
+        if overflows.any():
+            self._refuse_overflow(self.spread(overflows & ~unexposed) == 1)
         eta[overflows] = np.nan
         eta = self._where_determined(rows, eta)
         eta[unexposed] = -np.inf

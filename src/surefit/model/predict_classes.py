@@ -33,7 +33,7 @@ class ScoredClasses(Scored):
     @cached_property
     def eta(self) -> Floats:
         empty = np.empty((0, self.likelihood.n_predictors))
-        return self.spread(self._linear_predictor(self.rows) if self.rows.height else empty)
+        return self.spread(self.linear_predictor(self.rows) if self.rows.height else empty)
 
     @cached_property
     def _covariances(self) -> Floats:

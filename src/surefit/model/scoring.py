@@ -55,7 +55,7 @@ class PredictionRequest:
 
     def answer(self, table: Table, supplied: dict[str, Any]) -> Any:
         """Predict. `supplied` stands in for the model's offset or exposure column."""
-        model = self.model.needed_for(table)
+        model = self._needed(table)
         if unused := supplied.keys() - model.spec.extras.given.keys():
             raise DataError(f"The model was fitted without {min(unused)}=, so it takes none.")
         # Under names of their own, because the same column may also be a predictor.
@@ -71,13 +71,22 @@ class PredictionRequest:
         names = [name for name in model.spec.predictor_roles(table) if name not in added]
         if self.interval == "prediction" and model.spec.precisions is not None:
             names.append(model.spec.precisions)
-        names = list(dict.fromkeys(names)) or table.names[:1]
+        names = list(dict.fromkeys(names + self._further_columns())) or table.names[:1]
         if isinstance(pieces, DaskTable):
             return request._lazily(pieces, names, added)
         return request._streamed(pieces.batches(names), added)
 
+    def _needed(self, table: Table) -> Model:
+        return self.model.needed_for(table)
+
+    def _further_columns(self) -> list[str]:
+        return []
+
+    def _scored(self, table: Table) -> Scored:
+        return scorer(self.model).of(self.model, table, self.unseen)
+
     def _whole(self, table: Table) -> Any:
-        scored = scorer(self.model).of(self.model, table, self.unseen)
+        scored = self._scored(table)
         level = self.level
         self.substituted.append(scored.substituted)
         if self.kind == "class":

@@ -21,7 +21,7 @@ from surefit.formula.interpreter import roles_of
 from surefit.formula.learning import Kind, learn_design, learn_states
 from surefit.formula.parser import Formula
 from surefit.formula.syntax import Category, Expression, Name, optional_columns
-from surefit.formula.terms import States
+from surefit.formula.terms import Levels, States
 from surefit.io import ArrayTable, Level, Role, Table
 from surefit.io.infer_types import typed_parts
 from surefit.likelihoods import ClassLikelihood, Likelihood
@@ -164,7 +164,9 @@ def prepare_again(
     """
     extras, likelihood, design = spec.extras, spec.likelihood, spec.design
     family = likelihood.family
-    roles = spec.response_roles | spec.predictor_roles(table)
+    roles = (
+        dict.fromkeys(spec.segment, Role.LEVELS) | spec.response_roles | spec.predictor_roles(table)
+    )
     optional = {name: Role.AUTO for name in further if name not in extras.beside(roles)}
     if isinstance(table, ArrayTable):  # its columns are read when they are asked for
         optional = {name: x for name, x in optional.items() if name not in design.roles}
@@ -186,10 +188,19 @@ def prepare_again(
         kind,
         {*optional, *spec.optional},
     )
+    if spec.segment:
+        frames = frames.map(partial(_in_segment, segment=spec.segment))
     summary = _summary(frames, response, extras, family, states)
     classes = spec.classes or classes_of(summary, response, extras, likelihood)
     frames = _with_response(frames, response, extras, family, states, summary, classes, kind)
     return _sample(spec, frames, _row_counts(frames), unseen=unseen)
+
+
+def _in_segment(frame: _Frame, segment: dict[str, Level]) -> _Frame:
+    frame = frame.knowing(frame.states)
+    for name, level in segment.items():
+        frame.exclude(Levels((level,)).codes(frame.columns[name].as_labels()) < 0)
+    return frame
 
 
 def _lazy_names(

@@ -32,6 +32,8 @@ class ModelSpec:
     """Whether the family is for whole counts and the response is not, as robust errors allow."""
     titles: dict[str, str] = field(default_factory=dict)
     """The variable labels that the file gave to some columns."""
+    segment: dict[str, Level] = field(default_factory=dict)
+    """For one model of a set, the values that its rows have in some columns."""
 
     @property
     def is_pseudolikelihood(self) -> bool:

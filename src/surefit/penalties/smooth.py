@@ -24,6 +24,7 @@ from surefit.solvers.newton import TOLERANCE, Newton, Problem, Separated, explai
 from surefit.solvers.newton_solver import NoProgress
 from surefit.solvers.optimum import Optimum
 from surefit.solvers.penalised import SmoothPenalty
+from surefit.solvers.separated_levels import refuse_separated_levels
 from surefit.solvers.separation_error import separation_error
 
 
@@ -100,6 +101,8 @@ class SmoothSolver(Solver):
             raise FormulaError(
                 f"A limiting fit is not offered for the {name} family. Use a penalty."
             )
+        if newton.separation == "error" and not problem.smooth_term:
+            refuse_separated_levels(sample, problem.likelihood, offers_limit=True)
         try:
             optimum = maximise(problem, newton.max_iterations)
             self.aliased = optimum.basis.null

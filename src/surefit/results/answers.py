@@ -3,7 +3,7 @@
 import pandas as pd
 
 from surefit.model.fitted import Fitted
-from surefit.model.labels import Label, Labeller
+from surefit.model_frame.labels import Label, Labeller
 from surefit.results.coefficients import outcome_name, required_ratio_name
 
 _ADJUSTMENTS = {
@@ -71,3 +71,12 @@ def of_effects(fitted: Fitted, table: pd.DataFrame) -> pd.DataFrame:
         labels[name] = Label(contrast, variable) if " vs " in contrast else Label(variable)
     table.attrs |= {"labels": labels, "estimate": "Average effect"}
     return _averaged(fitted, table, "Predictor")
+
+
+def of_experience(fitted: Fitted, table: pd.DataFrame) -> pd.DataFrame:
+    labeller = Labeller(fitted.model.spec, {})
+    table.attrs |= {
+        "corner": labeller.column(str(table.index.name)),
+        "outcome": outcome_name(labeller),
+    }
+    return table

@@ -14,7 +14,7 @@ from surefit.errors import FormulaError, option
 from surefit.formula.syntax import Operation
 from surefit.inference.distributions import wald_columns
 from surefit.model.fitted import Fitted
-from surefit.model.labels import Label, Labeller
+from surefit.model_frame.labels import Label, Labeller
 from surefit.model_frame.spec import ModelSpec
 from surefit.results.layout import REFERENCE
 from surefit.results.result_table import ResultTable

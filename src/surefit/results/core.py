@@ -1,7 +1,7 @@
 """The half of a `Fit` that needs no training rows: estimates, predictions and exports."""
 
 import os
-from typing import Any, Generic, Literal, NoReturn, Self, TypeVar, overload
+from typing import Any, Generic, Literal, NoReturn, Self, TypeVar, get_args, overload
 
 import numpy as np
 import pandas as pd
@@ -265,7 +265,9 @@ class Core:
             >>> fit.predict({"age": [30, 60], "party": ["Democrat", "Republican"]}).round(3)
             array([0.029, 0.911])
         """
-        is_plain = kind in ("mean", "link") and interval is offset is None and unseen == "error"
+        is_plain = (
+            kind in ("mean", "link") and interval is offset is None and unseen in get_args(Unseen)
+        )
         if type(data) is dict and is_plain and (scorer := self._fitted.row_scorer):
             name = self._fitted.model.spec.extras.exposure
             row = data if exposure is None else {**data, name: exposure}
@@ -291,7 +293,7 @@ class Core:
             >>> surefit.load("model.json").coef.equals(fit.coef)
             True
         """
-        with writing(path, _files_of(self._data)) as draft:
+        with writing(path, files_of(self._data)) as draft:
             draft.write_text(to_text(self._fitted), encoding="utf-8", errors="backslashreplace")
 
     def to_sql(
@@ -365,7 +367,7 @@ class Core:
 
     def _inputs(self, data: Any = None) -> list[str]:
         """Return the files that no export may replace."""
-        return [*_files_of(self._data), *_files_of(data), *filter(None, [self._model_file])]
+        return [*files_of(self._data), *files_of(data), *filter(None, [self._model_file])]
 
     def _result(self, frame: pd.DataFrame, data: Any = None) -> ResultTable:
         return ResultTable.of(frame, self._inputs(data))
@@ -389,6 +391,6 @@ class Core:
         return self._table(data)
 
 
-def _files_of(data: Any) -> list[str]:
+def files_of(data: Any) -> list[str]:
     source = getattr(data, "scan", data)  # files on a cluster come as a table
     return source.inputs if isinstance(source, Scan) else []

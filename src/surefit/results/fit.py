@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -11,8 +10,7 @@ import pandas as pd
 from surefit.analysis import diagnostics, means
 from surefit.analysis.anova import anova
 from surefit.analysis.effects import marginal_effects
-from surefit.analysis.evaluation import Evaluation, evaluate, new_rows
-from surefit.analysis.fit_with_data import FitWithData, require_likelihood
+from surefit.analysis.fit_with_data import require_likelihood
 from surefit.analysis.hypotheses import WaldTest, wald_test
 from surefit.analysis.other_covariance import with_covariance
 from surefit.analysis.profile import profile_intervals
@@ -23,23 +21,20 @@ from surefit.covariances import Cluster
 from surefit.engine.scope import once
 from surefit.engine.threads import engine
 from surefit.errors import FormulaError, choose
-from surefit.formula.frame import UnseenLevels
 from surefit.io.sources import as_source, with_columns
-from surefit.model.origin import OtherRows, training_sample
-from surefit.model_frame.frame import ModelFrame
-from surefit.options import CovarianceName, IntervalMethod, ResidualKind, TestName, Unseen
+from surefit.options import CovarianceName, IntervalMethod, ResidualKind, TestName
 from surefit.outputs import check_output, writing
 from surefit.results import answers
 from surefit.results.coefficients import Bounds, coefficient_table
-from surefit.results.core import Core
 from surefit.results.group_effects import group_effects
 from surefit.results.result_table import ResultTable
+from surefit.results.validation import Validating
 
 if TYPE_CHECKING:
     from surefit.results.plots import Plots
 
 
-class Fit(Core):
+class Fit(Validating):
     """A fitted model. It is immutable, and refers to its training data without copying it.
 
     A loaded model has no such reference, so methods that need the rows take them as `data`. They
@@ -451,34 +446,6 @@ class Fit(Core):
             "several trials, without sampling weights."
         )
 
-    @engine()
-    def evaluate(self, data: Any = None, *, unseen: Unseen = "error") -> Evaluation:
-        """Measure the predictions against the response.
-
-        Args:
-            data: Rows that have the response. By default they are the training rows.
-            unseen: With `"nan"`, a row that the model cannot judge is left out, and is not an
-                error.
-
-        Returns:
-            An object with `nobs`, `deviance` and `rmse`. A classifier also has `log_loss`,
-            `accuracy`, `auc`, `brier`, `confusion`, `calibration` and `roc`.
-
-        Example:
-            >>> fit = surefit.fit("vote ~ age + party", "examples/anes96.csv", family="binomial")
-            >>> round(fit.evaluate().auc, 3)
-            0.916
-        """
-        model, data = self._fitted.model, as_source(data)
-        if data is None and not model.absorbed:
-            rows = self._with_data(None).whole
-        else:
-            model = model.needed_for(table := self._checked_table(data))
-            rows = new_rows(model, table, unseen)
-        found = evaluate(model, rows, unseen)
-        frames = {name: x for name, x in vars(found).items() if isinstance(x, pd.DataFrame)}
-        return replace(found, **{name: self._result(x, data) for name, x in frames.items()})  # type: ignore[arg-type]
-
     @property
     def plot(self) -> "Plots":
         """The pictures of this fit, as in `fit.plot.residuals()`. `fit.plot()` picks one."""
@@ -519,23 +486,3 @@ class Fit(Core):
         page = report(self._fitted, training, held_out, level, bounds)
         with writing(path, inputs) as draft:
             draft.write_text(page, encoding="utf-8")
-
-    def _with_data(self, data: Any, further: Sequence[str] = ()) -> FitWithData:
-        """`further` names columns to read beside the model's own."""
-
-        def make() -> FitWithData:
-            table = self._table(data)
-            table.resolve_all(further)
-            return FitWithData(self._fitted, *training_sample(self._fitted, table, further))
-
-        return once(self, make) if data is None and not further else make()
-
-    def _training_and_held_out(self, data: Any) -> tuple[FitWithData | None, ModelFrame | None]:
-        """Tell which of the two `data` is. The training rows are None if they are not at hand."""
-        if data is None:
-            return self._with_data(None), None
-        with suppress(OtherRows, UnseenLevels):
-            if all(map(self._table(data).has, self._fitted.model.spec.extras.beside({}))):
-                return self._with_data(data), None
-        training = None if self._data is None else self._with_data(None)
-        return training, new_rows(self._fitted.model, self._table(data), "nan")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from surefit.model.labels import Label
+from surefit.model_frame.labels import Label
 from surefit.results.sheet import (
     Row,
     Sheet,
@@ -69,20 +69,28 @@ def _heading(name: Any) -> str:
 
 
 def _plain_columns(frame: pd.DataFrame) -> dict[str, Column]:
-    columns: dict[str, Column] = {}
+    columns, headings = dict[str, Column](), frame.attrs.get("headings", {})
     for name, series in frame.items():
         values = series.tolist()
         if not all(isinstance(x, Real) and not isinstance(x, bool) for x in values):
-            columns[_heading(name)] = ["" if pd.isna(x) else str(x) for x in values], None
+            columns[headings.get(name) or _heading(name)] = (
+                ["" if pd.isna(x) else str(x) for x in values],
+                None,
+            )
         elif name == "p_value":
-            columns[_heading(name)] = [*map(short_p, values)], None
+            columns[headings.get(name) or _heading(name)] = [*map(short_p, values)], None
         else:
             finite = [abs(x) for x in values if math.isfinite(x) and x]
             decimals = decimals_for(
                 [np.median(finite)] if finite else [], 3, 1 + (name in ("statistic", "df"))
             )
-            decimals *= any(x % 1 for x in finite)
-            columns[_heading(name)] = [fixed(x, decimals, math.inf) for x in values], values
+            decimals = frame.attrs.get("decimals", {}).get(
+                name, decimals * any(x % 1 for x in finite)
+            )
+            columns[headings.get(name) or _heading(name)] = (
+                [fixed(x, decimals, math.inf) for x in values],
+                values,
+            )
     return columns
 
 
@@ -119,7 +127,9 @@ def labels_of(frame: pd.DataFrame) -> list[Label]:
     for key in frame.index:
         *outer, name = key if isinstance(frame.index, pd.MultiIndex) else (key,)
         label = known.get(name) or Label(str(name))
-        if outer:
+        if outer and name == "":
+            label = Label(str(outer[0]))
+        elif outer:
             names = (titles.get(x, x) for x in frame.index.names)
             parts = (
                 f"{title}: {x}" if title else str(x) for title, x in zip(names, outer, strict=False)

@@ -10,11 +10,11 @@ import pandas as pd
 
 from surefit.errors import FormulaError, choose, quote
 from surefit.model.fitted import Fitted
-from surefit.model.labels import Label, Labeller
+from surefit.model_frame.labels import Label, Labeller
+from surefit.model_frame.selection import named_coefficients
 from surefit.results.coefficients import coefficient_table, outcome_name, ratio_name
 from surefit.results.components import standard_deviations
 from surefit.results.layout import ESTIMATES
-from surefit.results.selection import named_coefficients
 from surefit.results.sheet import (
     Row,
     Sheet,

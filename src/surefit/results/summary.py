@@ -89,6 +89,8 @@ def description(fitted: Fitted) -> Iterator[str]:
     """Say what was modelled, and on which rows."""
     spec, omitted = fitted.model.spec, fitted.omitted
     yield f"Formula: {' '.join(spec.formula.split())}"
+    if spec.segment:
+        yield f"Segment: {', '.join(f'{quote(k)} is {quote(x)}' for k, x in spec.segment.items())}"
     if spec.classes and isinstance(spec.likelihood, ClassLikelihood):
         yield f"Classes: {spec.likelihood.describe(spec.classes)}"
     elif spec.classes and spec.classes not in ((0, 1), (False, True)):

@@ -52,8 +52,7 @@ def separation_error(
     if levels:
         remedies = ["merge each such level with another"]
         if len(factors) == len(separating) == 1 and not likelihood.has_classes:
-            name = written(separating[0])
-            remedies.append(f"shrink the levels towards each other, with (1|{name}) in its place")
+            remedies += level_remedies(factors[0], None)
     offers_others = not is_penalised  # smooths and random terms take no other penalty or limit
     if offers_others and type(family) in (Binomial, Poisson) and not likelihood.is_bounded:
         remedies.append(f"use {spell('penalty=surefit.Firth()', '--firth')} for finite estimates")
@@ -64,6 +63,19 @@ def separation_error(
         remedies.append(limit_remedy())
     which = rows_among(flags) + levels
     return described_separation(likelihood, separating, won, which, remedies, outcome)
+
+
+def level_remedies(factor: Factor, most_rows: int | None) -> list[str]:
+    """`most_rows` is the size of the largest separated level, if pooling small ones is to be
+    offered.
+    """
+    name = written(factor.expression.variables[0]) if factor.expression.column else None
+    if not name:
+        return ["pool more of its levels"]
+    pool = (
+        [] if most_rows is None else [f"pool the small levels, with lump({name}, {most_rows + 1})"]
+    )
+    return [*pool, f"shrink the levels towards each other, with (1|{name}) in its place"]
 
 
 def rows_among(flags: Flags) -> str:

@@ -27,6 +27,7 @@ FOUR = ir.VectorType(ir.DoubleType(), 4)
 
 VECTOR = types.Array(types.float64, 1, "C", readonly=True)
 MATRIX = types.Array(types.float64, 2, "C", readonly=True)
+CUBE = types.Array(types.float64, 3, "C", readonly=True)
 INDEX = types.Array(types.int32, 2, "C", readonly=True)
 WHOLE = types.Array(types.int64, 1, "C", readonly=True)
 

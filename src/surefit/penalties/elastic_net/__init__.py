@@ -17,15 +17,17 @@ class ElasticNet(PathSettings, Penalty):
     prior weight. Results are reported in the original units.
 
     Args:
-        alpha: The strength, or `"cv"` to choose it by cross-validation.
+        alpha: The strength, or `"cv"` to choose it by cross-validation, or a list to choose among.
         l1_ratio: 1 for the lasso, 0 for ridge, or between.
         standardize: If false, b are the coefficients in the original units.
         steps: How many values of alpha the path has. By default 100 for `"cv"`, else a few.
-        folds: How many folds. Those of a classifier keep the classes' shares.
+        folds: How many folds. Those of a classifier keep the classes' shares. Or a column (for
+            `fit_arrays`, an array) that names each row's fold.
         groups: A column (for `fit_arrays`, an array) whose groups are each kept in one fold.
         rule: `"min"` for the least held-out deviance, or `"1se"` for the largest alpha that is
             within one standard error of it.
         seed: For dealing out the folds.
+        unpenalised: Terms, coefficients or variables to leave free of the penalty.
 
     Example:
         >>> lasso = surefit.ElasticNet(0.5)

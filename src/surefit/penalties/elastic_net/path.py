@@ -10,7 +10,7 @@ import pandas as pd
 from surefit.arrays import Array, Floats, Integers, to_numpy
 from surefit.engine.progress import announce
 from surefit.engine.rows import Rows
-from surefit.errors import ConvergenceError, DataError, count, option
+from surefit.errors import ConvergenceError, DataError, count, option, quote
 from surefit.likelihoods import ClassLikelihood
 from surefit.penalties.elastic_net.proximal import ON_THE_PATH, Proximal
 from surefit.penalties.elastic_net.settings import PathSettings
@@ -38,6 +38,8 @@ class Point:
 
 def alphas_for(solver: Proximal, settings: PathSettings) -> Floats:
     """Space them evenly in their logarithm, from where the first coefficient enters."""
+    if isinstance(settings.alpha, tuple):
+        return np.array(settings.alpha)
     top = solver.largest_alpha() or 1.0
     if settings.validates:
         tall = solver.bound.height * solver.likelihood.df_per_row > solver.bound.width
@@ -64,8 +66,12 @@ def deal(rows: Rows, settings: PathSettings, classes: bool) -> Integers:
     folds = settings.folds
     coarse = rows.coarse()
     keys: Array
-    if settings.groups is not None:
+    if settings.dealt_by is not None:
         units = pd.factorize(coarse.collect(lambda block: block.groups[:, 0]), sort=True)[0]
+        if settings.has_own_folds:
+            if not 2 <= units.max() + 1 <= 1000:
+                raise DataError(f"{quote(folds)} must name from 2 to 1,000 folds.", [folds])
+            return units
         keys, noun = -np.bincount(units), "group"
     else:
         units, noun = np.arange(rows.height), "row"
@@ -110,8 +116,8 @@ class Folds:
         self.problem, self.settings, self.budget = problem, settings, budget
         self.keeps_paths = keeps_paths
         self.dealt = deal(problem.rows, settings, problem.likelihood.family.classifies)
-        self.paths: list[list[Point]] = [[] for _ in range(settings.folds)]
-        self.losses: list[list[float]] = [[] for _ in range(settings.folds)]
+        self.paths: list[list[Point]] = [[] for _ in range(self.dealt.max() + 1)]
+        self.losses: list[list[float]] = [[] for _ in range(self.dealt.max() + 1)]
 
     def extend(self, alphas: Floats) -> Validated:
         """Go on to these alphas, and return the held-out deviances at all the alphas so far."""
@@ -141,16 +147,17 @@ def cross_validate(solver: Proximal, folds: Folds) -> tuple[list[Point], Validat
     It may end at the least only where the penalty no longer changes the fit.
     """
     alphas, path = alphas_for(solver, folds.settings), list[Point]()
+    is_given = isinstance(folds.settings.alpha, tuple)
     for point in follow(solver, alphas, "The path"):
         path.append(point)
-        if point.deviance < 1e-3 * path[0].deviance:
+        if not is_given and point.deviance < 1e-3 * path[0].deviance:
             break  # little is left to explain
     validated = folds.extend(alphas[: len(path)])
     steps = max(round(1 / math.log10(alphas[0] / alphas[1])), 1)
     while True:
         at_the_end = validated.best("min") == len(path) - 1
         # Unscaled columns enter decades apart, and a dip on the plateau between them is chance.
-        if solver.restraint <= (NO_RESTRAINT if at_the_end else LITTLE_RESTRAINT):
+        if is_given or solver.restraint <= (NO_RESTRAINT if at_the_end else LITTLE_RESTRAINT):
             return path, validated
         further = path[-1].alpha * np.logspace(-1 / steps, -1, steps)
         path += follow(solver, further, "Extending the path")

@@ -52,7 +52,10 @@ class Columns:
         anchors[basis.intercepts] = problem.intercept
         idle = ~anchors & ((spreads if problem.intercept else squares) == 0)
         sizes = np.where(idle, np.inf, np.where(spreads > 0, spreads, abs(means)))
-        return cls(sizes, squares, spreads if standardize else 1.0 * ~anchors)
+        costs = spreads.copy() if standardize else 1.0 * ~anchors
+        if problem.columns is not None:  # here these are the unpenalised ones
+            costs[problem.columns] = 0.0
+        return cls(sizes, squares, costs)
 
 
 class Proximal:

@@ -7,11 +7,12 @@ from functools import cached_property, partial
 import numpy as np
 
 from surefit import limits
-from surefit.arrays import namespace
+from surefit.arrays import Integers, namespace
 from surefit.engine.rows import Block, Rows
 from surefit.errors import DataError, option
 from surefit.likelihoods import Likelihood
 from surefit.model_frame.frame import ModelFrame
+from surefit.model_frame.selection import chosen_coefficients
 from surefit.model_frame.weights import FREQUENCY
 from surefit.penalties.base import Refitted, Solution, Solver
 from surefit.penalties.elastic_net.path import (
@@ -27,8 +28,10 @@ from surefit.penalties.shrinkage import Shrinkage, Validation
 from surefit.penalties.smooth import out_of_range
 from surefit.solvers.basis import OutOfRange
 from surefit.solvers.certificate import Certificate
+from surefit.solvers.limit import set_aside
 from surefit.solvers.loss import Loss
-from surefit.solvers.newton import Problem
+from surefit.solvers.newton import Problem, Separated, maximise
+from surefit.solvers.separation_error import separation_error
 from surefit.solvers.sums import Measures
 
 PATHS_KEPT = 200
@@ -98,7 +101,7 @@ def _as_rates(block: Block, power: float) -> Block:
 
 def _units_to_deal(sample: ModelFrame, settings: PathSettings) -> Rows:
     """Write out the rows that frequency weights repeat, since the copies fall in several folds."""
-    if sample.spec.weighting.kind != FREQUENCY or settings.groups is not None:
+    if sample.spec.weighting.kind != FREQUENCY or settings.dealt_by is not None:
         return sample.rows
     if sample.nobs > limits.REPEATED_ROWS:
         raise DataError(
@@ -109,11 +112,29 @@ def _units_to_deal(sample: ModelFrame, settings: PathSettings) -> Rows:
     return sample.rows.take(np.arange(len(repeats)).repeat(repeats)).map(Block.single)
 
 
+def _free_columns(
+    sample: ModelFrame, problem: Problem, settings: PathSettings, budget: int
+) -> Integers:
+    """No penalty keeps these finite, so they must have an estimate of their own."""
+    spec = sample.spec
+    constants = [j for j, term in enumerate(spec.column_terms) if not term]
+    free = np.unique(constants + chosen_coefficients(spec, settings.unpenalised))
+    try:
+        maximise(alone := replace(problem, columns=free), budget)
+    except Separated as separated:
+        raise separation_error(
+            sample, set_aside(alone, separated, budget), is_penalised=True
+        ) from None
+    return free
+
+
 def _choose(
     sample: ModelFrame, likelihood: Likelihood, settings: PathSettings, budget: int
 ) -> tuple[Proximal, Shrinkage, Validated | None]:
     """Return the solver at the chosen alpha."""
     problem = Problem(sample.rows, likelihood, sample.spec.design.intercept)
+    if settings.unpenalised:
+        problem = replace(problem, columns=_free_columns(sample, problem, settings, budget))
     solver = Proximal(problem, settings, budget)
     validation, validated = None, None
     if not settings.validates:
@@ -125,7 +146,7 @@ def _choose(
         path, validated = cross_validate(solver, folds)
         chosen = path[validated.best(settings.rule)]
         lists = (validated.mean.tolist(), validated.se.tolist())
-        validation = Validation(int(settings.folds), settings.rule, *lists)
+        validation = Validation(len(validated.folds), settings.rule, *lists)
         solver.restart(likelihood, chosen.working(sample.rows.width))
     solver.solve(chosen.alpha, AT_THE_END)
     costs, peaks = solver.columns.costs, np.zeros(sample.rows.width)

@@ -18,7 +18,7 @@ from surefit.model.grid import Predictors
 from surefit.options import IntervalMethod
 from surefit.outputs import check_output, writing
 from surefit.results.coefficients import Bounds
-from surefit.results.plots import canvas, diagnostics, forest, levels, paths, training
+from surefit.results.plots import canvas, diagnostics, experience, forest, levels, paths, training
 from surefit.results.plots import fitted as fitted_plots
 from surefit.results.plots.means import draw_means
 
@@ -191,6 +191,49 @@ class Plots:
         """
         table = self._fit.marginal_effects(**options)
         return forest.draw_rows(table, _titled("Average effects", table), ax)
+
+    @engine()
+    def actual_vs_expected(
+        self, column: str, data: Any = None, *, ax: Axes | None = None, **options: Any
+    ) -> Axes:
+        """Draw the actual and expected rates by a column, over bars of exposure.
+
+        Args:
+            column: The column to group the rows by.
+            data: Rows that have the response. By default they are the training rows.
+            ax: The Axes to draw on. By default there is a new figure.
+            **options: Those of `Fit.actual_vs_expected`.
+
+        Returns:
+            The Axes.
+
+        Example:
+            >>> motor = {"data": "examples/motor.csv", "family": "poisson", "exposure": "years"}
+            >>> fit = surefit.fit("claims ~ cut(age, [25, 60]) + use", **motor)
+            >>> fit.plot.actual_vs_expected("age").get_xlabel()
+            'age'
+        """
+        return experience.draw_by_column(self._fit.actual_vs_expected(column, data, **options), ax)
+
+    @engine()
+    def lift(self, data: Any = None, *, ax: Axes | None = None, **options: Any) -> Axes:
+        """Draw a lift chart or, with `against`, a double lift chart.
+
+        Args:
+            data: Rows that have the response. By default they are the training rows.
+            ax: The Axes to draw on. By default there is a new figure.
+            **options: Those of `Fit.lift`.
+
+        Returns:
+            The Axes.
+
+        Example:
+            >>> motor = {"data": "examples/motor.csv", "family": "poisson", "exposure": "years"}
+            >>> fit = surefit.fit("claims ~ cut(age, [25, 60]) + use", **motor)
+            >>> fit.plot.lift().get_xlabel()
+            'bin, by the predicted rate'
+        """
+        return experience.draw_lift(self._fit.lift(data, **options), ax)
 
     @engine()
     def group_effects(

@@ -155,15 +155,29 @@ def log_x(ax: Axes) -> None:
 
 
 def legend(
-    ax: Axes, entries: Sequence[tuple[Any, object]], title: str = "", below: bool = False
+    ax: Axes,
+    entries: Sequence[tuple[Any, object]],
+    title: str = "",
+    below: bool = False,
+    across: bool = False,
 ) -> None:
     """Add a legend of (artist, name) pairs."""
     texts, font = lettering([title, *(name for _, name in entries)], 40)
     place: dict[str, Any] = {"fontsize": "small"}
     if below:  # where the picture has no empty corner
         place |= {"loc": "upper center", "bbox_to_anchor": (0.5, -0.13), "ncols": 3}
+    if across:
+        place |= {
+            "loc": "upper left",
+            "ncols": len(entries),
+            "columnspacing": 0.8,
+            "handletextpad": 0.3,
+        }
     box = ax.legend(
-        [artist for artist, _ in entries], ["-"] * len(entries), frameon=not below, **place
+        [artist for artist, _ in entries],
+        ["-"] * len(entries),
+        frameon=not (below or across),
+        **place,
     )
     box.set_title(texts[0])
     for item, text in zip([box.get_title(), *box.get_texts()], texts, strict=True):

@@ -11,9 +11,9 @@ from surefit.arrays import Array, Floats, to_numpy
 from surefit.engine.rows import Block
 from surefit.errors import DataError, FormulaError, choose, listing, quote
 from surefit.model.grid import Predictors, score_grid
-from surefit.model.labels import Labeller
 from surefit.model.model import Model
 from surefit.model_frame.frame import ModelFrame
+from surefit.model_frame.labels import Labeller
 from surefit.model_frame.spec import ModelSpec
 from surefit.results.plots import canvas
 from surefit.results.plots.canvas import BLUE, COLOURS, DASHES, GREY, MARKERS, ORANGE

@@ -8,11 +8,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from surefit.model.fitted import Fitted
+from surefit.model_frame.selection import chosen_coefficients
 from surefit.results.coefficients import Bounds, coefficient_table, ratio_name
 from surefit.results.layout import REFERENCE, labels_of
 from surefit.results.plots import canvas, event_study
 from surefit.results.plots.canvas import BLUE, GREY
-from surefit.results.selection import chosen_coefficients
 
 MOST = 40
 

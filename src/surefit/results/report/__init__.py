@@ -43,6 +43,9 @@ def report(
         "Tests of the terms": with_training(sections.tests),
         "Average marginal effects": with_training(sections.effects, level),
         "Goodness of fit": partial(sections.goodness, fitted, training, held_out),
+        "Actual against expected": partial(
+            sections.validation, fitted, held_out or rows, bool(held_out)
+        ),
         "Diagnostics": with_training(sections.checks),
     }
     parts = [f"<h1>{html_text(summary.title(fitted))}</h1>"]

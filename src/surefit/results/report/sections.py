@@ -7,17 +7,18 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from surefit.analysis import diagnostics, proportional_odds
+from surefit.analysis import diagnostics, experience, proportional_odds
 from surefit.analysis.anova import TITLES, anova
 from surefit.analysis.effects import marginal_effects
 from surefit.analysis.evaluation import evaluate
+from surefit.analysis.experience import Experience
 from surefit.analysis.fit_with_data import FitWithData
 from surefit.analysis.proportional_odds import proportional_odds_test, shares_slopes
 from surefit.analysis.variance_profile import variance_table
 from surefit.model.fitted import Fitted
 from surefit.model.grid import Predictors
-from surefit.model.labels import Labeller, is_curve
 from surefit.model_frame.frame import ModelFrame
+from surefit.model_frame.labels import Labeller, is_curve
 from surefit.results import answers, summary
 from surefit.results.coefficients import Bounds, coefficient_table, ratio_name
 from surefit.results.components import random_cells, smooth_cells
@@ -26,6 +27,7 @@ from surefit.results.group_effects import group_labels
 from surefit.results.plots import diagnostics as residual_plots
 from surefit.results.plots import fitted as overlays
 from surefit.results.plots import forest, paths, training
+from surefit.results.plots.experience import draw_by_column, draw_lift
 from surefit.results.plots.levels import caterpillar
 from surefit.results.report import page
 from surefit.results.report.variables import variables_sheet
@@ -33,7 +35,7 @@ from surefit.results.report.variables import variables_sheet
 MOST_PROFILED = 5000
 MOST_CURVES = 8
 MOST_EFFECTS = 60
-_MEASURES = ("nobs", "deviance", "rmse", "log_loss", "accuracy", "auc", "brier")
+_MEASURES = ("nobs", "deviance", "rmse", "log_loss", "accuracy", "auc", "brier", "gini", "ks")
 
 
 def variables(predictors: Predictors) -> Iterator[str]:
@@ -134,7 +136,7 @@ def goodness(
     samples = {"Training rows": with_data.whole if with_data else None, "Held-out rows": held_out}
     found = {name: evaluate(fitted.model, rows, "nan") for name, rows in samples.items() if rows}
     name, evaluation = list(found.items())[-1]
-    if evaluation.confusion is None and not held_out:
+    if evaluation.confusion is None and evaluation.gini is None and not held_out:
         return
     if not held_out:
         yield page.note(
@@ -154,6 +156,33 @@ def goodness(
         yield page.gallery(
             [partial(draw, evaluation) for draw in (residual_plots.roc, residual_plots.calibration)]
         )
+
+
+def validation(fitted: Fitted, rows: ModelFrame, is_held_out: bool) -> Iterator[str]:
+    """It is for rates and chances.
+
+    On the training rows, a factor's totals agree by construction.
+    """
+    model = fitted.model
+    if model.spec.likelihood.has_classes or model.spec.likelihood.family.means[0] != 0:
+        return
+    found, design = Experience.of(model, rows, "nan"), model.spec.design
+    lift = answers.of_experience(fitted, experience.lift(found, 10, None))
+    yield page.note(
+        f"On the {'held-out' if is_held_out else 'training'} rows, in bins of equal exposure."
+    )
+    yield page.table(lift)
+    coded = {x.expression.column for x in design.factors.values() if x.levels}
+    names = [name for name in design.variables if is_held_out or name not in coded]
+
+    def by_column(name: str, ax: Axes) -> None:
+        draw_by_column(
+            answers.of_experience(fitted, experience.by_column(found, rows, name, 10)), ax
+        )
+
+    yield page.gallery(
+        [partial(draw_lift, lift), *(partial(by_column, x) for x in names[: MOST_CURVES - 1])]
+    )
 
 
 def checks(with_data: FitWithData) -> Iterator[str]:

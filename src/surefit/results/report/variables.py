@@ -3,7 +3,7 @@
 import numpy as np
 
 from surefit.model.grid import Predictors
-from surefit.model.labels import Labeller
+from surefit.model_frame.labels import Labeller
 from surefit.results.sheet import Row, Sheet, decimals_for, fixed
 
 MOST_VARIABLES = 30

@@ -7,16 +7,18 @@ from pathlib import Path
 import msgspec
 
 from surefit.errors import DataError, SurefitError, quote
+from surefit.fitting.segments import SegmentFits
 from surefit.model.fitted import Fitted
 from surefit.results.saved.document import FORMAT, VERSION, Document
 from surefit.results.saved.migrate import migrated
 from surefit.results.saved.restore import restore
+from surefit.results.saved.sets import restore_set
 from surefit.results.saved.text import checksum, with_numbers
 
 LARGEST_FILE = 2**31
 
 
-def read_model(path: str | os.PathLike[str]) -> Fitted:
+def read_model(path: str | os.PathLike[str]) -> Fitted | SegmentFits:
     """Read and check a model. Nothing in the file is run."""
     name = quote(path, 200)
     try:
@@ -40,6 +42,8 @@ def read_model(path: str | os.PathLike[str]) -> Fitted:
     try:
         if document.get("checksum") != checksum(document):
             raise ValueError("its content does not match its checksum")
+        if "models" in document:
+            return restore_set(with_numbers(document))
         return restore(msgspec.convert(migrated(with_numbers(document)), Document))
     except (
         SurefitError,

@@ -170,6 +170,7 @@ def _spec(saved: Document) -> ModelSpec:
         weighting,
         saved.response.fractional,
         saved.titles,
+        saved.segment,
     )
 
 
@@ -226,14 +227,14 @@ def _design(saved: SavedDesign) -> Design:
         factors,
         states,
         saved.columns,
-        absorbed=tuple(map(_grouping, saved.absorbed)),
+        absorbed=tuple(map(restore_grouping, saved.absorbed)),
         smooths=saved.smooths,
         random=saved.random,
-        groups={text: _grouping(each) for text, each in saved.groups.items()},
+        groups={text: restore_grouping(each) for text, each in saved.groups.items()},
     )
 
 
-def _grouping(saved: SavedGrouping) -> Grouping:
+def restore_grouping(saved: SavedGrouping) -> Grouping:
     grouping = Grouping(tuple(map(parse_factor, saved.expressions)), saved.variables, saved.cells)
     _require(grouping.is_valid(), "design")
     return grouping

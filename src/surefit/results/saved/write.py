@@ -36,7 +36,11 @@ from surefit.solvers.absorbed.effects import AbsorbedEffects
 
 def to_text(fitted: Fitted) -> str:
     """Return the content of the file."""
-    return to_json(msgspec.to_builtins(_document(fitted), enc_hook=_plain))
+    return to_json(entries_of(fitted))
+
+
+def entries_of(fitted: Fitted) -> Any:
+    return msgspec.to_builtins(_document(fitted), enc_hook=_plain)
 
 
 def _plain(value: Any) -> Any:
@@ -73,6 +77,7 @@ def _document(fitted: Fitted) -> Document:
         history=fitted.history,
         fingerprint=fitted.fingerprint,
         titles=spec.titles,
+        segment=spec.segment,
         absorbed=_effects(model.absorbed) if model.absorbed else None,
         penalised=SavedPenalised(model.finite[listed:].tolist(), vars(model.components))
         if model.components
@@ -101,14 +106,14 @@ def _design(spec: ModelSpec) -> SavedDesign:
         design.roles,
         {text: each for text, each in encodings.items() if isinstance(each, Levels)},
         {key: _tagged(state.kind, state) for key, state in design.states.items()},
-        tuple(map(_grouping, design.absorbed)),
+        tuple(map(saved_grouping, design.absorbed)),
         design.smooths,
         design.random,
-        {text: _grouping(each) for text, each in design.groups.items()},
+        {text: saved_grouping(each) for text, each in design.groups.items()},
     )
 
 
-def _grouping(grouping: Grouping) -> SavedGrouping:
+def saved_grouping(grouping: Grouping) -> SavedGrouping:
     return SavedGrouping([x.text for x in grouping.expressions], grouping.variables, grouping.cells)
 
 

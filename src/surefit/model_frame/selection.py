@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from surefit.errors import FormulaError, unknown
-from surefit.model.labels import plain, spellings
+from surefit.model_frame.labels import plain, spellings
 from surefit.model_frame.spec import ModelSpec
 
 

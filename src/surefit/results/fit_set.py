@@ -1,0 +1,231 @@
+"""What `fit_by` returns."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from surefit.covariances import Unavailable
+from surefit.engine.threads import engine
+from surefit.errors import DataError, SurefitError, count, quote, unknown
+from surefit.fitting.segments import SegmentFits
+from surefit.io import as_table
+from surefit.io.sources import as_source
+from surefit.model.model import Model
+from surefit.model.predict_segments import SegmentRequest
+from surefit.model_frame.spec import ModelSpec
+from surefit.options import PredictionKind, Unseen
+from surefit.outputs import writing
+from surefit.results.core import files_of
+from surefit.results.fit import Fit
+from surefit.results.record import strict
+from surefit.results.result_table import ResultTable
+from surefit.results.saved.sets import set_to_text
+from surefit.results.text import printable
+
+SHOWN = 20
+
+
+class FitSet:
+    """One model for each segment, all with the same coefficients' names. `fits[group]` is a `Fit`.
+
+    Example:
+        >>> fits = surefit.fit_by("party", "income ~ age", "examples/anes96.csv")
+        >>> fits["Democrat"].nobs
+        380
+    """
+
+    def __init__(
+        self, found: SegmentFits, spec: ModelSpec, data: Any = None, file: str | None = None
+    ) -> None:
+        self._found, self._spec, self._data, self._file = found, spec, data, file
+        self._index = found.grouping.index()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        self._fit_all()  # a pickle must not carry off the training rows
+        return FitSet, (replace(self._found, fitter=None), self._spec)
+
+    @cached_property
+    def _numbers(self) -> dict[Any, int]:
+        return {key: number for number, key in enumerate(self._index)}
+
+    def __len__(self) -> int:
+        return len(self._index)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._index)
+
+    def __getitem__(self, group: Any) -> Fit:
+        """Return a segment's fit, or raise the error that it had."""
+        as_typed = tuple(map(str, group)) if isinstance(group, tuple) else str(group)
+        if (number := self._numbers.get(group, self._numbers.get(as_typed))) is None:
+            raise DataError(unknown("segment", group, [*map(str, self._index[:1000])]))
+        with engine():
+            return Fit(self._found.fitted(number), self._data, self._file)
+
+    @property
+    def _inputs(self) -> list[str]:
+        return [*files_of(self._data), *filter(None, [self._file])]
+
+    def _frame(self, values: Any) -> ResultTable:
+        frame = pd.DataFrame(values, self._index, self._spec.names, copy=True)
+        frame.attrs["headings"] = {name: name for name in self._spec.names}
+        return ResultTable.of(frame, self._inputs)
+
+    @property
+    def coef(self) -> ResultTable:
+        """The estimates, segments by coefficients. What a segment cannot determine is NaN."""
+        return self._frame(self._found.coef)
+
+    @property
+    def se(self) -> ResultTable:
+        """Their standard errors."""
+        return self._frame(self._found.se)
+
+    @property
+    def nobs(self) -> "pd.Series[int]":
+        """Each segment's rows."""
+        return pd.Series(self._found.nobs, self._index, name="nobs", copy=True)
+
+    @property
+    def errors(self) -> dict[Any, SurefitError]:
+        """The segments that could not be fitted, each with its error."""
+        keys = list(self._numbers)
+        return {keys[number]: error for number, error in self._found.errors.items()}
+
+    @property
+    def classes(self) -> list[Any] | None:
+        """A classifier's classes."""
+        return list(self._spec.classes) if self._spec.classes else None
+
+    def __repr__(self) -> str:
+        errors, label = self.errors, self._found.grouping.label
+        top = (
+            f"{self._spec.likelihood.title} for each of {count(len(self), 'segment')} of "
+            f"{quote(label)}"
+        )
+        shown = self.coef.head(SHOWN)
+        shown.insert(0, "(rows)", self._found.nobs[:SHOWN])
+        lines = [
+            printable(top),
+            printable(f"Formula: {self._spec.formula}"),
+            "",
+            str(shown.sheet()),
+        ]
+        lines += [f"... and {len(self) - SHOWN:,} more."] if len(self) > SHOWN else []
+        lines += ["", f"Not fitted: {count(len(errors), 'segment')}."] if errors else []
+        lines += [
+            printable(f"{quote(key)}: {error}") for key, error in list(errors.items())[:SHOWN]
+        ]
+        return "\n".join(lines)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the results as plain values, as `surefit fit --by --json` prints them.
+
+        Returns:
+            The `formula`, the columns `by`, and a list of `segments`.
+
+        Example:
+            >>> fits = surefit.fit_by("party", "income ~ age", "examples/anes96.csv")
+            >>> fits.to_dict()["segments"][0]["segment"]
+            'Democrat'
+        """
+        found, names = self._found, self._spec.names
+        segments = [
+            {
+                "segment": key,
+                "nobs": int(found.nobs[k]),
+                "coef": dict(zip(names, found.coef[k].tolist(), strict=True)),
+                "se": dict(zip(names, found.se[k].tolist(), strict=True)),
+                "error": str(found.errors[k]) if k in found.errors else None,
+            }
+            for k, key in enumerate(self._index)
+        ]
+        return dict(
+            strict(
+                {"formula": self._spec.formula, "by": found.grouping.columns, "segments": segments}
+            )
+        )
+
+    def predict(
+        self,
+        data: Any = None,
+        kind: PredictionKind = "mean",
+        *,
+        unseen: Unseen = "error",
+        offset: Any = None,
+        exposure: Any = None,
+    ) -> Any:
+        """Predict each row by the model of its segment.
+
+        Args:
+            data: Rows with the segments' columns. By default they are the training rows.
+            kind: As for `Fit.predict`.
+            unseen: With `"nan"`, a row whose segment has no model gets NaN and is not an error.
+            offset: A number or an array, in place of the models' offset column.
+            exposure: The same for their exposure column.
+
+        Returns:
+            An array, as from `Fit.predict`.
+
+        Example:
+            >>> fits = surefit.fit_by("party", "income ~ age", "examples/anes96.csv")
+            >>> fits.predict({"party": ["Democrat"], "age": [40]}).shape
+            (1,)
+        """
+        if data is None and self._data is None:
+            raise DataError("This set has no reference to its training rows. Pass them as data=.")
+        supplied = {
+            job: x for job, x in [("offset", offset), ("exposure", exposure)] if x is not None
+        }
+        with engine():
+            table = as_table(self._data if data is None else as_source(data))
+            return self._request(kind, None, 0.95, unseen).answer(table, supplied)
+
+    def _request(
+        self, kind: str, interval: str | None, level: float, unseen: str
+    ) -> SegmentRequest:
+        found, spec = replace(self._found, fitter=None), self._spec
+        blank = Unavailable.for_coefficients(len(spec.names))
+
+        def model_of(number: int) -> Model | None:
+            if number in found.fits:
+                return found.fits[number].model
+            return None if number in found.errors else Model(spec, found.coef[number], blank)
+
+        any_model = Model(spec, np.zeros(len(spec.names)), blank)
+        return SegmentRequest(
+            any_model,
+            np.nan,
+            kind,
+            interval,
+            level,
+            unseen,
+            grouping=found.grouping,
+            models=model_of,
+        )
+
+    def _fit_all(self) -> None:
+        with engine():
+            for number in (k for k in range(len(self)) if k not in self._found.errors):
+                self._found.fitted(number)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write all the models, and the errors, to one file for `surefit.load`.
+
+        Args:
+            path: The file.
+
+        Example:
+            >>> fits = surefit.fit_by("party", "income ~ age", "examples/anes96.csv")
+            >>> fits.save("models.json")
+            >>> len(surefit.load("models.json"))
+            3
+        """
+        self._fit_all()
+        with writing(path, files_of(self._data)) as draft:
+            draft.write_text(set_to_text(self._found), encoding="utf-8", errors="backslashreplace")

@@ -1,0 +1,49 @@
+"""Actual and expected rates in groups of rows, over bars of their exposure."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from surefit.results.plots import canvas
+from surefit.results.plots.canvas import BLUE, ORANGE
+
+MOST_GROUPS = 40
+
+
+def draw_experience(table: pd.DataFrame, x_label: str, title: str, ax: Axes | None) -> Axes:
+    """Of many groups, those with the most exposure are drawn."""
+    if len(table) > MOST_GROUPS:
+        title += f": the {MOST_GROUPS} largest of {len(table):,}"
+        table = table.iloc[np.sort(np.argsort(-table["exposure"].to_numpy())[:MOST_GROUPS])]
+    ax, x = canvas.axes(ax), np.arange(len(table))
+    heights = 0.25 * table["exposure"] / table["exposure"].max()
+    bars = ax.bar(x, heights, color="#DDDDDD", transform=ax.get_xaxis_transform())
+    series = [("actual_rate", "o", "black", "actual"), ("expected_rate", "s-", BLUE, "expected")]
+    series += [("other_rate", "^--", ORANGE, "other model")] * ("other_rate" in table)
+    entries = [
+        (ax.plot(x, table[key].to_numpy(), style, color=colour, ms=5)[0], name)
+        for key, style, colour, name in series
+    ]
+    rates = table[[key for key, *_ in series]].to_numpy()
+    reach = np.ptp(rates) or abs(rates.max()) or 1.0
+    ax.set_ylim(rates.min() - 0.45 * reach, rates.max() + 0.3 * reach)
+    if rates.min() >= 0:
+        ax.set_yticks(
+            [y for y in ax.get_yticks() if max(0, ax.get_ylim()[0]) <= y <= ax.get_ylim()[1]]
+        )
+    is_crowded = len("".join(map(str, table.index))) > 45
+    slanted = {"rotation": 45, "ha": "right", "fontsize": "small"} if is_crowded else {}
+    canvas.ticks(ax.xaxis, list(table.index), **slanted)
+    canvas.legend(ax, [*entries, (bars, "exposure")], across=True)
+    canvas.label(ax, x_label, f"{table.attrs['outcome']}, as a rate", title)
+    return ax
+
+
+def draw_lift(table: pd.DataFrame, ax: Axes | None) -> Axes:
+    if "other_rate" in table:
+        return draw_experience(table, "bin, by the ratio of the two predictions", "Double lift", ax)
+    return draw_experience(table, "bin, by the predicted rate", "Lift", ax)
+
+
+def draw_by_column(table: pd.DataFrame, ax: Axes | None) -> Axes:
+    return draw_experience(table, table.attrs["corner"], "Actual against expected", ax)
