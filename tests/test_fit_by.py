@@ -104,3 +104,10 @@ def test_from_the_command_line(rows, tmp_path, monkeypatch):
     close([x["coef"]["Intercept"] for x in json.loads(done.stdout)["segments"]], means)
     scored = pd.read_csv(io.StringIO(run("predict", "set.json", "rows.csv").stdout))
     close(scored.prediction, means[rows.g])
+
+
+def test_a_segment_that_lacks_a_class_and_rows_that_lack_a_segment(rows):
+    rows["segment"] = rows.segment.mask(rows.index < 7)
+    fits = surefit.fit_by("segment", "g ~ x", rows, family="multinomial")
+    assert list(fits.errors) == [4] and "no row of class 'c'" in str(fits.errors[4])
+    assert "593 (7 more have missing values)" in str(fits)

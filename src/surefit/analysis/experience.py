@@ -68,7 +68,8 @@ class Experience:
         places = _ranks(order_by)
         sizes = np.bincount(places, self.exposure * ~np.isnan(order_by))
         middles = (sizes.cumsum() - sizes / 2) / sizes.sum()
-        return (middles * number).astype(np.intp).clip(0, number - 1)[places]
+        bins = (middles * number).astype(np.intp).clip(0, number - 1)
+        return np.unique(bins, return_inverse=True)[1][places]
 
     def gini(self) -> float:
         """Twice the area between the diagonal and the Lorenz curve, ordered by the predicted rate."""

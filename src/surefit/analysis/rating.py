@@ -30,7 +30,7 @@ MOST_VALUES = 200
 """A number with more is listed at `GRID` quantiles."""
 GRID = 41
 MOST_CELLS = 1_000_000
-BASE = "Base rate"
+BASES = {"log": "Base rate", "logit": "Base odds"}
 
 
 class Axis(NamedTuple):
@@ -67,7 +67,7 @@ def rating_table(with_data: FitWithData, at: Mapping[str, Any], points: Points) 
     """Terms that read the same factors and numbers share a block of rows."""
     model, design = with_data.fitted.model.in_use, with_data.fitted.model.in_use.spec.design
     link = model.spec.likelihood.link.name
-    if link not in ("log", "logit") or model.spec.likelihood.has_classes:
+    if link not in BASES or model.spec.likelihood.has_classes:
         raise FormulaError(
             f"A rating table multiplies, so it needs {option('link', 'log')}, or for a scorecard "
             "the logit link and two classes."
@@ -91,7 +91,7 @@ def rating_table(with_data: FitWithData, at: Mapping[str, Any], points: Points) 
             table["eta"] -= shift
         tables.append(table)
     everything = tariff.experience.totals(np.zeros(len(tariff.experience.actual), np.intp), 1)
-    index = pd.MultiIndex.from_tuples([(BASE, "")], names=["factor", "level"])
+    index = pd.MultiIndex.from_tuples([(BASES[link], "")], names=["factor", "level"])
     table = pd.concat([pd.DataFrame(everything | {"eta": [base]}, index), *tables])
     eta = table.pop("eta").to_numpy()
     table["relativity"] = np.exp(eta)

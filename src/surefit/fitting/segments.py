@@ -12,13 +12,14 @@ from surefit.arrays import Floats, Integers
 from surefit.engine.parts import Whole
 from surefit.engine.progress import announce, listening
 from surefit.engine.threads import map_in_order
-from surefit.errors import DataError, FormulaError, SurefitError, count
+from surefit.errors import DataError, FormulaError, SurefitError, count, listing
 from surefit.fitting.pipeline import fit_prepared
 from surefit.fitting.request import Request
 from surefit.formula.expressions import column_expression
 from surefit.formula.learning import learn_grouping
 from surefit.formula.terms.grouping import Grouping
 from surefit.io import Table
+from surefit.likelihoods import ClassLikelihood
 from surefit.linalg.matrix import Dense, Matrix
 from surefit.model.fitted import Fitted
 from surefit.model_frame.frame import ModelFrame, Part, RowCounts
@@ -26,6 +27,7 @@ from surefit.model_frame.prepare import prepare
 from surefit.model_frame.weights import PRIOR
 from surefit.solvers.many import MOST_STEPS, Stack, solve_many
 from surefit.solvers.newton import Newton
+from surefit.solvers.sums import class_shares
 
 TOGETHER_FROM = 200
 """From this many segments, fitting them in step repays the time that the kernels take to load."""
@@ -151,6 +153,7 @@ class SegmentFitter:
                 f"It has {count(some.nobs, 'row')} for "
                 f"{count(sample.spec.design.listed, 'column')}."
             )
+        _require_every_class(some)
         key, (sizes, gaps) = self._keys[number], self._row_counts
         segment = dict(
             zip(self.grouping.columns, key if isinstance(key, tuple) else (key,), strict=True)
@@ -204,6 +207,14 @@ class SegmentFitter:
             is_certain &= (se > 1e-9 * abs(coef)).all(axis=1)  # a perfect fit needs more care
         found.coef[is_certain], found.se[is_certain] = coef[is_certain], se[is_certain]
         return is_certain
+
+
+def _require_every_class(segment: ModelFrame) -> None:
+    likelihood, classes = segment.spec.likelihood, segment.spec.classes
+    if classes and isinstance(likelihood, ClassLikelihood):
+        shares = class_shares(segment.rows, likelihood)
+        if absent := [name for name, share in zip(classes, shares, strict=True) if not share]:
+            raise DataError(f"It has no row of class {listing(absent)}. Merge the rare classes.")
 
 
 def _lines(design: Matrix) -> Floats:

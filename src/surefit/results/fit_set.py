@@ -103,16 +103,17 @@ class FitSet:
         return list(self._spec.classes) if self._spec.classes else None
 
     def __repr__(self) -> str:
-        errors, label = self.errors, self._found.grouping.label
-        top = (
-            f"{self._spec.likelihood.title} for each of {count(len(self), 'segment')} of "
-            f"{quote(label)}"
-        )
+        errors, label, fitter = self.errors, self._found.grouping.label, self._found.fitter
+        segments = f"{count(len(self), 'segment')} of {quote(label)}"
+        rows = f"Rows:    {self._found.nobs.sum():,}"
+        if fitter and (lost := fitter.sample.row_counts.height - fitter.sample.row_counts.complete):
+            rows += f" ({lost:,} more have missing values)"
         shown = self.coef.head(SHOWN)
         shown.insert(0, "(rows)", self._found.nobs[:SHOWN])
         lines = [
-            printable(top),
+            printable(f"{self._spec.likelihood.title} for each of {segments}"),
             printable(f"Formula: {self._spec.formula}"),
+            rows,
             "",
             str(shown.sheet()),
         ]
