@@ -36,8 +36,8 @@ def fitted(estimator, *data, **options):
     return np.append(estimator.intercept_, estimator.coef_)
 
 
-def ols():
-    x, y = workloads.ols()
+def ols(**shape):
+    x, y = workloads.ols(**shape)
     peers = {
         "scikit-learn Ridge(0, cholesky)": lambda: fitted(Ridge(0, solver="cholesky"), x, y),
         "scikit-learn LinearRegression": lambda: fitted(LinearRegression(), x, y),
@@ -50,7 +50,7 @@ def ols():
 
         beside.append(("scikit-learn-intelex", lambda: fitted(Intelex(), x, y), 1))
     tight = peers["scikit-learn LinearRegression"]
-    return Contest(lambda: surefit.fit_arrays(x, y), peers, tight, 3, x, 1, beside, memory=True)
+    return Contest(lambda: surefit.fit_arrays(x, y), peers, tight, 4, x, 1, beside, memory=True)
 
 
 def classifiers(x, y, everyone=False):
@@ -68,14 +68,16 @@ def classifiers(x, y, everyone=False):
     return peers, lambda: fitted(model, exact, y)
 
 
-def logistic(rows=1_000_000, columns=50, target=1, change=lambda x, y: (x, y), everyone=False):
-    x, y = change(*workloads.logistic(rows, columns))
+def logistic(
+    rows=1_000_000, columns=50, target=1, change=lambda x, y: (x, y), everyone=False, seed=1
+):
+    x, y = change(*workloads.logistic(rows, columns, seed=seed))
     ours = partial(surefit.fit_arrays, x, y, family="binomial")
     peers, tight = classifiers(x, y, everyone)
     if everyone and columns <= 50:
         peers["statsmodels"] = lambda: sm.Logit(y, sm.add_constant(x)).fit(disp=0).params
     dense = x if isinstance(x, np.ndarray) else None
-    return Contest(ours, peers, tight, target, dense, memory=target == 8)
+    return Contest(ours, peers, tight, target, dense, memory=target == 10)
 
 
 def by_response(x, y):
@@ -118,7 +120,7 @@ def gamma():
     return Contest(ours, peers, partial(sklearn, tol=1e-12), x=x)
 
 
-def claims(target=6, **shape):
+def claims(target=10, **shape):
     data = workloads.claims(**shape)
     x = data.drop(columns=["claims", "log_years"])
 
@@ -129,6 +131,23 @@ def claims(target=6, **shape):
     ours = partial(surefit.fit, "claims ~ .", data, family="poisson", offset="log_years")
     peers = {"glum": glum} | {"glum, gradient_tol=1e-6": partial(glum, gradient_tol=1e-6)}
     return Contest(ours, peers, partial(glum, gradient_tol=1e-10), target)
+
+
+def multinomial(**shape):
+    x, y = workloads.multinomial(**shape)
+
+    def sklearn(**options):
+        model = LogisticRegression(C=np.inf, **options).fit(x, y)
+        coef = np.column_stack([model.intercept_, model.coef_])
+        return (coef[1:] - coef[0]).ravel()
+
+    peers = {
+        "scikit-learn lbfgs": sklearn,
+        "scikit-learn lbfgs, tol=1e-5": partial(sklearn, tol=1e-5),
+        "scikit-learn newton-cholesky": partial(sklearn, solver="newton-cholesky"),
+    }
+    ours = partial(surefit.fit_arrays, x, y, family="multinomial")
+    return Contest(ours, peers, partial(sklearn, solver="newton-cholesky", tol=1e-12), 2)
 
 
 def small():
@@ -153,7 +172,7 @@ def small_formula():
 
 CONTESTS = {
     "ols": ols,
-    "logistic": partial(logistic, target=8, everyone=True),
+    "logistic": partial(logistic, target=10, everyone=True),
     "sorted": partial(logistic, target=6, change=by_response),
     "claims": claims,
     "wide": partial(logistic, 100_000, 1_000, 2.5, everyone=True),
@@ -165,8 +184,14 @@ CONTESTS = {
     "fortran": partial(logistic, change=lambda x, y: (np.asfortranarray(x), y)),
     "float32": partial(logistic, change=lambda x, y: (x.astype(np.float32), y)),
     "frame": frame,
-    "sparse": partial(logistic, 500_000, 200, change=thinned),
+    "sparse": partial(logistic, 500_000, 200, 3, change=thinned),
+    "multinomial": multinomial,
     "probit": probit,
     "gamma": gamma,
     "levels_5000": partial(claims, 1, levels=(5000,), even=True),
+    "ols_again": partial(ols, rows=1_500_000, columns=35, seed=7),
+    "logistic_again": partial(logistic, 1_500_000, 35, 10, seed=7),
+    "claims_again": partial(claims, rows=700_000, levels=(8, 30, 60, 200, 300), seed=7),
+    "sparse_again": partial(logistic, 300_000, 400, 3, change=thinned, seed=7),
+    "multinomial_again": partial(multinomial, rows=200_000, columns=20, classes=4, seed=7),
 }

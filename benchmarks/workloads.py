@@ -23,15 +23,15 @@ def predictors(rows, columns, rng, draw=0):
     return x, signal / signal.std()
 
 
-def ols(rows=1_000_000, columns=50):
-    rng = np.random.default_rng(1)
+def ols(rows=1_000_000, columns=50, seed=1):
+    rng = np.random.default_rng(seed)
     x, signal = predictors(rows, columns, rng)
     return x, 3 + signal + rng.standard_normal(rows)
 
 
-def logistic(rows=1_000_000, columns=50, draw=0):
+def logistic(rows=1_000_000, columns=50, draw=0, seed=1):
     """The same X as `ols`, with about 30% events. Each `draw` has other rows of the same model."""
-    rng = np.random.default_rng(1)
+    rng = np.random.default_rng(seed)
     x, signal = predictors(rows, columns, rng, draw)
     return x, (rng.random(rows) < 1 / (1 + np.exp(1.02 - signal))).astype(float)
 
@@ -48,9 +48,9 @@ def parquet_files(folder, millions):
     return paths
 
 
-def claims(rows=1_000_000, levels=LEVELS, even=False):
+def claims(rows=1_000_000, levels=LEVELS, even=False, seed=2):
     """Claim counts with an exposure, 8 numbers, and 6 categories whose levels fill unevenly."""
-    rng = np.random.default_rng(2)
+    rng = np.random.default_rng(seed)
     x, signal = predictors(rows, 8, rng)
     frame = pd.DataFrame(x, columns=[f"n{j + 1}" for j in range(8)])
     eta = -1.5 + 0.3 * signal
@@ -154,3 +154,11 @@ def lasso_wide(seed=0, rows=200, columns=5_000):
 
 def _events(eta, rng):
     return 1.0 * (rng.random(len(eta)) < special.expit(eta))
+
+
+def multinomial(rows=100_000, columns=30, classes=5, seed=0):
+    """Independent standard normal columns, which are L-BFGS's best case."""
+    rng = np.random.default_rng(seed)
+    x = rng.standard_normal((rows, columns))
+    eta = x @ rng.normal(0, columns**-0.5, (columns, classes))
+    return x, (eta + rng.gumbel(size=eta.shape)).argmax(axis=1)

@@ -11,7 +11,7 @@ from support import close, mixed, run
 
 import surefit
 from surefit import ElasticNet
-from surefit.penalties.elastic_net import path, proximal
+from surefit.penalties.elastic_net import coordinates, proximal, setup, validation
 
 SCORES = {  # the response, the family, the link, and the score in terms of y and the mean
     "gaussian": ("real", "gaussian", None, lambda y, m: y - m),
@@ -120,15 +120,15 @@ def test_wide_sparse_input_forms_no_square_matrix(ratio, tmp_path):
 
 
 def test_cross_validation_is_scikit_learns_on_the_same_folds(frame, monkeypatch):
-    x, dealt, deal = frame[["x", "z", "k", "n", "off"]].to_numpy(), [], path.deal
-    monkeypatch.setattr(path, "deal", lambda *a: dealt.append(deal(*a)) or dealt[-1])
+    x, dealt, deal = frame[["x", "z", "k", "n", "off"]].to_numpy(), [], validation.deal
+    monkeypatch.setattr(validation, "deal", lambda *a: dealt.append(deal(*a)) or dealt[-1])
     fit = surefit.fit_arrays(
         x, frame.real, penalty=ElasticNet(standardize=False, folds=5, steps=30)
     )
     splits = [(np.flatnonzero(dealt[0] != k), np.flatnonzero(dealt[0] == k)) for k in range(5)]
-    want = linear_model.linear_model.LassoCV(
-        alphas=fit.path.index, cv=splits, tol=1e-12, max_iter=10**6
-    ).fit(x, frame.real)
+    want = linear_model.LassoCV(alphas=fit.path.index, cv=splits, tol=1e-12, max_iter=10**6).fit(
+        x, frame.real
+    )
     close(fit.path.cv_deviance, want.mse_path_.mean(axis=1), 1e-5)
     close(fit.path.cv_se, want.mse_path_.std(axis=1, ddof=1) / 5**0.5, 1e-4)
     close([fit.alpha, *fit.coef], [want.alpha_, want.intercept_, *want.coef_], 1e-7, 1e-10)
@@ -142,8 +142,8 @@ def test_cross_validation_is_scikit_learns_on_the_same_folds(frame, monkeypatch)
 
 
 def test_folds_are_seeded_stratified_and_grouped(frame, monkeypatch):
-    dealt, deal = [], path.deal
-    monkeypatch.setattr(path, "deal", lambda *a: dealt.append(deal(*a)) or dealt[-1])
+    dealt, deal = [], validation.deal
+    monkeypatch.setattr(validation, "deal", lambda *a: dealt.append(deal(*a)) or dealt[-1])
     for options in {}, {}, {"seed": 1}, {"groups": frame.n}:
         net = ElasticNet(folds=3, steps=3, **options)
         surefit.fit_arrays(frame[["x", "z"]], frame.flag, family="binomial", penalty=net)
@@ -297,3 +297,41 @@ def test_a_term_left_unpenalised(frame):
     fit = surefit.fit("real ~ g + x + z", frame, penalty=net)
     assert fit.coef["x"] == fit.coef["z"] == 0
     close(fit.predict(), frame.groupby("g").real.transform("mean"))
+
+
+@pytest.mark.parametrize(("correlation", "ratio"), [(0, 1), (0.95, 1), (0.5, 0.5)])
+def test_a_wide_table_is_validated_by_coordinate_descent(correlation, ratio, monkeypatch):
+    rng, calls, minimise = np.random.default_rng(1), [], coordinates.Factored.minimise
+    x = (
+        3
+        + rng.normal(size=(50, 1)) * correlation**0.5
+        + rng.normal(size=(50, 400)) * (1 - correlation) ** 0.5
+    )
+    y, folds = x[:, :4].sum(axis=1) + rng.normal(size=50), np.arange(50) % 4
+    monkeypatch.setattr(setup, "COORDINATES_FROM", 0)
+    monkeypatch.setattr(
+        coordinates.Factored, "minimise", lambda *a: calls.append(1) or minimise(*a)
+    )
+    net = ElasticNet(np.geomspace(2, 0.03, 20), ratio, folds=folds, standardize=False)
+    fit = surefit.fit_arrays(x, y, penalty=net)
+    want = linear_model.ElasticNetCV(
+        l1_ratio=ratio, alphas=net.alpha, cv=PredefinedSplit(folds), tol=1e-12, max_iter=10**6
+    ).fit(x, y)
+    assert calls and fit.alpha == want.alpha_
+    close(fit.coef[1:], want.coef_, 1e-6, 1e-8)
+    weights = np.bincount(folds)
+    error = fit.path.cv_deviance - want.mse_path_ @ weights / weights.sum()
+    assert (abs(error) < fit.path.cv_se / 10).all(), "a fold need only rank the alphas"
+
+
+def test_the_folds_share_their_passes(frame, monkeypatch):
+    sizes, evaluate = [], proximal.evaluate
+    monkeypatch.setattr(proximal, "evaluate", lambda *a: sizes.append(len(a[2])) or evaluate(*a))
+    fit = surefit.fit("flag ~ x + z + g", frame, family="binomial", penalty=ElasticNet())
+    assert max(sizes) == 11 and len(sizes) < 3 * len(fit.path)
+
+
+def test_a_held_out_row_that_overflows_spoils_no_other_fold(frame):
+    frame.loc[0, "x"] = 1e4
+    fit = surefit.fit("count ~ x", frame, family="poisson", penalty=ElasticNet([9, 0.01]))
+    assert fit.alpha == 9 and fit.path.cv_deviance[0.01] == np.inf

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -126,6 +126,14 @@ class Block:
     def total(self, values: Array) -> float:
         """Sum with the prior weights."""
         return float(total(values, self.weights))
+
+
+class Passes(Protocol):
+    """Anything that runs a task on blocks of rows."""
+
+    @property
+    def width(self) -> int: ...
+    def run(self, task: Callable[[Block], T]) -> T: ...
 
 
 class Rows(ABC):

@@ -166,7 +166,9 @@ class _Trainer:
             length = min(length, self._tune() if automatic else 1000, 10 if self._noisy else budget)
             self._run(min(epoch + length, budget), budget)
             self.point = self._evaluate(self.scaling.working(self.scaled))
-            worse = not self.point.deviance <= before.deviance + rounding_noise(before)
+            worse = not self.point.deviance <= before.deviance + rounding_noise(
+                before.deviance, before.mass
+            )
             failed = not self._is_valid(self.point) or self._far_above(1.5 if automatic else 1e6)
             if automatic and (failed or (worse and not self._noisy)):
                 # Take the round back, and try it again more gently.

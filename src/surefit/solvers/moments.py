@@ -5,10 +5,12 @@ from collections.abc import Callable
 import numpy as np
 
 from surefit.arrays import Array, Floats, namespace
-from surefit.engine.rows import Block, Rows
+from surefit.engine.rows import Block, Passes
 
 
-def _averages(rows: Rows, weighted: bool, by_column: Floats, *maps: Callable[..., Array]) -> Floats:
+def _averages(
+    rows: Passes, weighted: bool, by_column: Floats, *maps: Callable[..., Array]
+) -> Floats:
     """Return the columns' means, and then those of some functions of their entries."""
 
     def task(block: Block) -> tuple[Floats, float]:
@@ -26,7 +28,7 @@ def _averages(rows: Rows, weighted: bool, by_column: Floats, *maps: Callable[...
     return sums / weight
 
 
-def moments(rows: Rows, weighted: bool) -> tuple[Floats, Floats]:
+def moments(rows: Passes, weighted: bool) -> tuple[Floats, Floats]:
     """Return each column's mean and variance. A constant column's variance is exactly 0."""
     means, squares = _averages(rows, weighted, np.zeros(rows.width), lambda x, _: x * x)
     variances = squares - means**2

@@ -184,7 +184,7 @@ class NewtonSolver:
     def _advance(self) -> None:
         """Go as far along the step as lowers the deviance, allowing for its rounding noise."""
         here, length, curvature = self.point, 1.0, Curvature.OBSERVED
-        noise = rounding_noise(here)
+        noise = rounding_noise(here.deviance, here.mass)
         blocked = overshot = False
         for _ in range(200):
             step = length * self.step
@@ -242,10 +242,10 @@ class NewtonSolver:
         )
 
 
-def rounding_noise(point: Evaluation) -> float:
+def rounding_noise(deviance: float, mass: float) -> float:
     """Bound the error in a deviance, most of which comes from rounding the linear predictor."""
-    size = abs(point.deviance)
-    return 1e3 * EPS * (size + math.sqrt(size) * math.sqrt(point.mass) + EPS * point.mass)
+    size = abs(deviance)
+    return 1e3 * EPS * (size + math.sqrt(size) * math.sqrt(mass) + EPS * mass)
 
 
 def is_finite(point: Evaluation) -> bool:

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
-from surefit.arrays import Array, Floats, Integers, namespace, to_numpy
+from surefit.arrays import Array, Floats, namespace, to_numpy
 from surefit.engine.fusion import Fused
 from surefit.engine.merge import Peak
 from surefit.engine.rows import Block, Rows, total, weigh
 from surefit.likelihoods import ClassLikelihood, Likelihood
-from surefit.likelihoods.predictors import by_row, diagonal, plus_diagonal, times
+from surefit.likelihoods.predictors import by_row, diagonal, plus_diagonal
 from surefit.linalg.matrix import Gram
 
 
@@ -70,13 +70,13 @@ def evaluation_formula(likelihood: Likelihood, curvature: Curvature) -> Callable
         if curvature is Curvature.OBSERVED:
             weights = likelihood.observed_information(y, eta)
         elif curvature is Curvature.STEERING:
-            weights = _steering(likelihood, y, eta)
+            weights = steering(likelihood, y, eta)
         elif curvature is Curvature.FLOORED:
             weights = plus_diagonal(weights, (abs(score) + 1e-6 * abs(score).mean()) / unit)
         return (
             weigh(score, prior),
             None if curvature is Curvature.NONE else weigh(weights, prior),
-            total(_inside(likelihood, eta, losses), prior),
+            total(inside(likelihood, eta, losses), prior),
             total(pearson, prior),
             _correct(likelihood, y, eta, prior),
             mass,
@@ -106,7 +106,7 @@ def evaluate(
     return rows.run(task)
 
 
-def _inside(likelihood: Likelihood, eta: Array, values: Array, outside: float = math.inf) -> Array:
+def inside(likelihood: Likelihood, eta: Array, values: Array, outside: float = math.inf) -> Array:
     """Replace the values of the rows whose linear predictor is outside the domain."""
     if not likelihood.is_bounded:
         return values
@@ -133,7 +133,7 @@ def deviance_and_correct(rows: Rows, likelihood: Likelihood, coef: Floats) -> tu
 
 def _deviance(likelihood: Likelihood, y: Array, eta: Array, prior: Array) -> Array:
     losses = likelihood.unit_deviance(y, eta)
-    return total(_inside(likelihood, eta, losses), prior)
+    return total(inside(likelihood, eta, losses), prior)
 
 
 def gradient_pass(likelihood: Likelihood, compiled: bool) -> Callable[[Rows, Floats], Floats]:
@@ -141,7 +141,7 @@ def gradient_pass(likelihood: Likelihood, compiled: bool) -> Callable[[Rows, Flo
 
     def formula(y: Array, prior: Array, eta: Array) -> tuple[Array]:
         score = likelihood.rough_score(y, eta)
-        return (weigh(_inside(likelihood, eta, score, math.nan), prior),)
+        return (weigh(inside(likelihood, eta, score, math.nan), prior),)
 
     scores = Fused(formula, compiled)
     return lambda rows, coef: rows.run(lambda block: scores.sweep(block, coef)[0])
@@ -249,36 +249,9 @@ def tdot(rows: Rows, values: Floats) -> Floats:
     return rows.run_beside(values.T, lambda block, part: block.tdot(part.swapaxes(0, -1)))
 
 
-def _steering(likelihood: Likelihood, y: Array, eta: Array) -> Array:
+def steering(likelihood: Likelihood, y: Array, eta: Array) -> Array:
     """Return the observed information, kept positive."""
     expected = likelihood.derivatives(y, eta)[1]
     if likelihood.is_canonical:
         return expected
     return namespace(eta).maximum(likelihood.observed_information(y, eta), expected / 1000)
-
-
-def information_of(rows: Rows, likelihood: Likelihood, coef: Floats, columns: Integers) -> Floats:
-    """Return a Hessian for just some coefficients, which is never indefinite."""
-
-    def formula(y: Array, prior: Array, eta: Array) -> tuple[Array, ...]:
-        return None, weigh(_steering(likelihood, y, eta), prior)
-
-    terms = Fused(formula, rows.compiled)
-
-    def task(block: Block) -> Floats:
-        design = block.design if len(columns) == len(coef) else block.design.restricted(columns)
-        return design.gram(terms.sweep(block, coef)[1])
-
-    return rows.run(task)
-
-
-def information_pass(
-    likelihood: Likelihood, compiled: bool
-) -> Callable[[Rows, Floats, Floats], Floats]:
-    """Return the pass that multiplies a vector by that Hessian, without forming it."""
-
-    def formula(y: Array, prior: Array, eta: Array, move: Array) -> tuple[Array]:
-        return (weigh(times(_steering(likelihood, y, eta), move), prior),)
-
-    terms = Fused(formula, compiled)
-    return lambda rows, coef, vector: rows.run(lambda block: terms.sweep(block, coef, vector)[0])

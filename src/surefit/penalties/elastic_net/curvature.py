@@ -1,30 +1,14 @@
 """The Hessian of the mean deviance over two, among a working set of columns."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from surefit.arrays import Flags, Floats
+from surefit.penalties.elastic_net.quadratic import Curvature
 
-
-class Curvature(ABC):
-    """Vectors have one entry for each column of the set."""
-
-    rounds: int
-    """How many changes of the active set one subproblem is worth."""
-
-    @abstractmethod
-    def times(self, vector: Floats) -> Floats:
-        """Return H @ vector."""
-
-    @abstractmethod
-    def solve(self, chosen: Flags, ridge: Floats, target: Floats) -> Floats:
-        """Solve (H + diag(ridge)) x = target among the chosen columns. The others get 0."""
-
-    def learn(self, step: Floats, change: Floats) -> None:  # noqa: B027
-        """Take note of how a step changed the gradient."""
+DAMPINGS = [10.0**k for k in range(-13, 3, 2)]
 
 
 class Written(Curvature):
@@ -37,12 +21,15 @@ class Written(Curvature):
         return self.matrix @ vector
 
     def solve(self, chosen: Flags, ridge: Floats, target: Floats) -> Floats:
-        system, solution = self.matrix[chosen][:, chosen], np.zeros(len(target))
+        solution = np.zeros(len(target))
+        if not chosen.any():
+            return solution
+        system = self.matrix.compress(chosen, 0).compress(chosen, 1)
         diagonal = (system.diagonal() + ridge[chosen]).clip(1e-300)
         # Damping makes duplicate columns solvable. It slows the steps, but moves no optimum.
-        for damping in 10.0 ** np.arange(-13, 3, 2):
+        for damping in DAMPINGS:
             np.fill_diagonal(system, diagonal * (1 + damping))
-            *_, found, failed = lapack.dposv(system, target[chosen]) if chosen.any() else (0.0, 0)
+            *_, found, failed = lapack.dposv(system.T, target[chosen])
             if not failed:
                 solution[chosen] = found
                 break
@@ -52,7 +39,9 @@ class Written(Curvature):
         expected = self.times(step)
         seen, modelled = float(step @ change), float(step @ expected)
         if modelled / 10 < seen < 10 * modelled:
-            self.matrix += np.outer(change, change / seen) - np.outer(expected, expected / modelled)
+            pair = np.array([change, expected])
+            scaled = pair / [[seen], [-modelled]]
+            self.matrix = blas.dgemm(1.0, pair.T, scaled, 1.0, self.matrix.T, overwrite_c=True).T
 
 
 class Implicit(Curvature):

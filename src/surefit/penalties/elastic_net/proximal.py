@@ -1,27 +1,26 @@
 """Proximal Newton steps for one set of rows, from each alpha to the next."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from copy import copy
 
 import numpy as np
 
-from surefit import limits
 from surefit.arrays import EPS, Flags, Floats, Integers
-from surefit.engine.rows import Block
+from surefit.engine.rows import Block, Rows
 from surefit.errors import ConvergenceError, option
 from surefit.likelihoods import Likelihood
 from surefit.likelihoods.predictors import by_row, diagonal
-from surefit.penalties.elastic_net.curvature import Curvature, Implicit, Written
-from surefit.penalties.elastic_net.quadratic import Thresholds, minimise
+from surefit.penalties.elastic_net.coordinates import Factored
+from surefit.penalties.elastic_net.curvature import Implicit, Written
+from surefit.penalties.elastic_net.passes import Training, Trial, evaluate
+from surefit.penalties.elastic_net.quadratic import Curvature, Thresholds
 from surefit.penalties.elastic_net.settings import PathSettings
+from surefit.penalties.elastic_net.setup import Columns, for_many_passes, start_of
 from surefit.solvers import sums
-from surefit.solvers.basis import Basis, OutOfRange
-from surefit.solvers.moments import moments
+from surefit.solvers.basis import Basis
 from surefit.solvers.newton import Problem, explain
 from surefit.solvers.newton_solver import Stop, rounding_noise
-from surefit.solvers.start import cold_start
-from surefit.solvers.sums import Curvature as Weights
-from surefit.solvers.sums import Evaluation
 
 ALWAYS_WHOLE = 300
 """Up to this many columns, screening saves less than it costs."""
@@ -30,76 +29,51 @@ WRITTEN_UP_TO = 1500
 
 ON_THE_PATH, AT_THE_END, AT_LEAST = 1e-6, 1e-13, 1e-8
 """Tolerances for the KKT conditions. The last is accepted where rounding allows no better."""
-
-
-@dataclass(frozen=True)
-class Columns:
-    """What the penalty and the tolerances need to know about the centred columns."""
-
-    sizes: Floats
-    """The standard deviation; for a constant, its size, or infinity if it can add nothing."""
-    squares: Floats
-    costs: Floats
-    """What a coefficient is multiplied by in the penalty: 0 for an intercept."""
-
-    @classmethod
-    def of(cls, problem: Problem, basis: Basis, standardize: bool) -> "Columns":
-        means, variances = moments(basis.bind(problem.rows), weighted=True)
-        spreads, squares = np.sqrt(variances), variances + means**2
-        if (wild := ~(np.sqrt(squares) + abs(basis.centre) < limits.MAGNITUDE)).any():
-            raise OutOfRange(np.flatnonzero(wild))
-        anchors = np.zeros(len(means), bool)
-        anchors[basis.intercepts] = problem.intercept
-        idle = ~anchors & ((spreads if problem.intercept else squares) == 0)
-        sizes = np.where(idle, np.inf, np.where(spreads > 0, spreads, abs(means)))
-        costs = spreads.copy() if standardize else 1.0 * ~anchors
-        if problem.columns is not None:  # here these are the unpenalised ones
-            costs[problem.columns] = 0.0
-        return cls(sizes, squares, costs)
+IN_A_FOLD, SHARE_OF_RESTRAINT = 1e-4, 0.01
+"""A fold only ranks the alphas. It stops within both the first and that share of its penalty."""
 
 
 class Proximal:
     """It starts with only the free coefficients fitted, which is the answer for a large alpha."""
 
+    trial: Trial
+
     def __init__(self, problem: Problem, settings: PathSettings, budget: int) -> None:
-        rows = problem.rows
-        self.likelihood = problem.likelihood
-        self.ratio = settings.l1_ratio
-        self.basis = Basis.centred(rows)
-        self.weight = sums.total_weight(rows.coarse())
-        self.bound = self.basis.bind(rows)
-        self.budget = budget
-        self.iterations = 0
-        self.columns = Columns.of(problem, self.basis, settings.standardize)
+        self.problem, self.settings, self.budget = problem, settings, budget
+        self.likelihood, self.ratio = problem.likelihood, settings.l1_ratio
+        self.basis = Basis.centred(problem.rows)
+        bound, self.is_by_columns = self.basis.bind(problem.rows), False
+        if settings.validates:
+            bound, self.is_by_columns = for_many_passes(bound)
+        self._train_on(Training(bound))
+        self.start = start_of(problem, self.basis)
+        self.restart(self.likelihood, self.start)
+        self.scale = max(self._typical_score(), 1e-150)
+        self.solve(math.inf, ON_THE_PATH)
+
+    def without_each(self, dealt: Integers) -> list["Proximal"]:
+        """Return a solver that leaves out each fold. They scale the columns afresh."""
+        solvers = [copy(self) for _ in range(dealt.max() + 1)]
+        for fold, solver in enumerate(solvers):
+            solver._train_on(Training(self.bound, dealt, fold))
+        trainings = [solver.training for solver in solvers]
+        points = evaluate(self.likelihood, trainings, [self.start] * len(solvers))
+        for solver, point in zip(solvers, points, strict=True):
+            solver._move_to(self.start, point)
+        return solvers
+
+    def _train_on(self, training: Training) -> None:
+        self.training, self.weight = training, training.run(lambda block: block.weight)
+        self.columns = Columns.of(self.problem, training, self.basis, self.settings.standardize)
         self.live = np.isfinite(self.columns.sizes)
         self.members: Integers = np.arange(0)
         self.curvature: Curvature | None = None
         self.alpha = self.kkt = math.inf
-        self.restart(self.likelihood, self._start(problem))
-        self.scale = max(self._typical_score(), 1e-150)
-        self.solve(math.inf, ON_THE_PATH)
+        self.iterations = 0
 
-    def _start(self, problem: Problem) -> Floats:
-        """Only a bounded domain without an intercept needs every column for a start."""
-        if not (problem.intercept or self.likelihood.is_bounded):
-            return np.zeros(problem.rows.width)
-        if not problem.intercept:
-            return cold_start(problem.rows, self.likelihood, self.basis, False)
-        low, high = self.likelihood.means
-        if not self.likelihood.has_classes:
-            mean = sums.mean_of(problem.rows.coarse(), lambda block: block.response)
-            if not low < mean < high:
-                raise ConvergenceError(
-                    f"The mean response, {mean:.6g}, is out of the {self.likelihood.link.name} "
-                    f"link's reach, so a penalised fit has no start. Change {option('link')}."
-                )
-        anchors, start = np.array(self.basis.intercepts), 0 * self.basis.centre
-        bare = problem.rows.map(
-            lambda block: block.changed(build=lambda: block.design.restricted(anchors)),
-            len(anchors),
-        )
-        start[anchors] = cold_start(bare, self.likelihood, Basis.centred(bare), True)
-        return start
+    @property
+    def bound(self) -> Rows:
+        return self.training.rows
 
     def _typical_score(self) -> float:
         """Return what the conditions are measured against. It allows for the rounding of eta."""
@@ -114,14 +88,13 @@ class Proximal:
 
     def restart(self, likelihood: Likelihood, working: Floats) -> None:
         """Go to other coefficients, or on to another likelihood."""
-        self.likelihood = likelihood
-        self.working = working
-        self.curvature = None
-        self.point = self._evaluate(working)
+        self.likelihood, self.curvature = likelihood, None
+        found = sums.evaluate(self.bound, likelihood, working, sums.Curvature.NONE)
+        self.mass = found.mass
+        self._move_to(working, Trial(found.deviance, found.gradient))
 
-    @property
-    def gradient(self) -> Floats:
-        return self.point.gradient / self.weight
+    def _move_to(self, working: Floats, point: Trial) -> None:
+        self.working, self.point, self.gradient = working, point, point.gradient / self.weight
 
     def largest_alpha(self) -> float:
         """Return where the first coefficient leaves zero. For ridge, where all are nearly zero."""
@@ -157,21 +130,28 @@ class Proximal:
 
     def solve(self, alpha: float, tolerance: float) -> None:
         """Step until the KKT conditions hold for every column, screened out or not."""
+        solve_together([self], alpha, tolerance)
+
+    def steps(self, alpha: float, tolerance: float) -> Iterator[Floats]:
+        """Do the same, but yield each point to evaluate. The caller puts the result in `trial`."""
         if math.isinf(alpha) and self.working[self.columns.costs > 0].any():
             return  # zero is outside the domain
         penalty, previous = self.penalty(alpha), math.inf
-        slack = self.columns.sizes * self.scale
+        units = self.columns.sizes * self.scale
         for _ in range(5 * self.budget):
-            unmet = penalty.unmet(self.working, self.gradient) / slack
-            self.kkt = float(unmet.max())
-            if self.kkt <= tolerance or previous / 1.2 < self.kkt <= AT_LEAST:
+            unmet = penalty.unmet(self.working, self.gradient) / units
+            self.kkt, enough = max(float(unmet.max()), 0.0), tolerance
+            if self.training.dealt is not None:
+                enough = min(max(SHARE_OF_RESTRAINT * self.restraint, tolerance), IN_A_FOLD)
+            if self.kkt <= enough or previous / 1.2 < self.kkt <= AT_LEAST:
                 self.alpha = alpha
                 return
             if self.kkt > previous / 5 or isinstance(self.curvature, Implicit):
                 self.curvature = None
-            self._screen(alpha, unmet > tolerance / 2)
-            previous = self.kkt
-            if not self._step(penalty, slack * tolerance / 2):
+            self._screen(alpha, unmet > enough / 2)
+            previous, steps_before = self.kkt, self.iterations
+            yield from self._step(penalty.among(self.members), units[self.members] * enough / 2)
+            if self.iterations == steps_before:
                 break
         if self.likelihood.is_bounded:
             raise ConvergenceError(explain(Stop.BOUNDARY, self.likelihood, 0))
@@ -183,9 +163,9 @@ class Proximal:
 
     def _screen(self, alpha: float, violated: Flags) -> None:
         """Make sure that the working set has the violators, and a curvature."""
-        needed = violated | (self.working != 0)
-        needed[self.members] = False
-        if self.curvature and not needed.any():
+        if self.curvature and np.count_nonzero(violated[self.members]) == np.count_nonzero(
+            violated
+        ):
             return
         chosen = self.live
         if self.bound.width > ALWAYS_WHOLE or math.isinf(alpha):
@@ -204,46 +184,53 @@ class Proximal:
         self.curvature = self._curvature(self.members)
 
     def _curvature(self, members: Integers) -> Curvature:
-        rows = self.bound
-        likelihood = self.likelihood
-        at = self.working
-        weight = self.weight
+        training, at, weight = self.training, self.working, self.weight
+        if len(members) <= WRITTEN_UP_TO and self.is_by_columns and self.ratio:
+            root = training.information_root(self.likelihood, at, members)
+            root /= math.sqrt(weight)
+            return Factored(root, self.problem.intercept)
         if len(members) <= WRITTEN_UP_TO:
-            return Written(sums.information_of(rows, likelihood, at, members) / weight)
-        times = sums.information_pass(likelihood, rows.compiled)
+            return Written(training.information(self.likelihood, at, members) / weight)
+        times = training.information_product(self.likelihood, at)
 
         def product(vector: Floats) -> Floats:
             full = np.zeros(len(at))
             full[members] = vector
-            return times(rows, at, full)[members] / weight
+            return times(full)[members] / weight
 
         squares = self.columns.squares[members].clip(1e-300)
         probe = np.random.default_rng(0).choice([-1.0, 1.0], len(members)) / np.sqrt(squares)
         return Implicit(product, probe @ product(probe) / len(probe) * squares)
 
-    def _step(self, penalty: Thresholds, slack: Floats) -> bool:
-        """Go as far towards the quadratic's answer as lowers the objective."""
-        members = self.members
-        here = self.point
-        step = np.zeros(len(self.working))
+    def _step(self, penalty: Thresholds, slack: Floats) -> Iterator[Floats]:
+        """Go as far towards the quadratic's answer as lowers the objective, if at all."""
+        members, deviance = self.members, self.point.deviance
+        own, gradient = self.working[members], self.gradient[members]
         assert self.curvature
-        own = self.working[members], self.gradient[members], slack[members]
-        step[members] = minimise(self.curvature, penalty.among(members), *own) - own[0]
-        cost = 2 * self.weight * penalty.of(self.working)
-        allowed = here.deviance + cost + rounding_noise(here) + 100 * EPS * cost
+        step = self.curvature.minimise(penalty, own, gradient, slack) - own
+        cost = 2 * self.weight * penalty.of(own)
+        allowed = deviance + cost + rounding_noise(deviance, self.mass) + 100 * EPS * cost
         for _ in range(60):
-            trial = self._evaluate(working := self.working + step)
-            objective = trial.deviance + 2 * self.weight * penalty.of(working)
-            if objective <= allowed and np.isfinite(trial.gradient).all():
+            working = self.working.copy()
+            working[members] += step
+            yield working
+            objective = self.trial.deviance + 2 * self.weight * penalty.of(own + step)
+            if objective <= allowed and np.isfinite(self.trial.gradient).all():
+                self._move_to(working, self.trial)
                 if self.kkt > 1e-9:  # below that, the change is mostly rounding
-                    change = (here.gradient - trial.gradient)[members] / self.weight
-                    self.curvature.learn(step[members], change)
-                self.working = working
-                self.point = trial
-                self.iterations = self.iterations + 1
-                return True
+                    self.curvature.learn(step, gradient - self.gradient[members])
+                self.iterations += 1
+                return
             step /= 2
-        return False
 
-    def _evaluate(self, working: Floats) -> Evaluation:
-        return sums.evaluate(self.bound, self.likelihood, working, Weights.NONE)
+
+def solve_together(solvers: Sequence[Proximal], alpha: float, tolerance: float) -> None:
+    """Take the solvers' steps in turn, with one pass for them all. Any without a fold is first."""
+    running = {solver: solver.steps(alpha, tolerance) for solver in solvers}
+    while running:
+        asked = {solver: next(steps, None) for solver, steps in running.items()}
+        running = {solver: running[solver] for solver in running if asked[solver] is not None}
+        if coefs := [coef for coef in asked.values() if coef is not None]:
+            trials = evaluate(solvers[0].likelihood, [x.training for x in running], coefs)
+            for solver, trial in zip(running, trials, strict=True):
+                solver.trial = trial

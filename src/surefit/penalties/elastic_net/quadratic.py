@@ -4,12 +4,12 @@ With the signs of the coefficients fixed, that is a linear system. So the answer
 correlation between columns, which slows coordinate descent, costs nothing.
 """
 
+from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 import numpy as np
 
 from surefit.arrays import Flags, Floats, Integers
-from surefit.penalties.elastic_net.curvature import Curvature
 
 
 class Thresholds(NamedTuple):
@@ -25,26 +25,57 @@ class Thresholds(NamedTuple):
         return Thresholds(self.lasso[columns], self.ridge[columns])
 
     def unmet(self, coef: Floats, gradient: Floats) -> Floats:
-        """Return by how much each KKT condition fails, given the log-likelihood's mean gradient."""
-        pull = gradient - self.ridge * coef
-        held = (abs(pull) - self.lasso).clip(0)
-        return np.where(coef == 0, held, abs(pull - self.lasso * np.sign(coef)))
+        """Return by how much each KKT condition fails, given the log-likelihood's mean gradient.
+
+        One that holds with room to spare gets a negative number.
+        """
+        unmet, active = abs(gradient) - self.lasso, np.flatnonzero(coef != 0)
+        own = coef[active]
+        penalty_slope = self.ridge[active] * own + np.copysign(self.lasso[active], own)
+        unmet[active] = abs(gradient[active] - penalty_slope)
+        return unmet
 
 
-def minimise(
+class Curvature(ABC):
+    """A Hessian. Vectors have one entry for each column of the working set."""
+
+    rounds: int
+    """How many changes of the active set one subproblem is worth."""
+
+    @abstractmethod
+    def times(self, vector: Floats) -> Floats:
+        """Return H @ vector."""
+
+    @abstractmethod
+    def solve(self, chosen: Flags, ridge: Floats, target: Floats) -> Floats:
+        """Solve (H + diag(ridge)) x = target among the chosen columns. The others get 0."""
+
+    def learn(self, step: Floats, change: Floats) -> None:  # noqa: B027
+        """Take note of how a step changed the gradient."""
+
+    def minimise(
+        self, penalty: Thresholds, coef: Floats, gradient: Floats, slack: Floats
+    ) -> Floats:
+        """Return the best coefficients for the quadratic with this gradient at `coef`.
+
+        A coefficient stays zero if its KKT condition fails by no more than its `slack`.
+        """
+        return _by_active_set(self, penalty, coef, gradient, slack)
+
+
+def _by_active_set(
     curvature: Curvature, penalty: Thresholds, coef: Floats, gradient: Floats, slack: Floats
 ) -> Floats:
-    """Return the best coefficients for the quadratic with this gradient at `coef`.
-
-    A coefficient stays zero if its KKT condition fails by no more than its `slack`.
-    """
     settled = False
     for _ in range(curvature.rounds):
         active = (coef != 0) | (penalty.lasso == 0)
-        pull = gradient - penalty.ridge * coef
-        entering = _entering(penalty.unmet(coef, gradient) * ~active / slack, int(active.sum()))
-        if settled and not entering.any():
+        excess = np.where(active, 0.0, abs(gradient) - penalty.lasso) / slack
+        if settled and not excess.max() > 1:
             break
+        pull, entering = (
+            gradient - penalty.ridge * coef,
+            _entering(excess, int(active.sum())),
+        )
         signs = np.where(coef == 0, np.sign(pull), np.sign(coef))
         while True:
             step = curvature.solve(active | entering, penalty.ridge, pull - penalty.lasso * signs)

@@ -15,15 +15,10 @@ from surefit.model_frame.frame import ModelFrame
 from surefit.model_frame.selection import chosen_coefficients
 from surefit.model_frame.weights import FREQUENCY
 from surefit.penalties.base import Refitted, Solution, Solver
-from surefit.penalties.elastic_net.path import (
-    Folds,
-    Validated,
-    alphas_for,
-    cross_validate,
-    follow,
-)
+from surefit.penalties.elastic_net.path import alphas_for, follow
 from surefit.penalties.elastic_net.proximal import AT_THE_END, Proximal
 from surefit.penalties.elastic_net.settings import PathSettings
+from surefit.penalties.elastic_net.validation import Folds, cross_validate
 from surefit.penalties.shrinkage import Shrinkage, Validation
 from surefit.penalties.smooth import out_of_range
 from surefit.solvers.basis import OutOfRange
@@ -32,7 +27,7 @@ from surefit.solvers.limit import set_aside
 from surefit.solvers.loss import Loss
 from surefit.solvers.newton import Problem, Separated, maximise
 from surefit.solvers.separation_error import separation_error
-from surefit.solvers.sums import Measures
+from surefit.solvers.sums import measure
 
 PATHS_KEPT = 200
 """How many coefficients, the largest, have their paths kept."""
@@ -47,16 +42,16 @@ class PathSolver(Solver):
         self.sample, self.settings, self.budget = sample, settings, budget
 
     @cached_property
-    def _first_round(self) -> tuple[Proximal, Shrinkage, Validated | None]:
+    def _first_round(self) -> tuple[Proximal, Shrinkage, Folds | None]:
         """The path needs any extra parameter, and that needs means. So go round with a guess."""
         unknown = self.sample.spec.likelihood.unknown
         assert unknown
         return self._path(unknown.at(1.0))
 
     def refit(self, likelihood: Likelihood) -> Refitted:
-        solver, _, validated = self._first_round
-        if validated:  # means that were tuned on the same rows would hide any overdispersion
-            return Refitted(validated.held_out())
+        solver, _, folds = self._first_round
+        if folds:  # means that were tuned on the same rows would hide any overdispersion
+            return Refitted(folds.held_out())
         solver.restart(likelihood, solver.working)
         solver.solve(solver.alpha, AT_THE_END)
         cost = 2 * solver.weight * solver.penalty(solver.alpha).of(solver.working)
@@ -77,12 +72,12 @@ class PathSolver(Solver):
             method="proximal newton",
             kkt=solver.kkt,
         )
-        measures = Measures(solver.point.deviance, solver.point.pearson)
+        measures = measure(solver.bound, likelihood, solver.working)
         sample = self.sample.with_likelihood(likelihood)
         loss = Loss.of(self.sample.rows.coarse(), likelihood)
         return Solution(sample, coef, measures, certificate, loss, shrinkage=shrinkage)
 
-    def _path(self, likelihood: Likelihood) -> tuple[Proximal, Shrinkage, Validated | None]:
+    def _path(self, likelihood: Likelihood) -> tuple[Proximal, Shrinkage, Folds | None]:
         try:
             return _choose(self.sample, likelihood, self.settings, self.budget)
         except OutOfRange as error:
@@ -130,23 +125,23 @@ def _free_columns(
 
 def _choose(
     sample: ModelFrame, likelihood: Likelihood, settings: PathSettings, budget: int
-) -> tuple[Proximal, Shrinkage, Validated | None]:
+) -> tuple[Proximal, Shrinkage, Folds | None]:
     """Return the solver at the chosen alpha."""
     problem = Problem(sample.rows, likelihood, sample.spec.design.intercept)
     if settings.unpenalised:
         problem = replace(problem, columns=_free_columns(sample, problem, settings, budget))
     solver = Proximal(problem, settings, budget)
-    validation, validated = None, None
+    validation, folds = None, None
     if not settings.validates:
-        path = list(follow(solver, alphas_for(solver, settings), "The path"))
+        path = list(follow(solver, alphas_for(solver, settings)))
         chosen = path[-1]
     else:
-        dealt = replace(problem, rows=_units_to_deal(sample, settings))
-        folds = Folds(dealt, settings, budget, keeps_paths=bool(sample.spec.likelihood.unknown))
-        path, validated = cross_validate(solver, folds)
+        keeps_paths = bool(sample.spec.likelihood.unknown)
+        folds = cross_validate(solver, _units_to_deal(sample, settings), keeps_paths)
+        path, validated = folds.path, folds.validated
         chosen = path[validated.best(settings.rule)]
         lists = (validated.mean.tolist(), validated.se.tolist())
-        validation = Validation(len(validated.folds), settings.rule, *lists)
+        validation = Validation(len(folds.others), settings.rule, *lists)
         solver.restart(likelihood, chosen.working(sample.rows.width))
     solver.solve(chosen.alpha, AT_THE_END)
     costs, peaks = solver.columns.costs, np.zeros(sample.rows.width)
@@ -165,4 +160,4 @@ def _choose(
         costs[shown].tolist(),
         validation,
     )
-    return solver, shrinkage, validated
+    return solver, shrinkage, folds

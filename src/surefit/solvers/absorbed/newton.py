@@ -349,7 +349,8 @@ class AbsorbedNewton:
         for _ in range(60):
             point = self.evaluate(self.rows, self.likelihood, step)
             trial = point.evaluation
-            gains = here.deviance - trial.deviance >= 1e-4 * step.decrement - rounding_noise(here)
+            noise = rounding_noise(here.deviance, here.mass)
+            gains = here.deviance - trial.deviance >= 1e-4 * step.decrement - noise
             is_safe = is_finite(trial) and trial.overshoot <= OVERSHOOT
             if is_safe and (gains or trial.shift <= NOISE_FLOOR):
                 self._take(step)

@@ -1,0 +1,85 @@
+"""What a path needs before its first step: its rows, its columns' sizes, and a start."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from surefit import limits
+from surefit.arrays import Floats, is_tensor
+from surefit.engine.rows import HeldRows, Rows
+from surefit.errors import ConvergenceError, option
+from surefit.linalg.matrix import Dense
+from surefit.penalties.elastic_net.passes import Training
+from surefit.solvers import sums
+from surefit.solvers.basis import Basis, OutOfRange
+from surefit.solvers.moments import moments
+from surefit.solvers.newton import Problem
+from surefit.solvers.start import cold_start
+
+COPIED_UP_TO = 8_000_000
+"""Entries of a design that cross-validation writes out once, for its hundreds of passes."""
+COORDINATES_FROM = 200_000
+"""Entries of a wide design from which coordinate descent repays loading its kernel."""
+
+
+def for_many_passes(rows: Rows) -> tuple[Rows, bool]:
+    """Return the rows, and whether they are now one block that is stored column by column."""
+    entries = rows.height * rows.width
+    if entries > COPIED_UP_TO or not isinstance(rows, HeldRows):
+        return rows, False
+    if rows.height < rows.width and entries >= COORDINATES_FROM:
+        block = rows.whole()
+        if isinstance(block.design, Dense) and not is_tensor(block.response):
+            design = Dense(block.design.columns_written().T)
+            return HeldRows.of(block.changed(build=lambda: design), rows.stored), True
+    return rows.keep(), False
+
+
+@dataclass(frozen=True)
+class Columns:
+    """What the penalty and the tolerances need to know about the centred columns."""
+
+    sizes: Floats
+    """The standard deviation; for a constant, its size, or infinity if it can add nothing."""
+    squares: Floats
+    costs: Floats
+    """What a coefficient is multiplied by in the penalty: 0 for an intercept."""
+
+    @classmethod
+    def of(cls, problem: Problem, rows: Training, basis: Basis, standardize: bool) -> "Columns":
+        means, variances = moments(rows, weighted=True)
+        spreads, squares = np.sqrt(variances), variances + means**2
+        if (wild := ~(np.sqrt(squares) + abs(basis.centre) < limits.MAGNITUDE)).any():
+            raise OutOfRange(np.flatnonzero(wild))
+        anchors = np.zeros(len(means), bool)
+        anchors[basis.intercepts] = problem.intercept
+        idle = ~anchors & ((spreads if problem.intercept else squares) == 0)
+        sizes = np.where(idle, np.inf, np.where(spreads > 0, spreads, abs(means)))
+        costs = spreads.copy() if standardize else 1.0 * ~anchors
+        if problem.columns is not None:  # here these are the unpenalised ones
+            costs[problem.columns] = 0.0
+        return cls(sizes, squares, costs)
+
+
+def start_of(problem: Problem, basis: Basis) -> Floats:
+    """Only a bounded domain without an intercept needs every column for a start."""
+    likelihood = problem.likelihood
+    if not (problem.intercept or likelihood.is_bounded):
+        return np.zeros(problem.rows.width)
+    if not problem.intercept:
+        return cold_start(problem.rows, likelihood, basis, False)
+    low, high = likelihood.means
+    if not likelihood.has_classes:
+        mean = sums.mean_of(problem.rows.coarse(), lambda block: block.response)
+        if not low < mean < high:
+            raise ConvergenceError(
+                f"The mean response, {mean:.6g}, is out of the {likelihood.link.name} "
+                f"link's reach, so a penalised fit has no start. Change {option('link')}."
+            )
+    anchors, start = np.array(basis.intercepts), 0 * basis.centre
+    bare = problem.rows.map(
+        lambda block: block.changed(build=lambda: block.design.restricted(anchors)),
+        len(anchors),
+    )
+    start[anchors] = cold_start(bare, likelihood, Basis.centred(bare), True)
+    return start
