@@ -7,14 +7,14 @@ demo: .venv/.base
 	$(BIN)/surefit fit examples/anes96.csv "vote ~ ideology + age + party" --family binomial
 
 test: .venv/.test
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 --dist worksteal
 
 # The quick tests, with every dependency at the lowest version that is declared.
 test-lowest:
 	$(PYTHON) -m venv .venv/lowest
 	$(PYTHON) .ci/lowest.py > .venv/lowest/constraints.txt
 	.venv/lowest/bin/python -m pip install -q -c .venv/lowest/constraints.txt -e ".[test]"
-	NUMBA_CACHE_DIR=$(CURDIR)/.venv/lowest/kernels .venv/lowest/bin/pytest -q -n 2 --ignore tests/solvers --ignore tests/test_docs.py
+	NUMBA_CACHE_DIR=$(CURDIR)/.venv/lowest/kernels .venv/lowest/bin/pytest -q -n 2 --dist worksteal --ignore tests/solvers --ignore tests/test_docs.py
 
 lint: .venv/.lint
 	$(BIN)/ruff check .

@@ -104,7 +104,16 @@ def assert_alike(got, want):
         assert got == want
 
 
-@pytest.fixture(params=["polars", "kernels", "one part", "many parts", "dask", "torch", "saved"])
+# Routes that differ only in how the rows are read take turns, to keep the tests short.
+IN_TURN = ["polars", "many parts"], ["one part", "dask"]
+CASES = [
+    (kind, route)
+    for turn, kind in enumerate(KINDS)
+    for route in ["kernels", "torch", "saved", *IN_TURN[turn % 2]]
+]
+
+
+@pytest.fixture
 def fit_by_route(request, tmp_path, monkeypatch):
     """Return a function that fits, and gives the fit with any `data` that its methods need."""
     route, frame = request.param, models.data()
@@ -139,7 +148,7 @@ def fit_by_route(request, tmp_path, monkeypatch):
     return fit
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("kind", "fit_by_route"), CASES, indirect=["fit_by_route"])
 def test_every_method_on_every_route(kind, fit_by_route):
     fit, data = fit_by_route(kind)
     for method, want in in_memory(kind).items():

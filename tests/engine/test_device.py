@@ -6,13 +6,14 @@ import sys
 import numpy as np
 import pytest
 from scipy import sparse
-from support import close, hard
+from support import close, hard, mixed
 
 import surefit
 from surefit import FormulaError
 from surefit.arrays import Torch
 from surefit.engine import device as devices
 from surefit.io import ArrayTable
+from surefit.linalg.matrix import Coded, Dense
 from surefit.model_frame import placement
 
 try:
@@ -163,3 +164,35 @@ def test_the_module_takes_an_offset_to_its_own_device(device, frame):
     close(module.to(device)(design, frame.off.tolist()).detach().cpu(), fit.predict(), 1e-13)
     # The meta device, like a GPU, refuses a tensor from anywhere else.
     assert module.to("meta")(design.to("meta"), frame.off.to_numpy(copy=True)).is_meta
+
+
+@pytest.mark.parametrize("fits", [True, False])
+def test_a_streamed_file_goes_to_the_device_once_if_it_fits(
+    fits, device, frame, monkeypatch, tmp_path
+):
+    moves, moved = [], Dense.moved
+    monkeypatch.setattr(Dense, "moved", lambda x, xp: moves.append(type(x.values)) or moved(x, xp))
+    monkeypatch.setattr(devices, "RESIDENT_SHARE", 0.6 * fits)
+    frame.to_csv(tmp_path / "rows.csv", index=False)
+    formula, source = "flag ~ x + z + g", surefit.scan(tmp_path / "rows.csv", 100)
+    fit = surefit.fit(formula, source, family="binomial", device=device)
+    assert (moves.count(np.ndarray) <= 4) == fits
+    assert_same(fit, surefit.fit(formula, frame, family="binomial"))
+
+
+def test_a_large_factor_is_eliminated_there_too(device, monkeypatch):
+    frame = mixed(8000).assign(level=np.arange(8000) % 1600)
+    want = surefit.fit("amount ~ C(level) + g * x + h", frame, weights="w")
+    monkeypatch.setattr(Coded, "gram", None)
+    assert_same(surefit.fit(want.formula, frame, weights="w", device=device), want)
+
+
+def test_cross_validation_seldom_waits_for_the_device(device, frame, monkeypatch):
+    waits = []
+    for name in "cpu", "__float__", "__bool__":
+        method = getattr(torch.Tensor, name)
+        monkeypatch.setattr(torch.Tensor, name, lambda x, f=method: waits.append(1) or f(x))
+    options = {"family": "binomial", "penalty": surefit.ElasticNet()}
+    fit = surefit.fit("flag ~ x + z + n", frame, device=device, **options)
+    assert len(waits) < 8 * len(fit.path)
+    close(fit.coef, surefit.fit(fit.formula, frame, **options).coef, 1e-7)

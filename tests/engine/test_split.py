@@ -1,6 +1,7 @@
 """Every route for large data must give what the same rows give in memory."""
 
 import contextlib
+import functools
 import os
 import signal
 import threading
@@ -17,6 +18,8 @@ import surefit
 from surefit.covariances import cluster_sums as clusters
 from surefit.engine import progress, spill
 from surefit.io import fileset, lazy, lazy_columns, parquet, split
+from surefit.io.parquet import ParquetFile
+from surefit.solvers import newton, warm
 
 dd = pytest.importorskip("dask.dataframe")
 distributed = pytest.importorskip("distributed")
@@ -477,3 +480,25 @@ def test_threads_share_a_parquet_file_of_one_row_group(lacking, tmp_path, on_dis
     fit = surefit.fit("y ~ .", surefit.scan(tmp_path / "one.parquet"))
     close(fit.coef, sm.OLS(rows.y, sm.add_constant(rows[[*"abcde"]]), "drop").fit().params)
     assert len(readers) > 1
+
+
+def test_a_large_parquet_file_is_read_three_times(tmp_path, on_disk, monkeypatch):
+    rows, decoded, decode = mixed(400_000)[["flag", "x", "z", "off"]], [], ParquetFile.decode
+
+    @functools.wraps(decode)  # so that it is pickled by name, and keeps this list
+    def counted(file, names, *arguments, **options):
+        for batch in decode(file, names, *arguments, **options):
+            decoded.append(len(batch) * ("x" in (names or "x")))
+            yield batch
+
+    rows.to_parquet(tmp_path / "rows.parquet", row_group_size=100_000)
+    want = sm.Logit(rows.flag, sm.add_constant(rows[["x", "z", "off"]])).fit(disp=0, tol=1e-14)
+    monkeypatch.setattr(ParquetFile, "decode", counted)
+    monkeypatch.setattr(warm, "ONE_STEP_AWAY", 1)
+    monkeypatch.setattr(newton, "WARM_TOLERANCE", 2e-3)  # the sample is a hundredth of the usual
+    fit = surefit.fit(
+        "flag ~ .", surefit.scan(tmp_path / "rows.parquet", 100_000), family="binomial"
+    )
+    assert sum(decoded) // len(rows) == 3
+    close(fit.coef, want.params, 1e-6)
+    close(fit.se, want.bse, 1e-4)

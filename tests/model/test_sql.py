@@ -39,7 +39,8 @@ def database(request):
         cursor.execute(f"CREATE TEMP TABLE t ({', '.join(columns)})")
         rows = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
         rows = [[str(x) if isinstance(x, pd.Timestamp) else x for x in row] for row in rows]
-        cursor.executemany(f"INSERT INTO t VALUES ({', '.join(marks)})", rows)
+        tuples = ", ".join([f"({', '.join(marks)})"] * len(rows))
+        cursor.execute(f"INSERT INTO t VALUES {tuples}", [x for row in rows for x in row])
         values = cursor.execute(f"SELECT {expression} FROM t ORDER BY position").fetchall()
         cursor.execute("DROP TABLE t")
         assert not any(x != x for row in values for x in row), "NaN in place of NULL"

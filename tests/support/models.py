@@ -1,5 +1,7 @@
 """Models that use every feature that must survive saving and translation to SQL."""
 
+import functools
+
 import numpy as np
 
 import surefit
@@ -90,6 +92,11 @@ MODELS = {
 
 
 def data(seed=0):
+    return _data(seed).copy()
+
+
+@functools.cache
+def _data(seed):
     frame = mixed(300, seed)
     odd = frame.g.map({"a": "O'Neil'); DROP TABLE t; --", "b": 'back\\slash "q" %s', "c": "中\n文"})
     gappy = (frame.off * 10).where(frame.index % 7 > 0)

@@ -2,10 +2,13 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from surefit.arrays import Torch
-from surefit.engine.rows import Block, HeldRows
+from surefit.engine.parts import Stream
+from surefit.engine.rows import Block, HeldRows, Rows
+from surefit.engine.split import SplitRows, joined
 from surefit.errors import FormulaError, option, unknown
 
 BLOCK_ENTRIES = {"cpu": 2**20, "cuda": 2**25}
@@ -55,13 +58,27 @@ def on_device(rows: HeldRows, xp: Torch, dense: bool = False, size: float = math
     block_rows = max(entries // (stored + 8), min(rows.block_rows, 8 * entries // (stored + 8)), 1)
     rows = replace(rows, block_rows=block_rows, xp=xp, blocks=(), compiled=False)
 
-    def upload(block: Block) -> Block:
-        parts = (None if part is None else xp.convert(part) for part in block.vectors)
-        return Block(lambda: block.design.moved(xp), *parts)
-
     if size > RESIDENT_SHARE * free_memory(xp):
-        return rows.map(upload)
-    return replace(rows, fetch=HeldRows.of(upload(rows.fetch(slice(None))), stored, xp=xp).fetch)
+        return rows.map(partial(_uploaded, xp=xp))
+    resident = HeldRows.of(_uploaded(rows.fetch(slice(None)), xp), stored, xp=xp)
+    return replace(rows, fetch=resident.fetch)
+
+
+def split_on_device(rows: SplitRows, xp: Torch) -> Rows:
+    """Do the same for rows in several parts. Those of a cluster go to each worker's own device."""
+    size = 8 * rows.height * (rows.stored + 8)
+    if not isinstance(rows.parts, Stream):
+        parts = rows.parts.map(partial(on_device, xp=xp, size=size))
+        return replace(rows, parts=parts, compiled=False)
+    if 2 * size > RESIDENT_SHARE * free_memory(xp):  # joining the parts holds them twice
+        return replace(rows.each(partial(on_device, xp=xp)), compiled=False)
+    blocks = [_uploaded(block, xp).built() for block in rows.blocks_one_by_one()]
+    return on_device(HeldRows.of(joined(blocks), rows.stored, xp=xp), xp, size=0)
+
+
+def _uploaded(block: Block, xp: Torch) -> Block:
+    parts = (None if part is None else xp.convert(part) for part in block.vectors)
+    return Block(lambda: block.design.moved(xp), *parts)
 
 
 def free_memory(xp: Torch) -> float:

@@ -27,8 +27,8 @@ _NO_DESIGN = np.empty(0, np.int64), False, np.empty(0), np.empty(0)
 class Fused:
     """Gives a formula's results, up to rounding. Unless `compiled`, it just calls the formula."""
 
-    def __init__(self, formula: Formula, compiled: bool) -> None:
-        self.formula, self.compiled = formula, compiled
+    def __init__(self, formula: Formula, compiled: bool, projected: int = 1) -> None:
+        self.formula, self.compiled, self.projected = formula, compiled, projected
         self.guesses: tuple[bool, ...] = ()
         self.programs: dict[tuple[Any, ...], _Program | None] = {}
 
@@ -40,23 +40,46 @@ class Fused:
     def sweep(self, block: Block, *coefs: Floats) -> tuple[Any, ...]:
         """Apply a formula of y, the prior weights, eta, and X times any further vectors.
 
-        Its first result, unless None, comes back multiplied by X.T.
+        Each of its first `projected` results, unless None, comes back multiplied by X.T.
         """
-        design, y, prior = block.design, block.response, block.weights
-        if self.compiled and isinstance(design, CompiledDense):
-            found = self._run((y, prior, block.offset), len(coefs), design.operands(coefs))
-            if found:
-                return None if found[0] is None else found[0][1 - design.intercept :], *found[1:]
-        first, *rest = self(y, prior, block.predictor(coefs[0]), *map(block.dot, coefs[1:]))
-        return None if first is None else block.tdot(first), *rest
+        if found := self._with_design(block, coefs, gram=False):
+            return found
+        y, prior = block.response, block.weights
+        found = self(y, prior, block.predictor(coefs[0]), *map(block.dot, coefs[1:]))
+        products = (None if x is None else block.tdot(x) for x in found[: self.projected])
+        return *products, *found[self.projected :]
 
-    def _run(self, arrays: tuple[Array, ...], products: int, design: Any) -> tuple[Any, ...] | None:
+    def sweep_with_gram(self, block: Block, *coefs: Floats) -> tuple[Any, ...]:
+        """Do the same, and turn the second result, weights that are not negative, into X'WX."""
+        if found := self._with_design(block, coefs, gram=True):
+            return found
+        first, weights, *rest = self.sweep(block, *coefs)
+        return first, block.design.information(weights), *rest
+
+    def _with_design(self, block: Block, coefs: tuple[Floats, ...], gram: bool) -> Any:
+        """Run the products in the kernel too, if it can read the design."""
+        design, arrays = block.design, (block.response, block.weights, block.offset)
+        if not (self.compiled and isinstance(design, CompiledDense)):
+            return None
+        if not (found := self._run(arrays, len(coefs), design.operands(coefs), gram)):
+            return None
+        results, size = list(found), len(design.centre) + 1
+        for k, sums in enumerate(found[: self.projected]):
+            if sums is not None:
+                results[k] = sums[k * size : (k + 1) * size][1 - design.intercept :].copy()
+        if gram:
+            results[1] = design.gram_from(found[1])
+        return tuple(results)
+
+    def _run(
+        self, arrays: tuple[Array, ...], products: int, design: Any, gram: bool = False
+    ) -> tuple[Any, ...] | None:
         given = tuple([array is not None for array in arrays])
         guesses = self.guesses
         while True:
-            if (key := (given, products, guesses)) not in self.programs:
+            if (key := (given, products, gram, guesses)) not in self.programs:
                 try:
-                    self.programs[key] = _Program(self.formula, *key)
+                    self.programs[key] = _Program(self.formula, self.projected, *key)
                 except Untraceable:
                     self.programs[key] = None
             if not (program := self.programs[key]):
@@ -67,14 +90,20 @@ class Fused:
             self.guesses = guesses = answers  # which settles at least the first wrong one
 
 
-def _trace(formula: Formula, xp: Tracer, given: tuple[bool, ...], products: int) -> list[Any]:
+def _trace(
+    formula: Formula, projected: int, xp: Tracer, given: tuple[bool, ...], products: int, gram: bool
+) -> list[Any]:
     numbers = itertools.count()
     inputs = [xp.leaf("input", next(numbers)) if present else None for present in given]
     if products:
         y, prior, offset = inputs
         eta, *moves = (xp.leaf("dot", k) for k in range(products))
-        first, *rest = formula(y, prior, eta if offset is None else eta + offset, *moves)
-        results = [None if first is None else xp.record("tdot", first), *rest]
+        results = list(formula(y, prior, eta if offset is None else eta + offset, *moves))
+        results[:projected] = [
+            x if x is None else xp.record("tdot", x) for x in results[:projected]
+        ]
+        if gram:
+            results[1] = xp.record("gram", xp.sqrt(1.0 if results[1] is None else results[1]))
     else:
         results = list(formula(*inputs))
     is_leaf = (isinstance(x, Symbol) and x.operation in _LEAVES for x in results)
@@ -87,17 +116,23 @@ class _Program:
     """The steps that the results need, with a register for each."""
 
     def __init__(
-        self, formula: Formula, given: tuple[bool, ...], products: int, guesses: tuple[bool, ...]
+        self,
+        formula: Formula,
+        projected: int,
+        given: tuple[bool, ...],
+        products: int,
+        gram: bool,
+        guesses: tuple[bool, ...],
     ) -> None:
         from surefit.linalg.kernels import machine
 
-        results = _trace(formula, xp := Tracer(guesses), given, products)
+        results = _trace(formula, projected, xp := Tracer(guesses), given, products, gram)
         self.guesses = (*guesses, *[False] * len(xp.guards))[: len(xp.guards)]
         self.results = [(x.number, None) if isinstance(x, Symbol) else (-1, x) for x in results]
         self.guards = [x.number for x in xp.guards]
         wanted = {x.number: x for x in (*results, *xp.guards) if isinstance(x, Symbol)}
         self.totals = [k for k, x in wanted.items() if x.operation in ("sum", "max")]
-        self.projection = next((k for k, x in wanted.items() if x.operation == "tdot"), -2)
+        self.products = [k for k, x in wanted.items() if x.operation in ("tdot", "gram")]
         self.vectors = [k for k, x in wanted.items() if not x.is_reduction]
         steps, last_use = _needed(list(xp.steps.values()), set(wanted))
         constants = {x.number: x.operands[0] for x in steps if x.operation == "constant"}
@@ -108,7 +143,8 @@ class _Program:
         code, free = [], list[int]()
         for step in (x for x in steps if x.operation not in ("input", "constant")):
             if step.is_reduction:
-                places[step.number] = [*self.totals, step.number].index(step.number)
+                alike = self.totals if step.number in self.totals else self.products
+                places[step.number] = alike.index(step.number)
             elif step.number not in places:
                 places[step.number], end = (free.pop(), end) if free else (end, end + 1)
             used = [] if step.operation == "dot" else [x.number for x in step.operands]
@@ -130,7 +166,7 @@ class _Program:
         addresses = np.array([address_of(x) for x in inputs + outputs], np.int64)
         sums = run(self.code, addresses, self.constants, self.scratch, count, height, *design)
         found = dict(zip(self.vectors + self.totals, outputs + sums[:count].tolist(), strict=True))
-        found[self.projection] = sums[count:].copy()
+        found |= dict.fromkeys(self.products, sums[count:])
         results = tuple([found.get(number, value) for number, value in self.results])
         return results, tuple([found[number] > 0 for number in self.guards])
 

@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -34,6 +35,10 @@ def weigh(values: Array, prior: Array) -> Array:
 def total(values: Array, prior: Array) -> Array:
     """Add up with the prior weights, which may be None."""
     return values.sum(-1) if prior is None else values @ prior
+
+
+def _same(design: Matrix) -> Matrix:
+    return design
 
 
 VECTORS = ("response", "weights", "offset", "trials", "groups", "strata", "repeats", "levels")
@@ -85,6 +90,10 @@ class Block:
         """Return a block that differs in the given constructor arguments."""
         same = dict(zip(VECTORS, self.vectors, strict=True))
         return Block(**{"build": lambda: self.design, **same, **parts})
+
+    def built(self) -> "Block":
+        """Return it with its design built, and no reference to what that was built from."""
+        return Block(partial(_same, self.design), *self.vectors)
 
     def single(self) -> "Block":
         """Return one copy of each row, where frequency weights repeat them."""
@@ -145,6 +154,11 @@ class Rows(ABC):
     """About how many entries of the design each row stores."""
     compiled: bool
     """Whether the data is large enough to repay the time that the kernels take to load."""
+
+    @property
+    @abstractmethod
+    def is_decoded(self) -> bool:
+        """Whether each pass decodes the design from a file again."""
 
     @property
     def is_small(self) -> bool:
@@ -248,6 +262,10 @@ class HeldRows(Rows):
         return cls(
             fetch, height, design.width, stored, height, None, compiled, blocks=(whole,), xp=there
         )
+
+    @property
+    def is_decoded(self) -> bool:
+        return self.cached is not None
 
     def whole(self) -> Block:
         """Return all these rows in one block."""

@@ -33,6 +33,14 @@ def _sampled(rows: HeldRows, plan: tuple[int, int]) -> HeldRows:
     return HeldRows.of(some.whole(), rows.stored, rows.compiled)
 
 
+def joined(blocks: list[Block]) -> Block:
+    """Set some blocks of one design beneath each other."""
+    first, *rest = (block.design for block in blocks)
+    vectors = zip(*(block.vectors for block in blocks), strict=True)
+    whole = (None if x[0] is None else namespace(x[0]).concatenate(x) for x in vectors)
+    return Block(partial(first.above, rest), *whole)
+
+
 @dataclass(frozen=True)
 class SplitRows(Rows):
     """No part is empty."""
@@ -42,13 +50,14 @@ class SplitRows(Rows):
     width: int
     stored: int
     compiled: bool
+    is_decoded: bool = False
     changes: tuple[Change, ...] = ()
     """What is done to each part as a pass reaches it. None of them adds, drops or moves a row."""
 
     @classmethod
     def of(cls, parts: Parts[HeldRows]) -> "SplitRows":
         """Some of the `parts` may be empty."""
-        shapes = parts.listed(lambda rows: (rows.height, rows.width, rows.stored, rows.compiled))
+        shapes = parts.listed(lambda x: (x.height, x.width, x.stored, x.compiled, x.is_decoded))
         filled = [k for k, shape in enumerate(shapes) if shape[0]]
         return cls(parts.only(filled), [shapes[k][0] for k in filled], *shapes[0][1:])
 
@@ -126,14 +135,15 @@ class SplitRows(Rows):
         return replace(sample, heights=sample.parts.listed(lambda rows: rows.height))
 
     def _gathered(self) -> HeldRows:
-        def contents(rows: HeldRows) -> tuple[Any, ...]:
-            block = rows.whole()
-            return block.design, *block.vectors
-
-        (first, *rest), *vectors = zip(*self.parts.listed(contents), strict=True)
-        joined = (None if x[0] is None else namespace(x[0]).concatenate(x) for x in vectors)
-        block = Block(partial(first.above, rest), *joined)
+        block = joined(self.parts.listed(lambda rows: rows.whole().built()))
         return _changed(HeldRows.of(block, self.stored), self.changes)
+
+    def blocks_one_by_one(self) -> Iterator[Block]:
+        """Bring each part here in turn, as one block."""
+        changes = self.changes
+        for number in range(len(self.parts)):
+            part = self.parts.only([number])
+            yield from part.listed(lambda rows: _changed(rows, changes).whole().built())
 
     def batches(self, order: Integers, size: int) -> Iterator[Rows]:
         # A pass for each small batch would take for ever, so fetch many batches at a time.

@@ -91,7 +91,7 @@ class Symbol(Symbolic):
 
     @property
     def is_reduction(self) -> bool:
-        return self.operation in ("sum", "max", "tdot")
+        return self.operation in ("sum", "max", "tdot", "gram")
 
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         raise Untraceable

@@ -67,12 +67,18 @@ class Multinomial(Family):
         return np.log(np.choose(np.asarray(y, int), chances))
 
 
-def odds_of(eta: Array) -> tuple[Array, Array, Array]:
-    """Return each class's log odds against the likeliest, those odds, and the others' sum."""
+def log_odds_of(eta: Array) -> Array:
+    """Return each class's log odds against the likeliest."""
     xp = namespace(eta)
     logs = xp.concatenate([xp.zeros_like(eta[:1]), eta])
-    logs = logs - xp.amax(logs, 0)
-    odds = xp.exp(logs)
+    logs -= xp.amax(logs, 0)
+    return logs
+
+
+def odds_of(eta: Array) -> tuple[Array, Array, Array]:
+    """Return those, the odds themselves, and for each class the sum of the others' odds."""
+    logs = log_odds_of(eta)
+    odds = namespace(eta).exp(logs)
     return logs, odds, sum_of_others(odds)
 
 

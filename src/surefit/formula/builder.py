@@ -22,6 +22,7 @@ from surefit.linalg.matrix import (
     CompiledCoded,
     CompiledColumns,
     CompiledDense,
+    CompiledSparse,
     Dense,
     Grouped,
     Matrix,
@@ -139,9 +140,9 @@ def formula_builder(
             return top
         index = (plan.index(parts, size) if kept is None else kept[selection]).T
         entries = multiply(coded) if any(coded) else None
-        rest = (CompiledCoded if compiled else Coded)(index, entries, width)
-        if isinstance(rest, CompiledCoded):
-            rest.large = plan.large
+        rest: Matrix = Coded(index, entries, width)
+        if compiled:
+            rest = CompiledCoded(index, entries, width, plan.large)
         return Overlay(top, plan.positions, rest) if top.width else rest
 
     return Builder(build, stored, compiled, bool(bare) and not plan.bands, cached)
@@ -306,12 +307,23 @@ def array_builder(table: ArrayTable, intercept: bool) -> Builder:
     positions = np.append(0, np.add(filled, 1)).astype(np.intp)
 
     def build_sparse(selection: Selection) -> Matrix:
-        block = matrix[selection].astype(np.float64, copy=False)
-        parts = block.data, block.indices + intercept, block.indptr
-        rest = Sparse(type(block)(parts, shape=(block.shape[0], width + intercept)))
-        top = block[:, filled].toarray() if len(filled) else np.empty((rest.height, 0))
+        data, columns, starts = _sparse_rows(matrix, selection)
+        parts = data.astype(np.float64, copy=False), columns + intercept, starts
+        block = type(matrix)(parts, shape=(len(starts) - 1, width + intercept))
+        rest = (CompiledSparse if compiled else Sparse)(block)
+        top = block[:, positions[1:]].toarray() if len(filled) else np.empty((rest.height, 0))
         return Overlay(Dense(top, intercept=True), positions, rest) if intercept else rest
 
     if table.is_sparse:
         return Builder(build_sparse, 1 + matrix.nnz // max(height, 1), compiled)
     return Builder(build_dense, width, compiled, compiled and (bool(columns) or is_plain(matrix)))
+
+
+def _sparse_rows(matrix: Any, selection: Selection) -> tuple[Any, Any, Any]:
+    """Return some rows in CSR form. A run of them is not copied, as SciPy would."""
+    if not isinstance(selection, slice):
+        matrix, selection = matrix[selection], slice(None)
+    start, stop, _ = selection.indices(matrix.shape[0])
+    starts = matrix.indptr[start : stop + 1]
+    entries = slice(starts[0], starts[-1])
+    return matrix.data[entries], matrix.indices[entries], starts - starts[0]

@@ -15,7 +15,7 @@ Decoder: TypeAlias = Callable[[list[str], int], Iterator[Any]]
 """Yields Arrow batches of these columns, with at most this many rows."""
 
 ROWS = 65_536
-SAMPLED = 32
+SAMPLED = 16
 """One row in this many is kept at hand, so that a sample costs no pass of its own."""
 
 

@@ -1,5 +1,6 @@
 """Multinomial logistic regression: each class but the first has its own coefficients."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from surefit.arrays import Array, Floats, Integers, namespace
 from surefit.errors import DataError, listing, quote
-from surefit.families.multinomial import class_covariance, odds_of, sum_of_others
+from surefit.families.multinomial import class_covariance, log_odds_of, odds_of, sum_of_others
 from surefit.likelihoods.classes import ClassLikelihood
 from surefit.linalg.matrix import Matrix, Stacked
 from surefit.sql.arithmetic import Arithmetic
@@ -53,7 +54,7 @@ class MultinomialLikelihood(ClassLikelihood):
         return self.family.natural_parameter(shares)
 
     def mean(self, eta: Array) -> Array:
-        odds = odds_of(eta)[1]
+        odds = namespace(eta).exp(log_odds_of(eta))
         return odds / odds.sum(0)
 
     def unit_deviance(self, y: Array, eta: Array) -> Array:
@@ -67,8 +68,19 @@ class MultinomialLikelihood(ClassLikelihood):
         chances, complements = odds[1:] / total, others[1:] / total
         return seen * complements - (1 - seen) * chances, class_covariance(chances, complements)
 
+    def correct(self, y: Array, eta: Array) -> Array:
+        return (log_odds_of(eta).argmax(0) == y) + 0 * y
+
     def rough_score(self, y: Array, eta: Array) -> Array:
-        return (self.indicators(y) - self.mean(eta))[1:]
+        return namespace(eta).stack(self.rough_scores(y, list(eta)))
+
+    def rough_scores(self, y: Array, etas: Sequence[Array]) -> list[Array]:
+        """Do the same with an array for each predictor, which a compiled pass can trace."""
+        xp = namespace(y)
+        highest = functools.reduce(xp.maximum, etas).clip(0.0)
+        odds = [xp.exp(eta - highest) for eta in etas]
+        share = 1 / sum(odds, xp.exp(-highest))
+        return [xp.where(y == k, 1 - own * share, -own * share) for k, own in enumerate(odds, 1)]
 
     def _log_gradient(self, k: int, chances: Floats) -> Floats:
         gradient = -chances

@@ -1,11 +1,12 @@
 """A factorisation that first eliminates a large factor, whose own block is diagonal."""
 
 import math
+from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
 
-from surefit.arrays import Integers
+from surefit.arrays import Floats, Integers
 from surefit.linalg.dense_system import DenseSystem, largest_singular_value
 from surefit.linalg.matrix import Bordered
 from surefit.linalg.root import Root
@@ -36,8 +37,6 @@ class EliminatedSystem(LinearSystem):
 
     @staticmethod
     def condition_number(root: Root, columns: Integers) -> float:
-        from scipy import sparse
-
         inverse = root.dense[np.setdiff1d(columns, root.positions)]
         if not (inverse.size and root.positions.size):
             return DenseSystem.condition_number(root, columns) if inverse.size else 1.0
@@ -46,9 +45,21 @@ class EliminatedSystem(LinearSystem):
         above = root.dense[root.positions] / root.diagonal[:, None]
         beside = -above @ upper
         lengths = np.sqrt(np.vecdot(beside.T, beside.T) + np.vecdot(upper.T, upper.T))
-        ones = sparse.eye_array(len(root.positions))
-        design = [[ones, beside / lengths], [None, upper / lengths]]
-        inverted = [[ones, above], [None, inverse * lengths[:, None]]]
-        return math.prod(
-            largest_singular_value(sparse.block_array(x, format="csr")) for x in (design, inverted)
-        )
+        design = _after_identity(beside / lengths, upper / lengths)
+        inverted = _after_identity(above, inverse * lengths[:, None])
+        return largest_singular_value(design) * largest_singular_value(inverted)
+
+
+def _after_identity(above: Floats, below: Floats) -> Any:
+    """Return [[I, above], [0, below]] as an operator."""
+    from scipy.sparse.linalg import LinearOperator
+
+    first, size = len(above), len(above) + len(below)
+
+    def times(x: Floats) -> Floats:
+        return np.append(x[:first] + above @ x[first:], below @ x[first:])
+
+    def transposed_times(x: Floats) -> Floats:
+        return np.append(x[:first], x[:first] @ above + x[first:] @ below)
+
+    return LinearOperator((size, size), times, transposed_times, dtype=np.float64)

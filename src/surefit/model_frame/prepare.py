@@ -7,7 +7,7 @@ from typing import Any
 
 from surefit import limits
 from surefit.arrays import Floats, Torch, compact
-from surefit.engine.device import on_device
+from surefit.engine.device import split_on_device
 from surefit.engine.parts import Parts, Stream, Whole
 from surefit.engine.rows import Rows
 from surefit.engine.split import SplitRows
@@ -318,9 +318,8 @@ def _sample(
     if whole:
         rows = parts.run(lambda part: part.rows)
     else:
-        rows = SplitRows.of(parts.map(lambda part: part.rows))
-        if device:
-            rows = replace(rows.each(partial(on_device, xp=device)), compiled=False)
+        split = SplitRows.of(parts.map(lambda part: part.rows))
+        rows = split_on_device(split, device) if device else split
     return ModelFrame(spec, parts, rows, row_counts, strata)
 
 

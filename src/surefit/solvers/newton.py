@@ -136,6 +136,7 @@ def maximise(problem: Problem, budget: int) -> Optimum:
     ):
         with suppress(NoProgress):
             solver = NewtonSolver(rows, likelihood, warm.basis, warm.working)
+            solver.reach = warm.reach
             solver.patience = 4  # more than that, and the samples have missed something
             return solver.converge(WARM_TOLERANCE if warm.arrived else TOLERANCE, budget, watch)
     basis = basis.ranked(rows, problem.choose_aliased)

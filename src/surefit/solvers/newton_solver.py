@@ -3,10 +3,12 @@
 import math
 from collections.abc import Callable
 from enum import Enum, auto
+from typing import NamedTuple
 
 import numpy as np
 
 from surefit.arrays import EPS, Floats
+from surefit.engine.merge import Peak
 from surefit.engine.rows import Rows
 from surefit.likelihoods import Likelihood
 from surefit.linalg import LinearSystem
@@ -41,6 +43,20 @@ class NoProgress(Exception):
         self.reason = reason
 
 
+class Reach(NamedTuple):
+    """The length of the longest row in a basis, with each column's square scaled."""
+
+    basis: Basis
+    scales: Floats
+    squared_length: float
+
+    def largest_move(self, basis: Basis, step: Floats) -> float:
+        """Bound how far a step moves any row, by Cauchy and Schwarz, without reading the rows."""
+        if basis is not self.basis:
+            return math.inf
+        return math.sqrt(self.squared_length * float(step**2 @ (1 / self.scales)))
+
+
 class NewtonSolver:
     """Minimises the deviance from a given point.
 
@@ -68,6 +84,7 @@ class NewtonSolver:
         self.patience = math.inf
         """How many more steps may be shortened before giving up."""
         self.met_boundary = False
+        self.reach: Reach | None = None
 
     @property
     def iterations(self) -> int:
@@ -87,7 +104,7 @@ class NewtonSolver:
             if abs(self.decrement) <= enough**2 * self.point.mass:
                 if factor.amplification > ACCURATE:
                     factor, exact = self._choose_step(ACCURATE)
-                measures = self._measure()
+                measures = self._measure(enough)
                 if exact and measures.shift <= enough and math.isfinite(measures.deviance):
                     return self._finish(factor, measures)
             if watch:
@@ -122,14 +139,16 @@ class NewtonSolver:
             self._advance()
         raise NoProgress(Stop.BUDGET)
 
-    def _measure(self) -> Measures:
+    def _measure(self, enough: float) -> Measures:
         """Measure the fit at the end of the next step, and the size of that step."""
         likelihood, here = self.likelihood, self.point
         plain = likelihood.is_canonical and not (likelihood.is_bounded or self.penalised)
         worth_measuring = self.rows.is_small and self.decrement > 1e-18 * here.deviance
         if plain and not (likelihood.family.estimates_dispersion or worth_measuring):
             # Across so short a step the deviance is quadratic, and no unit is less than 1.
-            shift = sums.largest_move(self.bound, self.step)
+            shift = Peak(self.reach.largest_move(self.basis, self.step) if self.reach else math.inf)
+            if not shift <= enough:
+                shift = sums.largest_move(self.bound, self.step)
             return Measures(here.deviance - self.decrement, here.pearson, shift)
         return sums.measure(self.bound, likelihood, self.working + self.step, self.step)
 

@@ -22,8 +22,11 @@ def null_deviance(rows: Rows, likelihood: Likelihood, intercept: bool, has_offse
     level: Any = 0.0
     excess = 0.0
     if isinstance(likelihood, ClassLikelihood) and not has_offset:
-        level = likelihood.predictors_for(sums.class_shares(rows, likelihood))[:, None] * intercept
-    elif intercept and has_offset:
+        shares = sums.class_shares(rows, likelihood)
+        eta = likelihood.predictors_for(shares)[:, None] * intercept + 0 * shares
+        losses = likelihood.unit_deviance(np.arange(float(len(shares))), eta)
+        return float(shares[shares > 0] @ losses[shares > 0]) * sums.total_weight(rows)
+    if intercept and has_offset:
         if not (isinstance(family, Poisson) and likelihood.is_canonical):
             return _refitted(rows, likelihood)
         level = log_rate(rows, likelihood)

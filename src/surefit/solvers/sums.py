@@ -5,13 +5,17 @@ from collections.abc import Callable
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from surefit.arrays import Array, Floats, namespace, to_numpy
 from surefit.engine.fusion import Fused
 from surefit.engine.merge import Peak
 from surefit.engine.rows import Block, Rows, total, weigh
+from surefit.engine.scope import once
 from surefit.likelihoods import ClassLikelihood, Likelihood
+from surefit.likelihoods.multinomial import MultinomialLikelihood
 from surefit.likelihoods.predictors import by_row, diagonal, plus_diagonal
-from surefit.linalg.matrix import Gram
+from surefit.linalg.matrix import CompiledDense, Gram, Stacked
 
 
 class Curvature(Enum):
@@ -95,15 +99,33 @@ def evaluate(
     step: Floats | None = None,
 ) -> Evaluation:
     """Evaluate at `coef`, reached by `step`. Outside the domain the deviance is infinite."""
-    terms = Fused(evaluation_formula(likelihood, curvature), rows.compiled)
+    return rows.run(evaluation_task(likelihood, coef, curvature, rows.compiled, step))
+
+
+def evaluation_task(
+    likelihood: Likelihood,
+    coef: Floats,
+    curvature: Curvature,
+    compiled: bool,
+    step: Floats | None = None,
+) -> Callable[[Block], Evaluation]:
+    """Return what does the same for one block."""
+    terms = once(  # the formula is traced once for all the steps
+        (evaluate, id(likelihood), curvature, compiled),
+        lambda: Fused(evaluation_formula(likelihood, curvature), compiled),
+    )
     coefs = (coef,) if step is None else (coef, step)
 
+    may_be_negative = curvature is Curvature.OBSERVED and not likelihood.is_canonical
+
     def task(block: Block) -> Evaluation:
+        if curvature is not Curvature.NONE and not may_be_negative:
+            return Evaluation.of(*terms.sweep_with_gram(block, *coefs))
         gradient, weights, *numbers = terms.sweep(block, *coefs)
         hessian = None if weights is None else block.design.information(weights)
         return Evaluation.of(gradient, hessian, *numbers)
 
-    return rows.run(task)
+    return task
 
 
 def inside(likelihood: Likelihood, eta: Array, values: Array, outside: float = math.inf) -> Array:
@@ -138,6 +160,8 @@ def _deviance(likelihood: Likelihood, y: Array, eta: Array, prior: Array) -> Arr
 
 def gradient_pass(likelihood: Likelihood, compiled: bool) -> Callable[[Rows, Floats], Floats]:
     """Return the cheapest pass that reads the design. Outside the domain its gradient is NaN."""
+    if compiled and isinstance(likelihood, MultinomialLikelihood):
+        return _stacked_gradient_pass(likelihood)
 
     def formula(y: Array, prior: Array, eta: Array) -> tuple[Array]:
         score = likelihood.rough_score(y, eta)
@@ -145,6 +169,22 @@ def gradient_pass(likelihood: Likelihood, compiled: bool) -> Callable[[Rows, Flo
 
     scores = Fused(formula, compiled)
     return lambda rows, coef: rows.run(lambda block: scores.sweep(block, coef)[0])
+
+
+def _stacked_gradient_pass(likelihood: MultinomialLikelihood) -> Callable[[Rows, Floats], Floats]:
+    def formula(y: Array, prior: Array, *etas: Array) -> tuple[Array, ...]:
+        return tuple(weigh(score, prior) for score in likelihood.rough_scores(y, etas))
+
+    scores = Fused(formula, True, likelihood.n_predictors)
+
+    def task(block: Block, coef: Floats) -> Floats:
+        if not isinstance(design := block.design, Stacked):  # some columns have been replaced
+            score = likelihood.rough_score(block.response, block.predictor(coef))
+            return block.tdot(block.weigh(score))
+        coefs = np.split(coef, design.n_predictors)
+        return np.concatenate(scores.sweep(block.changed(build=lambda: design.base), *coefs))
+
+    return lambda rows, coef: rows.run(lambda block: task(block, coef))
 
 
 def constant_deviance(rows: Rows, likelihood: Likelihood, level: Any) -> float:
@@ -193,9 +233,16 @@ def largest_move(rows: Rows, step: Floats) -> Peak:
 def normal_equations(rows: Rows, level: float) -> tuple[Gram, Floats]:
     """Return X'WX and X'W(y - offset - level), for the prior weights W."""
 
+    terms = Fused(lambda y, prior, _: (weigh(y, prior), prior), rows.compiled)
+
     def task(block: Block) -> tuple[Gram, Floats]:
         target = block.response - (level if block.offset is None else block.offset + level)
-        return block.design.information(block.weights), block.design.tdot(block.weigh(target))
+        if not isinstance(block.design, CompiledDense):
+            return block.design.information(block.weights), block.design.tdot(block.weigh(target))
+        moments, gram = terms.sweep_with_gram(
+            block.changed(response=target), np.zeros(block.design.width)
+        )
+        return gram, moments
 
     return rows.run(task)
 

@@ -7,19 +7,24 @@ import math
 from typing import NamedTuple
 
 from surefit.arrays import Floats
+from surefit.engine.merge import Peak
 from surefit.engine.rows import Rows
 from surefit.errors import ConvergenceError
 from surefit.likelihoods import Likelihood
 from surefit.linalg import LinearSystem
 from surefit.solvers import sums
 from surefit.solvers.basis import Basis, OutOfRange
-from surefit.solvers.newton_solver import NewtonSolver, NoProgress
+from surefit.solvers.newton_solver import STEERING, NewtonSolver, NoProgress, Reach, is_finite
 from surefit.solvers.secant import Secants
 from surefit.solvers.start import first_solver
 
 ROWS_PER_COLUMN = 10
 """Fewer rows than this in a sample, and its Hessian is too poor a guide."""
 
+CHEAP_HESSIAN = 40
+"""Up to this many columns, a Hessian costs less than decoding the rows once more."""
+ONE_STEP_AWAY = 40_000
+"""With a sample of this many rows for each column, one corrected Newton step arrives."""
 
 ROUGH = 0.05
 """A typical change in eta below which one more Newton step gets close enough for a start."""
@@ -34,6 +39,7 @@ class Warm(NamedTuple):
     working: Floats
     arrived: bool
     """Whether the start should be within the tolerance already."""
+    reach: Reach | None = None
 
 
 def warm_start(
@@ -52,12 +58,17 @@ def warm_start(
             factor = guide and guide.approach(10, *closeness)
         except (NoProgress, OutOfRange, ConvergenceError):
             guide = None
-    return _quasi_newton(rows, guide, factor, tolerance) if guide and factor else None
+    if not (guide and factor):
+        return None
+    is_close = ONE_STEP_AWAY * rows.width <= guide.rows.height < rows.height
+    if rows.is_decoded and rows.stored <= CHEAP_HESSIAN and is_close:
+        return _corrected_newton(rows, guide)
+    return _quasi_newton(rows, guide, factor, tolerance)
 
 
 def _sample_sizes(rows: Rows) -> list[int]:
     first = max(rows.height // 128, ROWS_PER_COLUMN * rows.width, 2000)
-    last = max(rows.height // 24, 25 * rows.width)
+    last = max(rows.height // (16 if rows.is_decoded else 24), 25 * rows.width)
     # Where most columns are levels, a sample knows little of the rare ones, and a Hessian costs
     # only a few gradients. Then all the rows serve as their own sample.
     if rows.width > 4 * rows.stored or last > rows.height // 3 or last < 2 * first:
@@ -107,3 +118,21 @@ def _quasi_newton(
             return Warm(guide.basis, working, arrived=True)
         previous = decrement
     return Warm(guide.basis, best, arrived=False) if previous < math.inf else None
+
+
+def _corrected_newton(rows: Rows, guide: NewtonSolver) -> Warm | None:
+    """Take one Newton step on all the rows, and let the sample say what it will have missed."""
+    likelihood, basis, start = guide.likelihood, guide.basis, guide.working
+    assert guide.point.hessian is not None
+    scales = guide.point.mass / guide.point.hessian.diagonal()
+    evaluate = sums.evaluation_task(likelihood, start, sums.Curvature.OBSERVED, rows.compiled)
+    point, longest = basis.bind(rows).run(
+        lambda block: (evaluate(block), Peak(block.design.longest_row(scales)))
+    )
+    if not (is_finite(point) and (factor := basis.factor(point.hessian, STEERING))):
+        return None
+    step, gradient_at = factor.solve(point.gradient), sums.gradient_pass(likelihood, rows.compiled)
+    here, near, there = (gradient_at(guide.bound, start + share * step) for share in (0, 1e-4, 1))
+    beyond_linear = (there - here - (near - here) / 1e-4) * rows.height / guide.rows.height
+    reach = Reach(basis, scales, float(longest))
+    return Warm(basis, start + step + factor.solve(beyond_linear), True, reach)

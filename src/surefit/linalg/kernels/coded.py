@@ -86,15 +86,34 @@ def gram(index: Integers, values: Floats, weights: Floats, size: int) -> Floats:
 def bordered(
     index: Integers, values: Floats, weights: Floats, large: int, places: Integers
 ) -> Floats:
-    """Return the Gram matrix's row j in row `places[j]`, and last the diagonal of slot `large`."""
-    height, slots = index.shape
-    out = np.zeros((places[-1] + 2, len(places)))
-    for slot in range(slots):
+    """Return the transpose of `Coded._bordered_sums`, flattened.
+
+    The other slots are taken three at a time, because a loop of fixed length is faster.
+    """
+    (height, slots), stride = index.shape, np.uint64(places[-1] + 2)
+    out, has_values = np.zeros(len(places) * np.int64(stride)), len(values) > 0
+    for i in range(height):
+        square = values[large, i] ** 2 if has_values else 1.0
+        out[np.uint64(index[i, large]) * stride + stride - np.uint64(1)] += weights[i] * square
+    order = np.empty(slots, np.uint64)
+    for turn in range(slots):
+        order[turn] = large if turn == slots - 1 else turn + (turn >= large)
+    for first in range(0, slots - 1, 3):
+        stop = min(first + 3, slots - 1)
+        s0, s1, s2 = order[first], order[min(first + 1, stop - 1)], order[stop - 1]
         for i in range(height):
-            weight = weights[i] * values[slot, i] if len(values) else weights[i]
-            row = places[-1] + 1 if slot == large else places[index[i, slot]]
-            for other in range(
-                large if slot == large else 0, large + 1 if slot == large else slots
-            ):
-                out[row, index[i, other]] += weight * values[other, i] if len(values) else weight
+            c0 = np.uint64(places[np.uint32(index[i, s0])])
+            c1 = np.uint64(places[np.uint32(index[i, s1])])
+            c2 = np.uint64(places[np.uint32(index[i, s2])])
+            w0, w1, w2 = weights[i], weights[i] * (s1 != s0), weights[i] * (s2 != s1)
+            if has_values:
+                w0, w1, w2 = w0 * values[s0, i], w1 * values[s1, i], w2 * values[s2, i]
+            for turn in range(first, slots):
+                slot, part = order[np.uint64(turn)], 0.5 if turn < stop else 1.0
+                if has_values:
+                    part *= values[slot, i]
+                row = np.uint64(np.uint32(index[i, slot])) * stride
+                out[row + c0] += w0 * part
+                out[row + c1] += w1 * part
+                out[row + c2] += w2 * part
     return out

@@ -42,6 +42,21 @@ def gather(addresses: Integers, rows: Integers) -> Floats:
     return out
 
 
+@kernel(WHOLE, VECTOR, VECTOR, types.int64)
+def longest_row(addresses: Integers, centre: Floats, scales: Floats, height: int) -> float:
+    """Return the largest entry of (X - centre)**2 @ scales."""
+    longest = 0.0
+    for start in range(0, height, 2048):
+        sums = np.zeros(min(2048, height - start))
+        for j in range(len(addresses)):
+            column, middle, scale = floats_at(addresses[j] + 8 * start), centre[j], scales[j]
+            for i in range(len(sums)):
+                sums[i] += scale * less(column[i], middle) ** 2
+        for value in sums:
+            longest = max(longest, value)
+    return longest
+
+
 @kernel(WHOLE, VECTOR, VECTOR, INDEX, MATRIX, types.int64)
 def cross(
     addresses: Integers, centre: Floats, weights: Floats, index: Integers, values: Floats, size: int

@@ -11,7 +11,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import event
+from numba.core import cgutils, event
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
 from numpy.typing import NDArray
@@ -128,3 +128,14 @@ def integers_at(builder: Any, address: Any) -> Any:
 def bits_of(builder: Any, value: Any) -> Any:
     """Read a float as an integer."""
     return builder.bitcast(value, ir.IntType(64))
+
+
+def fetch(builder: Any, address: Any) -> None:
+    """Ask for some memory that will be read soon. Any address is harmless."""
+    pointer, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
+    kind = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [builder.inttoptr(address, pointer), flag(0), flag(2), flag(1)])
+
+
+prefetch = instruction(types.void(types.int64))(fetch)

@@ -15,16 +15,17 @@ from numba.core import cgutils
 from surefit.linalg.kernels.compiler import (
     FOUR,
     VECTOR,
-    WHOLE,
     Floats,
     Integers,
+    fetch,
     floats_at,
+    helper,
     instruction,
     kernel,
     less,
 )
 
-_DOUBLE, _SMALL, _BYTES = ir.DoubleType(), ir.IntType(32), ir.IntType(8).as_pointer()
+_DOUBLE, _SMALL = ir.DoubleType(), ir.IntType(32)
 
 
 def _at(builder: Any, address: Any, offset: int, kind: Any) -> Any:
@@ -78,19 +79,13 @@ def _multiplier(panels: int) -> Any:
         fused = cgutils.get_or_insert_function(
             builder.module, ir.FunctionType(FOUR, [FOUR] * 3), "llvm.fmuladd.v4f64"
         )
-        fetch = cgutils.get_or_insert_function(
-            builder.module,
-            ir.FunctionType(ir.VoidType(), [_BYTES, *[_SMALL] * 3]),
-            "llvm.prefetch.p0",
-        )
         cells = [(j, k) for j in range(4) for k in range(panels)]
         sums = {cell: cgutils.alloca_once(builder, FOUR) for cell in cells}
         for total in sums.values():
             builder.store(FOUR([0.0] * 4), total)
         with cgutils.for_range(builder, rows) as loop:
             offset = builder.mul(loop.index, rows.type(32))
-            wanted = builder.inttoptr(builder.add(ahead, builder.mul(loop.index, pace)), _BYTES)
-            builder.call(fetch, [wanted, _SMALL(0), _SMALL(2), _SMALL(1)])
+            fetch(builder, builder.add(ahead, builder.mul(loop.index, pace)))
             across = [
                 builder.load(_at(builder, builder.add(right, offset), k * PANEL, FOUR), align=8)
                 for k in range(panels)
@@ -117,24 +112,42 @@ PANEL = 32 * (TILE + 2)
 _one, _two, _three = map(_multiplier, (1, 2, 3))
 
 
-@kernel(WHOLE, types.boolean, VECTOR, VECTOR)
-def gram(addresses: Integers, by_rows: bool, centre: Floats, roots: Floats) -> Floats:
-    """Return A.T @ A for A = roots * [1, X - centre].
+@helper(reorder=False)
+def sums_size(width: int) -> int:
+    """Return how many numbers hold the sums for this many columns."""
+    panels = width // 4 + 1
+    return 16 * panels * (panels + 1)
 
-    `addresses` are those of X's columns, or `by_rows`, the one at which all its rows lie.
+
+@helper(reorder=False)
+def buffer_size(width: int) -> int:
+    """Return how many numbers hold a packed tile, wherever they start."""
+    return (width // 4 + 1) * PANEL // 8 + 8
+
+
+@helper(reorder=True)
+def add_rows(
+    addresses: Integers,
+    by_rows: bool,
+    centre: Floats,
+    first: int,
+    height: int,
+    roots: Any,
+    buffer: Any,
+    sums: Any,
+) -> None:
+    """Add A.T @ A to the sums, for A = roots * [1, X - centre] in `height` rows from `first` on.
+
+    `addresses` are those of X's columns, or `by_rows`, the one at which all its rows lie. The last
+    three arguments are addresses too.
     """
-    height, width = len(roots), len(centre)
-    panels, full, size = width // 4 + 1, width // 4, PANEL // 8
-    buffer, half = np.zeros(panels * size + 8), np.zeros((4 * panels, 4 * panels + 4))
-    packed = (np.int64(buffer.ctypes.data) + 63) // 64 * 64
-    centres, sums, stride = (
-        np.int64(centre.ctypes.data),
-        np.int64(half.ctypes.data),
-        half.strides[0],
-    )
+    width, centres, packed = len(centre), np.int64(centre.ctypes.data), (buffer + 63) // 64 * 64
+    panels, full = width // 4 + 1, width // 4
+    stride = 32 * (panels + 1)
     pace = 48 * width // (panels * (panels + 3)) + 1 if by_rows else 0
-    for start in range(0, height, TILE):
-        rows, scale = min(TILE, height - start), floats_at(np.int64(roots.ctypes.data) + 8 * start)
+    for start in range(first, first + height, TILE):
+        rows, scales = min(TILE, first + height - start), roots + 8 * (start - first)
+        scale = floats_at(scales)
         last = floats_at(packed + full * PANEL)  # the odd columns, and after them the ones
         if by_rows:
             for i in range(rows):
@@ -145,8 +158,9 @@ def gram(addresses: Integers, by_rows: bool, centre: Floats, roots: Floats) -> F
             for q in range(full):
                 columns, panel = np.int64(addresses.ctypes.data) + 32 * q, packed + q * PANEL
                 for i in range(0, rows - 3, 4):
-                    scales = np.int64(roots.ctypes.data) + 8 * (start + i)
-                    _turn(columns, 8 * (start + i), centres + 32 * q, scales, panel + 32 * i)
+                    _turn(
+                        columns, 8 * (start + i), centres + 32 * q, scales + 8 * i, panel + 32 * i
+                    )
                 for i in range(rows - rows % 4, rows):
                     for j in range(4 * q, 4 * q + 4):
                         value = less(floats_at(addresses[j])[start + i], centre[j]) * scale[i]
@@ -175,13 +189,16 @@ def gram(addresses: Integers, by_rows: bool, centre: Floats, roots: Floats) -> F
                 else:
                     _three(left, right, rows, out, stride, ahead, pace)
                 ahead += pace * rows
-    result = np.empty((width + 1, width + 1))
+
+
+@kernel(VECTOR, types.int64)
+def unfolded(sums: Floats, width: int) -> Floats:
+    """Turn the sums into the symmetric matrix, with the column of ones first."""
+    result, stride = np.empty((width + 1, width + 1)), 4 * (width // 4 + 2)
     for low in range(0, width + 1, 8):
         for j in range(low, width + 1):
             a = (j + 1) * (j < width)
             for k in range(low, min(low + 8, j + 1)):
                 b = (k + 1) * (k < width)
-                result[a, b] = result[b, a] = half[j, k]
-    # Only addresses refer to the buffer above, and it must not be freed before this point.
-    result[0, 0] += buffer[-1]
+                result[a, b] = result[b, a] = sums[j * stride + k]
     return result

@@ -1,7 +1,7 @@
 """One kernel that runs any traced formula, a few hundred rows at a time, without the GIL.
 
-Its operations include the two products with a dense design. A whole pass over a block is then one
-call, in which the second product finds the rows still in cache.
+Its operations include the three products with a dense design. A whole pass over a block is then one
+call, in which the later products find the rows still in cache.
 """
 
 import math
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from surefit.linalg.kernels import products
+from surefit.linalg.kernels import gram, products
 from surefit.linalg.kernels.compiler import (
     INDEX,
     VECTOR,
@@ -25,7 +25,7 @@ from surefit.linalg.kernels.elementary import exp, expm1, log, log1p
 
 ADD, SUBTRACT, MULTIPLY, DIVIDE, NEGATIVE, ABS, SQRT, POWER, MINIMUM, MAXIMUM = range(10)
 LESS, LESS_EQUAL, EQUAL, WHERE, EXP, EXPM1, LOG, LOG1P, POSITIVE = range(10, 19)
-DOT, TDOT, SUM, MAX = range(19, 23)
+DOT, TDOT, GRAM, SUM, MAX = range(19, 24)
 
 
 @helper(reorder=False)
@@ -119,14 +119,22 @@ def run(
     """Run rows of `code`, each an operation, its target and three operands.
 
     Those number the `arrays` (by address), then the `constants`, then `scratch` registers. The
-    target of SUM or MAX numbers the `results`, which are returned with that of TDOT after them.
-    The operand of DOT numbers the vectors that stand end to end in `coefs`.
+    target of SUM or MAX numbers the `results`, which are returned with that of each TDOT after
+    them, and then the sums of any GRAM, whose operand is the roots of the weights. The operand of
+    DOT numbers the vectors that stand end to end in `coefs`.
     """
     width, registers = len(centre), len(constants) + scratch
     # Separate columns must be read in longer runs than a row-major block, to stream from memory.
     chunk = 256 if not width else max(32768 // width if by_rows else 1024, 16)
-    chunk, size = min(chunk, 1024), results + width + 1
-    memory, places = np.zeros(size + registers * chunk), np.empty(len(arrays) + registers, np.int64)
+    chunk, size, spare = min(chunk, 1024), results + width + 1, 0
+    for step in range(len(code)):
+        if code[step, 0] == TDOT and code[step, 1] > 0:
+            size += width + 1
+        if code[step, 0] == GRAM:  # while it multiplies a tile of rows, it fetches the next
+            chunk, spare = gram.TILE * (1 if by_rows else 4), gram.buffer_size(width)
+            size += gram.sums_size(width)
+    memory = np.zeros(size + registers * chunk + spare)
+    places = np.empty(len(arrays) + registers, np.int64)
     base = np.int64(memory.ctypes.data)
     for k in range(registers):
         places[len(arrays) + k] = base + 8 * (size + k * chunk)
@@ -151,12 +159,18 @@ def run(
                 continue
             a = floats_at(places[code[step, 2]])
             if op == TDOT:
-                memory[results] += products.total(a, n)
+                first = results + target * (width + 1)
+                memory[first] += products.total(a, n)
+                out = floats_at(base + 8 * (first + 1))
                 if by_rows:
-                    products.tdot_rows(row, n, centre, a, floats_at(base + 8 * (results + 1)))
+                    products.tdot_rows(row, n, centre, a, out)
                 else:
-                    out = floats_at(base + 8 * (results + 1))
                     products.tdot_columns(design, start, n, centre, a, out)
+            elif op == GRAM:
+                buffer, sums = base + 8 * (len(memory) - spare), base + 8 * (results + width + 1)
+                gram.add_rows(
+                    design, by_rows, centre, start, n, places[code[step, 2]], buffer, sums
+                )
             elif op == SUM:
                 memory[target] += products.total(a, n)
             elif op == MAX:

@@ -6,7 +6,7 @@ of its columns with the row to start at. `coef`, `values` and `out` are pointers
 
 from typing import Any
 
-from surefit.linalg.kernels.compiler import Floats, Integers, floats_at, helper, less
+from surefit.linalg.kernels.compiler import Floats, Integers, floats_at, helper, less, prefetch
 
 
 @helper(reorder=True)
@@ -36,6 +36,8 @@ def tdot_rows(first: int, height: int, centre: Floats, values: Any, out: Any) ->
         x0, x1 = floats_at(first + 8 * width * i0), floats_at(first + 8 * width * i1)
         x2, x3 = floats_at(first + 8 * width * i2), floats_at(first + 8 * width * i3)
         v0, v1, v2, v3 = values[i0], values[i1], values[i2], values[i3]
+        for offset in range(0, 8 * width, 64):  # these rows are in cache, so memory is idle
+            prefetch(first + 8 * width * (height + i0) + offset)
         for j in range(width):
             c = centre[j]
             upper = less(x0[j], c) * v0 + less(x1[j], c) * v1

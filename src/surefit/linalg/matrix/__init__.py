@@ -11,7 +11,7 @@ from surefit.linalg.matrix.exact import Doubled, Sliced, column_sums, magnitudes
 from surefit.linalg.matrix.layout import Layout
 from surefit.linalg.matrix.overlay import Overlay
 from surefit.linalg.matrix.parallel import Parallel
-from surefit.linalg.matrix.sparse import Sparse
+from surefit.linalg.matrix.sparse import CompiledSparse, Sparse
 from surefit.linalg.matrix.stacked import Stacked
 
 __all__ = [
@@ -24,6 +24,7 @@ __all__ = [
     "CompiledCoded",
     "CompiledColumns",
     "CompiledDense",
+    "CompiledSparse",
     "Dense",
     "Doubled",
     "Gram",

@@ -74,6 +74,10 @@ class Matrix(ABC):
     def peaks(self) -> Floats:
         """Return each column's largest magnitude."""
 
+    def longest_row(self, scales: Floats) -> float:
+        """Return the largest of the rows' sums of squares, with the columns' squares so scaled."""
+        return float(self.map_entries(lambda x, _: x * x, scales).dot(scales).max())
+
     def medians(self) -> Floats:
         """Return a centre for each column: its median, or 0 where centring would fill in zeros."""
         return np.zeros(self.width)

@@ -1,13 +1,16 @@
 """Categorical terms as integer codes. One-hot columns are never built."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from surefit.arrays import Array, Floats, Integers, NumPy, Selection, namespace, to_numpy
 from surefit.linalg.matrix.base import EntryMap, Matrix
 from surefit.linalg.matrix.bordered import Bordered, Gram
+
+Large: TypeAlias = tuple[int, range] | None
+"""A slot with very many columns, and which those are. Its diagonal block is never written out."""
 
 
 class Coded(Matrix):
@@ -17,8 +20,8 @@ class Coded(Matrix):
     reference level has. Slots use disjoint columns. This is the reference implementation.
     """
 
-    def __init__(self, index: Array, values: Array | None, width: int) -> None:
-        self.index, self.values = index, values
+    def __init__(self, index: Array, values: Array | None, width: int, large: Large = None) -> None:
+        self.index, self.values, self.large = index, values, large
         self.height, self.width = index.shape[1], width
 
     def _times(self, slot: int, other: Array) -> Array:
@@ -54,6 +57,36 @@ class Coded(Matrix):
         half = to_numpy(half).reshape(size, size)[:-1, :-1]
         return half + half.T - np.diag(half.diagonal())
 
+    def information(self, weights: Array | None) -> Gram:
+        if not self.large:
+            return self.gram(weights)
+        slot, inner = self.large
+        outer = np.r_[: inner.start, inner.stop : self.width]
+        places = np.full(self.width + 1, len(outer))
+        places[outer] = np.arange(len(outer))
+        weights = namespace(self.index).ones(self.height) if weights is None else weights
+        sums = self._bordered_sums(weights, slot, places)
+        border, half = sums[:-2, :-1], sums[:-2, outer]
+        border[:, outer] = half + half.T
+        return Bordered(np.array(inner), sums[-1, inner.start : inner.stop], outer, border)
+
+    def _bordered_sums(self, weights: Array, large: int, places: Integers) -> Floats:
+        """Return the Gram matrix's row j in row `places[j]`, and last the large slot's diagonal.
+
+        The block among the other slots is still to be added to its transpose.
+        """
+        xp, size, last = namespace(self.index), len(places), int(places[-1]) + 1
+        sums, starts = xp.zeros((last + 1) * size), xp.convert(places * size)
+        for slot, index in enumerate(self.index):
+            weighted = self._times(slot, weights)
+            if slot == large:
+                xp.add_at(sums[last * size :], index, self._times(slot, weighted))
+                continue
+            for other, column in enumerate(self.index):
+                share = 1.0 if other == large else 0.5
+                xp.add_at(sums, starts[index] + column, self._times(other, weighted) * share)
+        return np.asarray(to_numpy(sums).reshape(-1, size))
+
     def map_entries(self, function: EntryMap, by_column: Floats) -> Matrix:
         xp = namespace(self.index)
         values = xp.ones(tuple(self.index.shape)) if self.values is None else self.values
@@ -63,11 +96,11 @@ class Coded(Matrix):
 
     def moved(self, xp: NumPy) -> Matrix:
         values = None if self.values is None else xp.convert(self.values)
-        return Coded(xp.convert(self.index), values, self.width)
+        return Coded(xp.convert(self.index), values, self.width, self.large)
 
     def select(self, rows: Selection) -> Matrix:
         values = None if self.values is None else self.values[:, rows]
-        return Coded(self.index[:, rows], values, self.width)
+        return Coded(self.index[:, rows], values, self.width, self.large)
 
     def restricted(self, columns: Integers) -> Matrix:
         places = np.full(self.width + 1, len(columns), np.int32)
@@ -78,7 +111,7 @@ class Coded(Matrix):
     def above(self, below: Sequence[Any]) -> Matrix:
         every, join = (self, *below), namespace(self.index).hstack
         values = None if self.values is None else join([each.values for each in every])
-        return Coded(join([each.index for each in every]), values, self.width)
+        return Coded(join([each.index for each in every]), values, self.width, self.large)
 
     def peaks(self) -> Floats:
         peaks = np.zeros(self.width + 1)
@@ -90,21 +123,11 @@ class Coded(Matrix):
 class CompiledCoded(Coded):
     """The same products by compiled kernels."""
 
-    large: tuple[int, range] | None = None
-    """A slot with very many columns, and which those are."""
-
-    def information(self, weights: Array | None) -> Gram:
-        if not self.large:
-            return self.gram(weights)
+    def _bordered_sums(self, weights: Array, large: int, places: Integers) -> Floats:
         from surefit.linalg.kernels import coded
 
-        slot, inner = self.large
-        outer = np.r_[: inner.start, inner.stop : self.width]
-        places = np.full(self.width + 1, len(outer))
-        places[outer] = np.arange(len(outer))
-        weights = np.ones(self.height) if weights is None else np.ascontiguousarray(weights)
-        sums = coded.bordered(*self.entries, weights, slot, places)
-        return Bordered(np.array(inner), sums[-1, inner.start : inner.stop], outer, sums[:-2, :-1])
+        sums = coded.bordered(*self.entries, np.ascontiguousarray(weights), large, places)
+        return np.asarray(sums.reshape(len(places), -1).T)
 
     @property
     def entries(self) -> tuple[Array, Floats]:

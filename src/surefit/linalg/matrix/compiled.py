@@ -93,9 +93,14 @@ class CompiledDense(Dense):
         return machine.run(code, place, _NOTHING, 0, 0, self.height, *self.operands(coefs))
 
     def _squares(self, roots: Floats) -> Floats:
-        from surefit.linalg.kernels.gram import gram
+        return self.gram_from(self._run("GRAM", roots))
 
-        return gram(self.addresses, self.by_rows, self.centre, roots)
+    def gram_from(self, sums: Floats) -> Floats:
+        """Take the Gram matrix out of what the machine returns after its `results`."""
+        from surefit.linalg.kernels.gram import unfolded
+
+        width, first = len(self.centre), 1 - self.intercept
+        return unfolded(sums[width + 1 :], width)[first:, first:]
 
     def _with_stored(self, stored: Integers, intercept: bool) -> Matrix:
         return CompiledDense(self.values.take(stored, axis=1), intercept, self.centre[stored])
@@ -117,13 +122,10 @@ class CompiledDense(Dense):
 
     def gram(self, weights: Array | None) -> Floats:
         if weights is None:
-            gram = self._squares(np.ones(self.height))
-        elif (weights := self._by_row(weights)).min() < 0:
-            gram = self._squares(np.sqrt(weights.clip(0)))
-            gram -= self._squares(np.sqrt((-weights).clip(0)))
-        else:
-            gram = self._squares(np.sqrt(weights))
-        return gram[1 - self.intercept :, 1 - self.intercept :]
+            return self._squares(np.ones(self.height))
+        if (weights := self._by_row(weights)).min() < 0:
+            return self.gram(weights.clip(0)) - self.gram((-weights).clip(0))
+        return self._squares(np.sqrt(weights))
 
 
 class CompiledColumns(CompiledDense):
@@ -161,6 +163,13 @@ class CompiledColumns(CompiledDense):
         ):
             np.subtract(own, centre, out=line)
         return lines
+
+    def longest_row(self, scales: Floats) -> float:
+        from surefit.linalg.kernels.columns import longest_row
+
+        own = scales[int(self.intercept) :]
+        stored = longest_row(self.addresses, self.centre, own, self.height)
+        return float(stored + self.intercept * scales[0])
 
     def cross(self, other: Matrix, weights: Array | None) -> Floats:
         if not isinstance(other, CompiledCoded):

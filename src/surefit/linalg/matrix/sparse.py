@@ -45,3 +45,16 @@ class Sparse(Matrix):
 
     def _with(self, data: Floats) -> Any:
         return type(self.csr)((data, self.csr.indices, self.csr.indptr), shape=self.csr.shape)
+
+
+class CompiledSparse(Sparse):
+    def gram(self, weights: Array | None) -> Floats:
+        from surefit.linalg.kernels.sparse import gram
+
+        csr, weights = self.csr, np.ones(self.height) if weights is None else weights
+        arrays = csr.data, csr.indices.astype(np.int32, copy=False), csr.indptr.astype(np.int64)
+        half = gram(*map(np.ascontiguousarray, (*arrays, weights)), self.width)
+        return half + half.T - np.diag(half.diagonal())
+
+    def restricted(self, columns: Integers) -> Matrix:
+        return CompiledSparse(self.csr[:, columns])
