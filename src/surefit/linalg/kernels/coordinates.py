@@ -1,4 +1,4 @@
-"""Coordinate descent on a quadratic with an elastic net's penalty."""
+"""An elastic net on a wide table: coordinate descent, and the gradients of all the folds."""
 
 import math
 from typing import Any
@@ -61,3 +61,25 @@ def descend(
             return coef, True
         visits_all = is_settled
     return coef, False
+
+
+@kernel(MATRIX, MATRIX)
+def products(lines: Floats, vectors: Floats) -> Floats:
+    """Return vectors @ lines.T. For a few vectors BLAS spends half its time copying the lines."""
+    last_line, last = len(lines) - 1, len(vectors) - 1
+    out = np.empty((len(vectors), len(lines)))
+    for j in range(0, len(lines), 2):
+        k = min(j + 1, last_line)
+        for q0 in range(0, len(vectors), 4):
+            q1, q2, q3 = min(q0 + 1, last), min(q0 + 2, last), min(q0 + 3, last)
+            a, b = lines[j], lines[k]
+            v0, v1, v2, v3 = vectors[q0], vectors[q1], vectors[q2], vectors[q3]
+            a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = 0.0
+            for i in range(len(a)):
+                a0, b0 = a0 + a[i] * v0[i], b0 + b[i] * v0[i]
+                a1, b1 = a1 + a[i] * v1[i], b1 + b[i] * v1[i]
+                a2, b2 = a2 + a[i] * v2[i], b2 + b[i] * v2[i]
+                a3, b3 = a3 + a[i] * v3[i], b3 + b[i] * v3[i]
+            out[q0, j], out[q1, j], out[q2, j], out[q3, j] = a0, a1, a2, a3
+            out[q0, k], out[q1, k], out[q2, k], out[q3, k] = b0, b1, b2, b3
+    return out

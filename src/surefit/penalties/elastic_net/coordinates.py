@@ -2,12 +2,24 @@
 
 import numpy as np
 
-from surefit.arrays import Flags, Floats
+from surefit.arrays import Array, Flags, Floats
+from surefit.linalg.matrix import Dense
 from surefit.penalties.elastic_net.curvature import Written
 from surefit.penalties.elastic_net.quadratic import Curvature, Thresholds
 
 SWEEPS = 150
 """Past this many, the columns are so correlated that the active-set method finishes sooner."""
+
+
+class Wide(Dense):
+    """A design in Fortran order, with nothing to add or subtract."""
+
+    def tdot(self, values: Array) -> Floats:
+        if values.ndim == 1:
+            return super().tdot(values)
+        from surefit.linalg.kernels.coordinates import products
+
+        return np.asarray(products(self.values.T, np.ascontiguousarray(values.T)).T)
 
 
 class Factored(Curvature):

@@ -131,7 +131,7 @@ def evaluate(
 
 def _predictors(block: Block, lines: Floats) -> Array:
     design, used = block.design, np.flatnonzero(lines.any(axis=0))
-    if type(design) is Dense and 0 < len(used) < design.width / 4:
+    if isinstance(design, Dense) and 0 < len(used) < design.width / 4:
         design, lines = design.restricted(used), lines[:, used]
     eta = block.shaped(design.dot(lines.T)).swapaxes(-1, -2)
     return eta if block.offset is None else eta + block.offset

@@ -65,6 +65,7 @@ class Proximal:
     def _train_on(self, training: Training) -> None:
         self.training, self.weight = training, training.run(lambda block: block.weight)
         self.columns = Columns.of(self.problem, training, self.basis, self.settings.standardize)
+        self.squared_costs = self.columns.costs**2
         self.live = np.isfinite(self.columns.sizes)
         self.members: Integers = np.arange(0)
         self.curvature: Curvature | None = None
@@ -126,7 +127,7 @@ class Proximal:
         costs = self.columns.costs
         if math.isinf(alpha):
             return Thresholds(np.where(costs > 0, 1e150, 0.0), 0 * costs)
-        return Thresholds(alpha * self.ratio * costs, alpha * (1 - self.ratio) * costs**2)
+        return Thresholds(alpha * self.ratio * costs, alpha * (1 - self.ratio) * self.squared_costs)
 
     def solve(self, alpha: float, tolerance: float) -> None:
         """Step until the KKT conditions hold for every column, screened out or not."""
@@ -137,11 +138,12 @@ class Proximal:
         if math.isinf(alpha) and self.working[self.columns.costs > 0].any():
             return  # zero is outside the domain
         penalty, previous = self.penalty(alpha), math.inf
-        units = self.columns.sizes * self.scale
+        units, is_fold = self.columns.sizes * self.scale, self.training.dealt is not None
+        enough = IN_A_FOLD if is_fold else tolerance
         for _ in range(5 * self.budget):
             unmet = penalty.unmet(self.working, self.gradient) / units
-            self.kkt, enough = max(float(unmet.max()), 0.0), tolerance
-            if self.training.dealt is not None:
+            self.kkt = max(float(unmet.max()), 0.0)
+            if is_fold and self.kkt <= enough:
                 enough = min(max(SHARE_OF_RESTRAINT * self.restraint, tolerance), IN_A_FOLD)
             if self.kkt <= enough or previous / 1.2 < self.kkt <= AT_LEAST:
                 self.alpha = alpha

@@ -9,6 +9,7 @@ from surefit.arrays import Floats, is_tensor
 from surefit.engine.rows import HeldRows, Rows
 from surefit.errors import ConvergenceError, option
 from surefit.linalg.matrix import Dense
+from surefit.penalties.elastic_net.coordinates import Wide
 from surefit.penalties.elastic_net.passes import Training
 from surefit.solvers import sums
 from surefit.solvers.basis import Basis, OutOfRange
@@ -30,7 +31,7 @@ def for_many_passes(rows: Rows) -> tuple[Rows, bool]:
     if rows.height < rows.width and entries >= COORDINATES_FROM:
         block = rows.whole()
         if isinstance(block.design, Dense) and not is_tensor(block.response):
-            design = Dense(block.design.columns_written().T)
+            design = Wide(block.design.columns_written().T)
             return HeldRows.of(block.changed(build=lambda: design), rows.stored), True
     return rows.keep(), False
 
