@@ -8,6 +8,7 @@ import contextlib
 import io
 import os
 import re
+import runpy
 import shlex
 import shutil
 
@@ -19,7 +20,7 @@ from typer.testing import CliRunner
 import surefit
 from surefit.cli import app
 
-PAGES = [*sorted(ROOT.glob("README*.md")), *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
 EXAMPLE = re.compile(r"```(python|sh)\n(.*?)```(\n\n```text\n(.*?)```)?", re.DOTALL)
 
 
@@ -57,13 +58,26 @@ def test_examples_run_and_links_lead_somewhere(page, tmp_path, monkeypatch):
         page.write_text(checked, encoding="utf-8")
         for picture in tmp_path.glob("*.png"):
             shutil.copy(picture, ROOT / "docs" / "pictures")
-    for target in re.findall(r"\]\((?!http)([^)#]+)", text):
-        assert (page.parent / target).exists()
+    for path, anchor in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", text):
+        target = page.parent / path if path else page
+        assert target.exists() and (not anchor or anchor in anchors_of(target)), (path, anchor)
+
+
+def anchors_of(page):
+    headings = re.findall(r"(?m)^#+ (.*)", page.read_text(encoding="utf-8"))
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def test_the_contents_list_every_page():
+    contents = (ROOT / "docs" / "README.md").read_text(encoding="utf-8")
+    assert [page.name for page in ROOT.glob("docs/*/*.md") if page.name not in contents] == []
 
 
 def test_the_references_are_complete():
-    api, cli = ((ROOT / "docs" / name).read_text(encoding="utf-8") for name in ("api.md", "cli.md"))
-    members = [name for name in dir(surefit.Fit) if not name.startswith("_")]
+    api, cli = ((ROOT / "docs/reference" / x).read_text("utf-8") for x in ("api.md", "cli.md"))
+    written = runpy.run_path(str(ROOT / "docs" / "write_api.py"))["page"]()
+    assert api == written, "run python docs/write_api.py"
+    members = [f"fit.{name}" for name in dir(surefit.Fit) if not name.startswith("_")]
     assert [name for name in surefit.__all__ + members if not re.search(rf"\b{name}\b", api)] == []
     commands = get_command(app).commands.values()
     flags = [flag for c in commands for p in c.params for flag in p.opts if flag.startswith("--")]
