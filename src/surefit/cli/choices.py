@@ -4,91 +4,132 @@ import csv
 from typing import Any
 
 import surefit
+from surefit.cli.fit_flags import ModelFlags, PenaltyFlags, SamplingFlags, SolverFlags
 from surefit.cli.options import word
 from surefit.engine.scope import at_exit
 from surefit.errors import FormulaError, choose, option
 
 
-def penalty(firth: bool, alpha: str | None, settings: dict[str, Any]) -> Any:
-    """Return the penalty, or None."""
-    given = {key: value for key, value in settings.items() if value is not None}
-    if alpha is None:
+def fit_arguments(
+    model: ModelFlags, design: SamplingFlags, penalty: PenaltyFlags, solving: SolverFlags
+) -> dict[str, Any]:
+    """Return the keyword arguments of `surefit.fit`."""
+    # --seed deals the folds of an elastic net, and otherwise the mini-batches.
+    fold_seed, batch_seed = (solving.seed, None) if penalty.alpha else (None, solving.seed)
+    return {
+        "penalty": _penalty(penalty, fold_seed),
+        "solver": _solver(solving, batch_seed),
+        "weights": _weights(design),
+        "cov": _covariance(design),
+        "family": _family(model),
+        "link": model.link,
+        "offset": model.offset,
+        "exposure": model.exposure,
+        "trials": model.trials,
+        "device": solving.device,
+    }
+
+
+def _given(**settings: Any) -> dict[str, Any]:
+    """Keep the settings that were typed, so that the others take the library's defaults."""
+    return {name: value for name, value in settings.items() if value is not None}
+
+
+def _penalty(flags: PenaltyFlags, seed: int | None) -> Any:
+    given = _given(
+        l1_ratio=flags.l1_ratio,
+        folds=flags.folds,
+        groups=flags.groups,
+        rule=flags.rule,
+        unpenalised=flags.unpenalised or None,
+        seed=seed,
+    )
+    if flags.alpha is None:
         if given:
             raise FormulaError(f"{option(next(iter(given)))} needs --alpha.")
-        return surefit.Firth() if firth else None
-    if firth:
+        return surefit.Firth() if flags.firth else None
+    if flags.firth:
         raise FormulaError("Give --firth or --alpha, and not both.")
     try:
-        strength: Any = [*map(float, alpha.split(","))]
+        strength: Any = [float(text) for text in flags.alpha.split(",")]
     except ValueError:
-        strength = alpha
-    if str(given.get("folds")).isdigit():
-        given["folds"] = int(given["folds"])
+        strength = flags.alpha
+    if flags.folds and flags.folds.isdigit():
+        given["folds"] = int(flags.folds)
     return surefit.ElasticNet(strength, **given)
 
 
-def weights(prior: str | None, sampling: str | None, frequency: str | None) -> Any:
-    """Return the one kind of weights that was given, or None."""
-    if sum(name is not None for name in (prior, sampling, frequency)) > 1:
-        raise FormulaError("Give only one of --weights, --sampling and --frequency.")
-    if sampling is not None:
-        return surefit.Sampling(sampling)
-    return prior if frequency is None else surefit.Frequency(frequency)
-
-
-def covariance(cov: str | None, clusters: list[str] | None, strata: str | None) -> Any:
-    """Return the kind of standard errors, or None."""
-    is_clustered_kind = cov in ("CR1", "CR2", "CR3")
-    if not clusters and strata is None:
-        if is_clustered_kind:
-            raise FormulaError(f"--cov {cov} needs --cluster.")
-        return cov
-    if cov and not is_clustered_kind:
-        raise FormulaError(
-            f"Give --cov {cov} or --{'cluster' if clusters else 'strata'}, and not both."
-        )
-    return surefit.Cluster(*clusters or (), kind=word(cov or "CR1"), strata=strata)
-
-
-def on_cluster(source: Any, address: str) -> Any:
-    """Return the files as the workers of that scheduler will read them."""
-    from surefit.engine.cluster import connect
-    from surefit.io.fileset import FileSet
-
-    client = connect(address)
-    at_exit(client.close)
-    return FileSet(source, client=client)
-
-
-def family(name: str, **given: float | None) -> Any:
-    """Return the family, with any parameter that was given."""
-    kinds = {
-        "power": ("tweedie", surefit.Tweedie),
-        "theta": ("negative_binomial", surefit.NegativeBinomial),
-    }
-    chosen: Any = name
-    for parameter, (owner, kind) in kinds.items():
-        if (value := given[parameter]) is not None:
-            if name != owner:
-                raise FormulaError(f"{option(parameter)} is for {option('family', owner)}.")
-            chosen = kind(value)
-    return chosen
-
-
-def solver(name: str, newton: Any, settings: dict[str, Any], scale: str | None) -> Any:
-    """Return `newton`, or gradient descent with these settings."""
-    given = {key: value for key, value in settings.items() if value is not None}
-    if scale:
-        given["scale"] = (
-            None if choose("scale", scale, ["standard", "max", "none"]) == "none" else scale
-        )
-    if choose("solver", name, ["newton", "gd"]) == "newton":
+def _solver(flags: SolverFlags, seed: int | None) -> Any:
+    newton = surefit.Newton(flags.max_iterations, word(flags.separation))
+    given = _given(
+        learning_rate=flags.learning_rate,
+        momentum=flags.momentum,
+        epochs=flags.epochs,
+        batch_size=flags.batch_size,
+        log_every=flags.log_every,
+        seed=seed,
+    )
+    if flags.scale:
+        scale = choose("scale", flags.scale, ["standard", "max", "none"])
+        given["scale"] = None if scale == "none" else flags.scale
+    if choose("solver", flags.solver, ["newton", "gd"]) == "newton":
         if given:
             raise FormulaError(f"{option(next(iter(given)))} needs --solver gd.")
         return newton
     if newton != surefit.Newton():
         raise FormulaError("--separation and --max-iterations are for --solver newton.")
     return surefit.GradientDescent(**given)
+
+
+def _weights(flags: SamplingFlags) -> Any:
+    if sum(name is not None for name in (flags.weights, flags.sampling, flags.frequency)) > 1:
+        raise FormulaError("Give only one of --weights, --sampling and --frequency.")
+    if flags.sampling is not None:
+        return surefit.Sampling(flags.sampling)
+    if flags.frequency is not None:
+        return surefit.Frequency(flags.frequency)
+    return flags.weights
+
+
+def _covariance(flags: SamplingFlags) -> Any:
+    cov, clusters = flags.cov, flags.cluster or []
+    is_clustered_kind = cov in ("CR1", "CR2", "CR3")
+    if not clusters and flags.strata is None:
+        if is_clustered_kind:
+            raise FormulaError(f"--cov {cov} needs --cluster.")
+        return cov
+    if cov and not is_clustered_kind:
+        other = "--cluster" if clusters else "--strata"
+        raise FormulaError(f"Give --cov {cov} or {other}, and not both.")
+    return surefit.Cluster(*clusters, kind=word(cov or "CR1"), strata=flags.strata)
+
+
+def _family(flags: ModelFlags) -> Any:
+    """Return the family's name, or the family itself if its parameter was given."""
+    parameters = [
+        ("power", flags.power, "tweedie", surefit.Tweedie),
+        ("theta", flags.theta, "negative_binomial", surefit.NegativeBinomial),
+    ]
+    family: Any = flags.family
+    for parameter, value, owner, kind in parameters:
+        if value is None:
+            continue
+        if flags.family != owner:
+            raise FormulaError(f"{option(parameter)} is for {option('family', owner)}.")
+        family = kind(value)
+    return family
+
+
+def source(scan: Any, scheduler: str | None) -> Any:
+    """Return the data to fit: the files, as the workers of any Dask scheduler will read them."""
+    if not scheduler:
+        return scan
+    from surefit.engine.cluster import connect
+    from surefit.io.fileset import FileSet
+
+    client = connect(scheduler)
+    at_exit(client.close)
+    return FileSet(scan, client=client)
 
 
 def assignments(flag: str, given: list[str] | None) -> dict[str, str]:

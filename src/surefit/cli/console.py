@@ -14,7 +14,22 @@ from surefit.errors import COMMAND_LINE, ConvergenceError, SeparationError, Sure
 
 
 class Command(TyperCommand):
-    """Makes its words known as it runs, so that messages can name flags and suggest a command."""
+    """A command that lists its flags in groups, and makes its words known as it runs.
+
+    Messages use those words to name flags and to suggest a corrected command.
+    """
+
+    def format_options(self, context: Any, formatter: Any) -> None:
+        # typer does this itself only through rich, which is slow to import.
+        rows: dict[str, list[tuple[str, str]]] = {}
+        for parameter in self.get_params(context):
+            default = "Arguments" if parameter.param_type_name == "argument" else "Options"
+            heading = getattr(parameter, "rich_help_panel", None) or default
+            if row := parameter.get_help_record(context):
+                rows.setdefault(heading, []).append(row)
+        for heading, group in rows.items():
+            with formatter.section(heading):
+                formatter.write_dl(group)
 
     def parse_args(self, context: Any, words: list[str]) -> list[str]:
         self.words = ["surefit", str(self.name), *words]
@@ -45,9 +60,8 @@ def reporting() -> Iterator[None]:
     except SurefitError as error:
         message = "\n".join(map(printable, str(error).split("\n")))
         print(f"surefit: {message}", file=sys.stderr)
-        raise typer.Exit(
-            3 if isinstance(error, SeparationError | ConvergenceError) else 2
-        ) from None
+        status = 3 if isinstance(error, SeparationError | ConvergenceError) else 2
+        raise typer.Exit(status) from None
     except MemoryError:
         print("surefit: Out of memory. Use fewer rows, terms or levels.", file=sys.stderr)
         raise typer.Exit(2) from None

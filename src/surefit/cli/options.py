@@ -1,8 +1,61 @@
-"""Flags that several commands share."""
+"""Flags that several commands share, and the means of declaring flags in groups."""
 
-from typing import Annotated, Any
+import inspect
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, get_args
 
 import typer
+
+import surefit
+
+if TYPE_CHECKING:
+    from surefit.io.scan import Scan
+
+
+def flag(metavar: str, meaning: str) -> Any:
+    """Declare a flag that takes a value. It is named after its parameter."""
+    return typer.Option(metavar=metavar, help=meaning)
+
+
+def switch(name: str, meaning: str) -> Any:
+    """Declare a flag that takes no value."""
+    return typer.Option(name, help=meaning)
+
+
+def word(text: str | None) -> Any:
+    """Hand over a word as it was typed. The library checks it, and names the choices."""
+    return text
+
+
+def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Let a command take a `NamedTuple` of flags as one parameter.
+
+    typer sees each field as a parameter of its own. In `--help`, they are listed together under
+    the tuple's docstring.
+    """
+    groups: dict[str, Any] = {}
+    parameters: list[inspect.Parameter] = []
+    for name, parameter in inspect.signature(command).parameters.items():
+        group = parameter.annotation
+        if not hasattr(group, "_fields"):
+            parameters.append(parameter)
+            continue
+        groups[name] = group
+        for field in inspect.signature(group).parameters.values():
+            _, option = get_args(field.annotation)
+            option.rich_help_panel = group.__doc__.removesuffix(".")
+            parameters.append(field)
+
+    def run(**values: Any) -> None:
+        for name, group in groups.items():
+            values[name] = group(*(values.pop(field) for field in group._fields))
+        command(**values)
+
+    keywords = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in parameters]
+    run.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
+    run.__doc__ = command.__doc__
+    return run
+
 
 Data = Annotated[
     str,
@@ -13,29 +66,35 @@ Data = Annotated[
     ),
 ]
 Model = Annotated[str, typer.Argument(metavar="MODEL", help="A file written by fit --save.")]
-Encoding = Annotated[str | None, typer.Option(metavar="NAME", help="Such as gbk; else detected.")]
-Separator = Annotated[
-    str | None, typer.Option(metavar="CHAR", help="One character, tab or space; else detected.")
-]
-Decimal = Annotated[
-    str | None, typer.Option(metavar=".|,", help="The decimal mark; else detected.")
-]
-Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="A sheet's name or number.")]
-Missing = Annotated[
-    list[str] | None, typer.Option(metavar="TEXT", help="Also means a missing value. Repeatable.")
-]
+Json = Annotated[bool, switch("--json", "Print one JSON object.")]
 
 
-Keep = Annotated[
-    list[str] | None, typer.Option(metavar="TEXT", help="Is a level, such as NA. Repeatable.")
-]
-Header = Annotated[
-    str | None,
-    typer.Option(metavar="yes|no", help="Whether there is a row of names; else detected."),
-]
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+class ReadingFlags(NamedTuple):
+    """Reading the data."""
 
+    encoding: Annotated[str | None, flag("NAME", "Such as gbk; else detected.")] = None
+    separator: Annotated[
+        str | None, flag("CHAR", "One character, tab or space; else detected.")
+    ] = None
+    decimal: Annotated[str | None, flag(".|,", "The decimal mark; else detected.")] = None
+    sheet: Annotated[str | None, flag("NAME", "A sheet's name or number.")] = None
+    missing: Annotated[
+        list[str] | None, flag("TEXT", "Also means a missing value. Repeatable.")
+    ] = None
+    keep: Annotated[list[str] | None, flag("TEXT", "Is a level, such as NA. Repeatable.")] = None
+    header: Annotated[
+        str | None, flag("yes|no", "Whether there is a row of names; else detected.")
+    ] = None
 
-def word(text: str | None) -> Any:
-    """Hand over a word as it was typed. The library checks it, and names the choices."""
-    return text
+    def scan(self, path: str) -> "Scan":
+        """Name a file, to be read as these flags say."""
+        return surefit.scan(
+            path,
+            encoding=self.encoding,
+            separator=self.separator,
+            decimal=word(self.decimal),
+            sheet=self.sheet,
+            missing=self.missing or (),
+            keep=self.keep or (),
+            header=word(self.header),
+        )

@@ -9,6 +9,7 @@ import typer
 import surefit
 from surefit.cli import options
 from surefit.cli.console import exact_stdout, reporting
+from surefit.cli.options import flag
 from surefit.engine.progress import progress
 from surefit.errors import FormulaError, count
 from surefit.outputs import check_output, writing
@@ -21,42 +22,32 @@ Examples:
 """
 
 
+@options.with_flag_groups
 def command(
     model: options.Model,
     data: options.Data,
+    *,
     output: Annotated[
-        str | None,
-        typer.Option(metavar="FILE", help="A .csv or .parquet file; else CSV is printed."),
+        str | None, flag("FILE", "A .csv or .parquet file; else CSV is printed.")
     ] = None,
-    kind: Annotated[str, typer.Option(metavar="mean|link|class", help="What to predict.")] = "mean",
+    kind: Annotated[str, flag("mean|link|class", "What to predict.")] = "mean",
     interval: Annotated[
-        str | None,
-        typer.Option(metavar="confidence|prediction", help="Add lower and upper bounds."),
+        str | None, flag("confidence|prediction", "Add lower and upper bounds.")
     ] = None,
-    level: Annotated[float, typer.Option(metavar="SHARE", help="The interval's coverage.")] = 0.95,
+    level: Annotated[float, flag("SHARE", "The interval's coverage.")] = 0.95,
     unseen: Annotated[
-        str,
-        typer.Option(
-            metavar="error|nan|reference", help="What to do with a level the model lacks."
-        ),
+        str, flag("error|nan|reference", "What to do with a level the model lacks.")
     ] = "error",
     exposure: Annotated[
-        float | None, typer.Option(metavar="NUMBER", help="In place of that column: 1 gives rates.")
+        float | None, flag("NUMBER", "In place of that column: 1 gives rates.")
     ] = None,
-    offset: Annotated[
-        float | None, typer.Option(metavar="NUMBER", help="The same for the offset.")
-    ] = None,
-    encoding: options.Encoding = None,
-    separator: options.Separator = None,
-    decimal: options.Decimal = None,
-    sheet: options.Sheet = None,
-    missing: options.Missing = None,
-    keep: options.Keep = None,
-    header: options.Header = None,
+    offset: Annotated[float | None, flag("NUMBER", "The same for the offset.")] = None,
+    reading: options.ReadingFlags,
 ) -> None:
     """Add a saved model's predictions to a file's rows."""
     with reporting():
         from surefit.io.fileset import FileSet
+        from surefit.model.scoring import supplied_columns
         from surefit.results import tables
 
         suffix = Path(output or "").suffix.lower()
@@ -65,38 +56,33 @@ def command(
             if suffix not in ("", ".csv", ".txt", ".parquet"):
                 raise FormulaError("--output takes a file that ends in .csv or .parquet.")
         fit = surefit.load(model)
-        source = surefit.scan(
-            data,
-            encoding=encoding,
-            separator=separator,
-            decimal=options.word(decimal),
-            sheet=sheet,
-            missing=missing or (),
-            keep=keep or (),
-            header=options.word(header),
-        )
+        source = reading.scan(data)
         if output:
             check_output(output, source.files)
         file = FileSet(source)
-        supplied = {
-            job: x for job, x in [("exposure", exposure), ("offset", offset)] if x is not None
-        }
-        batches = _scored(fit._request(kind, interval, level, unseen), fit.classes, file, supplied)
+        request = fit._request(kind, interval, level, unseen)
+        batches = _scored(request, fit.classes, file, supplied_columns(offset, exposure))
         if not output:
             return tables.write_csv(batches, exact_stdout())
         with progress(), writing(output) as draft:
             if suffix == ".parquet":
                 return tables.write_parquet(batches, draft)
-            # Excel takes a file without a byte-order mark for the local code page.
-            plain = (
-                getattr(file.first, "encoding", "utf-8" if not file.style.from_file else "")
-                == "utf-8"
-            )
-            with draft.open("w", encoding="utf-8" if plain else "utf-8-sig", newline="") as stream:
+            with draft.open("w", encoding=_csv_encoding(file), newline="") as stream:
                 tables.write_csv(batches, stream)
 
 
+def _csv_encoding(file: Any) -> str:
+    """Add a byte-order mark, unless the input is plain UTF-8.
+
+    Excel takes a file without the mark for the local code page.
+    """
+    assumed = "" if file.style.from_file else "utf-8"
+    encoding = getattr(file.first, "encoding", assumed)
+    return "utf-8" if encoding == "utf-8" else "utf-8-sig"
+
+
 def _scored(request: Any, classes: Any, file: Any, supplied: dict[str, float]) -> Iterator[Any]:
+    """Yield each batch of the file as an Arrow table, with the predictions as its last columns."""
     import numpy as np
     import pyarrow as pa
 
@@ -109,30 +95,33 @@ def _scored(request: Any, classes: Any, file: Any, supplied: dict[str, float]) -
         with engine():
             return request.answer(batch, supplied)
 
-    columns, unscored = request.columns, 0
+    columns = request.columns
+    arrow_type = pa.array(classes or [0, 1]).type if request.kind == "class" else None
+    unscored = 0
     for batch, result in each_batch(file.batches(None, SMALL_BATCH), score):
-        added = dict(zip(columns, np.asarray(result).reshape(-1, len(columns)).T, strict=True))
-        labels = pa.array(classes or [0, 1]).type if request.kind == "class" else None
-        arrays = [pa.array(added[name], labels, from_pandas=True) for name in added]
-        unscored += arrays[0].null_count
-        suffix = next(
-            s
-            for s in ("", *(f"_{k}" for k in range(2, len(file.names) + 3)))
-            if not any(file.has(n + s) for n in added)
-        )
-        names = [*file.names, *(n + suffix for n in added)]
-        cells = [
-            _as_shown(batch, *column) for column in zip(batch.names, batch.arrays, strict=True)
-        ]
-        yield pa.Table.from_arrays(cells + arrays, names).combine_chunks()
+        predictions = np.asarray(result).reshape(-1, len(columns))
+        added = [pa.array(values, arrow_type, from_pandas=True) for values in predictions.T]
+        unscored += added[0].null_count
+        names = [*file.names, *_unused_names(columns, file)]
+        originals = zip(batch.names, batch.arrays, strict=True)
+        cells = [_as_shown(batch, name, values) for name, values in originals]
+        yield pa.Table.from_arrays(cells + added, names).combine_chunks()
         if batch.height:
             announce(f"Scored up to {batch.locate(batch.height - 1)}")
     if substituted := sum(request.substituted):
-        typer.echo(
-            f"A new level was scored as the reference in {count(substituted, 'row')}.", err=True
-        )
+        rows = count(substituted, "row")
+        typer.echo(f"A new level was scored as the reference in {rows}.", err=True)
     if unscored:
         typer.echo(f"There is no prediction for {count(unscored, 'row')}.", err=True)
+
+
+def _unused_names(names: list[str], file: Any) -> list[str]:
+    """Add _2, _3 or the like to all the names, if the file already has any of them."""
+    unused, number = names, 1
+    while any(file.has(name) for name in unused):
+        number += 1
+        unused = [f"{name}_{number}" for name in names]
+    return unused
 
 
 def _as_shown(batch: Any, name: str, cells: Any) -> Any:

@@ -1,7 +1,9 @@
 """What `surefit fit` prints: the summary, and a section for each analysis that was asked for."""
 
 import json
+from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -12,8 +14,11 @@ from surefit.analysis import proportional_odds
 from surefit.analysis.anova import TITLES
 from surefit.analysis.diagnostics import overdispersion
 from surefit.analysis.proportional_odds import shares_slopes
+from surefit.cli.choices import set_values
+from surefit.cli.fit_flags import AverageFlags, InferenceFlags, ValidationFlags
 from surefit.cli.options import word
 from surefit.errors import SurefitError
+from surefit.io.scan import Scan
 from surefit.options import IntervalMethod
 from surefit.outputs import writing
 from surefit.results.frames import confusion_cells
@@ -29,15 +34,92 @@ from surefit.results.text import number, p_value, printable
 class Sections:
     """Gathers each result both as text and as plain values."""
 
+    last_table: ResultTable
+    """What --table writes: the last to be added of the estimates, the means and the contrasts."""
+
     def __init__(self, fit: "surefit.Fit", level: float) -> None:
-        self.fit, self.level = fit, level
-        self.texts, self.record = [str(fit)], fit.to_dict()
+        self.fit = fit
+        self.level = level
+        self.texts = [str(fit)]
+        self.record = fit.to_dict()
+        self.interval_method: IntervalMethod = "wald"
+        self.draw_last_table: Callable[..., Any] | None = None
+        """What --plot draws in place of the fit, if there are means or contrasts."""
 
     def as_text(self) -> str:
         return "\n\n".join(self.texts)
 
     def as_json(self) -> str:
         return json.dumps(strict(self.record), indent=2, allow_nan=False)
+
+    def add_estimates(self, flags: InferenceFlags, is_table_needed: bool) -> None:
+        """Add tables of the coefficients. With `is_table_needed`, there is at least one."""
+        if flags.profile and len(self.fit.random_sd):
+            # The variances are profiled. The coefficients have only Wald's intervals.
+            title = f"Random terms, with {self.level:.0%} profile intervals"
+            self._add("random_table", title, self.fit.random_table(self.level))
+        elif flags.profile:
+            self.interval_method = "profile"
+        adds_to_summary = flags.exponentiate or self.interval_method == "profile"
+        if adds_to_summary or (is_table_needed and not flags.crude):
+            self._coefficients(flags.exponentiate)
+        if flags.crude:
+            self._crude()
+
+    def add_tests(self, flags: InferenceFlags, fit_formula: Callable[[str], "surefit.Fit"]) -> None:
+        """Add the tests. `fit_formula` fits the models of --compare."""
+        if flags.anova or (flags.test and not flags.compare):
+            table = self.fit.anova(word(flags.test))
+            self._add("anova", f"Type II {TITLES[table.attrs['test']]}", table)
+        if flags.compare:
+            self._compare([fit_formula(formula) for formula in flags.compare], flags.test)
+        if flags.hypothesis:
+            self._hypothesis(flags.hypothesis)
+
+    def add_averages(self, flags: AverageFlags, exponentiate: bool) -> None:
+        """Add marginal effects, adjusted means and contrasts."""
+        fit = self.fit
+        settings: dict[str, Any] = {"by": flags.within, "at": set_values(flags.at)}
+        if flags.effects:
+            table = fit.marginal_effects(level=self.level, **settings)
+            self._add("marginal_effects", "Average marginal effects", table)
+        if flags.means:
+            table = fit.means(flags.means, level=self.level, **settings)
+            self._add_last_table("means", "Adjusted means", table)
+            self.draw_last_table = partial(fit.plot.means, flags.means, **settings)
+        if flags.contrasts:
+            settings |= {
+                "scale": flags.contrast_scale,
+                "pairs": flags.pairs,
+                "adjust": flags.adjust,
+                "exponentiate": exponentiate and flags.contrast_scale == "link",
+            }
+            table = fit.contrasts(flags.contrasts, level=self.level, **settings)
+            self._add_last_table("contrasts", "Contrasts", table)
+            self.draw_last_table = partial(fit.plot.contrasts, flags.contrasts, **settings)
+
+    def add_validation(self, flags: ValidationFlags, held_out: Scan | None) -> None:
+        """Add diagnostics, and measures of prediction on `held_out` or else the training rows."""
+        if flags.diagnostics:
+            self._diagnostics()
+        if held_out:
+            self._evaluation(held_out)
+        for column in flags.actual_vs_expected or ():
+            table = self.fit.actual_vs_expected(column, held_out)
+            self.record.setdefault("actual_vs_expected", {})[column] = _records(table)
+            self._show("Actual against expected", table)
+        if flags.lift:
+            self._add("lift", "Lift", self.fit.lift(held_out))
+
+    def write_group_effects(self, path: str) -> None:
+        """Write every absorbed or random factor's effects to one file."""
+        labels: list[Any] = [*group_labels(self.fit._fitted.model)] or [None]
+        tables = {label: self.fit.group_effects(label) for label in labels}
+        names = list(dict.fromkeys(name for table in tables.values() for name in table))
+        tables = {label: table.reindex(columns=names) for label, table in tables.items()}
+        self.texts.append(f"Group effects: {normalisation(self.fit._fitted.model)}")
+        with writing(path) as draft, draft.open("w", encoding="utf-8-sig", newline="") as stream:
+            write_csv((_long(str(label), table) for label, table in tables.items()), stream)
 
     def _show(self, title: str, content: pd.DataFrame | Sheet) -> None:
         sheet = sheet_of(content) if isinstance(content, pd.DataFrame) else content
@@ -50,76 +132,45 @@ class Sections:
             self.record[key] = _records(frame)
         self._show(title, frame)
 
-    def table(self, exponentiate: bool, profile: bool) -> ResultTable:
-        method: IntervalMethod = "profile" if profile else "wald"
-        table = self.fit.table(self.level, exponentiate=exponentiate, method=method)
+    def _add_last_table(self, key: str, title: str, table: ResultTable) -> None:
+        self.record[key] = _records(table)
+        self._show(title, table)
+        self.last_table = table
+
+    def _coefficients(self, exponentiate: bool) -> None:
+        table = self.fit.table(self.level, exponentiate=exponentiate, method=self.interval_method)
         self.record["table"] = table.to_dict("index")
         self._show("Ratios" if exponentiate else "Intervals", table)
-        return table
+        self.last_table = table
 
-    def random_table(self) -> None:
-        table = self.fit.random_table(self.level)
-        self._add("random_table", f"Random terms, with {self.level:.0%} profile intervals", table)
+    def _crude(self) -> None:
+        table = surefit.table(self.fit, crude=True, level=self.level)
+        self.record["crude"] = table.sheet().cells("")
+        self._show("Crude and adjusted estimates", table.sheet())
+        self.last_table = table
 
-    def anova(self, test: str | None) -> None:
-        table = self.fit.anova(word(test))
-        self._add("anova", f"Type II {TITLES[table.attrs['test']]}", table)
-
-    def compare(self, others: list["surefit.Fit"], test: str | None) -> None:
+    def _compare(self, others: list["surefit.Fit"], test: str | None) -> None:
         table = surefit.compare(*others, self.fit, test=word(test))
         self.record["compare"] = table.reset_index(names="formula").to_dict("records")
         how = f", by {table.attrs['method']}" if "method" in table.attrs else ""
         self._show(f"Comparison, each with the one above{how}", table)
 
-    def hypothesis(self, text: str) -> None:
+    def _hypothesis(self, text: str) -> None:
         test = self.fit.wald_test(text, self.level)
         equations = test.table.reset_index(names="equation").to_dict("records")
         self.record["hypothesis"] = vars(test) | {"table": equations}
         result = f"{test.distribution} = {number(test.statistic, 4)} on {test.df} df"
         self._show(f"Wald test: {result}, p-value {p_value(test.p_value)}", test.table)
 
-    def averages(self, method: str, *variable: str, **options: Any) -> ResultTable:
-        """Add the result of `means`, `contrasts` or `marginal_effects`."""
-        table = getattr(self.fit, method)(*variable, level=self.level, **options)
-        titles = {"means": "Adjusted means", "contrasts": "Contrasts"}
-        self._add(method, titles.get(method, "Average marginal effects"), table)
-        if variable:
-            self.record[method] = _records(table)
-        return table
-
-    def actual_vs_expected(self, column: str, data: Any) -> None:
-        table = self.fit.actual_vs_expected(column, data)
-        self.record.setdefault("actual_vs_expected", {})[column] = _records(table)
-        self._show("Actual against expected", table)
-
-    def lift(self, data: Any) -> None:
-        self._add("lift", "Lift", self.fit.lift(data))
-
-    def crude(self) -> ResultTable:
-        table = surefit.table(self.fit, crude=True, level=self.level)
-        self.record["crude"] = table.sheet().cells("")
-        self._show("Crude and adjusted estimates", table.sheet())
-        return table
-
-    def group_effects(self, path: str) -> None:
-        """Write every absorbed or random factor's effects to one file."""
-        labels: list[Any] = [*group_labels(self.fit._fitted.model)] or [None]
-        tables = {label: self.fit.group_effects(label) for label in labels}
-        names = list(dict.fromkeys(name for table in tables.values() for name in table))
-        tables = {label: table.reindex(columns=names) for label, table in tables.items()}
-        self.texts.append(f"Group effects: {normalisation(self.fit._fitted.model)}")
-        with writing(path) as draft, draft.open("w", encoding="utf-8-sig", newline="") as stream:
-            write_csv((_long(str(label), table) for label, table in tables.items()), stream)
-
-    def diagnostics(self) -> None:
-        if self.fit._fitted.model.spec.design.has_constant:
+    def _diagnostics(self) -> None:
+        fitted = self.fit._fitted
+        if fitted.model.spec.design.has_constant:
             self._add("vif", "Variance inflation", self.fit.vif())
         self._influence()
-        if shares_slopes(self.fit._fitted) and not self.fit._fitted.model.covariance.is_robust:
-            self._add(
-                "proportional_odds", proportional_odds.TITLE, self.fit.proportional_odds_test()
-            )
-        if found := overdispersion(self.fit._fitted):
+        if shares_slopes(fitted) and not fitted.model.covariance.is_robust:
+            table = self.fit.proportional_odds_test()
+            self._add("proportional_odds", proportional_odds.TITLE, table)
+        if found := overdispersion(fitted):
             self.record["overdispersion"] = asdict(found)
             self.texts.append(
                 f"Dispersion ratio: {number(found.ratio, 3)}, p-value {p_value(found.p_value)}"
@@ -135,20 +186,19 @@ class Sections:
         top = influence.nlargest(5, "cooks").drop(columns="std_pearson").rename(index=sample.locate)
         self._add("influence", "Most influential rows", top)
 
-    def evaluation(self, data: Any) -> None:
+    def _evaluation(self, data: Scan) -> None:
         result = self.fit.evaluate(data)
-        self.record["evaluation"] = record = dict[str, Any](result.scalars())
+        record: dict[str, Any] = dict(result.scalars())
         self._show("Evaluation", pd.DataFrame([result.scalars()], [""]))
         if result.confusion is not None:
             record["confusion"] = result.confusion.to_numpy().tolist()
-            self._show(
-                "Confusion, by the likeliest class", Sheet.of(confusion_cells(result.confusion))
-            )
+            sheet = Sheet.of(confusion_cells(result.confusion))
+            self._show("Confusion, by the likeliest class", sheet)
         if result.calibration is not None:
             record["calibration"] = result.calibration.to_dict("records")
-            self._show(
-                "Calibration", result.calibration.rename(index=lambda k: k + 1).rename_axis("Bin")
-            )
+            numbered = result.calibration.rename(index=lambda k: k + 1)
+            self._show("Calibration", numbered.rename_axis("Bin"))
+        self.record["evaluation"] = record
 
 
 def _long(factor: str, effects: pd.DataFrame) -> Any:

@@ -150,6 +150,12 @@ class PredictionRequest:
         return frame.map_partitions(score, meta=meta)
 
 
+def supplied_columns(offset: Any, exposure: Any) -> dict[str, Any]:
+    """Gather what the user gave in place of the model's own columns, for `answer`."""
+    given = {"offset": offset, "exposure": exposure}
+    return {job: values for job, values in given.items() if values is not None}
+
+
 def design_frame(model: Model, table: Table) -> pd.DataFrame:
     """Write out the design. A row that cannot be scored is NaN."""
     design = model.spec.design
