@@ -1,0 +1,162 @@
+"""Fitting a formula: to all the rows, or to each segment of them."""
+
+import inspect
+from collections.abc import Sequence
+from contextlib import nullcontext
+from typing import Any
+
+from surefit.analysis.scenarios import names_of
+from surefit.covariances import Cluster
+from surefit.engine.progress import announce, progress
+from surefit.engine.threads import engine
+from surefit.errors import FormulaError
+from surefit.families import Family
+from surefit.faults import FaultyColumns, refuse_faults
+from surefit.fitting.pipeline import fit_prepared, fit_table
+from surefit.fitting.request import check_options, requested
+from surefit.fitting.segments import fit_segments
+from surefit.io import Table
+from surefit.io.sources import as_source
+from surefit.likelihoods import likelihood_for
+from surefit.model_frame.prepare import prepare
+from surefit.model_frame.weights import Frequency, Sampling
+from surefit.options import CovarianceName, FamilyName, LinkName
+from surefit.penalties.elastic_net import ElasticNet
+from surefit.penalties.firth import Firth
+from surefit.results.fit import Fit
+from surefit.results.fit_set import FitSet
+from surefit.solvers.gradient_descent import GradientDescent
+from surefit.solvers.newton import Newton
+from surefit.suggestions import Call, with_every_fault
+
+
+def fit(
+    formula: str,
+    data: Any,
+    *,
+    family: FamilyName | Family = "gaussian",
+    link: LinkName | None = None,
+    weights: str | Sampling | Frequency | None = None,
+    offset: str | None = None,
+    exposure: str | None = None,
+    trials: str | None = None,
+    cov: CovarianceName | Cluster | None = None,
+    penalty: Firth | ElasticNet | None = None,
+    solver: Newton | GradientDescent | None = None,
+    device: Any = None,
+) -> Fit:
+    """Fit a linear or generalized linear model by maximum likelihood.
+
+    Args:
+        formula: Such as `"y ~ x + log(z) + group"`.
+        data: A path or pattern; a pandas, polars, Arrow or Dask frame; or a dict of columns.
+        family: The response's distribution, by name or as a `Family`.
+        link: The link's name. The default is R's.
+        weights: The column of prior weights, or `Sampling(column)` or `Frequency(column)`.
+        offset: A column that is added to the linear predictor.
+        exposure: A column whose logarithm is added to the linear predictor.
+        trials: The column of totals, where a binomial response counts successes.
+        cov: `"HC0"` to `"HC3"`, or `Cluster(column)`, for robust standard errors.
+            `"model"` insists on model-based ones, and so takes any bare weights as prior weights.
+        penalty: `Firth()` or `ElasticNet(...)`.
+        solver: `Newton(...)`, the default, or `GradientDescent(...)`.
+        device: `"cuda"` or a `torch.device` to run in PyTorch there, or `"auto"`.
+
+    Returns:
+        The fitted model. Printing it shows the summary.
+
+    Raises:
+        FormulaError: The formula or an option makes no sense.
+        DataError: The data cannot be read or does not suit the model.
+        SeparationError: No finite estimate exists.
+        ConvergenceError: No optimum was reached.
+
+    Example:
+        >>> fit = surefit.fit("vote ~ age + party", "examples/anes96.csv", family="binomial")
+        >>> fit.coef.round(3).to_dict()["party[T.Republican]"]
+        5.447
+        >>> fit.certificate.converged
+        True
+    """
+    if not isinstance(formula, str):
+        raise FormulaError(
+            f'The formula must be text such as "y ~ x", and not {type(formula).__name__}. It '
+            "comes first, and the data second."
+        )
+    options: dict[str, Any] = {
+        "family": family,
+        "link": link,
+        "weights": weights,
+        "offset": offset,
+        "exposure": exposure,
+        "trials": trials,
+        "cov": cov,
+        "penalty": penalty,
+        "solver": solver,
+        "device": device,
+    }
+    check_options(likelihood_for(family, link), weights, cov, penalty, solver)
+    announce("Reading the data")
+    call = Call(formula, as_source(data), options)
+    request, table = requested(call.formula, call.data, call.options)
+    is_slow = isinstance(penalty, ElasticNet) and penalty.validates
+    with engine(), progress() if is_slow else nullcontext():
+        try:
+            return Fit(fit_table(request, table), call.data)
+        except FaultyColumns as error:
+            if isinstance(data, Table):  # there is no formula of the user's to rewrite
+                raise
+            raise with_every_fault(error, call, request.model.formula, _rehearse) from None
+
+
+def fit_by(by: str | Sequence[str], formula: str, data: Any, **options: Any) -> FitSet:
+    """Fit one model for each segment of the rows.
+
+    The levels, knots and bands are learned from all the rows, so that the coefficients line up. A
+    segment that cannot be fitted is listed with its error, and does not stop the others.
+
+    Args:
+        by: The column, or several, whose values make the segments.
+        formula: As for `fit`.
+        data: As for `fit`.
+        **options: Those of `fit`.
+
+    Returns:
+        The models, with `coef` and `se` as segments by coefficients.
+
+    Example:
+        >>> fits = surefit.fit_by("party", "income ~ age", "examples/anes96.csv")
+        >>> fits.coef.shape
+        (3, 2)
+    """
+    arguments = inspect.signature(fit).bind(formula, data, **options)
+    arguments.apply_defaults()
+    options = arguments.kwargs | {"by": names_of(by)}
+    if not (options["by"] and isinstance(formula, str)):
+        raise FormulaError(
+            'fit_by takes a column, a formula and the data: fit_by("g", "y ~ x", data).'
+        )
+    check_options(
+        likelihood_for(options["family"], options["link"]),
+        options["weights"],
+        options["cov"],
+        options["penalty"],
+        options["solver"],
+    )
+    data = as_source(data)
+    request, table = requested(formula, data, options)
+    with engine(), progress():
+        segments = fit_segments(request, table)
+    assert segments.fitter
+    return FitSet(segments, segments.fitter.sample.spec, data)
+
+
+def _rehearse(call: Call) -> None:
+    """Check that a call works. The model itself is fitted only where that is quick."""
+    announce("Looking for further problems")
+    request, table = requested(call.formula, call.data, call.options)
+    sample = prepare(request.model, table, request.device, trust_matrix=False)
+    refuse_faults(sample.row_counts.mostly_missing(sample.spec.design.variables))
+    is_small = sample.rows.height * sample.rows.width**2 < 2e9
+    if is_small and request.penalty.has_standard_errors and isinstance(request.method, Newton):
+        fit_prepared(sample, request, table)
