@@ -88,6 +88,12 @@ def test_lift_and_double_lift(frequency, book):
     )
 
 
+@pytest.mark.parametrize("bins", [0, 2.5, "ten"])
+def test_a_lift_needs_a_whole_number_of_bins(frequency, bins):
+    with pytest.raises(surefit.FormulaError, match="bins must be a whole number"):
+        frequency.lift(bins=bins)
+
+
 def test_gini_is_the_mean_over_pairs(frequency):
     rows = pd.read_csv(NEXT)[:600]
     rates = frequency.predict(rows, exposure=1.0)

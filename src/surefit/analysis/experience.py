@@ -24,9 +24,9 @@ MOST_LEVELS = 1000
 
 @dataclass(frozen=True)
 class Experience:
-    """Each row's totals.
+    """Each row's exposure, response and prediction, in a form that can be added up over rows.
 
-    Its exposure includes its weight and trials, and is 0 without a prediction.
+    All three include the row's weight and trials, and are 0 where it has no prediction.
     """
 
     exposure: Floats
@@ -41,18 +41,25 @@ class Experience:
             )
         task = partial(_totals, model=model, lenient=is_lenient(unseen))
         exposure, actual, expected = sample.collect(task).T
-        if not (known := ~np.isnan(expected)).any():
+        known = ~np.isnan(expected)
+        if not known.any():
             raise DataError("No row has both a response and a prediction.")
         return cls(*(np.where(known, each, 0.0) for each in (exposure, actual, expected)))
 
     @property
     def rates(self) -> Floats:
+        """Each row's prediction per unit of exposure."""
         return self.expected / np.where(self.exposure > 0, self.exposure, np.nan)
 
-    def totals(self, groups: Integers, size: int) -> dict[str, Any]:
-        return {name: np.bincount(groups, values, size) for name, values in vars(self).items()}
+    def has_same_rows(self, other: "Experience") -> bool:
+        return len(other.actual) == len(self.actual) and np.allclose(other.actual, self.actual)
+
+    def totals(self, groups: Integers, n_groups: int) -> dict[str, Any]:
+        """Add up each of the three fields by group, given each row's group number."""
+        return {name: np.bincount(groups, values, n_groups) for name, values in vars(self).items()}
 
     def table(self, groups: Integers, index: "pd.Index[Any]") -> pd.DataFrame:
+        """Return the totals and rates of each group that has any exposure."""
         table = pd.DataFrame(self.totals(groups, len(index)), index)
         table = table[table["exposure"] > 0]
         return table.assign(
@@ -61,24 +68,27 @@ class Experience:
             ratio=table["actual"] / table["expected"],
         )
 
-    def bins(self, order_by: Floats, number: int) -> Integers:
-        """Cut into bins of about equal exposure. Rows that tie stay together."""
-        if not (isinstance(number, int) and 1 <= number <= MOST_LEVELS):
+    def bins(self, order_by: Floats, n_bins: int) -> Integers:
+        """Return each row's bin, for bins of about equal exposure. Rows that tie stay together."""
+        if not (isinstance(n_bins, int) and 1 <= n_bins <= MOST_LEVELS):
             raise FormulaError(f"bins must be a whole number from 1 to {MOST_LEVELS:,}.")
-        places = _ranks(order_by)
-        sizes = np.bincount(places, self.exposure * ~np.isnan(order_by))
-        middles = (sizes.cumsum() - sizes / 2) / sizes.sum()
-        bins = (middles * number).astype(np.intp).clip(0, number - 1)
-        return np.unique(bins, return_inverse=True)[1][places]
+        ranks = _ranks(order_by)
+        exposure_by_rank = np.bincount(ranks, self.exposure * ~np.isnan(order_by))
+        middles = (exposure_by_rank.cumsum() - exposure_by_rank / 2) / exposure_by_rank.sum()
+        bin_by_rank = (middles * n_bins).astype(np.intp).clip(0, n_bins - 1)
+        _, without_empty_bins = np.unique(bin_by_rank, return_inverse=True)
+        return without_empty_bins[ranks]
 
     def gini(self) -> float:
-        """Twice the area between the diagonal and the Lorenz curve, ordered by the predicted rate."""
-        places = _ranks(self.rates)
-        x, y = (
-            np.append(0, np.bincount(places, each).cumsum())
-            for each in (self.exposure, self.actual)
-        )
-        return float(1 - 2 * np.trapezoid(y / y[-1], x / x[-1]))
+        """Return twice the area between the diagonal and the Lorenz curve of the predicted rate."""
+        ranks = _ranks(self.rates)
+
+        def cumulative_share(values: Floats) -> Floats:
+            running = np.append(0, np.bincount(ranks, values).cumsum())
+            return running / running[-1]
+
+        area = np.trapezoid(cumulative_share(self.actual), cumulative_share(self.exposure))
+        return float(1 - 2 * area)
 
 
 def _ranks(values: Floats) -> Integers:
@@ -89,6 +99,7 @@ def _ranks(values: Floats) -> Integers:
 
 
 def _totals(part: Part, model: Model, lenient: bool) -> Floats:
+    """Return the exposure, actual and expected of a part's rows, as three columns."""
     spec, at = model.spec, part.positions
     if not part.rows.height:
         return np.empty((0, 3))
@@ -104,35 +115,41 @@ def _totals(part: Part, model: Model, lenient: bool) -> Floats:
 
 
 def by_column(experience: Experience, sample: ModelFrame, name: str, bins: int) -> pd.DataFrame:
-    """A number with more values than twice `bins` is cut into bands.
+    """Total the rows by each value of a column, with missing values in a row of their own.
 
-    Gaps have a row of their own.
+    A number with more distinct values than twice `bins` is first cut into that many bands.
     """
+    design = sample.spec.design
 
     def column(part: Part) -> Any:
-        return with_predictors(part, sample.spec.design, [name]).columns[name]
+        return with_predictors(part, design, [name]).columns[name]
 
-    design = sample.spec.design
-    is_coded = any(x.levels and x.expression.column == name for x in design.factors.values())
-    if not (is_coded or sample.parts.run(lambda part: int(isinstance(column(part), Labels)))):
+    is_factor = any(x.levels and x.expression.column == name for x in design.factors.values())
+    has_levels = is_factor or sample.parts.run(lambda part: int(isinstance(column(part), Labels)))
+    if not has_levels:
         values = sample.collect(lambda part: np.asarray(column(part).values, float)[part.positions])
-        gaps = np.isnan(values)
-        if len(np.unique(values[~gaps])) > 2 * bins:
-            tops = pd.Series(values).groupby(experience.bins(values, bins)).max().dropna()
-            bands = Bands(tuple(tops.iloc[: max(len(tops) - 1, 1)]), right=True)
-            labels = bands.apply(Numbers(values), gaps).as_labels()
-            return _with_gaps(experience, labels.codes, labels.levels, name)
+        if len(np.unique(values[~np.isnan(values)])) > 2 * bins:
+            bands = _banded(experience, values, bins)
+            return _by_level(experience, bands.codes, bands.levels, name)
     seen = sample.parts.run(lambda part: column(part).as_labels().seen(part.frame.counted, name))
-    if len(levels := seen.ordered()) > MOST_LEVELS:
+    levels = seen.ordered()
+    if len(levels) > MOST_LEVELS:
         raise DataError(
             f"{quote(name)} has over {MOST_LEVELS:,} levels, which are too many to list.", [name]
         )
     known = Levels(tuple(levels))
     codes = sample.collect(lambda part: known.codes(column(part).as_labels())[part.positions])
-    return _with_gaps(experience, codes, levels, name)
+    return _by_level(experience, codes, levels, name)
 
 
-def _with_gaps(
+def _banded(experience: Experience, values: Floats, bins: int) -> Labels:
+    """Cut a number into bands of about equal exposure, which are named as `cut` names them."""
+    tops = pd.Series(values).groupby(experience.bins(values, bins)).max().dropna()
+    breaks = tops.iloc[:-1] if len(tops) > 1 else tops
+    return Bands(tuple(breaks), right=True).apply(Numbers(values), np.isnan(values)).as_labels()
+
+
+def _by_level(
     experience: Experience, codes: Integers, levels: list[Any], name: str
 ) -> pd.DataFrame:
     index = pd.Index([*levels, "(missing)"], name=name)
@@ -141,14 +158,16 @@ def _with_gaps(
 
 def lift(experience: Experience, bins: int, other: Experience | None) -> pd.DataFrame:
     """Sort by the predicted rate or, for a double lift, by its ratio to another model's."""
-    index = pd.RangeIndex(1, bins + 1, name="bin")
     if other is None:
-        return experience.table(experience.bins(experience.rates, bins), index)
-    if len(other.actual) != len(experience.actual) or not np.allclose(
-        other.actual, experience.actual
-    ):
+        order_by = experience.rates
+    elif experience.has_same_rows(other):
+        order_by = experience.expected / other.expected
+    else:
         raise DataError("A double lift needs two models that score the same rows and response.")
-    groups = experience.bins(experience.expected / other.expected, bins)
+    groups = experience.bins(order_by, bins)
+    index = pd.RangeIndex(1, bins + 1, name="bin")
     table = experience.table(groups, index)
-    others = pd.Series(np.bincount(groups, other.expected, bins), index)
-    return table.assign(other_rate=others / table["exposure"])
+    if other is None:
+        return table
+    other_expected = pd.Series(np.bincount(groups, other.expected, bins), index)
+    return table.assign(other_rate=other_expected / table["exposure"])

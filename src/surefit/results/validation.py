@@ -27,7 +27,7 @@ from surefit.results.result_table import ResultTable
 
 
 class Validating(Core):
-    """See `Fit`."""
+    """The methods of `Fit` that compare its predictions with the response."""
 
     __slots__ = ()
 
@@ -37,8 +37,7 @@ class Validating(Core):
 
         Args:
             data: Rows that have the response. By default they are the training rows.
-            unseen: With `"nan"`, a row that the model cannot judge is left out, and is not an
-                error.
+            unseen: With `"nan"`, a row that the model cannot judge is left out without an error.
 
         Returns:
             An object with `nobs`, `deviance` and `rmse`, and but for least squares `gini`. A
@@ -50,10 +49,15 @@ class Validating(Core):
             >>> round(fit.evaluate().auc, 3)
             0.916
         """
-        model, rows = self._rows_to_measure(data := as_source(data), unseen)
-        found = evaluate(model, rows, unseen)
-        frames = {name: x for name, x in vars(found).items() if isinstance(x, pd.DataFrame)}
-        return replace(found, **{name: self._result(x, data) for name, x in frames.items()})  # type: ignore[arg-type]
+        data = as_source(data)
+        model, rows = self._rows_to_measure(data, unseen)
+        evaluation = evaluate(model, rows, unseen)
+        tables: dict[str, Any] = {
+            name: self._result(value, data)
+            for name, value in vars(evaluation).items()
+            if isinstance(value, pd.DataFrame)
+        }
+        return replace(evaluation, **tables)
 
     @engine()
     def actual_vs_expected(
@@ -76,7 +80,8 @@ class Validating(Core):
             >>> fit.actual_vs_expected("use")["ratio"].round(2).tolist()
             [1.0, 1.0]
         """
-        model, rows = self._rows_to_measure(data := as_source(data), unseen, [column])
+        data = as_source(data)
+        model, rows = self._rows_to_measure(data, unseen, [column])
         table = experience.by_column(Experience.of(model, rows, unseen), rows, column, bins)
         return self._result(answers.of_experience(self._fitted, table), data)
 
@@ -109,9 +114,10 @@ class Validating(Core):
         """
         if not isinstance(against, Validating | None):
             raise FormulaError("against= takes another fit.")
-        data, fits = as_source(data), [self, *filter(None, [against])]
-        own, *other = (Experience.of(*x._rows_to_measure(data, unseen), unseen) for x in fits)
-        table = experience.lift(own, bins, next(iter(other), None))
+        data = as_source(data)
+        own = self._experience(data, unseen)
+        other = None if against is None else against._experience(data, unseen)
+        table = experience.lift(own, bins, other)
         return self._result(answers.of_experience(self._fitted, table), data)
 
     @engine()
@@ -143,21 +149,27 @@ class Validating(Core):
             >>> fit.rating_table().save("tariff.xlsx")
         """
         points = Points(base_score, base_odds, double_odds)
-        return self._result(
-            rating_table(self._with_data(data := as_source(data)), at or {}, points), data
-        )
+        data = as_source(data)
+        return self._result(rating_table(self._with_data(data), at or {}, points), data)
+
+    def _experience(self, data: Any, unseen: str) -> Experience:
+        model, rows = self._rows_to_measure(data, unseen)
+        return Experience.of(model, rows, unseen)
 
     def _rows_to_measure(
         self, data: Any, unseen: str, further: Sequence[str] = ()
     ) -> tuple[Model, ModelFrame]:
+        """Return `data` or else the training rows, with as much of the model as they need."""
         model = self._fitted.model
         if data is None and not model.absorbed:
             return model, self._with_data(None, further).whole
-        (table := self._checked_table(data)).resolve_all(further)
-        return (model := model.needed_for(table)), new_rows(model, table, unseen, further)
+        table = self._checked_table(data)
+        table.resolve_all(further)
+        model = model.needed_for(table)
+        return model, new_rows(model, table, unseen, further)
 
     def _with_data(self, data: Any, further: Sequence[str] = ()) -> FitWithData:
-        """`further` names columns to read beside the model's own."""
+        """Prepare the training rows again, with any `further` columns beside the model's own."""
 
         def make() -> FitWithData:
             table = self._table(data)
@@ -167,11 +179,15 @@ class Validating(Core):
         return once(self, make) if data is None and not further else make()
 
     def _training_and_held_out(self, data: Any) -> tuple[FitWithData | None, ModelFrame | None]:
-        """Tell which of the two `data` is. The training rows are None if they are not at hand."""
+        """Return the training rows and the held-out rows, each None if it is not at hand.
+
+        `data` counts as held out unless it proves to be the training rows.
+        """
         if data is None:
             return self._with_data(None), None
         with suppress(OtherRows, UnseenLevels):
-            if all(map(self._table(data).has, self._fitted.model.spec.extras.beside({}))):
+            table = self._table(data)
+            if all(table.has(name) for name in self._fitted.model.spec.extras.beside({})):
                 return self._with_data(data), None
         training = None if self._data is None else self._with_data(None)
         return training, new_rows(self._fitted.model, self._table(data), "nan")
