@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from surefit import limits
 from surefit.api import fit, fit_arrays
-from surefit.arrays import Floats
+from surefit.arrays import Floats, Integers
 from surefit.errors import DataError, FormulaError, listing
 from surefit.families import Family
 from surefit.io import as_table
@@ -28,6 +28,8 @@ _CHECKS = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 
 
 class _Adapter(BaseEstimator):  # type: ignore[misc]
+    """What the two estimators share: checking the input as scikit-learn does, and the fit."""
+
     fit_intercept: bool
     link: LinkName | None
     formula: str | None
@@ -40,20 +42,22 @@ class _Adapter(BaseEstimator):  # type: ignore[misc]
     def _training_data(
         self, X: Any, y: Any, weights: Any, **checks: Any
     ) -> tuple[Any, Any, Floats]:
+        """Check the input. A frame stays as it is if it has labels, or there is a formula."""
         refuse_misaligned({"X": X, "y": y, "sample_weight": weights})
-        self._reads_frames = isinstance(X, pd.DataFrame) and (
-            self.formula is not None or not all(map(pd.api.types.is_numeric_dtype, X.dtypes))
-        )
+        self._reads_frames = False
+        if isinstance(X, pd.DataFrame):
+            has_labels = not all(map(pd.api.types.is_numeric_dtype, X.dtypes))
+            self._reads_frames = has_labels or self.formula is not None
         if self._reads_frames:
-            numbers = validate_data(self, self._checked_frame(X), y, **_CHECKS, **checks)
-            return X, numbers[1], _weights(weights, len(X))
-        X, y = validate_data(self, X, y, **_CHECKS, **checks)
+            _, y = validate_data(self, self._stand_in(X), y, **_CHECKS, **checks)
+        else:
+            X, y = validate_data(self, X, y, **_CHECKS, **checks)
         return X, y, _weights(weights, len(y))
 
-    def _checked_frame(self, X: pd.DataFrame) -> pd.DataFrame:
-        """Stand in for a frame in scikit-learn's checks: 0 for each label, or NaN if it lacks.
+    def _stand_in(self, X: pd.DataFrame) -> pd.DataFrame:
+        """Return a frame of numbers for scikit-learn to check: 0 for a label, or NaN if missing.
 
-        A formula may fill gaps, or not read a column at all, so then nothing is checked.
+        A formula may fill gaps, or not read a column at all, so then no value is checked.
         """
         if self.formula is not None:
             return pd.DataFrame(0.0, X.index, X.columns)
@@ -73,25 +77,29 @@ class _Adapter(BaseEstimator):  # type: ignore[misc]
         return pd.DataFrame(X, columns=names, copy=False)
 
     def _fit(self, X: Any, y: Any, weights: Floats, **options: Any) -> Floats:
-        """Return the coefficients, a line for each linear predictor, with the intercept first."""
+        """Fit, and return a row of coefficients for each linear predictor, the intercept first."""
         options |= {"link": self.link, "weights": None if (weights == 1).all() else weights}
         if self.formula is None:
             self.result_ = fit_arrays(self._named(X), y, intercept=self.fit_intercept, **options)
         else:
             self.result_ = self._fit_formula(self._named(X), y, options)
+        spec = self.result_._fitted.model.spec
         coef: Any = self.result_.coef.fillna(0.0).to_numpy()
-        coef = coef.reshape(self.result_._fitted.model.spec.likelihood.n_predictors, -1)
-        has_intercept = self.result_._fitted.model.spec.design.intercept
-        return coef if has_intercept else np.pad(coef, [(0, 0), (1, 0)])
+        coef = coef.reshape(spec.likelihood.n_predictors, -1)
+        return coef if spec.design.intercept else np.pad(coef, [(0, 0), (1, 0)])
 
     def _fit_formula(self, X: Any, y: Any, options: dict[str, Any]) -> Fit:
-        """The response is `y`, whatever the formula has before any ~."""
-        columns = {"(y)": y} | {
-            f"({x})": options[x] for x in ("weights", "offset") if options[x] is not None
-        }
-        options |= {name[1:-1]: name for name in columns if name != "(y)"}
+        """Fit the formula's terms. The response is `y`, whatever the formula has before any ~."""
+        # The arrays join X as columns, in parentheses so that they clash with none of its own.
+        columns = {"(y)": y}
+        for job in "weights", "offset":
+            if options[job] is not None:
+                columns[f"({job})"] = options[job]
+                options[job] = f"({job})"
         left, tilde, right = str(self.formula).partition("~")
-        terms = ("" if self.fit_intercept else "0 + ") + (right if tilde else left)
+        terms = right if tilde else left
+        if not self.fit_intercept:
+            terms = f"0 + {terms}"
         result = fit(f"`(y)` ~ {terms}", with_columns(as_table(X), columns), **options)
         if missing := result._fitted.omitted.missing:
             raise DataError(
@@ -102,7 +110,7 @@ class _Adapter(BaseEstimator):  # type: ignore[misc]
     def _predict(self, X: Any, kind: PredictionKind, offset: Any = None) -> Any:
         check_is_fitted(self)
         if self._reads_frames and isinstance(X, pd.DataFrame):
-            validate_data(self, self._checked_frame(X), reset=False, **_CHECKS)
+            validate_data(self, self._stand_in(X), reset=False, **_CHECKS)
         else:
             X = validate_data(self, X, reset=False, **_CHECKS)
         if offset is None and self.result_._fitted.model.spec.extras.offset:
@@ -112,8 +120,7 @@ class _Adapter(BaseEstimator):  # type: ignore[misc]
             raise DataError(
                 f"Row {np.argwhere(np.isnan(predictions))[0, 0]} has no prediction: it depends on "
                 "a gap, a new level or features that were collinear in training, or its mean is "
-                "out of "
-                "range. Use a penalty, or another link."
+                "out of range. Use a penalty, or another link."
             )
         return predictions
 
@@ -163,9 +170,13 @@ class GLMRegressor(RegressorMixin, _Adapter):  # type: ignore[misc]
         standardize: bool = False,
         formula: str | None = None,
     ) -> None:
-        self.standardize, self.formula = standardize, formula
-        self.family, self.link, self.fit_intercept = family, link, fit_intercept
-        self.alpha, self.l1_ratio = alpha, l1_ratio
+        self.family = family
+        self.link = link
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.standardize = standardize
+        self.formula = formula
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -194,14 +205,11 @@ class GLMRegressor(RegressorMixin, _Adapter):  # type: ignore[misc]
         X, y, weights = self._training_data(X, y, sample_weight, y_numeric=True)
         if likelihood_for(self.family).has_classes:
             raise FormulaError("For several classes, use GLMClassifier.")
-        penalty = (
-            None
-            if self.alpha == 0
-            else ElasticNet(self.alpha, self.l1_ratio, standardize=self.standardize)
-        )
-        if not (penalty or self.formula) and X.shape[1] + self.fit_intercept > np.count_nonzero(
-            weights
-        ):
+        has_too_few_rows = X.shape[1] + self.fit_intercept > np.count_nonzero(weights)
+        penalty = None
+        if self.alpha != 0:
+            penalty = ElasticNet(self.alpha, self.l1_ratio, standardize=self.standardize)
+        elif has_too_few_rows and not self.formula:
             penalty = ElasticNet(1e-9, 0.0)
         (coef,) = self._fit(X, y, weights, family=self.family, penalty=penalty, offset=offset)
         self.intercept_, self.coef_ = float(coef[0]), coef[1:]
@@ -244,15 +252,15 @@ class GLMRegressor(RegressorMixin, _Adapter):  # type: ignore[misc]
             >>> round(GLMRegressor("poisson").fit(X, y).score(X, y), 6)
             1.0
         """
-        eta, likelihood = (
-            self._predict(X, "link", offset),
-            self.result_._fitted.model.spec.likelihood,
-        )
-        y, weights = np.asarray(y, np.float64).reshape(len(eta)), _weights(sample_weight, len(eta))
+        eta = self._predict(X, "link", offset)
+        likelihood = self.result_._fitted.model.spec.likelihood
+        y = np.asarray(y, np.float64).reshape(len(eta))
+        weights = _weights(sample_weight, len(eta))
         with np.errstate(all="ignore"):
-            constant = 0 * eta + likelihood.link.link(np.average(y, weights=weights))
-            own, null = (weights @ likelihood.unit_deviance(y, x) for x in (eta, constant))
-            return float(1 - own / null)
+            null_eta = 0 * eta + likelihood.link.link(np.average(y, weights=weights))
+            deviance = weights @ likelihood.unit_deviance(y, eta)
+            null_deviance = weights @ likelihood.unit_deviance(y, null_eta)
+            return float(1 - deviance / null_deviance)
 
 
 class GLMClassifier(ClassifierMixin, _Adapter):  # type: ignore[misc]
@@ -287,11 +295,12 @@ class GLMClassifier(ClassifierMixin, _Adapter):  # type: ignore[misc]
         class_weight: dict[Any, float] | Literal["balanced"] | None = None,
         formula: str | None = None,
     ) -> None:
-        self.class_weight, self.formula = class_weight, formula
         self.C = C
         self.l1_ratio = l1_ratio
         self.link = link
         self.fit_intercept = fit_intercept
+        self.class_weight = class_weight
+        self.formula = formula
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """Fit. With several classes, the first is the reference and has coefficients of zero.
@@ -318,26 +327,26 @@ class GLMClassifier(ClassifierMixin, _Adapter):  # type: ignore[misc]
             raise FormulaError("C must be a positive number, or infinity for no penalty.")
         self.classes_: Any = np.unique(y[weights != 0])
         codes = np.searchsorted(self.classes_, y).clip(None, len(self.classes_) - 1)
-        if self.class_weight == "balanced":
-            weights *= (weights.sum() / len(self.classes_) / np.bincount(codes, weights))[codes]
-        elif self.class_weight is not None:
-            weights *= compute_class_weight(
-                self.class_weight, classes=self.classes_, y=self.classes_
-            )[codes]
-        strength = 1 / (float(self.C) * weights.sum())
-        coef = self._fit(
-            X,
-            pd.Categorical.from_codes(codes, pd.Index(self.classes_)),
-            weights,
-            family="multinomial" if len(self.classes_) > 2 else "binomial",
-            offset=offset,
-            penalty=ElasticNet(strength, self.l1_ratio, standardize=False)
-            if math.isfinite(self.C)
-            else None,
-        )
-        coef = np.pad(coef, [(1, 0), (0, 0)]) if len(coef) > 1 else coef
+        weights *= self._class_weights(codes, weights)[codes]
+        penalty = None
+        if math.isfinite(self.C):
+            strength = 1 / (float(self.C) * weights.sum())
+            penalty = ElasticNet(strength, self.l1_ratio, standardize=False)
+        response = pd.Categorical.from_codes(codes, pd.Index(self.classes_))
+        family = "multinomial" if len(self.classes_) > 2 else "binomial"
+        coef = self._fit(X, response, weights, family=family, offset=offset, penalty=penalty)
+        if family == "multinomial":
+            coef = np.pad(coef, [(1, 0), (0, 0)])
         self.intercept_, self.coef_ = coef[:, 0], coef[:, 1:]
         return self
+
+    def _class_weights(self, codes: Integers, weights: Floats) -> Floats:
+        """Return the weight of each class, given each row's class and its own weight."""
+        if self.class_weight == "balanced":
+            return weights.sum() / len(self.classes_) / np.bincount(codes, weights)
+        if self.class_weight is None:
+            return np.ones(len(self.classes_))
+        return compute_class_weight(self.class_weight, classes=self.classes_, y=self.classes_)
 
     def decision_function(self, X: Any, offset: Any = None) -> Floats:
         """Compute the linear predictor.
