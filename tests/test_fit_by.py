@@ -46,7 +46,7 @@ def in_step(request, monkeypatch):
 )
 def test_each_segment_is_its_own_fit(response, options, family, rows, in_step):
     fits = surefit.fit_by("segment", f"{response} ~ g + x", rows, **options)
-    assert (0 not in fits._found.fits) == in_step
+    assert (0 not in fits._segments.fits) == in_step
     assert list(fits.errors) == ([3] if response == "flag" else [])
     for segment in 0, 1, 4, 5:
         own = rows[rows.segment == segment]

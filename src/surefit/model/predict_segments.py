@@ -1,11 +1,11 @@
 """Predictions of a set of models, each row by the model of its segment."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
+from surefit.arrays import Flags, Integers
 from surefit.errors import DataError, FormulaError, option
 from surefit.formula.frame import Frame, is_lenient
 from surefit.formula.learning import text_role
@@ -19,10 +19,11 @@ from surefit.model.scoring import PredictionRequest
 
 @dataclass(frozen=True, kw_only=True)
 class SegmentRequest(PredictionRequest):
-    """`model` is any one of them. `models` gives a segment's, or None if it has none."""
+    """What is wanted of a set of models. `model` only supplies the design that they share."""
 
     grouping: Grouping
-    models: Callable[[int], Model | None]
+    model_of: Callable[[int], Model | None]
+    """Gives a segment's model by its number, or None if it could not be fitted."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -38,37 +39,49 @@ class SegmentRequest(PredictionRequest):
         return self.grouping.columns
 
     def _scored(self, table: Table) -> Scored:
-        whole = scorer(self.model).of(self.model, table, self.unseen)
-        pairs = zip(self.grouping.columns, self.grouping.variables, strict=True)
-        roles = {
-            name: text_role(x.levels) if isinstance(x.levels[0], str) else Role.NUMBER
-            for name, x in pairs
-        }
-        frame = Frame(table, roles)
-        codes: Any = self.grouping.codes([frame.columns[name] for name in roles])
-        is_lacking = frame.flagged(codes < 0)
-        positions = np.arange(table.height) if whole.rows.index is None else whole.rows.index
-        order = np.argsort(codes[positions], kind="stable")
-        numbers, starts = np.unique(codes[positions][order], return_index=True)
+        """Build the design once, and fill in the linear predictor one segment at a time."""
+        scored = scorer(self.model).of(self.model, table, self.unseen)
+        segment_of_row, lacks_model = self._segments(table)
+        rows = scored.rows  # those with all their predictors
+        in_table = np.arange(table.height) if rows.index is None else rows.index
         likelihood = self.model.spec.likelihood
-        eta = np.full(
-            (table.height, likelihood.n_predictors) if likelihood.has_classes else table.height,
-            np.nan,
-        )
-        for number, own in zip(numbers.tolist(), np.split(order, starts[1:]), strict=False):
-            if number >= 0 and (model := self.models(number)):
-                model, rows = replace(model, spec=self.model.spec), whole.rows.take(own)
-                eta[positions[own]] = type(whole)(
-                    model, table, rows, whole.lenient
-                ).linear_predictor(rows)
-            elif number >= 0:
-                is_lacking = (codes == number) | (False if is_lacking is None else is_lacking)
-        if is_lacking is not None and not is_lenient(self.unseen):
+        shape = (table.height, likelihood.n_predictors) if likelihood.has_classes else table.height
+        eta = np.full(shape, np.nan)
+        for number, positions in _positions_by_segment(segment_of_row[in_table]):
+            model = self.model_of(number)
+            if model is None:
+                lacks_model |= segment_of_row == number
+                continue
+            own_rows = rows.take(positions)
+            model = replace(model, spec=self.model.spec)
+            own = type(scored)(model, table, own_rows, scored.lenient)
+            eta[in_table[positions]] = own.linear_predictor(own_rows)
+        if lacks_model.any() and not is_lenient(self.unseen):
             raise DataError(
-                f"There is no model for {table.where(is_lacking)}: its segment is new, or could "
-                "not be "
-                f"fitted. Pass {option('unseen', 'nan')} to leave such rows without a prediction.",
+                f"There is no model for {table.where(lacks_model)}: its segment is new, or could "
+                f"not be fitted. Pass {option('unseen', 'nan')} to leave such rows without a "
+                "prediction.",
                 self.grouping.columns,
             )
-        whole.eta = eta
-        return whole
+        scored.eta = eta
+        return scored
+
+    def _segments(self, table: Table) -> tuple[Integers, Flags]:
+        """Return each row's segment number or -1, and flag the rows whose segment is new."""
+        roles = {}
+        for name, variable in zip(self.grouping.columns, self.grouping.variables, strict=True):
+            is_text = isinstance(variable.levels[0], str)
+            roles[name] = text_role(variable.levels) if is_text else Role.NUMBER
+        frame = Frame(table, roles)
+        numbers = self.grouping.codes([frame.columns[name] for name in roles])
+        is_new = frame.flagged(numbers < 0)
+        return numbers, np.zeros(table.height, bool) if is_new is None else is_new
+
+
+def _positions_by_segment(segment_of_row: Integers) -> Iterator[tuple[int, Integers]]:
+    """Yield each segment that occurs, with the positions of its rows."""
+    order = np.argsort(segment_of_row, kind="stable")
+    numbers, starts = np.unique(segment_of_row[order], return_index=True)
+    for number, positions in zip(numbers.tolist(), np.split(order, starts[1:]), strict=False):
+        if number >= 0:
+            yield number, positions

@@ -18,7 +18,7 @@ from surefit.io.scan import Scan
 from surefit.io.sources import as_source
 from surefit.model.fitted import Fitted
 from surefit.model.origin import training_sample
-from surefit.model.scoring import PredictionRequest, design_frame
+from surefit.model.scoring import PredictionRequest, design_frame, supplied_columns
 from surefit.options import DialectName, IntervalKind, PredictionKind, Unseen
 from surefit.outputs import writing
 from surefit.results.components import correlations, smooth_table, standard_deviations
@@ -45,7 +45,7 @@ class _Scalar(Generic[T]):
 
 
 class Core:
-    """See `Fit`."""
+    """The attributes and methods of `Fit` that need only the fitted model."""
 
     __slots__ = ("_data", "_fitted", "_model_file")
     _fitted: Fitted
@@ -137,7 +137,7 @@ class Core:
 
     @property
     def edf(self) -> "pd.Series[float]":
-        """Each smooth's effective degrees of freedom: 1 for a straight line, and more as it bends."""
+        """Each smooth's effective degrees of freedom: 1 for a straight line, more as it bends."""
         table = smooth_table(self._fitted.model)
         return named_series(table["edf"].to_numpy(float), list(table.index), "edf")
 
@@ -265,21 +265,28 @@ class Core:
             >>> fit.predict({"age": [30, 60], "party": ["Democrat", "Republican"]}).round(3)
             array([0.029, 0.911])
         """
-        is_plain = (
-            kind in ("mean", "link") and interval is offset is None and unseen in get_args(Unseen)
-        )
-        if type(data) is dict and is_plain and (scorer := self._fitted.row_scorer):
-            name = self._fitted.model.spec.extras.exposure
-            row = data if exposure is None else {**data, name: exposure}
-            is_apart = exposure is None or (name and name not in scorer.spec.design.roles)
-            if is_apart and (one := scorer.predict(row, kind == "link")) is not None:
-                return one
+        is_plain = kind in ("mean", "link") and interval is None and offset is None
+        if type(data) is dict and is_plain and unseen in get_args(Unseen):
+            prediction = self._predict_one_row(data, kind, exposure)
+            if prediction is not None:
+                return prediction
         request = self._request(kind, interval, level, unseen)
-        given = {"offset": offset, "exposure": exposure}
-        supplied = {job: values for job, values in given.items() if values is not None}
         with engine():
-            found = request.answer(self._checked_table(data := as_source(data)), supplied)
+            data = as_source(data)
+            found = request.answer(self._checked_table(data), supplied_columns(offset, exposure))
         return self._result(found, data) if isinstance(found, pd.DataFrame) else found
+
+    def _predict_one_row(self, row: dict[Any, Any], kind: str, exposure: Any) -> Floats | None:
+        """Try the quick path for a dict of single values. Return None if it does not apply."""
+        scorer = self._fitted.row_scorer
+        if scorer is None:
+            return None
+        if exposure is not None:
+            column = scorer.spec.extras.exposure
+            if not column or column in scorer.spec.design.roles:  # a predictor keeps its own value
+                return None
+            row = {**row, column: exposure}
+        return scorer.predict(row, kind == "link")
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, for `surefit.load`. The file holds no training rows.
@@ -333,7 +340,8 @@ class Core:
             [[1.0, 30.0, 0.0, 1.0]]
         """
         with engine():
-            table = self._checked_table(data := as_source(data))
+            data = as_source(data)
+            table = self._checked_table(data)
             return self._result(design_frame(self._fitted.model, table), data)
 
     def to_torch(self) -> Any:

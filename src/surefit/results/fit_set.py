@@ -17,6 +17,7 @@ from surefit.io import as_table
 from surefit.io.sources import as_source
 from surefit.model.model import Model
 from surefit.model.predict_segments import SegmentRequest
+from surefit.model.scoring import supplied_columns
 from surefit.model_frame.spec import ModelSpec
 from surefit.options import PredictionKind, Unseen
 from surefit.outputs import writing
@@ -27,7 +28,8 @@ from surefit.results.result_table import ResultTable
 from surefit.results.saved.sets import set_to_text
 from surefit.results.text import printable
 
-SHOWN = 20
+MOST_SHOWN = 20
+"""Printing a set lists this many segments, and this many errors."""
 
 
 class FitSet:
@@ -40,17 +42,21 @@ class FitSet:
     """
 
     def __init__(
-        self, found: SegmentFits, spec: ModelSpec, data: Any = None, file: str | None = None
+        self, segments: SegmentFits, spec: ModelSpec, data: Any = None, file: str | None = None
     ) -> None:
-        self._found, self._spec, self._data, self._file = found, spec, data, file
-        self._index = found.grouping.index()
+        self._segments = segments
+        self._spec = spec
+        self._data = data
+        self._file = file
+        self._index = segments.grouping.index()
 
     def __reduce__(self) -> tuple[Any, ...]:
         self._fit_all()  # a pickle must not carry off the training rows
-        return FitSet, (replace(self._found, fitter=None), self._spec)
+        return FitSet, (replace(self._segments, fitter=None), self._spec)
 
     @cached_property
     def _numbers(self) -> dict[Any, int]:
+        """Each segment's position, by its value."""
         return {key: number for number, key in enumerate(self._index)}
 
     def __len__(self) -> int:
@@ -61,11 +67,12 @@ class FitSet:
 
     def __getitem__(self, group: Any) -> Fit:
         """Return a segment's fit, or raise the error that it had."""
-        as_typed = tuple(map(str, group)) if isinstance(group, tuple) else str(group)
-        if (number := self._numbers.get(group, self._numbers.get(as_typed))) is None:
+        as_text = tuple(map(str, group)) if isinstance(group, tuple) else str(group)
+        number = self._numbers.get(group, self._numbers.get(as_text))
+        if number is None:
             raise DataError(unknown("segment", group, [*map(str, self._index[:1000])]))
         with engine():
-            return Fit(self._found.fitted(number), self._data, self._file)
+            return Fit(self._segments.fitted(number), self._data, self._file)
 
     @property
     def _inputs(self) -> list[str]:
@@ -79,23 +86,23 @@ class FitSet:
     @property
     def coef(self) -> ResultTable:
         """The estimates, segments by coefficients. What a segment cannot determine is NaN."""
-        return self._frame(self._found.coef)
+        return self._frame(self._segments.coef)
 
     @property
     def se(self) -> ResultTable:
-        """Their standard errors."""
-        return self._frame(self._found.se)
+        """The standard errors, segments by coefficients."""
+        return self._frame(self._segments.se)
 
     @property
     def nobs(self) -> "pd.Series[int]":
-        """Each segment's rows."""
-        return pd.Series(self._found.nobs, self._index, name="nobs", copy=True)
+        """The number of rows in each segment."""
+        return pd.Series(self._segments.nobs, self._index, name="nobs", copy=True)
 
     @property
     def errors(self) -> dict[Any, SurefitError]:
         """The segments that could not be fitted, each with its error."""
         keys = list(self._numbers)
-        return {keys[number]: error for number, error in self._found.errors.items()}
+        return {keys[number]: error for number, error in self._segments.errors.items()}
 
     @property
     def classes(self) -> list[Any] | None:
@@ -103,13 +110,14 @@ class FitSet:
         return list(self._spec.classes) if self._spec.classes else None
 
     def __repr__(self) -> str:
-        errors, label, fitter = self.errors, self._found.grouping.label, self._found.fitter
-        segments = f"{count(len(self), 'segment')} of {quote(label)}"
-        rows = f"Rows:    {self._found.nobs.sum():,}"
-        if fitter and (lost := fitter.sample.row_counts.height - fitter.sample.row_counts.complete):
-            rows += f" ({lost:,} more have missing values)"
-        shown = self.coef.head(SHOWN)
-        shown.insert(0, "(rows)", self._found.nobs[:SHOWN])
+        segments = f"{count(len(self), 'segment')} of {quote(self._segments.grouping.label)}"
+        rows = f"Rows:    {self._segments.nobs.sum():,}"
+        if self._segments.fitter:
+            counts = self._segments.fitter.sample.row_counts
+            if incomplete := counts.height - counts.complete:
+                rows += f" ({incomplete:,} more have missing values)"
+        shown = self.coef.head(MOST_SHOWN)
+        shown.insert(0, "(rows)", self._segments.nobs[:MOST_SHOWN])
         lines = [
             printable(f"{self._spec.likelihood.title} for each of {segments}"),
             printable(f"Formula: {self._spec.formula}"),
@@ -117,11 +125,11 @@ class FitSet:
             "",
             str(shown.sheet()),
         ]
-        lines += [f"... and {len(self) - SHOWN:,} more."] if len(self) > SHOWN else []
-        lines += ["", f"Not fitted: {count(len(errors), 'segment')}."] if errors else []
-        lines += [
-            printable(f"{quote(key)}: {error}") for key, error in list(errors.items())[:SHOWN]
-        ]
+        if len(self) > MOST_SHOWN:
+            lines.append(f"... and {len(self) - MOST_SHOWN:,} more.")
+        if errors := list(self.errors.items()):
+            lines += ["", f"Not fitted: {count(len(errors), 'segment')}."]
+            lines += [printable(f"{quote(key)}: {error}") for key, error in errors[:MOST_SHOWN]]
         return "\n".join(lines)
 
     def to_dict(self) -> dict[str, Any]:
@@ -135,22 +143,19 @@ class FitSet:
             >>> fits.to_dict()["segments"][0]["segment"]
             'Democrat'
         """
-        found, names = self._found, self._spec.names
-        segments = [
+        segments, names = self._segments, self._spec.names
+        records = [
             {
                 "segment": key,
-                "nobs": int(found.nobs[k]),
-                "coef": dict(zip(names, found.coef[k].tolist(), strict=True)),
-                "se": dict(zip(names, found.se[k].tolist(), strict=True)),
-                "error": str(found.errors[k]) if k in found.errors else None,
+                "nobs": int(segments.nobs[k]),
+                "coef": dict(zip(names, segments.coef[k].tolist(), strict=True)),
+                "se": dict(zip(names, segments.se[k].tolist(), strict=True)),
+                "error": str(segments.errors[k]) if k in segments.errors else None,
             }
             for k, key in enumerate(self._index)
         ]
-        return dict(
-            strict(
-                {"formula": self._spec.formula, "by": found.grouping.columns, "segments": segments}
-            )
-        )
+        by = segments.grouping.columns
+        return dict(strict({"formula": self._spec.formula, "by": by, "segments": records}))
 
     def predict(
         self,
@@ -168,7 +173,7 @@ class FitSet:
             kind: As for `Fit.predict`.
             unseen: With `"nan"`, a row whose segment has no model gets NaN and is not an error.
             offset: A number or an array, in place of the models' offset column.
-            exposure: The same for their exposure column.
+            exposure: A number or an array, in place of their exposure column.
 
         Returns:
             An array, as from `Fit.predict`.
@@ -180,9 +185,7 @@ class FitSet:
         """
         if data is None and self._data is None:
             raise DataError("This set has no reference to its training rows. Pass them as data=.")
-        supplied = {
-            job: x for job, x in [("offset", offset), ("exposure", exposure)] if x is not None
-        }
+        supplied = supplied_columns(offset, exposure)
         with engine():
             table = as_table(self._data if data is None else as_source(data))
             return self._request(kind, None, 0.95, unseen).answer(table, supplied)
@@ -190,30 +193,34 @@ class FitSet:
     def _request(
         self, kind: str, interval: str | None, level: float, unseen: str
     ) -> SegmentRequest:
-        found, spec = replace(self._found, fitter=None), self._spec
-        blank = Unavailable.for_coefficients(len(spec.names))
+        segments = replace(self._segments, fitter=None)  # Dask may pickle the request
+        spec = self._spec
+        no_covariance = Unavailable.for_coefficients(len(spec.names))
 
         def model_of(number: int) -> Model | None:
-            if number in found.fits:
-                return found.fits[number].model
-            return None if number in found.errors else Model(spec, found.coef[number], blank)
+            if number in segments.fits:
+                return segments.fits[number].model
+            if number in segments.errors:
+                return None
+            return Model(spec, segments.coef[number], no_covariance)
 
-        any_model = Model(spec, np.zeros(len(spec.names)), blank)
         return SegmentRequest(
-            any_model,
-            np.nan,
-            kind,
-            interval,
-            level,
-            unseen,
-            grouping=found.grouping,
-            models=model_of,
+            model=Model(spec, np.zeros(len(spec.names)), no_covariance),
+            dispersion=np.nan,
+            kind=kind,
+            interval=interval,
+            level=level,
+            unseen=unseen,
+            grouping=segments.grouping,
+            model_of=model_of,
         )
 
     def _fit_all(self) -> None:
+        """Make each segment's whole fit, which is otherwise made when it is first asked for."""
         with engine():
-            for number in (k for k in range(len(self)) if k not in self._found.errors):
-                self._found.fitted(number)
+            for number in range(len(self)):
+                if number not in self._segments.errors:
+                    self._segments.fitted(number)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write all the models, and the errors, to one file for `surefit.load`.
@@ -229,4 +236,6 @@ class FitSet:
         """
         self._fit_all()
         with writing(path, files_of(self._data)) as draft:
-            draft.write_text(set_to_text(self._found), encoding="utf-8", errors="backslashreplace")
+            draft.write_text(
+                set_to_text(self._segments), encoding="utf-8", errors="backslashreplace"
+            )
