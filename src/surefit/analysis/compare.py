@@ -17,6 +17,8 @@ from surefit.errors import DataError, FormulaError, choose, listing
 from surefit.model.fitted import Fitted
 from surefit.model_frame.frame import ModelFrame
 
+_NO_TEST = math.nan, math.nan, math.nan
+
 
 def compare(analysed: Sequence[FitWithData], test: str | None) -> pd.DataFrame:
     """Test each model against the one before it, where one of the two contains the other."""
@@ -32,31 +34,29 @@ def compare(analysed: Sequence[FitWithData], test: str | None) -> pd.DataFrame:
         _require_same_rows(analysed[0], with_data, number)
     if any(fitted.model.components for fitted in fits):
         return compare_penalised(analysed, test)
-    tests = [(math.nan,) * 3]
-    for pair in itertools.pairwise(analysed):
-        small, large = sorted(
-            pair, key=lambda x: _size(x.fitted) + bool(x.fitted.statistics.theta_se)
-        )
-        if adds_theta(small.fitted, large.fitted):
-            result = boundary_test(small.fitted.statistics, large.fitted.statistics)
-            tests.append(result if is_nested(small, large) else tests[0])
-            continue
-        kin = [f for f in fits if kind_of(f) == kind_of(large.fitted)]
-        largest = max(kin, key=_size)
-        chosen = choose("test", default_test(largest) if test is None else test, ["chi2", "F"])
-        fewer, more = small.fitted.statistics, large.fitted.statistics
-        result = deviance_test(
-            2 * (more.loglik - fewer.loglik) if more.theta_se else fewer.deviance - more.deviance,
-            _size(large.fitted) - _size(small.fitted),
-            chosen,
-            largest,
-        )
-        tests.append(result if is_nested(small, large) else tests[0])
+    tests = [_NO_TEST]
+    tests += [_test_pair(pair, fits, test) for pair in itertools.pairwise(analysed)]
     names = ["df_resid", "deviance", "loglik", "aic", "bic"]
-    rows = [
-        [*(getattr(f.statistics, n) for n in names), *t] for f, t in zip(fits, tests, strict=True)
-    ]
-    return pd.DataFrame(rows, [f.model.spec.formula for f in fits], names + COLUMNS)
+    rows = []
+    for fitted, result in zip(fits, tests, strict=True):
+        rows.append([*(getattr(fitted.statistics, name) for name in names), *result])
+    return pd.DataFrame(rows, [fitted.model.spec.formula for fitted in fits], names + COLUMNS)
+
+
+def _test_pair(
+    pair: Sequence[FitWithData], fits: Sequence[Fitted], test: str | None
+) -> tuple[float, float, float]:
+    """Test the smaller of two models against the larger. The dispersion is the largest fit's."""
+    small, large = sorted(pair, key=lambda x: _size(x.fitted) + bool(x.fitted.statistics.theta_se))
+    fewer, more = small.fitted.statistics, large.fitted.statistics
+    if adds_theta(small.fitted, large.fitted):
+        result = boundary_test(fewer, more)
+    else:
+        largest = max((each for each in fits if kind_of(each) == kind_of(large.fitted)), key=_size)
+        chosen = choose("test", default_test(largest) if test is None else test, ["chi2", "F"])
+        gain = 2 * (more.loglik - fewer.loglik) if more.theta_se else fewer.deviance - more.deviance
+        result = deviance_test(gain, _size(large.fitted) - _size(small.fitted), chosen, largest)
+    return result if is_nested(small, large) else _NO_TEST
 
 
 def compare_held_out(
@@ -67,7 +67,8 @@ def compare_held_out(
 ) -> pd.DataFrame:
     """Measure the predictions. Any models compare so, and those that can are also tested."""
     scores = [evaluate(x.model, rows, "nan") for x, rows in zip(fits, held_out, strict=True)]
-    if len(sizes := {score.nobs for score in scores}) > 1:
+    sizes = {score.nobs for score in scores}
+    if len(sizes) > 1:
         raise DataError(
             f"The models can score different numbers of these rows ({listing(sorted(sizes))}), so "
             "their measures do not compare. Drop the rows with gaps or new levels."
@@ -78,20 +79,11 @@ def compare_held_out(
     if is_plain and len(analysed) == len(fits):
         table = compare(analysed, test)
     for name in "nobs", "deviance", "rmse", "log_loss", "auc":
-        if None not in (values := [getattr(score, name) for score in scores]):
+        values = [getattr(score, name) for score in scores]
+        if None not in values:
             table[f"held_out_{name}"] = values
-    if (
-        len(
-            {
-                (
-                    x.model.spec.likelihood.family.name,
-                    str(x.model.spec.likelihood.family.parameters),
-                )
-                for x in fits
-            }
-        )
-        > 1
-    ):
+    families = [fitted.model.spec.likelihood.family for fitted in fits]
+    if len({(family.name, str(family.parameters)) for family in families}) > 1:
         table["held_out_deviance"] = math.nan  # each family's deviance is on a scale of its own
     return table
 
@@ -102,35 +94,36 @@ def _size(fitted: Fitted) -> int:
 
 
 def _require_same_rows(first: FitWithData, other: FitWithData, number: int) -> None:
-    def response(with_data: FitWithData) -> Floats:
-        return with_data.whole.rows.collect(lambda block: block.response)
+    """Refuse a model whose likelihood does not compare with the first's. `number` is its place."""
 
-    sizes = first.whole.rows.height, other.whole.rows.height
-    lacking = first.whole.row_counts.missing | other.whole.row_counts.missing
-    advice = (
-        " Drop the rows that lack a value for any of the models, and fit again." if lacking else ""
-    )
-    if first.fitted.model.absorbed or other.fitted.model.absorbed:
-        advice += " Absorbed effects set aside the groups that have one row or no events."
-    same_table = first.whole.row_counts.height == other.whole.row_counts.height
-    if sizes[0] != sizes[1] or (
-        same_table and (first.whole.positions != other.whole.positions).any()
-    ):
+    def response(sample: ModelFrame) -> Floats:
+        return sample.rows.collect(lambda block: block.response)
+
+    a, b = first.whole, other.whole
+    is_same_table = a.row_counts.height == b.row_counts.height
+    if a.rows.height != b.rows.height or (is_same_table and (a.positions != b.positions).any()):
+        lacking = a.row_counts.missing | b.row_counts.missing
+        advice = ""
+        if lacking:
+            advice += " Drop the rows that lack a value for any of the models, and fit again."
+        if first.fitted.model.absorbed or other.fitted.model.absorbed:
+            advice += " Absorbed effects set aside the groups that have one row or no events."
         raise DataError(
             f"Models 1 and {number} were fitted to different rows "
-            f"({sizes[0]:,} and {sizes[1]:,}).{advice}",
+            f"({a.rows.height:,} and {b.rows.height:,}).{advice}",
             lacking,
         )
-    if not (
-        first.whole.nobs == other.whole.nobs
-        and np.allclose(response(first), response(other), 1e-12, 0)
-        and np.allclose(prior_weights(first.whole.rows), prior_weights(other.whole.rows), 1e-12, 0)
-    ):
+    has_same_values = (
+        a.nobs == b.nobs
+        and np.allclose(response(a), response(b), 1e-12, 0)
+        and np.allclose(prior_weights(a.rows), prior_weights(b.rows), 1e-12, 0)
+    )
+    if not has_same_values:
         raise DataError(
             f"Models 1 and {number} were fitted to different rows, responses or weights, so their "
             "likelihoods do not compare."
         )
-    if len({with_data.whole.spec.likelihood.family.discrete for with_data in (first, other)}) > 1:
+    if a.spec.likelihood.family.discrete != b.spec.likelihood.family.discrete:
         raise DataError(
             f"Of models 1 and {number}, one is of counts and one is not, so they do not compare."
         )

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,7 +15,7 @@ from surefit.arrays import Floats
 from surefit.errors import DataError, quote
 from surefit.formula.frame import is_lenient
 from surefit.io import ArrayTable, Level, Table
-from surefit.likelihoods import ClassLikelihood
+from surefit.likelihoods import ClassLikelihood, Likelihood
 from surefit.likelihoods.predictors import by_row
 from surefit.model.model import Model
 from surefit.model.predict import check_columns
@@ -74,80 +76,116 @@ def new_rows(model: Model, table: Table, unseen: str, further: Sequence[str] = (
             raise DataError(
                 f"To evaluate this model, the rows need {quote(name)} too.{how}", [name]
             )
-    spec = replace(
-        spec, extras=replace(spec.extras, cluster=None, other_clusters=(), strata=None, required=())
-    )
+    extras = replace(spec.extras, cluster=None, other_clusters=(), strata=None, required=())
+    spec = replace(spec, extras=extras)
     return model.with_effects(prepare_again(spec, table, unseen, further))
 
 
+class _Outcomes(NamedTuple):
+    """The rows that have both a response and a prediction."""
+
+    y: Floats
+    prior_weights: Floats
+    averaging_weights: Floats
+    repeats: Floats
+    mean: Floats
+    eta: Floats
+
+
 def evaluate(model: Model, sample: ModelFrame, unseen: str) -> Evaluation:
-    """Score the rows."""
-    likelihood, lenient = model.spec.likelihood, is_lenient(unseen)
-
-    def outcomes_in(part: Part) -> list[tuple[Floats, ...]]:
-        if not part.rows.height:
-            return []
-        scored = scorer(model)(model, part.frame.table, part.rows, lenient)
-        at = part.positions
-        y = part.rows.collect(lambda block: block.response)
-        mean = scored.means()[at]
-        known = ~np.isnan(by_row(mean.T))
-        repeats = np.ones(len(y)) if part.frame.repeats is None else part.frame.repeats[at]
-        weights = prior_weights(part.rows), averaging_weights(part.rows, model.spec), repeats
-        return [tuple(x[known] for x in (y, *weights, mean, scored.eta[at]))]
-
-    found = sample.parts.run(outcomes_in)
-    if not sum(len(each[0]) for each in found):
+    """Score the rows, and give the measures that suit the family."""
+    likelihood = model.spec.likelihood
+    by_part = sample.parts.run(partial(_outcomes, model=model, lenient=is_lenient(unseen)))
+    if not any(len(each.y) for each in by_part):
         raise DataError("No row has both a response and a prediction.")
-    y, weights, shares, repeats, mean, eta = map(np.concatenate, zip(*found, strict=True))
-    counts = round(repeats.sum()), sample.row_counts.height - len(y)
+    rows = _Outcomes(*map(np.concatenate, zip(*by_part, strict=True)))
+    nobs = round(rows.repeats.sum())
+    omitted = sample.row_counts.height - len(rows.y)
     if isinstance(likelihood, ClassLikelihood):
-        deviance = float(weights @ likelihood.unit_deviance(y, eta.T))
-        seen, classes = likelihood.indicators(y), list(model.spec.classes or ())
-        confusion = (seen * weights) @ likelihood.indicators(mean.argmax(axis=1)).T
-        brier = float(weights @ by_row((seen - mean.T) ** 2) / weights.sum())
-        return Evaluation(
-            *(*counts, deviance, math.sqrt(brier)),
-            log_loss=float(deviance / (2 * weights.sum())),
-            accuracy=float(confusion.trace() / weights.sum()),
-            brier=brier,
-            confusion=_confusion(confusion, classes),
-        )
+        return _of_several_classes(rows, likelihood, list(model.spec.classes or ()), nobs, omitted)
+    deviance = float(rows.prior_weights @ _deviances(rows, likelihood, rows.y))
+    shares = rows.averaging_weights
+    rmse = math.sqrt(shares @ (rows.y - rows.mean) ** 2 / shares.sum())
+    basics = Evaluation(nobs, omitted, deviance, rmse)
+    if likelihood.family.takes_trials:
+        return _of_two_classes(basics, rows, likelihood, list(model.spec.classes or (0, 1)))
+    is_count_or_amount = likelihood.family.means[0] == 0
+    if is_count_or_amount and rows.y.any():
+        return replace(basics, gini=Experience.of(model, sample, unseen).gini())
+    return basics
 
-    def deviances(y: Floats) -> Floats:  # a limiting fit is certain, so exactly right or wrong
-        each = likelihood.unit_deviance(y, eta)
-        return np.where(np.isinf(eta), np.where(y == mean, 0.0, math.inf), each)
 
-    total = weights.sum()
-    basics = (
-        *counts,
-        float(weights @ deviances(y)),
-        math.sqrt(shares @ (y - mean) ** 2 / shares.sum()),
-    )
-    if not likelihood.family.takes_trials:
-        is_amount = likelihood.family.means[0] == 0 and y.any()
-        return Evaluation(
-            *basics, gini=Experience.of(model, sample, unseen).gini() if is_amount else None
-        )
-    # A row of several trials counts as its successes and its failures.
-    outcomes = np.array([weights * (1 - y), weights * y])
-    losses = sum(n[n > 0] @ deviances(0 * y + k)[n > 0] for k, n in enumerate(outcomes))
-    confusion = outcomes @ np.array([mean <= 0.5, mean > 0.5], float).T
-    classes = list(model.spec.classes or (0, 1))
-    order = np.argsort(eta * (-1 if likelihood.link.is_decreasing else 1), kind="stable")
-    ties = np.flatnonzero(np.append(True, eta[order][1:] != eta[order][:-1]))
-    failures, successes = np.add.reduceat(outcomes[:, order], ties, axis=1)
-    roc = _roc(mean[order][ties], failures, successes)
+def _outcomes(part: Part, model: Model, lenient: bool) -> list[_Outcomes]:
+    """Return a list of one, so that the parts merge by `+`."""
+    if not part.rows.height:
+        return []
+    scored = scorer(model)(model, part.frame.table, part.rows, lenient)
+    at = part.positions
+    y = part.rows.collect(lambda block: block.response)
+    mean = scored.means()[at]
+    known = ~np.isnan(by_row(mean.T))
+    repeats = np.ones(len(y)) if part.frame.repeats is None else part.frame.repeats[at]
+    weights, shares = prior_weights(part.rows), averaging_weights(part.rows, model.spec)
+    return [_Outcomes(*(x[known] for x in (y, weights, shares, repeats, mean, scored.eta[at])))]
+
+
+def _deviances(rows: _Outcomes, likelihood: Likelihood, y: Floats) -> Floats:
+    """Return each row's deviance at this response."""
+    finite = likelihood.unit_deviance(y, rows.eta)
+    # A limiting fit is certain, so it is exactly right or infinitely wrong.
+    return np.where(np.isinf(rows.eta), np.where(y == rows.mean, 0.0, math.inf), finite)
+
+
+def _of_several_classes(
+    rows: _Outcomes, likelihood: ClassLikelihood, classes: list[Level], nobs: int, omitted: int
+) -> Evaluation:
+    weights, total = rows.prior_weights, rows.prior_weights.sum()
+    deviance = float(weights @ likelihood.unit_deviance(rows.y, rows.eta.T))
+    actual = likelihood.indicators(rows.y)
+    predicted = likelihood.indicators(rows.mean.argmax(axis=1))
+    confusion = (actual * weights) @ predicted.T
+    brier = float(weights @ by_row((actual - rows.mean.T) ** 2) / total)
     return Evaluation(
-        *basics,
+        nobs=nobs,
+        omitted=omitted,
+        deviance=deviance,
+        rmse=math.sqrt(brier),
+        log_loss=float(deviance / (2 * total)),
+        accuracy=float(confusion.trace() / total),
+        brier=brier,
+        confusion=_confusion(confusion, classes),
+    )
+
+
+def _of_two_classes(
+    basics: Evaluation, rows: _Outcomes, likelihood: Likelihood, classes: list[Level]
+) -> Evaluation:
+    """Add a classifier's measures. A row of several trials counts as its successes and failures."""
+    y, weights, mean, eta = rows.y, rows.prior_weights, rows.mean, rows.eta
+    total = weights.sum()
+    counts = np.array([weights * (1 - y), weights * y])
+    losses = 0.0
+    for outcome, own in enumerate(counts):
+        losses += own[own > 0] @ _deviances(rows, likelihood, 0 * y + outcome)[own > 0]
+    confusion = counts @ np.array([mean <= 0.5, mean > 0.5], float).T
+
+    # Sort by the predicted chance, and pool the rows that tie.
+    order = np.argsort(-eta if likelihood.link.is_decreasing else eta, kind="stable")
+    starts = np.flatnonzero(np.append(True, eta[order][1:] != eta[order][:-1]))
+    failures, successes = np.add.reduceat(counts[:, order], starts, axis=1)
+    chances = mean[order][starts]
+    roc = _roc(chances, failures, successes)
+    auc = float(np.trapezoid(roc.true_positive_rate, roc.false_positive_rate))
+    return replace(
+        basics,
         log_loss=float(losses / (2 * total)),
         accuracy=float(confusion.trace() / total),
-        auc=(auc := float(np.trapezoid(roc.true_positive_rate, roc.false_positive_rate))),
+        auc=auc,
         gini=2 * auc - 1,
         ks=float(abs(roc.true_positive_rate - roc.false_positive_rate).max()),
-        brier=float((outcomes[0] @ mean**2 + outcomes[1] @ (1 - mean) ** 2) / total),
+        brier=float((counts[0] @ mean**2 + counts[1] @ (1 - mean) ** 2) / total),
         confusion=_confusion(confusion, classes),
-        calibration=_calibration(mean[order][ties], failures + successes, successes),
+        calibration=_calibration(chances, failures + successes, successes),
         roc=roc,
     )
 
@@ -166,9 +204,9 @@ def _roc(chances: Floats, failures: Floats, successes: Floats) -> pd.DataFrame:
 
 
 def _calibration(chances: Floats, weights: Floats, successes: Floats) -> pd.DataFrame:
-    bins = np.unique(
-        ((weights.cumsum() - weights / 2) / weights.sum() * BINS).astype(int), return_inverse=True
-    )[1]
+    middles = (weights.cumsum() - weights / 2) / weights.sum()
+    _, bins = np.unique((middles * BINS).astype(int), return_inverse=True)
     sizes = np.bincount(bins, weights)
-    shares = [np.bincount(bins, part) / sizes for part in (chances * weights, successes)]
-    return pd.DataFrame({"predicted": shares[0], "observed": shares[1], "weight": sizes})
+    predicted = np.bincount(bins, chances * weights) / sizes
+    observed = np.bincount(bins, successes) / sizes
+    return pd.DataFrame({"predicted": predicted, "observed": observed, "weight": sizes})

@@ -1,11 +1,10 @@
 """Adjusted means, and contrasts between them.
 
-A mean is the average prediction for the fitted rows, with all of them given one value of a
-variable.
+An adjusted mean is the average prediction when every fitted row gets one value of a variable.
 """
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,7 +14,7 @@ import pandas as pd
 
 from surefit.analysis.delta_method import estimand_of
 from surefit.analysis.fit_with_data import FitWithData, averaging_weights, require_optimum
-from surefit.analysis.scenarios import chosen_values, held_at, names_of, scenarios
+from surefit.analysis.scenarios import Scenario, chosen_values, held_at, names_of, scenarios
 from surefit.arrays import Floats
 from surefit.engine.progress import announce
 from surefit.errors import FormulaError, choose, listing, option, quote
@@ -31,9 +30,13 @@ from surefit.model.predict_classes import scorer
 from surefit.model_frame.frame import Part
 from surefit.solvers.sums import tdot
 
+MOST_PAIRED = 100
+
 
 @dataclass(frozen=True)
 class Question:
+    """The arguments that `Fit.means` and `Fit.contrasts` share."""
+
     variable: str
     by: str | Sequence[str] | None
     at: Any
@@ -42,7 +45,7 @@ class Question:
 
 
 class _Sums(NamedTuple):
-    """Over some rows, with a line for each outcome. They merge by `+`."""
+    """Weighted sums over some rows, with an entry for each outcome. Parts merge by `+`."""
 
     weight: float
     values: Floats
@@ -51,8 +54,8 @@ class _Sums(NamedTuple):
     """Why some row has no prediction."""
 
 
-class _Family(NamedTuple):
-    """One subgroup's means of one outcome, at each value of the variable."""
+class _Subgroup(NamedTuple):
+    """One subgroup's means of one outcome, at each value of the variable; or their contrasts."""
 
     key: tuple[Level, ...]
     values: Floats
@@ -61,12 +64,14 @@ class _Family(NamedTuple):
 
 
 def _outcomes(model: Model, on_link_scale: bool) -> list[Outcome]:
+    """Return what is averaged: the mean, each class's chance, or each linear predictor."""
     likelihood, classes = model.spec.likelihood, model.spec.classes or ()
     if not on_link_scale:
         return likelihood.outcomes(classes)
     if not isinstance(likelihood, ClassLikelihood):
         return [Outcome("", lambda eta: eta, np.ones_like, np.multiply)]
-    sign, units = float(likelihood.link_scale(np.ones(1))[0]), np.eye(likelihood.n_predictors)
+    sign = float(likelihood.link_scale(np.ones(1))[0])
+    units = np.eye(likelihood.n_predictors)
 
     def predictor(name: str, unit: Floats) -> Outcome:
         return Outcome(
@@ -80,12 +85,14 @@ def _outcomes(model: Model, on_link_scale: bool) -> list[Outcome]:
 
 
 def _sums(part: Part, model: Model, values: dict[str, Level], outcomes: list[Outcome]) -> _Sums:
+    """Sum each outcome, and its gradient in the coefficients, with the rows set to `values`."""
     size = len(model.finite) + sum(model.spec.design.absorbed_sizes)
     totals, gradients = np.zeros(len(outcomes)), np.zeros((len(outcomes), size))
     if not part.rows.height:
         return _Sums(0.0, totals, gradients, [])
     weights = averaging_weights(part.rows, model.spec)
-    if not (held := held_at(model, part, values)):
+    held = held_at(model, part, values)
+    if held is None:
         return _Sums(1.0, totals * np.nan, gradients, ["a term is not defined at these values"])
     scored = scorer(model)(model, part.frame.table, held.rows, lenient=True)
     eta = scored.eta[part.positions].T
@@ -102,6 +109,7 @@ def _sums(part: Part, model: Model, values: dict[str, Level], outcomes: list[Out
 
 
 def _why_not(model: Model, part: Part) -> str:
+    """Say why some of these rows have no prediction."""
     if aliased := model.aliased:
         used = part.rows.run(lambda block: abs(aliased.coordinates(block.design)).sum(axis=0))
         if names := [model.unpenalised_names[j] for j in aliased.columns[used > 0]]:
@@ -112,60 +120,71 @@ def _why_not(model: Model, part: Part) -> str:
 
 
 class _Means:
+    """The adjusted means in every subgroup, with their gradients for the delta method."""
+
     def __init__(self, with_data: FitWithData, question: Question, on_link_scale: bool) -> None:
         if with_data.fitted.penalty.has_standard_errors:  # otherwise they hold, but have no errors
             require_optimum(with_data.fitted, "An adjusted mean")
-        self.with_data, self.question, model = with_data, question, with_data.fitted.model
-        name, predictors = question.variable, Predictors(with_data.whole)
+        self.with_data = with_data
+        self.question = question
+        model, name = with_data.fitted.model, question.variable
+        predictors = Predictors(with_data.whole)
         at = dict(question.at) if isinstance(question.at, Mapping) else {name: question.at}
         given = at.pop(name, None)
         self.values = chosen_values(predictors, name, given)
         self.reference = predictors.references.get(name, 0) if given is None else 0
-        if name in (by := names_of(question.by)):
+        by = names_of(question.by)
+        if name in by:
             raise FormulaError(
                 f"{quote(name)} is the variable that is set, so it makes no subgroups."
             )
-        self.names, cases = scenarios(predictors, with_data.whole, by, at)
+        self.key_names, cases = scenarios(predictors, with_data.whole, by, at)
+        self.held = {key: x for key, x in cases[0].values.items() if key not in self.key_names}
         outcomes = _outcomes(model, on_link_scale)
-        self.held = {key: x for key, x in cases[0].values.items() if key not in self.names}
-        self.families: list[_Family] = []
-        for number, (key, sample, values) in enumerate(cases, 1):
+        if outcomes[0].prefix:
+            self.key_names.append(model.spec.response.label)
+        self.subgroups: list[_Subgroup] = []
+        for number, case in enumerate(cases, 1):
             announce(f"Averaging the predictions: subgroup {number:,} of {len(cases):,}")
-            found = [
-                sample.parts.run(
-                    partial(_sums, model=model, values=values | {name: x}, outcomes=outcomes)
-                )
-                for x in self.values
-            ]
-            for k, outcome in enumerate(outcomes):
-                self.families.append(
-                    _Family(
-                        (*key, outcome.prefix[:-1]) if outcome.prefix else key,
-                        np.array([each.values[k] / each.weight for each in found]),
-                        np.array([each.gradients[k] / each.weight for each in found]),
-                        [each.reasons[0] if each.reasons else "" for each in found],
-                    )
-                )
-        self.names += [model.spec.response.label] if outcomes[0].prefix else []
+            self.subgroups += self._average(case, outcomes)
 
-    def estimand(self, values: Floats, gradients: Floats) -> Estimand:
+    def _average(self, case: Scenario, outcomes: list[Outcome]) -> Iterator[_Subgroup]:
+        """Make one pass over a subgroup's rows for each value of the variable."""
+        model = self.with_data.fitted.model
+        sums = []
+        for value in self.values:
+            values = case.values | {self.question.variable: value}
+            task = partial(_sums, model=model, values=values, outcomes=outcomes)
+            sums.append(case.sample.parts.run(task))
+        for k, outcome in enumerate(outcomes):
+            yield _Subgroup(
+                key=(*case.key, outcome.prefix[:-1]) if outcome.prefix else case.key,
+                values=np.array([each.values[k] / each.weight for each in sums]),
+                gradients=np.array([each.gradients[k] / each.weight for each in sums]),
+                reasons=[each.reasons[0] if each.reasons else "" for each in sums],
+            )
+
+    def estimand(self, estimates: Sequence[_Subgroup]) -> Estimand:
+        """Join every subgroup's means, or contrasts, and find their uncertainty."""
         fitted = self.with_data.fitted
+        values = np.concatenate([each.values for each in estimates])
         if not fitted.has_errors:
             return Estimand(values, np.full((len(values), 1), np.nan), fitted.model.df)
-        gradients, width = (
-            np.where(np.isfinite(values)[:, None], gradients, 0.0),
-            len(fitted.model.finite),
-        )
+        gradients = np.vstack([each.gradients for each in estimates])
+        gradients = np.where(np.isfinite(values)[:, None], gradients, 0.0)
+        width = len(fitted.model.finite)
         if not abs(gradients[:, width:]).sum() > 1e-12:  # the absorbed effects have cancelled
             gradients = gradients[:, :width]
         return estimand_of(self.with_data, values, gradients)
 
     def table(
-        self, columns: dict[str, Floats], labels: Sequence[Any], reasons: list[str]
+        self, estimates: Sequence[_Subgroup], columns: dict[str, Floats], labels: Sequence[Any]
     ) -> pd.DataFrame:
-        keys = [(*family.key, label) for family in self.families for label in labels]
-        index = pd.MultiIndex.from_tuples(keys, names=[*self.names, self.question.variable])
-        table = pd.DataFrame(columns, index if self.names else index.get_level_values(0))
+        """Return a row for each subgroup and label."""
+        keys = [(*subgroup.key, label) for subgroup in estimates for label in labels]
+        index = pd.MultiIndex.from_tuples(keys, names=[*self.key_names, self.question.variable])
+        table = pd.DataFrame(columns, index if self.key_names else index.get_level_values(0))
+        reasons = [reason for subgroup in estimates for reason in subgroup.reasons]
         if any(reasons):
             table["reason"] = [f"Not estimable: {x}." if x else "" for x in reasons]
         table.attrs |= {"level": self.question.level, "held": self.held}
@@ -173,7 +192,7 @@ class _Means:
 
 
 def _exponentiated(columns: dict[str, Floats]) -> dict[str, Floats]:
-    """The test and the interval stay those of the logarithm."""
+    """Turn logarithms into ratios. The test stays that of the logarithm."""
     columns = columns | {key: np.exp(columns[key]) for key in ("estimate", "lower", "upper")}
     return columns | {"se": columns["se"] * columns["estimate"]}
 
@@ -206,58 +225,73 @@ def means(with_data: FitWithData, question: Question, scale: str) -> pd.DataFram
     """Return a row for each subgroup and value."""
     _check_exponentiate(question, choose("scale", scale, ["response", "link"]))
     found = _Means(with_data, question, scale == "link")
-    _, values, gradients, reasons = zip(*found.families, strict=True)
-    columns = found.estimand(np.concatenate(values), np.vstack(gradients)).columns(question.level)
+    columns = found.estimand(found.subgroups).columns(question.level)
     if scale == "response":
         columns |= _within_range(with_data.fitted.model.spec.likelihood, columns)
-    columns = _exponentiated(columns) if question.exponentiate else columns
-    return found.table(columns, found.values, list(itertools.chain(*reasons)))
+    if question.exponentiate:
+        columns = _exponentiated(columns)
+    return found.table(found.subgroups, columns, found.values)
 
 
 def contrasts(
     with_data: FitWithData, question: Question, scale: str, pairs: str, adjust: str | None
 ) -> pd.DataFrame:
-    """Compare the means within each subgroup, which is also what an adjustment is for."""
+    """Compare the means within each subgroup. Any adjustment is also within each subgroup."""
     _check_exponentiate(question, choose("scale", scale, ["difference", "ratio", "link"]))
     choose("value of pairs", pairs, ["reference", "all"])
-    if (
-        adjust is not None
-        and choose("adjustment", adjust, ["holm", "tukey"]) == "tukey"
-        and pairs != "all"
-    ):
+    if adjust is not None:
+        choose("adjustment", adjust, ["holm", "tukey"])
+    if adjust == "tukey" and pairs != "all":
         raise FormulaError(
             f"Tukey's adjustment is for {option('pairs', 'all')}. Otherwise use Holm's."
         )
     found = _Means(with_data, question, scale == "link")
-    if (size := len(found.values)) < 2:
-        raise FormulaError(f"A contrast needs two values of {quote(question.variable)} or more.")
-    every = itertools.combinations(range(size), 2)
-    chosen = (
-        every
-        if pairs == "all"
-        else [(found.reference, k) for k in range(size) if k != found.reference]
-    )
-    if pairs == "all" and size > 100:
-        raise FormulaError("All pairs are compared for up to 100 values. Choose some with at=.")
-    firsts, seconds = np.array(list(chosen)).T
-    values, gradients, reasons = [], [], []
-    for _, own, slopes, why in found.families:
-        if scale == "ratio":
-            why = [
-                x or ("" if mean > 0 else "a ratio needs means above zero")
-                for x, mean in zip(why, own, strict=True)
-            ]
-            own, slopes = np.log(np.where(own > 0, own, np.nan)), slopes / own[:, None]
-        values.append(own[seconds] - own[firsts])
-        gradients.append(slopes[seconds] - slopes[firsts])
-        reasons += [why[j] or why[k] for j, k in zip(firsts, seconds, strict=True)]
-    estimand = found.estimand(np.concatenate(values), np.vstack(gradients))
+    compared = _pairs(found, pairs)
+    subgroups = map(_logarithms, found.subgroups) if scale == "ratio" else found.subgroups
+    differences = [_differences(subgroup, compared) for subgroup in subgroups]
+    estimand = found.estimand(differences)
     columns = estimand.columns(question.level)
     if adjust:
-        columns = adjusted(columns, estimand.df, question.level, adjust, len(firsts), size)
+        n_means = len(found.values)
+        columns = adjusted(columns, estimand.df, question.level, adjust, len(compared), n_means)
     if scale == "ratio" or question.exponentiate:
         columns = _exponentiated(columns)
-    labels = [
-        f"{found.values[k]} vs {found.values[j]}" for j, k in zip(firsts, seconds, strict=True)
+    labels = [f"{found.values[second]} vs {found.values[first]}" for first, second in compared]
+    return found.table(differences, columns, labels)
+
+
+def _pairs(found: _Means, which: str) -> list[tuple[int, int]]:
+    """Return the positions of the values to compare. The second is compared with the first."""
+    n_values = len(found.values)
+    if n_values < 2:
+        variable = quote(found.question.variable)
+        raise FormulaError(f"A contrast needs two values of {variable} or more.")
+    if which == "reference":
+        return [(found.reference, k) for k in range(n_values) if k != found.reference]
+    if n_values > MOST_PAIRED:
+        raise FormulaError(
+            f"All pairs are compared for up to {MOST_PAIRED} values. Choose some with at=."
+        )
+    return list(itertools.combinations(range(n_values), 2))
+
+
+def _logarithms(subgroup: _Subgroup) -> _Subgroup:
+    """Take the means' logarithms, so that their differences are log ratios."""
+    key, means, gradients, reasons = subgroup
+    reasons = [
+        reason or ("" if mean > 0 else "a ratio needs means above zero")
+        for reason, mean in zip(reasons, means, strict=True)
     ]
-    return found.table(columns, labels, reasons)
+    logs = np.log(np.where(means > 0, means, np.nan))
+    return _Subgroup(key, logs, gradients / means[:, None], reasons)
+
+
+def _differences(subgroup: _Subgroup, pairs: list[tuple[int, int]]) -> _Subgroup:
+    key, values, gradients, reasons = subgroup
+    firsts, seconds = np.array(pairs).T
+    return _Subgroup(
+        key,
+        values[seconds] - values[firsts],
+        gradients[seconds] - gradients[firsts],
+        [reasons[first] or reasons[second] for first, second in pairs],
+    )

@@ -32,7 +32,10 @@ class Scenario(NamedTuple):
 
 
 def names_of(by: str | Sequence[str] | None) -> list[str]:
-    names = [] if by is None else [by] if isinstance(by, str) else list(by)
+    """Read an argument that may be one name, several, or none."""
+    if by is None:
+        return []
+    names = [by] if isinstance(by, str) else list(by)
     if not all(isinstance(name, str) for name in names):
         raise FormulaError(f"Expected a name or a list of names, and not {quote(by)}.")
     return names
@@ -84,7 +87,7 @@ def scenarios(
 
 
 def _subgroups(sample: ModelFrame, by: list[str]) -> Iterator[tuple[tuple[Level, ...], Flags]]:
-    """A row that lacks a value is in no subgroup."""
+    """Yield each subgroup's levels, and flag its rows. A row that lacks a value is in none."""
     design, codes, levels = sample.spec.design, [], []
 
     def labels(part: Part, name: str) -> Labels:
@@ -98,9 +101,9 @@ def _subgroups(sample: ModelFrame, by: list[str]) -> Iterator[tuple[tuple[Level,
 
     for name in by:
         coded = (x.levels for x in design.factors.values() if x.expression.column == name)
-        own = next(filter(None, coded), None) or tuple(
-            sample.parts.run(partial(seen, name=name)).ordered()
-        )
+        own = next(filter(None, coded), None)
+        if own is None:
+            own = tuple(sample.parts.run(partial(seen, name=name)).ordered())
         if len(own) > MOST_SCENARIOS:
             raise DataError(
                 f"{quote(name)} has {len(own):,} values, which are too many for subgroups. To see "
@@ -115,10 +118,8 @@ def _subgroups(sample: ModelFrame, by: list[str]) -> Iterator[tuple[tuple[Level,
     cells, where = np.unique(np.array(codes), axis=1, return_inverse=True)
     for number, cell in enumerate(cells.T):
         if cell.min() >= 0:
-            yield (
-                tuple(own[k] for own, k in zip(levels, cell, strict=True)),
-                where.ravel() == number,
-            )
+            key = tuple(own[k] for own, k in zip(levels, cell, strict=True))
+            yield key, where.ravel() == number
 
 
 def constant(level: Level, height: int) -> Column:
@@ -133,9 +134,8 @@ def held_at(model: Model, part: Part, values: Mapping[str, Level]) -> Part | Non
     if not values:
         return part
     original = with_predictors(part, design, design.variables)
-    frame = original.changed(
-        {name: constant(x, original.table.height) for name, x in values.items()}
-    )
+    height = original.table.height
+    frame = original.changed({name: constant(value, height) for name, value in values.items()})
     frame.lenient = True
     builder = formula_builder(design, frame.factor_values(design), frame.table.height)
     offsets = [each.offset(spec.extras, spec.offsets) for each in (frame, original)]
