@@ -35,11 +35,12 @@ def ratio_name(fitted: Fitted) -> str | None:
 
 
 def required_ratio_name(fitted: Fitted) -> str:
-    if not (ratio := ratio_name(fitted)):
+    ratio = ratio_name(fitted)
+    if not ratio:
+        link = fitted.model.spec.likelihood.link.name
         raise FormulaError(
-            f"Under the {fitted.model.spec.likelihood.link.name} link, {option('exponentiate')} "
-            "would give no "
-            "ratio. It is for the logit, log and cloglog links, and for log(y) as the response."
+            f"Under the {link} link, {option('exponentiate')} would give no ratio. It is for the "
+            "logit, log and cloglog links, and for log(y) as the response."
         )
     return ratio
 
@@ -77,9 +78,8 @@ def coefficient_table(
 ) -> ResultTable:
     """Build the table. `bounds` replace Wald's intervals."""
     model, spec = fitted.model, fitted.model.spec
-    table = pd.DataFrame(
-        wald_columns(model.coef, model.se, model.covariance.coefficient_df(), level), spec.names
-    )
+    columns = wald_columns(model.coef, model.se, model.covariance.coefficient_df(), level)
+    table = pd.DataFrame(columns, spec.names)
     if bounds:
         table["lower"], table["upper"] = bounds
     ratio = required_ratio_name(fitted) if exponentiate else None
@@ -111,16 +111,16 @@ def coefficient_table(
 
 
 def _with_references(table: pd.DataFrame, spec: ModelSpec) -> pd.DataFrame:
+    """Add a row with a ratio of 1 before each factor that has a reference level."""
     design, names = spec.design, list(table.index)
     starts = {span.start: span for span in design.spans}
     for j in reversed(range(len(names))):
         span = starts.get(int(spec.layout.columns[j]))
-        if (
-            span
-            and len(span.piece) == 1
-            and span.piece[0][1]
-            and (factor := design.factors[span.piece[0][0]]).levels
-        ):
+        if span is None or len(span.piece) != 1:
+            continue
+        text, has_reference = span.piece[0]
+        factor = design.factors[text]
+        if has_reference and factor.levels:
             prefix = names[j].removesuffix(design.names[span.start])  # the class, if it has one
             names.insert(j, prefix + factor.name(factor.reference, False) + REFERENCE)
     full = table.reindex(names)

@@ -3,11 +3,12 @@
 import math
 from collections.abc import Iterator
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from surefit.arrays import Floats
 from surefit.model_frame.labels import Label
 from surefit.results.sheet import (
     Row,
@@ -44,108 +45,116 @@ _HEADINGS = {
 }
 
 
+class _Column(NamedTuple):
+    texts: list[str]
+    numbers: list[Any] | None = None
+    """The unrounded values, if each text is just one number."""
+
+
 def sheet_of(frame: pd.DataFrame) -> Sheet:
+    """Round and label a frame. One with all of `ESTIMATES` gets intervals and reference levels."""
     has_estimates = set(ESTIMATES) <= set(frame.columns)
     columns = _estimate_columns(frame) if has_estimates else _plain_columns(frame)
     notes = list(frame.attrs.get("notes", ()))
     if "reason" in frame.columns:
         notes += filter(None, dict.fromkeys(frame["reason"]))
-    corner = frame.attrs.get("corner") or ", ".join(
-        str(x) for x in frame.index.names if x is not None
-    )
+    index_names = [str(name) for name in frame.index.names if name is not None]
+    corner = frame.attrs.get("corner") or ", ".join(index_names)
     return Sheet([corner, *columns], list(_rows(frame, columns, has_estimates)), notes)
-
-
-Column = tuple[list[str], list[Any] | None]
-"""Its texts, and its numbers if each text is just one."""
 
 
 def _heading(name: Any) -> str:
     name = str(name)
     if name.startswith("held_out_"):
-        return f"Held-out {_HEADINGS.get(name[9:], name[9:].replace('_', ' '))}"
+        measure = name.removeprefix("held_out_")
+        return f"Held-out {_HEADINGS.get(measure, measure.replace('_', ' '))}"
     is_own = name.isascii() and name.islower()
     return _HEADINGS.get(name) or (name.replace("_", " ").capitalize() if is_own else name)
 
 
-def _plain_columns(frame: pd.DataFrame) -> dict[str, Column]:
-    columns, headings = dict[str, Column](), frame.attrs.get("headings", {})
+def _plain_columns(frame: pd.DataFrame) -> dict[str, _Column]:
+    headings = frame.attrs.get("headings", {})
+    decimals = frame.attrs.get("decimals", {})
+    columns = {}
     for name, series in frame.items():
         values = series.tolist()
         if not all(isinstance(x, Real) and not isinstance(x, bool) for x in values):
-            columns[headings.get(name) or _heading(name)] = (
-                ["" if pd.isna(x) else str(x) for x in values],
-                None,
-            )
+            column = _Column(["" if pd.isna(x) else str(x) for x in values])
         elif name == "p_value":
-            columns[headings.get(name) or _heading(name)] = [*map(short_p, values)], None
+            column = _Column([short_p(x) for x in values])
         else:
-            finite = [abs(x) for x in values if math.isfinite(x) and x]
-            decimals = decimals_for(
-                [np.median(finite)] if finite else [], 3, 1 + (name in ("statistic", "df"))
-            )
-            decimals = frame.attrs.get("decimals", {}).get(
-                name, decimals * any(x % 1 for x in finite)
-            )
-            columns[headings.get(name) or _heading(name)] = (
-                [fixed(x, decimals, math.inf) for x in values],
-                values,
-            )
+            places = decimals[name] if name in decimals else _usual_decimals(name, values)
+            column = _Column([fixed(x, places, math.inf) for x in values], values)
+        columns[headings.get(name) or _heading(name)] = column
     return columns
 
 
-def _estimate_columns(frame: pd.DataFrame) -> dict[str, Column]:
-    attrs, labels = frame.attrs, frame.attrs.get("labels", {})
+def _usual_decimals(name: Any, values: list[Any]) -> int:
+    """Show three digits of the median size, or no decimals if every value is whole."""
+    sizes = [abs(x) for x in values if math.isfinite(x) and x]
+    if not any(x % 1 for x in sizes):
+        return 0
+    return decimals_for([np.median(sizes)], digits=3, least=2 if name in ("statistic", "df") else 1)
+
+
+def _estimate_columns(frame: pd.DataFrame) -> dict[str, _Column]:
+    attrs = frame.attrs
     estimate, se, lower, upper, p = (frame[name].to_numpy(float) for name in ESTIMATES)
-    shown = np.array(
-        [not getattr(labels.get(name), "is_curve", False) for name in frame.index], bool
-    )
-    if ratio := attrs.get("ratio"):
+    curves = {name for name, label in attrs.get("labels", {}).items() if label.is_curve}
+    shown = np.array([name not in curves for name in frame.index], bool)
+    ratio = attrs.get("ratio")
+    if ratio:
         decimals = attrs.get("digits", ratio_decimals(estimate[shown], lower[shown], upper[shown]))
-        texts = [[ratio_text(x, decimals) for x in own] for own in (estimate, lower, upper)]
     else:
         decimals = attrs.get("digits", estimate_decimals(estimate[shown], se[shown]))
-        texts = [[*map(fixed, own, [decimals] * len(se), se)] for own in (estimate, lower, upper)]
-    columns: dict[str, Column] = {
-        ratio or attrs.get("estimate", "Estimate"): ([x or "NA" for x in texts[0]], list(estimate))
-    }
+
+    def texts(values: Floats) -> list[str]:
+        if ratio:
+            return [ratio_text(x, decimals) for x in values]
+        return [fixed(x, decimals, error) for x, error in zip(values, se, strict=True)]
+
+    title = ratio or attrs.get("estimate", "Estimate")
+    columns = {title: _Column([text or "NA" for text in texts(estimate)], list(estimate))}
     if attrs.get("bare"):
         return columns
     if not ratio:
-        columns["Std. error"] = [fixed(x, decimals) for x in se], list(se)
+        columns["Std. error"] = _Column([fixed(x, decimals) for x in se], list(se))
     kind = " (profile)" if attrs.get("method") == "profile" else ""
-    intervals = [f"{a} to {b}" if a and b else "" for a, b in zip(*texts[1:], strict=True)]
-    columns[f"{100 * attrs.get('level', 0.95):g}% interval{kind}"] = intervals, None
+    ends = zip(texts(lower), texts(upper), strict=True)
+    intervals = [f"{low} to {high}" if low and high else "" for low, high in ends]
+    columns[f"{100 * attrs.get('level', 0.95):g}% interval{kind}"] = _Column(intervals)
     if attrs.get("has_tests", True):
-        columns["p-value"] = [*map(short_p, p)], None
+        columns["p-value"] = _Column([short_p(x) for x in p])
     return columns
 
 
 def labels_of(frame: pd.DataFrame) -> list[Label]:
     """Label each row. The outer levels of an index become headings."""
-    known, titles, labels = frame.attrs.get("labels", {}), frame.attrs.get("titles", {}), []
+    known = frame.attrs.get("labels", {})
+    titles = [frame.attrs.get("titles", {}).get(name, name) for name in frame.index.names]
+    labels = []
     for key in frame.index:
         *outer, name = key if isinstance(frame.index, pd.MultiIndex) else (key,)
         label = known.get(name) or Label(str(name))
         if outer and name == "":
             label = Label(str(outer[0]))
         elif outer:
-            names = (titles.get(x, x) for x in frame.index.names)
-            parts = (
-                f"{title}: {x}" if title else str(x) for title, x in zip(names, outer, strict=False)
-            )
+            titled = zip(titles, outer, strict=False)
+            parts = [f"{title}: {level}" if title else str(level) for title, level in titled]
             label = Label(str(label), ", ".join(parts))
         labels.append(label)
     return labels
 
 
-def _rows(frame: pd.DataFrame, columns: dict[str, Column], has_estimates: bool) -> Iterator[Row]:
+def _rows(frame: pd.DataFrame, columns: dict[str, _Column], has_estimates: bool) -> Iterator[Row]:
+    """Set levels beneath their heading. A spline or a smooth is one row, with only its test."""
     blank, previous = [""] * len(columns), Label("")
     tests = frame.attrs.get("curve_tests", {})
 
     def curve(text: str) -> Row:
-        has_test = "p-value" in columns
-        return Row([text, *blank[has_test:], *[short_p(tests.get(text, math.nan))] * has_test])
+        if "p-value" in columns:
+            return Row([text, *blank[:-1], short_p(tests.get(text, math.nan))])
+        return Row([text, *blank])
 
     for k, label in enumerate(labels_of(frame)):
         is_reference = str(frame.index[k]).endswith(REFERENCE) and label.reference is not None
@@ -154,10 +163,12 @@ def _rows(frame: pd.DataFrame, columns: dict[str, Column], has_estimates: bool) 
             if label.reference is not None and has_estimates:
                 yield Row([label.reference, "Reference", *blank[1:]], True)
         if label.is_curve and has_estimates:
-            yield from [curve(label.text)] * (label != previous)
+            if label != previous:
+                yield curve(label.text)
         elif not is_reference:
             numbers = {j: own[k] for j, (_, own) in enumerate(columns.values(), 1) if own}
             cells = [label.text, *(texts[k] for texts, _ in columns.values())]
             yield Row(cells, bool(label.heading), numbers=numbers)
         previous = label
-    yield from map(curve, frame.attrs.get("smooths", ()) if has_estimates else ())
+    if has_estimates:
+        yield from map(curve, frame.attrs.get("smooths", ()))

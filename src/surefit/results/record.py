@@ -25,31 +25,32 @@ def record(fitted: Fitted) -> dict[str, Any]:
     names = spec.names
     columns = {"coef": model.coef, "se": model.se, "p_values": fitted.p_values}
     infinite = zip(names, model.coef.tolist(), strict=True)
-    result: dict[str, Any] = strict(
-        {
-            "formula": spec.formula,
-            "family": spec.likelihood.family.name,
-            "link": spec.likelihood.link.name,
-            "penalty": fitted.penalty.name,
-            "path": path_frames(fitted)[0].reset_index().to_dict("records")
-            if fitted.shrinkage
-            else None,
-            "weights": None if spec.extras.weights is None else spec.weighting.kind,
-            "errors": model.covariance.record(),
-            "classes": spec.classes,
-            **{key: dict(zip(names, x.tolist(), strict=True)) for key, x in columns.items()},
-            **fitted.scalars(),
-            "absorbed": model.absorbed
-            and {"levels": fitted.absorbed_levels, **asdict(model.absorbed.summary)},
-            **_components(model),
-            "aliased": model.duplicates(),
-            "infinite": {name: f"{x:+}" for name, x in infinite if math.isinf(x)},
-            "omitted": asdict(fitted.omitted),
-            "gradient_descent": fitted.run and asdict(fitted.run),
-            "certificate": asdict(fitted.certificate),
-        }
-    )
-    return result
+    path = None
+    if fitted.shrinkage:
+        path = path_frames(fitted)[0].reset_index().to_dict("records")
+    absorbed = None
+    if model.absorbed:
+        absorbed = {"levels": fitted.absorbed_levels, **asdict(model.absorbed.summary)}
+    values = {
+        "formula": spec.formula,
+        "family": spec.likelihood.family.name,
+        "link": spec.likelihood.link.name,
+        "penalty": fitted.penalty.name,
+        "path": path,
+        "weights": None if spec.extras.weights is None else spec.weighting.kind,
+        "errors": model.covariance.record(),
+        "classes": spec.classes,
+        **{key: dict(zip(names, x.tolist(), strict=True)) for key, x in columns.items()},
+        **fitted.scalars(),
+        "absorbed": absorbed,
+        **_components(model),
+        "aliased": model.duplicates(),
+        "infinite": {name: f"{x:+}" for name, x in infinite if math.isinf(x)},
+        "omitted": asdict(fitted.omitted),
+        "gradient_descent": fitted.run and asdict(fitted.run),
+        "certificate": asdict(fitted.certificate),
+    }
+    return dict(strict(values))
 
 
 def _components(model: Model) -> dict[str, Any]:

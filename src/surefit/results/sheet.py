@@ -37,9 +37,14 @@ class Sheet:
         return cls(cells[0], [Row(row) for row in cells[1:]])
 
     @property
+    def _upper_heading(self) -> list[str]:
+        """The spanners as cells: each text is over the first column that it covers."""
+        return [text if k == 0 else "" for text, size in self.spanners for k in range(size)]
+
+    @property
     def flat_heading(self) -> list[str]:
         """Both headings in one row."""
-        above = [text if not k else "" for text, size in self.spanners for k in range(size)]
+        above = self._upper_heading
         if not above:
             return self.heading
         return [": ".join(filter(None, pair)) for pair in zip(above, self.heading, strict=True)]
@@ -51,28 +56,25 @@ class Sheet:
     def __str__(self) -> str:
         cells = self.cells()
         if self.spanners:
-            cells[:1] = (
-                [x if not k else "" for x, size in self.spanners for k in range(size)],
-                self.heading,
-            )
+            cells[:1] = self._upper_heading, self.heading
         return "\n".join([*grid(cells, range(self.text_columns)), *map(printable, self.notes)])
 
 
 def decimals_for(sizes: Iterable[float], digits: int, least: int = 0) -> int:
-    """Return the decimals that show this many digits of the smallest size, as far as is sensible."""
+    """Return the decimals that show this many digits of the smallest size, within limits."""
     usable = [abs(x) for x in sizes if 10.0**-MOST_DECIMALS <= abs(x) < math.inf]
     wanted = digits - 1 - math.floor(math.log10(min(usable, default=1.0)))
     return min(max(wanted, least), MOST_DECIMALS)
 
 
 def fixed(value: float, decimals: int, scale: float | None = None) -> str:
-    """Write with these decimals, unless `scale`, by default the value, is too small to show then."""
+    """Write with these decimals, unless they would hide `scale`, which is by default the value."""
     if not math.isfinite(value):
         return "" if math.isnan(value) else number(value)
     size = abs(value if scale is None or math.isnan(scale) else scale)
-    if value and (
-        abs(value) >= 1e12 or (0 < size < 0.5 * 10.0**-decimals and abs(value) < 10.0**-decimals)
-    ):
+    last_place = 10.0**-decimals
+    is_too_small = 0 < size < 0.5 * last_place and 0 < abs(value) < last_place
+    if is_too_small or abs(value) >= 1e12:
         return f"{value:.2g}"
     return f"{value:z.{decimals}f}"
 
@@ -99,4 +101,6 @@ def ratio_text(value: float, decimals: int) -> str:
 
 def short_p(p: float) -> str:
     """Write a p-value as journals do."""
-    return "" if math.isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
+    if math.isnan(p):
+        return ""
+    return "<0.001" if p < 0.001 else f"{p:.3f}"

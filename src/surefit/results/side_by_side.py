@@ -1,17 +1,20 @@
 """Several models in one table, as a journal or an economist sets it."""
 
+import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from surefit.errors import FormulaError, choose, quote
+from surefit.formula.design import Design
 from surefit.model.fitted import Fitted
 from surefit.model_frame.labels import Label, Labeller
 from surefit.model_frame.selection import named_coefficients
+from surefit.model_frame.spec import ModelSpec
 from surefit.results.coefficients import coefficient_table, outcome_name, ratio_name
 from surefit.results.components import standard_deviations
 from surefit.results.layout import ESTIMATES
@@ -27,10 +30,25 @@ from surefit.results.sheet import (
 
 STARS = {"***": 0.01, "**": 0.05, "*": 0.1}
 REFERENCE = "Reference"
+FOOTER_ORDER = (
+    "Fixed effects",
+    "SD of",
+    "N",
+    "Events",
+    "R²",
+    "Adjusted R²",
+    "Within R²",
+    "Pseudo-R²",
+    "AIC",
+    "Standard errors",
+)
+"""How the names of the rows beneath the estimates begin."""
 
 
 @dataclass(frozen=True)
 class Style:
+    """The options of `surefit.table`."""
+
     kind: str
     keep: Sequence[str] | None
     drop: Sequence[str]
@@ -44,6 +62,15 @@ class Style:
         if self.digits is not None and self.digits not in range(13):
             raise FormulaError("digits must be a whole number from 0 to 12.")
 
+    @property
+    def named(self) -> list[str]:
+        """Every name in `keep` or `drop`."""
+        return [*(self.keep or ()), *self.drop]
+
+    @property
+    def cells_per_model(self) -> int:
+        return 2 if self.kind == "journal" else 1
+
 
 class Entry(NamedTuple):
     """One model's numbers in one row. A curve has only its test, and a reference level nothing."""
@@ -56,100 +83,113 @@ class Entry(NamedTuple):
     word: str = ""
 
 
-Key = tuple[str, str]
-"""A row's heading, and its text."""
+class Key(NamedTuple):
+    """What identifies a row in every model: any heading that it stands under, and its own text."""
+
+    heading: str
+    text: str
 
 
 class Column:
-    """One model, or the crude fits of all its variables, which have no `statistics`."""
+    """One model, or the crude fits of all its variables, which have no footer."""
 
     def __init__(
         self, name: str, fits: Sequence[Fitted], style: Style, is_crude: bool = False
     ) -> None:
-        self.name, self.fitted, self.is_crude = name, fits[0], is_crude
+        self.name = name
+        self.fitted = fits[0]
+        self.is_crude = is_crude
         wants_ratios = style.kind == "journal" and bool(ratio_name(self.fitted))
         self.exponentiate = wants_ratios if style.exponentiate is None else style.exponentiate
         self.ratio = ratio_name(self.fitted) if self.exponentiate else None
         self.entries: dict[Key, Entry] = {}
-        self.names: dict[str, list[Key]] = {}
+        self.keys_by_name: dict[str, list[Key]] = {name: [] for name in style.named}
         """The rows that go by each of the names in `keep` and `drop`."""
         for fitted in fits:
-            self._add(fitted, style)
+            table = coefficient_table(fitted, style.level, self.exponentiate, None, style.labels)
+            self._add_coefficients(fitted.model.spec, table, style)
+            self._add_smooths(fitted.model.spec.design, table)
 
-    def _add(self, fitted: Fitted, style: Style) -> None:
-        spec = fitted.model.spec
-        table = coefficient_table(fitted, style.level, self.exponentiate, None, style.labels)
+    def _add_coefficients(self, spec: ModelSpec, table: pd.DataFrame, style: Style) -> None:
         labels: dict[str, Label] = table.attrs["labels"]
         numbers = dict(zip(table.index, table[list(ESTIMATES)].to_numpy().tolist(), strict=True))
         # A ratio's intercept is a baseline and no ratio, and a crude one belongs to no model.
         hides_constants = self.is_crude or (self.ratio and style.keep is None)
-        keys: dict[int, list[Key]] = {}
+        keys_by_position: dict[int, list[Key]] = {}
         for j, (name, term) in enumerate(zip(spec.names, spec.column_terms, strict=True)):
             if name not in numbers or (hides_constants and not term):
                 continue
             label = labels[name]
-            keys[j] = [(label.heading, label.text)]
+            key = Key(label.heading, label.text)
+            keys_by_position[j] = [key]
             if label.reference is not None:
-                keys[j].insert(0, (label.heading, label.reference))
-                self.entries[keys[j][0]] = Entry(word=REFERENCE)
-            test = table.attrs["curve_tests"].get(label.text)
-            self.entries[keys[j][-1]] = (
-                Entry(p_value=test, word="Spline") if label.is_curve else Entry(*numbers[name])
-            )
-        curves = iter(table.attrs["smooths"])
-        for name in (*(style.keep or ()), *style.drop):
-            own = (key for j in named_coefficients(spec, name) for key in keys.get(j, ()))
-            self.names.setdefault(name, []).extend(own)
-        for smooth in spec.design.smooths:
-            for _ in range(spec.design.factors[smooth.by].size if smooth.by else 1):
-                key = "", next(curves)
-                self.entries[key] = Entry(p_value=table.attrs["curve_tests"][key[1]], word="Smooth")
-                for name in self.names.keys() & {
-                    smooth.curve,
-                    key[1],
-                    *spec.design.variables_of(smooth.term),
-                }:
-                    self.names[name].append(key)
+                reference = Key(label.heading, label.reference)
+                keys_by_position[j] = [reference, key]
+                self.entries[reference] = Entry(word=REFERENCE)
+            if label.is_curve:
+                p_value = table.attrs["curve_tests"][label.text]
+                self.entries[key] = Entry(p_value=p_value, word="Spline")
+            else:
+                self.entries[key] = Entry(*numbers[name])
+        for name, keys in self.keys_by_name.items():
+            for j in named_coefficients(spec, name):
+                keys += keys_by_position.get(j, [])
+
+    def _add_smooths(self, design: Design, table: pd.DataFrame) -> None:
+        texts = iter(table.attrs["smooths"])
+        for smooth in design.smooths:
+            n_curves = design.factors[smooth.by].size if smooth.by else 1
+            for text in itertools.islice(texts, n_curves):
+                key = Key("", text)
+                self.entries[key] = Entry(p_value=table.attrs["curve_tests"][text], word="Smooth")
+                own_names = {smooth.curve, text, *design.variables_of(smooth.term)}
+                for name in own_names & self.keys_by_name.keys():
+                    self.keys_by_name[name].append(key)
 
     def decimals(self, keys: list[Key]) -> int:
-        shown = np.array([self.entries.get(key, Entry())[:4] for key in keys]).reshape(-1, 4).T
-        return ratio_decimals(*shown[[0, 2, 3]]) if self.ratio else estimate_decimals(*shown[:2])
+        """Return the decimals that these rows need."""
+        shown = [self.entries.get(key, Entry())[:4] for key in keys]
+        estimates, errors, lowers, uppers = np.array(shown).reshape(-1, 4).T
+        if self.ratio:
+            return ratio_decimals(estimates, lowers, uppers)
+        return estimate_decimals(estimates, errors)
 
 
 def _row_keys(columns: list[Column], style: Style) -> list[Key]:
-    """Levels stay together beneath their heading, in the order in which they first appear."""
-    ordered = sorted(columns, key=lambda column: column.is_crude)
-    for name in (*(style.keep or ()), *style.drop):
-        if not any(column.names[name] for column in columns):
+    """Choose the rows, in the order in which they first appear, with each factor's together."""
+    for name in style.named:
+        if not any(column.keys_by_name[name] for column in columns):
             raise FormulaError(f"No model has a coefficient, term or column {quote(name)}.")
-    keys = [key for column in ordered for key in column.entries]
-    if style.keep is not None:
-        keys = [key for name in style.keep for column in ordered for key in column.names[name]]
-    dropped = {key for name in style.drop for column in columns for key in column.names[name]}
-    groups: dict[str, dict[Key, None]] = {}
-    for key in (key for key in keys if key not in dropped):
-        groups.setdefault(key[0] or f"\0{key[1]}", {})[key] = None
-    # A reference level is shown for as long as some level is compared with it.
-    references = {
-        key: None for x in ordered for key, entry in x.entries.items() if entry.word == REFERENCE
-    }
+    crude_last = sorted(columns, key=lambda column: column.is_crude)
+
+    def keys_named(names: Sequence[str]) -> list[Key]:
+        return [key for name in names for column in crude_last for key in column.keys_by_name[name]]
+
+    every_key = [key for column in crude_last for key in column.entries]
+    kept = every_key if style.keep is None else keys_named(style.keep)
+    dropped = set(keys_named(style.drop))
+    groups: dict[str | Key, list[Key]] = {}  # a row without a heading is a group by itself
+    for key in dict.fromkeys(kept):
+        if key not in dropped:
+            groups.setdefault(key.heading or key, []).append(key)
     if style.kind == "journal":
-        for key in references.keys() & dropped:
-            if key[0] in groups:
-                groups[key[0]] = {key: None} | groups[key[0]]
-    if style.keep is None and (constant := groups.pop("\0Intercept", None)):
-        groups["\0Intercept"] = constant
+        # A reference level is shown for as long as some level is compared with it.
+        for key in dict.fromkeys(reversed(every_key)):
+            is_reference = any(x.entries.get(key, Entry()).word == REFERENCE for x in columns)
+            if is_reference and key in dropped and key.heading in groups:
+                groups[key.heading].insert(0, key)
+    intercept = Key("", "Intercept")
+    if style.keep is None and intercept in groups:
+        groups[intercept] = groups.pop(intercept)  # move it to the end
     return [key for group in groups.values() for key in group]
 
 
 def _journal_cells(entry: Entry | None, is_ratio: bool, decimals: int) -> list[list[str]]:
-    if entry is None or entry.word:
-        return [
-            [
-                REFERENCE if entry and entry.word == REFERENCE else "",
-                short_p((entry or Entry()).p_value),
-            ]
-        ]
+    """Return one line of two cells: the estimate with its interval, and the p-value."""
+    if entry is None:
+        return [["", ""]]
+    if entry.word:
+        return [[REFERENCE if entry.word == REFERENCE else "", short_p(entry.p_value)]]
     estimate, lower, upper = (
         ratio_text(x, decimals) if is_ratio else fixed(x, decimals, entry.se)
         for x in (entry.estimate, entry.lower, entry.upper)
@@ -159,16 +199,19 @@ def _journal_cells(entry: Entry | None, is_ratio: bool, decimals: int) -> list[l
 
 
 def _economics_cells(entry: Entry | None, is_ratio: bool, decimals: int) -> list[list[str]]:
+    """Return two lines of one cell: the estimate with its stars, over the standard error."""
     if entry is None:
         return [[""], [""]]
     stars = next((mark for mark, limit in STARS.items() if entry.p_value < limit), "")
     if entry.word:
         return [[entry.word + stars], [""]]
+    estimate = fixed(entry.estimate, decimals, entry.se) or "NA"
     error = fixed(entry.se, decimals)
-    return [[(fixed(entry.estimate, decimals, entry.se) or "NA") + stars], [error and f"({error})"]]
+    return [[estimate + stars], [f"({error})" if error else ""]]
 
 
 def _facts(fitted: Fitted, labeller: Labeller) -> Iterator[tuple[str, str]]:
+    """Yield the name and the text of each of a model's rows in the footer."""
     s, model, scalars = fitted.statistics, fitted.model, fitted.scalars()
     design, likelihood = model.spec.design, model.spec.likelihood
     for grouping in design.absorbed:
@@ -188,83 +231,87 @@ def _facts(fitted: Fitted, labeller: Labeller) -> Iterator[tuple[str, str]]:
     yield "Standard errors", model.covariance.brief(labeller.column)
 
 
-def _footer(columns: list[Column], style: Style, width: int) -> Iterator[Row]:
-    facts = [
-        {} if x.is_crude else dict(_facts(x.fitted, Labeller(x.fitted.model.spec, style.labels)))
-        for x in columns
-    ]
-    order = [
-        "Fixed",
-        "SD of",
-        "N",
-        "Events",
-        "R²",
-        "Adjusted",
-        "Within",
-        "Pseudo",
-        "AIC",
-        "Standard",
-    ]
+def _footer(columns: list[Column], style: Style) -> Iterator[Row]:
+    facts: list[dict[str, str]] = []
+    for column in columns:
+        labeller = Labeller(column.fitted.model.spec, style.labels)
+        facts.append({} if column.is_crude else dict(_facts(column.fitted, labeller)))
+
+    def place(name: str) -> int:
+        return next(k for k, start in enumerate(FOOTER_ORDER) if name.startswith(start))
+
     names = dict.fromkeys(name for own in facts for name, text in own.items() if text)
-    for k, name in enumerate(sorted(names, key=lambda x: [*map(x.startswith, order)].index(True))):
-        absent = "No" if name.startswith("Fixed") else ""
-        cells = (own.get(name, absent if own else "") for own in facts)
-        yield Row([name, *(x for cell in cells for x in (cell, "")[:width])], has_rule=not k)
+    padding = [""] * (style.cells_per_model - 1)
+    for number, name in enumerate(sorted(names, key=place)):
+        cells = [name]
+        for column, own in zip(columns, facts, strict=True):
+            absent = "No" if name.startswith("Fixed effects") and not column.is_crude else ""
+            cells += [own.get(name, absent), *padding]
+        yield Row(cells, has_rule=number == 0)
+
+
+def _decimals(columns: list[Column], keys: list[Key], style: Style) -> list[int]:
+    """Choose each model's decimals. Those that show the same kind of number share them."""
+    if style.digits is not None:
+        return [style.digits] * len(columns)
+    needed = [column.decimals(keys) for column in columns]
+    if style.kind == "economics":
+        return [max(3, *needed)] * len(columns)
+    if len({column.ratio for column in columns}) == 1:
+        return [max(needed)] * len(columns)
+    return needed
+
+
+def _body(columns: list[Column], style: Style) -> Iterator[Row]:
+    keys = _row_keys(columns, style)
+    decimals = _decimals(columns, keys, style)
+    cells_of = _journal_cells if style.kind == "journal" else _economics_cells
+    blank = [""] * (style.cells_per_model * len(columns))
+    heading = ""
+    for key in keys:
+        if key.heading and key.heading != heading:
+            yield Row([key.heading, *blank])
+        heading = key.heading
+        by_model = [
+            cells_of(column.entries.get(key), bool(column.ratio), places)
+            for column, places in zip(columns, decimals, strict=True)
+        ]
+        first, *further = (list(itertools.chain(*line)) for line in zip(*by_model, strict=True))
+        yield Row([key.text, *first], is_indented=bool(heading))
+        yield from (Row(["", *cells], is_indented=bool(heading)) for cells in further if any(cells))
 
 
 def side_by_side(columns: list[Column], style: Style) -> pd.DataFrame:
     """Return a frame of the table's texts. Its `attrs` hold the layout."""
-    is_journal, keys = style.kind == "journal", _row_keys(columns, style)
-    write, width = (_journal_cells, 2) if is_journal else (_economics_cells, 1)
-    decimals = [
-        column.decimals(keys) if style.digits is None else style.digits for column in columns
-    ]
-    if style.digits is None and not is_journal:
-        decimals = [max(3, *decimals)] * len(columns)
-    elif len({column.ratio for column in columns}) == 1:
-        decimals = [max(decimals)] * len(columns)
-    rows, previous = [], ""
-    for key in keys:
-        if key[0] and key[0] != previous:
-            rows.append(Row([key[0], *[""] * width * len(columns)]))
-        previous = key[0]
-        own = [
-            write(x.entries.get(key), bool(x.ratio), n)
-            for x, n in zip(columns, decimals, strict=True)
-        ]
-        for k, line in enumerate(zip(*own, strict=True)):
-            if any(cells := [cell for part in line for cell in part]) or not k:
-                rows.append(Row(["" if k else key[1], *cells], bool(key[0])))
-    sheet = Sheet([""], [*rows, *_footer(columns, style, width)], _notes(columns, style))
+    rows = [*_body(columns, style), *_footer(columns, style)]
     outcomes = [outcome_name(Labeller(x.fitted.model.spec, style.labels)) for x in columns]
-    for column, outcome in zip(columns, outcomes, strict=True):
-        interval = f"{column.ratio or 'Estimate'} ({100 * style.level:g}% CI)"
-        sheet.heading += [interval, "p-value"] if is_journal else [outcome]
-        sheet.spanners.append((column.name, width))
-    sheet.spanners.insert(0, ("", 1))
-    if is_journal:
-        named = (f"{x} ({column.name})" for x, column in zip(outcomes, columns, strict=True))
-        sheet.notes.insert(
-            0, f"Outcome: {outcomes[0] if len(set(outcomes)) == 1 else ', '.join(named)}."
-        )
-        sheet.spanners *= len(columns) > 1
+    sheet = Sheet([""], rows, list(_notes(columns, outcomes, style)))
+    if style.kind == "journal":
+        for column in columns:
+            estimate = f"{column.ratio or 'Estimate'} ({100 * style.level:g}% CI)"
+            sheet.heading += [estimate, "p-value"]
+    else:
+        sheet.heading += outcomes
+    if style.kind == "economics" or len(columns) > 1:
+        sheet.spanners = [("", 1), *((column.name, style.cells_per_model) for column in columns)]
     heading, *body = sheet.cells("")
     frame = pd.DataFrame([row[1:] for row in body], [row[0] for row in body], heading[1:])
     frame.attrs["sheet"] = sheet
     return frame
 
 
-def _notes(columns: list[Column], style: Style) -> list[str]:
-    notes: list[Any] = []
+def _notes(columns: list[Column], outcomes: list[str], style: Style) -> Iterator[str]:
     if style.kind == "economics":
-        ratios = " ".join(dict.fromkeys(f"{x.ratio}s." for x in columns if x.ratio))
-        notes += [
-            ratios,
-            "Standard errors are in parentheses.",
-            "* p < 0.1, ** p < 0.05, *** p < 0.01.",
-        ]
+        if ratios := dict.fromkeys(f"{column.ratio}s." for column in columns if column.ratio):
+            yield " ".join(ratios)
+        yield "Standard errors are in parentheses."
+        yield "* p < 0.1, ** p < 0.05, *** p < 0.01."
+    elif len(set(outcomes)) == 1:
+        yield f"Outcome: {outcomes[0]}."
+    else:
+        named = (f"{x} ({column.name})" for x, column in zip(outcomes, columns, strict=True))
+        yield f"Outcome: {', '.join(named)}."
     if any(column.is_crude for column in columns):
-        notes.append("Crude estimates are from each variable alone, on the same rows.")
+        yield "Crude estimates are from each variable alone, on the same rows."
     if any(not column.fitted.model.spec.likelihood.is_least_squares for column in columns):
-        notes.append("Pseudo-R² is the share of the deviance explained.")
-    return list(filter(None, notes))
+        yield "Pseudo-R² is the share of the deviance explained."
