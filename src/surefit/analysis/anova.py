@@ -42,9 +42,10 @@ def deviance_test(
 ) -> tuple[float, float, float]:
     """Test a change in deviance, with the dispersion of the largest model."""
     s, change = largest.statistics, max(change, 0.0)
-    dispersion = (
-        s.dispersion if test == "chi2" else s.pearson / s.df_resid if s.df_resid else math.nan
-    )
+    if test == "chi2":
+        dispersion = s.dispersion
+    else:
+        dispersion = s.pearson / s.df_resid if s.df_resid else math.nan
     if not (df and dispersion > 0):
         return math.nan, df, math.nan
     if test == "chi2":
@@ -122,10 +123,9 @@ class _Refits:
     def change(self, own: Integers, higher: Integers) -> tuple[float, int]:
         if self.with_data.fitted.penalty.smooth_term:
             return self._penalised_change(own, higher)
-        (larger, more), (smaller, fewer) = (
-            self.without(tuple(x)) for x in (higher, np.union1d(own, higher))
-        )
-        return smaller - larger, more - fewer
+        deviance_with, rank_with = self.without(tuple(higher))
+        deviance_without, rank_without = self.without(tuple(np.union1d(own, higher)))
+        return deviance_without - deviance_with, rank_with - rank_without
 
     def _without(self, dropped: tuple[int, ...]) -> tuple[float, int]:
         with_data, model = self.with_data, self.with_data.fitted.model

@@ -42,13 +42,8 @@ def residuals(with_data: FitWithData, kind: str, seed: int = 0) -> Floats:
 def has_distribution(spec: ModelSpec) -> bool:
     """Tell whether quantile residuals can be computed."""
     family = spec.likelihood.family
-    return (
-        family.has_likelihood
-        and not spec.fractional
-        and isinstance(
-            family, Binomial | Poisson | NegativeBinomial | Gaussian | Gamma | InverseGaussian
-        )
-    )
+    kinds = Binomial | Poisson | NegativeBinomial | Gaussian | Gamma | InverseGaussian
+    return family.has_likelihood and not spec.fractional and isinstance(family, kinds)
 
 
 def _quantile_residuals(with_data: FitWithData, seed: int) -> Floats:
@@ -75,11 +70,10 @@ def _quantile_residuals(with_data: FitWithData, seed: int) -> Floats:
             law = stats.nbinom(theta, theta / (theta + mean))
         elif family.discrete:
             y = np.rint(y * size)
-            law = (
-                stats.binom(np.rint(size), mean)
-                if family.takes_trials
-                else stats.poisson(size * mean)
-            )
+            if family.takes_trials:
+                law = stats.binom(np.rint(size), mean)
+            else:
+                law = stats.poisson(size * mean)
         elif isinstance(family, Gamma):
             law = stats.gamma(1 / spread, scale=mean * spread)
         else:

@@ -61,7 +61,7 @@ def marginal_effects(
     by: str | Sequence[str] | None = None,
     at: Mapping[str, Any] | None = None,
 ) -> pd.DataFrame:
-    """Return one row for each number, and one for each level but the reference, in each subgroup."""
+    """In each subgroup, give a row to each number and to each level but the reference."""
     if with_data.fitted.penalty.has_standard_errors:  # otherwise effects hold, but have no errors
         require_optimum(with_data.fitted, "A marginal effect")
     model, predictors = with_data.fitted.model, Predictors(with_data.whole)
@@ -254,15 +254,12 @@ class _Effects(Counterfactuals):
     def _curvature_along(self, rise: Floats) -> Floats:
         eta = self.limiting_eta
         curvature = np.where(np.isinf(eta), 0.0, self.shares * self.outcome.curvature(eta, rise))
-        return (
-            self._gradient(curvature)
-            if curvature.any()
-            else np.zeros(len(self.coef) + self._levels)
-        )
+        if not curvature.any():
+            return np.zeros(len(self.coef) + self._levels)
+        return self._gradient(curvature)
 
     @cached_property
     def _unit_curvatures(self) -> Floats:
-        units = np.eye(self.model.spec.likelihood.n_predictors)[:, :, None] * np.ones(
-            self.part.rows.height
-        )
+        identity = np.eye(self.model.spec.likelihood.n_predictors)
+        units = identity[:, :, None] * np.ones(self.part.rows.height)
         return np.array([self._curvature_along(unit.reshape(self.eta.shape)) for unit in units])

@@ -1,4 +1,4 @@
-"""The same fit with other standard errors."""
+"""Giving a fit another kind of standard errors, without solving it again."""
 
 from dataclasses import replace
 from typing import Any

@@ -27,6 +27,7 @@ def profile_intervals(with_data: FitWithData, level: float) -> tuple[Floats, Flo
     bounds = model.coef + np.outer([-1, 1], critical_value(level, model.df) * model.se)
     if model.spec.likelihood.is_least_squares or not fitted.statistics.dispersion > 0:
         return bounds[0], bounds[1]  # the deviance is exactly quadratic, and t is exact
+    needs_refits = fitted.penalty.smooth_term or model.absorbed
     for j in np.flatnonzero(~np.isnan(model.coef)).tolist():
         announce(f"Profiling coefficient {j + 1:,} of {len(model.coef):,}")
         for end, side in enumerate((-1, 1)):
@@ -36,9 +37,7 @@ def profile_intervals(with_data: FitWithData, level: float) -> tuple[Floats, Flo
             if model.coef[j] == side * math.inf:
                 bounds[end, j] = model.coef[j]
                 continue
-            quick = np.isfinite(model.coef[j]) and not (
-                fitted.penalty.smooth_term or model.absorbed
-            )
+            quick = np.isfinite(model.coef[j]) and not needs_refits
             bound = _by_chords(with_data, j, side, critical) if quick else None
             bounds[end, j] = _by_refits(with_data, j, side, critical) if bound is None else bound
     return bounds[0], bounds[1]

@@ -49,7 +49,7 @@ class Model:
 
     @cached_property
     def in_use(self) -> "Model":
-        """The model without the terms that a penalty has dropped, whose columns it need not read."""
+        """The model without the terms that a penalty dropped, whose columns it need not read."""
         spec, design = self.spec, self.spec.design
         if not isinstance(self.covariance, Unavailable) or self.aliased or self.recession:
             return self
@@ -58,14 +58,13 @@ class Model:
         if not unused or len(unused) == len(design.spans):
             return self
         kept = np.concatenate([np.arange(x.start, x.stop) for x in design.spans if x not in unused])
-        design = design.without(
-            unused, [name for offset in spec.offsets for name in offset.variables]
-        )
+        offset_columns = [name for offset in spec.offsets for name in offset.variables]
+        design = design.without(unused, offset_columns)
         coef = self.finite[spec.layout.coefficients_of(kept)]
         return Model(replace(spec, design=design), coef, Unavailable.for_coefficients(len(coef)))
 
     def needed_for(self, table: Table) -> "Model":
-        """A matrix is multiplied whole, which is quicker than picking out its columns."""
+        """Return `in_use`, except for a matrix: that is quicker to multiply whole."""
         return self if isinstance(table, ArrayTable) else self.in_use
 
     def with_effects(self, sample: ModelFrame) -> ModelFrame:

@@ -46,14 +46,12 @@ class Scored:
         frame = Frame(table, spec.predictor_roles(table), spec.design.states, spec.optional)
         frame.treat_unseen(unseen)
         rows = cls._rows(model, frame, spec, bare)
-        scored = cls(
-            model, table, rows.keep() if rows.is_small and rows.height else rows, frame.lenient
-        )
-        if (
-            frame.substituted is not None
-            and (flags := frame.flagged(frame.substituted)) is not None
-        ):
-            scored.substituted = int(flags.sum())
+        if rows.is_small and rows.height:
+            rows = rows.keep()
+        scored = cls(model, table, rows, frame.lenient)
+        if frame.substituted is not None:
+            flags = frame.flagged(frame.substituted)
+            scored.substituted = 0 if flags is None else int(flags.sum())
         return scored
 
     @classmethod
@@ -82,11 +80,8 @@ class Scored:
     def se(self) -> Floats:
         """The standard error of the linear predictor."""
         variances = self.collect(lambda block: self.model.covariance.of_predictors(block.design))
-        known = (
-            np.isfinite(self.eta)
-            if self.model.recession or self.model.absorbed
-            else ~np.isnan(self.eta)
-        )
+        may_be_infinite = self.model.recession or self.model.absorbed
+        known = np.isfinite(self.eta) if may_be_infinite else ~np.isnan(self.eta)
         return np.where(known, np.sqrt(variances), np.nan)
 
     def on_link_scale(self) -> Floats:
@@ -208,9 +203,8 @@ class Scored:
             reached = rows.collect(lambda b: by_row(b.shaped(aliased.reaches(b.design))) > 0)
             if reached.any():
                 first = rows.take(np.flatnonzero(reached)[:1])
-                used = abs(first.collect(lambda block: aliased.coordinates(block.design))).max(
-                    axis=0
-                )
+                coordinates = first.collect(lambda block: aliased.coordinates(block.design))
+                used = abs(coordinates).max(axis=0)
                 columns = aliased.columns[used > 0] if used.any() else aliased.columns
                 names = [model.unpenalised_names[j] for j in columns]
                 why = f"on {listing(names)}, which the training rows left undetermined"

@@ -18,20 +18,15 @@ from surefit.solvers.within import with_effects
 
 
 class ScoredAbsorbed(Scored):
-    """Its rows have their effects in the offset. Bare rows, for curves, have the average one."""
+    """Adds each row's absorbed effects to its offset. Bare rows, for curves, get the average."""
 
     @classmethod
     def _rows(cls, model: Model, frame: Frame, spec: ModelSpec, bare: bool) -> HeldRows:
         assert model.absorbed
         if bare:
             average = np.full(frame.table.height, model.absorbed.mean_effect)
-            return rows_of(
-                frame,
-                spec.design,
-                frame.builder(spec.design),
-                (None, None, average),
-                spec.likelihood,
-            )
+            builder = frame.builder(spec.design)
+            return rows_of(frame, spec.design, builder, (None, None, average), spec.likelihood)
         offset, levels = frame.offset(spec.extras, spec.offsets), frame.absorbed_levels(spec.design)
         vectors = None, None, offset, None, None, None, None, levels
         rows = rows_of(frame, spec.design, frame.builder(spec.design), vectors, spec.likelihood)

@@ -64,7 +64,8 @@ class PredictionRequest:
         model = replace(model, spec=replace(model.spec, extras=extras)) if supplied else model
         request = replace(self, model=model)
         added = {f"{job}=": x for job, x in supplied.items()}
-        if not (pieces := split(table, len(model.spec.design.roles))):
+        pieces = split(table, len(model.spec.design.roles))
+        if not pieces:
             return request._whole(with_columns(table, added))
         unnamed: dict[str, Any] = dict.fromkeys(supplied)
         check_columns(replace(model.spec, extras=replace(extras, **unnamed)), table)
@@ -80,6 +81,7 @@ class PredictionRequest:
         return self.model.needed_for(table)
 
     def _further_columns(self) -> list[str]:
+        """Name the columns to read beside the model's own."""
         return []
 
     def _scored(self, table: Table) -> Scored:
@@ -120,7 +122,8 @@ class PredictionRequest:
 
         def score(batch: Table) -> Any:
             nonlocal done
-            rows = slice(done, done := done + batch.height)
+            rows = slice(done, done + batch.height)
+            done = rows.stop
             own = {k: x if np.isscalar(x) else np.asarray(x)[rows] for k, x in added.items()}
             return self._whole(with_columns(batch, own))
 

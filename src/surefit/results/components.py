@@ -106,11 +106,8 @@ def component_notes(model: Model) -> Iterator[str]:
                 f"To give each its own, add + {term.by}."
             )
     for curve in model.components.curves if model.components else ():
-        if (
-            curve.knots > 5
-            and curve.edf > 0.8 * (curve.knots - 1)
-            and curve.knots in _limits(design)
-        ):
+        is_near_limit = curve.knots > 5 and curve.edf > 0.8 * (curve.knots - 1)
+        if is_near_limit and curve.knots in _limits(design):
             yield (
                 f"{quote(curve.name)} uses nearly all its freedom. Try a larger k, or leave k out."
             )

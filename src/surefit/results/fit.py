@@ -192,7 +192,8 @@ class Fit(Validating):
             {30: 0.393, 70: 0.449}
         """
         question = means.Question(variable, by, at, level, exponentiate)
-        table = means.means(self._with_data(data := as_source(data), names_of(by)), question, scale)
+        data = as_source(data)
+        table = means.means(self._with_data(data, names_of(by)), question, scale)
         return self._result(answers.of_means(self._fitted, table, scale, exponentiate), data)
 
     @engine()
@@ -233,7 +234,8 @@ class Fit(Validating):
             {'70 vs 30': 1.141}
         """
         question = means.Question(variable, by, at, level, exponentiate)
-        with_data = self._with_data(data := as_source(data), names_of(by))
+        data = as_source(data)
+        with_data = self._with_data(data, names_of(by))
         table = means.contrasts(with_data, question, scale, pairs, adjust)
         return self._result(
             answers.of_contrasts(self._fitted, table, scale, exponentiate, adjust), data
@@ -266,9 +268,8 @@ class Fit(Validating):
                 contrast  estimate
             age    slope     0.063
         """
-        table = marginal_effects(
-            self._with_data(data := as_source(data), names_of(by)), level, by, at
-        )
+        data = as_source(data)
+        table = marginal_effects(self._with_data(data, names_of(by)), level, by, at)
         return self._result(answers.of_effects(self._fitted, table), data)
 
     @engine()
@@ -379,7 +380,8 @@ class Fit(Validating):
             >>> float(fit.influence()["hat"].sum().round(6))
             3.0
         """
-        with_data = self._with_data(data := as_source(data))
+        data = as_source(data)
+        with_data = self._with_data(data)
         return self._result(pd.DataFrame(diagnostics.influence(with_data), with_data.labels), data)
 
     @engine()
@@ -479,7 +481,8 @@ class Fit(Validating):
         """
         from surefit.results.report import report
 
-        inputs = self._inputs(data := as_source(data))
+        data = as_source(data)
+        inputs = self._inputs(data)
         check_output(path, inputs)
         training, held_out = self._training_and_held_out(data)
         bounds = self._bounds(method, level, data if held_out is None else None)

@@ -50,11 +50,10 @@ def write_word(sheet: Sheet, path: Path) -> None:
     if sheet.spanners:
         cells, start = add([""] * len(widths), {"top": 12}), 0
         for text, size in sheet.spanners:
-            paragraph = cells[start].merge(cells[(start := start + size) - 1]).paragraphs[0]
-            paragraph.add_run(printable(text)).bold, paragraph.alignment = (
-                True,
-                Align.CENTER if size > 1 else Align.RIGHT,
-            )
+            paragraph = cells[start].merge(cells[start + size - 1]).paragraphs[0]
+            paragraph.add_run(printable(text)).bold = True
+            paragraph.alignment = Align.CENTER if size > 1 else Align.RIGHT
+            start += size
     add(sheet.heading, {"bottom": 6} if sheet.spanners else {"top": 12, "bottom": 6}, is_bold=True)
     for number, row in enumerate(sheet.rows, 1):
         rules = {"top": 6 * row.has_rule, "bottom": 12 * (number == len(sheet.rows))}

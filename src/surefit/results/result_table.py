@@ -155,7 +155,8 @@ class ResultTable(pd.DataFrame):
             >>> fit.table().to_excel("t.xlsx")
         """
         if options or not isinstance(path, str | os.PathLike):
-            _guarded(pd.DataFrame.to_excel)(self._inert(), *[path] * (path is not None), **options)
+            arguments = () if path is None else (path,)
+            _guarded(pd.DataFrame.to_excel)(self._inert(), *arguments, **options)
             return
         with writing(path, self.inputs) as draft:
             office.write_excel({"Table": self.sheet()}, draft)
@@ -185,9 +186,9 @@ class ResultTable(pd.DataFrame):
     def sheet(self) -> Sheet:
         """Lay it out for a reader."""
         own = self.attrs.get("sheet")
-        return (
-            own if own and self.shape == (len(own.rows), len(own.heading) - 1) else sheet_of(self)
-        )
+        if own and self.shape == (len(own.rows), len(own.heading) - 1):
+            return own
+        return sheet_of(self)
 
     def _deliver(self, text: str, path: Any) -> str | None:
         if path is None:

@@ -80,7 +80,11 @@ def title(fitted: Fitted) -> str:
     likelihood = fitted.model.spec.likelihood
     parts = f"{likelihood.family.name} family", f"{likelihood.link.name} link", fitted.penalty.title
     design = fitted.model.spec.design
-    kinds = ["smooths"] * bool(design.smooths) + ["random effects"] * bool(design.random)
+    kinds = []
+    if design.smooths:
+        kinds.append("smooths")
+    if design.random:
+        kinds.append("random effects")
     beside = f" with {' and '.join(kinds)}" if kinds else ""
     return f"{likelihood.title}{beside} ({', '.join(filter(None, parts))})"
 
@@ -192,9 +196,8 @@ def goodness(fitted: Fitted) -> Iterator[str]:
     """Report the deviances, or for least squares the residual error, R squared and F."""
     s, likelihood = fitted.statistics, fitted.model.spec.likelihood
     if not fitted.penalty.has_standard_errors:
-        explained = (
-            f"{s.r_squared:.1%} explained" if math.isfinite(s.r_squared) else "none explained"
-        )
+        share = f"{s.r_squared:.1%}" if math.isfinite(s.r_squared) else "none"
+        explained = f"{share} explained"
         yield f"Deviance: {number(s.deviance)}, from a null {number(s.null_deviance)} ({explained})"
     elif likelihood.is_least_squares:
         sigma = number(math.sqrt(s.dispersion))
@@ -246,11 +249,8 @@ def notes(fitted: Fitted) -> Iterator[str]:
     if fitted.shrinkage:
         size, nonzero = fitted.certificate.columns, fitted.certificate.rank
         hidden = size > MOST_SHOWN and (nonzero < size or nonzero > MOST_SHRUNK)
-        shown = (
-            f"; {'those' if nonzero <= MOST_SHRUNK else f'the first {MOST_SHRUNK}'} are shown"
-            if hidden
-            else ""
-        )
+        which = "those" if nonzero <= MOST_SHRUNK else f"the first {MOST_SHRUNK}"
+        shown = f"; {which} are shown" if hidden else ""
         yield f"Not zero: {nonzero:,} of {count(size, 'coefficient')}{shown}."
     if not fitted.penalty.has_standard_errors:
         yield "Penalised estimates are biased, so they have no standard errors or p-values."
@@ -294,11 +294,8 @@ def notes(fitted: Fitted) -> Iterator[str]:
         if lost:
             yield f"Unidentified because of separation: {listing(lost)}."
     spread, family = overdispersion(fitted), model.spec.likelihood.family
-    if (
-        spread
-        and spread.is_plain
-        and not (family.estimates_dispersion or fitted.model.covariance.is_robust)
-    ):
+    allows_for_it = family.estimates_dispersion or model.covariance.is_robust
+    if spread and spread.is_plain and not allows_for_it:
         choices = [family.quasi] + (["negative_binomial"] if family.name == "poisson" else [])
         remedies = [option("family", name) for name in choices if name]
         remedies += [] if model.components else [option("cov", "HC3")]

@@ -19,7 +19,8 @@ def draw_experience(table: pd.DataFrame, x_label: str, title: str, ax: Axes | No
     heights = 0.25 * table["exposure"] / table["exposure"].max()
     bars = ax.bar(x, heights, color="#DDDDDD", transform=ax.get_xaxis_transform())
     series = [("actual_rate", "o", "black", "actual"), ("expected_rate", "s-", BLUE, "expected")]
-    series += [("other_rate", "^--", ORANGE, "other model")] * ("other_rate" in table)
+    if "other_rate" in table:
+        series.append(("other_rate", "^--", ORANGE, "other model"))
     entries = [
         (ax.plot(x, table[key].to_numpy(), style, color=colour, ms=5)[0], name)
         for key, style, colour, name in series

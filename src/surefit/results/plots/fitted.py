@@ -150,7 +150,8 @@ def curve(
     fixed = [
         f"{title_of(other)} = {_distinct_text(predictors.typical(other), [0.0])}" for other in held
     ]
-    fixed += ["the average group"] * bool(model.absorbed or model.spec.design.random)
+    if model.absorbed or model.spec.design.random:
+        fixed.append("the average group")
     if fixed:
         canvas.subtitle(ax, f"At {', '.join(fixed)}")
     return ax

@@ -86,8 +86,8 @@ def alarms(fitted: Fitted) -> Iterator[str]:
     elif c.separated_rows and not (effects and not effects.cone):
         yield (
             f"This is a limiting fit. The model can predict {count(c.separated_rows, 'row')} "
-            "perfectly, so "
-            "some coefficients have no finite estimate. The rest are exact for the other rows."
+            "perfectly, so some coefficients have no finite estimate. The rest are exact for the "
+            "other rows."
         )
     if aliased := len(fitted.model.duplicates()):
         yield f"{aliased:,} of the {c.columns:,} columns only repeat others, and have no estimate."

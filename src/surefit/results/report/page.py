@@ -31,7 +31,7 @@ tbody th { font-weight: normal; min-width: 7em } table, tr, img { break-inside: 
 
 
 def document(title: str, parts: list[str]) -> str:
-    """It has no scripts, and its policy forbids any request."""
+    """Return the whole page. It has no scripts, and its policy forbids any request."""
     policy = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
     return (
         '<!DOCTYPE html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'

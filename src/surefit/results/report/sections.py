@@ -91,9 +91,8 @@ def tests(with_data: FitWithData) -> Iterator[str]:
 
 def effects(with_data: FitWithData, level: float) -> Iterator[str]:
     predictors = Predictors(with_data.whole)
-    if (
-        size := sum(max(len(predictors.levels.get(n, ())) - 1, 1) for n in predictors.names)
-    ) > MOST_EFFECTS:
+    size = sum(max(len(predictors.levels.get(name, ())) - 1, 1) for name in predictors.names)
+    if size > MOST_EFFECTS:
         yield page.note(f"Not shown: there are {size:,}. marginal_effects() lists them.")
     elif size:
         yield page.note("The change in the predicted mean, averaged over the rows.")
@@ -101,30 +100,28 @@ def effects(with_data: FitWithData, level: float) -> Iterator[str]:
 
 
 def curves(fitted: Fitted, predictors: Predictors, level: float) -> Iterator[str]:
-    """Splines and smooths come first, since the table cannot show them."""
+    """Draw each predictor's curve: splines and smooths first, since the table cannot show them."""
     model, design = fitted.model, fitted.model.spec.design
     curved = {x for f in design.factors.values() if is_curve(f) for x in f.expression.variables}
     names = [name for name in predictors.names if overlays.is_legible(predictors, name, None)]
     names.sort(key=lambda name: name not in curved)
+    n_shown = max(MOST_CURVES, len(curved))
     drawings: list[Callable[[Axes], object]] = [
         partial(overlays.curve, model, predictors, name, overlays.partner(predictors, name), level)
-        for name in names[: max(MOST_CURVES, len(curved))]
+        for name in names[:n_shown]
     ]
     if overlays.has_boundary(model, predictors):
         drawings.insert(0, partial(overlays.boundary, model, predictors))
     if fitted.run:
         drawings.append(partial(training.history, [(training.run_name(fitted), fitted)], None))
     if len(predictors.names) > 1:
-        some = (
-            f" The first {MOST_CURVES} are shown."
-            if len(names) > max(MOST_CURVES, len(curved))
-            else ""
-        )
-        yield page.note(
+        note = (
             "Each predictor in turn, with the others at their median or commonest level. Grey dots "
-            "are the data in bins, adjusted for the others, and marks show where the rows "
-            f"are.{some}"
+            "are the data in bins, adjusted for the others, and marks show where the rows are."
         )
+        if len(names) > n_shown:
+            note += f" The first {MOST_CURVES} are shown."
+        yield page.note(note)
     if drawings:
         yield page.gallery(drawings)
 
@@ -159,9 +156,9 @@ def goodness(
 
 
 def validation(fitted: Fitted, rows: ModelFrame, is_held_out: bool) -> Iterator[str]:
-    """It is for rates and chances.
+    """Show the lift, and actual against expected, for a model of rates or chances.
 
-    On the training rows, a factor's totals agree by construction.
+    On the training rows a factor's totals agree by construction, so factors are left out.
     """
     model = fitted.model
     if model.spec.likelihood.has_classes or model.spec.likelihood.family.means[0] != 0:
@@ -176,13 +173,11 @@ def validation(fitted: Fitted, rows: ModelFrame, is_held_out: bool) -> Iterator[
     names = [name for name in design.variables if is_held_out or name not in coded]
 
     def by_column(name: str, ax: Axes) -> None:
-        draw_by_column(
-            answers.of_experience(fitted, experience.by_column(found, rows, name, 10)), ax
-        )
+        table = experience.by_column(found, rows, name, 10)
+        draw_by_column(answers.of_experience(fitted, table), ax)
 
-    yield page.gallery(
-        [partial(draw_lift, lift), *(partial(by_column, x) for x in names[: MOST_CURVES - 1])]
-    )
+    drawings = [partial(by_column, name) for name in names[: MOST_CURVES - 1]]
+    yield page.gallery([partial(draw_lift, lift), *drawings])
 
 
 def checks(with_data: FitWithData) -> Iterator[str]:
@@ -199,14 +194,10 @@ def checks(with_data: FitWithData) -> Iterator[str]:
     yield page.gallery([partial(draw, with_data) for draw in pictures])
     if shares_slopes(fitted) and fitted.has_errors and not fitted.model.covariance.is_robust:
         yield page.note(f"{proportional_odds.TITLE}. A small p-value speaks against the model.")
-        yield page.table(
-            answers.of_terms(fitted, proportional_odds_test(fitted, lambda: with_data))
-        )
-    if (
-        design.has_constant
-        and len(design.terms) - design.intercept > 1
-        and fitted.penalty.has_standard_errors
-    ):
+        table = proportional_odds_test(fitted, lambda: with_data)
+        yield page.table(answers.of_terms(fitted, table))
+    has_several_terms = len(design.terms) - design.intercept > 1
+    if design.has_constant and has_several_terms and fitted.penalty.has_standard_errors:
         table = diagnostics.variance_inflation(fitted, lambda: with_data)
         yield page.note(
             "Collinearity: the last column is how much the other terms widen a term's errors."

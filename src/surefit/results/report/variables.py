@@ -1,7 +1,11 @@
 """A short description of the variables, on the fitted rows."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
+from surefit.arrays import Floats, Integers
+from surefit.io import Level
 from surefit.model.grid import Predictors
 from surefit.model_frame.labels import Labeller
 from surefit.results.sheet import Row, Sheet, decimals_for, fixed
@@ -11,41 +15,47 @@ MOST_LEVELS = 8
 
 
 def variables_sheet(predictors: Predictors, labeller: Labeller) -> Sheet:
-    """A number gets its mean, spread and range, and a factor its levels' counts.
-
-    None is weighted.
-    """
-    rows = []
+    """Give a number its mean, spread and range, and a factor its counts. Weights are ignored."""
+    rows: list[Row] = []
     for name in predictors.names[:MOST_VARIABLES]:
-        values, title = predictors.values[name], labeller.column(name)
-        if (levels := predictors.levels.get(name)) is None:
-            known = values[~np.isnan(values)]
-            decimals = decimals_for([known.std()], 3)
-            mean, sd = (fixed(x, decimals, 1) for x in (known.mean(), known.std(ddof=1)))
-            low, high = (
-                fixed(x, decimals * bool((known % 1).any()), 1) for x in (known.min(), known.max())
-            )
-            rows.append(Row([title, f"{mean} ({sd})", f"{low} to {high}"]))
-            rows += [_count("missing", len(values) - len(known), len(values))] * (
-                len(known) < len(values)
-            )
-            continue
-        counts = np.bincount(values[values >= 0], minlength=len(levels))
-        shown = np.sort(np.argsort(-counts, kind="stable")[:MOST_LEVELS])
-        lines = [(str(levels[k]), counts[k]) for k in shown]
-        if len(levels) > MOST_LEVELS:
-            lines.append(
-                (f"{len(levels) - MOST_LEVELS:,} others", counts.sum() - counts[shown].sum())
-            )
-        rows.append(Row([title, "", ""]))
-        lines += [("missing", len(values) - counts.sum())] * bool(counts.sum() < len(values))
-        rows += [_count(level, n, len(values)) for level, n in lines]
+        title, values = labeller.column(name), predictors.values[name]
+        levels = predictors.levels.get(name)
+        if levels is None:
+            rows += _number_rows(title, values)
+        else:
+            rows += _factor_rows(title, values, levels)
     notes = []
-    if (more := len(predictors.names) - MOST_VARIABLES) > 0:
-        notes.append(f"{more:,} more variables are not shown.")
+    if len(predictors.names) > MOST_VARIABLES:
+        notes.append(f"{len(predictors.names) - MOST_VARIABLES:,} more variables are not shown.")
     if predictors.is_thinned:
         notes.append(f"These are of {predictors.sample.rows.height:,} rows from all over the data.")
     return Sheet(["Variable", "Mean (SD), or rows (share)", "Range"], rows, notes)
+
+
+def _number_rows(title: str, values: Floats) -> Iterator[Row]:
+    known = values[~np.isnan(values)]
+    decimals = decimals_for([known.std()], 3)
+    mean, sd = (fixed(x, decimals, 1) for x in (known.mean(), known.std(ddof=1)))
+    range_decimals = decimals if (known % 1).any() else 0
+    low, high = (fixed(x, range_decimals, 1) for x in (known.min(), known.max()))
+    yield Row([title, f"{mean} ({sd})", f"{low} to {high}"])
+    if len(known) < len(values):
+        yield _count("missing", len(values) - len(known), len(values))
+
+
+def _factor_rows(title: str, codes: Integers, levels: list[Level]) -> Iterator[Row]:
+    """List the commonest levels, in their own order."""
+    height = len(codes)
+    counts = np.bincount(codes[codes >= 0], minlength=len(levels))
+    shown = np.sort(np.argsort(-counts, kind="stable")[:MOST_LEVELS])
+    yield Row([title, "", ""])
+    for k in shown:
+        yield _count(str(levels[k]), counts[k], height)
+    if len(levels) > MOST_LEVELS:
+        others = counts.sum() - counts[shown].sum()
+        yield _count(f"{len(levels) - MOST_LEVELS:,} others", others, height)
+    if counts.sum() < height:
+        yield _count("missing", height - counts.sum(), height)
 
 
 def _count(name: str, rows: int, height: int) -> Row:

@@ -29,9 +29,9 @@ def _with_named_numbers(value: Any) -> Any:
         return {key: _with_named_numbers(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_with_named_numbers(item) for item in value]
-    return (
-        {"number": str(value)} if isinstance(value, float) and not math.isfinite(value) else value
-    )
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"number": str(value)}
+    return value
 
 
 def _layout(value: Any, depth: int) -> str:
