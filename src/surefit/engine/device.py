@@ -65,7 +65,11 @@ def on_device(rows: HeldRows, xp: Torch, dense: bool = False, size: float = math
 
 
 def split_on_device(rows: SplitRows, xp: Torch) -> Rows:
-    """Do the same for rows in several parts. Those of a cluster go to each worker's own device."""
+    """Like `on_device`, for rows in several parts.
+
+    A cluster's parts go to each worker's own device. A stream's are joined on the device if they
+    fit there, and are otherwise sent in each pass.
+    """
     size = 8 * rows.height * (rows.stored + 8)
     if not isinstance(rows.parts, Stream):
         parts = rows.parts.map(partial(on_device, xp=xp, size=size))

@@ -7,14 +7,14 @@ A formula that cannot be traced, such as one that calls SciPy, simply runs as it
 
 import itertools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
 from surefit.arrays import Array, Floats, address_of
 from surefit.engine.rows import Block
 from surefit.engine.tracing import Symbol, Tracer, Untraceable
-from surefit.linalg.matrix import CompiledDense
+from surefit.linalg.matrix import CompiledDense, Matrix
 
 Formula = Callable[..., tuple[Any, ...]]
 """From arrays of one length, or None, to such arrays, their sums and maxima, and constants."""
@@ -25,7 +25,11 @@ _NO_DESIGN = np.empty(0, np.int64), False, np.empty(0), np.empty(0)
 
 
 class Fused:
-    """Gives a formula's results, up to rounding. Unless `compiled`, it just calls the formula."""
+    """Gives a formula's results, up to rounding. Unless `compiled`, it just calls the formula.
+
+    A formula may branch on `.any()`. The answers are guessed when it is traced and checked as it
+    runs, and each set of guesses has its own program.
+    """
 
     def __init__(self, formula: Formula, compiled: bool, projected: int = 1) -> None:
         self.formula, self.compiled, self.projected = formula, compiled, projected
@@ -50,23 +54,37 @@ class Fused:
         return *products, *found[self.projected :]
 
     def sweep_with_gram(self, block: Block, *coefs: Floats) -> tuple[Any, ...]:
-        """Do the same, and turn the second result, weights that are not negative, into X'WX."""
+        """Like `sweep`, but return X'WX in place of the second result, which is the weights W.
+
+        They must not be negative, because the kernel takes their roots.
+        """
         if found := self._with_design(block, coefs, gram=True):
             return found
         first, weights, *rest = self.sweep(block, *coefs)
         return first, block.design.information(weights), *rest
 
-    def _with_design(self, block: Block, coefs: tuple[Floats, ...], gram: bool) -> Any:
-        """Run the products in the kernel too, if it can read the design."""
-        design, arrays = block.design, (block.response, block.weights, block.offset)
-        if not (self.compiled and isinstance(design, CompiledDense)):
+    def can_read(self, design: Matrix) -> TypeGuard[CompiledDense]:
+        """Tell whether a sweep can take the products with this design inside the kernel."""
+        return self.compiled and isinstance(design, CompiledDense)
+
+    def _with_design(
+        self, block: Block, coefs: tuple[Floats, ...], gram: bool
+    ) -> tuple[Any, ...] | None:
+        """Run a whole sweep in the kernel, or return None if that cannot be done."""
+        design = block.design
+        if not self.can_read(design):
             return None
-        if not (found := self._run(arrays, len(coefs), design.operands(coefs), gram)):
+        arrays = block.response, block.weights, block.offset
+        found = self._run(arrays, len(coefs), design.operands(coefs), gram)
+        if not found:
             return None
-        results, size = list(found), len(design.centre) + 1
+        # The kernel sets the products end to end, and starts each with an intercept's entry.
+        results = list(found)
+        size = len(design.centre) + 1
+        first = 0 if design.intercept else 1
         for k, sums in enumerate(found[: self.projected]):
             if sums is not None:
-                results[k] = sums[k * size : (k + 1) * size][1 - design.intercept :].copy()
+                results[k] = sums[k * size + first : (k + 1) * size].copy()
         if gram:
             results[1] = design.gram_from(found[1])
         return tuple(results)
@@ -74,15 +92,18 @@ class Fused:
     def _run(
         self, arrays: tuple[Array, ...], products: int, design: Any, gram: bool = False
     ) -> tuple[Any, ...] | None:
+        """Run the program whose guesses prove right. Return None if there can be no program."""
         given = tuple([array is not None for array in arrays])
         guesses = self.guesses
         while True:
-            if (key := (given, products, gram, guesses)) not in self.programs:
+            key = given, products, gram, guesses
+            if key not in self.programs:
                 try:
                     self.programs[key] = _Program(self.formula, self.projected, *key)
                 except Untraceable:
                     self.programs[key] = None
-            if not (program := self.programs[key]):
+            program = self.programs[key]
+            if program is None:
                 return None
             results, answers = program.run(arrays, design)
             if answers == program.guesses:
@@ -93,23 +114,25 @@ class Fused:
 def _trace(
     formula: Formula, projected: int, xp: Tracer, given: tuple[bool, ...], products: int, gram: bool
 ) -> list[Any]:
+    """Call the formula on symbols. With `products` of X and a vector, call it as `sweep` does."""
     numbers = itertools.count()
     inputs = [xp.leaf("input", next(numbers)) if present else None for present in given]
     if products:
         y, prior, offset = inputs
         eta, *moves = (xp.leaf("dot", k) for k in range(products))
         results = list(formula(y, prior, eta if offset is None else eta + offset, *moves))
-        results[:projected] = [
-            x if x is None else xp.record("tdot", x) for x in results[:projected]
-        ]
+        for k, result in enumerate(results[:projected]):
+            if result is not None:
+                results[k] = xp.record("tdot", result)
         if gram:
-            results[1] = xp.record("gram", xp.sqrt(1.0 if results[1] is None else results[1]))
+            weights = 1.0 if results[1] is None else results[1]
+            results[1] = xp.record("gram", xp.sqrt(weights))
     else:
         results = list(formula(*inputs))
-    is_leaf = (isinstance(x, Symbol) and x.operation in _LEAVES for x in results)
-    return [
-        xp.record("positive", x) if leaf else x for x, leaf in zip(results, is_leaf, strict=True)
-    ]
+    for k, result in enumerate(results):
+        if isinstance(result, Symbol) and result.operation in _LEAVES:
+            results[k] = xp.record("positive", result)  # a step that copies it to an output
+    return results
 
 
 class _Program:
@@ -124,9 +147,8 @@ class _Program:
         gram: bool,
         guesses: tuple[bool, ...],
     ) -> None:
-        from surefit.linalg.kernels import machine
-
-        results = _trace(formula, projected, xp := Tracer(guesses), given, products, gram)
+        xp = Tracer(guesses)
+        results = _trace(formula, projected, xp, given, products, gram)
         self.guesses = (*guesses, *[False] * len(xp.guards))[: len(xp.guards)]
         self.results = [(x.number, None) if isinstance(x, Symbol) else (-1, x) for x in results]
         self.guards = [x.number for x in xp.guards]
@@ -135,18 +157,32 @@ class _Program:
         self.products = [k for k, x in wanted.items() if x.operation in ("tdot", "gram")]
         self.vectors = [k for k, x in wanted.items() if not x.is_reduction]
         steps, last_use = _needed(list(xp.steps.values()), set(wanted))
+        self._assemble(steps, last_use, n_inputs=sum(given))
+
+    def _assemble(self, steps: list[Symbol], last_use: dict[int, int], n_inputs: int) -> None:
+        """Write the machine's code.
+
+        Registers are numbered inputs first, then outputs, constants and scratch. A scratch register
+        is used again after the last step that reads it.
+        """
+        from surefit.linalg.kernels import machine
+
         constants = {x.number: x.operands[0] for x in steps if x.operation == "constant"}
         self.constants = np.array(list(constants.values()), np.float64)
         places = {x.number: x.operands[0] for x in steps if x.operation == "input"}
-        places |= {number: k for k, number in enumerate([*self.vectors, *constants], sum(given))}
-        first = end = sum(given) + len(self.vectors) + len(constants)
-        code, free = [], list[int]()
+        places |= {number: k for k, number in enumerate([*self.vectors, *constants], n_inputs)}
+        first = end = n_inputs + len(self.vectors) + len(constants)
+        code = []
+        free: list[int] = []
         for step in (x for x in steps if x.operation not in ("input", "constant")):
             if step.is_reduction:
                 alike = self.totals if step.number in self.totals else self.products
                 places[step.number] = alike.index(step.number)
             elif step.number not in places:
-                places[step.number], end = (free.pop(), end) if free else (end, end + 1)
+                if not free:
+                    free.append(end)
+                    end += 1
+                places[step.number] = free.pop()
             used = [] if step.operation == "dot" else [x.number for x in step.operands]
             operands = [places[number] for number in used] or [step.operands[0]]
             operation = getattr(machine, step.operation.upper())

@@ -104,11 +104,9 @@ class Block:
     def shaped(self, values: Array) -> Array:
         """Give each linear predictor a row of its own, if there are several."""
         n_predictors = self.design.n_predictors
-        return (
-            values.reshape(n_predictors, len(values) // n_predictors, *values.shape[1:])
-            if n_predictors
-            else values
-        )
+        if not n_predictors:
+            return values
+        return values.reshape(n_predictors, len(values) // n_predictors, *values.shape[1:])
 
     def dot(self, coef: Floats) -> Array:
         """Return X @ coef, shaped like eta."""
@@ -328,13 +326,11 @@ class HeldRows(Rows):
         return change(self)
 
     def take(self, positions: Integers) -> "HeldRows":
-        """These rows may be in any order."""
+        """Unlike other kinds of rows, these accept positions in any order."""
         index = positions if self.index is None else self.index[positions]
-        size = (
-            block_rows_for(len(index), self.width, self.stored)
-            if self.compiled
-            else self.block_rows
-        )
+        size = self.block_rows
+        if self.compiled:
+            size = block_rows_for(len(index), self.width, self.stored)
         return replace(
             self, height=len(index), block_rows=size, index=index, blocks=(), numbered=None
         )

@@ -111,9 +111,8 @@ class SplitRows(Rows):
 
     def take(self, positions: Integers) -> "SplitRows":
         cuts = np.searchsorted(positions, self._ends)
-        own = [
-            positions[a:b] - start for a, b, start in zip(cuts, cuts[1:], self._ends, strict=False)
-        ]
+        spans = zip(cuts, cuts[1:], self._ends, strict=False)
+        own = [positions[first:stop] - start for first, stop, start in spans]
         return self._some(HeldRows.take, own, list(map(len, own)))
 
     def where(self, flags: Flags) -> Rows:
@@ -148,7 +147,8 @@ class SplitRows(Rows):
     def batches(self, order: Integers, size: int) -> Iterator[Rows]:
         # A pass for each small batch would take for ever, so fetch many batches at a time.
         together = GATHERED_ENTRIES // (self.stored + 4) // size
-        for start in range(0, len(order), step := size * max(together, 1)):
+        step = size * max(together, 1)
+        for start in range(0, len(order), step):
             positions, places = np.unique(order[start : start + step], return_inverse=True)
             some = self.take(positions)
             yield from some._gathered().batches(places, size) if together else [some]

@@ -13,9 +13,16 @@ _FOLDED |= {"exp", "expm1", "log", "log1p", "sqrt", "power"}
 
 
 _OPERATORS = {
-    name: (name, False)
-    for name in ("add", "subtract", "multiply", "divide", "less", "less_equal", "equal")
-} | {"greater": ("less", True), "greater_equal": ("less_equal", True)}
+    "add": ("add", False),
+    "subtract": ("subtract", False),
+    "multiply": ("multiply", False),
+    "divide": ("divide", False),
+    "equal": ("equal", False),
+    "less": ("less", False),
+    "less_equal": ("less_equal", False),
+    "greater": ("less", True),
+    "greater_equal": ("less_equal", True),
+}
 """NumPy's name for each, with the step that it is and whether its operands are swapped."""
 
 
@@ -141,8 +148,7 @@ class Tracer(NumPy):
         if any(x.is_reduction for x in operands):
             raise Untraceable
         if operation in _FOLDED and all(x.operation == "constant" for x in operands):
-            return self.leaf(
-                "constant", float(getattr(np, operation)(*(x.operands[0] for x in operands)))
-            )
+            values = [x.operands[0] for x in operands]
+            return self.leaf("constant", float(getattr(np, operation)(*values)))
         key = operation, *(x.number for x in operands)
         return self.steps.setdefault(key, Symbol(self, operation, tuple(operands)))

@@ -29,6 +29,8 @@ class Likelihood(ABC):
     has_classes: ClassVar[bool] = False
     """Whether the response is one of several classes. Then eta is a vector, and so is the mean."""
     takes_offset: ClassVar[bool] = True
+    is_stacked: ClassVar[bool] = False
+    """Whether each predictor has its own coefficients, so that `expand` returns a `Stacked`."""
 
     # The coefficients
 
@@ -90,6 +92,13 @@ class Likelihood(ABC):
     def rough_score(self, y: Array, eta: Array) -> Array:
         """Return the score for a step that need not be accurate far out in the tails."""
         return self.derivatives(y, eta)[0]
+
+    def rough_scores(self, y: Array, etas: Sequence[Array]) -> list[Array]:
+        """Return `rough_score` as one array for each predictor, if the likelihood `is_stacked`.
+
+        Override it with arithmetic on those arrays alone, and a compiled pass can trace it.
+        """
+        return list(self.rough_score(y, namespace(y).stack(list(etas))))
 
     def saturated_loglik(self, y: Array, weights: Array, trials: Array, dispersion: float) -> Array:
         """Return each row's log-likelihood at a perfect fit."""

@@ -18,6 +18,7 @@ class MultinomialLikelihood(ClassLikelihood):
     """Each eta is the log odds of a class against the first."""
 
     takes_offset = False
+    is_stacked = True
 
     @property
     def df_per_row(self) -> int:
@@ -75,7 +76,6 @@ class MultinomialLikelihood(ClassLikelihood):
         return namespace(eta).stack(self.rough_scores(y, list(eta)))
 
     def rough_scores(self, y: Array, etas: Sequence[Array]) -> list[Array]:
-        """Do the same with an array for each predictor, which a compiled pass can trace."""
         xp = namespace(y)
         highest = functools.reduce(xp.maximum, etas).clip(0.0)
         odds = [xp.exp(eta - highest) for eta in etas]

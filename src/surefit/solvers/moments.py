@@ -20,9 +20,8 @@ def _averages(
         every = xp.concatenate([weights] * (design.n_predictors or 1))
         mapped = (design.map_entries(function, by_column) for function in maps)
         uses = abs(design.layout.signs).sum(axis=0)  # a shared column is in every predictor
-        return np.array([each.tdot(every) for each in (design, *mapped)]) / uses, float(
-            weights.sum()
-        )
+        totals = np.array([each.tdot(every) for each in (design, *mapped)])
+        return totals / uses, float(weights.sum())
 
     sums, weight = rows.run(task)
     return sums / weight

@@ -13,9 +13,8 @@ from surefit.engine.merge import Peak
 from surefit.engine.rows import Block, Rows, total, weigh
 from surefit.engine.scope import once
 from surefit.likelihoods import ClassLikelihood, Likelihood
-from surefit.likelihoods.multinomial import MultinomialLikelihood
 from surefit.likelihoods.predictors import by_row, diagonal, plus_diagonal
-from surefit.linalg.matrix import CompiledDense, Gram, Stacked
+from surefit.linalg.matrix import Gram, Stacked
 
 
 class Curvature(Enum):
@@ -109,13 +108,12 @@ def evaluation_task(
     compiled: bool,
     step: Floats | None = None,
 ) -> Callable[[Block], Evaluation]:
-    """Return what does the same for one block."""
+    """Return the task that `evaluate` runs on each block, for a pass that does more besides."""
     terms = once(  # the formula is traced once for all the steps
         (evaluate, id(likelihood), curvature, compiled),
         lambda: Fused(evaluation_formula(likelihood, curvature), compiled),
     )
     coefs = (coef,) if step is None else (coef, step)
-
     may_be_negative = curvature is Curvature.OBSERVED and not likelihood.is_canonical
 
     def task(block: Block) -> Evaluation:
@@ -160,7 +158,7 @@ def _deviance(likelihood: Likelihood, y: Array, eta: Array, prior: Array) -> Arr
 
 def gradient_pass(likelihood: Likelihood, compiled: bool) -> Callable[[Rows, Floats], Floats]:
     """Return the cheapest pass that reads the design. Outside the domain its gradient is NaN."""
-    if compiled and isinstance(likelihood, MultinomialLikelihood):
+    if compiled and likelihood.is_stacked:
         return _stacked_gradient_pass(likelihood)
 
     def formula(y: Array, prior: Array, eta: Array) -> tuple[Array]:
@@ -171,14 +169,17 @@ def gradient_pass(likelihood: Likelihood, compiled: bool) -> Callable[[Rows, Flo
     return lambda rows, coef: rows.run(lambda block: scores.sweep(block, coef)[0])
 
 
-def _stacked_gradient_pass(likelihood: MultinomialLikelihood) -> Callable[[Rows, Floats], Floats]:
+def _stacked_gradient_pass(likelihood: Likelihood) -> Callable[[Rows, Floats], Floats]:
+    """Read the design once for all the predictors, and not once for each."""
+
     def formula(y: Array, prior: Array, *etas: Array) -> tuple[Array, ...]:
         return tuple(weigh(score, prior) for score in likelihood.rough_scores(y, etas))
 
-    scores = Fused(formula, True, likelihood.n_predictors)
+    scores = Fused(formula, compiled=True, projected=likelihood.n_predictors)
 
     def task(block: Block, coef: Floats) -> Floats:
-        if not isinstance(design := block.design, Stacked):  # some columns have been replaced
+        design = block.design
+        if not isinstance(design, Stacked):  # the basis has replaced some columns
             score = likelihood.rough_score(block.response, block.predictor(coef))
             return block.tdot(block.weigh(score))
         coefs = np.split(coef, design.n_predictors)
@@ -232,16 +233,15 @@ def largest_move(rows: Rows, step: Floats) -> Peak:
 
 def normal_equations(rows: Rows, level: float) -> tuple[Gram, Floats]:
     """Return X'WX and X'W(y - offset - level), for the prior weights W."""
-
     terms = Fused(lambda y, prior, _: (weigh(y, prior), prior), rows.compiled)
 
     def task(block: Block) -> tuple[Gram, Floats]:
         target = block.response - (level if block.offset is None else block.offset + level)
-        if not isinstance(block.design, CompiledDense):
-            return block.design.information(block.weights), block.design.tdot(block.weigh(target))
-        moments, gram = terms.sweep_with_gram(
-            block.changed(response=target), np.zeros(block.design.width)
-        )
+        design = block.design
+        if not terms.can_read(design):  # a sweep would compute an eta that is not needed
+            return design.information(block.weights), design.tdot(block.weigh(target))
+        unused_coef = np.zeros(design.width)
+        moments, gram = terms.sweep_with_gram(block.changed(response=target), unused_coef)
         return gram, moments
 
     return rows.run(task)
@@ -270,7 +270,7 @@ def saturated_loglik(rows: Rows, likelihood: Likelihood, dispersion: float) -> f
 
 
 def weight_and_loglik(rows: Rows, likelihood: Likelihood, dispersion: float) -> tuple[float, float]:
-    """Return the sum of the prior weights as well."""
+    """Return the sum of the prior weights, and the log-likelihood of a perfect fit."""
 
     def formula(y: Array, *given: Array) -> tuple[Array]:
         weights, trials, repeats = (namespace(y).ones_like(y) if x is None else x for x in given)
@@ -292,7 +292,7 @@ def dot(rows: Rows, coef: Floats) -> Floats:
 
 
 def tdot(rows: Rows, values: Floats) -> Floats:
-    """Return X.T @ values, for values of that shape."""
+    """Return X.T @ values for all the rows, given values that are shaped like eta."""
     return rows.run_beside(values.T, lambda block, part: block.tdot(part.swapaxes(0, -1)))
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from surefit.arrays import Floats
 from surefit.engine.merge import Peak
-from surefit.engine.rows import Rows
+from surefit.engine.rows import Block, Rows
 from surefit.errors import ConvergenceError
 from surefit.likelihoods import Likelihood
 from surefit.linalg import LinearSystem
@@ -126,13 +126,21 @@ def _corrected_newton(rows: Rows, guide: NewtonSolver) -> Warm | None:
     assert guide.point.hessian is not None
     scales = guide.point.mass / guide.point.hessian.diagonal()
     evaluate = sums.evaluation_task(likelihood, start, sums.Curvature.OBSERVED, rows.compiled)
-    point, longest = basis.bind(rows).run(
-        lambda block: (evaluate(block), Peak(block.design.longest_row(scales)))
-    )
-    if not (is_finite(point) and (factor := basis.factor(point.hessian, STEERING))):
+
+    def task(block: Block) -> tuple[sums.Evaluation, Peak]:
+        # Knowing the longest row saves the pass that would measure the last step.
+        return evaluate(block), Peak(block.design.longest_row(scales))
+
+    point, longest = basis.bind(rows).run(task)
+    factor = basis.factor(point.hessian, STEERING) if is_finite(point) else None
+    if not factor:
         return None
-    step, gradient_at = factor.solve(point.gradient), sums.gradient_pass(likelihood, rows.compiled)
-    here, near, there = (gradient_at(guide.bound, start + share * step) for share in (0, 1e-4, 1))
-    beyond_linear = (there - here - (near - here) / 1e-4) * rows.height / guide.rows.height
-    reach = Reach(basis, scales, float(longest))
-    return Warm(basis, start + step + factor.solve(beyond_linear), True, reach)
+    step = factor.solve(point.gradient)
+
+    # Newton's method takes the gradient to be linear along the step. The sample shows the rest.
+    gradient_at = sums.gradient_pass(likelihood, rows.compiled)
+    nudge = 1e-4
+    here, near, there = (gradient_at(guide.bound, start + share * step) for share in (0, nudge, 1))
+    beyond_linear = (there - here - (near - here) / nudge) * rows.height / guide.rows.height
+    corrected = start + step + factor.solve(beyond_linear)
+    return Warm(basis, corrected, arrived=True, reach=Reach(basis, scales, float(longest)))
