@@ -27,8 +27,11 @@ class Factored(Curvature):
 
     def __init__(self, root: Floats, intercept: bool) -> None:
         """With an intercept in line 0, the other lines are made orthogonal to it, in place."""
-        self.root, self.rounds = root, 50 + 5 * len(root)
-        self.shares, self.last_step = np.zeros((2, len(root)))
+        self.root = root
+        self.rounds = 50 + 5 * len(root)
+        self.last_step = np.zeros(len(root))
+        self.shares = np.zeros(len(root))
+        """How much of the intercept's line was taken from each: the column's weighted mean."""
         if intercept:
             self.shares[1:] = root[1:] @ root[0] / (root[0] @ root[0])
             root -= np.outer(self.shares, root[0])

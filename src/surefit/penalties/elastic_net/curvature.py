@@ -15,7 +15,8 @@ class Written(Curvature):
     """A matrix, which serves many steps because BFGS updates keep it current."""
 
     def __init__(self, matrix: Floats) -> None:
-        self.matrix, self.rounds = matrix, 50 + 5 * len(matrix)
+        self.matrix = matrix
+        self.rounds = 50 + 5 * len(matrix)
 
     def times(self, vector: Floats) -> Floats:
         return self.matrix @ vector
@@ -64,7 +65,8 @@ class Implicit(Curvature):
         size = first = float(residual @ direction)
         for _ in range(500):
             image = (self.times(direction) + ridge * direction) * chosen
-            if not (along := float(direction @ image)) > 1e-13 * size:
+            along = float(direction @ image)
+            if not along > 1e-13 * size:
                 return solution if solution.any() else direction
             solution = solution + size / along * direction
             residual = residual - size / along * image

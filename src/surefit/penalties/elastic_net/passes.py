@@ -1,7 +1,4 @@
-"""The passes that paths need.
-
-One pass evaluates the paths of all the folds, so they share reads.
-"""
+"""The passes that a path needs. One pass evaluates all the folds, which so share each read."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -12,7 +9,7 @@ import numpy as np
 
 from surefit.arrays import Array, Floats, Integers, namespace, to_numpy
 from surefit.engine.fusion import Fused
-from surefit.engine.rows import Block, Rows, T, weigh
+from surefit.engine.rows import Block, Rows, T
 from surefit.likelihoods import Likelihood
 from surefit.likelihoods.predictors import times
 from surefit.linalg.matrix import Dense
@@ -29,7 +26,7 @@ class Trial(NamedTuple):
 
 
 def _weighted(values: Array, prior: Array) -> Array:
-    """A row of no weight is held out, and may be outside the domain or overflow."""
+    """Multiply by the prior weights. A held-out row has none, and gives 0 even if it overflows."""
     return values if prior is None else namespace(values).where(prior > 0, values * prior, 0.0)
 
 
@@ -49,6 +46,7 @@ class Training:
         return self.rows.width
 
     def run(self, task: Callable[[Block], T]) -> T:
+        """Run a pass in which the fold's rows have no weight."""
         if self.dealt is None:
             return self.rows.run(task)
         fold = self.fold
@@ -74,20 +72,23 @@ class Training:
         return self.run(task)
 
     def information_root(self, likelihood: Likelihood, coef: Floats, columns: Integers) -> Floats:
-        """Return A, with a line for each of the columns, for which that Hessian is A @ A.T."""
+        """Return A, with a line for each of the columns, for which `information` is A @ A.T.
+
+        The rows must be one dense block, and the other columns' coefficients zero.
+        """
 
         def task(block: Block) -> list[Floats]:
-            lines = block.design.restricted(columns)
-            eta = block.changed(build=lambda: lines).predictor(coef[columns])
+            design = block.design.restricted(columns)
+            assert isinstance(design, Dense)
+            eta = block.changed(build=lambda: design).predictor(coef[columns])
             weights = _weighted(sums.steering(likelihood, block.response, eta), block.weights)
-            assert isinstance(lines, Dense)
-            return [lines.lines() * np.sqrt(weights)]
+            return [design.lines() * np.sqrt(weights)]
 
         (root,) = self.run(task)
         return root
 
     def information_product(self, likelihood: Likelihood, coef: Floats) -> Callable[[Any], Floats]:
-        """Return the pass that multiplies a vector by that Hessian, without forming it."""
+        """Return the pass that multiplies a vector by the whole Hessian, without forming it."""
 
         def formula(y: Array, prior: Array, eta: Array, move: Array) -> tuple[Array]:
             return (_weighted(times(sums.steering(likelihood, y, eta), move), prior),)
@@ -99,12 +100,16 @@ class Training:
 def evaluate(
     likelihood: Likelihood, trainings: Sequence[Training], coefs: Sequence[Floats]
 ) -> list[Trial]:
-    """Evaluate each path's coefficients. The paths must be of the same rows."""
+    """Evaluate each path's coefficients in one pass.
+
+    The paths must be of the same rows, and one that leaves out no fold must come first.
+    """
     rows, dealt = trainings[-1].rows, trainings[-1].dealt
     if dealt is None:
         found = sums.evaluate(rows, likelihood, coefs[0], sums.Curvature.NONE)
         return [Trial(found.deviance, found.gradient)]
-    folds, lines = np.array([each.fold for each in trainings]), np.array(coefs)
+    folds = np.array([each.fold for each in trainings])
+    by_path = np.array(coefs)
 
     def formula(y: Array, eta: Array) -> tuple[Array, Array]:
         losses = sums.inside(likelihood, eta, likelihood.unit_deviance(y, eta), math.inf)
@@ -114,24 +119,26 @@ def evaluate(
 
     def task(block: Block, dealt: Array) -> tuple[Floats, Floats]:
         xp, paths = namespace(block.response), len(folds)
-        eta = _predictors(block, lines)  # each predictor by path by row
+        eta = _predictors(block, by_path)
         y = xp.concatenate([block.response] * paths)
-        losses, score = terms(y, eta.reshape(*eta.shape[:-2], -1))
-        losses, score = (
-            weigh(x, block.weights) for x in (losses.reshape(paths, -1), score.reshape(eta.shape))
-        )
+        losses, score = terms(y, eta.reshape(*eta.shape[:-2], -1))  # the paths end to end
+        losses = block.weigh(losses.reshape(paths, -1))
+        score = block.weigh(score.reshape(eta.shape))
         is_held = dealt == xp.convert(folds)[:, None]
-        deviances = xp.stack([xp.where(x, 0.0, losses).sum(1) for x in (is_held, ~is_held)])
+        trained_on = xp.where(is_held, 0.0, losses).sum(1)
+        left_out = xp.where(is_held, losses, 0.0).sum(1)
         score = xp.where(is_held, 0.0, score).swapaxes(-1, -2).reshape(-1, paths)
-        return to_numpy(deviances), block.design.tdot(score).T
+        return to_numpy(xp.stack([trained_on, left_out])), block.design.tdot(score).T
 
     (deviances, held_out), gradients = rows.run_beside(dealt, task)
     return list(map(Trial, deviances.tolist(), np.ascontiguousarray(gradients), held_out.tolist()))
 
 
-def _predictors(block: Block, lines: Floats) -> Array:
-    design, used = block.design, np.flatnonzero(lines.any(axis=0))
+def _predictors(block: Block, by_path: Floats) -> Array:
+    """Return eta by path and row, after an axis for the predictors if there are several."""
+    design = block.design
+    used = np.flatnonzero(by_path.any(axis=0))
     if isinstance(design, Dense) and 0 < len(used) < design.width / 4:
-        design, lines = design.restricted(used), lines[:, used]
-    eta = block.shaped(design.dot(lines.T)).swapaxes(-1, -2)
+        design, by_path = design.restricted(used), by_path[:, used]
+    eta = block.shaped(design.dot(by_path.T)).swapaxes(-1, -2)
     return eta if block.offset is None else eta + block.offset

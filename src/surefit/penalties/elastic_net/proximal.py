@@ -27,22 +27,32 @@ ALWAYS_WHOLE = 300
 WRITTEN_UP_TO = 1500
 """The largest working set whose Hessian is formed."""
 
-ON_THE_PATH, AT_THE_END, AT_LEAST = 1e-6, 1e-13, 1e-8
-"""Tolerances for the KKT conditions. The last is accepted where rounding allows no better."""
-IN_A_FOLD, SHARE_OF_RESTRAINT = 1e-4, 0.01
-"""A fold only ranks the alphas. It stops within both the first and that share of its penalty."""
+# Tolerances for the KKT conditions
+ON_THE_PATH = 1e-6
+AT_THE_END = 1e-13
+AT_LEAST = 1e-8
+"""Accepted where rounding allows no better."""
+IN_A_FOLD = 1e-4
+SHARE_OF_RESTRAINT = 0.01
+"""A fold only ranks the alphas, so it stops within `IN_A_FOLD` and this share of its penalty."""
 
 
 class Proximal:
-    """It starts with only the free coefficients fitted, which is the answer for a large alpha."""
+    """Solves the elastic net at one alpha after another, each from the answer before.
+
+    It starts with only the free coefficients fitted, which is the answer for a large alpha.
+    `working` holds the coefficients of the centred columns, and `members` the working set.
+    """
 
     trial: Trial
+    """The evaluation of the point that `steps` last yielded."""
 
     def __init__(self, problem: Problem, settings: PathSettings, budget: int) -> None:
         self.problem, self.settings, self.budget = problem, settings, budget
         self.likelihood, self.ratio = problem.likelihood, settings.l1_ratio
         self.basis = Basis.centred(problem.rows)
-        bound, self.is_by_columns = self.basis.bind(problem.rows), False
+        bound = self.basis.bind(problem.rows)
+        self.is_by_columns = False
         if settings.validates:
             bound, self.is_by_columns = for_many_passes(bound)
         self._train_on(Training(bound))
@@ -63,7 +73,8 @@ class Proximal:
         return solvers
 
     def _train_on(self, training: Training) -> None:
-        self.training, self.weight = training, training.run(lambda block: block.weight)
+        self.training = training
+        self.weight = training.run(lambda block: block.weight)
         self.columns = Columns.of(self.problem, training, self.basis, self.settings.standardize)
         self.squared_costs = self.columns.costs**2
         self.live = np.isfinite(self.columns.sizes)
@@ -95,7 +106,8 @@ class Proximal:
         self._move_to(working, Trial(found.deviance, found.gradient))
 
     def _move_to(self, working: Floats, point: Trial) -> None:
-        self.working, self.point, self.gradient = working, point, point.gradient / self.weight
+        self.working, self.point = working, point
+        self.gradient = point.gradient / self.weight
 
     def largest_alpha(self) -> float:
         """Return where the first coefficient leaves zero. For ridge, where all are nearly zero."""
@@ -134,12 +146,17 @@ class Proximal:
         solve_together([self], alpha, tolerance)
 
     def steps(self, alpha: float, tolerance: float) -> Iterator[Floats]:
-        """Do the same, but yield each point to evaluate. The caller puts the result in `trial`."""
+        """Take the steps of `solve`, yielding each point that must be evaluated.
+
+        The caller puts the result in `trial` before resuming, so several solvers can share a pass.
+        """
         if math.isinf(alpha) and self.working[self.columns.costs > 0].any():
             return  # zero is outside the domain
-        penalty, previous = self.penalty(alpha), math.inf
-        units, is_fold = self.columns.sizes * self.scale, self.training.dealt is not None
+        penalty = self.penalty(alpha)
+        units = self.columns.sizes * self.scale
+        is_fold = self.training.dealt is not None
         enough = IN_A_FOLD if is_fold else tolerance
+        previous = math.inf
         for _ in range(5 * self.budget):
             unmet = penalty.unmet(self.working, self.gradient) / units
             self.kkt = max(float(unmet.max()), 0.0)
@@ -165,27 +182,25 @@ class Proximal:
 
     def _screen(self, alpha: float, violated: Flags) -> None:
         """Make sure that the working set has the violators, and a curvature."""
-        if self.curvature and np.count_nonzero(violated[self.members]) == np.count_nonzero(
-            violated
-        ):
+        has_them_all = np.count_nonzero(violated[self.members]) == np.count_nonzero(violated)
+        if self.curvature and has_them_all:
             return
         chosen = self.live
         if self.bound.width > ALWAYS_WHOLE or math.isinf(alpha):
-            # The strong rule, looking a few steps ahead so that the set lasts.
-            bar = self.ratio * (
-                min(2 * alpha - self.alpha, alpha) if self.alpha < math.inf else alpha
-            )
-            likely = (
-                abs(self.gradient) >= 0.8 * max(bar, alpha * self.ratio / 2) * self.columns.costs
-            )
-            chosen = self.live & (
-                likely | violated | (self.working != 0) | (self.columns.costs == 0)
-            )
+            is_needed = violated | (self.working != 0) | (self.columns.costs == 0)
+            chosen = self.live & (is_needed | self._strong_set(alpha))
         layout = self.basis.layout  # a design column is in or out for all the predictors at once
         self.members = layout.coefficients_of(layout.columns[chosen])
         self.curvature = self._curvature(self.members)
 
+    def _strong_set(self, alpha: float) -> Flags:
+        """Flag the columns that the strong rule keeps, with a margin so that the set lasts."""
+        ahead = min(2 * alpha - self.alpha, alpha) if self.alpha < math.inf else alpha
+        threshold = max(self.ratio * ahead, alpha * self.ratio / 2)
+        return abs(self.gradient) >= 0.8 * threshold * self.columns.costs
+
     def _curvature(self, members: Integers) -> Curvature:
+        """Return the Hessian among the working set, in the form that suits its size."""
         training, at, weight = self.training, self.working, self.weight
         if len(members) <= WRITTEN_UP_TO and self.is_by_columns and self.ratio:
             root = training.information_root(self.likelihood, at, members)
@@ -200,6 +215,7 @@ class Proximal:
             full[members] = vector
             return times(full)[members] / weight
 
+        # One random product estimates the typical weight, and so the diagonal.
         squares = self.columns.squares[members].clip(1e-300)
         probe = np.random.default_rng(0).choice([-1.0, 1.0], len(members)) / np.sqrt(squares)
         return Implicit(product, probe @ product(probe) / len(probe) * squares)
@@ -230,9 +246,14 @@ def solve_together(solvers: Sequence[Proximal], alpha: float, tolerance: float) 
     """Take the solvers' steps in turn, with one pass for them all. Any without a fold is first."""
     running = {solver: solver.steps(alpha, tolerance) for solver in solvers}
     while running:
-        asked = {solver: next(steps, None) for solver, steps in running.items()}
-        running = {solver: running[solver] for solver in running if asked[solver] is not None}
-        if coefs := [coef for coef in asked.values() if coef is not None]:
-            trials = evaluate(solvers[0].likelihood, [x.training for x in running], coefs)
+        coefs = []
+        for solver, steps in list(running.items()):
+            coef = next(steps, None)
+            if coef is None:
+                del running[solver]
+            else:
+                coefs.append(coef)
+        if running:
+            trials = evaluate(solvers[0].likelihood, [each.training for each in running], coefs)
             for solver, trial in zip(running, trials, strict=True):
                 solver.trial = trial

@@ -72,14 +72,13 @@ def _by_active_set(
         excess = np.where(active, 0.0, abs(gradient) - penalty.lasso) / slack
         if settled and not excess.max() > 1:
             break
-        pull, entering = (
-            gradient - penalty.ridge * coef,
-            _entering(excess, int(active.sum())),
-        )
+        pull = gradient - penalty.ridge * coef
+        entering = _entering(excess, int(active.sum()))
         signs = np.where(coef == 0, np.sign(pull), np.sign(coef))
         while True:
             step = curvature.solve(active | entering, penalty.ridge, pull - penalty.lasso * signs)
-            if not (contrary := entering & (step * signs < 0)).any():
+            contrary = entering & (step * signs < 0)
+            if not contrary.any():
                 break
             entering &= ~contrary
         crossing = (penalty.lasso > 0) & ((coef + step) * signs < 0)
@@ -94,8 +93,11 @@ def _by_active_set(
 
 def _entering(excess: Floats, active: int) -> Flags:
     """Take the worst few: too many at once would mostly have to leave again."""
-    flags, room = excess > 1, max(active // 2, 10)
-    return flags & (excess >= np.partition(excess, -room)[-room]) if flags.sum() > room else flags
+    violates = excess > 1
+    room = max(active // 2, 10)
+    if violates.sum() <= room:
+        return violates
+    return violates & (excess >= np.partition(excess, -room)[-room])
 
 
 def _shortened(
@@ -114,8 +116,12 @@ def _shortened(
         move = np.where(reach <= length, -coef, length * step)
         return float(move @ (curvature.times(move) / 2 - gradient)) + penalty.of(coef + move), move
 
-    safe = trial(first := float(reach.min()))
-    for length in 4.0 ** -np.arange(5):
-        if length > first and crossing.sum() > 1 and (bolder := trial(length))[0] < safe[0]:
-            return bolder[1]
-    return safe[1]
+    first = float(reach.min())
+    safe_value, safe_move = trial(first)
+    if crossing.sum() > 1:
+        for length in 4.0 ** -np.arange(5):
+            if length > first:
+                value, move = trial(length)
+                if value < safe_value:
+                    return move
+    return safe_move

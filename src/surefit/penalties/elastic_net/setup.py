@@ -6,7 +6,7 @@ import numpy as np
 
 from surefit import limits
 from surefit.arrays import Floats, is_tensor
-from surefit.engine.rows import HeldRows, Rows
+from surefit.engine.rows import Block, HeldRows, Rows
 from surefit.errors import ConvergenceError, option
 from surefit.linalg.matrix import Dense
 from surefit.penalties.elastic_net.coordinates import Wide
@@ -50,20 +50,24 @@ class Columns:
     def of(cls, problem: Problem, rows: Training, basis: Basis, standardize: bool) -> "Columns":
         means, variances = moments(rows, weighted=True)
         spreads, squares = np.sqrt(variances), variances + means**2
-        if (wild := ~(np.sqrt(squares) + abs(basis.centre) < limits.MAGNITUDE)).any():
-            raise OutOfRange(np.flatnonzero(wild))
-        anchors = np.zeros(len(means), bool)
-        anchors[basis.intercepts] = problem.intercept
-        idle = ~anchors & ((spreads if problem.intercept else squares) == 0)
-        sizes = np.where(idle, np.inf, np.where(spreads > 0, spreads, abs(means)))
-        costs = spreads.copy() if standardize else 1.0 * ~anchors
+        in_range = np.sqrt(squares) + abs(basis.centre) < limits.MAGNITUDE
+        if not in_range.all():
+            raise OutOfRange(np.flatnonzero(~in_range))
+        is_intercept = np.zeros(len(means), bool)
+        is_intercept[basis.intercepts] = problem.intercept
+        is_idle = ~is_intercept & ((spreads if problem.intercept else squares) == 0)
+        sizes = np.where(is_idle, np.inf, np.where(spreads > 0, spreads, abs(means)))
+        costs = spreads.copy() if standardize else np.where(is_intercept, 0.0, 1.0)
         if problem.columns is not None:  # here these are the unpenalised ones
             costs[problem.columns] = 0.0
         return cls(sizes, squares, costs)
 
 
 def start_of(problem: Problem, basis: Basis) -> Floats:
-    """Only a bounded domain without an intercept needs every column for a start."""
+    """Return the first coefficients, which are zero but for the intercepts.
+
+    Only a bounded domain without an intercept needs every column for a start.
+    """
     likelihood = problem.likelihood
     if not (problem.intercept or likelihood.is_bounded):
         return np.zeros(problem.rows.width)
@@ -77,10 +81,12 @@ def start_of(problem: Problem, basis: Basis) -> Floats:
                 f"The mean response, {mean:.6g}, is out of the {likelihood.link.name} "
                 f"link's reach, so a penalised fit has no start. Change {option('link')}."
             )
-    anchors, start = np.array(basis.intercepts), 0 * basis.centre
-    bare = problem.rows.map(
-        lambda block: block.changed(build=lambda: block.design.restricted(anchors)),
-        len(anchors),
-    )
-    start[anchors] = cold_start(bare, likelihood, Basis.centred(bare), True)
+    intercepts = np.array(basis.intercepts)
+
+    def intercepts_alone(block: Block) -> Block:
+        return block.changed(build=lambda: block.design.restricted(intercepts))
+
+    bare = problem.rows.map(intercepts_alone, len(intercepts))
+    start = 0 * basis.centre
+    start[intercepts] = cold_start(bare, likelihood, Basis.centred(bare), True)
     return start

@@ -15,7 +15,7 @@ from surefit.model_frame.frame import ModelFrame
 from surefit.model_frame.selection import chosen_coefficients
 from surefit.model_frame.weights import FREQUENCY
 from surefit.penalties.base import Refitted, Solution, Solver
-from surefit.penalties.elastic_net.path import alphas_for, follow
+from surefit.penalties.elastic_net.path import Point, alphas_for, follow
 from surefit.penalties.elastic_net.proximal import AT_THE_END, Proximal
 from surefit.penalties.elastic_net.settings import PathSettings
 from surefit.penalties.elastic_net.validation import Folds, cross_validate
@@ -114,19 +114,19 @@ def _free_columns(
     spec = sample.spec
     constants = [j for j, term in enumerate(spec.column_terms) if not term]
     free = np.unique(constants + chosen_coefficients(spec, settings.unpenalised))
+    alone = replace(problem, columns=free)
     try:
-        maximise(alone := replace(problem, columns=free), budget)
+        maximise(alone, budget)
     except Separated as separated:
-        raise separation_error(
-            sample, set_aside(alone, separated, budget), is_penalised=True
-        ) from None
+        limit = set_aside(alone, separated, budget)
+        raise separation_error(sample, limit, is_penalised=True) from None
     return free
 
 
 def _choose(
     sample: ModelFrame, likelihood: Likelihood, settings: PathSettings, budget: int
 ) -> tuple[Proximal, Shrinkage, Folds | None]:
-    """Return the solver at the chosen alpha."""
+    """Return the solver at the chosen alpha, the record of its path, and any folds."""
     problem = Problem(sample.rows, likelihood, sample.spec.design.intercept)
     if settings.unpenalised:
         problem = replace(problem, columns=_free_columns(sample, problem, settings, budget))
@@ -144,13 +144,25 @@ def _choose(
         validation = Validation(len(folds.others), settings.rule, *lists)
         solver.restart(likelihood, chosen.working(sample.rows.width))
     solver.solve(chosen.alpha, AT_THE_END)
-    costs, peaks = solver.columns.costs, np.zeros(sample.rows.width)
+    return solver, _shrinkage(sample, solver, chosen.alpha, path, validation), folds
+
+
+def _shrinkage(
+    sample: ModelFrame,
+    solver: Proximal,
+    alpha: float,
+    path: list[Point],
+    validation: Validation | None,
+) -> Shrinkage:
+    """Record the path, with the course of the coefficients that grow largest along it."""
+    settings, costs = solver.settings, solver.columns.costs
+    peaks = np.zeros(sample.rows.width)
     for point in path:
         np.maximum.at(peaks, point.columns, abs(point.values) * costs[point.columns])
     shown = np.sort(np.argsort(-peaks, kind="stable")[: min(np.count_nonzero(peaks), PATHS_KEPT)])
     lines = np.array([point.working(len(peaks))[shown] for point in path]).T
-    shrinkage = Shrinkage(
-        chosen.alpha,
+    return Shrinkage(
+        alpha,
         float(settings.l1_ratio),
         bool(settings.standardize),
         [point.alpha for point in path],
@@ -160,4 +172,3 @@ def _choose(
         costs[shown].tolist(),
         validation,
     )
-    return solver, shrinkage, folds

@@ -71,17 +71,19 @@ class Folds:
         self.dealt = deal(units, settings, problem.likelihood.family.classifies)
         for fold in range(self.dealt.max() + 1):
             _require_every_outcome(replace(problem, rows=units.where(self.dealt != fold)), fold)
-        whole = (
-            solver if units is solver.problem.rows else Proximal(problem, settings, solver.budget)
-        )
-        self.solver, self.others = solver, whole.without_each(self.dealt)
-        self.groups = [[solver, *self.others]] if whole is solver else [[solver], self.others]
+        has_same_rows = units is solver.problem.rows
+        whole = solver if has_same_rows else Proximal(problem, settings, solver.budget)
+        self.solver = solver
+        self.others = whole.without_each(self.dealt)
+        self.groups = [[solver, *self.others]] if has_same_rows else [[solver], self.others]
+        """The solvers, in groups that can share their passes."""
         self.weights = np.array([whole.weight - other.weight for other in self.others])
         self.path: list[Point] = []
         self.losses: list[list[float]] = []
         self.kept: list[list[Point]] | None = [] if keeps_paths else None
 
     def go_to(self, alpha: float) -> None:
+        """Solve every path at the next alpha, and record the held-out deviances."""
         announce(f"Cross-validation: step {len(self.path) + 1} of the path, alpha {alpha:.3g}")
         for solvers in self.groups:
             solve_together(solvers, alpha, ON_THE_PATH)
@@ -106,8 +108,10 @@ def cross_validate(solver: Proximal, units: Rows, keeps_paths: bool) -> Folds:
 
     It may end at the least only where the penalty no longer changes the fit.
     """
-    alphas, folds = alphas_for(solver, solver.settings), Folds(solver, units, keeps_paths)
-    is_given, path = isinstance(solver.settings.alpha, tuple), folds.path
+    alphas = alphas_for(solver, solver.settings)
+    is_given = isinstance(solver.settings.alpha, tuple)
+    folds = Folds(solver, units, keeps_paths)
+    path = folds.path
     for alpha in alphas.tolist():
         folds.go_to(alpha)
         if not is_given and path[-1].deviance < 1e-3 * path[0].deviance:
