@@ -4,11 +4,11 @@ import itertools
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from surefit.arrays import Floats, Integers
+from surefit.arrays import Flags, Floats, Integers
 from surefit.engine.parts import Whole
 from surefit.engine.progress import announce, listening
 from surefit.engine.threads import map_in_order
@@ -25,20 +25,22 @@ from surefit.model.fitted import Fitted
 from surefit.model_frame.frame import ModelFrame, Part, RowCounts
 from surefit.model_frame.prepare import prepare
 from surefit.model_frame.weights import PRIOR
-from surefit.solvers.many import MOST_STEPS, Stack, solve_many
+from surefit.solvers.many import MOST_STEPS, Solved, Stack, solve_many
 from surefit.solvers.newton import Newton
 from surefit.solvers.sums import class_shares
 
 TOGETHER_FROM = 200
 """From this many segments, fitting them in step repays the time that the kernels take to load."""
 CHUNK_ROWS = 30_000
+"""About how many rows the segments that are fitted in step by one thread have together."""
 
 
 @dataclass
 class SegmentFits:
-    """`coef` and `se` have a row for each segment.
+    """The results for all the segments, by their numbers in the `grouping`.
 
-    One fitted in step becomes a `Fitted` on demand.
+    `coef` and `se` have a row for each segment. A segment that was fitted in step with others has
+    only those, until `fitted` is asked for the rest.
     """
 
     grouping: Grouping
@@ -50,6 +52,7 @@ class SegmentFits:
     fitter: "SegmentFitter | None" = None
 
     def fitted(self, number: int) -> Fitted:
+        """Return one segment's fit, or raise the error that it ended in."""
         if number in self.errors:
             raise self.errors[number]
         if number not in self.fits:
@@ -58,14 +61,14 @@ class SegmentFits:
         return self.fits[number]
 
     def add(self, number: int, fitted: Fitted) -> None:
-        """A coefficient that stands in for an aliased one would not line up, so it is NaN too."""
-        model, self.fits[number] = fitted.model, fitted
-        is_tied: Any = False
+        """Record a segment that was fitted on its own."""
+        model = fitted.model
+        self.fits[number] = fitted
+        self.coef[number], self.se[number] = model.coef, model.se
         if model.aliased:
+            # A coefficient that stands in for an aliased one is unlike the other segments'.
             is_tied = np.asarray(model.aliased.support.any(axis=1))[: len(model.coef)]
-        self.coef[number], self.se[number] = (
-            np.where(is_tied, np.nan, x) for x in (model.coef, model.se)
-        )
+            self.coef[number, is_tied] = self.se[number, is_tied] = np.nan
         self.nobs[number] = fitted.statistics.nobs
 
     @classmethod
@@ -75,18 +78,16 @@ class SegmentFits:
 
 
 def fit_segments(request: Request, table: Table) -> SegmentFits:
-    """The segments' columns are the request's `required` ones."""
+    """Fit the model to each segment, as defined by the request's `required` columns."""
     formula = request.model.formula
     if formula.absorbed or formula.random:
         raise FormulaError(
             "A model for each segment is not offered with absorbed or random effects. Write "
-            "C(group), "
-            "or fit one model in which the terms interact with the segment."
+            "C(group), or fit one model in which the terms interact with the segment."
         )
     fitter = SegmentFitter(prepare(request.model, table, request.device, False), request)
-    found = replace(
-        SegmentFits.empty(fitter.grouping, len(fitter.sample.spec.names)), fitter=fitter
-    )
+    found = SegmentFits.empty(fitter.grouping, len(fitter.sample.spec.names))
+    found.fitter = fitter
     found.nobs[:] = np.diff(fitter.starts)
     remaining = np.flatnonzero(~fitter.fit_in_step(found)).tolist()
     for done, number in enumerate(remaining, 1):
@@ -105,66 +106,79 @@ def _codes(part: Part, grouping: Grouping) -> Integers:
     return grouping.codes([part.frame.evaluate(each) for each in grouping.expressions])
 
 
+class _Tallies(NamedTuple):
+    """Counts of the table's rows, each with an entry for every segment."""
+
+    rows: list[int]
+    complete: list[int]
+    missing: dict[str, list[int]]
+
+
 class SegmentFitter:
+    """Holds the prepared rows of all the segments, and fits them singly or in step.
+
+    Segment k has the rows `order[starts[k] : starts[k + 1]]`.
+    """
+
     def __init__(self, sample: ModelFrame, request: Request) -> None:
         self.sample, self.request = sample, request
         columns = tuple(map(column_expression, request.model.extras.required))
-        self.grouping = grouping = learn_grouping(
-            sample.parts.map(lambda part: part.frame), columns
-        )
+        frames = sample.parts.map(lambda part: part.frame)
+        self.grouping = grouping = learn_grouping(frames, columns)
         self.codes = sample.collect(lambda part: _codes(part, grouping)[part.positions])
         self.order = np.argsort(self.codes, kind="stable")
         self.starts = np.append(0, np.bincount(self.codes, minlength=grouping.size).cumsum())
 
     @cached_property
-    def _row_counts(self) -> tuple[Any, dict[str, Any]]:
-        """By segment, its rows and those that are complete, and each column's gaps."""
+    def _tallies(self) -> _Tallies:
         grouping, names = self.grouping, list(self.sample.row_counts.missing)
 
-        def tally(part: Part) -> Any:
-            codes, frame = _codes(part, grouping) + 1, part.frame
-            gaps = (frame.missing.get(name, 0 * codes) for name in names)
-            return np.array(
-                [
-                    np.bincount(codes, x, grouping.size + 1)[1:]
-                    for x in (None, frame.complete, *gaps)
-                ],
-                np.int64,
-            )
+        def tally(part: Part) -> Integers:
+            bins = _codes(part, grouping) + 1  # rows of no segment go in bin 0
+            gaps = [part.frame.missing.get(name, 0 * bins) for name in names]
+            every = [None, part.frame.complete, *gaps]
+            counts = [np.bincount(bins, flags, grouping.size + 1)[1:] for flags in every]
+            return np.array(counts, np.int64)
 
-        counts = self.sample.parts.run(tally)
-        return counts[:2].T.tolist(), dict(zip(names, counts[2:].tolist(), strict=True))
+        rows, complete, *missing = self.sample.parts.run(tally).tolist()
+        return _Tallies(rows, complete, dict(zip(names, missing, strict=True)))
 
     @cached_property
     def _keys(self) -> list[Any]:
         return self.grouping.index().tolist()
 
     def fit_one(self, number: int) -> Fitted:
-        sample, positions = self.sample, self.order[self.starts[number] : self.starts[number + 1]]
-        if isinstance(sample.parts, Whole):
+        """Fit one segment as any other model is fitted."""
+        segment = self._segment(number)
+        width = segment.spec.design.listed
+        if segment.nobs < width and not self.request.penalty.allows_wide:
+            raise DataError(f"It has {count(segment.nobs, 'row')} for {count(width, 'column')}.")
+        _require_every_class(segment)
+        return fit_prepared(segment, self.request, None)
+
+    def _segment(self, number: int) -> ModelFrame:
+        """Return a segment's rows, with its own key and its own counts of what was dropped."""
+        sample = self.sample
+        positions = self.order[self.starts[number] : self.starts[number + 1]]
+        if isinstance(sample.parts, Whole):  # spare a pass over all the rows' codes
             parts = sample.parts.map(lambda part: part.take(positions))
             some = replace(sample, parts=parts, rows=sample.rows.take(positions))
         else:
             some = sample.where(self.codes == number)
-        if some.rows.is_small:
-            some = replace(some, rows=some.rows.keep())
-        if some.nobs < sample.spec.design.listed and not self.request.penalty.allows_wide:
-            raise DataError(
-                f"It has {count(some.nobs, 'row')} for "
-                f"{count(sample.spec.design.listed, 'column')}."
-            )
-        _require_every_class(some)
-        key, (sizes, gaps) = self._keys[number], self._row_counts
-        segment = dict(
-            zip(self.grouping.columns, key if isinstance(key, tuple) else (key,), strict=True)
-        )
-        missing = Counter({name: own[number] for name, own in gaps.items() if own[number]})
-        counts = RowCounts(sizes[number][0], sizes[number][1], len(positions), missing)
-        some = replace(some, spec=replace(sample.spec, segment=segment), row_counts=counts)
-        return fit_prepared(some, self.request, None)
+        rows = some.rows.keep() if some.rows.is_small else some.rows
+
+        key = self._keys[number]
+        values = key if isinstance(key, tuple) else (key,)
+        spec = replace(sample.spec, segment=dict(zip(self.grouping.columns, values, strict=True)))
+
+        tallies = self._tallies
+        gaps = Counter({name: own[number] for name, own in tallies.missing.items() if own[number]})
+        counts = RowCounts(tallies.rows[number], tallies.complete[number], len(positions), gaps)
+        return replace(some, spec=spec, rows=rows, row_counts=counts)
 
     @property
-    def _is_plain(self) -> bool:
+    def _suits_fitting_in_step(self) -> bool:
+        """Whether these are many small ordinary GLMs, which is all that `solve_many` handles."""
         request, spec, rows = self.request, self.sample.spec, self.sample.rows
         likelihood, method = spec.likelihood, request.method
         if request.penalty.name or request.model.robust or request.device:
@@ -178,35 +192,39 @@ class SegmentFitter:
         fits_in_memory = rows.width <= 40 and rows.height * rows.width <= 2e8
         return fits_in_memory and self.grouping.size >= TOGETHER_FROM
 
-    def fit_in_step(self, found: SegmentFits) -> Any:
-        """Fill in the segments that are plain, and flag them."""
-        if not self._is_plain:
+    def fit_in_step(self, found: SegmentFits) -> Flags:
+        """Fill in the segments that converge plainly when fitted together, and flag them."""
+        if not self._suits_fitting_in_step:
             return np.zeros(self.grouping.size, bool)
+        is_certain, coef, se, pearson = self._solve_in_chunks()
+        width = self.sample.rows.width
+        is_certain &= found.nobs > width
+        if self.sample.spec.likelihood.family.estimates_dispersion:
+            se *= np.sqrt(pearson / (found.nobs - width))[:, None]
+            is_certain &= (se > 1e-9 * abs(coef)).all(axis=1)  # a perfect fit needs more care
+        found.coef[is_certain], found.se[is_certain] = coef[is_certain], se[is_certain]
+        return is_certain
+
+    def _solve_in_chunks(self) -> Solved:
+        """Write the design out, and solve each run of segments on a thread."""
         spec, rows, starts = self.sample.spec, self.sample.rows, self.starts
         blocks = rows.run(lambda b: [(_lines(b.design), b.response, b.weights, b.offset)])
         arrays = [None if own[0] is None else np.hstack(own) for own in zip(*blocks, strict=True)]
 
-        def solve(segments: tuple[int, int]) -> Any:
-            own = starts[segments[0] : segments[1] + 1]
-            chosen = self.order[own[0] : own[-1]]
+        def solve(chunk: tuple[int, int]) -> Solved:
+            first, stop = chunk
+            chosen = self.order[starts[first] : starts[stop]]
             taken: list[Any] = [None if x is None else x.take(chosen, axis=-1) for x in arrays]
-            stack = Stack(taken[0], own - own[0], *taken[1:])
+            lines, response, weights, offset = taken
+            own_starts = starts[first : stop + 1] - starts[first]
+            stack = Stack(lines, own_starts, response, weights, offset)
             with np.errstate(all="ignore"):
                 return solve_many(stack, spec.likelihood, spec.design.intercept)
 
-        cuts = np.unique(
-            np.append(
-                np.searchsorted(starts, np.arange(0, rows.height, CHUNK_ROWS)), len(starts) - 1
-            )
-        )
-        solved = map_in_order(solve, list(itertools.pairwise(cuts.tolist())))
-        is_certain, coef, se, pearson = map(np.concatenate, zip(*solved, strict=True))
-        is_certain &= found.nobs > rows.width
-        if spec.likelihood.family.estimates_dispersion:
-            se *= np.sqrt(pearson / (found.nobs - rows.width))[:, None]
-            is_certain &= (se > 1e-9 * abs(coef)).all(axis=1)  # a perfect fit needs more care
-        found.coef[is_certain], found.se[is_certain] = coef[is_certain], se[is_certain]
-        return is_certain
+        firsts = np.searchsorted(starts, np.arange(0, rows.height, CHUNK_ROWS))
+        cuts = np.unique(np.append(firsts, len(starts) - 1)).tolist()
+        solved = map_in_order(solve, list(itertools.pairwise(cuts)))
+        return Solved(*map(np.concatenate, zip(*solved, strict=True)))
 
 
 def _require_every_class(segment: ModelFrame) -> None:

@@ -1,4 +1,4 @@
-"""Functions that turn one column into another before it is coded: `cut`, `fill`, `lump`, `recode`."""
+"""Functions that change a column before it is coded: `cut`, `fill`, `lump` and `recode`."""
 
 import bisect
 import itertools
@@ -37,9 +37,9 @@ class Operand(Protocol):
 
 
 class Preparation(ABC):
-    """A dataclass of plain values, which is also its saved form.
+    """Turns one column into another, by what it learned from the training rows.
 
-    `gaps` are the rows that lack one.
+    Each kind is a dataclass of plain values, which is also its saved form.
     """
 
     kind: ClassVar[str]
@@ -48,7 +48,7 @@ class Preparation(ABC):
 
     @abstractmethod
     def apply(self, column: Column, gaps: Flags) -> Column:
-        """Prepare a column."""
+        """Prepare a column. `gaps` flags the rows in which it has no value."""
 
     @abstractmethod
     def of_one(self, value: Any) -> Any:
@@ -56,18 +56,20 @@ class Preparation(ABC):
 
     @abstractmethod
     def sql(self, sql: Arithmetic, x: str, is_gap: str) -> str:
-        """Write the same."""
+        """Write the SQL that prepares `x`, given the condition under which that is missing."""
 
     def is_valid(self) -> bool:
+        """Tell whether the fields, as read from a saved model, make sense."""
         return True
 
 
 @dataclass(frozen=True)
 class Bands(Preparation):
-    """The first band and the last are open, so that every number is in one."""
+    """What `cut` learns. The first band and the last are open, so that every number is in one."""
 
     breaks: tuple[float, ...]
     right: bool
+    """Whether a band includes its upper break, and not its lower one."""
 
     kind = "bands"
 
@@ -80,9 +82,9 @@ class Bands(Preparation):
         if quantiles is not None:
             values, number = x.numbers(), whole_option("quantiles", quantiles, 2, 1000)
             found = set(values.quantiles(np.arange(1, number) / number).tolist())
-            return cls(
-                tuple(sorted(found - {values.high if right else values.low} or found)), right
-            )
+            # A break at the extreme value would leave the band beyond it empty.
+            inner = found - {values.high if right else values.low}
+            return cls(tuple(sorted(inner or found)), right)
         if not isinstance(breaks, list) or not breaks:
             raise BadOption("put the breaks in a list. For bands of equal counts, give quantiles=")
         given = tuple(real_option("a break", each) for each in breaks)
@@ -92,6 +94,7 @@ class Bands(Preparation):
 
     @cached_property
     def names(self) -> list[Level]:
+        """The bands' labels, with as many digits as it takes to tell the breaks apart."""
         for digits in range(6, 18):
             texts = [
                 np.format_float_positional(x, digits, fractional=False, trim="-")
@@ -106,11 +109,8 @@ class Bands(Preparation):
         return [first.format(texts[0]), *between, last.format(texts[-1])]
 
     def is_valid(self) -> bool:
-        return (
-            len(self.breaks) > 0
-            and list(self.breaks) == sorted(set(self.breaks))
-            and bool(np.isfinite(self.breaks).all())
-        )
+        rises = list(self.breaks) == sorted(set(self.breaks))
+        return len(self.breaks) > 0 and rises and bool(np.isfinite(self.breaks).all())
 
     def apply(self, column: Column, gaps: Flags) -> Column:
         assert isinstance(column, Numbers)
@@ -125,18 +125,18 @@ class Bands(Preparation):
         def band(x: str) -> str:
             tests = [f"{x} {'<=' if self.right else '<'} {sql.number(at)}" for at in self.breaks]
             names = (sql.text(str(name)) for name in self.names)
-            return sql.when(
-                sql.below(x, math.inf), sql.case(list(zip([*tests, "1 = 1"], names, strict=True)))
-            )
+            cases = list(zip([*tests, "1 = 1"], names, strict=True))
+            return sql.when(sql.below(x, math.inf), sql.case(cases))
 
         return sql.using([x], band)
 
 
 @dataclass(frozen=True)
 class Regrouping(Preparation):
-    """Each of the `sources` becomes its target.
+    """What `lump` and `recode` learn, and `fill` for levels.
 
-    A new level goes to `other`, and a gap to `missing`.
+    Each of the `sources` becomes its target. Any other level goes to `other`, and a gap to
+    `missing`.
     """
 
     sources: tuple[Level, ...]
@@ -161,32 +161,34 @@ class Regrouping(Preparation):
     def recoding(cls, x: Operand, groups: Any = None) -> "Regrouping":
         if not (isinstance(groups, dict) and groups):
             raise BadOption('give the new names, as in recode(g, {"a": "north", "b": "north"})')
-        found, new = {level: str(level) for level in x.counts()}, dict[Level, str]()
-        has_text, positions = (
-            isinstance(next(iter(found), ""), str),
-            positions_by_spelling(list(found)),
-        )
-        levels = list(found)
-        for key, name in groups.items():
-            own = (
-                [levels[positions[key]]]
-                if key in positions
-                else [x for x in levels if is_written_as(x, str(key))]
-            )
-            found |= dict.fromkeys(own, str(name))
-            later = str(key) if has_text else number_in(str(key))  # a level that is yet to be seen
-            new |= {later: str(name)} if not own and later is not None else {}
-        if not any(
-            key in positions or any(is_written_as(x, str(key)) for x in levels) for key in groups
-        ):
+        levels = list(x.counts())
+        has_text = not levels or isinstance(levels[0], str)
+        positions = positions_by_spelling(levels)
+
+        def levels_named(key: Any) -> list[Level]:
+            if key in positions:
+                return [levels[positions[key]]]
+            return [level for level in levels if is_written_as(level, str(key))]
+
+        if not any(map(levels_named, groups)):
             raise Unsuitable(f"none of those is among its levels, which are {listing(levels)}")
-        return cls(tuple(found | new), tuple((found | new).values()))
+        targets = {level: str(level) for level in levels}
+        unseen: dict[Level, str] = {}  # levels that only new data may have
+        for key, name in groups.items():
+            if own := levels_named(key):
+                targets |= dict.fromkeys(own, str(name))
+                continue
+            level = str(key) if has_text else number_in(str(key))
+            if level is not None:
+                unseen[level] = str(name)
+        targets |= unseen
+        return cls(tuple(targets), tuple(targets.values()))
 
     @cached_property
     def names(self) -> list[Level]:
-        return list(
-            dict.fromkeys(x for x in (*self.targets, self.other, self.missing) if x is not None)
-        )
+        """The levels that it gives, in order."""
+        every = *self.targets, self.other, self.missing
+        return list(dict.fromkeys(name for name in every if name is not None))
 
     @cached_property
     def _by_spelling(self) -> dict[Level, str]:
@@ -201,9 +203,8 @@ class Regrouping(Preparation):
         names = list(dict.fromkeys([*self.names, *own]))
         positions = {name: k for k, name in enumerate(names)}
         codes = labels.spread([positions[name] for name in own], -1, np.int32)
-        return Labels(
-            np.where(gaps, positions.get(self.missing, -1), codes).astype(np.int32), names, True
-        )
+        codes = np.where(gaps, positions.get(self.missing, -1), codes)
+        return Labels(codes.astype(np.int32), names, True)
 
     def of_one(self, value: Any) -> Any:
         """A level that has nowhere to go gets a name that no model has, and that shows it."""
@@ -213,11 +214,8 @@ class Regrouping(Preparation):
         return self._by_spelling.get(value, self.other or unknown)
 
     def sql(self, sql: Arithmetic, x: str, is_gap: str) -> str:
-        found = (
-            sql.lookup(x, {key: sql.text(name) for key, name in self._by_spelling.items()})
-            if self.sources
-            else "NULL"
-        )
+        targets = {key: sql.text(name) for key, name in self._by_spelling.items()}
+        found = sql.lookup(x, targets) if self.sources else "NULL"
         if self.other:
             found = f"COALESCE({found}, {sql.text(self.other)})"
         return sql.when(is_gap, "NULL" if self.missing is None else sql.text(self.missing), found)
@@ -225,7 +223,7 @@ class Regrouping(Preparation):
 
 @dataclass(frozen=True)
 class MeanFilling(Preparation):
-    """If the training rows had gaps, the design also has their indicator."""
+    """What `fill` learns for a number. If it `had_gaps`, the design also has a `GapIndicator`."""
 
     mean: float
     had_gaps: bool
@@ -248,6 +246,8 @@ class MeanFilling(Preparation):
 
 @dataclass(frozen=True)
 class GapIndicator(Preparation):
+    """1 where a value is missing, and 0 elsewhere."""
+
     kind, gives_levels, takes_levels = "gap indicator", False, True
 
     @classmethod
@@ -274,4 +274,5 @@ def filling(x: Operand) -> Preparation:
 
 
 def _unused(name: str, levels: tuple[Level, ...]) -> str:
+    """Put a name in parentheses until it is none of the levels."""
     return _unused(f"({name})", levels) if name in levels else name
