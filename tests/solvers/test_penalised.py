@@ -226,7 +226,7 @@ def test_a_monotone_smooth(way, sign, response, options):
 
 
 def test_a_constraint_that_holds_anyway_changes_nothing():
-    data = clinics().eval("y = real + 3 * x")
+    data = clinics().assign(y=lambda rows: rows["real"] + 3 * rows.x)
     free, held = (surefit.fit(f"y ~ s(x, k=8{x})", data) for x in ("", ", monotone='up'"))
     close(held.predict(), free.predict())
     close(held.edf, free.edf)
