@@ -1,4 +1,4 @@
-"""Building any block of the design matrix on demand. X as a whole never exists."""
+"""Building any block of a formula's design matrix on demand. X as a whole never exists."""
 
 import itertools
 import math
@@ -8,11 +8,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from surefit.arrays import Floats, Integers, Selection, is_tensor, occurrences
+from surefit.arrays import Floats, Integers, Selection
 from surefit.engine.threads import map_and_merge
 from surefit.formula.design import Design, Span
 from surefit.formula.terms.smooth import Smooth
-from surefit.io import ArrayTable
 from surefit.io.lazy_columns import Cursor, LazyColumn
 from surefit.linalg.matrix import (
     Banded,
@@ -21,13 +20,10 @@ from surefit.linalg.matrix import (
     CompiledBanded,
     CompiledCoded,
     CompiledColumns,
-    CompiledDense,
-    CompiledSparse,
     Dense,
     Grouped,
     Matrix,
     Overlay,
-    Sparse,
     is_plain,
 )
 
@@ -49,11 +45,17 @@ class Builder:
 
     build: Callable[[Selection], Matrix]
     stored: int
+    """About how many entries each row stores."""
     compiled: bool = False
     in_place: bool = False
     """Whether a run of rows is read where it lies."""
     cached: Integers | None = None
     """Rows that are much quicker to build than others, if there are any."""
+
+
+def repays_compiling(entries: int) -> bool:
+    """Tell whether a design that stores this many entries should use the compiled kernels."""
+    return entries >= COMPILED_FROM
 
 
 def formula_builder(
@@ -63,89 +65,113 @@ def formula_builder(
     total: int = 0,
     derivative_of: str | None = None,
 ) -> Builder:
-    """`values` holds each factor's codes or numbers, for `height` rows out of a fit's `total`.
+    """Return the builder of a design's blocks.
 
+    `values` holds each factor's codes or numbers, for `height` rows out of a fit's `total`.
     The factor `derivative_of` gives the slopes of its columns in their place.
     """
     plan = _Plan(design)
-    stored = len(plan.dense) + len(plan.slots) + 4 * len(plan.bands) + len(plan.grouped)
-    entries = len(plan.dense) + 4 * (len(plan.slots) + len(design.absorbed))
-    entries = 16 * stored if design.is_penalised else entries  # these take many more passes
-    # Only the kernels eliminate a large factor, which would otherwise cost its cube to factor.
-    compiled = max(height, total) * entries >= COMPILED_FROM or bool(
-        plan.large and plan.width > 1500
-    )
-    values, deferred = dict(values), {}
-    for text, factor in design.factors.items():
-        if (transform := factor.transform) and not isinstance(transform, Smooth):
-            expand = transform.slopes if text == derivative_of else transform.apply
-            if height * factor.size <= KEPT_ENTRIES:
-                values[text] = expand(values[text])
-            else:
-                deferred[text] = expand
+    compiled = _needs_kernels(design, plan, max(height, total))
+    values, deferred = _transformed(design, values, height, derivative_of)
     # Looking the codes up costs as much as using them, so do it once where memory allows.
     kept = plan.index(values, height) if 0 < height * len(plan.slots) <= KEPT_ENTRIES else None
     bare = _bare_columns(design, plan, values, height) if compiled else None
-    coded = [product for _, product in plan.slots]
-    needed = {text for product in (*coded, *([] if bare else plan.dense)) for text, _ in product}
-    needed |= {text for lookups, _ in plan.slots if kept is None for text, _ in lookups}
-    needed |= {text for span in plan.bands for text, _ in span.piece}
-    if plan.grouped:
-        needed |= {str(design.largest_group), *(text for x in plan.grouped for text, _ in x)}
     cached = next((x.cursor.cached for x in values.values() if isinstance(x, LazyColumn)), None)
+
+    # Let go of the values that no block will read.
+    slot_products = [product for _, product in plan.slots]
+    products = [*slot_products, *plan.grouped, *([] if bare else plan.dense)]
+    needed = {text for product in products for text, _ in product}
+    needed |= {text for span in plan.bands for text, _ in span.piece}
+    if kept is None:
+        needed |= {text for lookups, _ in plan.slots for text, _ in lookups}
+    if plan.grouped:
+        needed.add(str(design.largest_group))
     values = {text: values[text] for text in needed}
-    levels = {text for text, factor in design.factors.items() if factor.levels}
-    intercept, width = plan.intercept, plan.width
+    categorical = {text for text, factor in design.factors.items() if factor.levels}
 
     def build(selection: Selection) -> Matrix:
         parts = {text: each[selection] for text, each in values.items()}
         parts |= {text: expand(parts[text]) for text, expand in deferred.items()}
         size = len(range(height)[selection] if isinstance(selection, slice) else selection)
-
-        def multiply(products: list[Product]) -> Floats:
-            out = np.empty((len(products), size))
-            for line, product in zip(out, products, strict=True):
-                for number, (text, k) in enumerate(product):
-                    part = parts[text]
-                    if text in levels:
-                        part = part == k
-                    elif part.ndim == 2:
-                        part = part[:, k]
-                    line[:] = line * part if number else part
-                if not product:
-                    line[:] = 1.0
-            return out
-
-        matrix = ordinary(selection, parts, multiply, size)
+        matrix = dense_and_coded(selection, parts, size)
         if plan.bands:
             matrix = _with_bands(matrix, design, plan.bands, parts, derivative_of, compiled)
         if plan.grouped and (group := design.largest_group):
-            matrix = Grouped.of(
-                matrix, parts[group], multiply(plan.grouped), design.groups[group].size
-            )
+            lines = _multiplied(plan.grouped, parts, categorical, size)
+            matrix = Grouped.of(matrix, parts[group], lines, design.groups[group].size)
         return matrix
 
-    def ordinary(
-        selection: Selection,
-        parts: dict[str, Any],
-        multiply: Callable[[list[Product]], Floats],
-        size: int,
-    ) -> Matrix:
-        if compiled:
-            columns = bare.rows(selection) if bare else Columns(multiply(plan.dense), 0, size)
-            top: Dense = CompiledColumns(columns, intercept)
+    def dense_and_coded(selection: Selection, parts: dict[str, Any], size: int) -> Matrix:
+        top: Dense
+        if bare:
+            top = CompiledColumns(bare.rows(selection), plan.intercept)
         else:
-            top = Dense(multiply(plan.dense).T, intercept)
+            lines = _multiplied(plan.dense, parts, categorical, size)
+            if compiled:
+                top = CompiledColumns(Columns(lines, 0, size), plan.intercept)
+            else:
+                top = Dense(lines.T, plan.intercept)
         if not plan.slots:
             return top
         index = (plan.index(parts, size) if kept is None else kept[selection]).T
-        entries = multiply(coded) if any(coded) else None
-        rest: Matrix = Coded(index, entries, width)
+        entries = None  # which stands for ones
+        if any(slot_products):
+            entries = _multiplied(slot_products, parts, categorical, size)
+        rest = Coded(index, entries, plan.width)
         if compiled:
-            rest = CompiledCoded(index, entries, width, plan.large)
+            rest = CompiledCoded(index, entries, plan.width, plan.large)
         return Overlay(top, plan.positions, rest) if top.width else rest
 
-    return Builder(build, stored, compiled, bool(bare) and not plan.bands, cached)
+    in_place = bool(bare) and not plan.bands
+    return Builder(build, plan.stored, compiled, in_place, cached)
+
+
+def _needs_kernels(design: Design, plan: "_Plan", height: int) -> bool:
+    if plan.large and plan.width > 1500:
+        return True  # only the kernels eliminate a large factor, which would cost its cube
+    if design.is_penalised:  # such a fit takes many more passes
+        return repays_compiling(height * 16 * plan.stored)
+    coded = len(plan.slots) + len(design.absorbed)
+    return repays_compiling(height * (len(plan.dense) + 4 * coded))
+
+
+def _transformed(
+    design: Design, values: dict[str, Any], height: int, derivative_of: str | None
+) -> tuple[dict[str, Any], dict[str, Callable[[Any], Any]]]:
+    """Apply the transforms whose columns are small enough to keep.
+
+    Return the values, and the other transforms, which each block must apply for itself.
+    """
+    values = dict(values)
+    deferred: dict[str, Callable[[Any], Any]] = {}
+    for text, factor in design.factors.items():
+        transform = factor.transform
+        if transform and not isinstance(transform, Smooth):
+            expand = transform.slopes if text == derivative_of else transform.apply
+            if height * factor.size <= KEPT_ENTRIES:
+                values[text] = expand(values[text])
+            else:
+                deferred[text] = expand
+    return values, deferred
+
+
+def _multiplied(
+    products: list[Product], parts: dict[str, Any], categorical: set[str], size: int
+) -> Floats:
+    """Return a line for each product, from the factors' values in a block of `size` rows."""
+    out = np.empty((len(products), size))
+    for line, product in zip(out, products, strict=True):
+        for number, (text, k) in enumerate(product):
+            part = parts[text]
+            if text in categorical:
+                part = part == k
+            elif part.ndim == 2:
+                part = part[:, k]
+            line[:] = line * part if number else part
+        if not product:
+            line[:] = 1.0
+    return out
 
 
 def _with_bands(
@@ -156,6 +182,7 @@ def _with_bands(
     derivative_of: str | None,
     compiled: bool,
 ) -> Matrix:
+    """Append the smooths' B-splines to a matrix."""
     firsts, values = [], []
     for span in spans:
         text, *by = span.term
@@ -172,6 +199,8 @@ def _with_bands(
 
 @dataclass(frozen=True)
 class _LazyColumns:
+    """Columns that are decoded from a file as a block asks for them."""
+
     cursor: Cursor
     numbers: list[int]
 
@@ -196,8 +225,9 @@ def _bare_columns(
 class _Plan:
     """Sorts the design's columns into dense ones and slots of a coded matrix.
 
-    After those, which are `width` in all, come the smooths' `bands` and the largest group's
-    columns.
+    A slot has at most one entry in each row. It is a lookup for each of its categories, which
+    together give the entry's column, and the product that gives its value. The dense and coded
+    columns are `width` in all. After them come the smooths' `bands` and the largest random group.
     """
 
     def __init__(self, design: Design) -> None:
@@ -232,6 +262,11 @@ class _Plan:
             positions += range(span.start, span.stop)
             self.dense += filter(None, _products(design, span))
         self.positions = np.array(positions, np.intp)
+
+    @property
+    def stored(self) -> int:
+        """How many entries each row stores."""
+        return len(self.dense) + len(self.slots) + 4 * len(self.bands) + len(self.grouped)
 
     def index(self, codes: dict[str, Any], height: int) -> Integers:
         """Return each row's column in each slot."""
@@ -274,56 +309,3 @@ class _Plan:
 def _products(design: Design, span: Span) -> list[Product]:
     texts = [text for text, _ in span.piece]
     return [list(zip(texts, cell, strict=True)) for cell in design.cells(span)]
-
-
-def array_builder(table: ArrayTable, intercept: bool) -> Builder:
-    """Read blocks straight from the user's matrix."""
-    matrix = table.matrix
-    height, width = matrix.shape
-    compiled = (matrix.nnz if table.is_sparse else height * width) >= COMPILED_FROM
-    by_columns = compiled and isinstance(matrix, np.ndarray) and not matrix.flags.c_contiguous
-    columns = Columns(matrix.T, 0, height) if by_columns and is_plain(matrix.T) else None
-
-    def build_dense(selection: Selection) -> Matrix:
-        if is_tensor(matrix):
-            return Dense(matrix[selection], intercept)
-        if columns:
-            return CompiledColumns(columns.rows(selection), intercept)
-        gather = matrix.flags.c_contiguous and not isinstance(selection, slice)
-        block = matrix.take(selection, axis=0) if gather else matrix[selection]
-        if not compiled:
-            return Dense(np.asarray(block, np.float64), intercept)
-        if abs(block.strides[0]) < abs(block.strides[1]):
-            lines = np.require(block.T, np.float64, ["C", "A"])
-            return CompiledColumns(Columns(lines, 0, len(block)), intercept)
-        return CompiledDense(np.require(block, np.float64, ["C", "A"]), intercept)
-
-    # A column that is mostly filled, such as a date, is written out so that it can be centred.
-    filled: Any = (
-        np.flatnonzero(occurrences(matrix.indices[: matrix.nnz], width) > height / 2)
-        if table.is_sparse and intercept
-        else []
-    )
-    positions = np.append(0, np.add(filled, 1)).astype(np.intp)
-
-    def build_sparse(selection: Selection) -> Matrix:
-        data, columns, starts = _sparse_rows(matrix, selection)
-        parts = data.astype(np.float64, copy=False), columns + intercept, starts
-        block = type(matrix)(parts, shape=(len(starts) - 1, width + intercept))
-        rest = (CompiledSparse if compiled else Sparse)(block)
-        top = block[:, positions[1:]].toarray() if len(filled) else np.empty((rest.height, 0))
-        return Overlay(Dense(top, intercept=True), positions, rest) if intercept else rest
-
-    if table.is_sparse:
-        return Builder(build_sparse, 1 + matrix.nnz // max(height, 1), compiled)
-    return Builder(build_dense, width, compiled, compiled and (bool(columns) or is_plain(matrix)))
-
-
-def _sparse_rows(matrix: Any, selection: Selection) -> tuple[Any, Any, Any]:
-    """Return some rows in CSR form. A run of them is not copied, as SciPy would."""
-    if not isinstance(selection, slice):
-        matrix, selection = matrix[selection], slice(None)
-    start, stop, _ = selection.indices(matrix.shape[0])
-    starts = matrix.indptr[start : stop + 1]
-    entries = slice(starts[0], starts[-1])
-    return matrix.data[entries], matrix.indices[entries], starts - starts[0]

@@ -13,12 +13,8 @@ from surefit import limits
 from surefit.arrays import Flags, Floats, Integers, Selection
 from surefit.engine.threads import map_in_order
 from surefit.errors import DataError, choose, count, listing, option, quote
-from surefit.formula.builder import (
-    COMPILED_FROM,
-    Builder,
-    array_builder,
-    formula_builder,
-)
+from surefit.formula.array_builder import array_builder
+from surefit.formula.builder import COMPILED_FROM, Builder, formula_builder
 from surefit.formula.design import Design, Factor
 from surefit.formula.expressions import column_expression
 from surefit.formula.extras import Extras
@@ -123,9 +119,8 @@ class Frame(Interpreter):
                 if name in self.columns:
                     self.numbers(name)
             return array_builder(self.table, design.intercept)
-        return formula_builder(
-            design, self.factor_values(design, learned), self.table.height, total
-        )
+        values = self.factor_values(design, learned)
+        return formula_builder(design, values, self.table.height, total)
 
     def changed(self, columns: dict[str, Column]) -> Self:
         """Return this frame with other values in some columns."""
