@@ -38,6 +38,7 @@ from surefit.solvers.separation_error import separation_error
 from surefit.solvers.sums import Curvature
 
 SAMPLE = 20_000
+"""The rows in a sample that stands in for large data, in the first steps."""
 
 
 class CurveColumns(NamedTuple):
@@ -47,12 +48,16 @@ class CurveColumns(NamedTuple):
     text: str
     smooth: Smooth
     line: int
+    """The column of its straight part, which is not penalised."""
     bands: Integers
+    """The columns of its B-splines."""
 
 
 def curves_of(design: Design) -> Iterator[CurveColumns]:
+    """Yield each smooth's curves, of which it has one for each level of any `by`."""
     for term in design.smooths:
-        (line, bands), smooth = design.spans_of(term), design.factors[term.curve].encoding
+        line, bands = design.spans_of(term)
+        smooth = design.factors[term.curve].encoding
         assert isinstance(smooth, Smooth)
         for k, own in enumerate(np.arange(bands.start, bands.stop).reshape(-1, smooth.size)):
             name = design.unpenalised.names[line.start + k]
@@ -69,19 +74,23 @@ def unpenalised_part(sample: ModelFrame) -> ModelFrame:
 
 
 class PenalisedModel:
-    """Its components are the smooths' curves, and then the random terms."""
+    """A model with smooths or random terms, ready for the search for their strengths.
+
+    Each penalised block of columns is a component. They are numbered with the smooths' curves
+    first, and then the random terms.
+    """
 
     def __init__(self, sample: ModelFrame, budget: int) -> None:
         self.sample, self.budget, self.design = sample, budget, sample.spec.design
         self.curves = list(curves_of(self.design))
         self.basis, start = self._fit_unpenalised()
         structure = self._structure()
-        self.rows, likelihood = self._in_basis(sample.rows), _at_start(sample.spec.likelihood)
+        self.rows = self._in_basis(sample.rows)
+        likelihood = _at_start(sample.spec.likelihood)
         start = np.pad(start, (0, self.design.width - len(start)))
         pattern = pattern_of(self.rows, structure.width, structure.levels)
-        if self.rows.height > 10 * SAMPLE and not (
-            self.design.random or likelihood.is_least_squares
-        ):
+        is_large = self.rows.height > 10 * SAMPLE
+        if is_large and not (self.design.random or likelihood.is_least_squares):
             start = self._fit_a_sample(structure, pattern, start)
         self.first = working_model(self.rows, pattern, likelihood, start, Curvature.STEERING)
         dispersion = sample.dispersion(self.first.pearson, 0)
@@ -97,20 +106,18 @@ class PenalisedModel:
             ) from None
 
     def _fit_unpenalised(self) -> tuple[Basis, Floats]:
-        """The penalised coefficients cannot run away, so these alone decide rank and existence."""
+        """Fit the unpenalised columns, and return their basis and working coefficients.
+
+        The penalised coefficients cannot run away, so these alone decide rank and existence.
+        """
         plain = unpenalised_part(self.sample)
         spec, design, rows = plain.spec, plain.spec.design, plain.rows
         if not design.width:
             return Basis(np.arange(0), np.empty(0), plain.spec.layout), np.empty(0)
-        problem = Problem(
-            rows,
-            _at_start(spec.likelihood),
-            design.intercept,
-            None,
-            None,
-            partial(self._aliased, plain),
-        )
-        refuse_separated_levels(self.sample, problem.likelihood, offers_limit=False)
+        likelihood = _at_start(spec.likelihood)
+        choose_aliased = partial(self._aliased, plain)
+        problem = Problem(rows, likelihood, design.intercept, choose_aliased=choose_aliased)
+        refuse_separated_levels(self.sample, likelihood, offers_limit=False)
         if rows.height > 4 * SAMPLE:  # if a sample has an estimate and full rank, so have all rows
             with suppress(Separated, ConvergenceError, OutOfRange), listening(None):
                 found = maximise(replace(problem, rows=rows.spread(SAMPLE)), 12)
@@ -131,7 +138,13 @@ class PenalisedModel:
         likelihood = _at_start(self.sample.spec.likelihood)
         model = working_model(rows, pattern, likelihood, start, Curvature.STEERING)
         criterion = Criterion(
-            rows, likelihood, rows.height, Strengths.of(structure, model, 1.0), True, False, 20
+            rows,
+            likelihood,
+            nobs=rows.height,
+            strengths=Strengths.of(structure, model, 1.0),
+            is_restricted=True,
+            searches_dispersion=False,
+            budget=20,
         )
         with suppress(NoMode, Indefinite), listening(None):
             coef = approach(criterion, model, lambda _: None)[0].mode.coef
@@ -139,7 +152,7 @@ class PenalisedModel:
         return start
 
     def _aliased(self, plain: ModelFrame, null: NullSpace) -> Integers:
-        """A smooth keeps its straight part, and a term that repeats it goes."""
+        """Choose the columns to drop: a term that repeats a smooth's straight part goes first."""
         if not null.support[self.design.listed :].any():
             return aliased_columns(plain.spec, null)
         return aliased_among(null, np.arange(self.design.intercept, self.design.listed))
@@ -213,10 +226,10 @@ class PenalisedModel:
         except (NoMode, Indefinite):
             raise self.no_mode() from None
         minimum = found.minimum
-        if (unknown := likelihood.unknown) and np.linalg.norm(
-            minimum.root[criterion.extra_at]
-        ) > 30:
-            raise ConvergenceError(unknown.no_estimate(minimum.point.x[criterion.extra_at] > 0))
+        if unknown := likelihood.unknown:
+            se_of_log = np.linalg.norm(minimum.root[criterion.extra_at])
+            if se_of_log > 30:
+                raise ConvergenceError(unknown.no_estimate(minimum.point.x[criterion.extra_at] > 0))
         self._require_identified(found)
         if not minimum.is_reached:
             sizes = [abs(minimum.point.x[place]).max() for place in self.strengths.places]
@@ -224,29 +237,32 @@ class PenalisedModel:
         return found
 
     def no_mode(self) -> SurefitError:
+        """Return the error for a penalised deviance whose minimum was not found."""
         likelihood = self.sample.spec.likelihood
-        reason = Stop.BOUNDARY if likelihood.is_bounded else Stop.STALLED
-        return ConvergenceError(
-            explain(reason if self.budget > 20 else Stop.BUDGET, likelihood, self.budget)
-        )
+        if self.budget <= 20:
+            reason = Stop.BUDGET
+        else:
+            reason = Stop.BOUNDARY if likelihood.is_bounded else Stop.STALLED
+        return ConvergenceError(explain(reason, likelihood, self.budget))
 
     def _watch(self, criterion: Criterion, point: Point) -> None:
+        """End the search once a parameter has run out of its range."""
         for number, place in enumerate(self.strengths.places):
             if abs(point.x[place]).max() > self.strengths.ranges[number] + 11:
                 raise self._runaway(number)
         if unknown := criterion.likelihood.unknown:
             bottom, top = map(math.log, unknown.search_range(1.0))
-            if not bottom < (at := criterion.log_extra(point.x)) < top:
-                raise ConvergenceError(unknown.no_estimate(at > 0))
+            log_extra = criterion.log_extra(point.x)
+            if not bottom < log_extra < top:
+                raise ConvergenceError(unknown.no_estimate(log_extra > 0))
 
     def _runaway(self, number: int) -> SurefitError:
         name, columns = self._named(number)
         advice = "Give it a smaller k" if number < len(self.curves) else "Use a coarser group"
         return ConvergenceError(
             f"The strength of {quote(name)} has no estimate, because that term can fit the "
-            "response "
-            f"all but exactly. Check that it does not give the response away. {advice}, or leave "
-            "it out.",
+            "response all but exactly. Check that it does not give the response away. "
+            f"{advice}, or leave it out.",
             columns,
         )
 
@@ -254,10 +270,11 @@ class PenalisedModel:
         """Refuse a random term whose variance could be anything."""
         point, first = found.minimum.point, len(self.curves)
         shrinkage = point.mode.system.inverse(held=False).shrinkage()
-        lone = {}
+        scalars = {}  # the terms with one variance that is not zero, by its parameter
         for number, each in list(enumerate(self.strengths.structure.components))[first:]:
             place = self.strengths.places[number]
-            edf, size = each.columns.size - shrinkage[number], abs(point.x[place]).max()
+            edf = each.columns.size - shrinkage[number]
+            size = abs(point.x[place]).max()
             if found.criterion.is_restricted and size > 0.1 and edf < 1e-6:
                 name, columns = self._named(number)
                 raise DataError(
@@ -266,16 +283,14 @@ class PenalisedModel:
                     columns,
                 )
             if each.dimension == 1 and size:
-                lone[place.start] = number
-        hessian = found.minimum.hessian[np.ix_(list(lone), list(lone))]
+                scalars[place.start] = number
+        # The criterion is flat along a direction that trades one term's variance for another's.
+        hessian = found.minimum.hessian[np.ix_(list(scalars), list(scalars))]
         scales = abs(hessian.diagonal()).clip(1e-12) ** -0.5
         values, vectors = np.linalg.eigh(hessian * np.outer(scales, scales))
-        if len(lone) > 1 and abs(values[0]) < 3e-4:
-            alike = [
-                self._named(x)
-                for x, part in zip(lone.values(), vectors[:, 0], strict=True)
-                if abs(part) > 0.2
-            ]
+        if len(scalars) > 1 and abs(values[0]) < 3e-4:
+            flattest = zip(scalars.values(), vectors[:, 0], strict=True)
+            alike = [self._named(number) for number, part in flattest if abs(part) > 0.2]
             raise DataError(
                 f"The random terms {listing(name for name, _ in alike)} group the rows alike, so "
                 "only the sum of their variances can be estimated. Keep one of them.",
@@ -284,6 +299,7 @@ class PenalisedModel:
 
 
 def _at_start(likelihood: Likelihood) -> Likelihood:
+    """Give any extra parameter its first value."""
     return likelihood.unknown.at(1.0) if likelihood.unknown else likelihood
 
 
@@ -292,6 +308,7 @@ def _restricted(columns: Integers, block: Block) -> Block:
 
 
 def _copies(block: Block) -> Floats:
-    return (
-        np.ones(len(block.response)) if block.repeats is None else np.asarray(block.repeats, float)
-    )
+    """Return how many rows each row stands for."""
+    if block.repeats is None:
+        return np.ones(len(block.response))
+    return np.asarray(block.repeats, float)

@@ -35,31 +35,35 @@ from surefit.solvers.optimum import Checkpoint
 
 
 class PenalisedFit:
-    """Everything follows from the mode and the information there."""
+    """Turns the estimated strengths into a `Fitted`, from the mode and the information there."""
 
     def __init__(self, posed: PenalisedModel, found: Estimate) -> None:
         self.posed, self.found, self.design = posed, found, posed.design
-        self.point, criterion = found.minimum.point, found.criterion
-        self.structure, self.sample, self.extra_se = posed.strengths.structure, posed.sample, None
+        self.point = found.minimum.point
+        self.structure = posed.strengths.structure
+        self.sample = posed.sample
+        self.extra_se = None
+        criterion = found.criterion
         log_extra = criterion.log_extra(self.point.x)
         if parameter := criterion.likelihood.unknown:
             self.sample = sample_at(posed.sample, parameter, math.exp(log_extra))
             spread = float(np.linalg.norm(found.minimum.root[criterion.extra_at]))
             self.extra_se = parameter.slope(math.exp(log_extra)) * spread
         rows, likelihood = criterion.posed(log_extra)
-        self.mode, self.blocked = self.point.mode, np.empty((self.structure.size, 0))
-        if len(rises := self._rises()):
+        self.mode = self.point.mode
+        self.blocked = np.empty((self.structure.size, 0))
+        """The directions in which monotone smooths are held by their constraints."""
+        rises = self._rises()
+        if len(rises):
+            budget = posed.budget
             try:
-                self.mode, self.blocked = constrained(
-                    rows, likelihood, self.mode, rises, posed.budget
-                )
+                self.mode, self.blocked = constrained(rows, likelihood, self.mode, rises, budget)
             except NoMode:
                 raise posed.no_mode() from None
         self.system = system = self.mode.system
         if criterion.is_restricted and not likelihood.is_canonical:  # errors use the expected one
-            model = working_model(
-                rows, system.pattern, likelihood, self.mode.coef, sums.Curvature.EXPECTED
-            )
+            expected = sums.Curvature.EXPECTED
+            model = working_model(rows, system.pattern, likelihood, self.mode.coef, expected)
             self.system = MixedSystem(model.information, system.pattern, system.scaling)
         self.inverse = self.system.inverse(held=False)
         self.coef = self._raw(self.mode.coef)
@@ -103,49 +107,52 @@ class PenalisedFit:
 
     @cached_property
     def dispersion(self) -> float:
-        """It is the criterion's own, but with smooths and a known power it is Pearson's."""
+        """Pearson's estimate if there are smooths and no extra parameter, else the criterion's."""
         if self.design.smooths and not self.extra_se:
             return self.sample.dispersion(self.measures.pearson, self.edf)
         return self.point.dispersion
 
     def _curve(self, number: int, curve: CurveColumns) -> tuple[Curve, float]:
-        """Also return the larger degrees of freedom that allow for the curve's bias."""
+        """Return a curve's summary, and the larger degrees of freedom that allow for its bias."""
         structure, place = self.structure, self.structure.places[number]
         line = structure.penalised + np.flatnonzero(structure.free == curve.line)
         own = np.append(np.arange(place.start, place.stop), line)
         lost = float(self._lost[own].sum())
         edf = len(own) - self._shrinkage[number] - lost
-        wider = (
-            len(own)
-            - float((self.inverse.spherical[place, : structure.penalised] ** 2).sum())
-            - lost
-        )
-        # Wood's test: Wald's statistic for the curve's values, in the directions that it has used.
+        squared_shrinkage = float((self.inverse.spherical[place, : structure.penalised] ** 2).sum())
+        reference_df = len(own) - squared_shrinkage - lost
+        wald, df = self._wald(curve, reference_df)
+        statistic, p_value = wald_result(wald, df, residual_df(self.sample, self.edf))
+        summary = Curve(curve.name, len(curve.smooth.knots), max(edf, 0.0), statistic, df, p_value)
+        return summary, reference_df
+
+    def _wald(self, curve: CurveColumns, reference_df: float) -> tuple[float, int]:
+        """Return Wood's statistic and its rank.
+
+        That is Wald's for the curve's values at the rows, in the directions that it has used.
+        """
         columns = np.append(curve.bands, curve.line)
         gram = self.system.information.rest[np.ix_(columns, columns)]
         sizes = np.sqrt(abs(gram.diagonal())).clip(1e-150)
         values, axes = np.linalg.eigh(gram / np.outer(sizes, sizes))
         at_rows = (axes * np.sqrt(values.clip(0))).T * sizes
         directions, spread, _ = np.linalg.svd(at_rows @ self._root[columns], full_matrices=False)
-        df = min(max(math.ceil(wider - 0.05), 1), int((spread > 1e-7 * spread[0]).sum()))
+        rank = int((spread > 1e-7 * spread[0]).sum())
+        df = min(max(math.ceil(reference_df - 0.05), 1), rank)
         white = directions[:, :df].T @ (at_rows @ self.mode.coef[columns]) / spread[:df]
-        statistic, p_value = wald_result(
-            float(white @ white), df, residual_df(self.sample, self.edf)
-        )
-        return Curve(
-            curve.name, len(curve.smooth.knots), max(edf, 0.0), statistic, df, p_value
-        ), wider
+        return float(white @ white), df
 
     # The covariance
 
     @cached_property
     def _root(self) -> Floats:
-        """In the working basis.
+        """A root of the coefficients' covariance, in the working basis.
 
         Under maximum likelihood, the free part is from the exact Hessian.
         """
-        root, first = self.system.root * math.sqrt(self.dispersion), self.structure.penalised
-        if (held := self.found.criterion.held) and len(held[0]):
+        root = self.system.root * math.sqrt(self.dispersion)
+        first, held = self.structure.penalised, self.found.criterion.held
+        if held and len(held[0]):
             exact = held[1] @ self.found.minimum.root[self.found.criterion.held_at :]
             relative = solve_triangular(root[first:, first:], exact)
             root[:, first:] = root[:, first:] @ np.linalg.cholesky(relative @ relative.T)
@@ -175,9 +182,8 @@ class PenalisedFit:
         others = [x.stop for x in design.spans if x.group and x.group != design.largest_group]
         root = Root(np.ascontiguousarray(self._raw(self._root)))
         df = residual_df(self.sample, self.edf)
-        return Bayesian(
-            root, df, design.listed, (size, max([size, *others])), largest, self._satterthwaite()
-        )
+        random_columns = size, max([size, *others])
+        return Bayesian(root, df, design.listed, random_columns, largest, self._satterthwaite())
 
     def _random_effects(self, number: int) -> RandomEffects:
         term = self.design.random[number - len(self.posed.curves)]
@@ -199,9 +205,9 @@ class PenalisedFit:
         statistics = statistics_of(self.sample, self.measures, self.edf, loss, self.extra_se)
         if not self.design.smooths:  # the likelihood is marginal, so the effects are no parameters
             family = spec.likelihood.family
-            counted = (
-                len(self.structure.free) + criterion.dispersion_at + family.estimates_dispersion
-            )
+            counted = len(self.structure.free) + criterion.dispersion_at
+            if family.estimates_dispersion:
+                counted += 1
             is_real = family.has_likelihood or family.is_shaped_by_dispersion
             loglik = -self.point.value / 2 if is_real else math.nan
             return replace(
@@ -219,10 +225,8 @@ class PenalisedFit:
         # An inner step is taken after it is measured, and leaves about its square.
         inner = self.mode.decrement / math.sqrt(self.mode.model.mass * self.point.dispersion)
         is_exact = self.sample.spec.likelihood.is_least_squares
-        corner = basis.raw_root(
-            Root(self._root[: len(basis.centre), self.structure.penalised :])
-        ).dense[basis.columns]
-        triangle = rq(corner, mode="r")
+        free_part = Root(self._root[: len(basis.centre), self.structure.penalised :])
+        triangle = rq(basis.raw_root(free_part).dense[basis.columns], mode="r")
         return Certificate(
             converged=True,
             distance=minimum.distance + (0.0 if is_exact else inner),
@@ -240,8 +244,7 @@ class PenalisedFit:
         if sample.spec.likelihood.family.estimates_dispersion and sample.nobs - self.edf < 0.01:
             raise DataError(
                 f"The smooths and random terms pass through all {sample.nobs:,} rows, so no noise "
-                "is "
-                "left to estimate. Use fewer of them, or a smaller k."
+                "is left to estimate. Use fewer of them, or a smaller k."
             )
         curves = [self._curve(*each) for each in enumerate(self.posed.curves)]
         random = range(len(curves), len(self.structure.components))
@@ -251,17 +254,15 @@ class PenalisedFit:
             tuple(curve for curve, _ in curves),
             tuple(map(self._random_effects, random)),
         )
-        aliased, padding = self.posed.basis.null, (0, len(self.coef) - len(self.posed.basis.centre))
-        if aliased:
-            vectors, sizes = (
-                np.pad(aliased.vectors, [padding, (0, 0)]),
-                np.pad(aliased.sizes, padding),
-            )
-            aliased = NullSpace(aliased.columns, vectors, sizes)
+        aliased = self.posed.basis.null
+        if aliased:  # the penalised columns have no part in it
+            padding = 0, len(self.coef) - len(self.posed.basis.centre)
+            vectors = np.pad(aliased.vectors, [padding, (0, 0)])
+            aliased = NullSpace(aliased.columns, vectors, np.pad(aliased.sizes, padding))
         loss = Loss.of(sample.rows.coarse(), sample.spec.likelihood)
         return Fitted(
             Model(sample.spec, self.coef, self.covariance(), aliased, components=components),
-            self._statistics(loss, sum(wider - curve.edf for curve, wider in curves)),
+            self._statistics(loss, sum(reference_df - curve.edf for curve, reference_df in curves)),
             self._certificate(),
             Omitted.of(sample),
             NoPenalty(),
@@ -273,7 +274,5 @@ class PenalisedFit:
 def _rows_by_level(grouping: Grouping, part: Part) -> Array:
     frame, rows = part.frame, part.positions
     codes = grouping.codes([frame.evaluate(each) for each in grouping.expressions])[rows]
-    return (
-        np.bincount(codes, None if frame.repeats is None else frame.repeats[rows], grouping.size)
-        * 1.0
-    )
+    repeats = None if frame.repeats is None else frame.repeats[rows]
+    return np.bincount(codes, repeats, grouping.size).astype(float)

@@ -58,6 +58,8 @@ class Point(NamedTuple):
 
 
 class Step(NamedTuple):
+    """A change in the working coefficients and in the effects."""
+
     working: Floats
     effects: Floats
     decrement: float
@@ -116,9 +118,8 @@ class AbsorbedNewton:
     ) -> Point:
         """Evaluate here, or at the end of a step."""
         sizes, compiled = self.sizes, rows.compiled
-        layout = TableLayout(
-            sizes, rows.height, compiled, bool(self.system and self.system.by_rows)
-        )
+        by_rows = bool(self.system and self.system.by_rows)
+        layout = TableLayout(sizes, rows.height, compiled, by_rows)
         working = self.working + step.working if step else self.working
         effects = self.effects + step.effects if step else self.effects
         formula = sums.evaluation_formula(likelihood, curvature)
@@ -172,9 +173,8 @@ class AbsorbedNewton:
 
     def _with_coefficients(self, step: Step, here: Evaluation, factor: LinearSystem) -> Step:
         working = factor.solve(here.gradient)
-        return step._replace(
-            working=working, decrement=step.decrement + float(working @ here.gradient)
-        )
+        decrement = step.decrement + float(working @ here.gradient)
+        return step._replace(working=working, decrement=decrement)
 
     def _kept_its_digits(self, before: Evaluation, after: Evaluation) -> bool:
         """Tell whether `absorb` removed so little that its subtraction lost nothing."""
@@ -203,8 +203,9 @@ class AbsorbedNewton:
         point = self.evaluate(plain, LEAST_SQUARES)
         spreads = np.sqrt(np.asarray(point.evaluation.hessian).diagonal())
         sizes = spreads + abs(self.projection.centre) * math.sqrt(plain.height)
-        if (wild := ~(sizes / math.sqrt(plain.height) < limits.MAGNITUDE)).any():
-            raise OutOfRange(np.flatnonzero(wild))
+        in_range = sizes / math.sqrt(plain.height) < limits.MAGNITUDE
+        if not in_range.all():
+            raise OutOfRange(np.flatnonzero(~in_range))
         self.absorb(point, EXACT, 1.0)
         self.absorb(self.evaluate(plain, LEAST_SQUARES, tabulate=False), 1e-10, 1.0)
 
@@ -242,6 +243,7 @@ class AbsorbedNewton:
         return step
 
     def least_squares(self) -> Optimum:
+        """Regress, and refine until the steps are rounding noise."""
         self.effects[self.spans[0]] = sums.mean_of(self.rows.spread(255), _less_offset)
         self.regress(self.rows, EXACT)
         previous = math.inf
@@ -265,10 +267,13 @@ class AbsorbedNewton:
     def start(self) -> None:
         """Regress on the link of each response, moved halfway to the mean of its smallest group."""
         rows, likelihood, largest = self.rows, self.likelihood, int(np.argmax(self.sizes))
-        typical, (low, high) = typical_mean(rows, likelihood), likelihood.means
-        totals, weights = level_sums(
-            rows, sum(self.sizes), lambda b: [b.weigh(b.response), b.weigh(0 * b.response + 1)]
-        ).T
+        typical = typical_mean(rows, likelihood)
+        low, high = likelihood.means
+
+        def response_and_weight(block: Block) -> list[Floats]:
+            return [block.weigh(block.response), block.weigh(np.ones_like(block.response))]
+
+        totals, weights = level_sums(rows, sum(self.sizes), response_and_weight).T
         means = totals / weights.clip(1e-300)
 
         def linked(block: Block) -> Block:
@@ -276,9 +281,8 @@ class AbsorbedNewton:
             eta = likelihood.link.link(np.where((mean > low) & (mean < high), mean, typical))
             eta = np.where(np.isfinite(eta), eta, likelihood.link.link(np.array(typical)))
             score, information = likelihood.derivatives(block.response, eta)
-            return block.changed(
-                response=eta + score / information, weights=block.weigh(information)
-            )
+            working_response = eta + score / information
+            return block.changed(response=working_response, weights=block.weigh(information))
 
         self.regress(rows.map(linked), 1e-6)
         if likelihood.is_bounded:
@@ -335,9 +339,8 @@ class AbsorbedNewton:
 
         def change(block: Block) -> Block:
             move = block.dot(step.working) + at_rows(step.effects, block.levels, compiled)
-            return block.changed(
-                build=lambda: Dense(move[:, None]), offset=block.predictor(working)
-            )
+            eta = block.predictor(working)
+            return block.changed(build=lambda: Dense(move[:, None]), offset=eta)
 
         return self._bound(self.rows, self.effects).map(change, width=1)
 

@@ -36,7 +36,10 @@ MOST_FREE_ENTRIES = 20_000_000
 def recover_effects(
     sample: ModelFrame, aside: Uninformative, found: Maximised, fitted_rows: Floats
 ) -> AbsorbedEffects:
-    """`sample` has all the rows, and `fitted_rows` counts each level's among the fitted ones."""
+    """Return every level's effect, with what is needed to tell which sums of them are estimable.
+
+    `sample` has all the rows, and `fitted_rows` counts each level's among the fitted ones.
+    """
     first, solver, optimum, _ = found
     assert optimum and optimum.within and first.system
     redundancy, weights = first.system.redundancy, optimum.within.system.weights
@@ -51,14 +54,13 @@ def recover_effects(
     known = redundancy.live | (sides != 0)
     if aside.singletons.any():
         reached = _solve_singletons(sample, aside, optimum.coef, effects, sides, relations)
-        references = np.append(
-            references, np.setdiff1d(reached[~known[reached]], np.flatnonzero(aside.singletons))
-        )
+        newly_reached = np.setdiff1d(reached[~known[reached]], np.flatnonzero(aside.singletons))
+        references = np.append(references, newly_reached)
         known[reached] = True
     singles, names = int(aside.singletons.sum()), sample.spec.names
-    free: Iterable[int] = (
-        solver.basis.null.columns if found.separation and solver.basis.null else []
-    )
+    free: Iterable[int] = []
+    if found.separation and solver.basis.null:
+        free = solver.basis.null.columns
     summary = AbsorbedSummary(
         rank=optimum.within.rank,
         is_rank_exact=optimum.within.system.redundancy.is_complete,
@@ -82,6 +84,7 @@ def recover_effects(
 
 
 def _clashes(sample: ModelFrame, sides: Floats) -> Integers:
+    """Return the levels of each row whose effects run to both infinities, and then its own side."""
     likelihood = sample.spec.likelihood
     if not sides.min() < 0 < sides.max():
         return np.empty((0, len(sample.spec.design.absorbed) + 1), np.intp)
@@ -187,10 +190,8 @@ def factors_behind(solver: AbsorbedNewton, effects: Floats, size: float) -> list
     assert solver.system
     live = solver.system.redundancy.live
     effects = solver.system.redundancy.normalised(effects)
-    spans = solver.spans
-    varying = [
-        f for f, own in enumerate(spans) if np.ptp(effects[own][live[own]]) > ROUNDING * size
-    ]
+    spreads = [np.ptp(effects[own][live[own]]) for own in solver.spans]
+    varying = [f for f, spread in enumerate(spreads) if spread > ROUNDING * size]
     if len(varying) < 2:
         return varying
 
@@ -204,15 +205,12 @@ def factors_behind(solver: AbsorbedNewton, effects: Floats, size: float) -> list
 def _is_spanned(solver: AbsorbedNewton, effects: Floats, factors: list[int], size: float) -> bool:
     """Tell whether just some of the factors can give every row the same as these effects."""
     sizes = [solver.sizes[f] for f in factors]
-    shifts = [
-        own.start - solver.spans[f].start for f, own in zip(factors, spans_of(sizes), strict=True)
-    ]
+    new_spans = zip(factors, spans_of(sizes), strict=True)
+    shifts = np.array([own.start - solver.spans[f].start for f, own in new_spans], np.int32)
 
     def change(block: Block) -> Block:
-        values, levels = (
-            at_rows(effects, block.levels),
-            block.levels[:, factors] + np.array(shifts, np.int32),
-        )
+        values = at_rows(effects, block.levels)
+        levels = block.levels[:, factors] + shifts
         return Block(lambda: Dense(np.empty((len(values), 0))), values, levels=levels)
 
     rows = solver.rows.map(change, width=0)

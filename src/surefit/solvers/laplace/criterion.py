@@ -66,6 +66,8 @@ class Mode:
 
 
 class Point(NamedTuple):
+    """The criterion and its gradient at the outer parameters `x`, with the mode there."""
+
     x: Floats
     value: float
     gradient: Floats
@@ -78,7 +80,11 @@ class Point(NamedTuple):
 
 @dataclass(frozen=True)
 class Criterion:
-    """The parameters are the strengths, any extra one, any dispersion, and any held coefficients."""
+    """The function of the outer parameters `x` that the search minimises.
+
+    In order, those are the strengths, the logarithms of any extra parameter and of any searched
+    dispersion, and any held coefficients. `extra_at` and its like tell where each kind starts.
+    """
 
     rows: Rows
     likelihood: Likelihood
@@ -106,7 +112,8 @@ class Criterion:
 
     @property
     def _integrated(self) -> int:
-        return len(self.strengths.structure.free) * self.is_restricted
+        """How many free coefficients are integrated out."""
+        return len(self.strengths.structure.free) if self.is_restricted else 0
 
     def variant(self, log_extra: float = 0.0) -> Variant:
         if not (parameter := self.likelihood.unknown):
@@ -120,17 +127,19 @@ class Criterion:
         return self.rows.map(reweighed) if reweighed else self.rows, likelihood
 
     def log_extra(self, x: Floats) -> float:
-        return (
-            float(x[self.extra_at]) if self.likelihood.unknown and len(x) > self.extra_at else 0.0
-        )
+        """Return the logarithm of the extra parameter, which is 0 if `x` does not hold one."""
+        if self.likelihood.unknown and len(x) > self.extra_at:
+            return float(x[self.extra_at])
+        return 0.0
 
     def _peak(self, log_extra: float, log_dispersion: float) -> float:
+        """Return the log-likelihood of a perfect fit. Each value costs a pass, so they are kept."""
         if log_dispersion and not self.likelihood.family.is_shaped_by_dispersion:
             return self._peak(log_extra, 0.0) - self.nobs * log_dispersion / 2
-        if (key := (log_extra, log_dispersion)) not in self._peaks:
-            self._peaks[key] = peak_loglik(
-                *self.posed(log_extra), math.exp(log_dispersion), self.nobs
-            )
+        key = log_extra, log_dispersion
+        if key not in self._peaks:
+            rows, likelihood = self.posed(log_extra)
+            self._peaks[key] = peak_loglik(rows, likelihood, math.exp(log_dispersion), self.nobs)
         return self._peaks[key]
 
     # The inner loop
@@ -203,13 +212,12 @@ class Criterion:
             value -= 2 * self._peak(log_extra, log_dispersion)
         if not with_gradient:
             return Point(x, value, np.empty(0), mode, dispersion)
-        inverse, gradient = mode.system.inverse(not self.is_restricted), np.zeros(len(x))
-        of_fit = mode.system.scaling.slopes(
-            -2 / dispersion * mode.gradient[:, None], mode.spherical[:, None]
-        )
-        gradient[: self.extra_at] = self.strengths.gradient(
-            x, of_fit, inverse.log_determinant_slopes()
-        )
+        inverse = mode.system.inverse(not self.is_restricted)
+        in_coef = -2 / dispersion * mode.gradient
+        of_fit = mode.system.scaling.slopes(in_coef[:, None], mode.spherical[:, None])
+        of_determinant = inverse.log_determinant_slopes()
+        gradient = np.zeros(len(x))
+        gradient[: self.extra_at] = self.strengths.gradient(x, of_fit, of_determinant)
         if is_searched:
             above, below = (self._peak(log_extra, log_dispersion + k) for k in (NUDGE, -NUDGE))
             rest = squares / dispersion + self._integrated
@@ -223,9 +231,8 @@ class Criterion:
         structure, spherical = self.strengths.structure, near.mode.spherical.copy()
         if self.held:
             origin, directions = self.held
-            spherical[structure.penalised : structure.size] = (
-                origin + directions @ x[self.held_at :]
-            )
+            free = origin + directions @ x[self.held_at :]
+            spherical[structure.penalised : structure.size] = free
         is_large = self.rows.compiled and not self.held
         with suppress(Indefinite):
             start = Mode.of(near.mode.model, self.strengths.scaling(x), spherical, bool(self.held))
@@ -239,9 +246,8 @@ class Criterion:
         """Add a term that is linear in the mode. Also return how it would move the mode."""
         mode, x, gradient = point.mode, point.x, point.gradient
         system, model = mode.system, mode.model
-        point = point._replace(
-            value=point.value + float(tilt @ (mode.coef - model.coef)), tilt=tilt
-        )
+        value = point.value + float(tilt @ (mode.coef - model.coef))
+        point = point._replace(value=value, tilt=tilt)
         if not gradient.size:
             return point, gradient
         # One solve gives the effect of the mode's move for all the parameters at once.

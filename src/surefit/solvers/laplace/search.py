@@ -19,6 +19,8 @@ class NoMode(Exception):
 
 @dataclass(frozen=True)
 class Estimate:
+    """The criterion's minimum, and what measuring its Hessian showed besides."""
+
     criterion: Criterion
     minimum: Minimum[Point]
     coef_slopes: Floats
@@ -41,7 +43,8 @@ def estimate(criterion: Criterion, model: WorkingModel, watch: Callable[[Point],
     for _ in range(5):  # the criterion may have other minima
         rivals = (_polish(criterion, *start, watch) for start in _other_starts(criterion, best))
         enough = best.minimum.point.value - 1e-5
-        if not (lower := next((x for x in rivals if x.minimum.point.value < enough), None)):
+        lower = next((x for x in rivals if x.minimum.point.value < enough), None)
+        if not lower:
             break
         best = lower
     return best
@@ -70,10 +73,8 @@ def approach(
         point, hessian = found.point, found.hessian
         x, mode = point.x, point.mode
         if likelihood.is_least_squares:  # it is exact, unless the squares have cancelled
-            if (
-                mode.model.deviance < 100 * mode.penalised_deviance
-                and mode.system.amplification < 300
-            ):
+            kept_its_digits = mode.model.deviance < 100 * mode.penalised_deviance
+            if kept_its_digits and mode.system.amplification < 300:
                 break
         elif not criterion.is_restricted or mode.decrement < 0.01 * mode.model.mass:
             break
@@ -86,8 +87,11 @@ def _polish(
     """Minimise the exact criterion over all its parameters."""
     size, structure, mode = criterion.strengths.size, criterion.strengths.structure, point.mode
     is_least_squares = criterion.likelihood.is_least_squares
-    x = np.append(point.x, [0.0] * bool(criterion.likelihood.unknown))
-    x = np.append(x, [math.log(point.dispersion)] * criterion.searches_dispersion)
+    x = point.x
+    if criterion.likelihood.unknown:
+        x = np.append(x, 0.0)
+    if criterion.searches_dispersion:
+        x = np.append(x, math.log(point.dispersion))
     extras, free = range(size, len(x)), np.empty(0)
     if not (criterion.is_restricted or is_least_squares):
         directions = mode.system.root[structure.penalised :, structure.penalised :]
@@ -104,7 +108,8 @@ def _polish(
     if criterion.is_steady and not (extras or is_least_squares):
         point, hessian = _corrected(criterion, point)
         x = point.x
-    if not (start := point if is_least_squares and not extras else criterion.exact(x, point)):
+    start = point if is_least_squares and not extras else criterion.exact(x, point)
+    if not start:
         raise NoMode
     first = np.diag(np.concatenate([np.ones(size + len(extras)), free]))
     first[:size, :size] = hessian
@@ -136,7 +141,8 @@ class _Curvature:
         criterion, size = self.criterion, len(point.x)
         width = criterion.strengths.structure.width
         hessian, self.coef_slopes, self.roots = np.eye(size), np.zeros((width, size)), []
-        cheap = criterion.strengths.size * criterion.is_steady
+        # The first `cheap` parameters are nudged on the working model, which costs no pass.
+        cheap = criterion.strengths.size if criterion.is_steady else 0
         plans = [(self.search, point, range(cheap, size))]
         if cheap and (plain := criterion.assess(point.x[:cheap], point.mode, point.dispersion)):
             plans.insert(0, (Search(criterion.working), plain, range(cheap)))
@@ -157,10 +163,13 @@ def _other_starts(criterion: Criterion, best: Estimate) -> Iterator[tuple[Point,
     is_small = criterion.rows.height <= SMALL and strengths.structure.width <= 300
     has_curves = any(x.curves is not None for x in strengths.structure.components)
     size, search = strengths.size, Search(criterion.working, strengths.size)
-    if not (here := (is_small or has_curves) and criterion.working(at.x[:size], at, False)):
+    if not (is_small or has_curves):
+        return
+    approximate = criterion.working(at.x[:size], at, with_gradient=False)
+    if not approximate:
         return
     is_exact = has_curves and criterion.rows.height <= SMALL / 10
-    here = at if is_exact else here
+    here = at if is_exact else approximate
 
     def evaluate(x: Floats) -> Point | None:
         if is_exact:

@@ -26,6 +26,8 @@ class CollinearSlopes(Exception):
 
 @dataclass(frozen=True)
 class Strengths:
+    """The map from the outer parameters to the components' factors."""
+
     structure: Structure
     whitenings: Sequence[Floats]
     ranges: Sequence[float]
@@ -35,7 +37,8 @@ class Strengths:
     @classmethod
     def of(cls, structure: Structure, model: WorkingModel, dispersion: float) -> "Strengths":
         """Take the scales from the information, and a start from how much the scores vary."""
-        whitenings, ranges, starts, parts = [], [], [], model.information
+        parts = model.information
+        whitenings, ranges, starts = [], [], []
         for number, each in enumerate(structure.components):
             columns = each.columns
             if each.curves is not None:
@@ -52,7 +55,8 @@ class Strengths:
             factored = DenseSystem.of(blocks.mean(axis=-1))
             if not factored or factored.amplification > 1e5:
                 raise CollinearSlopes(number)
-            whitenings.append(whitening := factored.root.dense)
+            whitening = factored.root.dense
+            whitenings.append(whitening)
             spread = ((whitening.T @ model.gradient[columns]) ** 2).mean(axis=1) / dispersion
             ranges.append(6.0)
             diagonal = np.diag(np.arcsinh(np.sqrt((spread - 1).clip(0.5))))
@@ -68,7 +72,9 @@ class Strengths:
         triangles, start = [], 0
         for whitening in self.whitenings:
             entries = np.tril_indices(len(whitening))
-            triangles.append((slice(start, start := start + len(entries[0])), entries))
+            stop = start + len(entries[0])
+            triangles.append((slice(start, stop), entries))
+            start = stop
         return triangles  # type: ignore[return-value]
 
     @property
@@ -91,10 +97,12 @@ class Strengths:
         return np.concatenate(own) * np.cosh(x[: self.size])
 
     def lines_through(self, x: Floats, random_too: bool) -> Iterator[tuple[Floats, int]]:
-        """Yield points that take one component from nothing to everything, and where `x` fits in."""
-        for each, (place, (rows, columns)), top in zip(
-            self.structure.components, self._triangles, self.ranges, strict=True
-        ):
+        """For each component, yield points that take it from no effect to no penalty.
+
+        With them comes the position at which `x` falls among them.
+        """
+        components = zip(self.structure.components, self._triangles, self.ranges, strict=True)
+        for each, (place, (rows, columns)), top in components:
             if each.curves is None and not random_too:
                 continue
             sizes, own = np.linspace(0, top, int(top) + 1), float(abs(x[place]).max())
