@@ -32,9 +32,7 @@ class LargestGroup:
 
     def is_valid(self, height: int, width: int) -> bool:
         size, starts, columns = len(self.roots), self.starts, self.columns
-        if not (
-            starts.dtype.kind == columns.dtype.kind == "i" and starts.ndim == columns.ndim == 1
-        ):
+        if not all(each.dtype.kind == "i" and each.ndim == 1 for each in (starts, columns)):
             return False
         return bool(
             self.roots.shape == (size, size, len(starts) - 1)

@@ -53,7 +53,7 @@ class GroupSums:
         return both.added() if sum(map(len, both.keys)) > 2 * len(both.keys[0]) else both
 
     def added(self) -> "GroupSums":
-        """Return the same with one array of keys, all different, and one of sums."""
+        """Add up the sums that share a key, which leaves one array of keys and one of sums."""
         from scipy.sparse import csr_array
 
         codes, keys = distinct_rows(np.concatenate(self.keys))

@@ -90,7 +90,8 @@ def _orthonormal_basis(bread: Bread, variant: str) -> tuple[Callable[[Block], Fl
         raise FormulaError(f"{variant} is not offered for a response of several classes.")
     root, panels = bread.root.rows(np.arange(bread.root.height)), []
     size = root.shape[1]
-    if within and not all(nested := nested_factors(sample)):  # nested ones change nothing
+    nested = nested_factors(sample) if within else []
+    if within and not all(nested):  # factors that are nested in the clusters change nothing
         schur, weights = within.system.schur, within.system.weights
         levels = np.flatnonzero(weights[schur.eliminated]) + schur.eliminated.start
         levels = levels[:0] if nested[schur.largest] else levels

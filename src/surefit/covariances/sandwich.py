@@ -71,7 +71,7 @@ class Bread:
         return self._finished(Root(self.root.times(self._meat_root(meat))))
 
     def around(self, meat: Gram) -> Root:
-        """Return the same, given a weighted Gram matrix. A large factor stays eliminated."""
+        """Return the sandwich's root, given a Gram matrix. A large factor stays eliminated."""
         root = self.root
         if not root.positions.size:
             return self.around_whitened(root.dense.T @ np.asarray(meat) @ root.dense)

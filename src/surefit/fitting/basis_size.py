@@ -53,13 +53,11 @@ def _patterns(fitted: Fitted, sample: ModelFrame) -> list[tuple[float, int]]:
     def task(block: Block) -> Floats:
         banded = block.design.left if isinstance(block.design, Grouped) else block.design
         assert isinstance(banded, Banded)
-        score, information = map(
-            block.weigh, likelihood.derivatives(block.response, block.predictor(coef))
-        )
+        eta = block.predictor(coef)
+        score, information = map(block.weigh, likelihood.derivatives(block.response, eta))
         # With the observed squares in the variance, one rare event cannot make a pattern.
-        variance = (
-            dispersion * information + score**2 / (1 if block.repeats is None else block.repeats)
-        ) / 2
+        squares = score**2 if block.repeats is None else score**2 / block.repeats
+        variance = (dispersion * information + squares) / 2
         sums = []
         for first, values in zip(banded.firsts, banded.values, strict=True):
             bins = (BINS * (first + values @ np.arange(4.0))).astype(np.intp)

@@ -29,7 +29,8 @@ def estimate_extra(parameter: ExtraParameter, solver: Solver) -> tuple[Likelihoo
     for log_value in 0.0, top - math.log(1e4):  # there may be a peak near each
         for _ in range(500):
             announce(f"Estimating {parameter.name}: {math.exp(log_value):.6g}")
-            fit = solver.refit(likelihood := parameter.at(math.exp(log_value)))
+            likelihood = parameter.at(math.exp(log_value))
+            fit = solver.refit(likelihood)
             before = log_value
             log_value, information = _best_at_these_means(parameter, fit, log_value, bottom, top)
             if not log_value < top:
@@ -42,11 +43,13 @@ def estimate_extra(parameter: ExtraParameter, solver: Solver) -> tuple[Likelihoo
 
 
 def _loglik(likelihood: Likelihood, fit: Refitted) -> float:
-    return -fit.cost / 2 + sum(
-        sums.saturated_loglik(rows.coarse(), likelihood, 1.0)
-        - sums.deviance_and_correct(rows, likelihood, coef)[0] / 2
-        for rows, coef in fit.parts
-    )
+    """Return the log-likelihood, less any penalty."""
+    loglik = 0.0
+    for rows, coef in fit.parts:
+        saturated = sums.saturated_loglik(rows.coarse(), likelihood, 1.0)
+        deviance, _ = sums.deviance_and_correct(rows, likelihood, coef)
+        loglik += saturated - deviance / 2
+    return loglik - fit.cost / 2
 
 
 def _best_at_these_means(

@@ -60,9 +60,9 @@ def _fit_penalised(sample: ModelFrame, request: Request, table: Table | None) ->
     is_restricted = spec.likelihood.is_least_squares or bool(spec.design.smooths)
     result = PenalisedFit(posed, posed.estimate(is_restricted))
     fitted = result.fitted()
-    if table is not None and (
-        formula := with_more_knots(request.model.formula, fitted, result.sample)
-    ):
+    if table is None:
+        return fitted
+    if formula := with_more_knots(request.model.formula, fitted, result.sample):
         return _fit(replace(request, model=replace(request.model, formula=formula)), table, False)
     return fitted
 
@@ -92,7 +92,8 @@ def solve(sample: ModelFrame, request: Request) -> Solution:
         sample, se, loglik = estimate_power(sample, parameter, partial(_solver, request))
         solution = replace(_solver(request, sample).solve(sample.spec.likelihood), loglik=loglik)
     else:
-        likelihood, se = estimate_extra(parameter, solver := _solver(request, sample))
+        solver = _solver(request, sample)
+        likelihood, se = estimate_extra(parameter, solver)
         solution = solver.solve(likelihood)
     if sample.spec.weighting.kind == SAMPLING and solution.optimum:
         se = design_based_se(with_effects_of(solution), solution.coef, parameter, se)

@@ -132,11 +132,8 @@ def check_options(
         raise FormulaError(f"{type(weights).__name__} needs a column.")
     _check_type("penalty", penalty, *(kind for kind in PENALTIES.values() if kind.name))
     _check_type("solver", solver, Newton, GradientDescent)
-    if (
-        isinstance(penalty, ElasticNet)
-        and likelihood.unknown
-        and likelihood.family.estimates_dispersion
-    ):
+    estimates_power = likelihood.unknown and likelihood.family.estimates_dispersion
+    if estimates_power and isinstance(penalty, ElasticNet):
         raise FormulaError(
             "Estimating the power is not offered with an elastic net. Estimate it without the "
             f"penalty, and then give it as {spell('surefit.Tweedie(power)', '--power')}."

@@ -47,9 +47,8 @@ def grouping_variable(tokens: list[Token]) -> Expression:
             f"write C({group}):{slope} before the |."
         )
     expression = parse_expression(tokens)
-    if expression.is_offset or any(
-        isinstance(node, Learned | Prepared) for node in walk(expression.node)
-    ):
+    is_learned = any(isinstance(node, Learned | Prepared) for node in walk(expression.node))
+    if expression.is_offset or is_learned:
         raise FormulaError(
             f"{quote(expression.label)} is learned from the rows, so it cannot make groups. Put it "
             "among the terms."

@@ -29,14 +29,23 @@ def pieces_of(
         yield _merged(sorted(new, key=len))
 
 
+def _partners(piece: Piece, arrival: dict[Piece, int]) -> list[tuple[int, Piece, int]]:
+    """Find the earlier pieces that are this one without a reduced factor.
+
+    Return when each arrived, the piece itself, and that factor's position.
+    """
+    partners = []
+    for k, (_, reduced) in enumerate(piece):
+        rest = piece[:k] + piece[k + 1 :]
+        if reduced and rest in arrival:
+            partners.append((arrival[rest], rest, k))
+    return partners
+
+
 def _merged(smallest_first: list[Piece]) -> list[Piece]:
     arrival: dict[Piece, int] = {}
     for number, piece in enumerate(smallest_first):
-        while partners := [
-            (arrival[rest], rest, k)
-            for k, (_, reduced) in enumerate(piece)
-            if reduced and (rest := piece[:k] + piece[k + 1 :]) in arrival
-        ]:
+        while partners := _partners(piece, arrival):
             _, rest, k = min(partners)
             del arrival[rest]
             piece = (*piece[:k], (piece[k][0], False), *piece[k + 1 :])

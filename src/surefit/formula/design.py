@@ -42,19 +42,15 @@ class Factor:
     def plainly_named(self, states: States) -> "Factor":
         """A filled column that had no gaps keeps its own name."""
         node = self.expression.node
-        if not (
-            isinstance(node, Prepared)
-            and node.function == "fill"
-            and isinstance(node.operand, Name)
-        ):
+        if not (isinstance(node, Prepared) and node.function == "fill"):
+            return self
+        if not isinstance(node.operand, Name):
             return self
         state = states[node.key]
         had_gaps = state.missing in self.levels if self.levels else state.had_gaps
-        return (
-            self
-            if had_gaps
-            else replace(self, expression=replace(self.expression, label=node.operand.name))
-        )
+        if had_gaps:
+            return self
+        return replace(self, expression=replace(self.expression, label=node.operand.name))
 
     @property
     def levels(self) -> tuple[Level, ...] | None:
@@ -100,7 +96,7 @@ class Span:
 
 @dataclass(frozen=True)
 class Design:
-    """It holds no training rows.
+    """What a formula has learned: all that it takes to make its columns, and no training rows.
 
     The columns of `terms` come first, and only those are `listed` as coefficients. The straight
     parts of any smooths follow, and then the penalised columns.
@@ -139,7 +135,8 @@ class Design:
         for term, piece, group in self._pieces():
             size = math.prod(self.factors[text].size - reduced for text, reduced in piece)
             size *= self.groups[group].size if group else 1
-            spans.append(Span(term, piece, start, start := start + size, group))
+            spans.append(Span(term, piece, start, start + size, group))
+            start += size
             if start > self.widest and not (group and group == self.largest_group):
                 if group:
                     raise self._too_many_levels()

@@ -176,8 +176,10 @@ def _call(name: str, tree: ast.Call, whole: bool) -> Node:
     text = ast.unparse(tree)
     if name == "I":
         return _node(_arguments(tree, ["x"])["x"], whole)
-    if name == "Q" and isinstance(column := _literal(_arguments(tree, ["x"])["x"]), str):
-        return Name(column)
+    if name == "Q":
+        column = _literal(_arguments(tree, ["x"])["x"])
+        if isinstance(column, str):
+            return Name(column)
     if name in ELEMENTWISE:
         wanted = ELEMENTWISE[name].arity
         if tree.keywords or len(tree.args) != wanted:
@@ -189,11 +191,9 @@ def _call(name: str, tree: ast.Call, whole: bool) -> Node:
         known = [*ELEMENTWISE, *LEARNERS, *PREPARERS, "C", "I", "offset"]
         first = ast.unparse(tree.args[0]) if tree.args else "x"
         advice = _INSTEAD.get(name, "").format(trials=option("trials"), x=first)
-        raise FormulaError(
-            f"Unknown function {quote(name)}. {advice}"
-            if advice
-            else unknown("function", name, known)
-        )
+        if advice:
+            raise FormulaError(f"Unknown function {quote(name)}. {advice}")
+        raise FormulaError(unknown("function", name, known))
     if name == "offset" or not (whole or (name in LEARNERS and LEARNERS[name].nests)):
         raise FormulaError(f"{quote(text)} must stand as a term of its own, not inside another.")
     if name == "C":

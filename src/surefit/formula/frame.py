@@ -251,11 +251,9 @@ class UnseenLevels(DataError):
         self.rows = rows
         self.first = first
         self.has_reference = has_reference
-        other = (
-            f", or {option('unseen', 'reference')} to score them as the reference level"
-            if has_reference
-            else ""
-        )
+        other = ""
+        if has_reference:
+            other = f", or {option('unseen', 'reference')} to score them as the reference level"
         super().__init__(
             f"{quote(factor.label)} has {count(len(levels), 'level')} that the model has not seen, "
             f"in {count(rows, 'row')}: {listing(levels)}, first in {first}. Correct the data, or "

@@ -115,7 +115,8 @@ class Interpreter:
             self.exclude(bad)
             return column
         row, names = int(np.argmax(bad)), list(dict(roles(node)))
-        inputs = {n: c.values[row] for n in names if isinstance(c := self.columns[n], Numbers)}
+        columns = {name: self.columns[name] for name in names}
+        inputs = {name: x.values[row] for name, x in columns.items() if isinstance(x, Numbers)}
         where = self.table.where(bad)
         for name, value in inputs.items():
             if np.isinf(value):

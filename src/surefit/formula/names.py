@@ -33,7 +33,8 @@ def _parse(formula: str, names: Names, jobs: tuple[str, ...]) -> Formula:
             for token, following in itertools.pairwise(tokenize(formula))
             if token.kind in ("name", "quoted") and not following.is_operator("(", "=")
         )
-        spelled = {found[0]: word for word in words if len(found := names.spellings(word)) == 1}
+        matches = ((word, names.spellings(word)) for word in words)
+        spelled = {found[0]: word for word, found in matches if len(found) == 1}
         return [spelled.get(name, name) for name in names.names if name not in used]
 
     parsed = parse(formula, others)

@@ -281,7 +281,8 @@ class _Parser:
         token, start = self._next, self.at
         if self._take("("):
             inside = self.tokens[self.at : self._closing(start, "(", ")")]
-            if len(parts := split_at(inside, "|")) > 1:
+            parts = split_at(inside, "|")
+            if len(parts) > 1:
                 self.at += len(inside) + 1
                 return self._random(parts)
             terms = self._sum()

@@ -11,7 +11,7 @@ from surefit.formula.tokens import Token, split_at
 
 @dataclass(frozen=True)
 class SmoothTerm:
-    """Its parts are factors of the design, named by their texts."""
+    """A term `s(x)`. Its parts are factors of the design, named by their texts."""
 
     curve: str
     line: str

@@ -47,12 +47,11 @@ def tokenize(formula: str) -> list[Token]:
     while position < end:
         if not (match := _TOKEN.match(formula, position)):
             rest = formula[position:].lstrip()
-            unclosed = rest[0] in "`'\""
+            if rest[0] in "`'\"":
+                raise FormulaError(f"The quote that opens {quote(rest)} is never closed.")
             raise FormulaError(
-                f"The quote that opens {quote(rest)} is never closed."
-                if unclosed
-                else f"A formula cannot hold {quote(rest[0])}, at {quote(rest)}. If that is part "
-                "of a column's name, put the name in backticks."
+                f"A formula cannot hold {quote(rest[0])}, at {quote(rest)}. If that is part of a "
+                "column's name, put the name in backticks."
             )
         kind = str(match.lastgroup)
         text = match[kind].replace("``", "`") if kind == "quoted" else match[kind]

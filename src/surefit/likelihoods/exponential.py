@@ -149,9 +149,10 @@ class TweediePower(ExtraParameter):
         return 1 / 199, 199.0
 
     def no_estimate(self, is_large: bool = True) -> str:
-        end, limit, why = (
-            (2, "gamma", "no zeros") if is_large else (1, "quasipoisson", "whole counts")
-        )
+        if is_large:
+            end, limit, why = 2, "gamma", "no zeros"
+        else:
+            end, limit, why = 1, "quasipoisson", "whole counts"
         return (
             f"The power has no estimate between 1 and 2, because the likelihood rises towards "
             f"{end}, as it does for a response with {why}. Use {option('family', limit)}, or give "

@@ -14,11 +14,9 @@ def by_row(values: Array) -> Array:
 
 def diagonal(information: Array) -> Array:
     """Return each predictor's own information."""
-    return (
-        information
-        if information.ndim < 3
-        else namespace(information).einsum("kkn->kn", information)
-    )
+    if information.ndim < 3:
+        return information
+    return namespace(information).einsum("kkn->kn", information)
 
 
 def plus_diagonal(information: Array, extra: Array) -> Array:

@@ -125,9 +125,7 @@ class Pattern:
             places: Any = slice(None)
             rows = data[:, entries]
             if rows.shape[1] < size:
-                places, rows = (
-                    self._places[entries] - first * self.width,
-                    np.zeros((len(data), size)),
-                )
+                places = self._places[entries] - first * self.width
+                rows = np.zeros((len(data), size))
                 rows[:, places] = data[:, entries]
             yield entries, places, rows.reshape(len(data), -1, self.width)

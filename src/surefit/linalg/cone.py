@@ -24,7 +24,8 @@ class Cone:
             if not _spans(edges, vector):
                 edges = np.vstack([edges, vector])
         for k in reversed(range(len(edges))):
-            if len(edges) > 1 and _spans(others := np.delete(edges, k, axis=0), edges[k]):
+            others = np.delete(edges, k, axis=0)
+            if len(others) and _spans(others, edges[k]):
                 edges = others
         return cls(edges * units)
 

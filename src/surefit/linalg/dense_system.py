@@ -12,7 +12,7 @@ from surefit.linalg.system import LinearSystem
 
 
 class DenseSystem(LinearSystem):
-    """Its root is upper triangular."""
+    """A Cholesky factorisation of the whole matrix. Its root is upper triangular."""
 
     @classmethod
     def of(cls, gram: Floats) -> "DenseSystem | None":

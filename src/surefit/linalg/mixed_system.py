@@ -60,7 +60,10 @@ class Indefinite(Exception):
 
 
 class MixedSystem:
-    """It solves in spherical coefficients. Where the free ones are `held`, they take no part."""
+    """The penalised information of a model with smooths or random terms, factored.
+
+    It solves in spherical coefficients. Where the free ones are `held`, they take no part.
+    """
 
     def __init__(self, information: Parts, pattern: Pattern, scaling: Scaling) -> None:
         self.information, self.pattern, self.scaling = information, pattern, scaling

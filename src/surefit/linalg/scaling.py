@@ -104,22 +104,18 @@ class Scaling:
 
     def times(self, spherical: Floats) -> Floats:
         """Return T times a vector or a matrix, which may end before the largest group."""
-        s, rows = (
-            self.structure,
-            spherical.reshape(len(spherical), spherical.size // max(len(spherical), 1)),
-        )
+        s, rows = self.structure, _as_matrix(spherical)
         out = np.zeros((s.width + len(rows) - s.size, rows.shape[1]))
         out[s.free] = rows[s.penalised : s.size]
         for each, place, factor in self._all if len(rows) > s.size else self._others:
-            own = (factor @ rows[place].reshape(len(factor), -1)).reshape(
-                len(factor), each.copies, -1
-            )
+            scaled = factor @ rows[place].reshape(len(factor), -1)
+            own = scaled.reshape(len(factor), each.copies, -1)
             out[each.columns] = own if each.curves is None else each.curves @ own
         return out.reshape(len(out), *spherical.shape[1:])
 
     def transposed(self, values: Floats) -> Floats:
-        """Return the same for the transpose of T, without the largest group."""
-        s, rows = self.structure, values.reshape(len(values), values.size // max(len(values), 1))
+        """Return T.T times a vector or a matrix, without the largest group."""
+        s, rows = self.structure, _as_matrix(values)
         out = np.empty((s.size, rows.shape[1]))
         out[s.penalised :] = rows[s.free]
         for each, place, factor in self._others:
@@ -137,3 +133,8 @@ class Scaling:
             size = len(factor)
             slopes.append(each.gathered(left).reshape(size, -1) @ right[place].reshape(size, -1).T)
         return slopes
+
+
+def _as_matrix(values: Floats) -> Floats:
+    """Make a vector one column. NumPy cannot infer a width of -1 where there are no rows."""
+    return values.reshape(len(values), values.size // max(len(values), 1))

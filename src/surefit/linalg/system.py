@@ -12,7 +12,7 @@ from surefit.linalg.root import Root
 
 @dataclass(frozen=True)
 class LinearSystem(ABC):
-    """It is blind to the units of the columns, and knows its own accuracy."""
+    """A factored information matrix. It is blind to the columns' units, and knows its accuracy."""
 
     root: Root
     """A root of the inverse."""

@@ -38,9 +38,9 @@ def cluster_keys(column: Column) -> Integers:
     """
     if isinstance(column, Numbers):
         return scattered(np.asarray(column.values, np.float64) + 0.0)
-    levels = (
-        np.array(column.levels, object) if column.has_text else np.array(column.levels, float) + 0.0
-    )
+    # Adding 0.0 turns -0.0, which has other bits, into 0.0.
+    own = column.levels
+    levels = np.array(own, object) if column.has_text else np.array(own, float) + 0.0
     return np.append(scattered(levels), 0)[column.codes]
 
 

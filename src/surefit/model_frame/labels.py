@@ -168,11 +168,9 @@ def spellings(spec: ModelSpec) -> dict[str, list[int]]:
 
 def _bare(factor: Factor) -> str:
     names = factor.expression.variables
-    return (
-        names[0]
-        if len(names) == 1 and (factor.levels or is_curve(factor))
-        else factor.expression.label
-    )
+    if len(names) == 1 and (factor.levels or is_curve(factor)):
+        return names[0]
+    return factor.expression.label
 
 
 def _ways(factor: Factor, column: int) -> list[str]:

@@ -84,9 +84,8 @@ def prepare(
     if design and isinstance(table, ArrayTable) and not trust_matrix:
         roles |= dict.fromkeys(table.unfinite_predictors(), Role.NUMBER)
     lazy_names = _lazy_names(predictors, [response, *formula.offsets, *grouped], extras)
-    optional = optional_columns([response, *predictors, *formula.offsets, *grouped]) - {
-        *extras.beside({})
-    }
+    expressions = [response, *predictors, *formula.offsets, *grouped]
+    optional = optional_columns(expressions) - set(extras.beside({}))
     frames = _weighed(table, roles, lazy_names, extras, family, {}, asked.weights, optional)
     _row_counts(frames)
     states = learn_states(frames, [response], {})
@@ -108,9 +107,8 @@ def prepare(
     kinds = dict(zip(roles, kinds, strict=True))
     states = learn_states(frames, [*formula.offsets, *predictors, *grouped], states)
     sizes = [name for job, name in extras.numbers.items() if job != "offset"]
-    design = design or learn_design(
-        formula, frames, states, kinds, max(row_counts.height, nobs), sizes
-    )
+    if not design:
+        design = learn_design(formula, frames, states, kinds, max(row_counts.height, nobs), sizes)
     design = replace(design, states=states | design.states) if states else design
     if classes and isinstance(likelihood, ClassLikelihood):
         likelihood = likelihood.with_classes(len(classes))
@@ -164,9 +162,8 @@ def prepare_again(
     """
     extras, likelihood, design = spec.extras, spec.likelihood, spec.design
     family = likelihood.family
-    roles = (
-        dict.fromkeys(spec.segment, Role.LEVELS) | spec.response_roles | spec.predictor_roles(table)
-    )
+    segment_roles = dict.fromkeys(spec.segment, Role.LEVELS)
+    roles = segment_roles | spec.response_roles | spec.predictor_roles(table)
     optional = {name: Role.AUTO for name in further if name not in extras.beside(roles)}
     if isinstance(table, ArrayTable):  # its columns are read when they are asked for
         optional = {name: x for name, x in optional.items() if name not in design.roles}
@@ -358,9 +355,9 @@ def _row_counts(frames: Parts[Frame]) -> RowCounts:
 
 
 def _too_few_rows(design: Design, row_counts: RowCounts) -> DataError:
-    dropped = (
-        f" without missing values ({_missing_counts(row_counts)})" if row_counts.missing else ""
-    )
+    dropped = ""
+    if row_counts.missing:
+        dropped = f" without missing values ({_missing_counts(row_counts)})"
     return design.too_wide(
         f"The design has {count(design.listed, 'column')} but only "
         f"{count(row_counts.counted, 'row')}{dropped}, so only a penalty could fit them all: "

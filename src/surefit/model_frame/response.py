@@ -117,9 +117,9 @@ def summarise_response(
         return frame.flagged(flags) is not None
 
     weights = None if extras.weights is None else frame.numbers(extras.weights)
-    uneven = (
-        weights is not None and not family.estimates_dispersion and anywhere(_not_counts(weights))
-    )
+    uneven = False
+    if weights is not None and not family.estimates_dispersion:
+        uneven = anywhere(_not_counts(weights))
     if isinstance(column, Labels):
         return ResponseSummary(
             column.seen(frame.counted, expression.label), fractional_weights=uneven
@@ -350,11 +350,9 @@ def _support_advice(family: Family, expression: Expression) -> str:
 
 def _whole_advice(family: Family, alone: bool) -> str:
     share = "a proportion, give its totals" if family.takes_trials else "a rate, give its exposure"
-    first = (
-        "Use"
-        if alone or not family.takes_rates
-        else f"For {share} as {option('weights')}. Otherwise use"
-    )
+    first = "Use"
+    if family.takes_rates and not alone:
+        first = f"For {share} as {option('weights')}. Otherwise use"
     robust = "" if alone else f", or robust errors: {option('cov', 'HC1')}"
     return (
         f"a {family.name} response is a whole count. {first} {option('family', family.quasi)}"

@@ -17,15 +17,16 @@ def _by_name(spec: ModelSpec) -> dict[str, list[int]]:
 
 
 def named_coefficients(spec: ModelSpec, name: str) -> list[int]:
-    """Return those of a coefficient, a term or a column of the data, if the model has it."""
+    """Return the coefficients that belong to a name: their own, a term's or a data column's."""
     by_name = _by_name(spec)
-    return by_name.get(name) or {plain(x): own for x, own in by_name.items()}.get(
-        plain(str(name)), []
-    )
+    if found := by_name.get(name):
+        return found
+    by_plain_name = {plain(x): own for x, own in by_name.items()}
+    return by_plain_name.get(plain(str(name)), [])
 
 
 def chosen_coefficients(spec: ModelSpec, wanted: Sequence[str]) -> list[int]:
-    """Do the same for several names, which must be known. Their order is kept."""
+    """Return the coefficients of several names, in their order. An unknown name is refused."""
     chosen: list[int] = []
     for name in wanted:
         if not (found := named_coefficients(spec, name)):

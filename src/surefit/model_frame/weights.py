@@ -76,10 +76,7 @@ def exposure_power(likelihood: Likelihood, extras: Extras) -> float:
     it grow as e ** power.
     """
     family: Family = likelihood.family
-    if (
-        isinstance(family, Tweedie)
-        and extras.exposure is not None
-        and likelihood.link.name == "log"
-    ):
+    has_log_exposure = extras.exposure is not None and likelihood.link.name == "log"
+    if isinstance(family, Tweedie) and has_log_exposure:
         return family.power - 1
     return 0.0

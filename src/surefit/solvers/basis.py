@@ -98,7 +98,7 @@ class Basis:
         return bound.keep() if rows.is_small else bound
 
     def applied(self, design: Matrix) -> Matrix:
-        """Do the same for one matrix, which may have further columns. Nothing is kept."""
+        """Return one matrix in this basis. It may have further columns, which stay as they are."""
         more = design.width - len(self.centre)
         centred = design.centred(np.pad(self.centre, (0, more)))
         if not self.derived:
@@ -119,7 +119,7 @@ class Basis:
         return raw
 
     def raw_root(self, root: Root) -> Root:
-        """Do the same for a root. Its diagonal part is of levels, which are never centred."""
+        """Apply `to_raw` to a root. Its diagonal part is of levels, which are never centred."""
         return replace(root, dense=self.to_raw(root.dense))
 
     def from_raw(self, raw: Floats) -> Floats:
@@ -165,10 +165,8 @@ class Basis:
         """Factor a weighted Gram matrix, if it shows that `ranked` would find nothing to do."""
         assert gram is not None
         sizes = self._raw_sizes(gram)
-        in_range = (
-            sizes[self.columns] > 1 / limits.MAGNITUDE
-        ).all() and sizes.max() < limits.MAGNITUDE
-        factor = self.factor(gram) if in_range else None
+        none_tiny = (sizes[self.columns] > 1 / limits.MAGNITUDE).all()
+        factor = self.factor(gram) if none_tiny and sizes.max() < limits.MAGNITUDE else None
         return factor if self._is_sound(factor, sizes) else None
 
     def _is_sound(self, factor: LinearSystem | None, sizes: Floats) -> bool:
@@ -210,9 +208,10 @@ class Basis:
         null space, `choose` may name other columns to leave out in place of the later ones.
         """
         found = self._ranked_in_order(rows)
-        if not (found.null and choose) or np.array_equal(
-            last := choose(found.null), found.null.columns
-        ):
+        if not (found.null and choose):
+            return found
+        last = choose(found.null)
+        if np.array_equal(last, found.null.columns):
             return found
         # Ranking afresh gives null vectors that are as accurate as the first, unlike mixing those.
         order = np.append(np.setdiff1d(self.columns, last), last)

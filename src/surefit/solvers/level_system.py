@@ -44,7 +44,10 @@ class Solved(NamedTuple):
 
 
 class LevelSystem:
-    """It is singular, and a solution is one of many that give the rows the same values."""
+    """The normal equations D'WD of the absorbed effects.
+
+    They are singular, so a solution is one of many that give the rows the same values.
+    """
 
     def __init__(self, tables: CrossTables, weights: Floats, like: "LevelSystem | None" = None):
         """`like` is the system of the same rows under other weights."""

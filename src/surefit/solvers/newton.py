@@ -131,9 +131,10 @@ def maximise(problem: Problem, budget: int) -> Optimum:
 
     announce("Finding a start")
     is_plain = not problem.smooth_term and problem.start is None
-    if is_plain and (
-        warm := warm_start(rows, likelihood, basis, problem.intercept, WARM_TOLERANCE)
-    ):
+    warm = None
+    if is_plain:
+        warm = warm_start(rows, likelihood, basis, problem.intercept, WARM_TOLERANCE)
+    if warm:
         with suppress(NoProgress):
             solver = NewtonSolver(rows, likelihood, warm.basis, warm.working)
             solver.reach = warm.reach
@@ -203,9 +204,11 @@ def _check_separation(problem: Problem, solver: NewtonSolver, thorough: bool) ->
         return
     announce("Checking for separation")
     hints = [basis.to_raw(solver.step), basis.to_raw(solver.working)]
-    rows, (step, at) = (
-        (solver.bound, (solver.step, solver.working)) if plain is problem else (plain.rows, hints)
-    )
+    if plain is problem:
+        rows, step, at = solver.bound, solver.step, solver.working
+    else:  # the pairwise rows are not in the solver's basis
+        rows = plain.rows
+        step, at = hints
     candidates = sides != 0 if thorough else suspects(rows, plain.likelihood, at, step)
     if found := separate(plain.rows, sides, candidates, basis.columns, hints):
         raise Separated(found, basis)

@@ -6,7 +6,7 @@ every time. So that model is what the search for a separation works on.
 
 import numpy as np
 
-from surefit.arrays import Selection, to_numpy
+from surefit.arrays import Integers, Selection, to_numpy
 from surefit.engine.rows import Block, HeldRows, block_rows_for
 from surefit.likelihoods import ClassLikelihood
 from surefit.linalg.matrix import Dense, Parallel, Stacked
@@ -19,9 +19,11 @@ def pairwise_logit(rows: HeldRows, likelihood: ClassLikelihood) -> HeldRows:
     height = rows.height * rivals
 
     def fetch(selection: Selection) -> Block:
-        chosen = (
-            np.arange(*selection.indices(height)) if isinstance(selection, slice) else selection
-        )
+        chosen: Integers
+        if isinstance(selection, slice):
+            chosen = np.arange(*selection.indices(height))
+        else:
+            chosen = selection
 
         def build() -> Dense:
             block = rows.take(chosen // rivals).whole()

@@ -65,9 +65,8 @@ class PenalisedNewton(NewtonSolver):
             return plain
         if not (factor := self.basis.factor(plain.hessian, math.inf)):
             return plain._replace(deviance=math.inf)
-        value, gradient = self.term(
-            Position(self.bound, self.likelihood, self.basis, working, factor)
-        )
+        position = Position(self.bound, self.likelihood, self.basis, working, factor)
+        value, gradient = self.term(position)
         score = plain.gradient - gradient / 2  # the deviance is -2 times the log-likelihood
         return plain._replace(deviance=plain.deviance + value, gradient=score)
 

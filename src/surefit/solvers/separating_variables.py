@@ -28,9 +28,9 @@ def separating_variables(
         if allowed not in known:
             usable = columns[[allowed.issuperset(variables[j]) for j in columns]]
             # A smaller model can only separate rows that the full one does.
-            known[allowed] = bool(usable.size) and bool(
-                separate(rows, sides, separation.rows, usable, [separation.direction])
-            )
+            hints = [separation.direction]
+            found = separate(rows, sides, separation.rows, usable, hints) if usable.size else None
+            known[allowed] = bool(found)
         return known[allowed]
 
     remaining = _most_involved_first(rows, separation, variables)
@@ -42,7 +42,8 @@ def separating_variables(
             size *= 2
         needed = remaining[:size]
         for name in reversed(needed):
-            if len(needed) > 1 and separates(fewer := _without(needed, name)):
+            fewer = _without(needed, name)
+            if fewer and separates(fewer):
                 needed = fewer
         essential = [name for name in needed if not separates(_without(remaining, name))]
         separating.update(essential or needed)

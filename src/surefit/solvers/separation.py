@@ -91,7 +91,8 @@ def _direction(
 
     chosen = spread(rows.height, BATCH + 2 * len(null))
     for hint in hints:
-        worst = narrowest(mix := hint[null.columns])
+        mix = hint[null.columns]
+        worst = narrowest(mix)
         if not worst.failures:
             return mix, chosen[:0]
         chosen = np.union1d(chosen, worst.rows)

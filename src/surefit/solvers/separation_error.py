@@ -40,11 +40,9 @@ def separation_error(
         for factor in design.factors.values()
         if factor.levels and set(factor.expression.variables) <= set(separating)
     ]
-    levels = (
-        ""
-        if flags.all() and len(separating) > len(factors)
-        else _separated_levels(sample, factors, flags)
-    )
+    levels = ""
+    if not flags.all() or len(separating) <= len(factors):
+        levels = _separated_levels(sample, factors, flags)
     outcome = None
     if isinstance(likelihood, ClassLikelihood):
         outcome = f"the choice between {_pairs(sample, won, likelihood.rivals())}"
@@ -72,10 +70,10 @@ def level_remedies(factor: Factor, most_rows: int | None) -> list[str]:
     name = written(factor.expression.variables[0]) if factor.expression.column else None
     if not name:
         return ["pool more of its levels"]
-    pool = (
-        [] if most_rows is None else [f"pool the small levels, with lump({name}, {most_rows + 1})"]
-    )
-    return [*pool, f"shrink the levels towards each other, with (1|{name}) in its place"]
+    shrink = f"shrink the levels towards each other, with (1|{name}) in its place"
+    if most_rows is None:
+        return [shrink]
+    return [f"pool the small levels, with lump({name}, {most_rows + 1})", shrink]
 
 
 def rows_among(flags: Flags) -> str:
@@ -100,9 +98,8 @@ def described_separation(
 ) -> SeparationError:
     """Word the error. With several classes, `flags` has a row for each row, and its rivals."""
     verb = "predicts" if len(names) == 1 else "together predict"
-    outcome = outcome or (
-        "the response" if likelihood.family.takes_trials else "a response of zero"
-    )
+    if not outcome:
+        outcome = "the response" if likelihood.family.takes_trials else "a response of zero"
     error = SeparationError(
         f"No finite estimate exists ({'complete' if flags.all() else 'quasi-complete'} "
         f"separation): {listing(names, 100)} {verb} {outcome} perfectly in {which}. Check that no "
@@ -134,10 +131,8 @@ def _with_intercept(
     if design.intercept:
         return sample.rows, separation
     for span in design.spans:
-        if all(
-            design.factors[text].encoding.spans_intercept and not reduced
-            for text, reduced in span.piece
-        ):
+        codings = ((design.factors[text].encoding, reduced) for text, reduced in span.piece)
+        if all(encoding.spans_intercept and not reduced for encoding, reduced in codings):
             first, direction = np.array([span.start]), separation.direction.copy()
             direction[span.start + 1 : span.stop] -= direction[span.start]
             variables[span.start] = []

@@ -1,4 +1,4 @@
-"""An absorbed or random factor: the groups that one variable, or a combination of several, makes."""
+"""An absorbed or random factor: the groups made by one variable, or by several together."""
 
 import math
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ from surefit.io.columns import whole_where_possible
 
 @dataclass(frozen=True)
 class Grouping:
-    """It may have millions of levels, so it has no columns. A row holds its level's position."""
+    """A factor that may have millions of levels, and so no columns. A row holds just a code."""
 
     expressions: tuple[Expression, ...]
     variables: tuple[Levels, ...]

@@ -53,7 +53,7 @@ class Levels(Encoding):
         return np.array(self.levels)
 
     def codes_of(self, column: Column) -> Integers:
-        """Do the same as `codes` for any column. Numbers need not become labels first."""
+        """Like `codes`, for any column. Numbers need not become labels first."""
         is_plain = isinstance(column, Numbers) and column.values.dtype != np.float32
         if isinstance(column, Numbers) and is_plain and type(self.levels[0]) in (int, float):
             codes = positions_among(self._numbers, np.asarray(column.values))

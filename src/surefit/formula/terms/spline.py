@@ -86,14 +86,10 @@ class BSpline(Spline):
     ) -> "BSpline":
         degree = whole_option("degree", degree, 0, limits.DEGREE)
         fewest = degree + bool(include_intercept)
-        inner = (
-            0
-            if df is None
-            else whole_option("df", df, max(fewest, 1), limits.SPLINE_COLUMNS) - fewest
-        )
-        placed = place_knots(
-            x, inner if knots is None or df else None, knots, lower_bound, upper_bound
-        )
+        inner = 0 if knots is None else None  # the number of inner knots, if that is given
+        if df is not None:
+            inner = whole_option("df", df, max(fewest, 1), limits.SPLINE_COLUMNS) - fewest
+        placed = place_knots(x, inner, knots, lower_bound, upper_bound)
         if len(placed) + fewest == 2:
             raise BadOption("degree 0 needs df or knots")
         return cls(placed, degree, bool(include_intercept))
@@ -186,9 +182,9 @@ class NaturalSpline(StraightEnded):
         if df is None and knots is None:
             raise BadOption("give df or knots")
         fewest = 1 if constraints else 2
-        inner = (
-            None if df is None else whole_option("df", df, fewest, limits.SPLINE_COLUMNS) - fewest
-        )
+        inner = None
+        if df is not None:
+            inner = whole_option("df", df, fewest, limits.SPLINE_COLUMNS) - fewest
         placed = place_knots(x, inner, knots, lower_bound, upper_bound, distinct=True)
         if len(set(placed)) < len(placed):
             raise Unsuitable("its knots are not distinct")
@@ -220,7 +216,7 @@ class NaturalSpline(StraightEnded):
 
 @dataclass(frozen=True)
 class NaturalBSpline(StraightEnded):
-    """R's `ns`: those combinations of B-splines that are straight at both ends, and 0 at the first."""
+    """R's `ns`: the combinations of B-splines that are straight at both ends and 0 at the first."""
 
     knots: list[float]
 
@@ -235,10 +231,10 @@ class NaturalBSpline(StraightEnded):
         lower_bound: Any = None,
         upper_bound: Any = None,
     ) -> "NaturalBSpline":
-        inner = 0 if df is None else whole_option("df", df, 1, limits.SPLINE_COLUMNS) - 1
-        placed = place_knots(
-            x, inner if knots is None or df else None, knots, lower_bound, upper_bound
-        )
+        inner = 0 if knots is None else None
+        if df is not None:
+            inner = whole_option("df", df, 1, limits.SPLINE_COLUMNS) - 1
+        placed = place_knots(x, inner, knots, lower_bound, upper_bound)
         if len(set(placed)) < len(placed):
             raise Unsuitable(
                 "so many values are tied that two knots coincide. Lower df, or give knots"

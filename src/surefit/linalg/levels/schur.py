@@ -63,7 +63,8 @@ class SchurComplement:
         return whole
 
     def __matmul__(self, values: Floats) -> Floats:
-        self._solve_largest(own := np.zeros((len(self.inverse), values.shape[1])), values)
+        own = np.zeros((len(self.inverse), values.shape[1]))
+        self._solve_largest(own, values)
         product = self.weights[:, None] * values + self._back(own)
         for span, row in zip(self._spans, self._among, strict=True):
             for other, table in zip(self._spans, row, strict=True):

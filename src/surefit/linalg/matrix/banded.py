@@ -55,7 +55,7 @@ class Banded(Appended):
 
 
 class CompiledBanded(Banded):
-    """The same products by kernels, which handle a row's four entries at once."""
+    """`Banded`, with its products by kernels that handle a row's four entries at once."""
 
     @property
     def bands(self) -> tuple[Integers, Integers]:
@@ -108,12 +108,10 @@ def quadratic_forms(matrix: Matrix, square: Floats, compiled: bool) -> Floats:
     if compiled:
         from surefit.linalg.kernels import bands
 
-        none = np.arange(0)
-        left, own = (
-            (matrix.left, matrix.bands)
-            if isinstance(matrix, CompiledBanded)
-            else (matrix, (none, none))
-        )
+        if isinstance(matrix, CompiledBanded):
+            left, own = matrix.left, matrix.bands
+        else:
+            left, own = matrix, (np.arange(0), np.arange(0))
         return np.asarray(bands.quadratic_forms(*_contiguous_entries(left), *own, square))
     if dense := written(matrix):
         return np.asarray(np.vecdot(dense.array @ square, dense.array))

@@ -47,7 +47,7 @@ class Matrix(ABC):
         return np.ascontiguousarray(self.dot(np.eye(self.width)).T)
 
     def information(self, weights: Array | None) -> Gram:
-        """Return the same, perhaps in a form that holds less and is quicker to factor."""
+        """Return `gram`, perhaps in a form that holds less and is quicker to factor."""
         return self.gram(weights)
 
     @abstractmethod

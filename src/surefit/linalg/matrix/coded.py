@@ -121,7 +121,7 @@ class Coded(Matrix):
 
 
 class CompiledCoded(Coded):
-    """The same products by compiled kernels."""
+    """`Coded`, with its products by compiled kernels."""
 
     def _bordered_sums(self, weights: Array, large: int, places: Integers) -> Floats:
         from surefit.linalg.kernels import coded

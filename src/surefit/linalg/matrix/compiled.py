@@ -35,7 +35,8 @@ class Columns:
     @cached_property
     def addresses(self) -> Integers:
         """Where each column's rows start."""
-        if isinstance(arrays := self.arrays, np.ndarray):
+        arrays = self.arrays
+        if isinstance(arrays, np.ndarray):
             return address_of(arrays) + 8 * self.start + arrays.strides[0] * np.arange(len(arrays))
         return np.array([address_of(array) for array in arrays], np.int64) + 8 * self.start
 
@@ -55,9 +56,8 @@ class Columns:
 
         if len(selection) and not 0 <= selection.min() <= selection.max() < height:
             raise IndexError("A row is out of range.")
-        return Columns(
-            gather(self.addresses, np.ascontiguousarray(selection, np.int64)), 0, len(selection)
-        )
+        copied = gather(self.addresses, np.ascontiguousarray(selection, np.int64))
+        return Columns(copied, 0, len(selection))
 
     @property
     def lines(self) -> list[Floats]:
@@ -112,7 +112,8 @@ class CompiledDense(Dense):
     def dot(self, coef: Floats) -> Array:
         if coef.ndim > 1:
             return super().dot(coef)
-        self._run("DOT", out := np.empty(self.height), coef)
+        out = np.empty(self.height)
+        self._run("DOT", out, coef)
         return out
 
     def tdot(self, values: Array) -> Floats:
@@ -158,9 +159,8 @@ class CompiledColumns(CompiledDense):
     def lines(self) -> Floats:
         lines = np.empty((self.width, self.height))
         lines[: self.intercept] = 1.0
-        for line, own, centre in zip(
-            lines[self.intercept :], self.columns.lines, self.centre, strict=True
-        ):
+        stored = lines[self.intercept :]
+        for line, own, centre in zip(stored, self.columns.lines, self.centre, strict=True):
             np.subtract(own, centre, out=line)
         return lines
 

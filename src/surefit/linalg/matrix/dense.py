@@ -29,11 +29,9 @@ class Dense(Matrix):
             return self.values
         array = xp.empty((self.height, self.width))
         array[:, :first] = 1.0
-        values = (
-            self.values
-            if self.values.dtype == xp.float64
-            else xp.asarray(self.values, dtype=xp.float64)
-        )
+        values = self.values
+        if values.dtype != xp.float64:
+            values = xp.asarray(values, dtype=xp.float64)
         xp.subtract(values, xp.convert(self.centre), out=array[:, first:])
         return array
 
@@ -48,7 +46,7 @@ class Dense(Matrix):
         return np.array(self.array.T, order="C")
 
     def lines(self) -> Floats:
-        """Return the same, perhaps without a copy."""
+        """Return a row for each column. Unlike `columns_written`, this may be a view."""
         return np.asarray(self.array.T)
 
     def cross(self, other: Matrix, weights: Array | None) -> Floats:

@@ -48,6 +48,8 @@ class Sparse(Matrix):
 
 
 class CompiledSparse(Sparse):
+    """`Sparse`, with its Gram matrix by a compiled kernel."""
+
     def gram(self, weights: Array | None) -> Floats:
         from surefit.linalg.kernels.sparse import gram
 

@@ -28,9 +28,8 @@ class PathSettings:
     def __post_init__(self) -> None:
         ratio, names = self.l1_ratio, self.unpenalised
         alphas = np.ravel(np.array(self.alpha, object)).tolist()
-        if alphas != ["cv"] and not (
-            alphas and all(isinstance(x, Real) and 0 < float(x) < math.inf for x in alphas)
-        ):
+        are_positive = all(isinstance(x, Real) and 0 < float(x) < math.inf for x in alphas)
+        if not alphas or not (are_positive or alphas == ["cv"]):
             raise FormulaError(
                 f"{option('alpha')} must be a positive number, a list of them, or cv. For no "
                 "penalty, leave it out."
