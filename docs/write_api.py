@@ -77,11 +77,13 @@ def members_of(kind, prefix):
     for name in (name for name in dir(kind) if not name.startswith("_")):
         owner = next(each for each in kind.__mro__ if name in vars(each))
         member = vars(owner)[name]
-        if not owner.__module__.startswith("surefit"):
+        if not owner.__module__.startswith("surefit") or name.endswith(
+            "_request"
+        ):  # scikit-learn's
             continue
         if inspect.isfunction(member) and "Example:" in (inspect.getdoc(member) or ""):
             methods += entry("####", prefix + name, member)
-        elif isinstance(member, property) and member.__doc__:
+        elif hasattr(member, "__get__") and not callable(member) and member.__doc__:
             attributes.append(f"- `{prefix}{name}`: {' '.join(member.__doc__.split())}")
     return ["\n".join(attributes), *methods] if attributes else methods
 

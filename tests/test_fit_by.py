@@ -111,3 +111,13 @@ def test_a_segment_that_lacks_a_class_and_rows_that_lack_a_segment(rows):
     fits = surefit.fit_by("segment", "g ~ x", rows, family="multinomial")
     assert list(fits.errors) == [4] and "no row of class 'c'" in str(fits.errors[4])
     assert "593 (7 more have missing values)" in str(fits)
+
+
+def test_a_segment_that_lacks_the_reference_names_no_false_contrast(rows):
+    rows = rows[(rows.segment != 1) | (rows.g != "a")]
+    fit, own = surefit.fit_by("segment", "real ~ g + x", rows)[1], rows[rows.segment == 1]
+    assert fit.table().estimate.isna().tolist() == [True, True, True, False]
+    want = smf.ols("real ~ g + x", own).fit()
+    close(fit.coef["x"], want.params["x"])
+    close(fit.contrasts("g", at=["b", "c"]).estimate, want.params["g[T.c]"])
+    assert "g[T.b]" in str(fit) and fit.anova().df.tolist() == [1, 1]

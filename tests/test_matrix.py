@@ -22,7 +22,8 @@ dd = pytest.importorskip("dask.dataframe")
 KINDS = ["interactions", "aliased", "exposure", "limit", "firth", "short", "clustered", "survey"]
 KINDS += ["frequency", "tariff", "theta", "lasso", "classes", "ordinal", "probit"]
 ABSORBED = ["absorbed", "absorbed counts", "absorbed limit", "absorbed flags", "absorbed alone"]
-PENALISED = ["smooth", "mixed", "mixed counts", "smooth and mixed"]
+ABSORBED += ["absorbed bands"]
+PENALISED = ["smooth", "mixed", "mixed counts", "smooth and mixed", "prepared groups"]
 KINDS += [*ABSORBED, "few clusters", *PENALISED, "power", "prepared", "filled"]
 
 

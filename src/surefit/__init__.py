@@ -14,6 +14,7 @@ from surefit.errors import (
 if TYPE_CHECKING:
     from surefit.api import compare, describe, estimate, fit, fit_arrays, fit_by, load, table
     from surefit.arrays import namespace
+    from surefit.covariances import Cluster
     from surefit.families import (
         Binomial,
         Family,
@@ -29,8 +30,10 @@ if TYPE_CHECKING:
     )
     from surefit.io.scan import scan
     from surefit.likelihoods.ordinal import Ordinal
+    from surefit.model_frame.weights import Frequency, Sampling
     from surefit.penalties.elastic_net import ElasticNet
     from surefit.penalties.firth import Firth
+    from surefit.results.estimate import Estimate
     from surefit.results.fit import Fit
     from surefit.results.fit_set import FitSet
     from surefit.solvers.certificate import Certificate

@@ -14,7 +14,7 @@ from typing import Any
 from surefit.errors import COMMAND_LINE, SurefitError
 from surefit.faults import LEAVE_OUT, Fault, FaultyColumns
 from surefit.formula.parser import Formula
-from surefit.formula.syntax import Name
+from surefit.formula.syntax import Expression, Name, Prepared
 from surefit.formula.tokens import written
 from surefit.io.scan import Scan
 
@@ -94,9 +94,7 @@ def _rewritten(text: str, parsed: Formula, faults: list[Fault]) -> str | None:
         response = edits.pop(name).format(response)
     dropped = {name for name, edit in edits.items() if edit == LEAVE_OUT}
     factors = {
-        key: edits[x.node.name].format(key)
-        if isinstance(x.node, Name) and x.node.name in edits
-        else key
+        key: _edited(x, edits)
         for key, x in parsed.factors.items()
         if dropped.isdisjoint(x.variables)
     }
@@ -108,15 +106,26 @@ def _rewritten(text: str, parsed: Formula, faults: list[Fault]) -> str | None:
         return None
     groups = " + ".join(":".join(x.text for x in each) for each in parsed.absorbed)
     right = right.rpartition("|")[0].strip() if groups else right
-    if edits.keys() <= parsed.only_in_dot:
-        right += "".join(f" - {written(name)}" for name in edits)
-        right += "".join(f" + {factors[written(name)]}" for name in edits if name not in dropped)
+    if edits.keys() <= parsed.only_in_dot or parsed.is_penalised:
+        changed = [key for key, x in parsed.factors.items() if factors.get(key) != key]
+        right += "".join(f" - {key}" for key in changed)
+        right += "".join(f" + {factors[key]}" for key in changed if key in factors)
     else:
         terms = [term for term in parsed.terms if term and factors.keys() >= set(term)]
         parts = [] if () in parsed.terms or groups else ["0"]
         parts += [":".join(factors[key] for key in term) for term in terms]
         right = " + ".join(parts + [offset.text for offset in parsed.offsets]) or "1"
     return f"{response} ~ {right} | {groups}" if groups else f"{response} ~ {right}"
+
+
+def _edited(factor: Expression, edits: dict[str, str]) -> str:
+    """Apply a remedy to a factor that is a column, or the filling of one."""
+    node, outside = factor.node, "{}"
+    if isinstance(node, Prepared) and node.function == "fill":
+        node, outside = node.operand, "fill({})"
+    if not (isinstance(node, Name) and node.name in edits):
+        return factor.text
+    return outside.format(edits[node.name].format(written(node.name)))
 
 
 def _suggestion(call: Call, changed: Call, options: list[tuple[str, str]]) -> str:

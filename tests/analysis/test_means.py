@@ -185,3 +185,9 @@ def test_a_hypothesis_may_name_a_whole_term():
         close(fit.wald_test(text).p_value, tests["ns(x, df=3)"])
     for text in "g:z", "g × z", "z:g[T.p], z:g[T.r]":
         close(fit.wald_test(text).p_value, tests.iloc[-1])
+
+
+def test_an_ordinal_contrast_is_the_tables_odds_ratio(frame):
+    fit = surefit.fit("k ~ h + x", frame, family="ordinal")
+    ratios = fit.contrasts("h", scale="link", exponentiate=True).estimate
+    close(ratios, np.exp(fit.coef["h[T.v]"]))

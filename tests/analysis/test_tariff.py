@@ -133,3 +133,30 @@ def test_from_the_command_line(frequency, tmp_path):
     ]
     assert np.isclose(numbers, np.exp(frequency.coef["Intercept"]), 1e-12).any()
     assert "Lift" in page.read_text("utf-8")
+
+
+@pytest.mark.parametrize("cell", ["a × v", "c × v", "b × u"])
+def test_an_empty_cell_has_no_relativity(cell, frame):
+    rows = frame[frame.g + " × " + frame.h != cell]
+    table = surefit.fit("count ~ g * h", rows, family="poisson").rating_table()
+    assert table.index[table.relativity.isna()].tolist() == [("g × h", cell)]
+
+
+def test_a_column_in_two_factors_has_two_headings(frame):
+    table = surefit.fit("count ~ n + cut(n, [8])", frame, family="poisson").rating_table()
+    assert table.index.unique("factor").tolist() == ["Base rate", "n", "cut(n, [8])"]
+
+
+def test_new_levels_among_the_held_out_rows(tmp_path):
+    model = [BOOK, "claims ~ make + age", "--family", "poisson", "--evaluate", NEXT, "--lift"]
+    assert "--unseen nan" in run("fit", *model).stderr
+    table = ["--rating-table", tmp_path / "tariff.csv", "--at", "age=20,40"]
+    record = json.loads(run("fit", *model, *table, "--unseen", "nan", "--json").stdout)
+    known = pd.read_csv(NEXT).query("make != 'Zephyr'")
+    assert record["evaluation"]["nobs"] == len(known)
+    assert pd.read_csv(table[1]).level.tolist()[-2:] == ["20", "40"]
+    fits = [surefit.fit(f"claims ~ {x}", BOOK, family="poisson") for x in ("age", "age + make")]
+    close(
+        surefit.compare(*fits, data=NEXT).held_out_deviance,
+        [x.evaluate(known).deviance for x in fits],
+    )

@@ -88,3 +88,53 @@ def test_a_model_that_lost_most_rows_leads_with_that(frame, tmp_path):
 def test_mistakes_are_named(term, words, frame):
     with pytest.raises(surefit.SurefitError, match=words):
         surefit.fit(f"real ~ {term}", frame)
+
+
+@pytest.mark.parametrize("term", ["C(fill(k))", "lump(fill(k), 2)", "fill(C(k))"])
+def test_gaps_among_codes_are_a_level_and_not_their_mean(term, frame):
+    frame["k"] = frame.k.mask(frame.index < 30)
+    fit = surefit.fit(f"real ~ {term}", frame)
+    assert len(fit.coef) == 5
+    close(fit.predict(frame), frame.groupby(frame.k.fillna(0)).real.transform("mean"))
+
+
+def test_breaks_beyond_the_data_leave_the_outer_bands_open(frame):
+    fit = surefit.fit("real ~ cut(n, [0, 8, 100])", frame)
+    close(fit.predict({"n": [-1, 101]}), frame.groupby(frame.n > 8).real.mean())
+
+
+def test_gaps_can_be_a_group(frame):
+    frame["k"] = frame.k.mask(frame.index < 30)
+    want = by_hand("real ~ x + C(k)", frame.fillna(0))
+    close(surefit.fit("real ~ x | fill(k)", frame).predict(frame), want.fittedvalues)
+
+
+def test_a_filled_numbers_effect_is_over_the_rows_that_have_it():
+    frame = models.data()
+    fit = surefit.fit("count ~ fill(gappy) + x", frame, family="poisson")
+    want = fit.coef["fill(gappy)"] * fit.predict()[frame.gappy.notna()].mean()
+    close(fit.marginal_effects().estimate["gappy"], want)
+    line = surefit.fit("real ~ fill(gappy)", frame)
+    close(line.marginal_effects().se["gappy"], line.se["fill(gappy)"])
+
+
+def test_means_are_of_the_bands_and_the_filled_level():
+    frame = models.data()
+    bands, levels = pd.cut(frame.n, [0, 6, 9, 99]), frame.spotty.fillna("z")
+    fit = surefit.fit("real ~ cut(n, [6, 9]) * fill(spotty)", frame)
+    cells = frame.real.groupby([bands, levels], observed=True).mean()
+    close(fit.means("spotty", by="n").estimate, cells)
+    contrast = fit.contrasts("n", at={"n": ["up to 6", "over 9"], "spotty": "missing"}).estimate
+    assert contrast.index.tolist() == ["over 9 vs up to 6"]
+    close(contrast, cells.iloc[-1] - cells.iloc[3])
+
+
+@pytest.mark.parametrize("terms", ["fill(.)", "fill(post) + x", "post + s(x) + (1|h)"])
+def test_the_suggested_formula_keeps_the_rest_of_the_model(terms, frame, tmp_path):
+    frame["post"] = "00" + (frame.index % 30 + 100).astype(str)
+    frame[["real", "post", "x", "h"]].to_csv(path := tmp_path / "rows.csv", index=False)
+    with pytest.raises(surefit.DataError, match="leading zeros") as caught:
+        surefit.fit(f"real ~ {terms}", path)
+    fit = surefit.fit(str(caught.value).splitlines()[-1].strip(), path)
+    assert sum("post" in name for name in fit.coef.index) == 29
+    assert len(fit.edf) == len(fit.random_sd) == ("|" in terms)

@@ -42,3 +42,17 @@ def test_a_new_level_can_be_scored_as_the_reference(frame):
     want = fit.predict(rows | {"g": ["b", "c", None]})
     close(fit.predict(rows, unseen="reference"), want, nan=True)
     assert np.isnan(want[2])
+
+
+@pytest.mark.parametrize("term", ["C(post)", "lump(post, 5)", "(1|post)"])
+def test_codes_that_lost_their_leading_zeros(term, frame):
+    frame["post"], frame["real"] = "010" + frame.k.astype(str), frame.real + frame.k
+    fit = surefit.fit(f"real ~ {term}", frame)
+    for numbers in frame.k + 100, frame.k + 100.0:
+        close(fit.predict({"post": numbers}), fit.predict())
+
+
+def test_codes_that_differ_only_by_their_zeros_stay_apart(frame):
+    frame["post"] = frame.g.map({"a": "01", "b": "02", "c": "03"}).mask(frame.index < 3, "1")
+    fit = surefit.fit("real ~ lump(post, 5)", frame)
+    close(fit.predict(frame), frame.groupby("post").real.transform("mean"))

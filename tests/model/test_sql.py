@@ -266,3 +266,11 @@ def test_new_levels_as_the_reference(name, database):
     want = fit.predict(rows, unseen="reference")
     assert np.isfinite(want[13])
     close(run(fit.to_sql(dialect, unseen="reference"), rows), want, 1e-10, nan=True)
+
+
+def test_text_codes_that_arrive_as_floats(database, frame):
+    fit = surefit.fit(
+        "real ~ C(code)", frame.assign(code=frame.g.map({"a": "01", "b": "2", "c": "9A"}))
+    )
+    means = frame.groupby("g").real.mean()[["a", "b"]]
+    close(database[1](fit.to_sql(database[0]), pd.DataFrame({"code": [1.0, 2.0]})), means)

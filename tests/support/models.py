@@ -70,6 +70,11 @@ MODELS = {
         {"family": "poisson", "exposure": "z"},
     ),
     "filled": ("real ~ x + fill(log(gappy + 9)) * h + fill(lump(spotty, 65)) + fill(z)", {}),
+    "prepared groups": (
+        "count ~ C(fill(lump(spotty, 65))) + (1|fill(spotty)) + (1|lump(n, 40))",
+        {"family": "poisson"},
+    ),
+    "absorbed bands": ("real ~ x | fill(spotty) + cut(z, [2])", {}),
     "natural": ("real ~ ns(x, df=3) * h", {}),
     "smooth": (
         "count ~ h + s(x, k=5, by=h) + s(log(z), monotone='up', k=4)",

@@ -1,5 +1,6 @@
 """Comparing models of the same rows."""
 
+import functools
 import itertools
 import math
 from collections.abc import Sequence
@@ -65,7 +66,9 @@ def compare_held_out(
     held_out: Sequence[ModelFrame],
     test: str | None,
 ) -> pd.DataFrame:
-    """Measure the predictions. Any models compare so, and those that can are also tested."""
+    """Measure the predictions on the rows that every model can read, and test those that can be."""
+    common = functools.reduce(np.intersect1d, (rows.positions for rows in held_out))
+    held_out = [rows.where(np.isin(rows.positions, common)) for rows in held_out]
     scores = [evaluate(x.model, rows, "nan") for x, rows in zip(fits, held_out, strict=True)]
     sizes = {score.nobs for score in scores}
     if len(sizes) > 1:

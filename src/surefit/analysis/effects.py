@@ -37,6 +37,12 @@ class _Average(NamedTuple):
     value: float
     gradient: Floats | None
 
+    def over(self, share: float) -> "_Average":
+        factor = 1 / share if share else np.nan
+        return _Average(
+            self.value * factor, None if self.gradient is None else self.gradient * factor
+        )
+
 
 class _Averages(dict[tuple[str, str], _Average]):
     """By name and contrast."""
@@ -106,7 +112,18 @@ def _averages(model: Model, case: Scenario, facts: _Facts) -> dict[tuple[str, st
     for outcome in model.spec.likelihood.outcomes(model.spec.classes or ()):
         task = partial(_Effects.all, model=model, facts=facts, outcome=outcome)
         averages |= parts.run(lambda part, task=task: task(held(part)))
+    # A gap cannot be raised, so a filled number's effect is averaged over the rows that have it.
+    for name in model.spec.optional - values.keys():
+        share = parts.run(partial(_weight_with_value, model=model, name=name)) / weight
+        for outcome in model.spec.likelihood.outcomes(model.spec.classes or ()):
+            for key in averages.keys() & {(outcome.prefix + name, x) for x in ("slope", "+1")}:
+                averages[key] = averages[key].over(share)
     return averages
+
+
+def _weight_with_value(part: Part, model: Model, name: str) -> float:
+    weights, gaps = averaging_weights(part.rows, model.spec), part.frame.columns[name].missing()
+    return float((weights if gaps is None else weights[~gaps[part.positions]]).sum())
 
 
 class _Effects(Counterfactuals):

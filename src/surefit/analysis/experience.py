@@ -125,7 +125,7 @@ def by_column(experience: Experience, sample: ModelFrame, name: str, bins: int) 
         return with_predictors(part, design, [name]).columns[name]
 
     is_factor = any(x.levels and x.expression.column == name for x in design.factors.values())
-    has_levels = is_factor or sample.parts.run(lambda part: int(isinstance(column(part), Labels)))
+    has_levels = is_factor or sample.parts.run(lambda part: int(_holds_codes(column(part))))
     if not has_levels:
         values = sample.collect(lambda part: np.asarray(column(part).values, float)[part.positions])
         if len(np.unique(values[~np.isnan(values)])) > 2 * bins:
@@ -140,6 +140,11 @@ def by_column(experience: Experience, sample: ModelFrame, name: str, bins: int) 
     known = Levels(tuple(levels))
     codes = sample.collect(lambda part: known.codes(column(part).as_labels())[part.positions])
     return _by_level(experience, codes, levels, name)
+
+
+def _holds_codes(column: Labels | Numbers) -> bool:
+    """Numbers are ambiguous where they were typed as codes are, such as with leading zeros."""
+    return isinstance(column, Labels) or bool(column.ambiguity)
 
 
 def _banded(experience: Experience, values: Floats, bins: int) -> Labels:

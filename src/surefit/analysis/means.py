@@ -70,7 +70,6 @@ def _outcomes(model: Model, on_link_scale: bool) -> list[Outcome]:
         return likelihood.outcomes(classes)
     if not isinstance(likelihood, ClassLikelihood):
         return [Outcome("", lambda eta: eta, np.ones_like, np.multiply)]
-    sign = float(likelihood.link_scale(np.ones(1))[0])
     units = np.eye(likelihood.n_predictors)
 
     def predictor(name: str, unit: Floats) -> Outcome:
@@ -81,7 +80,7 @@ def _outcomes(model: Model, on_link_scale: bool) -> list[Outcome]:
             np.multiply,
         )
 
-    return [*map(predictor, likelihood.predictor_names(classes), sign * units)]
+    return [*map(predictor, likelihood.predictor_names(classes), units)]
 
 
 def _sums(part: Part, model: Model, values: dict[str, Level], outcomes: list[Outcome]) -> _Sums:
@@ -133,6 +132,9 @@ class _Means:
         given = at.pop(name, None)
         self.values = chosen_values(predictors, name, given)
         self.reference = predictors.references.get(name, 0) if given is None else 0
+        if given is None and (prepared := model.spec.design.prepared_factor(name)):
+            reference = (prepared.levels or ())[prepared.reference]
+            self.reference = self.values.index(reference) if reference in self.values else 0
         by = names_of(question.by)
         if name in by:
             raise FormulaError(
@@ -142,7 +144,7 @@ class _Means:
         self.held = {key: x for key, x in cases[0].values.items() if key not in self.key_names}
         outcomes = _outcomes(model, on_link_scale)
         if outcomes[0].prefix:
-            self.key_names.append(model.spec.response.label)
+            self.key_names.append(model.spec.response.column or model.spec.response.label)
         self.subgroups: list[_Subgroup] = []
         for number, case in enumerate(cases, 1):
             announce(f"Averaging the predictions: subgroup {number:,} of {len(cases):,}")
@@ -181,6 +183,7 @@ class _Means:
         self, estimates: Sequence[_Subgroup], columns: dict[str, Floats], labels: Sequence[Any]
     ) -> pd.DataFrame:
         """Return a row for each subgroup and label."""
+        labels = [str(label) if isinstance(label, str) else label for label in labels]
         keys = [(*subgroup.key, label) for subgroup in estimates for label in labels]
         index = pd.MultiIndex.from_tuples(keys, names=[*self.key_names, self.question.variable])
         table = pd.DataFrame(columns, index if self.key_names else index.get_level_values(0))

@@ -12,16 +12,17 @@ import pandas as pd
 
 from surefit.analysis.experience import Experience
 from surefit.analysis.fit_with_data import FitWithData
-from surefit.analysis.scenarios import chosen_values
-from surefit.arrays import Flags, Floats, Integers
+from surefit.analysis.scenarios import Representative, chosen_values, value_of
+from surefit.arrays import Floats, Integers
 from surefit.errors import DataError, FormulaError, option, quote
 from surefit.formula.builder import formula_builder
 from surefit.formula.design import Design, Span
 from surefit.formula.frame import Frame
 from surefit.formula.terms import Levels
+from surefit.formula.terms.preparation import GapIndicator
 from surefit.io import Role, as_table
 from surefit.io.columns import whole_where_possible
-from surefit.linalg.matrix import magnitudes
+from surefit.linalg.matrix import Matrix
 from surefit.model.grid import Predictors, with_predictors
 from surefit.model.model import Model
 from surefit.model_frame.frame import Part
@@ -33,6 +34,7 @@ N_QUANTILES = 41
 MOST_CELLS = 1_000_000
 BASE_NAMES = {"log": "Base rate", "logit": "Base odds"}
 INDEX_NAMES = ["factor", "level"]
+_KNOWN = Representative.of("not missing", 0.0)
 
 
 class Axis(NamedTuple):
@@ -180,7 +182,14 @@ class _Tariff:
         cell_of_row = np.asarray(np.ravel_multi_index(codes, shape))
         totals = self.experience.totals(cell_of_row, n_cells)
         cells = dict(zip(axes, np.indices(shape).reshape(len(shape), -1), strict=True))
-        eta = self._eta(spans, cells, dict(zip(axes, levels, strict=True)), totals["exposure"] > 0)
+        by_axis = dict(zip(axes, levels, strict=True))
+        matrix, columns = self._design_of(spans, cells, by_axis)
+        eta = np.array(matrix.dot(self.model.finite[columns]))
+        if aliased := self.model.aliased:
+            # Whether a cell without rows is determined depends on the lower terms too.
+            lower = [x for x in self.design.spans if set(_axes(self.design, x)) <= set(axes)]
+            values, noise = aliased.probe(*self._design_of(lower, cells, by_axis))
+            eta[(totals["exposure"] == 0) & (abs(values) > noise).any(axis=1)] = np.nan
         labels = pd.Index(_cell_labels(levels), dtype="object")
         index = pd.MultiIndex.from_arrays([[name] * n_cells, labels], names=INDEX_NAMES)
         return pd.DataFrame(totals | {"eta": eta}, index)
@@ -191,7 +200,12 @@ class _Tariff:
         by_row = self.sample.collect(partial(_by_row, axis=axis, design=design, levels=text_levels))
         if axis.kind == "factor":
             factor = design.factors[axis.key]
-            return _Listing(labeller.factor(factor), list(factor.levels or ()), by_row)
+            # A column that several factors read must not give them all one heading.
+            readers = design.factors_reading[factor.expression.variables[0]]
+            name = factor.expression.label if readers[1:] else labeller.factor(factor)
+            if factor.expression.column and readers[1:]:
+                name = f"{labeller.factor(factor)} (levels)"
+            return _Listing(name, list(factor.levels or ()), by_row)
         if axis.kind == "group":
             grouping = design.groups[axis.key]
             name = TIMES.join(map(labeller.column, grouping.columns))
@@ -208,6 +222,8 @@ class _Tariff:
         """Choose the values to list, and give each row to the nearest. None stands for missing."""
         is_missing = np.isnan(by_row)
         known = by_row[~is_missing]
+        if self._only_its_gaps_count(column):
+            return _Listing(self.labeller.column(column), [_KNOWN, None], is_missing.astype(int))
         values = np.unique(np.array(self.given.get(column, known), float))
         if len(values) > MOST_VALUES and column not in self.given:
             values = np.unique(np.quantile(known, np.linspace(0, 1, N_QUANTILES), method="nearest"))
@@ -220,25 +236,27 @@ class _Tariff:
             levels.append(None)
         return _Listing(self.labeller.column(column), levels, codes)
 
-    def _eta(
-        self,
-        spans: list[Span],
-        cells: Mapping[Axis, Integers],
-        levels: Mapping[Axis, list[Any]],
-        has_exposure: Flags,
-    ) -> Floats:
-        """Return what some spans add to the linear predictor in each cell.
+    def _only_its_gaps_count(self, column: str) -> bool:
+        """Tell whether the only number that the model makes of a column is its gaps' indicator."""
+        factors = (self.design.factors[text] for text in self.design.factors_reading[column])
+        states = (self.design.states.get(x.expression.text) for x in factors if not x.levels)
+        return all(isinstance(state, GapIndicator) for state in states)
+
+    def _design_of(
+        self, spans: list[Span], cells: Mapping[Axis, Integers], levels: Mapping[Axis, list[Any]]
+    ) -> tuple[Matrix, Integers]:
+        """Return some spans' columns with a row for each cell, and which columns those are.
 
         For each axis, `cells` holds every cell's position among that axis's `levels`.
         """
         spans = sorted(spans, key=lambda span: span.start)
         design = self.design.part(spans)
-        n_cells = len(has_exposure)
+        n_cells = len(next(iter(cells.values())))
         values: dict[str, Any] = {}
         numbers: dict[str, list[Any]] = {}
         for axis, codes in cells.items():
             if axis.kind == "number":
-                numbers[axis.key] = [levels[axis][code] for code in codes]
+                numbers[axis.key] = [value_of(levels[axis][code]) for code in codes]
             else:
                 values[axis.key] = codes
         for text, grouping in design.groups.items():  # the last level, "(new)", has no effect
@@ -250,13 +268,7 @@ class _Tariff:
             values |= {text: frame.numbers(design.factors[text].expression) for text in texts}
         values = {text: np.zeros(n_cells) for text in design.factors} | values
         matrix = formula_builder(design, values, n_cells).build(slice(0, n_cells))
-        columns = np.concatenate([np.arange(span.start, span.stop) for span in spans])
-        eta = np.array(matrix.dot(self.model.finite[columns]))
-        if aliased := self.model.aliased:
-            # A cell without rows is undetermined if it depends on a column that was left out.
-            left_out = np.isin(columns, aliased.columns).astype(np.float64)
-            eta[~has_exposure & (magnitudes(matrix).dot(left_out) > 0)] = np.nan
-        return eta
+        return matrix, np.concatenate([np.arange(span.start, span.stop) for span in spans])
 
     def notes(self, link: str, points: Points) -> Iterator[str]:
         """Say how to read the table. Call this after making its blocks."""

@@ -13,6 +13,7 @@ from surefit.arrays import Flags, Selection
 from surefit.engine.rows import Block
 from surefit.errors import DataError, FormulaError, choose, quote, unknown
 from surefit.formula.builder import formula_builder
+from surefit.formula.design import Factor
 from surefit.formula.terms import Levels
 from surefit.io import Column, Labels, Level, Numbers
 from surefit.io.spellings import is_written_as
@@ -31,6 +32,41 @@ class Scenario(NamedTuple):
     values: dict[str, Level]
 
 
+class Representative(str):
+    """The name of a band or a pool, with a `value` of the column that falls in it."""
+
+    value: Level | None
+
+    @classmethod
+    def of(cls, name: Level, value: Level | None) -> "Representative":
+        made = cls(name)
+        made.value = value
+        return made
+
+
+def value_of(level: Any) -> Any:
+    """Return what a column must hold for a row to have this level. None is a gap."""
+    return level.value if isinstance(level, Representative) else level
+
+
+def _representatives(sample: ModelFrame, factor: Factor) -> list[Level]:
+    """Find a fitted row for each level of a prepared factor."""
+    design, (name,), known = sample.spec.design, factor.expression.variables, factor.levels or ()
+
+    def task(part: Part) -> list[tuple[int, Any]]:
+        frame = with_predictors(part, design, [name])
+        codes = Levels(known).codes(frame.evaluate(factor.expression).as_labels())
+        found, firsts = np.unique(codes[part.positions], return_index=True)
+        labels = frame.columns[name].as_labels()
+        values = (
+            labels.levels[k] if k >= 0 else None for k in labels.codes[part.positions[firsts]]
+        )
+        return list(zip(found.tolist(), values, strict=True))
+
+    values = dict(sample.parts.run(task))
+    return [Representative.of(level, values[k]) for k, level in enumerate(known) if k in values]
+
+
 def names_of(by: str | Sequence[str] | None) -> list[str]:
     """Read an argument that may be one name, several, or none."""
     if by is None:
@@ -47,12 +83,21 @@ def chosen_values(predictors: Predictors, name: str, given: Any) -> list[Level]:
     if any(name in grouping.columns for grouping in design.absorbed):
         raise FormulaError(f"{quote(name)} is absorbed. Its levels' effects are in group_effects.")
     levels = predictors.levels.get(choose("predictor", name, predictors.names))
+    prepared, spec = design.prepared_factor(name), predictors.whole.spec
+    in_offset = {spec.extras.offset, spec.extras.exposure}.union(
+        *(x.variables for x in spec.offsets)
+    )
+    named = (
+        _representatives(predictors.whole, prepared) if prepared and name not in in_offset else []
+    )
     if given is None:
-        few = levels or predictors.few.get(name)
+        few = named or levels or predictors.few.get(name)
         return few or predictors.examples(name, (0.25, 0.5, 0.75))
     values = np.ravel(np.array(given, object)).tolist()
     if not values:
         raise FormulaError(f"Give at least one value of {quote(name)}.")
+    if named and all(isinstance(value, str) and value in named for value in values):
+        return [named[named.index(value)] for value in values]
     if levels and (name in predictors.references or isinstance(levels[0], str)):
         return [_level(name, value, levels) for value in values]
     if not all(isinstance(value, Real) and np.isfinite(float(value)) for value in values):
@@ -91,7 +136,10 @@ def _subgroups(sample: ModelFrame, by: list[str]) -> Iterator[tuple[tuple[Level,
     design, codes, levels = sample.spec.design, [], []
 
     def labels(part: Part, name: str) -> Labels:
-        return with_predictors(part, design, [name]).columns[name].as_labels()
+        frame, prepared = with_predictors(part, design, [name]), design.prepared_factor(name)
+        return (
+            frame.evaluate(prepared.expression) if prepared else frame.columns[name]
+        ).as_labels()
 
     def seen(part: Part, name: str) -> Any:
         return labels(part, name).seen(part.frame.counted, name)
@@ -123,6 +171,9 @@ def _subgroups(sample: ModelFrame, by: list[str]) -> Iterator[tuple[tuple[Level,
 
 
 def constant(level: Level, height: int) -> Column:
+    """Return a column that has this level in every row."""
+    if (level := value_of(level)) is None:
+        return Numbers(np.full(height, np.nan))
     if isinstance(level, str):
         return Labels(np.zeros(height, np.int8), [level])
     return Numbers(np.full(height, float(level)), isinstance(level, bool))

@@ -71,7 +71,7 @@ def command(
         _check_outputs(outputs, inputs)
         if model.by:
             _check_flags_with_by(inference, averages, validation, outputs)
-        _check_averages(averages)
+        _check_averages(averages, outputs)
 
         with progress(), scope():
             source = choices.source(training, solving.scheduler)
@@ -85,6 +85,8 @@ def command(
             sections.add_tests(inference, fit_formula)
             sections.add_averages(averages, inference.exponentiate)
             sections.add_validation(validation, held_out)
+            if outputs.rating_table:
+                fit.rating_table(at=choices.set_values(averages.at)).save(outputs.rating_table)
             _write_files(sections, outputs, held_out)
         print(sections.as_json() if outputs.as_json else sections.as_text())
 
@@ -131,10 +133,11 @@ def _check_flags_with_by(
         raise FormulaError("With --by, the outputs are --save, --table and --json.")
 
 
-def _check_averages(flags: AverageFlags) -> None:
+def _check_averages(flags: AverageFlags, outputs: OutputFlags) -> None:
     """Refuse a setting that is malformed, or whose analysis was not asked for."""
     at = choices.set_values(flags.at)
-    if (flags.within or at) and not (flags.means or flags.contrasts or flags.effects):
+    is_idle = flags.within or (at and not outputs.rating_table)
+    if is_idle and not (flags.means or flags.contrasts or flags.effects):
         raise FormulaError("--within and --at go with --means, --contrasts or --effects.")
     has_defaults = flags.pairs == "reference" and flags.contrast_scale == "difference"
     if (flags.adjust or not has_defaults) and not flags.contrasts:
@@ -156,8 +159,6 @@ def _fitter(source: Any, by: list[str] | None, arguments: dict[str, Any]) -> Cal
 
 def _write_files(sections: "Sections", outputs: OutputFlags, held_out: "Scan | None") -> None:
     fit, level = sections.fit, sections.level
-    if outputs.rating_table:
-        fit.rating_table().save(outputs.rating_table)
     if outputs.save:
         fit.save(outputs.save)
     if outputs.table:

@@ -100,6 +100,9 @@ class ValidationFlags(NamedTuple):
         Texts, _column("Add totals by this, of any rows to --evaluate. Repeatable.")
     ] = None
     lift: Annotated[bool, switch("--lift", "Add a lift table of the same rows.")] = False
+    unseen: Annotated[Text, flag("nan|reference", "What to do with new levels in those rows.")] = (
+        None
+    )
 
 
 class OutputFlags(NamedTuple):

@@ -13,6 +13,7 @@ import surefit
 from surefit.analysis import proportional_odds
 from surefit.analysis.anova import TITLES
 from surefit.analysis.diagnostics import overdispersion
+from surefit.analysis.evaluation import Evaluation
 from surefit.analysis.proportional_odds import shares_slopes
 from surefit.cli.choices import set_values
 from surefit.cli.fit_flags import AverageFlags, InferenceFlags, ValidationFlags
@@ -102,14 +103,15 @@ class Sections:
         """Add diagnostics, and measures of prediction on `held_out` or else the training rows."""
         if flags.diagnostics:
             self._diagnostics()
+        unseen = word(flags.unseen or "error")
         if held_out:
-            self._evaluation(held_out)
+            self._evaluation(self.fit.evaluate(held_out, unseen=unseen))
         for column in flags.actual_vs_expected or ():
-            table = self.fit.actual_vs_expected(column, held_out)
+            table = self.fit.actual_vs_expected(column, held_out, unseen=unseen)
             self.record.setdefault("actual_vs_expected", {})[column] = _records(table)
             self._show("Actual against expected", table)
         if flags.lift:
-            self._add("lift", "Lift", self.fit.lift(held_out))
+            self._add("lift", "Lift", self.fit.lift(held_out, unseen=unseen))
 
     def write_group_effects(self, path: str) -> None:
         """Write every absorbed or random factor's effects to one file."""
@@ -186,8 +188,7 @@ class Sections:
         top = influence.nlargest(5, "cooks").drop(columns="std_pearson").rename(index=sample.locate)
         self._add("influence", "Most influential rows", top)
 
-    def _evaluation(self, data: Scan) -> None:
-        result = self.fit.evaluate(data)
+    def _evaluation(self, result: Evaluation) -> None:
         record: dict[str, Any] = dict(result.scalars())
         self._show("Evaluation", pd.DataFrame([result.scalars()], [""]))
         if result.confusion is not None:

@@ -65,10 +65,6 @@ class SegmentFits:
         model = fitted.model
         self.fits[number] = fitted
         self.coef[number], self.se[number] = model.coef, model.se
-        if model.aliased:
-            # A coefficient that stands in for an aliased one is unlike the other segments'.
-            is_tied = np.asarray(model.aliased.support.any(axis=1))[: len(model.coef)]
-            self.coef[number, is_tied] = self.se[number, is_tied] = np.nan
         self.nobs[number] = fitted.statistics.nobs
 
     @classmethod
@@ -124,7 +120,7 @@ class SegmentFitter:
         self.sample, self.request = sample, request
         columns = tuple(map(column_expression, request.model.extras.required))
         frames = sample.parts.map(lambda part: part.frame)
-        self.grouping = grouping = learn_grouping(frames, columns)
+        self.grouping = grouping = learn_grouping(frames, columns, {})
         self.codes = sample.collect(lambda part: _codes(part, grouping)[part.positions])
         self.order = np.argsort(self.codes, kind="stable")
         self.starts = np.append(0, np.bincount(self.codes, minlength=grouping.size).cumsum())

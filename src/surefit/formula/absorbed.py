@@ -1,8 +1,8 @@
 """Parsing the part of a formula after `|`, which lists the absorbed factors."""
 
 from surefit.errors import FormulaError, quote
-from surefit.formula.expressions import column_expression, parse_expression
-from surefit.formula.syntax import Expression, Learned, Prepared, walk
+from surefit.formula.expressions import column_expression, parse_expression, parse_factor
+from surefit.formula.syntax import Expression, Learned, Name, Prepared, walk
 from surefit.formula.tokens import Token, split_at, written
 
 MOST_FACTORS = 20
@@ -47,11 +47,14 @@ def grouping_variable(tokens: list[Token]) -> Expression:
             f"write C({group}):{slope} before the |."
         )
     expression = parse_expression(tokens)
-    is_learned = any(isinstance(node, Learned | Prepared) for node in walk(expression.node))
+    is_learned = any(isinstance(node, Learned) for node in walk(expression.node))
     if expression.is_offset or is_learned:
         raise FormulaError(
             f"{quote(expression.label)} is learned from the rows, so it cannot make groups. Put it "
             "among the terms."
         )
     # These variables are levels anyway.
+    node = expression.node
+    if isinstance(node, Prepared) and node.function == "fill" and isinstance(node.operand, Name):
+        return parse_factor(f"fill(C({node.operand_text}))")
     return column_expression(expression.column) if expression.column else expression

@@ -17,7 +17,7 @@ from surefit.formula.coding import Piece, pieces_of
 from surefit.formula.expressions import column_expression
 from surefit.formula.parser import Term
 from surefit.formula.penalised import RandomTerm, SmoothTerm
-from surefit.formula.syntax import Expression, Learned, Name, Prepared
+from surefit.formula.syntax import Expression, Learned, Name, Prepared, walk
 from surefit.formula.terms import Encoding, Levels, Number, States, Transform
 from surefit.formula.terms.grouping import Grouping
 from surefit.formula.terms.smooth import Smooth
@@ -266,6 +266,14 @@ class Design:
             for name in factor.expression.variables:
                 found.setdefault(name, []).append(text)
         return found
+
+    def prepared_factor(self, name: str) -> Factor | None:
+        """Return the factor that bands, pools or fills a column, if nothing else reads that."""
+        factors = [self.factors[text] for text in self.factors_reading.get(name, ())]
+        if len(factors) != 1 or not factors[0].levels or factors[0].expression.variables != [name]:
+            return None
+        is_prepared = any(isinstance(x, Prepared) for x in walk(factors[0].expression.node))
+        return factors[0] if is_prepared else None
 
     @cached_property
     def _spans_with(self) -> dict[str, list[int]]:

@@ -22,6 +22,7 @@ from surefit.formula.syntax import (
 )
 from surefit.formula.terms import LEARNERS, PREPARERS
 from surefit.formula.tokens import Token, tokenize, unwritten, written
+from surefit.io import Role
 from surefit.io.numbers import tidy
 
 _KEYWORDS = {word: word for word in ("and", "or", "not", "in", "True", "False", "None")}
@@ -217,8 +218,19 @@ def _prepared(name: str, tree: ast.Call) -> Prepared:
             f"outside, as in {inner}({name}(x))."
         )
     options = {key: _literal(value) for key, value in given.items()}
+    if preparer.role is Role.LEVELS:
+        source = _filled_as_levels(source)
     operand, texts = _node(source, whole=inner == "C"), (ast.unparse(tree), ast.unparse(source))
     return Prepared(texts[0], name, operand, options, texts[1], preparer.role, preparer.takes_gaps)
+
+
+def _filled_as_levels(tree: ast.expr) -> ast.expr:
+    """Where levels are wanted, `fill` must give gaps a level, and not the mean of some codes."""
+    if not (isinstance(tree, ast.Call) and _function(tree) == "fill" and len(tree.args) == 1):
+        return tree
+    if not isinstance(tree.args[0], ast.Name):
+        return tree
+    return ast.Call(tree.func, [ast.Call(ast.Name("C"), tree.args, [])], tree.keywords)
 
 
 def _as_own_smooth(tree: ast.Call) -> ast.Call:
@@ -256,7 +268,9 @@ def _category(tree: ast.Call) -> Category:
             f"In {quote(ast.unparse(tree))}, give one reference and a list of levels."
         )
     order = tuple(dict.fromkeys(levels)) if levels else None
-    return Category(_node(given["x"]), chosen, order, ast.unparse(given["x"]), largest)
+    return Category(
+        _node(_filled_as_levels(given["x"])), chosen, order, ast.unparse(given["x"]), largest
+    )
 
 
 def _arguments(tree: ast.expr, names: list[str], required: bool = True) -> dict[str, ast.expr]:

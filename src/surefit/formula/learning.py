@@ -230,8 +230,8 @@ def learn_design(
     factors |= {line.text: Factor(line) for line in lines}
     names = (name for each in (*expressions, *formula.offsets) for name in each.variables)
     roles = {name: kinds[name].role for name in names}
-    absorbed = tuple(learn_grouping(frames, each) for each in formula.absorbed)
-    groups = {text: learn_grouping(frames, each) for text, each in formula.groups.items()}
+    absorbed = tuple(learn_grouping(frames, each, states) for each in formula.absorbed)
+    groups = {text: learn_grouping(frames, each, states) for text, each in formula.groups.items()}
     roles |= {name: kinds[name].role for x in (*absorbed, *groups.values()) for name in x.columns}
     factors = {text: factor.plainly_named(states) for text, factor in factors.items()}
     design = Design(formula.terms, factors, states, roles, absorbed=absorbed, groups=groups)
@@ -322,8 +322,13 @@ def _with_penalised(design: Design, formula: Formula, frames: Parts[Frame]) -> D
     )
 
 
-def learn_grouping(frames: Parts[Frame], expressions: tuple[Expression, ...]) -> Grouping:
-    found = frames.run(lambda f: tuple(Distinct.of(f.evaluate(x), f.counted) for x in expressions))
+def learn_grouping(
+    frames: Parts[Frame], expressions: tuple[Expression, ...], states: States
+) -> Grouping:
+    def columns(frame: Frame) -> list[Column]:
+        return [*map(frame.knowing(states).evaluate, expressions)]
+
+    found = frames.run(lambda frame: tuple(Distinct.of(x, frame.counted) for x in columns(frame)))
     grouping = Grouping(expressions, tuple(Levels(each.sorted()) for each in found))
     if len(expressions) == 1:
         return grouping
@@ -334,7 +339,7 @@ def learn_grouping(frames: Parts[Frame], expressions: tuple[Expression, ...]) ->
         )
 
     def cells(frame: Frame) -> Distinct:
-        numbers = grouping.cell_of([frame.evaluate(each) for each in expressions])
+        numbers = grouping.cell_of(columns(frame))
         return Distinct.of(Numbers(numbers), frame.counted)
 
     return replace(grouping, cells=frames.run(cells).sorted())

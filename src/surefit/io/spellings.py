@@ -16,7 +16,17 @@ _MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)(?:[ T](\d\d:\d\d:\d\d))?")
 def positions_by_spelling(levels: Sequence[Level]) -> dict[Level, int]:
     """Map every spelling to its level's position. A level's own spelling always means itself."""
     found = {other: k for k, level in enumerate(levels) for other in _other_spellings(level)}
-    return found | {level: k for k, level in enumerate(levels)}
+    return _codes_as_numbers(levels) | found | {level: k for k, level in enumerate(levels)}
+
+
+def _codes_as_numbers(levels: Sequence[Level]) -> dict[Level, int]:
+    """A spreadsheet or a database may turn the code "0100" into 100, or into 100.0."""
+    meanings: dict[str, list[int]] = {}
+    for k, level in enumerate(levels):
+        if isinstance(level, str) and level.isdigit() and level.isascii() and len(level) < 16:
+            meanings.setdefault(str(int(level)), []).append(k)
+    clear = {number: own[0] for number, own in meanings.items() if len(own) == 1}
+    return {number + ending: k for number, k in clear.items() for ending in ("", ".0")}
 
 
 def _other_spellings(level: Level) -> Iterator[Level]:

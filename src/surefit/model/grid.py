@@ -27,7 +27,7 @@ class Predictors:
 
     def __init__(self, sample: ModelFrame) -> None:
         design = sample.spec.design
-        self.names, self._all = design.variables, sample
+        self.names, self.whole = design.variables, sample
         self.levels: dict[str, list[Level]] = {}
         self.references: dict[str, int] = {}
         self.few: dict[str, list[Level]] = {}
@@ -46,16 +46,16 @@ class Predictors:
     @cached_property
     def sample(self) -> ModelFrame:
         """The rows that `values` are of: all of them, up to a million."""
-        return self._all.thinned(1_000_000)
+        return self.whole.thinned(1_000_000)
 
     @property
     def is_thinned(self) -> bool:
-        return self.sample is not self._all
+        return self.sample is not self.whole
 
     @cached_property
     def values(self) -> dict[str, Any]:
         """Numbers or, for a column that is in `levels`, positions among those."""
-        design, levels = self._all.spec.design, self.levels
+        design, levels = self.whole.spec.design, self.levels
 
         def values(part: Part, name: str) -> Any:
             column = with_predictors(part, design, [name]).columns[name]

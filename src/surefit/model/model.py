@@ -42,6 +42,9 @@ class Model:
             coef[sides != 0] = sides[sides != 0] * math.inf
         if self.aliased:
             coef[self.aliased.columns] = np.nan
+        if self.aliased and self.spec.segment:
+            # A segment may lack a reference level. What stands in for it would have a false name.
+            coef[self.aliased.support.any(axis=1)] = np.nan
         if self.absorbed:
             sides = self.absorbed.coefficient_sides()
             coef[sides != 0] = sides[sides != 0] * math.inf

@@ -37,6 +37,9 @@ T = TypeVar("T")
 class _Scalar(Generic[T]):
     """A statistic by its public name, or None where it does not apply."""
 
+    def __init__(self, meaning: str) -> None:
+        self.__doc__ = meaning
+
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name
 
@@ -51,25 +54,25 @@ class Core:
     _fitted: Fitted
     _data: Any
     _model_file: str | None
-    nobs = _Scalar[int]()
-    df_resid = _Scalar[int]()
-    df_null = _Scalar[int]()
-    deviance = _Scalar[float]()
-    null_deviance = _Scalar[float]()
-    dispersion = _Scalar[float]()
-    loglik = _Scalar[float]()
-    aic = _Scalar[float]()
-    bic = _Scalar[float]()
-    alpha = _Scalar[float | None]()
-    theta = _Scalar[float | None]()
-    theta_se = _Scalar[float | None]()
-    power = _Scalar[float | None]()
-    power_se = _Scalar[float | None]()
-    r_squared = _Scalar[float | None]()
-    within_r_squared = _Scalar[float | None]()
-    adj_r_squared = _Scalar[float | None]()
-    f_statistic = _Scalar[float | None]()
-    f_p_value = _Scalar[float | None]()
+    nobs = _Scalar[int]("The number of rows that were fitted.")
+    df_resid = _Scalar[int]("The residual degrees of freedom.")
+    df_null = _Scalar[int]("The null model's residual degrees of freedom.")
+    deviance = _Scalar[float]("The deviance, which for least squares is the sum of squares.")
+    null_deviance = _Scalar[float]("The deviance of the intercept and any offset alone.")
+    dispersion = _Scalar[float]("Pearson's estimate, or 1 where the family fixes it.")
+    loglik = _Scalar[float]("The log-likelihood, as in R. A quasi family has NaN.")
+    aic = _Scalar[float]("Akaike's information criterion, as in R.")
+    bic = _Scalar[float]("The Bayesian information criterion, as in R.")
+    alpha = _Scalar[float | None]("An elastic net's strength; otherwise None.")
+    theta = _Scalar[float | None]("A negative binomial's theta; otherwise None.")
+    theta_se = _Scalar[float | None]("The standard error of an estimated theta.")
+    power = _Scalar[float | None]("A Tweedie's power; otherwise None.")
+    power_se = _Scalar[float | None]("The standard error of an estimated power.")
+    r_squared = _Scalar[float | None]("R², for least squares; otherwise None.")
+    within_r_squared = _Scalar[float | None]("R² once absorbed effects are taken out.")
+    adj_r_squared = _Scalar[float | None]("R², adjusted for the number of columns.")
+    f_statistic = _Scalar[float | None]("For least squares, F against the null model.")
+    f_p_value = _Scalar[float | None]("The p-value of that F statistic.")
 
     def __init__(self, fitted: Fitted, data: Any = None, model_file: str | None = None) -> None:
         object.__setattr__(self, "_fitted", fitted)

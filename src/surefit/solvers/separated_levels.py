@@ -28,7 +28,7 @@ def refuse_separated_levels(sample: ModelFrame, likelihood: Likelihood, offers_l
         if len(term) == 1 and len((factor := design.factors[term[0]]).levels or ()) >= MANY_LEVELS:
             rows, sides = sample.parts.run(partial(_tally, factor=factor, likelihood=likelihood))
             if (is_pure := (abs(sides) == rows) & (rows > 0)).any():
-                raise _error(factor, likelihood, rows * is_pure, sample.rows.height, offers_limit)
+                raise _error(sample, factor, likelihood, rows * is_pure, offers_limit)
 
 
 def _tally(part: Part, factor: Factor, likelihood: Likelihood) -> Floats:
@@ -41,7 +41,7 @@ def _tally(part: Part, factor: Factor, likelihood: Likelihood) -> Floats:
 
 
 def _error(
-    factor: Factor, likelihood: Likelihood, rows: Floats, height: int, offers_limit: bool
+    sample: ModelFrame, factor: Factor, likelihood: Likelihood, rows: Floats, offers_limit: bool
 ) -> SeparationError:
     name, found = factor.expression.column or factor.expression.label, np.flatnonzero(rows)
     shown = (
@@ -49,8 +49,8 @@ def _error(
         for k in found[:SHOWN]
     )
     more = f", and {len(found) - SHOWN:,} more" if len(found) > SHOWN else ""
-    flags = np.arange(height) < rows.sum()
-    remedies = level_remedies(factor, int(rows.max()))
+    flags = np.arange(sample.rows.height) < rows.sum()
+    remedies = level_remedies(sample, factor, int(rows.max())) or ["merge each such level"]
     remedies += [limit_remedy()] if offers_limit and not flags.all() else []
     which = f"{rows_among(flags)}, where {', or '.join(shown)}{more}"
     return described_separation(likelihood, factor.expression.variables, flags, which, remedies)

@@ -50,7 +50,7 @@ def separation_error(
     if levels:
         remedies = ["merge each such level with another"]
         if len(factors) == len(separating) == 1 and not likelihood.has_classes:
-            remedies += level_remedies(factors[0], None)
+            remedies += level_remedies(sample, factors[0], None)
     offers_others = not is_penalised  # smooths and random terms take no other penalty or limit
     if offers_others and type(family) in (Binomial, Poisson) and not likelihood.is_bounded:
         remedies.append(f"use {spell('penalty=surefit.Firth()', '--firth')} for finite estimates")
@@ -63,13 +63,13 @@ def separation_error(
     return described_separation(likelihood, separating, won, which, remedies, outcome)
 
 
-def level_remedies(factor: Factor, most_rows: int | None) -> list[str]:
-    """`most_rows` is the size of the largest separated level, if pooling small ones is to be
-    offered.
-    """
+def level_remedies(sample: ModelFrame, factor: Factor, most_rows: int | None) -> list[str]:
+    """`most_rows` is the size of the largest separated level, if pooling is to be offered."""
     name = written(factor.expression.variables[0]) if factor.expression.column else None
     if not name:
         return ["pool more of its levels"]
+    if sample.spec.segment:  # it takes no random effects, and lump counts the rows of all segments
+        return []
     shrink = f"shrink the levels towards each other, with (1|{name}) in its place"
     if most_rows is None:
         return [shrink]

@@ -90,7 +90,11 @@ class Bands(Preparation):
         given = tuple(real_option("a break", each) for each in breaks)
         if given != tuple(sorted(set(given))):
             raise BadOption("the breaks must rise")
-        return cls(given, right)
+        # A break beyond the data, such as 0 or 100 for an age, must not close the outer band.
+        values = x.numbers()
+        low, high = values.low, values.high
+        within = tuple(at for at in given if (low <= at < high if right else low < at <= high))
+        return cls(within or given, right)
 
     @cached_property
     def names(self) -> list[Level]:
@@ -155,7 +159,10 @@ class Regrouping(Preparation):
         other = _unused("other", kept) if len(kept) < len(counts) else None
         if not kept:
             raise Unsuitable(f"no level has {fewest:,} rows")
-        return cls(kept, tuple(map(str, kept)), other)
+        # A rare "100" must not pass for another spelling of a common "0100".
+        spellings = positions_by_spelling(kept)
+        alike = tuple(x for x, rows in counts.items() if rows < fewest and x in spellings)
+        return cls(kept + alike, (*map(str, kept), *[str(other)] * len(alike)), other)
 
     @classmethod
     def recoding(cls, x: Operand, groups: Any = None) -> "Regrouping":
@@ -212,6 +219,12 @@ class Regrouping(Preparation):
             return self.missing
         unknown = f"{value} (as it is)" if str(value) in self.names else str(value)
         return self._by_spelling.get(value, self.other or unknown)
+
+    def after(self, inner: "Regrouping") -> "Regrouping":
+        """Return the one regrouping that does `inner` and then this."""
+        other = self.other if inner.other is None else self.of_one(inner.other)
+        targets = tuple(map(self.of_one, inner.targets))
+        return Regrouping(inner.sources, targets, other, self.of_one(inner.missing))
 
     def sql(self, sql: Arithmetic, x: str, is_gap: str) -> str:
         targets = {key: sql.text(name) for key, name in self._by_spelling.items()}

@@ -1,1 +1,1 @@
-"""The saved form of a model: plain JSON, described in docs/models.md."""
+"""The saved form of a model: plain JSON, described in docs/reference/model-format.md."""

@@ -147,6 +147,8 @@ def _spec(saved: Document) -> ModelSpec:
         for expression, levels in zip(grouping.expressions, grouping.variables, strict=True):
             _check_expression(expression, design.roles, design.states)
             is_text = design.roles.get(expression.column or "", Role.NUMBER).is_text
+            if isinstance(node := expression.node, Prepared):
+                is_text = design.states[node.key].gives_levels
             _require(all(isinstance(level, str) == is_text for level in levels.levels), "absorbed")
     _check_expression(response, saved.response.columns, design.states)
 

@@ -21,6 +21,7 @@ from surefit.formula.syntax import (
     Prepared,
     needed_columns,
 )
+from surefit.formula.terms.preparation import Regrouping
 from surefit.io import Level, Role
 from surefit.io.spellings import number_in, positions_by_spelling
 from surefit.io.text import NEVER_LEVELS
@@ -97,10 +98,8 @@ class Translator:
                 return sql.numeric_column(name, self.design.roles.get(name) is Role.FLAG)
             case Category(operand):
                 return self._operand(operand)
-            case Prepared(key, _, operand):
-                state = self.design.states[key]
-                given = self._label(operand) if state.takes_levels else self.value(operand)
-                return str(state.sql(sql, given, f"NOT ({self.is_present(operand)})"))
+            case Prepared():
+                return self._prepared(node)
             case Membership():
                 return self._membership(node)
             case Learned(key, _, operand):
@@ -113,6 +112,16 @@ class Translator:
             case Operation(operator, operands):
                 return self._operator(operator, [self._operand(x) for x in operands])
         return node
+
+    def _prepared(self, node: Prepared) -> str:
+        """Nested regroupings become one, since a database would repeat the inner for each level."""
+        state, operand = self.design.states[node.key], node.operand
+        while isinstance(state, Regrouping) and isinstance(operand, Prepared):
+            if not isinstance(inner := self.design.states[operand.key], Regrouping):
+                break
+            state, operand = state.after(inner), operand.operand
+        given = self._label(operand) if state.takes_levels else self.value(operand)
+        return str(state.sql(self.sql, given, f"NOT ({self.is_present(operand)})"))
 
     def _addends(self, node: Node) -> list[Operand]:
         """Flatten a sum, whose depth would otherwise grow with every operand."""
