@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 
@@ -10,6 +11,10 @@ from surefit.formula import builder
 from surefit.model_frame import frame as model_frame
 
 os.environ["MPLBACKEND"] = "Agg"
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each collection would search every module that the tests import
 
 
 @pytest.fixture(autouse=True)

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from matplotlib import pyplot
 from support import close, models
 
 import surefit
@@ -28,6 +29,7 @@ KINDS += [*ABSORBED, "few clusters", *PENALISED, "power", "prepared", "filled"]
 
 
 def drawn(ax):
+    pyplot.close(ax.figure)
     return [line.get_xydata() for line in ax.lines]
 
 
@@ -111,6 +113,7 @@ CASES = [
     (kind, route)
     for turn, kind in enumerate(KINDS)
     for route in ["kernels", "torch", "saved", *IN_TURN[turn % 2]]
+    if not (route == "torch" and kind in ABSORBED + PENALISED)
 ]
 
 
@@ -136,10 +139,6 @@ def fit_by_route(request, tmp_path, monkeypatch):
 
     def fit(kind):
         formula, options = models.MODELS[kind]
-        if kind in ABSORBED + PENALISED and more:
-            with pytest.raises(surefit.FormulaError, match="not offered with device"):
-                surefit.fit(formula, source, **options, **more)
-            return surefit.fit(formula, source, **options, device="auto"), None
         fitted = surefit.fit(formula, source, **options, **more)
         if route != "saved":
             return fitted, None
@@ -158,8 +157,18 @@ def test_every_method_on_every_route(kind, fit_by_route):
         assert_alike(got, want)
 
 
+@pytest.mark.parametrize("kind", ABSORBED + PENALISED)
+def test_a_kind_that_no_device_takes_says_so(kind):
+    (formula, options), device = models.MODELS[kind], pytest.importorskip("torch").device("cpu")
+    with pytest.raises(surefit.FormulaError, match="not offered with device"):
+        surefit.fit(formula, models.data(), **options, device=device)
+    fit = surefit.fit(formula, models.data(), **options, device="auto")
+    assert_alike(outcome("table", fit), in_memory(kind)["table"])
+
+
 @pytest.mark.parametrize("kind", KINDS)
-def test_every_kind_has_a_report(kind, tmp_path):
+def test_every_kind_has_a_report(kind, tmp_path, monkeypatch):
+    monkeypatch.setattr(pyplot.Figure, "savefig", lambda *_, **__: None)  # other tests render it
     fit = models.fitted(kind)
     fit.report(tmp_path / "report.html")
     assert str(fit).splitlines()[0].partition(" (")[0] in (tmp_path / "report.html").read_text(

@@ -1,6 +1,7 @@
 import copy
 import json
 import os
+import re
 from dataclasses import replace
 from pathlib import Path
 from unittest import mock
@@ -74,7 +75,11 @@ def test_files_of_every_format_version_still_open(path):
     close(
         *(fit.predict(models.new_rows(), unseen="nan") for fit in (loaded, fresh)), 1e-7, nan=True
     )
-    assert str(loaded).splitlines()[:-1] == str(fresh).splitlines()[:-1]
+    summaries = (
+        re.sub(r"\S+e-3\d", "0", str(fit)).splitlines()[:-1] for fit in (loaded, fresh)
+    )
+    stored, computed = ([line.split() for line in lines] for lines in summaries)
+    assert stored == computed  # but for rounding errors around zero, and the certificate
 
 
 def test_the_current_version_has_fixtures():

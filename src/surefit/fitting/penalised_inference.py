@@ -122,6 +122,8 @@ class PenalisedFit:
         squared_shrinkage = float((self.inverse.spherical[place, : structure.penalised] ** 2).sum())
         reference_df = len(own) - squared_shrinkage - lost
         wald, df = self._wald(curve, reference_df)
+        if wald < 1e-20:  # a constraint holds the curve flat, and this is only rounding
+            wald = 0.0
         statistic, p_value = wald_result(wald, df, residual_df(self.sample, self.edf))
         summary = Curve(curve.name, len(curve.smooth.knots), max(edf, 0.0), statistic, df, p_value)
         return summary, reference_df
