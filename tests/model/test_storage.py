@@ -75,9 +75,7 @@ def test_files_of_every_format_version_still_open(path):
     close(
         *(fit.predict(models.new_rows(), unseen="nan") for fit in (loaded, fresh)), 1e-7, nan=True
     )
-    summaries = (
-        re.sub(r"\S+e-3\d", "0", str(fit)).splitlines()[:-1] for fit in (loaded, fresh)
-    )
+    summaries = (re.sub(r"\S+e-3\d", "0", str(fit)).splitlines()[:-1] for fit in (loaded, fresh))
     stored, computed = ([line.split() for line in lines] for lines in summaries)
     assert stored == computed  # but for rounding errors around zero, and the certificate
 
