@@ -45,6 +45,14 @@ def test_gaps_become_a_level_or_the_mean_and_an_indicator():
     close(everything.predict(frame), want.fittedvalues)
 
 
+def test_a_minus_sign_takes_out_the_indicator_of_gaps():
+    frame = models.data()
+    fit = surefit.fit("real ~ fill(gappy) - missing(gappy)", frame)
+    want = by_hand("real ~ gappy", frame.fillna({"gappy": frame.gappy.mean()}))
+    close(fit.coef, want.params)
+    close(fit.predict(frame), want.fittedvalues)
+
+
 def test_rare_and_new_levels_are_pooled(frame):
     frame["make"] = frame.g.where(frame.index >= 20, frame.index.astype(str) + "x")
     fit = surefit.fit("real ~ lump(make, 5)", frame)
@@ -91,11 +99,14 @@ def test_mistakes_are_named(term, words, frame):
 
 
 @pytest.mark.parametrize("term", ["C(fill(k))", "lump(fill(k), 2)", "fill(C(k))"])
-def test_gaps_among_codes_are_a_level_and_not_their_mean(term, frame):
+def test_gaps_among_codes_are_a_level_and_not_their_mean(term, frame, tmp_path):
     frame["k"] = frame.k.mask(frame.index < 30)
     fit = surefit.fit(f"real ~ {term}", frame)
     assert len(fit.coef) == 5
     close(fit.predict(frame), frame.groupby(frame.k.fillna(0)).real.transform("mean"))
+    fit.report(tmp_path / "report.html")
+    rows = (frame.k == frame.k.max()).sum()
+    assert f"{rows} ({rows / len(frame):.1%})" in (tmp_path / "report.html").read_text("utf-8")
 
 
 def test_breaks_beyond_the_data_leave_the_outer_bands_open(frame):

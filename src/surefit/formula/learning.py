@@ -274,9 +274,10 @@ def _with_indicators(formula: Formula, states: States) -> tuple[Formula, States]
     added = {each.text: each for own in indicators.values() for each in own}
     used = {text for term in terms.values() for text in term}
     terms |= {frozenset([text]): (text,) for text in added if text not in used}  # those of smooths
-    formula = replace(
-        formula, terms=sorted(terms.values(), key=len), factors=formula.factors | added
-    )
+    unwanted = formula.taken_out - set(map(frozenset, formula.terms))
+    kept = sorted((term for key, term in terms.items() if key not in unwanted), key=len)
+    added = {text: each for text, each in added.items() if any(text in term for term in kept)}
+    formula = replace(formula, terms=kept, factors=formula.factors | added)
     return formula, states | dict.fromkeys(added, GapIndicator())
 
 

@@ -41,6 +41,8 @@ class Formula:
     random: tuple[RandomTerm, ...] = ()
     groups: dict[str, tuple[Expression, ...]] = field(default_factory=dict)
     """The variables that each random term's group combines."""
+    taken_out: frozenset[frozenset[str]] = frozenset()
+    """The terms after a minus sign, which `fill` must not bring back as indicators."""
 
     @property
     def is_penalised(self) -> bool:
@@ -92,6 +94,7 @@ def parse(formula: str, others: Callable[[list[str]], Sequence[str]]) -> Formula
         smooths,
         random,
         {term.group: parser.groups[term.group] for term in random},
+        frozenset(parser.taken_out),
     )
 
 
@@ -150,6 +153,7 @@ class _Parser:
         self.penalised: dict[str, SmoothTerm | RandomTerm] = {}
         """By the texts that stand for them among the terms."""
         self.groups: dict[str, tuple[Expression, ...]] = {}
+        self.taken_out: set[frozenset[str]] = set()
 
     def sorted_terms(self) -> tuple[list[Term], tuple[SmoothTerm, ...], tuple[RandomTerm, ...]]:
         """Return the ordinary terms, the smooths and the random terms."""
@@ -219,9 +223,13 @@ class _Parser:
                 self._refuse_offsets(operand)
                 alone = (term[0] for term in operand.values() if len(term) == 1)
                 operand = _union(operand, _set_of((f"fill({text})",) for text in alone))
+                self.taken_out |= operand.keys()
             self._spend(len(operand))
             for key, term in operand.items():
-                _ = terms.setdefault(key, term) if sign == "+" else terms.pop(key, None)
+                if sign == "+":
+                    terms.setdefault(key, term)
+                else:
+                    terms.pop(key, None)
             if len(terms) > limits.TERMS:
                 raise _too_many_terms()
             if not (following := self._take("+", "-")):

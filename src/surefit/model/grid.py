@@ -9,8 +9,9 @@ import numpy as np
 from surefit.arrays import Floats
 from surefit.formula.design import Design
 from surefit.formula.frame import Frame
+from surefit.formula.syntax import roles
 from surefit.formula.terms import Levels
-from surefit.io import Level, Numbers, as_table
+from surefit.io import Level, Numbers, Role, as_table
 from surefit.io.columns import Seen, whole_where_possible
 from surefit.io.values import first_distinct
 from surefit.model.model import Model
@@ -97,10 +98,19 @@ def with_predictors(part: Part, design: Design, names: list[str]) -> Frame:
     return frame.changed(frame.table.read(unread)) if unread else frame
 
 
+def _only_used_as_levels(design: Design) -> set[str]:
+    """Return the columns whose values are categories wherever they enter, as in `lump(code, 5)`."""
+    uses = [use for factor in design.factors.values() for use in roles(factor.expression.node)]
+    as_levels = {name for name, role in uses if role is Role.LEVELS}
+    return as_levels - {name for name, role in uses if role is not Role.LEVELS}
+
+
 def _distinct(part: Part, design: Design, names: list[str]) -> tuple[Any, ...]:
+    codes = _only_used_as_levels(design)
+
     def of(name: str) -> tuple[Seen | None, list[float]]:
         column = with_predictors(part, design, [name]).columns[name]
-        if isinstance(column, Numbers) and not column.boolean:
+        if isinstance(column, Numbers) and not column.boolean and name not in codes:
             some = first_distinct(np.asarray(column.values)[part.positions], FEW + 2)
             return None, some[~np.isnan(some)].tolist()
         return column.as_labels().seen(part.frame.counted, name), []
