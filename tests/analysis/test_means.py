@@ -191,3 +191,11 @@ def test_an_ordinal_contrast_is_the_tables_odds_ratio(frame):
     fit = surefit.fit("k ~ h + x", frame, family="ordinal")
     ratios = fit.contrasts("h", scale="link", exponentiate=True).estimate
     close(ratios, np.exp(fit.coef["h[T.v]"]))
+
+
+@pytest.mark.parametrize(("terms", "words"), [("+ (1|g)", "random term"), ("| g", "is absorbed")])
+def test_a_group_cannot_be_set_and_points_to_its_effects(terms, words, frame):
+    fit = surefit.fit(f"real ~ x {terms}", frame)
+    for call in fit.means, fit.contrasts, fit.plot.curve:
+        with pytest.raises(surefit.FormulaError, match=f"{words}.*group_effects"):
+            call("g")

@@ -11,7 +11,7 @@ import numpy as np
 
 from surefit.arrays import Flags, Selection
 from surefit.engine.rows import Block
-from surefit.errors import DataError, FormulaError, choose, quote, unknown
+from surefit.errors import DataError, FormulaError, quote, unknown
 from surefit.formula.builder import formula_builder
 from surefit.formula.design import Factor
 from surefit.formula.terms import Levels
@@ -80,9 +80,7 @@ def names_of(by: str | Sequence[str] | None) -> list[str]:
 def chosen_values(predictors: Predictors, name: str, given: Any) -> list[Level]:
     """Check the values that a variable is to take. By default they are its levels, or quartiles."""
     design = predictors.sample.spec.design
-    if any(name in grouping.columns for grouping in design.absorbed):
-        raise FormulaError(f"{quote(name)} is absorbed. Its levels' effects are in group_effects.")
-    levels = predictors.levels.get(choose("predictor", name, predictors.names))
+    levels = predictors.levels.get(predictors.named(name))
     prepared, spec = design.prepared_factor(name), predictors.whole.spec
     in_offset = {spec.extras.offset, spec.extras.exposure}.union(
         *(x.variables for x in spec.offsets)

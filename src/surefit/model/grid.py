@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from surefit.arrays import Floats
+from surefit.errors import FormulaError, choose, quote
 from surefit.formula.design import Design
 from surefit.formula.frame import Frame
 from surefit.formula.syntax import roles
@@ -65,6 +66,16 @@ class Predictors:
             return Levels(tuple(levels[name])).codes(column.as_labels())[part.positions]
 
         return {name: self.sample.collect(partial(values, name=name)) for name in self.names}
+
+    def named(self, name: str) -> str:
+        """Check that a name is of a predictor which can be set to other values, and return it."""
+        design = self.whole.spec.design
+        advice = "Its levels' effects are in group_effects."
+        if any(name in grouping.columns for grouping in design.absorbed):
+            raise FormulaError(f"{quote(name)} is absorbed. {advice}")
+        if name not in self.names and any(name in x.columns for x in design.groups.values()):
+            raise FormulaError(f"{quote(name)} is the group of a random term. {advice}")
+        return choose("predictor", name, self.names)
 
     def known(self, name: str) -> Any:
         """Return the `values` without any gaps that the model fills."""

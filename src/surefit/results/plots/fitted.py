@@ -9,7 +9,7 @@ from matplotlib.lines import Line2D
 
 from surefit.arrays import Array, Floats, to_numpy
 from surefit.engine.rows import Block
-from surefit.errors import DataError, FormulaError, choose, listing, quote
+from surefit.errors import DataError, FormulaError, listing, quote
 from surefit.model.grid import Predictors, score_grid
 from surefit.model.model import Model
 from surefit.model_frame.frame import ModelFrame
@@ -214,8 +214,9 @@ def _choose_axes(
             )
         rest = [other for other in names if other != by] or names
         name, by = rest[0], by or (rest[1] if len(rest) > 1 else None)
-    choose("predictor", name, names)
-    return name, by and choose("predictor", by, [other for other in names if other != name])
+    if by == name:
+        raise FormulaError(f"{quote(name)} is along the axis, so it cannot also divide the curves.")
+    return predictors.named(name), by and predictors.named(by)
 
 
 def _observations(
