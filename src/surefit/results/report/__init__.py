@@ -9,10 +9,10 @@ from surefit.errors import SurefitError, count
 from surefit.model.fitted import Fitted
 from surefit.model.grid import Predictors
 from surefit.model_frame.frame import ModelFrame
-from surefit.results import summary
 from surefit.results.coefficients import Bounds
 from surefit.results.markup import html_text
 from surefit.results.report import page, sections
+from surefit.results.summary.heading import facts, lost_rows, title
 
 
 def report(
@@ -48,7 +48,7 @@ def report(
         ),
         "Diagnostics": with_training(sections.checks),
     }
-    parts = [f"<h1>{html_text(summary.title(fitted))}</h1>"]
+    parts = [f"<h1>{html_text(title(fitted))}</h1>"]
     parts += [f'<p class="alarm">{html_text(text)}</p>' for text in alarms(fitted)]
     parts += [f"<p><strong>{key}:</strong> {html_text(text)}</p>" for key, text in _facts(fitted)]
     for heading, write in contents.items():
@@ -65,11 +65,9 @@ def report(
 
 def _facts(fitted: Fitted) -> Iterator[tuple[str, str]]:
     events, is_binary = fitted.statistics.events, fitted.statistics.is_binary
-    for key, _, text in (
-        line.partition(":") for line in summary.description(fitted) if ":" in line[:9]
-    ):
-        yield key, text.strip()
-        if key == "Rows" and events is not None:
+    for label, text in facts(fitted):
+        yield label, text
+        if label == "Rows" and events is not None:
             share = f" ({events / fitted.statistics.nobs:.1%})" if is_binary else ""
             yield "Events", f"{events:,.0f}{share}"
 
@@ -77,7 +75,7 @@ def _facts(fitted: Fitted) -> Iterator[tuple[str, str]]:
 def alarms(fitted: Fitted) -> Iterator[str]:
     """Say first whatever keeps these from being ordinary estimates."""
     c, effects = fitted.certificate, fitted.model.absorbed
-    yield from summary.lost_rows(fitted)
+    yield from lost_rows(fitted)
     if not c.converged:
         yield (
             f"Not converged: training stopped {c.distance:.3g} standard errors short of the "

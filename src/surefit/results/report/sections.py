@@ -19,7 +19,7 @@ from surefit.model.fitted import Fitted
 from surefit.model.grid import Predictors
 from surefit.model_frame.frame import ModelFrame
 from surefit.model_frame.labels import Labeller, is_curve
-from surefit.results import answers, summary
+from surefit.results import answers
 from surefit.results.coefficients import Bounds, coefficient_table, ratio_name
 from surefit.results.components import random_cells, smooth_cells
 from surefit.results.frames import confusion_cells
@@ -31,6 +31,9 @@ from surefit.results.plots.experience import draw_by_column, draw_lift
 from surefit.results.plots.levels import caterpillar
 from surefit.results.report import page
 from surefit.results.report.variables import variables_sheet
+from surefit.results.summary.estimates import MOST_SHOWN, MOST_SHRUNK
+from surefit.results.summary.remarks import notes
+from surefit.results.summary.statistics import goodness_of_fit
 
 MOST_PROFILED = 5000
 MOST_CURVES = 8
@@ -45,14 +48,14 @@ def variables(predictors: Predictors) -> Iterator[str]:
 
 def coefficients(fitted: Fitted, level: float, bounds: Bounds) -> Iterator[str]:
     table = coefficient_table(fitted, level, bool(ratio_name(fitted)), bounds)
-    if fitted.shrinkage and len(table) > summary.MOST_SHOWN:
+    if fitted.shrinkage and len(table) > MOST_SHOWN:
         names = np.array(fitted.model.spec.names)[fitted.model.coef != 0]
-        table = table[table.index.isin(names[: summary.MOST_SHRUNK])]
+        table = table[table.index.isin(names[:MOST_SHRUNK])]
     if fitted.has_errors:
         kind = "Profile-likelihood intervals and Wald" if bounds else "Wald intervals and"
         yield page.note(f"{kind} tests. Standard errors are {fitted.model.covariance}.")
     yield page.table(table)
-    yield from map(page.paragraph, summary.notes(fitted))
+    yield from map(page.paragraph, notes(fitted))
     labels = table.attrs["labels"]
     pairs = zip(fitted.model.spec.names, fitted.model.spec.column_terms, strict=True)
     if any(term and not labels[name].is_curve for name, term in pairs):
@@ -129,7 +132,7 @@ def curves(fitted: Fitted, predictors: Predictors, level: float) -> Iterator[str
 def goodness(
     fitted: Fitted, with_data: FitWithData | None, held_out: ModelFrame | None
 ) -> Iterator[str]:
-    yield from map(page.paragraph, summary.goodness(fitted))
+    yield from map(page.paragraph, goodness_of_fit(fitted))
     samples = {"Training rows": with_data.whole if with_data else None, "Held-out rows": held_out}
     found = {name: evaluate(fitted.model, rows, "nan") for name, rows in samples.items() if rows}
     name, evaluation = list(found.items())[-1]

@@ -1,0 +1,64 @@
+"""The summary of a fit, as text and as HTML."""
+
+import numpy as np
+
+from surefit.model.fitted import Fitted
+from surefit.results.components import random_cells, smooth_cells
+from surefit.results.markup import html_table, html_text
+from surefit.results.sheet import Sheet
+from surefit.results.summary.estimates import coefficient_cells
+from surefit.results.summary.heading import facts, lost_rows, title, unfinished_descent
+from surefit.results.summary.remarks import notes
+from surefit.results.summary.statistics import goodness_of_fit
+from surefit.results.text import grid, printable
+
+LEGEND = "Signif. codes: *** 0.001, ** 0.01, * 0.05, . 0.1"
+
+
+class Summary(str):
+    """Text that prints as it is, and shows as a table in a notebook."""
+
+    html: str
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _repr_html_(self) -> str:
+        return self.html
+
+
+def summarise(fitted: Fitted) -> Summary:
+    """Write the summary."""
+    top = [*lost_rows(fitted), title(fitted)]
+    top += [f"{label + ':':8} {text}" for label, text in facts(fitted)]
+    if warning := list(unfinished_descent(fitted)):
+        top += ["", *warning]
+    legend = [LEGEND] if np.any(fitted.p_values < 0.1) else []
+    bottom = [*goodness_of_fit(fitted), *notes(fitted), f"Certificate: {fitted.certificate}"]
+    coefficients = coefficient_cells(fitted)
+    smooths, random = smooth_cells(fitted.model), random_cells(fitted.model)
+
+    # Each table's first row is its heading. Its names and its stars are aligned to the left.
+    tables = [coefficients]
+    stars_column = max(len(coefficients[0]) - 1, 5)
+    lines = [*map(printable, top), "", *grid(coefficients, left=(0, stars_column))]
+    if len(smooths) > 1:
+        tables.append(smooths)
+        lines += ["", *grid(smooths, left=(0, 6))]
+    lines += [*legend, ""]
+    if len(random) > 1:
+        tables.append(random)
+        lines += [*grid(random, left=(0, 3)), ""]
+    lines += map(printable, bottom)
+
+    summary = Summary("\n".join(lines))
+    summary.html = (
+        f"<div><p><strong>{html_text(top[0])}</strong><br>{_html_lines(top[1:])}</p>"
+        f"{''.join(html_table(Sheet.of(cells)) for cells in tables)}"
+        f"<p>{_html_lines(legend + bottom)}</p></div>"
+    )
+    return summary
+
+
+def _html_lines(lines: list[str]) -> str:
+    return "<br>".join(html_text(line) for line in lines)

@@ -1,0 +1,57 @@
+"""The summary's table of coefficients."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from surefit.model.fitted import Fitted
+from surefit.results.text import aligned_numbers, number, p_value, stars
+
+MOST_SHOWN = 30
+"""Of more coefficients than this, an elastic net shows only those that are not zero."""
+MOST_SHRUNK = 200
+"""It never shows more than this."""
+
+
+def coefficient_cells(fitted: Fitted) -> list[list[str]]:
+    """Return the table as rows of text, of which the first is the heading."""
+    columns = _with_tests(fitted) if fitted.penalty.has_standard_errors else _shrunk(fitted)
+    headings = [heading for heading, _ in columns]
+    return [headings, *map(list, zip(*(cells for _, cells in columns), strict=True))]
+
+
+def _shrunk(fitted: Fitted) -> list[tuple[str, Iterable[str]]]:
+    coef, names = fitted.model.coef, fitted.model.spec.names
+    shown = np.flatnonzero(coef) if len(coef) > MOST_SHOWN else np.arange(len(coef))
+    shown = shown[:MOST_SHRUNK]
+    texts = zip(aligned_numbers(coef[shown]), coef[shown], strict=True)
+    return [
+        ("", [names[j] for j in shown]),
+        ("Estimate", [text if value else "0" for text, value in texts]),
+    ]
+
+
+def _with_tests(fitted: Fitted) -> list[tuple[str, Iterable[str]]]:
+    model = fitted.model
+    coef = np.where(abs(fitted.z) < 1e-12, 0.0, model.coef)  # zero, but for rounding
+    aligned = aligned_numbers([*coef, *model.se])
+    estimates, errors = aligned[: len(coef)], aligned[len(coef) :]
+    if not fitted.certificate.converged:
+        return [("", model.spec.names), ("Value", estimates)]
+    columns: list[tuple[str, Iterable[str]]] = [
+        ("", model.spec.names),
+        ("Estimate", estimates),
+        ("Std. Error", errors),
+    ]
+    freedom = model.covariance.coefficient_df()
+    if isinstance(freedom, np.ndarray):  # each coefficient has its own
+        pairs = zip(freedom, fitted.z, strict=True)
+        columns.append(("DF", ["" if math.isnan(z) else f"{df:.1f}" for df, z in pairs]))
+    letter = "z" if math.isinf(model.df) else "t"
+    return [
+        *columns,
+        (f"{letter} value", [f"{z:z.3f}" if abs(z) < 1e6 else number(z, 3) for z in fitted.z]),
+        (f"Pr(>|{letter}|)", map(p_value, fitted.p_values)),
+        ("", map(stars, fitted.p_values)),
+    ]

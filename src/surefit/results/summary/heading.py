@@ -1,0 +1,134 @@
+"""What stands above the coefficients: the kind of model, its rows, and how it was fitted."""
+
+import math
+from collections.abc import Iterator
+from typing import TypeAlias
+
+from surefit.errors import count, in_formula, quote
+from surefit.likelihoods import ClassLikelihood
+from surefit.model.fitted import Fitted
+from surefit.model_frame.spec import ModelSpec
+
+Fact: TypeAlias = tuple[str, str]
+"""A label such as "Rows", and its text."""
+
+
+def lost_rows(fitted: Fitted) -> Iterator[str]:
+    """Speak first if gaps have cost most of the rows."""
+    omitted, spec = fitted.omitted, fitted.model.spec
+    names = [name for name in omitted.missing if name in spec.design.variables]
+    height = omitted.incomplete + omitted.weightless + fitted.statistics.nobs
+    if names and omitted.incomplete > height / 2:
+        how = "fill(.)" if len(names) > 3 else " and ".join(f"fill({in_formula(x)})" for x in names)
+        yield (
+            f"Missing values dropped {omitted.incomplete:,} of the {height:,} rows "
+            f"({omitted.incomplete / height:.0%}). To keep them, write {how} in the formula."
+        )
+
+
+def title(fitted: Fitted) -> str:
+    """Name the kind of model."""
+    likelihood, design = fitted.model.spec.likelihood, fitted.model.spec.design
+    parts = f"{likelihood.family.name} family", f"{likelihood.link.name} link", fitted.penalty.title
+    kinds = []
+    if design.smooths:
+        kinds.append("smooths")
+    if design.random:
+        kinds.append("random effects")
+    beside = f" with {' and '.join(kinds)}" if kinds else ""
+    return f"{likelihood.title}{beside} ({', '.join(filter(None, parts))})"
+
+
+def facts(fitted: Fitted) -> Iterator[Fact]:
+    """Say what was modelled, on which rows, and by what method."""
+    model = fitted.model
+    yield from _specification(model.spec)
+    yield "Rows", "; ".join(_row_counts(fitted))
+    if effects := model.absorbed:
+        levels = fitted.absorbed_levels
+        sizes = ", ".join(f"{quote(name)} ({count(n, 'level')})" for name, n in levels.items())
+        bound = "" if effects.summary.is_rank_exact else "at most "
+        yield "Effects", f"{sizes}; absorbed, using {bound}{effects.summary.rank:,} DF"
+    if model.covariance.is_robust:
+        yield "Errors", model.covariance.heading()
+    if model.components:
+        how = "" if model.spec.likelihood.is_least_squares else ", in Laplace's approximation"
+        yield "Method", f"{model.components.method}{how}"
+    yield from _descent(fitted)
+    yield from _shrinkage(fitted)
+
+
+def unfinished_descent(fitted: Fitted) -> Iterator[str]:
+    """Warn if gradient descent stopped short of the optimum."""
+    run = fitted.run
+    if run and not run.converged:
+        yield (
+            f"NOT CONVERGED: the optimum has loss {run.best_loss:.6g}, and is "
+            f"{run.distance:.3g} standard errors from here."
+        )
+        yield "These are not the maximum-likelihood estimates, so they have no standard errors."
+        yield "Allow more epochs, or leave the solver's settings to surefit."
+
+
+def _specification(spec: ModelSpec) -> Iterator[Fact]:
+    yield "Formula", " ".join(spec.formula.split())
+    if spec.segment:
+        yield "Segment", ", ".join(f"{quote(k)} is {quote(x)}" for k, x in spec.segment.items())
+    if spec.classes and isinstance(spec.likelihood, ClassLikelihood):
+        yield "Classes", spec.likelihood.describe(spec.classes)
+    elif spec.classes and spec.classes not in ((0, 1), (False, True)):
+        failure, success = map(quote, spec.classes)
+        yield "Event", f"{spec.response.label} is {success} (against {failure})"
+    if jobs := spec.extras.numbers:
+        nouns = {} if spec.precisions else {"weights": f"{spec.weighting.kind} weights"}
+        yield "With", ", ".join(f"{nouns.get(job, job)} {quote(x)}" for job, x in jobs.items())
+
+
+def _row_counts(fitted: Fitted) -> Iterator[str]:
+    """Count the rows that were fitted, and then those left out for each reason."""
+    spec, omitted = fitted.model.spec, fitted.omitted
+    yield f"{fitted.statistics.nobs:,}"
+    if omitted.incomplete:
+        columns = ", ".join(f"{name}: {lacking:,}" for name, lacking in omitted.missing.items())
+        yield f"{omitted.incomplete:,} dropped for missing values ({columns})"
+    if omitted.weightless:
+        what = "weight" if spec.extras.exposure is None else "weight or exposure"
+        yield f"{omitted.weightless:,} left out for zero {what}"
+    separated = fitted.certificate.separated_rows
+    if effects := fitted.model.absorbed:
+        single, eventless = effects.summary.single_rows, effects.summary.eventless_rows
+        if single:
+            yield f"{single:,} set aside in groups of one row"
+        if eventless:
+            what = "one outcome only" if spec.likelihood.family.classifies else "no events"
+            yield f"{eventless:,} set aside in groups with {what}"
+        separated -= eventless
+    if separated:
+        yield f"{separated:,} set aside as separated"
+
+
+def _descent(fitted: Fitted) -> Iterator[Fact]:
+    run, certificate = fitted.run, fitted.certificate
+    if not run:
+        return
+    size = f"{count(certificate.rank, 'parameter')}, {count(certificate.iterations, 'epoch')}"
+    batches = f", batches of {run.batch_size:,}" if run.batch_size else ""
+    settings = f"learning rate {run.learning_rate:.3g}, momentum {run.momentum:.3g}{batches}"
+    yield "Solver", f"gradient descent on {size}; {settings}"
+    accuracy = "" if math.isnan(run.accuracy) else f", accuracy {run.accuracy:.4g}"
+    yield "Loss", f"{run.loss:.6g}{accuracy}"
+
+
+def _shrinkage(fitted: Fitted) -> Iterator[Fact]:
+    net = fitted.shrinkage
+    if not net:
+        return
+    kind = {1.0: "lasso", 0.0: "ridge"}.get(net.l1_ratio, f"l1_ratio {net.l1_ratio:g}")
+    columns = "" if net.standardize else " on unscaled columns"
+    yield "Penalty", f"{kind}, alpha {net.alpha:.4g}{columns}"
+    if cv := net.validation:
+        rule = "the least" if cv.rule == "min" else "one standard error from the least"
+        choice = f"at {rule} held-out deviance, in {cv.folds} folds"
+        if net.alpha == net.alphas[-1]:
+            choice += ". That is the smallest alpha on the path: the penalty does not help."
+        yield "Chosen", choice
