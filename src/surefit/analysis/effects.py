@@ -5,7 +5,7 @@ An effect is NaN if it needs a prediction that the model cannot judge, for even 
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -44,6 +44,10 @@ class _Average(NamedTuple):
         )
 
 
+_Effect: TypeAlias = tuple[str, str, _Average]
+"""The name of a row of the table, its contrast such as "b vs a", and its value."""
+
+
 class _Averages(dict[tuple[str, str], _Average]):
     """By name and contrast."""
 
@@ -57,7 +61,9 @@ class _Facts(NamedTuple):
     levels: dict[str, list[Level]]
     references: dict[str, int]
     few: dict[str, list[Level]]
+    """These three are those of `Predictors`."""
     weight: float
+    """The total over the subgroup whose average is being taken."""
     has_errors: bool
 
 
@@ -108,14 +114,16 @@ def _averages(model: Model, case: Scenario, facts: _Facts) -> dict[tuple[str, st
     filled = case.sample.parts.listed(lambda part: part.rows.height)
     parts = case.sample.parts.only(np.flatnonzero(filled).tolist())
     weight = parts.run(lambda part: float(averaging_weights(part.rows, model.spec).sum()))
-    facts, averages = facts._replace(weight=weight), dict[tuple[str, str], _Average]()
-    for outcome in model.spec.likelihood.outcomes(model.spec.classes or ()):
+    facts = facts._replace(weight=weight)
+    averages: dict[tuple[str, str], _Average] = {}
+    outcomes = model.spec.likelihood.outcomes(model.spec.classes or ())
+    for outcome in outcomes:
         task = partial(_Effects.all, model=model, facts=facts, outcome=outcome)
         averages |= parts.run(lambda part, task=task: task(held(part)))
     # A gap cannot be raised, so a filled number's effect is averaged over the rows that have it.
     for name in model.spec.optional - values.keys():
         share = parts.run(partial(_weight_with_value, model=model, name=name)) / weight
-        for outcome in model.spec.likelihood.outcomes(model.spec.classes or ()):
+        for outcome in outcomes:
             for key in averages.keys() & {(outcome.prefix + name, x) for x in ("slope", "+1")}:
                 averages[key] = averages[key].over(share)
     return averages
@@ -147,7 +155,7 @@ class _Effects(Counterfactuals):
                 averages[outcome.prefix + name, contrast] = average
         return averages
 
-    def of(self, name: str) -> Iterator[tuple[str, str, _Average]]:
+    def of(self, name: str) -> Iterator[_Effect]:
         """Yield a variable's effects, each with its name and its contrast."""
         design, levels = self.design, self.facts.levels.get(name)
         texts = design.factors_reading[name]
@@ -155,31 +163,41 @@ class _Effects(Counterfactuals):
         if not (levels or any(has_steps(node, name, design.states) for node in nodes)):
             yield name, "slope", self._slope(name)
             return
-        setting, factor = self.setting(name), design.factors[texts[0]]
+        factor = design.factors[texts[0]]
         is_banded = len(nodes) == len(factor.expression.variables) == 1 and bool(factor.levels)
         is_prepared = is_banded and any(isinstance(x, Prepared) for x in walk(nodes[0]))
-        if not is_prepared and (levels := levels or self.facts.few.get(name)):
-            reference = levels[self.facts.references.get(name, 0)]
-            base = setting.at(self._constant(reference))
-            indicator = levels == [0, 1] and name not in self.facts.references
-            for level in levels:
-                if level != reference:
-                    effect = self._difference(setting.at(self._constant(level)), base)
-                    yield (
-                        name if indicator else f"{name}[T.{level}]",
-                        f"{level} vs {reference}",
-                        effect,
-                    )
+        values = levels or self.facts.few.get(name)
+        if values and not is_prepared:
+            yield from self._between_values(name, values)
         elif is_banded:
-            bands = factor.levels or ()
-            base = setting.at_level(texts[0], factor.reference)
-            for k in factor.kept(reduced=True):
-                effect = self._difference(setting.at_level(texts[0], k), base)
-                yield factor.name(k, True), f"{bands[k]} vs {bands[factor.reference]}", effect
+            yield from self._between_bands(name, texts[0])
         else:
-            raised = Numbers(setting.frame.numbers(name) + 1.0)
-            original = setting.at(setting.frame.columns[name])
-            yield name, "+1", self._difference(setting.at(raised), original)
+            yield name, "+1", self._one_unit_more(name)
+
+    def _between_values(self, name: str, values: list[Level]) -> Iterator[_Effect]:
+        """Set the column to each of its values in turn, and compare with the reference."""
+        setting, reference = self.setting(name), values[self.facts.references.get(name, 0)]
+        base = setting.at(self._constant(reference))
+        is_indicator = values == [0, 1] and name not in self.facts.references
+        for value in values:
+            if value != reference:
+                effect = self._difference(setting.at(self._constant(value)), base)
+                label = name if is_indicator else f"{name}[T.{value}]"
+                yield label, f"{value} vs {reference}", effect
+
+    def _between_bands(self, name: str, text: str) -> Iterator[_Effect]:
+        """Set the factor that is made of the column, such as `cut(age, ...)`, to each level."""
+        setting, factor = self.setting(name), self.design.factors[text]
+        bands, base = factor.levels or (), setting.at_level(text, factor.reference)
+        for k in factor.kept(reduced=True):
+            effect = self._difference(setting.at_level(text, k), base)
+            yield factor.name(k, True), f"{bands[k]} vs {bands[factor.reference]}", effect
+
+    def _one_unit_more(self, name: str) -> _Average:
+        """Stand in for the slope, where the number enters through steps and so has none."""
+        setting = self.setting(name)
+        raised = setting.at(Numbers(setting.frame.numbers(name) + 1.0))
+        return self._difference(raised, setting.at(setting.frame.columns[name]))
 
     def _constant(self, level: Level) -> Column:
         return constant(level, self.part.frame.table.height)
@@ -207,6 +225,7 @@ class _Effects(Counterfactuals):
         return np.append(gradient, sum(np.bincount(own, pull, self._levels) for own in levels.T))
 
     def _difference(self, change: Change | None, base: Change | None) -> _Average:
+        """Average the change in the mean. None stands for rows that the model cannot judge."""
         if not (change and base):
             return self._average(np.nan)
         means = self.outcome.value(change.eta), self.outcome.value(base.eta)
@@ -221,11 +240,15 @@ class _Effects(Counterfactuals):
         return _Average(value, gradient)
 
     @cached_property
-    def _own_pull(self) -> Floats:
+    def _fitted_pull(self) -> Floats:
         return self._pull(self.limiting_eta)
 
     def _slope(self, name: str) -> _Average:
-        frame, pull = self.setting(name).frame, self._own_pull
+        """Average the mean's derivative, by the chain rule.
+
+        `rise` is each row's derivative of the linear predictor in this variable.
+        """
+        frame, pull = self.setting(name).frame, self._fitted_pull
         rise, (_, gradient) = np.zeros_like(pull), self._average(0.0)
         for node in self.offset_nodes(name):
             rise += self._inner_slope(node, "The offset", name, frame)

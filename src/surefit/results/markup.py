@@ -79,24 +79,23 @@ def latex_table(sheet: Sheet) -> str:
     def line(cells: list[str], is_indented: bool = False) -> str:
         names, numbers = cells[: sheet.text_columns], cells[sheet.text_columns :]
         signed = (re.sub(r"(?<![\w])-(?=[\dI])", "$-$", escaped(x)) for x in numbers)
-        return (
-            ("\\quad " if is_indented else "")
-            + " & ".join([*map(escaped, names), *signed])
-            + " \\\\\n"
-        )
+        indent = r"\quad " if is_indented else ""
+        return indent + " & ".join([*map(escaped, names), *signed]) + r" \\"
+
+    def spanning(width: int, side: str, content: str) -> str:
+        return r"\multicolumn{" + str(width) + "}{" + side + "}{" + content + "}"
 
     left, size = sheet.text_columns, len(sheet.heading)
-    text = "\\begin{tabular}{" + "l" * left + "r" * (size - left) + "}\n\\toprule\n"
+    lines = [r"\begin{tabular}{" + "l" * left + "r" * (size - left) + "}", r"\toprule"]
     if sheet.spanners:
-        spans = (
-            f"\\multicolumn{{{n}}}{{{'c' if n > 1 else 'r'}}}{{{escaped(x)}}}"
-            for x, n in sheet.spanners
-        )
-        text += " & ".join(spans) + " \\\\\n"
-    text += line(sheet.heading) + "\\midrule\n"
+        spans = (spanning(n, "c" if n > 1 else "r", escaped(text)) for text, n in sheet.spanners)
+        lines.append(" & ".join(spans) + r" \\")
+    lines += [line(sheet.heading), r"\midrule"]
     for row in sheet.rows:
-        text += ("\\midrule\n" if row.has_rule else "") + line(row.cells, row.is_indented)
-    text += "\\bottomrule\n"
+        if row.has_rule:
+            lines.append(r"\midrule")
+        lines.append(line(row.cells, row.is_indented))
+    lines.append(r"\bottomrule")
     for note in sheet.notes:
-        text += f"\\multicolumn{{{size}}}{{l}}{{\\footnotesize {escaped(note)}}} \\\\\n"
-    return text + "\\end{tabular}\n"
+        lines.append(spanning(size, "l", r"\footnotesize " + escaped(note)) + r" \\")
+    return "\n".join([*lines, r"\end{tabular}", ""])

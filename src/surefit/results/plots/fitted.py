@@ -10,6 +10,7 @@ from matplotlib.lines import Line2D
 from surefit.arrays import Array, Floats, to_numpy
 from surefit.engine.rows import Block
 from surefit.errors import DataError, FormulaError, listing, quote
+from surefit.io import Level
 from surefit.model.grid import Predictors, score_grid
 from surefit.model.model import Model
 from surefit.model_frame.frame import ModelFrame
@@ -92,7 +93,6 @@ def curve(
     ax: Axes | None,
 ) -> Axes:
     """Draw the mean against one predictor, with its band, holding any others at typical values."""
-    sample = predictors.sample
     name, by = _choose_axes(predictors, name, by)
     classes = model.spec.classes if model.spec.likelihood.has_classes else None
     by = None if classes else by  # each class has a curve
@@ -102,28 +102,25 @@ def curve(
             f"{len(COLOURS)} curves."
         )
     ax = canvas.axes(ax)
-    held = [other for other in predictors.names if other not in (name, by)]
+    held = {x: predictors.typical(x) for x in predictors.names if x not in (name, by)}
     levels = predictors.levels.get(name)
-    groups = predictors.examples(by) if by else [None]
-    groups = list(classes or groups)
     x = np.arange(len(levels)) if levels else predictors.span(name)
-    offset, entries = _typical_offset(sample), []
+    groups = predictors.examples(by) if by else list(classes or [None])
+    offset, entries = _typical_offset(predictors.sample), []
     for k, group in enumerate(groups):
-        grid: dict[str, Any] = {other: [predictors.typical(other)] * len(x) for other in held}
-        grid |= {name: levels or x} | ({by: [group] * len(x)} if by else {})
-        scored = score_grid(model, grid, offset)
-        mean = scored.means()
-        low, high = scored.band(level)
-        colour = COLOURS[k]
+        constants = held | {by: group} if by else held
+        grid: dict[str, Any] = {other: [value] * len(x) for other, value in constants.items()}
+        scored = score_grid(model, grid | {name: levels or x}, offset)
+        mean, (low, high) = scored.means(), scored.band(level)
         if classes:
             mean, low, high = mean[:, k], low[:, k], high[:, k]
         if levels:
             at = x + 0.5 * (k + 0.5) / len(groups) - 0.25
             ax.vlines(at, low, high, colors="black", linewidth=2, zorder=3)
-            (line,) = ax.plot(at, mean, MARKERS[k], color=colour, mec="black", ms=8, zorder=3)
+            (line,) = ax.plot(at, mean, MARKERS[k], color=COLOURS[k], mec="black", ms=8, zorder=3)
         else:
-            ax.fill_between(x, low, high, color=colour, alpha=0.2, linewidth=0)
-            (line,) = ax.plot(x, mean, DASHES[k % 4], color=colour, linewidth=2, zorder=3)
+            ax.fill_between(x, low, high, color=COLOURS[k], alpha=0.2, linewidth=0)
+            (line,) = ax.plot(x, mean, DASHES[k % 4], color=COLOURS[k], linewidth=2, zorder=3)
         entries.append((line, _distinct_text(group, groups)))
     if not any(np.isfinite(line.get_ydata()).any() for line, _ in entries):
         raise DataError(
@@ -133,28 +130,39 @@ def curve(
         )
     # With others held fixed, the points would not belong to the curve.
     if not (held or classes or model.absorbed):
-        _observations(ax, sample, predictors, name, by if by in predictors.levels else None)
+        _observations(ax, predictors, name, by if by in predictors.levels else None)
     elif not levels:
         _rug(ax, predictors.known(name))
         if not (classes or by):
             _adjusted_bins(ax, model, predictors, name, x, scored.eta)
     if levels:
-        slanted = {"rotation": 40, "ha": "right"} if len("".join(map(str, levels))) > 50 else {}
-        canvas.ticks(ax.xaxis, levels, **slanted)
-        ax.set_xlim(-0.6, len(levels) - 0.4)
-    title_of = Labeller(model.spec, {}).column
+        _level_ticks(ax, levels)
     if by or classes:
-        canvas.legend(ax, entries, title_of(by or model.spec.response.column or "class"))
-    title = "Fitted mean" + (f" with {level:.0%} interval" if np.isfinite(model.se).any() else "")
-    canvas.label(ax, title_of(name), _mean_label(model), title)
-    fixed = [
-        f"{title_of(other)} = {_distinct_text(predictors.typical(other), [0.0])}" for other in held
-    ]
-    if model.absorbed or model.spec.design.random:
-        fixed.append("the average group")
-    if fixed:
-        canvas.subtitle(ax, f"At {', '.join(fixed)}")
+        column = by or model.spec.response.column or "class"
+        canvas.legend(ax, entries, Labeller(model.spec, {}).column(column))
+    _label_curve(ax, model, name, held, level)
     return ax
+
+
+def _level_ticks(ax: Axes, levels: list[Level]) -> None:
+    is_crowded = sum(len(str(level)) for level in levels) > 50
+    slant = {"rotation": 40, "ha": "right"} if is_crowded else {}
+    canvas.ticks(ax.xaxis, levels, **slant)
+    ax.set_xlim(-0.6, len(levels) - 0.4)
+
+
+def _label_curve(ax: Axes, model: Model, name: str, held: dict[str, Level], level: float) -> None:
+    """Name the axes, and say at which values the other predictors are held."""
+    title_of = Labeller(model.spec, {}).column
+    title = (
+        f"Fitted mean with {level:.0%} interval" if np.isfinite(model.se).any() else "Fitted mean"
+    )
+    canvas.label(ax, title_of(name), _mean_label(model), title)
+    conditions = [f"{title_of(other)} = {_distinct_text(x, [x])}" for other, x in held.items()]
+    if model.absorbed or model.spec.design.random:
+        conditions.append("the average group")
+    if conditions:
+        canvas.subtitle(ax, f"At {', '.join(conditions)}")
 
 
 def _adjusted_bins(
@@ -185,20 +193,22 @@ def _rug(ax: Axes, values: Floats) -> None:
 
 
 def _distinct_text(value: Any, values: list[Any]) -> Any:
+    """Write a number with four digits, or as many more as tell it from the other values."""
     if not isinstance(value, float):
         return value
-    digits = next(
-        (k for k in range(4, 17) if len({f"{x:.{k}g}" for x in values}) == len(values)), 17
-    )
-    return f"{value:.{digits}g}"
+    for digits in range(4, 17):
+        if len({f"{x:.{digits}g}" for x in values}) == len(values):
+            return f"{value:.{digits}g}"
+    return f"{value:.17g}"
 
 
 def _choose_axes(
     predictors: Predictors, name: str | None, by: str | None
 ) -> tuple[str, str | None]:
-    names = sorted(
-        predictors.names, key=lambda other: -len(predictors.levels.get(other, range(10**6)))
-    )
+    """Return the predictor along the axis and the one that divides the curves, if not given."""
+    numbers = [x for x in predictors.names if x not in predictors.levels]
+    factors = [x for x in predictors.names if x in predictors.levels]
+    names = numbers + sorted(factors, key=lambda x: len(predictors.levels[x]), reverse=True)
     design = predictors.sample.spec.design
     if name is None and len(names) > 2 and design.smooths:
         name = design.variables_of(design.smooths[0].term)[0]
@@ -219,9 +229,9 @@ def _choose_axes(
     return predictors.named(name), by and predictors.named(by)
 
 
-def _observations(
-    ax: Axes, sample: ModelFrame, predictors: Predictors, name: str, by: str | None
-) -> None:
+def _observations(ax: Axes, predictors: Predictors, name: str, by: str | None) -> None:
+    """Draw the rows themselves, which are jittered if the axis has levels."""
+    sample = predictors.sample
     rows = canvas.shown(sample.rows.height)
     some = sample.rows.take(rows)
     y = some.collect(lambda block: block.response)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
@@ -24,33 +24,37 @@ TOLERANCE = 1e-11
 """What may be left of an aliased combination, against its parts, in a row that is still scored."""
 
 
+_Part: TypeAlias = Factor | Grouping
+"""One of the things that a term multiplies."""
+
+
 class Writer(Translator):
+    """Writes a model as one expression, which is NULL wherever `predict` has no answer."""
+
     def __init__(self, model: Model, sql: Arithmetic, takes_reference: bool = False) -> None:
         """`takes_reference` says whether a new level is scored as the reference."""
         super().__init__(model.spec.design, sql)
         self.model, self.takes_reference = model, takes_reference
 
     def expression(self) -> str:
+        """Write the prediction, inside the tests that a row must pass to have one."""
         sql, spec = self.sql, self.model.spec
         offsets = [self.value(offset.node) for offset in spec.offsets]
         if spec.extras.offset is not None:
             offsets.append(self.value(Name(spec.extras.offset)))
         tests = [self._is_known(factor) for factor in self.design.factors.values()]
-        tests += [
-            self.is_present(x.node)
-            for each in self.design.groups.values()
-            for x in each.expressions
-        ]
+        for grouping in self.design.groups.values():
+            tests += [self.is_present(each.node) for each in grouping.expressions]
         tests += [f"ABS({offset}) <= {sql.number(limits.MAGNITUDE)}" for offset in offsets]
-        branches = []
+        tests += self._is_estimable()
+        special_cases = []
         if spec.extras.exposure is not None:
             exposure = self.value(Name(spec.extras.exposure))
             offsets.append(sql.log(exposure))
-            branches.append((f"{exposure} = 0", "0e0"))
-        tests += self._is_estimable()
+            special_cases.append((f"{exposure} = 0", "0e0"))
         if isinstance(spec.likelihood, ClassLikelihood):
             return self._classes(spec.likelihood, tests, offsets)
-        mean = self._prediction(offsets, branches)
+        mean = self._prediction(offsets, special_cases)
         return f"CASE WHEN {sql.join('AND', tests)}\n  THEN {mean}\nEND" if tests else mean
 
     def _is_estimable(self) -> list[str]:
@@ -103,23 +107,15 @@ class Writer(Translator):
         return self.sql.real(self.sql.join("+", parts or ["0e0"]))
 
     def _span(self, span: Span, coef: Floats) -> Operand:
-        full = self.design.unfolded(span, coef)
-        factors: list[Any] = [self.design.factors[text] for text, _ in span.piece]
-        factors = [self.design.groups[span.group], *factors] if span.group else factors
-
-        # Small categories first, so that each spline folds into one curve per level. Last of all
-        # comes what is looked up, since a table can hold only numbers.
-        def rank(k: int) -> tuple[int, int]:
-            factor = factors[k]
-            is_looked_up = isinstance(factor, Grouping) or len(factor.levels or ()) > LISTED
-            return 2 + isinstance(factor, Grouping) if is_looked_up else int(
-                not factor.levels
-            ), factor.size
-
-        order = sorted(range(len(factors)), key=rank)
-        return self._product([factors[k] for k in order], np.transpose(full, order))
+        """Write what some columns of the design add to the linear predictor."""
+        parts: list[_Part] = [self.design.groups[span.group]] if span.group else []
+        parts += [self.design.factors[text] for text, _ in span.piece]
+        order = sorted(range(len(parts)), key=lambda k: (_depth(parts[k]), parts[k].size))
+        by_part = np.transpose(self.design.unfolded(span, coef), order)
+        return self._product([parts[k] for k in order], by_part)
 
     def _lookup(self, grouping: Grouping, values: Floats) -> str:
+        """Look up a level's value. A combination of variables is first numbered as one cell."""
         sql = self.sql
 
         def of_variable(number: int, entries: Sequence[float]) -> str:
@@ -140,32 +136,38 @@ class Writer(Translator):
         table = dict(zip(grouping.cells, map(sql.written, values.tolist()), strict=True))
         return sql.lookup(sql.join("+", cell), table)
 
-    def _product(self, factors: list[Any], coef: Floats) -> Operand:
+    def _product(self, parts: list[_Part], coef: Floats) -> Operand:
+        """Write an interaction, from the outermost part inwards. `coef` has an axis for each."""
         sql = self.sql
-        if not (factors and coef.any()):
+        if not (parts and coef.any()):
             return float(coef.sum())
-        if isinstance(factor := factors[0], Grouping):  # a new level has no random effect
+        factor, *rest = parts
+        if isinstance(factor, Grouping):  # a new level has no random effect
             return f"COALESCE({self._lookup(factor, coef)}, 0e0)"
         node = factor.expression.node
-        if factor.transform and len(factors) == 1:
+        if factor.transform and not rest:
             return factor.transform.guarded_sql(sql, self.value(node), coef)
-        inner = [self._product(factors[1:], part) for part in coef]
+        inner = [self._product(rest, own) for own in coef]
         if factor.levels:
-            others = inner[factor.reference] if self.takes_reference else 0.0
-            positions = self.positions(factor.levels, factor.expression.variables[0])
-            cases = {x: sql.written(inner[k]) for x, k in positions.items() if inner[k] != others}
-            key, otherwise = self.labels(factor.expression), sql.written(others)
-            if len(factors) == 1 and len(cases) > LISTED:
-                return f"COALESCE({sql.lookup(key, cases)}, {otherwise})"
-            branches = " ".join(f"WHEN {sql.literal(x)} THEN {part}" for x, part in cases.items())
-            return f"CASE {key} {branches} ELSE {otherwise} END" if cases else others
-        columns = [self.value(node)]
+            return self._by_level(factor, inner, are_numbers=not rest)
+        value = self.value(node)
+        columns = [value]
         if factor.transform:
-            columns = [
-                factor.transform.guarded_sql(sql, columns[0], x) for x in np.eye(factor.size)
-            ]
+            columns = [factor.transform.guarded_sql(sql, value, x) for x in np.eye(factor.size)]
         pairs = zip(inner, columns, strict=True)
         return sql.join("+", [sql.multiply(a, b, term=True) for a, b in pairs if a])
+
+    def _by_level(self, factor: Factor, values: list[Operand], are_numbers: bool) -> Operand:
+        """Choose among one value for each level: by a CASE or, among many numbers, by a lookup."""
+        sql = self.sql
+        usual = values[factor.reference] if self.takes_reference else 0.0
+        positions = self.positions(factor.levels or (), factor.expression.variables[0])
+        cases = {x: sql.written(values[k]) for x, k in positions.items() if values[k] != usual}
+        key, otherwise = self.labels(factor.expression), sql.written(usual)
+        if are_numbers and len(cases) > LISTED:
+            return f"COALESCE({sql.lookup(key, cases)}, {otherwise})"
+        branches = " ".join(f"WHEN {sql.literal(x)} THEN {part}" for x, part in cases.items())
+        return f"CASE {key} {branches} ELSE {otherwise} END" if cases else usual
 
     def _mean(self, likelihood: Likelihood, eta: str, before: list[tuple[str, str]]) -> str:
         """Write the mean, after some other cases. It is NULL if it is out of range or overflows."""
@@ -180,6 +182,7 @@ class Writer(Translator):
         return sql.case([*before, (valid, inverse_link_sql(sql, name, eta))])
 
     def _coordinates(self, null: NullSpace, mix: Array) -> tuple[list[str], list[str]]:
+        """Write a row's part along some undetermined directions, and the rounding to allow each."""
         vectors = (null.vectors * null.support) @ mix
         noise = TOLERANCE * null.scales @ abs(mix)
         # Each class has the same aliased columns, so the first class's vectors say it all.
@@ -209,3 +212,16 @@ class Writer(Translator):
         rises = sql.join("AND", [f"{value} >= - {noise}" for value, noise in coordinates])
         falls = sql.join("AND", [f"{value} <= {noise}" for value, noise in coordinates])
         return sql.when(rises, sql.when(falls, mean, high), sql.when(falls, low))
+
+
+def _depth(part: _Part) -> int:
+    """Say how deep in an interaction a part goes.
+
+    Small categories are outermost, so that each spline folds into one curve per level. What is
+    looked up is innermost, since a table can hold only numbers.
+    """
+    if isinstance(part, Grouping):
+        return 3
+    if not part.levels:
+        return 1
+    return 2 if len(part.levels) > LISTED else 0
