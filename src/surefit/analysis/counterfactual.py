@@ -75,7 +75,7 @@ class Counterfactuals:
         """Build the rows from each factor's values. One factor may give its columns' slopes."""
         frame = self.part.frame
         builder = formula_builder(design, values, frame.table.height, derivative_of=derivative_of)
-        rows = rows_of(frame, design, builder, [None], self.model.spec.likelihood)
+        rows = rows_of(frame, design, builder, {}, self.model.spec.likelihood)
         if rows.height == self.part.rows.height:
             return rows
         return replace(rows, index=None).take(self.part.positions)  # some were set aside

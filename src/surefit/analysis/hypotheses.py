@@ -65,52 +65,77 @@ def _rank(matrix: Floats) -> int:
     return int(np.linalg.matrix_rank(matrix))
 
 
+@dataclass
+class _Side:
+    """One side of an equation."""
+
+    code: str = ""
+    """As Python, in which the names are b0, b1 and so on."""
+    text: str = ""
+    """As it was typed."""
+
+
 def _equations(text: str, spec: ModelSpec) -> tuple[list[str], Floats]:
     """Return each equation's text, and its weights on the coefficients with a constant last."""
-    names, typed = spec.names, plain(text)
-    known = {
-        plain(name): x
-        for name, x in spellings(spec).items()
-        if plain(name) and plain(name) in typed
-    }
-    exact = {name: [j] for j, name in enumerate(names) if name in text}
-    # Names hold brackets, commas and signs, so they are found first, the longest that fits.
-    loosely = (
-        r"[\s`]*".join("['\"]" if char == "'" else re.escape(char) for char in name)
-        for name in sorted(known, key=len, reverse=True)
-    )
-    choices = "|".join(loosely) or "(?!)"
-    token = re.compile(rf"\s*(?:`?({choices})`?(?![\w\[(:.])|({_NUMBER}|[-+*/()])|(==?|[,;]))")
-    terms: list[list[int]] = []
-    equations: list[list[tuple[str, str]]] = [[("", "")]]
-    at, end = 0, len(text.rstrip())
-    while at < end:
-        if not (match := token.match(text, at)):
-            word = re.split(r"[=,;+]| [-*/]", text[at:].strip())[0].strip() or text[at:].strip()
-            raise FormulaError(unknown("coefficient", word, names))
-        name, other, mark = match.groups()
-        if mark in (",", ";"):
-            equations.append([("", "")])
-        elif mark:
-            equations[-1].append(("", ""))
-        else:
-            code, shown = equations[-1][-1]
-            terms += [exact.get(name) or known[plain(name)]] if name else []
-            equations[-1][-1] = f"{code} {other or f'b{len(terms) - 1}'}", shown + match[0]
-        at = match.end()
+    equations, terms = _split(text, spec)
     labels, forms = [], []
     for sides in equations:
-        sides = sides if len(sides) > 1 else [*sides, ("0", "0")]
-        for (left, left_text), (right, right_text) in itertools.pairwise(sides):
-            label = f"{left_text.strip()} = {right_text.strip()}"
+        if len(sides) == 1:
+            sides.append(_Side("0", "0"))
+        for left, right in itertools.pairwise(sides):
+            label = f"{left.text.strip()} = {right.text.strip()}"
             try:
-                form = _linear(ast.parse(f"({left}) - ({right})", mode="eval").body, len(terms))
+                difference = ast.parse(f"({left.code}) - ({right.code})", mode="eval")
+                form = _linear(difference.body, len(terms))
             except (SyntaxError, ValueError, RecursionError, MemoryError, OverflowError):
                 form = np.zeros(len(terms) + 1)
-            for own, row in _in_coefficients(label, form, terms, names):
+            for own, row in _in_coefficients(label, form, terms, spec.names):
                 labels.append(own)
                 forms.append(row)
     return labels, np.array(forms)
+
+
+def _split(text: str, spec: ModelSpec) -> tuple[list[list[_Side]], list[list[int]]]:
+    """Return the sides of each equation, and the coefficients that b0, b1 and so on stand for."""
+    typed = plain(text)
+    known = {plain(name): columns for name, columns in spellings(spec).items()}
+    exact = {name: [j] for j, name in enumerate(spec.names) if name in text}
+    token = _token_pattern([name for name in known if name and name in typed])
+    equations = [[_Side()]]
+    terms: list[list[int]] = []
+    at, end = 0, len(text.rstrip())
+    while at < end:
+        if not (match := token.match(text, at)):
+            rest = text[at:].strip()
+            word = re.split(r"[=,;+]| [-*/]", rest)[0].strip() or rest
+            raise FormulaError(unknown("coefficient", word, spec.names))
+        name, arithmetic, mark = match.groups()
+        if mark in (",", ";"):
+            equations.append([_Side()])
+        elif mark:
+            equations[-1].append(_Side())
+        else:
+            side = equations[-1][-1]
+            side.code += f" b{len(terms)}" if name else f" {arithmetic}"
+            side.text += match[0]
+            if name:
+                terms.append(exact.get(name) or known[plain(name)])
+        at = match.end()
+    return equations, terms
+
+
+def _token_pattern(names: list[str]) -> re.Pattern[str]:
+    """Match one of the names, or else a piece of arithmetic, or else a separating mark.
+
+    Names hold brackets, commas and signs, so they are tried first, and the longest of them first.
+    They may be typed with any spacing, backticks and kind of quotes.
+    """
+
+    def loosely(name: str) -> str:
+        return r"[\s`]*".join("['\"]" if char == "'" else re.escape(char) for char in name)
+
+    choices = "|".join(map(loosely, sorted(names, key=len, reverse=True))) or "(?!)"
+    return re.compile(rf"\s*(?:`?({choices})`?(?![\w\[(:.])|({_NUMBER}|[-+*/()])|(==?|[,;]))")
 
 
 def _in_coefficients(

@@ -191,7 +191,7 @@ def held_at(model: Model, part: Part, values: Mapping[str, Level]) -> Part | Non
     if frame.counted is not None and not frame.counted[part.positions].all():
         return None
     shift = None if offsets[0] is None or offsets[1] is None else offsets[0] - offsets[1]
-    changed = rows_of(frame, design, builder, [None, None, shift], spec.likelihood)
+    changed = rows_of(frame, design, builder, {"offset": shift}, spec.likelihood)
 
     def fetch(selection: Selection) -> Block:
         old, new = rows.fetch(selection), changed.fetch(selection)

@@ -282,10 +282,38 @@ def _with_indicators(formula: Formula, states: States) -> tuple[Formula, States]
 
 
 def _with_penalised(design: Design, formula: Formula, frames: Parts[Frame]) -> Design:
-    """Check the smooths and the random terms, and centre the slopes beside a random intercept."""
+    """Add the smooths and the random terms, and centre the slopes beside a random intercept."""
+    _check_penalised(design, formula)
     factors, states, random = dict(design.factors), design.states, []
+    for each in formula.random:
+        centred = _slopes_to_centre(each, factors)
+        states = learn_states(frames, centred.values(), states)
+        factors |= {x.text: Factor(x) for x in centred.values()}
+        renamed: dict[Term, Term] = {(text,): (x.text,) for text, x in centred.items()}
+        terms = tuple(renamed.get(term, term) for term in each.terms)
+        random.append(RandomTerm(each.group, terms, tuple(x.text for x in centred.values())))
+    used = {text for term in design.terms for text in term}
+    used |= {text for each in random for term in each.terms for text in term}
+    used |= {text for smooth in formula.smooths for text in (*smooth.term, smooth.line)}
+    factors = {text: factor for text, factor in factors.items() if text in used}
+    return replace(
+        design, factors=factors, states=states, smooths=formula.smooths, random=tuple(random)
+    )
+
+
+def _slopes_to_centre(random: RandomTerm, factors: Mapping[str, Factor]) -> dict[str, Expression]:
+    """Return the centred form of each number that has a slope beside the term's intercept."""
+    if () not in random.terms:
+        return {}
+    alone = [term[0] for term in random.terms if len(term) == 1]
+    numbers = [text for text in alone if isinstance(factors[text].encoding, Number)]
+    centred = {text: parse_factor(f"center({text})") for text in numbers}
+    return {text: x for text, x in centred.items() if (x.text,) not in random.terms}
+
+
+def _check_penalised(design: Design, formula: Formula) -> None:
     for smooth in formula.smooths:
-        if smooth.by and not factors[smooth.by].levels:
+        if smooth.by and not design.factors[smooth.by].levels:
             raise FormulaError(
                 f"In {quote(smooth.curve)}, by= takes a factor. If its values are levels, write "
                 f"by=C({smooth.by}). A smooth that multiplies a number is not offered."
@@ -304,23 +332,6 @@ def _with_penalised(design: Design, formula: Formula, frames: Parts[Frame]) -> D
                 f"{quote(design.label(twice[0]))} is in two random terms of {quote(grouping.label)}"
                 ". For a slope with no intercept of its own, write (0 + x|group)."
             )
-        alone = [term[0] for term in each.terms if len(term) == 1 and () in each.terms]
-        numbers = [text for text in alone if isinstance(factors[text].encoding, Number)]
-        centred = {text: parse_factor(f"center({text})") for text in numbers}
-        centred = {text: x for text, x in centred.items() if (x.text,) not in each.terms}
-        states = learn_states(frames, centred.values(), states)
-        factors |= {x.text: Factor(x) for x in centred.values()}
-        renamed: dict[Term, Term] = {(text,): (x.text,) for text, x in centred.items()}
-        terms = tuple(renamed.get(term, term) for term in each.terms)
-        random.append(RandomTerm(each.group, terms, tuple(x.text for x in centred.values())))
-    used = {
-        text for term in (*design.terms, *(t for x in random for t in x.terms)) for text in term
-    }
-    used |= {text for smooth in formula.smooths for text in (*smooth.term, smooth.line)}
-    factors = {text: factor for text, factor in factors.items() if text in used}
-    return replace(
-        design, factors=factors, states=states, smooths=formula.smooths, random=tuple(random)
-    )
 
 
 def learn_grouping(

@@ -57,45 +57,54 @@ def parse(formula: str, others: Callable[[list[str]], Sequence[str]]) -> Formula
         raise FormulaError(f'{quote(formula)} names no response. Write it as in "y ~ x1 + x2".')
     response = _response(tokens[:split])
     right, absorbed = split_absorbed(tokens[split + 1 :])
-    grouped = [name for factor in absorbed for each in factor for name in each.variables]
+    grouped = _columns_of(itertools.chain(*absorbed))
     parser = _Parser(formula, right, lambda taken: others(response.variables + grouped + taken))
     terms, smooths, random = parser.sorted_terms()
-    grouped += [name for term in random for x in parser.groups[term.group] for name in x.variables]
-    inner = [(*x.term, x.line) for x in smooths] + [term for x in random for term in x.terms]
-    offsets = [term for term in terms if any(parser.factors[text].is_offset for text in term)]
-    if any(len(term) > 1 for term in offsets):
-        raise FormulaError("An offset cannot be part of an interaction.")
-    terms = [term for term in terms if term not in offsets]
+    factors = parser.factors
+    groups = {term.group: parser.groups[term.group] for term in random}
+    grouped += _columns_of(itertools.chain(*groups.values()))
+    terms, offsets = _without_offsets(terms, factors)
     if absorbed:  # they hold the constant
         terms = [term for term in terms if term]
     if response.column in grouped:
         raise FormulaError(f"The response {quote(response.label)} is also among the groups.")
     if not (terms or absorbed or smooths or random):
         raise FormulaError("The formula has no term to estimate. Write `y ~ 1` for a mean alone.")
-    if any(response.text in term for term in terms + inner):
+    every_term = terms + [(*smooth.term, smooth.line) for smooth in smooths]
+    every_term += [term for each in random for term in each.terms]
+    used = {text: factors[text] for term in every_term for text in term}
+    if response.text in used:
         raise FormulaError(f"The response {quote(response.label)} is also among the predictors.")
+    read = _columns_of(factors.values())
     typed = {token.text for token in tokens if token.kind in ("name", "quoted")}
-    typed |= {
-        x
-        for term in terms
-        if len(term) > 1
-        for text in term
-        for x in parser.factors[text].variables
-    }
+    interacting = _columns_of(factors[text] for term in terms if len(term) > 1 for text in term)
     return Formula(
         response,
         terms,
-        {text: parser.factors[text] for term in terms + inner for text in term},
-        [parser.factors[text] for (text,) in offsets],
-        [name for factor in (response, *parser.factors.values()) for name in factor.variables]
-        + grouped,
-        frozenset(name for factor in parser.factors.values() for name in factor.variables) - typed,
-        absorbed,
-        smooths,
-        random,
-        {term.group: parser.groups[term.group] for term in random},
-        frozenset(parser.taken_out),
+        used,
+        offsets,
+        mentioned=response.variables + read + grouped,
+        only_in_dot=frozenset(read).difference(typed, interacting),
+        absorbed=absorbed,
+        smooths=smooths,
+        random=random,
+        groups=groups,
+        taken_out=frozenset(parser.taken_out),
     )
+
+
+def _columns_of(expressions: Iterable[Expression]) -> list[str]:
+    return [name for expression in expressions for name in expression.variables]
+
+
+def _without_offsets(
+    terms: list[Term], factors: dict[str, Expression]
+) -> tuple[list[Term], list[Expression]]:
+    """Part the terms that have coefficients from the offsets."""
+    offsets = [term for term in terms if any(factors[text].is_offset for text in term)]
+    if any(len(term) > 1 for term in offsets):
+        raise FormulaError("An offset cannot be part of an interaction.")
+    return [term for term in terms if term not in offsets], [factors[text] for (text,) in offsets]
 
 
 def _response(tokens: list[Token]) -> Expression:

@@ -35,14 +35,8 @@ def as_table(data: Any) -> Table:
         return with_columns(as_table(data[0]), {"y": data[1]})
     if isinstance(data, pd.Series) and len(data) and all(isinstance(x, str) for x in data.index):
         data = data.to_dict()
-    if (
-        isinstance(data, Mapping)
-        and data
-        and all(x is None or np.isscalar(x) for x in data.values())
-    ):
-        data = [data]
-    if isinstance(data, list) and data and all(isinstance(row, Mapping) for row in data):
-        data = pd.DataFrame(data)
+    if records := _records_in(data):
+        data = pd.DataFrame(records)
     if isinstance(data, pd.DataFrame):
         return PandasTable(data)
     if isinstance(data := as_source(data), Scan):
@@ -68,6 +62,16 @@ def as_table(data: Any) -> Table:
             "The data must be a path, a pandas, polars, Arrow or Dask frame, a dict of columns "
             f"or a matrix, and not {type(data).__name__}."
         ) from None
+
+
+def _records_in(data: Any) -> list[Mapping[str, Any]]:
+    """Return the rows of data that is one row as a dict, or a list of such dicts."""
+    if isinstance(data, Mapping):
+        is_one_row = all(x is None or np.isscalar(x) for x in data.values())
+        return [data] if data and is_one_row else []
+    if isinstance(data, list) and all(isinstance(row, Mapping) for row in data):
+        return data
+    return []
 
 
 def with_columns(table: Table, columns: Mapping[str, Any]) -> Table:

@@ -56,7 +56,7 @@ class Scored:
 
     @classmethod
     def _rows(cls, model: Model, frame: Frame, spec: ModelSpec, bare: bool) -> HeldRows:
-        vectors = None, None, frame.offset(spec.extras, spec.offsets)
+        vectors = {"offset": frame.offset(spec.extras, spec.offsets)}
         return rows_of(frame, spec.design, frame.builder(spec.design), vectors, spec.likelihood)
 
     def collect(self, task: Callable[[Block], Array]) -> Floats:

@@ -26,9 +26,11 @@ class ScoredAbsorbed(Scored):
         if bare:
             average = np.full(frame.table.height, model.absorbed.mean_effect)
             builder = frame.builder(spec.design)
-            return rows_of(frame, spec.design, builder, (None, None, average), spec.likelihood)
-        offset, levels = frame.offset(spec.extras, spec.offsets), frame.absorbed_levels(spec.design)
-        vectors = None, None, offset, None, None, None, None, levels
+            return rows_of(frame, spec.design, builder, {"offset": average}, spec.likelihood)
+        vectors = {
+            "offset": frame.offset(spec.extras, spec.offsets),
+            "levels": frame.absorbed_levels(spec.design),
+        }
         rows = rows_of(frame, spec.design, frame.builder(spec.design), vectors, spec.likelihood)
         return rows.map(with_effects(model.absorbed.offsets))
 

@@ -4,7 +4,7 @@ import bisect
 import itertools
 import math
 from collections import Counter
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -164,22 +164,28 @@ def rows_of(
     frame: Frame,
     design: Design,
     builder: Builder,
-    vectors: Sequence[Any],
+    vectors: Mapping[str, Any],
     likelihood: Likelihood,
     device: Torch | None = None,
 ) -> HeldRows:
-    """Return the frame's counted rows. `vectors` are a `Block`'s, for all the frame's rows."""
+    """Return the frame's counted rows.
+
+    `vectors` are the arguments of a `Block`, such as `offset`, for all the frame's rows.
+    """
+    vectors = {name: values for name, values in vectors.items() if values is not None}
     if device := device or device_of(frame.table):
-        vectors = [None if part is None else frame.table.original(part) for part in vectors]
+        vectors = {name: frame.table.original(values) for name, values in vectors.items()}
     plain, intercept = builder.build, design.intercept
 
     def build(selection: Selection) -> Matrix:
         return likelihood.expand(plain(selection), intercept)
 
     def fetch(selection: Selection) -> Block:
-        y, *others = (None if part is None else rows_at(part, selection) for part in vectors)
-        y = y.astype(np.float64) if isinstance(y, np.ndarray) and y.dtype == np.int8 else y
-        return Block(lambda: build(selection), y, *others)
+        own = {name: rows_at(values, selection) for name, values in vectors.items()}
+        y = own.pop("response", None)
+        if isinstance(y, np.ndarray) and y.dtype == np.int8:
+            y = y.astype(np.float64)
+        return Block(lambda: build(selection), y, **own)
 
     index = None if frame.counted is None else np.flatnonzero(frame.counted)
     height = frame.table.height if index is None else len(index)

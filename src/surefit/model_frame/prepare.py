@@ -297,15 +297,17 @@ def _sample(
         frame.treat_unseen(unseen)
         y, weights, trials = frame.response
         exposure = frame.numbers(str(extras.exposure)) if weighting.exposure_power else None
-        vectors = (
-            y,
-            weighting.applied(weights, exposure),
-            frame.offset(extras, spec.offsets),
-            trials if exposure is None else exposure,
-            *group_vectors(frame, extras, strata),
-            frame.repeats,
-            frame.absorbed_levels(design, learned),
-        )
+        clusters, stratum_codes = group_vectors(frame, extras, strata)
+        vectors = {
+            "response": y,
+            "weights": weighting.applied(weights, exposure),
+            "offset": frame.offset(extras, spec.offsets),
+            "trials": trials if exposure is None else exposure,
+            "groups": clusters,
+            "strata": stratum_codes,
+            "repeats": frame.repeats,
+            "levels": frame.absorbed_levels(design, learned),
+        }
         builder = frame.builder(design, row_counts.height, learned)
         rows = rows_of(frame, design, builder, vectors, likelihood, device if whole else None)
         return Part(frame, rows.keep() if whole and rows.is_small and rows.height else rows)
