@@ -36,3 +36,9 @@ def large_data_path(monkeypatch):
     monkeypatch.setattr(rows, "block_rows_for", lambda *shape: 37)
     monkeypatch.setattr(model_frame, "block_rows_for", lambda *shape: 37)
     monkeypatch.setattr(Rows, "is_small", False)
+
+
+@pytest.fixture
+def blank_pictures(monkeypatch):
+    """Draw a report's pictures but skip their rendering, which is slow and has tests of its own."""
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)

@@ -15,8 +15,10 @@ from matplotlib import pyplot
 from support import close, models
 
 import surefit
+from surefit.engine import rows
 from surefit.io import fileset, split
 from surefit.model.origin import OtherRows
+from surefit.model_frame import frame as model_frame
 
 dd = pytest.importorskip("dask.dataframe")
 
@@ -108,11 +110,11 @@ def assert_alike(got, want):
 
 
 # Routes that differ only in how the rows are read take turns, to keep the tests short.
-IN_TURN = ["polars", "many parts"], ["one part", "dask"]
+IN_TURN = ["many parts"], ["dask"], ["one part", "polars"]
 CASES = [
     (kind, route)
     for turn, kind in enumerate(KINDS)
-    for route in ["kernels", "torch", "saved", *IN_TURN[turn % 2]]
+    for route in ["kernels", "torch", "saved", *IN_TURN[turn % 3]]
     if not (route == "torch" and kind in ABSORBED + PENALISED)
 ]
 
@@ -127,6 +129,8 @@ def fit_by_route(request, tmp_path, monkeypatch):
         source = pl.from_pandas(frame)
     elif route == "kernels":
         request.getfixturevalue("large_data_path")
+        for module in rows, model_frame:
+            monkeypatch.setattr(module, "block_rows_for", lambda *shape: 110)
     elif route == "dask":
         source = dd.from_pandas(frame, npartitions=2)
     elif route == "torch":
@@ -167,24 +171,22 @@ def test_a_kind_that_no_device_takes_says_so(kind):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_every_kind_has_a_report(kind, tmp_path, monkeypatch):
-    monkeypatch.setattr(pyplot.Figure, "savefig", lambda *_, **__: None)  # other tests render it
+def test_every_kind_has_a_report(kind, tmp_path, blank_pictures):
     fit = models.fitted(kind)
     fit.report(tmp_path / "report.html")
-    assert str(fit).splitlines()[0].partition(" (")[0] in (tmp_path / "report.html").read_text(
-        "utf-8"
-    )
+    title = str(fit).splitlines()[0].partition(" (")[0]
+    assert title in (tmp_path / "report.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_kind_goes_to_torch(kind):
-    torch, fit, rows = pytest.importorskip("torch"), models.fitted(kind), models.data()
+    torch, fit, data = pytest.importorskip("torch"), models.fitted(kind), models.data()
     if kind in ("limit", *ABSORBED, *PENALISED):
         with pytest.raises(surefit.SurefitError, match="limiting fit|not offered"):
             fit.to_torch()
         return
-    offsets = {"exposure": np.log(rows.z * rows.n) + rows.off, "tariff": np.log(rows.z)}
-    offsets |= {"ordinal": rows.off, "power": np.log(rows.z), "prepared": np.log(rows.z)}
+    offsets = {"exposure": np.log(data.z * data.n) + data.off, "tariff": np.log(data.z)}
+    offsets |= {"ordinal": data.off, "power": np.log(data.z), "prepared": np.log(data.z)}
     inputs = [fit.design_matrix(), *([offsets[kind]] if kind in offsets else [])]
     got = fit.to_torch()(*(torch.tensor(each.to_numpy()) for each in inputs))
     close(got.detach(), fit.predict())

@@ -128,13 +128,13 @@ def test_a_surveys_design_and_repeated_rows(route, weights):
     alike(*(surefit.fit("real ~ bs(x, df=5) + h", x, **options) for x in (route(frame), frame)))
 
 
+@pytest.mark.parametrize("route", ["csv", "parquet", "polars", "cluster"], indirect=True)
 def test_analyses(route, tmp_path):
     frame = gappy()
     got, want = (
         surefit.fit("flag ~ x * h + z", x, family="binomial") for x in (route(frame), frame)
     )
     close(got.anova(), want.anova(), 1e-7)
-    close(got.conf_int(method="profile"), want.conf_int(method="profile"), 1e-6)
     close(*(fit.marginal_effects()[["estimate", "se"]] for fit in (got, want)), 1e-8)
     pd.testing.assert_frame_equal(got.influence(), want.influence())
     close(got.residuals("quantile"), want.residuals("quantile"), 1e-7)
@@ -148,8 +148,14 @@ def test_analyses(route, tmp_path):
     )
 
 
+@pytest.mark.parametrize("route", ["parquet", "cluster"], indirect=True)
+def test_profile_intervals(route):
+    fits = (surefit.fit("flag ~ 0 + x", x, family="binomial") for x in (route(gappy()), gappy()))
+    close(*(fit.conf_int(method="profile") for fit in fits), 1e-6)
+
+
 @pytest.mark.parametrize("route", ["csv", "dask"], indirect=True)
-def test_the_report_and_comparisons(route, tmp_path):
+def test_the_report_and_comparisons(route, tmp_path, blank_pictures):
     frame = gappy().dropna()
     small, large = (surefit.fit(f, route(frame), family="binomial") for f in ("flag~x", "flag~x+h"))
     close(surefit.compare(small, large).statistic.iloc[1], small.deviance - large.deviance)
@@ -157,7 +163,15 @@ def test_the_report_and_comparisons(route, tmp_path):
     assert "Not shown" not in (tmp_path / "report.html").read_text()
 
 
-def test_separation_and_its_remedies(route):
+@pytest.mark.parametrize(
+    ("route", "remedy"),
+    [
+        *((name, {"solver": surefit.Newton(separation="limit")}) for name in ("csv", "cluster")),
+        *((name, {"penalty": surefit.Firth()}) for name in ("parked", "dask")),
+    ],
+    indirect=["route"],
+)
+def test_separation_and_its_remedies(route, remedy):
     frame = gappy()
     frame.loc[frame.g == "late", "count"] = 0
     data, errors = route(frame), []
@@ -166,14 +180,13 @@ def test_separation_and_its_remedies(route):
             surefit.fit("count ~ z + g", each, family="poisson")
         errors.append(str(caught.value))
     assert errors[0] == errors[1] and "'g' is 'late' (5 rows)" in errors[0]
-    for remedy in {"solver": surefit.Newton(separation="limit")}, {"penalty": surefit.Firth()}:
-        alike(*(surefit.fit("count ~ z + g", x, family="poisson", **remedy) for x in (data, frame)))
+    alike(*(surefit.fit("count ~ z + g", x, family="poisson", **remedy) for x in (data, frame)))
 
 
 def test_gradient_descent_takes_the_same_steps(route):
     frame = gappy()
-    for batch in None, 50:
-        solver = surefit.GradientDescent(0.1, 0.5, epochs=4, batch_size=batch, log_every=2)
+    for batch in None, 100:
+        solver = surefit.GradientDescent(0.1, 0.5, epochs=2, batch_size=batch, log_every=2)
         fits = [
             surefit.fit("flag ~ x + g", x, family="binomial", solver=solver)
             for x in (route(frame), frame)

@@ -140,7 +140,7 @@ def test_separation_agrees_with_a_linear_program(seed):
         close(ones.T @ (np.eye(3)[y] - chances), np.zeros((3, 3)), 0, 1e-9)
 
 
-def test_saving_scoring_sql_and_evaluation(tmp_path):
+def test_saving_scoring_sql_and_evaluation(tmp_path, blank_pictures):
     frame, fit = choices(), fitted("y ~ bs(x, df=4) + g")
     new = choices(20, 5)
     new.loc[0, "x"], new.loc[1, "g"] = np.nan, "new"

@@ -146,7 +146,7 @@ def test_gradient_descent_reaches_the_same_answer(fit, voters):
     close(got.coef, fit.coef, 1e-6)
 
 
-def test_the_command(tmp_path):
+def test_the_command(tmp_path, blank_pictures):
     flags = ["--exponentiate", "--diagnostics", "--effects", "--report", tmp_path / "r.html"]
     result = run("fit", VOTERS, f"{PARTY} ~ ideology + age", "--family", "ordinal", *flags)
     assert "'Democrat' < 'Independent' < 'Republican'" in result.stdout

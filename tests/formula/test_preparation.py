@@ -75,7 +75,7 @@ def test_the_largest_level_is_by_exposure(frame):
         assert {name[-2] for name in fit.coef.index[1:]} == set("abc") - {reference}
 
 
-def test_a_model_that_lost_most_rows_leads_with_that(frame, tmp_path):
+def test_a_model_that_lost_most_rows_leads_with_that(frame, tmp_path, blank_pictures):
     frame.loc[:120, "x"] = frame.loc[200:, "z"] = np.nan
     fit = surefit.fit("real ~ x + z", frame)
     assert "fill(" in str(fit).partition("Estimate")[0]
@@ -99,7 +99,7 @@ def test_mistakes_are_named(term, words, frame):
 
 
 @pytest.mark.parametrize("term", ["C(fill(k))", "lump(fill(k), 2)", "fill(C(k))"])
-def test_gaps_among_codes_are_a_level_and_not_their_mean(term, frame, tmp_path):
+def test_gaps_among_codes_are_a_level_and_not_their_mean(term, frame, tmp_path, blank_pictures):
     frame["k"] = frame.k.mask(frame.index < 30)
     fit = surefit.fit(f"real ~ {term}", frame)
     assert len(fit.coef) == 5

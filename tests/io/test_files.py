@@ -137,7 +137,8 @@ def test_it_gives_the_clean_result(form, homes, write):
         ("utf-8", ["y", "a", "é"]),
     ],
 )
-def test_encodings_of_files_that_are_nearly_all_digits(encoding, names, write):
+def test_encodings_of_files_that_are_nearly_all_digits(encoding, names, write, monkeypatch):
+    monkeypatch.setattr(delimited, "LARGEST_CHUNK", max(delimited.LARGEST_CHUNK, 30_000))
     frame = pd.DataFrame({names[0]: np.arange(60_000) / 7, "g": "z"})
     frame.loc[59_990:, "g"] = names[1:] * 5
     fit = surefit.fit(f"{names[0]} ~ 0 + g", write(text(frame).encode(encoding)))

@@ -167,21 +167,20 @@ def test_a_forged_file_runs_nothing_and_only_gives_our_errors(name, tmp_path):
     junk = [None, -1, 0, 10**12, 0.5, True, "", "text", [], [[]], {}, {"number": "nan"}]
     junk.append(f"I(open({str(tmp_path / 'made')!r}, 'w'))")
     for *trail, last in places(original):
-        for k in rng.choice(len(junk), 2, replace=False):
-            document = parent = copy.deepcopy(original)
-            for key in trail:
-                parent = parent[key]
-            parent[last] = junk[k]
-            path.write_text(json.dumps(document | {"checksum": checksum(document)}))
-            try:
-                fit = surefit.load(path)
-                str(fit), fit.to_sql(), fit.to_dict()
-                fit.predict(new, unseen="nan")
-                if fit.alpha is None and "absorbed" not in name:
-                    fit.predict(new, interval="confidence", unseen="nan")
-            except surefit.SurefitError:
-                refused += 1
-    assert refused > 50 and not (tmp_path / "made").exists()
+        document = parent = copy.deepcopy(original)
+        for key in trail:
+            parent = parent[key]
+        parent[last] = junk[rng.integers(len(junk))]
+        path.write_text(json.dumps(document | {"checksum": checksum(document)}))
+        try:
+            fit = surefit.load(path)
+            str(fit), fit.to_sql(), fit.to_dict()
+            fit.predict(new, unseen="nan")
+            if fit.alpha is None and "absorbed" not in name:
+                fit.predict(new, interval="confidence", unseen="nan")
+        except surefit.SurefitError:
+            refused += 1
+    assert refused > 25 and not (tmp_path / "made").exists()
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):

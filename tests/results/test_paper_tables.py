@@ -127,7 +127,7 @@ def test_excel_keeps_every_digit(tmp_path):
     assert cell.number_format == "0.000"
 
 
-def test_the_report_opens_with_the_findings_and_takes_held_out_rows(tmp_path):
+def test_the_report_opens_with_the_findings_and_takes_held_out_rows(tmp_path, blank_pictures):
     fit = surefit.fit(FORMULA, clinics(), family="binomial")
     fit.save(tmp_path / "m.json")
     for each in fit, surefit.load(tmp_path / "m.json"):

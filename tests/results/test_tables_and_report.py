@@ -45,7 +45,7 @@ def test_exports_keep_names_as_text(frame, tmp_path):
     }.items():
         table.save(tmp_path / f"t.{suffix}")
         assert written in (tmp_path / f"t.{suffix}").read_text()
-    close(pd.read_csv(tmp_path / "t.csv", index_col=0, float_precision="round_trip"), table, 1e-15)
+    close(pd.read_csv(tmp_path / "t.csv", index_col=0, dtype=str).map(float), table, 1e-15)
 
 
 @pytest.mark.filterwarnings("error")

@@ -70,7 +70,7 @@ def test_a_main_effect_is_not_dropped_for_its_own_interaction(frame):
 @pytest.mark.parametrize(
     "term", ["c", "t", "C(c)", "scale(c)", "poly(c, 2)", "bs(c, df=4)", "cr(c, df=3)", "t:x"]
 )
-def test_a_constant_column_is_aliased(term, frame, tmp_path):
+def test_a_constant_column_is_aliased(term, frame, tmp_path, blank_pictures):
     frame = frame.assign(c=7.1, t="same")
     surefit.fit(f"real ~ {term} + x", frame).save(tmp_path / "m.json")
     fit, want = surefit.load(tmp_path / "m.json"), smf.ols("real ~ x", frame).fit()

@@ -173,7 +173,7 @@ def test_theta_is_estimated_with_the_penalised_means(frame):
     assert np.argmax(heights) == 1
 
 
-def test_inference_is_refused_and_the_rest_works(frame, tmp_path):
+def test_inference_is_refused_and_the_rest_works(frame, tmp_path, blank_pictures):
     fit = surefit.fit(
         "flag ~ x + g + z", frame, family="binomial", penalty=ElasticNet(folds=3, steps=9)
     )
