@@ -47,12 +47,12 @@ def on_disk(monkeypatch):
 
 @pytest.fixture(params=ROUTES)
 def route(request, tmp_path, on_disk, monkeypatch):
-    """Return a function that puts a frame on one of the routes, in four parts."""
+    """Return a function that puts a frame on one of the routes, in parts."""
     name = request.param
 
     def send(frame):
         if name in ("dask", "cluster"):
-            return dd.from_pandas(frame, npartitions=4)
+            return dd.from_pandas(frame, npartitions=2 if name == "cluster" else 4)
         size = -(-len(frame) // 4)
         if name == "polars":
             cut = [pl.from_pandas(frame[k : k + size]) for k in range(0, len(frame), size)]

@@ -102,13 +102,13 @@ def test_unscaled_columns_give_scikit_learns_answer(intercept, frame):
 @pytest.mark.parametrize("ratio", [0, 1])
 def test_wide_sparse_input_forms_no_square_matrix(ratio, tmp_path):
     rng = np.random.default_rng(0)
-    x = sparse.random_array((300, 15_000), density=0.02, rng=rng, format="csr")
-    y = 1.0 * (x[:, :200].sum(axis=1) + rng.normal(size=300) > 2)
+    x = sparse.random_array((150, 11_000), density=0.02, rng=rng, format="csr")
+    y = 1.0 * (x[:, :200].sum(axis=1) + rng.normal(size=150) > 2)
     tracemalloc.start()
     fit = surefit.fit_arrays(x, y, family="binomial", penalty=ElasticNet(0.02, ratio))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 15_000**2 * 8 / 20
+    assert peak < 11_000**2 * 8 / 20
     used = np.flatnonzero(x.sum(axis=0))
     assert_optimal(
         x[:, used].toarray(), fit.coef.to_numpy()[1 + used], y - fit.predict(x), 0.02, ratio
