@@ -159,7 +159,8 @@ def small():
         ),
     }
     ours = partial(surefit.fit_arrays, x, y, family="binomial")
-    return Contest(ours, peers, peers["statsmodels Logit"], calls=200)
+    # The allowance for checks, errors and the certificate is 2 ms, where Logit takes 0.9 ms.
+    return Contest(ours, peers, peers["statsmodels Logit"], target=0.45, calls=200)
 
 
 def small_formula():

@@ -96,7 +96,7 @@ def gram(
     return out
 
 
-@kernel(INDEX, MATRIX, WHOLE, WHOLE, MATRIX)
+@kernel(INDEX, MATRIX, WHOLE, WHOLE, MATRIX, reorder=False)
 def quadratic_forms(
     index: Integers, values: Floats, firsts: Integers, bands: Integers, square: Floats
 ) -> Floats:

@@ -40,7 +40,7 @@ def gram(starts: Integers, columns: Integers, data: Floats, width: int) -> Float
     return out
 
 
-@kernel(WHOLE, _COLUMNS, MATRIX, MATRIX)
+@kernel(WHOLE, _COLUMNS, MATRIX, MATRIX, reorder=False)
 def times(starts: Integers, columns: Integers, data: Floats, square: Floats) -> Floats:
     """Return B @ square at the stored entries only, for each line of `data`."""
     out = np.empty(data.shape)

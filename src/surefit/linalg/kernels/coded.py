@@ -16,10 +16,7 @@ from surefit.linalg.kernels.compiler import (
 
 @kernel(INDEX, MATRIX, MATRIX, reorder=False)
 def dot(index: Integers, values: Floats, coef: Floats) -> Floats:
-    """Return X @ coef for coded X. Empty `values` stand for ones.
-
-    A sum that may be reordered becomes gather instructions, which are slow for so few slots.
-    """
+    """Return X @ coef for coded X. Empty `values` stand for ones."""
     (height, slots), count = index.shape, coef.shape[1]
     out = np.zeros((height, count))
     if count == 1 and not len(values):

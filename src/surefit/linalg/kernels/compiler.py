@@ -61,7 +61,11 @@ def helper(reorder: bool) -> Callable[[F], F]:
 
 
 def kernel(*signature: Any, reorder: bool = True) -> Callable[[Callable[..., Any]], Kernel]:
-    """Compile on first use, for one signature that serves writable and read-only arrays alike."""
+    """Compile on first use, for one signature that serves writable and read-only arrays alike.
+
+    `reorder` lets sums become vector code. Turn it off for a short sum of scattered values: with
+    AVX-512 that would become gather instructions, which take up to three times as long.
+    """
 
     def decorate(function: Callable[..., Any]) -> Kernel:
         compiled = _jit(reorder, nogil=True)(function)
