@@ -274,3 +274,51 @@ def test_text_codes_that_arrive_as_floats(database, frame):
     )
     means = frame.groupby("g").real.mean()[["a", "b"]]
     close(database[1](fit.to_sql(database[0]), pd.DataFrame({"code": [1.0, 2.0]})), means)
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [
+        [f"it's {k}" for k in range(150)] + [f"IT'S {k}" for k in range(150)],
+        [f"区\\{k}\x1b." for k in range(256)],
+        [k / 7 for k in range(-100, 100)] + [1e-300, 1e22],
+    ],
+    ids=["plain", "unprintable", "numbers"],
+)
+def test_a_lookup_finds_each_key_and_no_other(levels, database):
+    dialect, run = database
+    is_text = isinstance(levels[0], str)
+    others = ["", "it's", None] if is_text else [0.3, np.nextafter(1, 2), None]
+    same = [] if is_text else [-0.0]
+    sql = Arithmetic(dialect, ["g"])
+    lookup = sql.lookup("g", {level: sql.written(k + 0.5) for k, level in enumerate(levels)})
+    found = run(lookup, pd.DataFrame({"g": levels + same + others}))
+    want = [levels.index(level) + 0.5 for level in levels + same] + [np.nan] * 3
+    close(found, want, nan=True)
+
+
+@pytest.mark.parametrize("formula", ["y ~ x + g", "y ~ x + C(k)", "y ~ x + (1|g)", "y ~ x | g"])
+@pytest.mark.parametrize("link", ["logit", "probit"])
+def test_duckdb_returns_the_rows_in_the_tables_order(formula, link):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"k": np.arange(3000) % 120, "x": rng.normal(size=3000)})
+    data["g"], data["y"] = "L" + data.k.astype(str), np.arange(3000) // 120 % 2
+    fit = surefit.fit(formula, data, family="binomial", link=link)
+    book = pd.concat([data] * 8, ignore_index=True)  # DuckDB works in chunks of 2,048 rows
+    with duckdb.connect() as connection:
+        connection.from_df(book).create("book")
+        query = f"SELECT {fit.to_sql('duckdb')} AS mean FROM book"
+        assert "JOIN" not in connection.execute(f"EXPLAIN {query}").fetchone()[1].upper()
+        close(connection.execute(query).fetchnumpy()["mean"], fit.predict(book), 1e-10)
+
+
+@pytest.mark.parametrize("term", ["g", "fill(g)", "lump(g, 2)", "g:x"])
+def test_duckdb_reads_a_label_no_more_often_for_more_levels(term):
+    def readings(levels):
+        data = pd.DataFrame({"g": [f"L{k % levels}" for k in range(300)], "x": np.arange(300.0)})
+        sql = surefit.fit(f"y ~ {term}", data.assign(y=np.sin(data.x))).to_sql("duckdb")
+        with duckdb.connect() as connection:  # its parser writes a CASE's key into each branch
+            tree = connection.execute("SELECT json_serialize_sql(?)", [f"SELECT {sql}"]).fetchone()
+        return tree[0].count('"g"')
+
+    assert 0 < readings(90) == readings(9)

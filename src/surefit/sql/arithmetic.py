@@ -27,7 +27,7 @@ class Arithmetic(Dialect):
 
     def defined(self, value: str) -> str:
         """Turn NaN into NULL, which SQLite does by itself."""
-        if self.name == "duckdb":
+        if self.duckdb:
             return self.using([value], lambda x: self.when(f"NOT ISNAN({x})", x))
         return f"NULLIF({value}, 'NaN')" if self.postgres else value
 

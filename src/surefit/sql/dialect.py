@@ -4,6 +4,7 @@ import itertools
 import math
 import re
 import sqlite3
+import struct
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from functools import partial
@@ -17,14 +18,18 @@ Operand: TypeAlias = str | float
 DIALECTS = ("duckdb", "postgres", "sqlite")
 LONGEST = 50_000_000
 REPEATED = 2000
-"""SQL of more characters than this is named in a subquery, and not written out for each use."""
+"""SQL of more characters than this is given a name, and not written out for each use."""
 
 LISTED = 100
 """Up to this many keys, a lookup tries each in turn."""
+FEW_BRANCHES = 3
+"""DuckDB computes a CASE's key again for each branch, so past this many the key is named."""
 
 POSTGRES_NAME = 63
 """PostgreSQL cuts a name down to this many bytes."""
 
+_BY_CODE = re.compile(r"([\\\x01-\x1f\x7f-\x9f])")
+"""Backslashes and control characters, which are never written as they are."""
 _SPACES = [code for code in range(0x3001) if chr(code).isspace()]
 
 
@@ -34,6 +39,7 @@ class Dialect:
     def __init__(self, name: str, columns: Sequence[str] = ()) -> None:
         """The expression will read these `columns`."""
         self.name = choose("dialect", "postgres" if name == "postgresql" else name, DIALECTS)
+        self.duckdb = self.name == "duckdb"
         self.sqlite = self.name == "sqlite"
         self.postgres = self.name == "postgres"
         self.columns = columns
@@ -94,7 +100,7 @@ class Dialect:
         """Write a string. Backslashes and control characters go by code, whatever the settings."""
         if "\0" in value:
             raise DataError(f"SQL cannot hold the level {quote(value)}. Clean the data and refit.")
-        parts = re.split(r"([\\\x01-\x1f\x7f-\x9f])", value)
+        parts = _BY_CODE.split(value)
         pieces = [
             self._characters([ord(part)]) if k % 2 else "'" + part.replace("'", "''") + "'"
             for k, part in enumerate(parts)
@@ -149,30 +155,51 @@ class Dialect:
         """Write a text or a number."""
         return self.text(value) if isinstance(value, str) else self.number(value)
 
+    def switch(self, key: str, table: Mapping[Any, str], otherwise: str | None = None) -> str:
+        """Try each key of a table in turn. The entries may be any expressions."""
+        branches = " ".join(f"WHEN {self.literal(k)} THEN {entry}" for k, entry in table.items())
+        ending = "END" if otherwise is None else f"ELSE {otherwise} END"
+        if self.duckdb and len(table) > FEW_BRANCHES:
+            return self.let(key, lambda name: f"CASE {name} {branches} {ending}")
+        return f"CASE {key} {branches} {ending}"
+
     def lookup(self, key: str, table: Mapping[Any, str]) -> str:
         """Find the entry for a key that is a text or a number. An unknown key gives NULL."""
 
-        literal = self.literal
-
-        def listed(keys: Sequence[Any], key: str) -> str:
-            return f"CASE {key} {' '.join(f'WHEN {literal(k)} THEN {table[k]}' for k in keys)} END"
-
         def halved(keys: Sequence[Any], key: str) -> str:
             if len(keys) <= 8:
-                return listed(keys, key)
+                return self.switch(key, {k: table[k] for k in keys})
             middle = len(keys) // 2
             by_bytes = ' COLLATE "C"' if self.postgres and isinstance(keys[0], str) else ""
-            test = f"{key}{by_bytes} < {literal(keys[middle])}"
+            test = f"{key}{by_bytes} < {self.literal(keys[middle])}"
             return self.when(test, halved(keys[:middle], key), halved(keys[middle:], key))
 
         if len(table) <= LISTED:
-            return listed(list(table), key)
-        if self.name != "duckdb":  # the others would read through a table for each row
-            return self.let(key, partial(halved, sorted(table)))
-        name, keys, values = (next(self._aliases) for _ in range(3))
-        rows = ", ".join(f"({literal(k)}, {value})" for k, value in table.items())
-        source = f"(VALUES {rows}) AS {name}({keys}, {values})"
-        return _limited(f"(SELECT {values} FROM {source} WHERE {keys} = {key})")
+            return self.switch(key, table)
+        if self.duckdb:
+            entries = ", ".join(table.values())
+            return _limited(f"([{entries}][{self._position(key, list(table))}])")
+        return self.let(key, partial(halved, sorted(table)))
+
+    def is_among(self, key: str, known: Sequence[Any]) -> str:
+        """Test that a key is one of some texts or numbers."""
+        if self.duckdb and len(known) > LISTED:
+            return f"{self._position(key, known)} IS NOT NULL"
+        return f"{key} IN ({', '.join(map(self.literal, known))})"
+
+    def _position(self, key: str, names: Sequence[Any]) -> str:
+        """In DuckDB, find a key among some names, counting from 1. A cast to an enum hashes it.
+
+        An enum lists plain strings, so numbers and unprintable texts go by their bytes.
+        """
+        if not isinstance(names[0], str):  # adding zero turns -0 into 0
+            key = f"HEX(CAST(CAST({self.real(key)} + 0e0 AS BIT) AS BLOB))"
+            names = [struct.pack(">d", number + 0.0).hex().upper() for number in names]
+        elif any(map(_BY_CODE.search, names)):
+            key = f"HEX({key})"
+            names = [name.encode().hex().upper() for name in names]
+        code = f"ENUM_CODE(TRY_CAST({key} AS ENUM({', '.join(map(self.text, names))})))"
+        return f"(CAST({code} AS BIGINT) + 1)"
 
     def flag(self, test: str) -> str:
         """Return 1, 0 or NULL as a number."""
@@ -192,9 +219,12 @@ class Dialect:
 
     def let(self, value: str, body: Callable[[str], str]) -> str:
         """Name a value that is needed many times."""
-        name, table = next(self._aliases), next(self._aliases)
+        name = next(self._aliases)
+        if self.duckdb:  # it would make a subquery a join, which returns the rows in another order
+            return _limited(f"([{body(name)} FOR {name} IN [{value}]][1])")
+        table = next(self._aliases)
         # Without the offset, the database would write the value out again for each use.
-        once = {"postgres": " OFFSET 0", "sqlite": " LIMIT 1 OFFSET 0"}.get(self.name, "")
+        once = " OFFSET 0" if self.postgres else " LIMIT 1 OFFSET 0"
         return _limited(f"(SELECT {body(name)} FROM (SELECT {value} AS {name}{once}) AS {table})")
 
     def using(self, values: Sequence[Operand], body: Callable[..., str]) -> str:

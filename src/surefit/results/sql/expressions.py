@@ -86,11 +86,6 @@ class Translator:
             )
         return positions_by_spelling(levels)
 
-    def spellings(self, levels: Sequence[Level], name: str) -> list[tuple[str, int]]:
-        """Do the same, with each spelling written in SQL."""
-        sql, found = self.sql, self.positions(levels, name)
-        return [(sql.text(x) if isinstance(x, str) else sql.number(x), k) for x, k in found.items()]
-
     def _operand(self, node: Node) -> Operand:
         sql = self.sql
         match node:
@@ -140,7 +135,7 @@ class Translator:
         else:
             value = self.value(node.column)
             levels = [number for text in node.texts if (number := number_in(text)) is not None]
-        listed = ", ".join(text for text, _ in self.spellings(levels, name))
+        listed = ", ".join(map(sql.literal, self.positions(levels, name)))
         return sql.flag(f"{value} IN ({listed})")
 
     def _operator(self, operator: type | str, values: list[Operand]) -> Operand:

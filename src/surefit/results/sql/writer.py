@@ -90,15 +90,12 @@ class Writer(Translator):
             for k, name in enumerate(names)
         )
 
-    def _levels(self, factor: Factor) -> list[tuple[str, int]]:
-        return self.spellings(factor.levels or (), factor.expression.variables[0])
-
     def _is_known(self, factor: Factor) -> str:
         if factor.levels and self.takes_reference:
             return self.is_present(factor.expression.node)
         if factor.levels:
-            listed = ", ".join(text for text, _ in self._levels(factor))
-            return f"{self.labels(factor.expression)} IN ({listed})"
+            known = self.positions(factor.levels, factor.expression.variables[0])
+            return self.sql.is_among(self.labels(factor.expression), list(known))
         return self.sql.below(self.value(factor.expression.node), math.inf)
 
     def _linear(self, coef: Floats, more: list[str], gap: str = "") -> str:
@@ -166,8 +163,7 @@ class Writer(Translator):
         key, otherwise = self.labels(factor.expression), sql.written(usual)
         if are_numbers and len(cases) > LISTED:
             return f"COALESCE({sql.lookup(key, cases)}, {otherwise})"
-        branches = " ".join(f"WHEN {sql.literal(x)} THEN {part}" for x, part in cases.items())
-        return f"CASE {key} {branches} ELSE {otherwise} END" if cases else usual
+        return sql.switch(key, cases, otherwise) if cases else usual
 
     def _mean(self, likelihood: Likelihood, eta: str, before: list[tuple[str, str]]) -> str:
         """Write the mean, after some other cases. It is NULL if it is out of range or overflows."""
