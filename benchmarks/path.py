@@ -5,28 +5,17 @@ python benchmarks/path.py
 glmnet is shown if Rscript has it. At no step may glum's objective be lower than surefit's.
 """
 
-import shutil
-import subprocess
 import sys
-import tempfile
 import warnings
-from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import workloads
 from glum import GeneralizedLinearRegressor as Glum
+from r_peers import in_r
 from timing import best_time
 
 import surefit
-
-GLMNET = """
-suppressMessages(library(glmnet))
-numbers <- function(name) readBin(name, "double", file.size(name) / 8)
-y <- numbers("y"); x <- matrix(numbers("x"), length(y), byrow = TRUE); alphas <- numbers("alphas")
-glmnet.control(fdev = 0)
-seconds <- system.time(fit <- glmnet(x, y, "binomial", lambda = alphas))[["elapsed"]]
-writeBin(c(seconds, as.vector(as.matrix(coef(fit)))), "result")
-"""
 
 
 def objectives(x, y, alphas, coefs):
@@ -37,13 +26,13 @@ def objectives(x, y, alphas, coefs):
 
 
 def glmnet(x, y, alphas):
-    with tempfile.TemporaryDirectory() as folder:
-        for name, values in ("x", x), ("y", y), ("alphas", alphas):
-            values.tofile(Path(folder) / name)
-        if subprocess.run(["Rscript", "-e", GLMNET], cwd=folder, capture_output=True).returncode:
-            return None
-        result = np.fromfile(Path(folder) / "result")
-    return result[0], result[1:].reshape(len(alphas), -1)
+    frame = pd.DataFrame(x, columns=[f"x{j:03}" for j in range(x.shape[1])]).assign(y=y)
+    prepare = "x <- as.matrix(d[grep('^x', names(d))]); glmnet.control(fdev = 0)"
+    call = f"glmnet(x, d$y, 'binomial', lambda = c({', '.join(map(repr, alphas.tolist()))}))"
+    if not (found := in_r("glmnet", frame, call, "as.matrix(coef(m))", prepare)):
+        print("R's glmnet is not installed")
+        return None
+    return found[0], found[1].reshape(len(alphas), -1)
 
 
 def main():
@@ -69,10 +58,7 @@ def main():
         model.fit(x, y)
         return np.column_stack([model.intercept_path_, model.coef_path_])
 
-    results = {
-        "glum": best_time(glum, 1),
-        "glmnet": shutil.which("Rscript") and glmnet(x, y, alphas),
-    }
+    results = {"glum": best_time(glum, 1), "glmnet": glmnet(x, y, alphas)}
     met = False
     for peer, (taken, coefs) in filter(lambda item: item[1], results.items()):
         gaps = objectives(x, y, alphas, coefs) / ours - 1

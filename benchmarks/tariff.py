@@ -55,8 +55,9 @@ def sql():
     database.from_df(data).create("book")
     query = f"SELECT {fit.to_sql()} AS mean FROM book"
     seconds, found = best_time(lambda: database.execute(query).fetchnumpy()["mean"])
-    print(f"SQL of 4,000 levels {seconds:.3f} s for 20,000 rows in DuckDB")
-    return distance(found, fit.predict()) < 1e-10
+    error = distance(found, fit.predict())
+    print(f"SQL of 4,000 levels {seconds:.3f} s for 20,000 rows in DuckDB, {error:.0e} apart")
+    return error < 1e-10
 
 
 if __name__ == "__main__":
