@@ -335,3 +335,12 @@ def test_a_held_out_row_that_overflows_spoils_no_other_fold(frame):
     frame.loc[0, "x"] = 1e4
     fit = surefit.fit("count ~ x", frame, family="poisson", penalty=ElasticNet([9, 0.01]))
     assert fit.alpha == 9 and fit.path.cv_deviance[0.01] == np.inf
+
+
+def test_an_estimated_power_is_refused_with_advice_that_works():
+    rows = {"x": np.arange(40.0), "y": np.arange(40) % 4 * (1 + np.arange(40) / 9)}
+    lasso = surefit.ElasticNet(0.01)
+    with pytest.raises(surefit.FormulaError, match=r"surefit\.Tweedie\(power\)"):
+        surefit.fit("y ~ x", rows, family=surefit.Tweedie(), penalty=lasso)
+    power = surefit.fit("y ~ x", rows, family=surefit.Tweedie()).family.power
+    assert surefit.fit("y ~ x", rows, family=surefit.Tweedie(power), penalty=lasso).coef["x"] > 0

@@ -99,8 +99,7 @@ def fit(
     announce("Reading the data")
     call = Call(formula, as_source(data), options)
     request, table = requested(call.formula, call.data, call.options)
-    is_slow = isinstance(penalty, ElasticNet) and penalty.validates
-    with engine(), progress() if is_slow else nullcontext():
+    with engine(), progress() if request.penalty.validates else nullcontext():
         try:
             return Fit(fit_table(request, table), call.data)
         except FaultyColumns as error:

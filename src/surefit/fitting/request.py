@@ -19,7 +19,7 @@ from surefit.likelihoods import Likelihood, likelihood_for
 from surefit.model_frame.placement import placed
 from surefit.model_frame.prepare import ModelRequest
 from surefit.model_frame.weights import FREQUENCY, PRIOR, SAMPLING, Frequency, Sampling
-from surefit.penalties import PENALTIES, ElasticNet, NoPenalty, Penalty
+from surefit.penalties import PENALTIES, NoPenalty, Penalty
 from surefit.penalties.base import Method
 from surefit.solvers.gradient_descent import GradientDescent
 from surefit.solvers.newton import Newton
@@ -43,7 +43,7 @@ def requested(formula: str, data: Any, given: Mapping[str, Any]) -> tuple[Reques
     kind, weights = _weights(given["weights"], cov)
     extras = Extras(weights, given["offset"], given["exposure"], given["trials"])
     extras = replace(with_clusters(extras, cov), required=tuple(given.get("by", ())))
-    if isinstance(penalty, ElasticNet):
+    if penalty.dealt_by is not None:
         extras = replace(extras, cluster=penalty.dealt_by)
 
     table, device = placed(as_table(data), given["device"])
@@ -132,12 +132,6 @@ def check_options(
         raise FormulaError(f"{type(weights).__name__} needs a column.")
     _check_type("penalty", penalty, *(kind for kind in PENALTIES.values() if kind.name))
     _check_type("solver", solver, Newton, GradientDescent)
-    estimates_power = likelihood.unknown and likelihood.family.estimates_dispersion
-    if estimates_power and isinstance(penalty, ElasticNet):
-        raise FormulaError(
-            "Estimating the power is not offered with an elastic net. Estimate it without the "
-            f"penalty, and then give it as {spell('surefit.Tweedie(power)', '--power')}."
-        )
     if penalty:
         penalty.check(likelihood, solver or Newton())
     check_covariance(cov, weights, penalty or NoPenalty())

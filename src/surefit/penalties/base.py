@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple, TypeAlias
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 from surefit.arrays import Floats
 from surefit.engine.rows import Rows
@@ -41,6 +41,16 @@ class Penalty(ABC):
     @property
     def smooth_term(self) -> SmoothPenalty | None:
         """Its value and gradient, if Newton's method is to minimise it."""
+        return None
+
+    @property
+    def validates(self) -> bool:
+        """Whether its strength is to be chosen by cross-validation."""
+        return False
+
+    @property
+    def dealt_by(self) -> Any:
+        """The column that decides which rows share a fold, if there is one."""
         return None
 
     def check(self, likelihood: Likelihood, method: Method) -> None:

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from surefit.errors import FormulaError, spell
+from surefit.likelihoods import Likelihood
 from surefit.model_frame.frame import ModelFrame
 from surefit.penalties.base import Method, Penalty, Solver
 from surefit.penalties.elastic_net.settings import PathSettings
@@ -38,6 +40,14 @@ class ElasticNet(PathSettings, Penalty):
 
     name, title = "elastic_net", "elastic net"
     allows_wide = True
+
+    def check(self, likelihood: Likelihood, method: Method) -> None:
+        if likelihood.unknown and likelihood.family.estimates_dispersion:
+            raise FormulaError(
+                "Estimating the power is not offered with an elastic net. Estimate it without the "
+                f"penalty, and then give it as {spell('surefit.Tweedie(power)', '--power')}."
+            )
+        super().check(likelihood, method)
 
     def solver(self, sample: ModelFrame, method: Method) -> Solver:
         assert isinstance(method, Newton)
