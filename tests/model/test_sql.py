@@ -295,14 +295,23 @@ def test_a_lookup_finds_each_key_and_no_other(levels, database):
     found = run(lookup, pd.DataFrame({"g": levels + same + others}))
     want = [levels.index(level) + 0.5 for level in levels + same] + [np.nan] * 3
     close(found, want, nan=True)
+    for known in levels, levels[-3:] + levels[100:101]:
+        keys = levels + same + others
+        found = run(sql.flag(sql.is_among("g", known)), pd.DataFrame({"g": keys}))
+        close(found, [np.nan if key is None else key in known for key in keys], nan=True)
 
 
-@pytest.mark.parametrize("formula", ["y ~ x + g", "y ~ x + C(k)", "y ~ x + (1|g)", "y ~ x | g"])
+LARGE_FACTORS = ["y ~ x + g", "y ~ x + C(k)", "y ~ x + (1|g)", "y ~ x | g"]
+SMALL_FACTORS = ["y ~ h", "y ~ C(k % 12)", "y ~ fill(h)", f"y ~ I(h in {list('abcdefg')})"]
+
+
+@pytest.mark.parametrize("formula", LARGE_FACTORS + SMALL_FACTORS)
 @pytest.mark.parametrize("link", ["logit", "probit"])
 def test_duckdb_returns_the_rows_in_the_tables_order(formula, link):
     rng = np.random.default_rng(0)
     data = pd.DataFrame({"k": np.arange(3000) % 120, "x": rng.normal(size=3000)})
     data["g"], data["y"] = "L" + data.k.astype(str), np.arange(3000) // 120 % 2
+    data["h"] = list("abcdefghijkl") * 250
     fit = surefit.fit(formula, data, family="binomial", link=link)
     book = pd.concat([data] * 8, ignore_index=True)  # DuckDB works in chunks of 2,048 rows
     with duckdb.connect() as connection:

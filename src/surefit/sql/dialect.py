@@ -182,10 +182,14 @@ class Dialect:
         return self.let(key, partial(halved, sorted(table)))
 
     def is_among(self, key: str, known: Sequence[Any]) -> str:
-        """Test that a key is one of some texts or numbers."""
-        if self.duckdb and len(known) > LISTED:
-            return f"{self._position(key, known)} IS NOT NULL"
-        return f"{key} IN ({', '.join(map(self.literal, known))})"
+        """Test that a key is one of some texts or numbers. A key that is NULL gives NULL."""
+
+        def by_position(name: str) -> str:
+            return self.when(f"{name} IS NOT NULL", f"{self._position(name, known)} IS NOT NULL")
+
+        if self.duckdb:  # it would make IN a join, which returns the rows in another order
+            return self.let(key, by_position)
+        return f"({key} IN ({', '.join(map(self.literal, known))}))"
 
     def _position(self, key: str, names: Sequence[Any]) -> str:
         """In DuckDB, find a key among some names, counting from 1. A cast to an enum hashes it.

@@ -71,7 +71,7 @@ class Translator:
             role, label = self.design.roles[name], self._label(Name(name))
             if not role.is_text or role is Role.VERBATIM:
                 return f"{label} IS NOT NULL"
-            return f"COALESCE({label}, '') NOT IN ({', '.join(map(self.sql.text, NEVER_LEVELS))})"
+            return "NOT " + self.sql.is_among(f"COALESCE({label}, '')", list(NEVER_LEVELS))
 
         return self.sql.join("AND", [*map(test, dict.fromkeys(needed_columns(node)))] or ["1 = 1"])
 
@@ -135,8 +135,7 @@ class Translator:
         else:
             value = self.value(node.column)
             levels = [number for text in node.texts if (number := number_in(text)) is not None]
-        listed = ", ".join(map(sql.literal, self.positions(levels, name)))
-        return sql.flag(f"{value} IN ({listed})")
+        return sql.flag(sql.is_among(value, list(self.positions(levels, name))))
 
     def _operator(self, operator: type | str, values: list[Operand]) -> Operand:
         sql, texts = self.sql, [self.sql.written(value) for value in values]
