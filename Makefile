@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-lowest lint bench
+.PHONY: demo test test-lowest calibrate lint bench
 
 demo: .venv/.base
 	$(BIN)/surefit fit examples/anes96.csv "vote ~ ideology + age + party" --family binomial
@@ -15,6 +15,10 @@ test-lowest:
 	$(PYTHON) .ci/lowest.py > .venv/lowest/constraints.txt
 	.venv/lowest/bin/python -m pip install -q -c .venv/lowest/constraints.txt -e ".[test]"
 	NUMBA_CACHE_DIR=$(CURDIR)/.venv/lowest/kernels .venv/lowest/bin/pytest -q -n 2 --dist worksteal --ignore tests/solvers --ignore tests/test_docs.py
+
+# Simulates the coverage of intervals and the size of tests. ARGS may choose studies, or --write.
+calibrate: .venv/.test
+	PYTHONPATH=tests OPENBLAS_NUM_THREADS=1 $(BIN)/python -m calibration $(ARGS)
 
 lint: .venv/.lint
 	$(BIN)/ruff check .

@@ -1,0 +1,152 @@
+"""What is asked of each fit. An interval gives whether it covered, and a test its p-value."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import surefit
+
+from calibration.worlds import SLOPE, TREATMENT, Sample
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One sample, and the model that is fitted to it."""
+
+    sample: Sample
+    formula: str
+    options: dict
+
+    def fitted(self, formula):
+        return surefit.fit(formula, self.sample.rows, **self.options)
+
+    @cached_property
+    def fit(self):
+        return self.fitted(self.formula)
+
+    def truth(self, **values):
+        """The adjusted mean: of the fitted groups if they are absorbed, else the population's."""
+        sample, rows = self.sample, self.sample.rows.assign(**values)
+        means = sample.means_in_groups if " | " in self.formula else sample.population_means
+        return np.average(means(rows), weights=rows.get("pw"))
+
+
+def _covers(table, truth):
+    lower, upper = table["lower"].to_numpy(), table["upper"].to_numpy()
+    return np.mean(np.where(np.isnan(lower + upper), np.nan, (lower <= truth) & (truth <= upper)))
+
+
+def coefficient(trial, method="wald"):
+    return _covers(trial.fit.conf_int(method=method).loc[["arm"]], TREATMENT)
+
+
+def slope(trial):
+    return _covers(trial.fit.conf_int().loc[["x"]], SLOPE)
+
+
+def profile(trial):
+    return coefficient(trial, "profile")
+
+
+def mean(trial):
+    return _covers(trial.fit.means("arm"), [trial.truth(arm=0), trial.truth(arm=1)])
+
+
+def late_mean(trial):
+    truth = [trial.truth(arm=0, x=2.0), trial.truth(arm=1, x=2.0)]
+    return _covers(trial.fit.means("arm", at={"x": 2}), truth)
+
+
+def difference(trial):
+    return _covers(trial.fit.contrasts("arm"), trial.truth(arm=1) - trial.truth(arm=0))
+
+
+def ratio(trial):
+    table = trial.fit.contrasts("arm", scale="ratio")
+    return _covers(table, trial.truth(arm=1) / trial.truth(arm=0))
+
+
+def marginal_effect(trial):
+    x = trial.sample.rows.x
+    truth = (trial.truth(x=x + 1e-4) - trial.truth(x=x - 1e-4)) / 2e-4
+    return _covers(trial.fit.marginal_effects().loc[["x"]], truth)
+
+
+def group_mean(trial):
+    rows = trial.sample.rows.assign(x=0.0)
+    truth = rows.assign(mean=trial.sample.means_in_groups(rows)).groupby("g")["mean"].mean()
+    return _covers(trial.fit.means("x", at=[0], by="g"), truth.to_numpy())
+
+
+def group_effect(trial):
+    table = trial.fit.group_effects("g")
+    reach = 1.959964 * table["se"]
+    ends = {"lower": table["effect"] - reach, "upper": table["effect"] + reach}
+    return _covers(ends, trial.sample.effects[:, 0])
+
+
+def group_sd(trial):
+    return _covers(trial.fit.random_table().iloc[:1], trial.sample.world.group_sd)
+
+
+def fitted_mean(trial):
+    sample = trial.sample
+    means = sample.means_in_groups if "|g" in trial.formula else sample.population_means
+    return _covers(trial.fit.predict(sample.rows, interval="confidence"), means(sample.rows))
+
+
+def new_response(trial):
+    """It is from a new group, if there are groups."""
+    new = trial.sample.world.draw(trial.sample.rng).rows
+    return _covers(trial.fit.predict(new.assign(g=-1), interval="prediction"), new.y.to_numpy())
+
+
+def term_test(trial):
+    return trial.fit.anova().p_value["h"]
+
+
+def wald_test(trial):
+    return trial.fit.wald_test(f"arm = {TREATMENT}, x = {SLOPE}").p_value
+
+
+def tukey(trial):
+    return trial.fit.contrasts("h", pairs="all", adjust="tukey").p_value.min()
+
+
+def holm(trial):
+    return trial.fit.contrasts("h", pairs="all", adjust="holm").p_value.min()
+
+
+def _against(trial, old, new):
+    return surefit.compare(trial.fitted(trial.formula.replace(old, new)), trial.fit).p_value.iloc[1]
+
+
+def comparison(trial):
+    return _against(trial, " + h", "")
+
+
+def variance_test(trial):
+    return _against(trial, " + (1|g)", "")
+
+
+def curve_test(trial):
+    return trial.fit.anova().p_value.iloc[-1]
+
+
+def bend_test(trial):
+    return _against(trial, "s(z)", "z")
+
+
+def proportional_odds(trial):
+    return trial.fit.proportional_odds_test().p_value.iloc[-1]
+
+
+def overdispersion(trial):
+    return trial.fit.overdispersion().p_value
+
+
+INTERVALS = (
+    *(coefficient, slope, profile, mean, late_mean, difference, ratio, marginal_effect),
+    *(group_mean, group_effect, group_sd, fitted_mean, new_response),
+)
+"""All the other quantities are tests."""

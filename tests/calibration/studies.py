@@ -1,0 +1,256 @@
+"""The table of kinds of model, covariances and quantities. A new feature adds its rows here."""
+
+from dataclasses import dataclass, field
+
+import surefit
+
+from calibration import quantities as q
+from calibration.worlds import World
+
+PLAIN = "y ~ x + arm + h"
+RANDOM, SLOPES, ABSORBED = (f"{PLAIN}{x}" for x in (" + (1|g)", " + (x|g)", " | g"))
+SMOOTH = f"{PLAIN} + s(z)"
+
+WALD = q.coefficient, q.mean, q.difference, q.marginal_effect, q.term_test, q.wald_test
+LIKELIHOOD = *WALD, q.comparison
+NO_MEANS = tuple(each for each in WALD if each is not q.mean)
+
+LOGIT, POISSON = {"family": "binomial"}, {"family": "poisson"}
+QUASI, THETA = {"family": "quasipoisson"}, {"family": "negative_binomial"}
+GAMMA, TWEEDIE = {"family": "gamma", "link": "log"}, {"family": "tweedie"}
+HC3, CR1 = {"cov": "HC3"}, {"cov": surefit.Cluster("g")}
+CR2, CR3 = ({"cov": surefit.Cluster("g", kind=kind)} for kind in ("CR2", "CR3"))
+SURVEY = {"weights": surefit.Sampling("pw")}
+
+
+@dataclass(frozen=True)
+class Study:
+    name: str
+    world: World
+    formula: str
+    quantities: tuple
+    options: dict = field(default_factory=dict)
+    repeats: int = 300
+
+
+STUDIES = [
+    Study(
+        "Linear, 30 rows",
+        World("normal", 30),
+        PLAIN,
+        (*LIKELIHOOD, q.fitted_mean, q.new_response, q.tukey, q.holm),
+    ),
+    Study("Linear, HC3, uneven noise", World("uneven", 90), PLAIN, (*WALD, q.fitted_mean), HC3),
+    Study("Logistic", World("binary", 200), PLAIN, (*LIKELIHOOD, q.profile, q.ratio), LOGIT),
+    Study(
+        "Logistic, Firth, 60 rows",
+        World("binary", 60),
+        PLAIN,
+        (q.profile, q.term_test),
+        LOGIT | {"penalty": surefit.Firth()},
+    ),
+    Study(
+        "Poisson",
+        World("counts", 100),
+        PLAIN,
+        (*LIKELIHOOD, q.ratio, q.fitted_mean, q.overdispersion),
+        POISSON,
+    ),
+    Study("Poisson, HC3, overdispersed", World("overdispersed", 200), PLAIN, WALD, POISSON | HC3),
+    Study("Quasi-Poisson", World("bunched", 150), PLAIN, LIKELIHOOD, QUASI),
+    Study("Negative binomial", World("overdispersed", 200, intercept=1), PLAIN, LIKELIHOOD, THETA),
+    Study("Gamma, long tails", World("long tails", 400), PLAIN, LIKELIHOOD, GAMMA),
+    Study("Tweedie, estimated power", World("totals", 200), PLAIN, LIKELIHOOD, TWEEDIE),
+    Study(
+        "Ordinal",
+        World("ordinal", 200),
+        PLAIN,
+        (q.coefficient, q.term_test, q.comparison, q.proportional_odds),
+        {"family": "ordinal"},
+    ),
+    Study("Survey, logistic", World("binary", 600, survey=True), PLAIN, WALD, LOGIT | SURVEY),
+    Study(
+        "Survey, linear, 80 clusters",
+        World("normal", 800, 80, group_sd=0.5, survey=True),
+        PLAIN,
+        WALD,
+        SURVEY | CR1,
+    ),
+    Study("Linear, CR1, 80 clusters", World("normal", 400, 80, group_sd=1), PLAIN, WALD, CR1),
+    Study(
+        "Linear, CR2, 12 unbalanced clusters",
+        World("normal", 240, 12, group_sd=1, unbalanced=True, within=True),
+        PLAIN,
+        (*WALD, q.fitted_mean),
+        CR2,
+    ),
+    Study("Linear, CR2, 12 clusters", World("normal", 120, 12, group_sd=1), PLAIN, WALD, CR2),
+    Study(
+        "Linear, CR3, 12 clusters",
+        World("normal", 120, 12, group_sd=1, within=True),
+        PLAIN,
+        WALD,
+        CR3,
+    ),
+    Study(
+        "Poisson, CR2, 18 clusters",
+        World("counts", 270, 18, group_sd=0.4),
+        PLAIN,
+        WALD,
+        POISSON | CR2,
+    ),
+    Study(
+        "Absorbed, linear",
+        World("normal", 200, 40, group_sd=1, within=True),
+        ABSORBED,
+        LIKELIHOOD,
+    ),
+    Study(
+        "Absorbed, linear, HC1",
+        World("uneven", 400, 40, group_sd=0.5, within=True),
+        ABSORBED,
+        WALD,
+        {"cov": "HC1"},
+    ),
+    Study(
+        "Absorbed, Poisson",
+        World("counts", 400, 40, 1, group_sd=0.5, within=True),
+        ABSORBED,
+        (*LIKELIHOOD, q.ratio),
+        POISSON,
+    ),
+    Study(
+        "Absorbed, Poisson, CR1 by the same groups",
+        World("bunched", 640, 80, 1, group_sd=0.3, within=True),
+        ABSORBED,
+        NO_MEANS,
+        POISSON | CR1,
+    ),
+    Study(
+        "Mixed, linear, 8 groups",
+        World("normal", 80, 8, group_sd=1),
+        RANDOM,
+        (*LIKELIHOOD, q.group_mean, q.fitted_mean, q.new_response, q.tukey),
+    ),
+    Study(
+        "Mixed, linear, 24 unbalanced groups",
+        World("normal", 200, 24, group_sd=0.7, unbalanced=True),
+        RANDOM,
+        (*LIKELIHOOD, q.group_mean, q.group_effect, q.group_sd),
+    ),
+    Study(
+        "Mixed, linear, slopes and dropout",
+        World("normal", 480, 80, group_sd=0.8, slope_sd=0.5, dropout=True),
+        SLOPES,
+        (q.slope, q.late_mean, q.marginal_effect, q.term_test),
+    ),
+    Study(
+        "Mixed, linear, pure noise",
+        World("normal", 120, 24),
+        RANDOM,
+        (q.coefficient, q.mean, q.term_test, q.variance_test),
+    ),
+    Study(
+        "Mixed, Poisson, 6 groups",
+        World("counts", 180, 6, 1, group_sd=0.7),
+        "y ~ x + arm + (1|g)",
+        (q.coefficient, q.slope, q.mean, q.ratio, q.wald_test, q.group_mean),
+        POISSON,
+    ),
+    Study(
+        "Mixed, Poisson, 12 unbalanced groups",
+        World("counts", 240, 12, group_sd=0.4, unbalanced=True),
+        RANDOM,
+        (*LIKELIHOOD, q.fitted_mean),
+        POISSON,
+    ),
+    Study(
+        "Mixed, Poisson, slopes",
+        World("counts", 480, 60, group_sd=0.7, slope_sd=0.3),
+        SLOPES,
+        (q.slope, q.mean, q.marginal_effect),
+        POISSON,
+    ),
+    Study(
+        "Mixed, logistic, 40 groups",
+        World("binary", 480, 40, -1, group_sd=1),
+        RANDOM,
+        (*LIKELIHOOD, q.group_mean),
+        LOGIT,
+    ),
+    Study(
+        "Mixed, negative binomial, 18 groups",
+        World("overdispersed", 270, 18, 1, group_sd=0.5),
+        RANDOM,
+        WALD,
+        THETA,
+    ),
+    Study(
+        "Mixed, gamma, 18 groups",
+        World("amounts", 270, 18, group_sd=0.5),
+        RANDOM,
+        (*LIKELIHOOD, q.group_mean),
+        GAMMA,
+    ),
+    Study(
+        "Mixed, gamma, long tails and pure noise",
+        World("long tails", 900, 60),
+        RANDOM,
+        (q.coefficient, q.mean, q.variance_test),
+        GAMMA,
+    ),
+    Study(
+        "Mixed, quasi-Poisson, rare events and pure noise",
+        World("bunched", 900, 60, -1.5),
+        RANDOM,
+        (q.coefficient, q.comparison, q.variance_test),
+        QUASI,
+    ),
+    Study(
+        "Mixed, Tweedie, 24 groups",
+        World("totals", 288, 24, group_sd=0.5),
+        RANDOM,
+        (q.coefficient, q.mean, q.term_test),
+        {"family": surefit.Tweedie(1.5)},
+    ),
+    Study(
+        "Smooth, linear",
+        World("normal", 150, wave=1),
+        SMOOTH,
+        (*LIKELIHOOD, q.fitted_mean, q.new_response),
+    ),
+    Study("Smooth, linear, pure noise", World("normal", 150), SMOOTH, (q.curve_test, q.bend_test)),
+    Study(
+        "Smooth, monotone, pure noise",
+        World("normal", 150),
+        f"{PLAIN} + s(z, monotone='up')",
+        (q.coefficient, q.curve_test),
+    ),
+    Study(
+        "Smooth, logistic",
+        World("binary", 400, wave=1),
+        SMOOTH,
+        (q.coefficient, q.mean, q.fitted_mean, q.comparison),
+        LOGIT,
+    ),
+    Study(
+        "Smooth, gamma, long tails and pure noise",
+        World("long tails", 400),
+        SMOOTH,
+        (q.coefficient, q.curve_test, q.bend_test),
+        GAMMA,
+    ),
+    Study(
+        "Smooth and mixed, linear, 12 groups",
+        World("normal", 144, 12, group_sd=1, wave=1),
+        f"{SMOOTH} + (1|g)",
+        (q.coefficient, q.mean, q.term_test, q.comparison),
+    ),
+    Study(
+        "Smooth and mixed, Poisson, rare events",
+        World("counts", 900, 150, -1.5, group_sd=0.7, wave=0.7),
+        f"{SMOOTH} + (1|g)",
+        (q.coefficient, q.mean, q.term_test),
+        POISSON,
+    ),
+]
