@@ -4,8 +4,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-import surefit
 
+import surefit
 from calibration.quantities import INTERVALS, Trial
 
 COVERAGE, SIZE = (0.92, 0.98), (0.0, 0.08)

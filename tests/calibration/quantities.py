@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import surefit
 
+import surefit
 from calibration.worlds import SLOPE, TREATMENT, Sample
 
 

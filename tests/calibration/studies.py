@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 
 import surefit
-
 from calibration import quantities as q
 from calibration.worlds import World
 

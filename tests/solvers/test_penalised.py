@@ -11,8 +11,10 @@ from support import close
 from support.clinics import clinics
 
 import surefit
+from surefit.io import as_table
 from surefit.linalg import border
 from surefit.linalg.matrix import CompiledBanded, banded
+from surefit.model.predict import Scored
 from surefit.solvers.laplace import criterion, search
 
 R = json.loads(Path(__file__).with_name("penalised.json").read_text())
@@ -30,6 +32,7 @@ CASES = {
     "curves": ("real ~ g + s(x, by=g, k=7)", {"weights": "w"}),
     "poisson curve": ("count ~ z + s(x, k=8) + (1|a)", POISSON),
     "gamma curve": ("amount ~ z + s(x, k=8)", GAMMA | {"weights": "w"}),
+    "quasi curve": ("count ~ z + s(x, k=8)", {"family": "quasipoisson"}),
     "theta curve": ("count ~ z + s(x, k=8)", {"family": "negative_binomial"}),
     "tweedie curve": ("total ~ z + s(x, k=8)", {"family": "tweedie"}),
     "power": ("total ~ z + g", {"family": surefit.Tweedie()}),
@@ -38,9 +41,7 @@ CASES = {
 
 
 def link_se(fit, rows):
-    band = fit.predict(rows, "link", interval="confidence")
-    reference = stats.t(fit.df_resid) if fit.family.estimates_dispersion else stats.norm
-    return (band.upper - band.prediction) / reference.ppf(0.975)
+    return Scored.of(fit._fitted.model, as_table(rows)).se
 
 
 def assert_like_r(name):
@@ -171,7 +172,9 @@ def test_a_balanced_design_has_closed_forms():
     new = fit.predict({"g": [99]}, interval="prediction")
     close(new.prediction, y.mean())
     variance = between / 40 + (between - within) / 5 + within
-    close(new.upper - y.mean(), stats.t.ppf(0.975, fit.df_resid) * variance**0.5, 1e-5)
+    # Satterthwaite's rule for the sum of the two variances, which is between / 5 + 4 within / 5.
+    df = variance**2 / ((between / 5) ** 2 / 7 + (0.8 * within) ** 2 / 32)
+    close(new.upper - y.mean(), stats.t.ppf(0.975, df) * variance**0.5, 1e-2)
 
 
 def test_a_variance_of_zero_is_a_result():

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -15,10 +15,11 @@ from surefit.analysis.fit_with_data import (
     require_likelihood,
     require_optimum,
 )
-from surefit.arrays import Integers
+from surefit.arrays import Floats, Integers
+from surefit.covariances import Covariance
 from surefit.engine.progress import announce
 from surefit.errors import choose, option
-from surefit.inference.distributions import upper_p, wald_result
+from surefit.inference.distributions import Reference, Test
 from surefit.model.fitted import Fitted
 from surefit.model.model import Model
 from surefit.model_frame.spec import ModelSpec
@@ -26,8 +27,8 @@ from surefit.solvers.aliasing import aliased_among
 from surefit.solvers.newton import Newton, maximise
 from surefit.solvers.penalised import constrained
 
-COLUMNS = ["statistic", "df", "p_value"]
 TITLES = {"chi2": "likelihood-ratio tests", "F": "F tests", "wald": "Wald tests"}
+ADDS_NOTHING = "the term adds no column that the others do not span"
 
 
 def default_test(fitted: Fitted) -> str:
@@ -37,40 +38,52 @@ def default_test(fitted: Fitted) -> str:
     return "F" if fitted.model.spec.likelihood.family.estimates_dispersion else "chi2"
 
 
-def deviance_test(
-    change: float, df: float, test: str, largest: Fitted
-) -> tuple[float, float, float]:
+def deviance_test(change: float, df: float, test: str, largest: Fitted) -> Test:
     """Test a change in deviance, with the dispersion of the largest model."""
-    s, change = largest.statistics, max(change, 0.0)
+    s = largest.statistics
     if test == "chi2":
-        dispersion = s.dispersion
+        dispersion, reference = s.dispersion, Reference(math.inf)
     else:
         dispersion = s.pearson / s.df_resid if s.df_resid else math.nan
-    if not (df and dispersion > 0):
-        return math.nan, df, math.nan
-    if test == "chi2":
-        return change / dispersion, df, upper_p(change / dispersion, df)
-    return change / dispersion / df, df, upper_p(change / dispersion / df, df, s.df_resid)
+        reference = Reference(s.df_resid)
+    if not df:
+        return Test.none(ADDS_NOTHING, 0)
+    if not dispersion > 0:
+        return Test.none("the fit is perfect, so there is no noise to test against", df)
+    return Test.of(max(change, 0.0) / dispersion, df, reference)
+
+
+def tests_table(tests: Sequence[Test], labels: Sequence[str]) -> pd.DataFrame:
+    """Give F tests their denominators, and each missing test its reason."""
+    table = pd.DataFrame(tests, list(labels), list(Test._fields))
+    if not np.isfinite(table["df_denominator"].astype(float)).any():
+        del table["df_denominator"]
+    reasons = [f"No test: {each.reason}." if each.reason else "" for each in tests]
+    del table["reason"]
+    return table.assign(reason=reasons) if any(reasons) else table
 
 
 def anova(fitted: Fitted, with_data: Callable[[], FitWithData], test: str | None) -> pd.DataFrame:
     """Return one row for each term."""
     test = choose("test", default_test(fitted) if test is None else test, list(TITLES))
-    terms = list(_terms(fitted.model.spec))
-    rows: list[tuple[float, float, float]]
+    model, terms = fitted.model, list(_terms(fitted.model.spec))
     if test == "wald":
         require_optimum(fitted, "A test")
-        rows = [wald_of(fitted, own, higher) for _, own, higher in terms]
+        covariance = with_data().covariance if model.covariance.needs_rows else model.covariance
+        tests = [wald_of(fitted, own, higher, covariance) for _, own, higher in terms]
     else:
         require_likelihood(fitted, f"The {test} test", f"Use {option('test', 'wald')}.")
-        refits, rows = _Refits(with_data()), []
+        refits, tests = _Refits(with_data()), []
         for _, own, higher in terms:
-            announce(f"Testing term {len(rows) + 1:,} of {len(terms):,}")
-            rows.append(deviance_test(*refits.change(own, higher), test, fitted))
-    curves = fitted.model.components.curves if fitted.model.components else ()
-    rows += [(curve.statistic, curve.df, curve.p_value) for curve in curves]
-    labels = [label for label, _, _ in terms] + [curve.name for curve in curves]
-    table = pd.DataFrame(rows, labels, COLUMNS)
+            announce(f"Testing term {len(tests) + 1:,} of {len(terms):,}")
+            tests.append(deviance_test(*refits.change(own, higher), test, fitted))
+    curves = model.components.curves if model.components else ()
+    if any(math.isfinite(each.df_denominator) for each in tests) or (
+        curves and model.covariance.uses_t
+    ):
+        tests = [each.as_f() for each in tests]
+    tests += [Test(x.statistic, x.df, x.df_denominator or model.df, x.p_value) for x in curves]
+    table = tests_table(tests, [label for label, _, _ in terms] + [x.name for x in curves])
     table.attrs["test"] = test
     return table
 
@@ -84,32 +97,66 @@ def _terms(spec: ModelSpec) -> Iterator[tuple[str, Integers, Integers]]:
         yield design.label(term), np.flatnonzero(own), np.flatnonzero(higher)
 
 
-def wald_of(fitted: Fitted, own: Integers, higher: Integers) -> tuple[float, int, float]:
+def wald_of(
+    fitted: Fitted, own: Integers, higher: Integers, covariance: Covariance | None = None
+) -> Test:
     """Test what a term adds to the Wald statistic of the terms that contain it."""
-    model = fitted.model
-    (both, more), (rest, fewer) = (_joint(model, x) for x in (np.union1d(own, higher), higher))
+    model, columns = fitted.model, np.union1d(own, higher)
+    covariance = covariance or model.covariance
+    (both, more), (rest, fewer) = _joint(model, columns), _joint(model, higher)
     if not (df := more - fewer):
-        return math.nan, 0, math.nan
-    reference = model.covariance.of_coefficients(model.finite, own).joint_df
-    statistic, p_value = wald_result(float(np.maximum(both - rest, 0.0)), df, reference)
-    return statistic, df, p_value
+        return Test.none(ADDS_NOTHING, 0)
+    if _has_infinite(model, columns):
+        return Test.none("a coefficient is infinite, so use the likelihood-ratio test", df)
+    statistic = float(np.maximum(both - rest, 0.0))
+    if df == len(columns) or not covariance.has_own_df or math.isnan(statistic):
+        return covariance.test(statistic, df, own)
+    return covariance.test(statistic, df, columns, _hypothesis(model, columns, higher))
 
 
-def _joint(model: Model, columns: Integers) -> tuple[float, int]:
-    """Return the chi-squared statistic, and its df, that some columns can be dropped."""
-    weights = np.eye(len(columns))
-    if model.aliased:  # only the combinations that do not depend on which column was left out
+def _estimable(model: Model, columns: Integers) -> tuple[Floats, Floats]:
+    """Return the combinations of some columns that do not depend on which was left out as aliased.
+
+    They are orthonormal, and apply to the coefficients times the sizes that come with them.
+    """
+    if model.aliased:
         sizes = np.where(model.aliased.sizes > 0, model.aliased.sizes, 1.0)
         null = model.aliased.vectors * model.aliased.support * sizes[:, None]
         null = (null / np.linalg.norm(null, axis=0))[columns]
         if null.any():
-            weights = null_space(null.T, 1e-12).T * sizes[columns]
+            return null_space(null.T, 1e-12).T, sizes[columns]
+        return np.eye(len(columns)), sizes[columns]
+    return np.eye(len(columns)), np.ones(len(columns))
+
+
+def _has_infinite(model: Model, columns: Integers) -> bool:
+    return not np.isfinite(model.coef[np.intersect1d(columns, model.identified)]).all()
+
+
+def _joint(model: Model, columns: Integers) -> tuple[float, int]:
+    """Return the chi-squared statistic, and its df, that some columns can be dropped."""
+    weights, sizes = _estimable(model, columns)
     if not len(weights):
         return 0.0, 0
-    if not np.isfinite(model.coef[np.intersect1d(columns, model.identified)]).all():
+    if _has_infinite(model, columns):
         return math.nan, len(weights)
-    estimand = model.covariance.of_coefficients(model.finite, columns).combined(weights)
+    estimand = model.covariance.of_coefficients(model.finite, columns).combined(weights * sizes)
     return estimand.chi_squared(len(weights)), len(weights)
+
+
+def _hypothesis(model: Model, columns: Integers, higher: Integers) -> Floats:
+    """Return the combinations of `columns` that are uncorrelated with all of those of `higher`."""
+    both, sizes = _estimable(model, columns)
+    is_higher = np.isin(columns, higher)
+    rest = _estimable(model, higher)[0] @ np.eye(len(columns))[is_higher]
+    if not len(rest):
+        return both * sizes
+    added = null_space(rest @ both.T, 1e-9).T @ both
+    root = model.covariance.root.rows(columns) * sizes[:, None]
+    rest = rest / np.linalg.norm(rest @ root, axis=1, keepdims=True)
+    return np.asarray(
+        (added - np.linalg.lstsq((rest @ root).T, (added @ root).T)[0].T @ rest) * sizes
+    )
 
 
 class _Refits:

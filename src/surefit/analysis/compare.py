@@ -1,63 +1,184 @@
-"""Comparing models of the same rows."""
+"""Comparing models of the same rows, on one likelihood.
+
+That is each fit's own, unless some model has smooths or random terms. Those are then integrated
+out, so that each counts as the variances that it has, and a smooth also as its straight part.
+"""
 
 import functools
 import itertools
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from surefit.analysis.anova import COLUMNS, default_test, deviance_test
-from surefit.analysis.compare_penalised import compare_penalised
+from surefit.analysis.anova import default_test, deviance_test, tests_table
 from surefit.analysis.evaluation import evaluate
-from surefit.analysis.fit_with_data import FitWithData, prior_weights, require_likelihood
-from surefit.analysis.nesting import adds_theta, boundary_test, is_nested, kind_of
+from surefit.analysis.fit_with_data import FitWithData, averaging_weights, require_likelihood
+from surefit.analysis.nesting import adds_theta, is_nested, kind_of, restriction_test
 from surefit.arrays import Floats
 from surefit.errors import DataError, FormulaError, choose, listing
+from surefit.families import Gaussian
+from surefit.fitting.penalised import PenalisedModel, curves_of
+from surefit.fitting.penalised_inference import marginal_likelihood
+from surefit.inference.distributions import Reference, Test, upper_p
+from surefit.inference.statistics import Statistics
+from surefit.model.components import columns_of
 from surefit.model.fitted import Fitted
 from surefit.model_frame.frame import ModelFrame
+from surefit.solvers.newton import Newton
 
-_NO_TEST = math.nan, math.nan, math.nan
+NAMES = ["df_resid", "deviance", "loglik", "aic", "bic"]
+ENOUGH_DF = 15
+"""With fewer denominator degrees of freedom than this for each tested column, a likelihood ratio
+is too far from chi-squared.
+"""
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    """One of the models, with what it takes to set it against another."""
+
+    with_data: FitWithData
+    is_restricted: bool
+
+    @property
+    def fitted(self) -> Fitted:
+        return self.with_data.fitted
+
+    @cached_property
+    def variances(self) -> int:
+        """How many of its parameters are variances or correlations of penalised terms."""
+        design = self.fitted.model.spec.design
+        sizes = [len(columns_of(design, term)) for term in design.random]
+        return len(list(curves_of(design))) + sum(size * (size + 1) // 2 for size in sizes)
+
+    @cached_property
+    def size(self) -> int:
+        """How many parameters it has, apart from any dispersion."""
+        model = self.fitted.model
+        columns = len(model.unpenalised_names) - (len(model.aliased) if model.aliased else 0)
+        effects = model.absorbed.summary.rank if model.absorbed else 0
+        return columns + effects + self.variances + bool(self.fitted.statistics.theta_se)
+
+    @cached_property
+    def _posed(self) -> PenalisedModel:
+        sample = self.with_data.sample
+        if self.fitted.statistics.theta_se and not self.family_has_dispersion:
+            family = type(sample.spec.likelihood.family)()  # theta is estimated anew
+            sample = sample.with_likelihood(replace(sample.spec.likelihood, family=family))
+        return PenalisedModel(sample, Newton().max_iterations)
+
+    @property
+    def family_has_dispersion(self) -> bool:
+        return self.fitted.model.spec.likelihood.family.estimates_dispersion
+
+    @cached_property
+    def marginal(self) -> Statistics:
+        """Its statistics under the common likelihood, for which it may be fitted again."""
+        components, statistics = self.fitted.model.components, self.fitted.statistics
+        if not components or components.method != "REML" or self.is_restricted:
+            return statistics
+        loglik, _ = marginal_likelihood(self.with_data.sample, self._posed.estimate(False))
+        return replace(statistics, loglik=loglik, parameters=self.size + self.family_has_dispersion)
+
+    def scaled_deviance(self, dispersion: float) -> float:
+        """Return minus twice the marginal log-likelihood at a dispersion, less a constant."""
+        if not self.fitted.model.components:
+            return self.fitted.statistics.deviance / dispersion
+        return self._posed.estimate(False, dispersion).minimum.point.value
 
 
 def compare(analysed: Sequence[FitWithData], test: str | None) -> pd.DataFrame:
     """Test each model against the one before it, where one of the two contains the other."""
-    fits = [with_data.fitted for with_data in analysed]
-    for fitted in (each for each in fits if not each.model.components):
-        require_likelihood(fitted, "A comparison", "Use wald_test on the larger model.")
-        if not fitted.penalty.is_comparable:
-            raise FormulaError(
-                f"Under {fitted.penalty.title}, each fit has an objective of its own, so they do "
-                "not compare. Use anova."
-            )
-    for number, with_data in enumerate(analysed[1:], 2):
-        _require_same_rows(analysed[0], with_data, number)
-    if any(fitted.model.components for fitted in fits):
-        return compare_penalised(analysed, test)
-    tests = [_NO_TEST]
-    tests += [_test_pair(pair, fits, test) for pair in itertools.pairwise(analysed)]
-    names = ["df_resid", "deviance", "loglik", "aic", "bic"]
-    rows = []
-    for fitted, result in zip(fits, tests, strict=True):
-        rows.append([*(getattr(fitted.statistics, name) for name in names), *result])
-    return pd.DataFrame(rows, [fitted.model.spec.formula for fitted in fits], names + COLUMNS)
+    _require_comparable(analysed)
+    if test is not None:
+        choose("test", test, ["chi2", "F"])
+    designs = [each.sample.spec.design for each in analysed]
+    is_restricted = all(
+        each.sample.spec.likelihood.is_least_squares
+        and design.random
+        and not design.smooths
+        and _fixed_part(each) == _fixed_part(analysed[0])
+        for each, design in zip(analysed, designs, strict=True)
+    )
+    candidates = [_Candidate(each, is_restricted) for each in analysed]
+    tests = [_test_pair(pair, candidates, test) for pair in itertools.pairwise(candidates)]
+    has_groups = any(design.random for design in designs)
+    shown = [x.marginal if has_groups else x.fitted.statistics for x in candidates]
+    formulas = [each.sample.spec.formula for each in analysed]
+    table = pd.DataFrame([[getattr(s, name) for name in NAMES] for s in shown], formulas, NAMES)
+    for name, column in tests_table([Test.none(""), *tests], formulas).items():
+        table[name] = column.to_numpy()
+    if any(design.is_penalised for design in designs):
+        table.attrs["method"] = "REML" if is_restricted else "maximum likelihood"
+    table.attrs["notes"] = list(_notes(candidates, tests, table))
+    return table
 
 
-def _test_pair(
-    pair: Sequence[FitWithData], fits: Sequence[Fitted], test: str | None
-) -> tuple[float, float, float]:
+def _fixed_part(with_data: FitWithData) -> tuple[object, ...]:
+    """REML's values compare only between models that have the same."""
+    spec = with_data.sample.spec
+    return set(spec.names), {x.text for x in spec.offsets}, spec.extras.offset
+
+
+def _notes(candidates: list[_Candidate], tests: list[Test], table: pd.DataFrame) -> list[str]:
+    designs, notes = [x.fitted.model.spec.design for x in candidates], []
+    if any(design.random for design in designs):
+        notes.append(
+            f"Every log-likelihood is by {table.attrs['method']}, over the random effects."
+        )
+    if any(design.smooths for design in designs):
+        notes.append("In the tests, a smooth counts as a straight line and a variance.")
+    if len({x.variances for x in candidates}) > 1:
+        notes.append("The test of a variance allows for zero being the edge of its range.")
+    has_f = any(math.isfinite(each.df_denominator) for each in tests)
+    if has_f and "method" in table.attrs:
+        notes.append("A test with a finite denominator is an F test, and no likelihood ratio.")
+    if table["loglik"].isna().any():
+        notes.append("A quasi family, or a Tweedie with a given power, has no likelihood or AIC.")
+    return notes
+
+
+def _test_pair(pair: Sequence[_Candidate], every: Sequence[_Candidate], test: str | None) -> Test:
     """Test the smaller of two models against the larger. The dispersion is the largest fit's."""
-    small, large = sorted(pair, key=lambda x: _size(x.fitted) + bool(x.fitted.statistics.theta_se))
-    fewer, more = small.fitted.statistics, large.fitted.statistics
-    if adds_theta(small.fitted, large.fitted):
-        result = boundary_test(fewer, more)
-    else:
-        largest = max((each for each in fits if kind_of(each) == kind_of(large.fitted)), key=_size)
-        chosen = choose("test", default_test(largest) if test is None else test, ["chi2", "F"])
-        gain = 2 * (more.loglik - fewer.loglik) if more.theta_se else fewer.deviance - more.deviance
-        result = deviance_test(gain, _size(large.fitted) - _size(small.fitted), chosen, largest)
-    return result if is_nested(small, large) else _NO_TEST
+    small, large = sorted(pair, key=lambda each: each.size)
+    if not is_nested(small.with_data, large.with_data):
+        return Test.none("neither model is a special case of the other")
+    if not (df := large.size - small.size):
+        return Test.none("the two models have the same number of parameters", 0)
+    alike = (each for each in every if kind_of(each.fitted) == kind_of(large.fitted))
+    largest = max(alike, key=lambda each: each.size).fitted
+    is_on_edge = large.variances > small.variances or adds_theta(small.fitted, large.fitted)
+    is_penalised = bool(large.fitted.model.components)
+    if is_penalised and not is_on_edge and test != "chi2":
+        wald = restriction_test(small.with_data, large.with_data, df)
+        if test == "F" or wald.df_denominator < ENOUGH_DF * df:
+            return wald.as_f()
+    statistics = large.fitted.statistics
+    if not (is_penalised or is_on_edge or (statistics.theta_se and large.family_has_dispersion)):
+        change = small.fitted.statistics.deviance - statistics.deviance
+        if statistics.theta_se:  # each theta has a deviance of its own
+            change = 2 * (statistics.loglik - small.fitted.statistics.loglik)
+        return deviance_test(change, df, test or default_test(largest), largest)
+    ratio = max(_likelihood_ratio(small, large, largest), 0.0)
+    if not is_on_edge:
+        return Test.of(ratio, df, Reference(statistics.df_resid if test == "F" else math.inf))
+    # Half the time, a variance that is truly zero is estimated so, and gains nothing.
+    p_value = (upper_p(ratio, df) + (upper_p(ratio, df - 1) if df > 1 else 0.0)) / 2
+    return Test(ratio, df, math.inf, p_value)
+
+
+def _likelihood_ratio(small: _Candidate, large: _Candidate, largest: Fitted) -> float:
+    """Where the strengths are for Pearson's dispersion, so is the ratio."""
+    family, statistics = large.fitted.model.spec.likelihood.family, largest.statistics
+    if family.estimates_dispersion and not (isinstance(family, Gaussian) or statistics.theta_se):
+        return small.scaled_deviance(statistics.dispersion) - large.scaled_deviance(
+            statistics.dispersion
+        )
+    return 2 * (large.marginal.loglik - small.marginal.loglik)
 
 
 def compare_held_out(
@@ -91,9 +212,16 @@ def compare_held_out(
     return table
 
 
-def _size(fitted: Fitted) -> int:
-    effects = fitted.model.absorbed
-    return len(fitted.model.identified) + (effects.summary.rank if effects else 0)
+def _require_comparable(analysed: Sequence[FitWithData]) -> None:
+    for fitted in (each.fitted for each in analysed if not each.fitted.model.components):
+        require_likelihood(fitted, "A comparison", "Use wald_test on the larger model.")
+        if not fitted.penalty.is_comparable:
+            raise FormulaError(
+                f"Under {fitted.penalty.title}, each fit has an objective of its own, so they do "
+                "not compare. Use anova."
+            )
+    for number, with_data in enumerate(analysed[1:], 2):
+        _require_same_rows(analysed[0], with_data, number)
 
 
 def _require_same_rows(first: FitWithData, other: FitWithData, number: int) -> None:
@@ -101,6 +229,9 @@ def _require_same_rows(first: FitWithData, other: FitWithData, number: int) -> N
 
     def response(sample: ModelFrame) -> Floats:
         return sample.rows.collect(lambda block: block.response)
+
+    def weights(sample: ModelFrame) -> Floats:
+        return averaging_weights(sample.rows, sample.spec)
 
     a, b = first.whole, other.whole
     is_same_table = a.row_counts.height == b.row_counts.height
@@ -119,7 +250,7 @@ def _require_same_rows(first: FitWithData, other: FitWithData, number: int) -> N
     has_same_values = (
         a.nobs == b.nobs
         and np.allclose(response(a), response(b), 1e-12, 0)
-        and np.allclose(prior_weights(a.rows), prior_weights(b.rows), 1e-12, 0)
+        and np.allclose(weights(a), weights(b), 1e-12, 0)
     )
     if not has_same_values:
         raise DataError(

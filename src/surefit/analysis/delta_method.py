@@ -1,39 +1,154 @@
-"""The uncertainty of functions of the coefficients and of the absorbed effects."""
+"""The uncertainty of functions of the coefficients, the groups' effects and their variances."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import pandas as pd
 from scipy.linalg import block_diag
 
 from surefit.analysis.fit_with_data import FitWithData
-from surefit.arrays import Floats
+from surefit.analysis.population import Population
+from surefit.arrays import Floats, to_numpy
 from surefit.covariances import estimate_covariance
+from surefit.covariances.bayesian import Bayesian
+from surefit.covariances.cluster_sums import cluster_totals, row_scores
+from surefit.covariances.sandwich import Bread
 from surefit.engine.rows import Block
-from surefit.errors import FormulaError
+from surefit.errors import option, quote
+from surefit.fitting.penalised import PenalisedModel
+from surefit.fitting.penalised_inference import PenalisedFit
 from surefit.inference.estimand import Estimand
 from surefit.linalg import Root
 from surefit.linalg.levels.sums import at_rows, spans_of
 from surefit.linalg.matrix import Dense, Layout, Matrix
+from surefit.linalg.root import narrow_root
+from surefit.model_frame.frame import ModelFrame
 from surefit.solvers.basis import Basis
+from surefit.solvers.newton import Newton
+from surefit.solvers.optimum import Optimum
 from surefit.solvers.within import Projection, Within
 
 
-def estimand_of(with_data: FitWithData, values: Floats, gradients: Floats) -> Estimand:
-    """Each row of `gradients` is in the coefficients, and may go on to the absorbed effects.
+def estimand_of(
+    with_data: FitWithData,
+    values: Floats,
+    gradients: Floats,
+    population: Population | None = None,
+    are_means: bool = False,
+) -> Estimand:
+    """Each row of `gradients` is in the coefficients, and may go on from there.
+
+    What follows is in the absorbed effects, or in the variances of the `population`.
+    """
+    model, width = with_data.fitted.model, with_data.sample.rows.width
+    gradients = np.where(np.isfinite(values)[:, None], gradients, 0.0)
+    if population:
+        return _with_random_terms(with_data, values, gradients, population)
+    if not model.absorbed:
+        estimand = with_data.covariance.of_functions(values, gradients)
+        if not _may_fit_each_cluster(with_data):
+            return estimand
+        bread = Bread.of(with_data.sample, with_data.optimum)
+    elif not abs(gradients[:, width:]).sum() > 1e-12:  # the absorbed effects have cancelled
+        return with_data.covariance.of_functions(values, gradients[:, :width])
+    elif (variant := model.covariance.settings.get("variant")) not in (None, "HC0", "HC1"):
+        reason = (
+            f"it depends on the absorbed effects, which have no {variant} errors. Use HC1, or the "
+            "default kind of clustered errors"
+        )
+        return Estimand(values, np.full((len(values), 1), np.nan), model.df, reason)
+    else:
+        sample, optimum, gradients = _with_effects_as_columns(with_data, gradients)
+        estimand = estimate_covariance(sample, optimum, variant).of_functions(values, gradients)
+        estimand = replace(estimand, df=model.df)
+        if not _may_fit_each_cluster(with_data):
+            return estimand
+        bread = Bread.of(sample, optimum)
+    return _with_what_clusters_hide(estimand, bread, gradients, are_means)
+
+
+def add_reasons(table: pd.DataFrame, reasons: Sequence[str], estimand: Estimand) -> None:
+    """Say why each row that lacks an estimate, or an error, does so."""
+    texts = [f"Not estimable: {reason}." if reason else "" for reason in reasons]
+    for k in np.flatnonzero(np.isnan(estimand.root).any(axis=1)) if estimand.reason else ():
+        texts[k] = texts[k] or f"No standard error: {estimand.reason}."
+    if any(texts):
+        table["reason"] = texts
+
+
+def _with_random_terms(
+    with_data: FitWithData, values: Floats, gradients: Floats, population: Population
+) -> Estimand:
+    covariance, width = with_data.fitted.model.covariance, with_data.sample.rows.width
+    assert isinstance(covariance, Bayesian)
+    gradients[:, population.averaged_columns] = 0.0
+    if not population.bends:
+        return covariance.of_functions(values, gradients)
+    if not covariance.variance_errors:  # the earliest saved models lack them
+        posed = PenalisedModel(with_data.sample, Newton().max_iterations)
+        covariance = PenalisedFit(posed, posed.estimate(bool(posed.curves))).covariance
+    estimand = covariance.of_functions(values, gradients[:, :width])
+    return covariance.with_variances(estimand, gradients[:, width:])
+
+
+def _may_fit_each_cluster(with_data: FitWithData) -> bool:
+    """Tell whether the model has enough parameters to give every cluster an effect of its own."""
+    fitted = with_data.fitted
+    settings = fitted.model.covariance.settings
+    if not settings.get("groups") or fitted.model.spec.likelihood.has_classes:
+        return False
+    fewest = min([settings["groups"], *settings.get("others", {}).values()])
+    return bool(fitted.statistics.rank >= fewest)
+
+
+def _with_what_clusters_hide(
+    estimand: Estimand, bread: Bread, gradients: Floats, are_means: bool
+) -> Estimand:
+    """Allow for a model in which each cluster has an effect of its own.
+
+    Every cluster's residuals then add up to zero, so the sandwich misses the errors of those
+    effects. No residual can measure them. Where they are the lesser part of a difference, they are
+    added as for independent rows. A mean rests on them, and so gets no error.
+    """
+    derivatives, sample = bread.derivatives, bread.sample
+    white = bread.optimum.basis.raw_root(bread.root).after(gradients)
+    directions = Root(bread.root.times(white.T))
+
+    def columns(block: Block) -> list[Floats]:
+        score, information = map(to_numpy, derivatives(block))
+        moves = row_scores(block, lambda rows: derivatives(rows)[1], directions)
+        return [np.column_stack([score, abs(score), information]), *moves]
+
+    for way, name in enumerate(sample.spec.extras.clusters):
+        found = cluster_totals(bread.rows, columns, len(white) + 3, (way,))
+        totals = np.vstack([sums for _, sums in found])
+        if abs(totals[:, 0]).sum() > 1e-6 * totals[:, 1].sum():
+            continue
+        dispersion = bread.optimum.measures.pearson / (sample.nobs - bread.rank)
+        hidden = narrow_root((totals[:, 3:] * np.sqrt(dispersion / totals[:, 2:3])).T)
+        sizes, measured = ((x**2).sum(axis=1) for x in (hidden, estimand.root))
+        root = np.hstack([hidden, estimand.root])
+        root[sizes > (1e-9 if are_means else 1.0) * measured] = np.nan
+        reason = (
+            f"each cluster of {quote(name)} has an effect of its own, whose error clustering "
+            "cannot measure. Contrasts within clusters have errors. If the rows of a cluster are "
+            f"independent, {option('cov', 'HC1')} gives this one"
+        )
+        return Estimand(estimand.values, root, estimand.df, reason)
+    return estimand
+
+
+def _with_effects_as_columns(
+    with_data: FitWithData, gradients: Floats
+) -> tuple[ModelFrame, Optimum, Floats]:
+    """Return rows and an optimum in which the functions depend on columns alone, and the gradients.
 
     The covariance of all the effects is too large to form. But each function depends on them along
     just one direction. With those directions as further columns, the usual covariance applies.
     """
     model, width = with_data.fitted.model, with_data.sample.rows.width
-    if gradients.shape[1] == width:
-        return model.covariance.of_functions(values, gradients)
-    variant = model.covariance.settings.get("variant")
-    if variant and variant not in ("HC0", "HC1"):
-        raise FormulaError(
-            f"This depends on the absorbed effects, so it is not offered for {variant} errors. Use "
-            "another kind of standard errors."
-        )
     optimum, within = with_data.optimum, with_data.within
     assert within
     by_level = np.ascontiguousarray(gradients[:, width:].T)
@@ -55,10 +170,9 @@ def estimand_of(with_data: FitWithData, values: Floats, gradients: Floats) -> Es
         factor=replace(optimum.factor, root=Root(root)),
         within=Within(nothing, 0 * within.effects, within.system),
     )
-    covariance = estimate_covariance(replace(with_data.sample, rows=rows), wider, variant)
     in_basis = own @ optimum.basis.to_raw(np.eye(width))
-    estimand = covariance.of_functions(values, np.hstack([in_basis, by_level.T @ directions]))
-    return replace(estimand, df=model.df)
+    gradients = np.hstack([in_basis, by_level.T @ directions])
+    return replace(with_data.sample, rows=rows), wider, gradients
 
 
 def _orthonormal_directions(within: Within, gradients: Floats) -> Floats:

@@ -11,11 +11,19 @@ import numpy as np
 import pandas as pd
 
 from surefit import limits
-from surefit.analysis.counterfactual import Change, Counterfactuals
-from surefit.analysis.delta_method import estimand_of
+from surefit.analysis.counterfactual import Addend, Change, Counterfactuals
+from surefit.analysis.delta_method import add_reasons, estimand_of
 from surefit.analysis.derivatives import has_steps, slope_of
 from surefit.analysis.fit_with_data import FitWithData, averaging_weights, require_optimum
-from surefit.analysis.scenarios import Scenario, constant, held_at, names_of, scenarios
+from surefit.analysis.population import NO_MEAN, Population, groups_held
+from surefit.analysis.scenarios import (
+    Scenario,
+    constant,
+    held_at,
+    names_of,
+    population_of,
+    scenarios,
+)
 from surefit.arrays import Floats
 from surefit.engine.merge import add
 from surefit.engine.progress import announce
@@ -65,6 +73,7 @@ class _Facts(NamedTuple):
     weight: float
     """The total over the subgroup whose average is being taken."""
     has_errors: bool
+    population: Population | None
 
 
 def marginal_effects(
@@ -78,8 +87,10 @@ def marginal_effects(
         require_optimum(with_data.fitted, "A marginal effect")
     model, predictors = with_data.fitted.model, Predictors(with_data.whole)
     names, cases = scenarios(predictors, with_data.whole, names_of(by), {} if at is None else at)
+    population = population_of(model, cases, names_of(by), at or (), on_link_scale=False)
+    model, has_errors = population.model if population else model, with_data.fitted.has_errors
     facts = _Facts(
-        predictors.levels, predictors.references, predictors.few, 1.0, with_data.fitted.has_errors
+        predictors.levels, predictors.references, predictors.few, 1.0, has_errors, population
     )
     keys, contrasts, averages = [], [], []
     for case in cases:
@@ -90,15 +101,19 @@ def marginal_effects(
     estimates = np.array([average.value for average in averages])
     estimand = Estimand(estimates, np.full((len(estimates), 1), np.nan), model.df)
     if facts.has_errors and averages:
-        estimand = estimand_of(with_data, estimates, np.array([x.gradient for x in averages]))
+        gradients = np.array([x.gradient for x in averages])
+        estimand = estimand_of(with_data, estimates, gradients, population)
     index = pd.MultiIndex.from_tuples(keys, names=[*names, None]) if names else [x[0] for x in keys]
     table = pd.DataFrame({"contrast": contrasts, **estimand.columns(level)}, index)
-    if np.isnan(estimates).any():
-        why = "Not estimable: it needs a prediction that the data leaves undetermined."
-        table["reason"] = np.where(np.isnan(estimates), why, "")
+    why = "it needs a prediction that the data leaves undetermined"
+    if population and population.bends and model.spec.likelihood.link.is_decreasing:
+        why = why if model.aliased else NO_MEAN
+    add_reasons(table, [why if np.isnan(x) else "" for x in estimates], estimand)
     table.attrs |= {
         "level": level,
         "held": {k: x for k, x in cases[0].values.items() if k not in names},
+        "groups": groups_held(population),
+        "set": [*names, *cases[0].values],
     }
     return table
 
@@ -107,7 +122,7 @@ def _averages(model: Model, case: Scenario, facts: _Facts) -> dict[tuple[str, st
     values = case.values  # a task must not refer to all the rows
 
     def held(part: Part) -> Part:
-        if not (changed := held_at(model, part, values)):
+        if not (changed := held_at(model, part, values, facts.population)):
             raise DataError(f"Some term is not defined at {quote(values)}.", values)
         return changed
 
@@ -118,7 +133,8 @@ def _averages(model: Model, case: Scenario, facts: _Facts) -> dict[tuple[str, st
     averages: dict[tuple[str, str], _Average] = {}
     outcomes = model.spec.likelihood.outcomes(model.spec.classes or ())
     for outcome in outcomes:
-        task = partial(_Effects.all, model=model, facts=facts, outcome=outcome)
+        kind = _PopulationEffects if facts.population and facts.population.bends else _Effects
+        task = partial(kind.all, model=model, facts=facts, outcome=outcome)
         averages |= parts.run(lambda part, task=task: task(held(part)))
     # A gap cannot be raised, so a filled number's effect is averaged over the rows that have it.
     for name in model.spec.optional - values.keys():
@@ -148,7 +164,8 @@ class _Effects(Counterfactuals):
         for number, variable in enumerate(effects.design.variables, 1):
             if any(variable in grouping.columns for grouping in effects.design.absorbed):
                 continue  # its levels' own effects are in `group_effects`
-            if variable not in effects.design.fixed_variables:
+            has_own_slopes = facts.population and facts.population.held
+            if variable not in effects.design.fixed_variables and not has_own_slopes:
                 continue  # a slope that is only random averages zero
             announce(f"Averaging the effect of predictor {number:,}")
             for name, contrast, average in effects.of(variable):
@@ -248,11 +265,10 @@ class _Effects(Counterfactuals):
 
         `rise` is each row's derivative of the linear predictor in this variable.
         """
-        frame, pull = self.setting(name).frame, self._fitted_pull
-        rise, (_, gradient) = np.zeros_like(pull), self._average(0.0)
+        frame, rise = self.setting(name).frame, np.zeros_like(self.eta)
         for node in self.offset_nodes(name):
             rise += self._inner_slope(node, "The offset", name, frame)
-        derivatives = []
+        derivatives: list[Addend] = []
         for text in self.design.factors_reading[name]:  # the product rule: one factor at a time
             factor = self.design.factors[text]
             design, columns = self.involving([text])
@@ -267,13 +283,18 @@ class _Effects(Counterfactuals):
             rows = self.rows_for(design, values, derivative_of)
             rise += inner * dot(rows, self.coef[columns])
             derivatives.append((rows, columns, inner))
-            if gradient is not None:
-                gradient[columns] += tdot(rows, inner * pull)
         if not self.is_estimable(derivatives, also_in_the_limit=True):
             return self._average(np.nan)
+        return self._average_slope(rise, derivatives)
+
+    def _average_slope(self, rise: Floats, derivatives: list[Addend]) -> _Average:
+        """`derivatives` add up to that of the design, from which `rise` was made."""
+        pull = self._fitted_pull
+        value, gradient = self._average(float(np.vdot(pull, rise)))
         if gradient is not None:
             gradient += self._curvature(rise)
-        return _Average(float(np.vdot(pull, rise)), gradient)
+            _add_through_rise(gradient, pull, derivatives)
+        return _Average(value, gradient)
 
     def _inner_slope(self, node: Node, label: str, name: str, frame: Frame) -> Floats:
         slope = slope_of(node, name, frame)[self.part.positions]
@@ -303,3 +324,49 @@ class _Effects(Counterfactuals):
         identity = np.eye(self.model.spec.likelihood.n_predictors)
         units = identity[:, :, None] * np.ones(self.part.rows.height)
         return np.array([self._curvature_along(unit.reshape(self.eta.shape)) for unit in units])
+
+
+class _PopulationEffects(_Effects):
+    """The same where the mean is averaged over random effects in which it is not linear."""
+
+    @cached_property
+    def population(self) -> Population:
+        assert self.facts.population
+        return self.facts.population
+
+    @cached_property
+    def _loadings(self) -> Floats:
+        return self.population.loadings(self.part.rows)
+
+    @cached_property
+    def _levels(self) -> int:
+        return self.population.n_variances  # they take the place of absorbed effects
+
+    def _difference(self, change: Change | None, base: Change | None) -> _Average:
+        if not (change and base):
+            return self._average(np.nan)
+        new, old = (
+            self.population.mean(
+                x.eta, self.population.loadings(x.rows, x.columns, self._loadings), self.shares
+            )
+            for x in (change, base)
+        )
+        gradient = tdot(self.part.rows, new.in_eta - old.in_eta)
+        gradient[change.columns] = tdot(change.rows, new.in_eta) - tdot(base.rows, old.in_eta)
+        in_variances = new.in_variances - old.in_variances
+        return _Average(new.value - old.value, np.append(gradient, in_variances))
+
+    def _average_slope(self, rise: Floats, derivatives: list[Addend]) -> _Average:
+        population, loadings_rise = self.population, np.zeros_like(self._loadings)
+        for rows, columns, inner in derivatives:
+            loadings_rise += inner * population.loadings(rows, columns)
+        slope, pull = population.slope(self.eta, self._loadings, self.shares, rise, loadings_rise)
+        gradient = tdot(self.part.rows, slope.in_eta)
+        _add_through_rise(gradient, pull, derivatives)
+        return _Average(slope.value, np.append(gradient, slope.in_variances))
+
+
+def _add_through_rise(gradient: Floats, pull: Floats, derivatives: list[Addend]) -> None:
+    """Add to a slope's gradient the part that comes through each row's `rise`."""
+    for rows, columns, inner in derivatives:
+        gradient[columns] += tdot(rows, inner * pull)

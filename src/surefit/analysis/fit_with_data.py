@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from surefit.arrays import Floats, Integers
+from surefit.covariances import Covariance, covariance_with_rows
 from surefit.engine.rows import Rows
 from surefit.errors import ConvergenceError, FormulaError
 from surefit.linalg import LinearSystem
@@ -111,6 +112,14 @@ class FitWithData:
             0.0,
             within=self.within,
         )
+
+    @cached_property
+    def covariance(self) -> Covariance:
+        """The fit's covariance, able to give any combination its own degrees of freedom."""
+        own = self.fitted.model.covariance
+        if not own.needs_rows:
+            return own
+        return covariance_with_rows(self.sample, self.optimum, own.settings["variant"])
 
     def least_deviance(self, problem: Problem) -> tuple[float, int]:
         """Return the lowest deviance that a model can approach, attained or not, and its rank."""

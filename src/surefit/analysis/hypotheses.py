@@ -2,15 +2,17 @@
 
 import ast
 import itertools
+import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import qr
 
-from surefit.analysis.fit_with_data import require_optimum
-from surefit.arrays import Floats
+from surefit.analysis.fit_with_data import FitWithData, require_optimum
+from surefit.arrays import Floats, Integers
 from surefit.errors import DataError, FormulaError, quote, unknown
 from surefit.model.fitted import Fitted
 from surefit.model_frame.labels import plain, spellings
@@ -21,7 +23,7 @@ _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?(?!\w)"
 
 @dataclass(frozen=True)
 class WaldTest:
-    """A joint test: F where the dispersion is estimated, and otherwise chi-squared."""
+    """A joint test: F where single tests use t, and otherwise chi-squared."""
 
     statistic: float
     df: int
@@ -29,9 +31,15 @@ class WaldTest:
     distribution: str
     table: pd.DataFrame = field(repr=False)
     """Each equation's left side less its right, with its own error, test and interval."""
+    df_denominator: float = math.inf
 
 
-def wald_test(fitted: Fitted, hypotheses: str | Sequence[str], level: float) -> WaldTest:
+def wald_test(
+    fitted: Fitted,
+    with_data: Callable[[], FitWithData],
+    hypotheses: str | Sequence[str],
+    level: float,
+) -> WaldTest:
     """Test all the equations at once, with the fit's own covariance."""
     require_optimum(fitted, "A Wald test")
     model, names = fitted.model, fitted.model.spec.names
@@ -45,24 +53,37 @@ def wald_test(fitted: Fitted, hypotheses: str | Sequence[str], level: float) -> 
             raise DataError(f"{quote(label)} depends on an aliased or infinite coefficient.")
     if _rank(forms) > (rank := _rank(weights)):
         raise FormulaError(f"The equations in {quote(text)} contradict each other.")
-    estimand = model.covariance.of_functions(
-        weights @ model.finite[: len(names)] + constants, weights
-    )
-    statistic, p_value = estimand.joint_test(rank)
+    columns, covariance = np.flatnonzero(weights.any(axis=0)), model.covariance
+    if covariance.needs_rows and len(columns) > 1:
+        covariance = with_data().covariance
+    estimand = covariance.of_functions(weights @ model.finite[: len(names)] + constants, weights)
     table = pd.DataFrame(estimand.columns(level), labels)
-    if np.isnan(statistic):
+    independent = _independent(model.spec, weights, columns, rank)
+    test = covariance.test(estimand.chi_squared(rank), rank, columns, independent)
+    if test.reason:
         advice = " Test fewer at once." if rank > 1 and table["se"].any() else ""
-        raise DataError(
-            f"The covariance, which is {model.covariance}, is singular or zero here.{advice}"
-        )
-    return WaldTest(statistic, rank, p_value, "chi2" if np.isinf(model.df) else "F", table)
+        raise DataError(f"There is no test, because {test.reason}.{advice}")
+    distribution = "chi2" if math.isinf(test.df_denominator) else "F"
+    return WaldTest(test.statistic, rank, test.p_value, distribution, table, test.df_denominator)
+
+
+def _independent(spec: ModelSpec, weights: Floats, columns: Integers, rank: int) -> Floats | None:
+    """Return some independent equations in `columns`, or None if they fix all those of one term."""
+    if rank == len(columns) and len({spec.column_terms[j] for j in columns}) == 1:
+        return None
+    chosen = qr(_unit_free(weights).T, mode="r", pivoting=True)[1][:rank]
+    return weights[np.ix_(chosen, columns)]
+
+
+def _unit_free(matrix: Floats) -> Floats:
+    for axis in 0, 1:
+        matrix = matrix / abs(matrix).max(axis=axis, keepdims=True).clip(1e-300)
+    return matrix
 
 
 def _rank(matrix: Floats) -> int:
     """Count the independent rows, whatever the units of the columns."""
-    for axis in 0, 1:
-        matrix = matrix / abs(matrix).max(axis=axis, keepdims=True).clip(1e-300)
-    return int(np.linalg.matrix_rank(matrix))
+    return int(np.linalg.matrix_rank(_unit_free(matrix)))
 
 
 @dataclass

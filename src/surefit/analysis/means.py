@@ -4,6 +4,7 @@ An adjusted mean is the average prediction when every fitted row gets one value 
 """
 
 import itertools
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -12,13 +13,22 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from surefit.analysis.delta_method import estimand_of
+from surefit.analysis.delta_method import add_reasons, estimand_of
 from surefit.analysis.fit_with_data import FitWithData, averaging_weights, require_optimum
-from surefit.analysis.scenarios import Scenario, chosen_values, held_at, names_of, scenarios
+from surefit.analysis.population import NO_MEAN, Population, groups_held
+from surefit.analysis.scenarios import (
+    Scenario,
+    chosen_values,
+    held_at,
+    names_of,
+    population_of,
+    scenarios,
+)
 from surefit.arrays import Floats
 from surefit.engine.progress import announce
 from surefit.errors import FormulaError, choose, listing, option, quote
 from surefit.families.links import LINKS
+from surefit.formula.syntax import Operation, walk
 from surefit.inference.estimand import Estimand
 from surefit.inference.multiplicity import adjusted
 from surefit.io import Level
@@ -28,9 +38,12 @@ from surefit.model.grid import Predictors
 from surefit.model.model import Model
 from surefit.model.predict_classes import scorer
 from surefit.model_frame.frame import Part
+from surefit.model_frame.spec import ModelSpec
 from surefit.solvers.sums import tdot
 
 MOST_PAIRED = 100
+LOGARITHMS = {"log": 1.0, "log1p": 1.0, "log2": math.log(2), "log10": math.log(10)}
+"""What turns each into a natural logarithm."""
 
 
 @dataclass(frozen=True)
@@ -83,20 +96,34 @@ def _outcomes(model: Model, on_link_scale: bool) -> list[Outcome]:
     return [*map(predictor, likelihood.predictor_names(classes), units)]
 
 
-def _sums(part: Part, model: Model, values: dict[str, Level], outcomes: list[Outcome]) -> _Sums:
+def _sums(
+    part: Part,
+    model: Model,
+    population: Population | None,
+    values: dict[str, Level],
+    outcomes: list[Outcome],
+) -> _Sums:
     """Sum each outcome, and its gradient in the coefficients, with the rows set to `values`."""
     size = len(model.finite) + sum(model.spec.design.absorbed_sizes)
+    size += population.n_variances if population else 0
     totals, gradients = np.zeros(len(outcomes)), np.zeros((len(outcomes), size))
     if not part.rows.height:
         return _Sums(0.0, totals, gradients, [])
     weights = averaging_weights(part.rows, model.spec)
-    held = held_at(model, part, values)
+    held = held_at(model, part, values, population)
     if held is None:
         return _Sums(1.0, totals * np.nan, gradients, ["a term is not defined at these values"])
     scored = scorer(model)(model, part.frame.table, held.rows, lenient=True)
     eta = scored.eta[part.positions].T
     if np.isnan(scored.means()[part.positions]).any():
         return _Sums(1.0, totals * np.nan, gradients, [_why_not(model, held)])
+    if population and population.bends:
+        mean = population.mean(eta, population.loadings(held.rows), weights)
+        totals[0], gradients[0] = (
+            mean.value,
+            np.append(tdot(held.rows, mean.in_eta), mean.in_variances),
+        )
+        return _Sums(float(weights.sum()), totals, gradients, [NO_MEAN] * math.isnan(mean.value))
     levels = part.rows.collect(lambda block: block.levels).T if model.absorbed else []
     for k, outcome in enumerate(outcomes):
         totals[k] = weights @ outcome.value(eta)
@@ -142,6 +169,7 @@ class _Means:
             )
         self.key_names, cases = scenarios(predictors, with_data.whole, by, at)
         self.held = {key: x for key, x in cases[0].values.items() if key not in self.key_names}
+        self.population = population_of(model, cases, by, [name, *at], on_link_scale)
         outcomes = _outcomes(model, on_link_scale)
         if outcomes[0].prefix:
             self.key_names.append(model.spec.response.column or model.spec.response.label)
@@ -152,11 +180,14 @@ class _Means:
 
     def _average(self, case: Scenario, outcomes: list[Outcome]) -> Iterator[_Subgroup]:
         """Make one pass over a subgroup's rows for each value of the variable."""
-        model = self.with_data.fitted.model
+        population = self.population
+        model = population.model if population else self.with_data.fitted.model
         sums = []
         for value in self.values:
             values = case.values | {self.question.variable: value}
-            task = partial(_sums, model=model, values=values, outcomes=outcomes)
+            task = partial(
+                _sums, model=model, population=population, values=values, outcomes=outcomes
+            )
             sums.append(case.sample.parts.run(task))
         for k, outcome in enumerate(outcomes):
             yield _Subgroup(
@@ -166,21 +197,21 @@ class _Means:
                 reasons=[each.reasons[0] if each.reasons else "" for each in sums],
             )
 
-    def estimand(self, estimates: Sequence[_Subgroup]) -> Estimand:
+    def estimand(self, estimates: Sequence[_Subgroup], are_means: bool = False) -> Estimand:
         """Join every subgroup's means, or contrasts, and find their uncertainty."""
         fitted = self.with_data.fitted
         values = np.concatenate([each.values for each in estimates])
         if not fitted.has_errors:
             return Estimand(values, np.full((len(values), 1), np.nan), fitted.model.df)
         gradients = np.vstack([each.gradients for each in estimates])
-        gradients = np.where(np.isfinite(values)[:, None], gradients, 0.0)
-        width = len(fitted.model.finite)
-        if not abs(gradients[:, width:]).sum() > 1e-12:  # the absorbed effects have cancelled
-            gradients = gradients[:, :width]
-        return estimand_of(self.with_data, values, gradients)
+        return estimand_of(self.with_data, values, gradients, self.population, are_means)
 
     def table(
-        self, estimates: Sequence[_Subgroup], columns: dict[str, Floats], labels: Sequence[Any]
+        self,
+        estimates: Sequence[_Subgroup],
+        estimand: Estimand,
+        columns: dict[str, Floats],
+        labels: Sequence[Any],
     ) -> pd.DataFrame:
         """Return a row for each subgroup and label."""
         labels = [str(label) if isinstance(label, str) else label for label in labels]
@@ -188,9 +219,12 @@ class _Means:
         index = pd.MultiIndex.from_tuples(keys, names=[*self.key_names, self.question.variable])
         table = pd.DataFrame(columns, index if self.key_names else index.get_level_values(0))
         reasons = [reason for subgroup in estimates for reason in subgroup.reasons]
-        if any(reasons):
-            table["reason"] = [f"Not estimable: {x}." if x else "" for x in reasons]
+        add_reasons(table, reasons, estimand)
         table.attrs |= {"level": self.question.level, "held": self.held}
+        table.attrs |= {
+            "groups": groups_held(self.population),
+            "set": [*self.key_names, *self.held],
+        }
         return table
 
 
@@ -217,30 +251,59 @@ def _within_range(likelihood: Likelihood, columns: dict[str, Floats]) -> dict[st
     }
 
 
-def _check_exponentiate(question: Question, scale: str) -> None:
-    if question.exponentiate and scale != "link":
+def log_base_of(spec: ModelSpec) -> float | None:
+    """If the response is a logarithm, return what turns it into a natural one."""
+    node = spec.response.node
+    return LOGARITHMS.get(str(node.operator)) if isinstance(node, Operation) else None
+
+
+def _check_exponentiate(spec: ModelSpec, question: Question, scale: str) -> None:
+    if question.exponentiate and scale != "link" and not log_base_of(spec):
         raise FormulaError(
             f"{option('exponentiate')} goes with the link scale, and not {quote(scale)}."
         )
 
 
+def _geometric_base(spec: ModelSpec, scale: str, is_ratio: bool) -> float | None:
+    """Return `log_base_of` if the means of a logarithm are to be exponentiated."""
+    if not is_ratio or (scale == "link" and spec.likelihood.link.name != "identity"):
+        return None
+    operators = {x.operator for x in walk(spec.response.node) if isinstance(x, Operation)}
+    if scale == "ratio" and operators & LOGARITHMS.keys() and not log_base_of(spec):
+        raise FormulaError(
+            f"A ratio of the means of {quote(spec.response.label)} would depend on the units "
+            "inside its logarithm. Take differences, or make the response just log(...)."
+        )
+    return log_base_of(spec)
+
+
+def _scaled(subgroup: _Subgroup, factor: float) -> _Subgroup:
+    return subgroup._replace(values=subgroup.values * factor, gradients=subgroup.gradients * factor)
+
+
 def means(with_data: FitWithData, question: Question, scale: str) -> pd.DataFrame:
     """Return a row for each subgroup and value."""
-    _check_exponentiate(question, choose("scale", scale, ["response", "link"]))
+    spec = with_data.fitted.model.spec
+    _check_exponentiate(spec, question, choose("scale", scale, ["response", "link"]))
     found = _Means(with_data, question, scale == "link")
-    columns = found.estimand(found.subgroups).columns(question.level)
-    if scale == "response":
-        columns |= _within_range(with_data.fitted.model.spec.likelihood, columns)
+    base = _geometric_base(spec, scale, question.exponentiate)
+    estimand = found.estimand([_scaled(x, base or 1.0) for x in found.subgroups], are_means=True)
+    columns = estimand.columns(question.level)
     if question.exponentiate:
         columns = _exponentiated(columns)
-    return found.table(found.subgroups, columns, found.values)
+    elif scale == "response":
+        columns |= _within_range(spec.likelihood, columns)
+    table = found.table(found.subgroups, estimand, columns, found.values)
+    table.attrs["is_geometric"] = bool(base)
+    return table
 
 
 def contrasts(
     with_data: FitWithData, question: Question, scale: str, pairs: str, adjust: str | None
 ) -> pd.DataFrame:
     """Compare the means within each subgroup. Any adjustment is also within each subgroup."""
-    _check_exponentiate(question, choose("scale", scale, ["difference", "ratio", "link"]))
+    spec = with_data.fitted.model.spec
+    _check_exponentiate(spec, question, choose("scale", scale, ["difference", "ratio", "link"]))
     choose("value of pairs", pairs, ["reference", "all"])
     if adjust is not None:
         choose("adjustment", adjust, ["holm", "tukey"])
@@ -250,7 +313,11 @@ def contrasts(
         )
     found = _Means(with_data, question, scale == "link")
     compared = _pairs(found, pairs)
-    subgroups = map(_logarithms, found.subgroups) if scale == "ratio" else found.subgroups
+    subgroups = found.subgroups
+    if base := _geometric_base(spec, scale, scale == "ratio" or question.exponentiate):
+        subgroups = [_scaled(subgroup, base) for subgroup in subgroups]
+    elif scale == "ratio":
+        subgroups = [*map(_logarithms, subgroups)]
     differences = [_differences(subgroup, compared) for subgroup in subgroups]
     estimand = found.estimand(differences)
     columns = estimand.columns(question.level)
@@ -260,7 +327,9 @@ def contrasts(
     if scale == "ratio" or question.exponentiate:
         columns = _exponentiated(columns)
     labels = [f"{found.values[second]} vs {found.values[first]}" for first, second in compared]
-    return found.table(differences, columns, labels)
+    table = found.table(differences, estimand, columns, labels)
+    table.attrs["is_geometric"] = bool(base)
+    return table
 
 
 def _pairs(found: _Means, which: str) -> list[tuple[int, int]]:

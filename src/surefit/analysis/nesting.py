@@ -1,18 +1,19 @@
 """Whether one model is a special case of another."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from surefit.analysis.fit_with_data import FitWithData
-from surefit.arrays import to_numpy
-from surefit.engine.rows import Rows
+from surefit.arrays import Floats, to_numpy
+from surefit.engine.rows import Block, Rows
 from surefit.fitting.penalised import unpenalised_part
 from surefit.formula.design import Design
 from surefit.formula.tokens import written
-from surefit.inference.distributions import upper_p
-from surefit.inference.statistics import Statistics
+from surefit.inference.distributions import Test
 from surefit.linalg import LinearSystem
+from surefit.linalg.levels.sums import at_rows
 from surefit.model.components import kinds_of
 from surefit.model.fitted import Fitted
 from surefit.model_frame.spec import ModelSpec
@@ -38,35 +39,103 @@ def adds_theta(small: Fitted, large: Fitted) -> bool:
     )
 
 
-def boundary_test(fewer: Statistics, more: Statistics) -> tuple[float, float, float]:
-    """Poisson counts are on the edge of theta's range, so half the time theta gains nothing."""
-    change, df = max(2 * (more.loglik - fewer.loglik), 0.0), more.parameters - fewer.parameters
-    others = upper_p(change, df - 1) if df > 1 else 0.0
-    return change, df, (upper_p(change, df) + others) / 2
-
-
 def is_nested(small: FitWithData, large: FitWithData) -> bool:
     """Tell whether the larger model can match a random linear predictor of the smaller one."""
-    if kind_of(small.fitted) != kind_of(large.fitted) and not adds_theta(
-        small.fitted, large.fitted
-    ):
+    inner, outer = small.sample.spec, large.sample.spec
+    is_alike = kind_of(small.fitted) == kind_of(large.fitted)
+    if not (is_alike or adds_theta(small.fitted, large.fitted)):
         return False
-    if small.fitted.model.absorbed or large.fitted.model.absorbed:
-        return _has_every_term(large.sample.spec, small.sample.spec)
-    if small.fitted.model.components or large.fitted.model.components:
-        if not _has_penalised_terms(large.sample.spec.design, small.sample.spec.design):
-            return False
-        if _has_every_term(large.sample.spec, small.sample.spec):
-            return True
-    inner, inner_factor = _orthonormal(small)
-    outer, factor = _orthonormal(large)
-    draw = inner_factor.random_direction() * math.sqrt(inner.height)
-    gap = inner.collect(lambda block: to_numpy(block.predictor(draw)).T)
-    zero = np.zeros(outer.width)
-    gap -= outer.collect(lambda block: to_numpy(block.predictor(zero)).T)
-    step = factor.solve(tdot(outer, gap.T))
-    left = gap - dot(outer, step).T
-    return bool(abs(left).max() <= 1e-6 * abs(gap).max())
+    if not _has_penalised_terms(outer.design, inner.design):
+        return False
+    if (outer.design.absorbed or outer.design.is_penalised) and _has_every_term(outer, inner):
+        return True
+    gap = _random_predictor(small, np.random.default_rng(0)) + _offset(small) - _offset(large)
+    return bool(abs(_residuals_from(large)(gap)).max() <= 1e-6 * abs(gap).max())
+
+
+def restriction_test(small: FitWithData, large: FitWithData, rank: int) -> Test:
+    """Give Wald's test of the `rank` equations that make the larger model the smaller one."""
+    model, inner = large.fitted.model, small.sample.spec
+    further = np.flatnonzero(~np.isin(model.spec.names, inner.names))
+    if len(further) == rank and not model.aliased and _has_every_term(model.spec, inner):
+        statistic = model.covariance.of_coefficients(model.finite, further).chi_squared(rank)
+        return model.covariance.test(statistic, rank, further)
+    # The predictor must have no part along what only the larger model spans.
+    rng, residuals = np.random.default_rng(0), _residuals_from(small)
+    directions = [residuals(_random_predictor(large, rng)) for _ in range(rank)]
+    rows, gap = unpenalised_part(large.whole).rows, _offset(large) - _offset(small)
+    weights = np.array([tdot(rows, direction) for direction in directions])
+    values = weights @ model.finite[: rows.width] + np.array(directions) @ gap
+    statistic = model.covariance.of_functions(values, weights).chi_squared(rank)
+    return model.covariance.test(statistic, rank, np.arange(rows.width), weights)
+
+
+def _offset(with_data: FitWithData) -> Floats:
+    """Return what does not depend on the coefficients, shaped like eta."""
+    rows = with_data.whole.rows
+    zero = np.zeros(rows.width)
+    return np.asarray(rows.collect(lambda block: to_numpy(block.predictor(zero)).T).T)
+
+
+def _random_predictor(with_data: FitWithData, rng: np.random.Generator) -> Floats:
+    """Draw a combination of the unpenalised columns and any absorbed effects, of about size 1."""
+    rows, levels = (
+        unpenalised_part(with_data.whole).rows,
+        with_data.whole.spec.design.absorbed_sizes,
+    )
+    drawn: Floats = np.zeros(rows.height)
+    if levels:
+        effects = rng.normal(size=sum(levels))
+        drawn = rows.collect(lambda block: at_rows(effects, block.levels))
+    if rows.width:
+        bound, factor = _factored(rows)
+        white = rng.normal(size=factor.root.width) * math.sqrt(rows.height)
+        drawn = drawn + dot(bound, factor.root.times(white))
+    return drawn
+
+
+def _residuals_from(with_data: FitWithData) -> Callable[[Floats], Floats]:
+    """Return what takes out of some values all that those columns and effects can match."""
+    if with_data.within:
+        return _residuals_within(with_data)
+    rows = unpenalised_part(with_data.whole).rows
+    if not rows.width:
+        return lambda values: values
+    bound, factor = _factored(rows)
+    return lambda values: values - dot(bound, factor.solve(tdot(bound, values)))
+
+
+def _factored(rows: Rows) -> tuple[Rows, LinearSystem]:
+    """Return the rows with independent columns, and the system of their cross products."""
+    basis = Basis.centred(rows).ranked(rows)
+    bound = basis.bind(rows)
+    factor = basis.factor(bound.run(lambda block: block.design.gram(None)), math.inf)
+    assert factor
+    return bound, factor
+
+
+def _residuals_within(with_data: FitWithData) -> Callable[[Floats], Floats]:
+    """The effects were partialled out at the weights of the optimum, so those serve here."""
+    within, rows, coef = with_data.within, with_data.sample.rows, with_data.fitted.model.finite
+    assert within
+    likelihood, (solver, factor) = with_data.sample.spec.likelihood, with_data.at_optimum
+
+    def information(block: Block) -> Floats:
+        return block.weigh(likelihood.derivatives(block.response, block.predictor(coef))[1])
+
+    weights, levels = rows.collect(information), rows.collect(lambda block: block.levels)
+
+    def residuals(values: Floats) -> Floats:
+        sums = sum(np.bincount(own, weights * values, len(within.effects)) for own in levels.T)
+        effects = within.system.solve(np.asarray(sums)[:, None], np.full(1, 1e-11)).solutions
+        left = values - at_rows(effects[:, 0], levels)
+        if not rows.width:
+            return np.asarray(left)
+        return np.asarray(
+            left - dot(solver.bound, factor.solve(tdot(solver.bound, weights * left)))
+        )
+
+    return residuals
 
 
 def _has_every_term(large: ModelSpec, small: ModelSpec) -> bool:
@@ -87,15 +156,6 @@ def _has_every_term(large: ModelSpec, small: ModelSpec) -> bool:
             needed.append({written(str(factor.expression.column)) for factor in factors})
     is_covered = all(any(each <= other for other in absorbed(large)) for each in needed)
     return is_covered and offsets(small) == offsets(large)
-
-
-def _orthonormal(with_data: FitWithData) -> tuple[Rows, LinearSystem]:
-    rows = unpenalised_part(with_data.whole).rows
-    basis = Basis.centred(rows).ranked(rows)
-    bound = basis.bind(rows)
-    factor = basis.factor(bound.run(lambda block: block.design.gram(None)), math.inf)
-    assert factor
-    return bound, factor
 
 
 def _has_penalised_terms(large: Design, small: Design) -> bool:

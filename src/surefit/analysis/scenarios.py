@@ -1,7 +1,7 @@
 """The fitted rows in subgroups, and with some of their variables set to chosen values."""
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from numbers import Real
@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from surefit.arrays import Flags, Selection
+from surefit.analysis.population import Population, held_groups
+from surefit.arrays import Flags, Integers, Selection
 from surefit.engine.rows import Block
 from surefit.errors import DataError, FormulaError, quote, unknown
 from surefit.formula.builder import formula_builder
-from surefit.formula.design import Factor
+from surefit.formula.design import Design, Factor
 from surefit.formula.terms import Levels
 from surefit.io import Column, Labels, Level, Numbers
 from surefit.io.spellings import is_written_as
@@ -80,11 +81,17 @@ def names_of(by: str | Sequence[str] | None) -> list[str]:
 def chosen_values(predictors: Predictors, name: str, given: Any) -> list[Level]:
     """Check the values that a variable is to take. By default they are its levels, or quartiles."""
     design = predictors.sample.spec.design
-    levels = predictors.levels.get(predictors.named(name))
     prepared, spec = design.prepared_factor(name), predictors.whole.spec
     in_offset = {spec.extras.offset, spec.extras.exposure}.union(
         *(x.variables for x in spec.offsets)
     )
+    if name not in design.variables:
+        if known := _random_levels(design, name):
+            chosen = known if given is None else np.ravel(np.array(given, object)).tolist()
+            return _at_most_scenarios(name, [_level(name, value, known) for value in chosen])
+        if name in in_offset and given is not None:
+            return _numbers(name, given, must_be_positive=name == spec.extras.exposure)
+    levels = predictors.levels.get(predictors.named(name))
     named = (
         _representatives(predictors.whole, prepared) if prepared and name not in in_offset else []
     )
@@ -98,9 +105,34 @@ def chosen_values(predictors: Predictors, name: str, given: Any) -> list[Level]:
         return [named[named.index(value)] for value in values]
     if levels and (name in predictors.references or isinstance(levels[0], str)):
         return [_level(name, value, levels) for value in values]
-    if not all(isinstance(value, Real) and np.isfinite(float(value)) for value in values):
+    return _numbers(name, given, must_be_positive=name == spec.extras.exposure)
+
+
+def _numbers(name: str, given: Any, must_be_positive: bool) -> list[Level]:
+    values: list[Any] = np.ravel(np.array(given, object)).tolist()
+    if not (values and all(isinstance(x, Real) and np.isfinite(float(x)) for x in values)):
         raise FormulaError(f"{quote(name)} is a number, so it cannot be set to {quote(given)}.")
+    if must_be_positive and min(values) <= 0:
+        raise FormulaError(f"{quote(name)} is the exposure, so it must be set above zero.")
     return values
+
+
+def _random_levels(design: Design, name: str) -> list[Level]:
+    """Return the levels of a column that makes the groups of a random term, if it is one."""
+    for grouping in design.groups.values():
+        for expression, levels in zip(grouping.expressions, grouping.variables, strict=True):
+            if expression.column == name:
+                return list(levels.levels)
+    return []
+
+
+def _at_most_scenarios(name: str, levels: list[Level]) -> list[Level]:
+    if not 0 < len(levels) <= MOST_SCENARIOS:
+        raise FormulaError(
+            f"Choose from 1 to {MOST_SCENARIOS} levels of {quote(name)} with at=. The effects of "
+            "all its levels are in group_effects."
+        )
+    return levels
 
 
 def _level(name: str, value: Any, levels: list[Level]) -> Level:
@@ -127,6 +159,46 @@ def scenarios(
             if len(found) > MOST_SCENARIOS:
                 raise FormulaError(f"That makes over {MOST_SCENARIOS} subgroups. Choose fewer.")
     return [*by, *varying], found
+
+
+def population_of(
+    model: Model,
+    cases: list[Scenario],
+    by: list[str],
+    setting: Collection[str],
+    on_link_scale: bool,
+) -> Population | None:
+    """Decide which random effects are held: those of the groups that the question names.
+
+    Subgroups that are the levels of one group also hold each group that those lie within.
+    """
+    design = model.spec.design
+    if not design.random:
+        return None
+    of_groups = {name for grouping in design.groups.values() for name in grouping.columns}
+    chosen = [name for name in setting if name in of_groups and name not in design.variables]
+    if not (chosen or of_groups.intersection(by)):
+        return Population(model, frozenset(), on_link_scale)
+
+    def codes(part: Part, group: str) -> Integers:
+        grouping = design.groups[group]
+        return grouping.codes([*map(part.frame.evaluate, grouping.expressions)])[part.positions]
+
+    constant = [
+        group
+        for group, grouping in design.groups.items()
+        if of_groups.intersection(by).difference(design.variables)
+        and not set(grouping.columns).intersection(setting)
+        and all(np.ptp(case.sample.collect(partial(codes, group=group))) == 0 for case in cases)
+    ]
+    held = held_groups(model, [*by, *setting], constant)
+    for name in chosen:
+        if not any(name in design.groups[group].columns for group in held):
+            within = next(x for x in design.groups.values() if name in x.columns)
+            raise FormulaError(
+                f"A level of {quote(within.label)} needs a value for each of its columns."
+            )
+    return Population(model, held, on_link_scale)
 
 
 def _subgroups(sample: ModelFrame, by: list[str]) -> Iterator[tuple[tuple[Level, ...], Flags]]:
@@ -177,7 +249,9 @@ def constant(level: Level, height: int) -> Column:
     return Numbers(np.full(height, float(level)), isinstance(level, bool))
 
 
-def held_at(model: Model, part: Part, values: Mapping[str, Level]) -> Part | None:
+def held_at(
+    model: Model, part: Part, values: Mapping[str, Level], population: Population | None = None
+) -> Part | None:
     """Give every row these values, or return None if a term is then undefined for some row."""
     spec, design, rows = model.spec, model.spec.design, part.rows
     if not values:
@@ -186,7 +260,12 @@ def held_at(model: Model, part: Part, values: Mapping[str, Level]) -> Part | Non
     height = original.table.height
     frame = original.changed({name: constant(value, height) for name, value in values.items()})
     frame.lenient = True
-    builder = formula_builder(design, frame.factor_values(design), frame.table.height)
+    factors = frame.factor_values(design)
+    for group in population.averaged if population else ():  # any level stands for them all
+        factors[group] = np.zeros(height, np.int32)
+    if any((factors[group][part.positions] < 0).any() for group in design.groups):
+        return None
+    builder = formula_builder(design, factors, height)
     offsets = [each.offset(spec.extras, spec.offsets) for each in (frame, original)]
     if frame.counted is not None and not frame.counted[part.positions].all():
         return None

@@ -11,6 +11,7 @@ from surefit.analysis.fit_with_data import FitWithData
 from surefit.arrays import Floats
 from surefit.engine.progress import announce, listening
 from surefit.errors import FormulaError
+from surefit.families import Gaussian
 from surefit.fitting.penalised import PenalisedModel
 from surefit.inference.distributions import critical_value
 from surefit.model.components import RandomEffects, correlation_names, sd_names, uncentring
@@ -23,18 +24,20 @@ from surefit.solvers.outer import Search
 def variance_table(with_data: FitWithData, level: float) -> pd.DataFrame:
     """Profile the criterion that the model was fitted by.
 
-    Any theta or power stays at its estimate.
+    Any theta or power stays at its estimate, and so does Pearson's dispersion.
     """
     model, design = with_data.fitted.model, with_data.sample.spec.design
     if not (model.components and design.random):
         raise FormulaError("This model has no random terms. They are written (1|group).")
     reach, family = float(critical_value(level, math.inf)), model.spec.likelihood.family
     posed = PenalisedModel(with_data.sample, Newton().max_iterations)
-    found = posed.estimate(model.components.method == "REML", family.estimates_dispersion)
+    criterion = posed.criterion(model.components.method == "REML", isinstance(family, Gaussian))
+    found = posed.minimised(criterion)
 
     def spread(x: Floats) -> float:
-        criterion = found.criterion
-        return math.exp(x[criterion.dispersion_at] / 2) if criterion.searches_dispersion else 1.0
+        if criterion.searches_dispersion:
+            return math.exp(x[criterion.dispersion_at] / 2)
+        return math.sqrt(found.minimum.point.dispersion)
 
     def quantity(number: int, name: str, k: int, x: Floats) -> float:
         factor = posed.strengths.scaling(x).factors[len(posed.curves) + number]
@@ -62,7 +65,7 @@ def variance_table(with_data: FitWithData, level: float) -> pd.DataFrame:
 
 
 class _Profile:
-    """A spring pulls the quantity towards a target. Wherever it comes to rest is on the profile."""
+    """Profiles by a quadratic penalty on the distance from a target."""
 
     def __init__(self, found: Estimate, quantity: Callable[[Floats], float]) -> None:
         self.found, self.quantity, self.best = found, quantity, found.minimum.point

@@ -12,7 +12,15 @@ from surefit.model_frame.frame import ModelFrame
 from surefit.model_frame.weights import SAMPLING
 from surefit.solvers.optimum import Optimum
 
-__all__ = ["COVARIANCES", "HC", "Cluster", "Covariance", "Unavailable", "estimate_covariance"]
+__all__ = [
+    "COVARIANCES",
+    "HC",
+    "Cluster",
+    "Covariance",
+    "Unavailable",
+    "covariance_with_rows",
+    "estimate_covariance",
+]
 
 COVARIANCES: dict[str, type[Covariance]] = {
     each.kind: each
@@ -30,6 +38,11 @@ COVARIANCES: dict[str, type[Covariance]] = {
 
 def estimate_covariance(sample: ModelFrame, optimum: Optimum, variant: str | None) -> Covariance:
     """Estimate the HC or CR kind asked for, or else what the weights and clusters call for."""
+    return covariance_with_rows(sample, optimum, variant).without_rows()
+
+
+def covariance_with_rows(sample: ModelFrame, optimum: Optimum, variant: str | None) -> Covariance:
+    """Do the same, and let it refer to the rows for what it is asked later."""
     spec = sample.spec
     if variant in HC:
         return Heteroscedastic.estimate(Bread.of(sample, optimum), variant)

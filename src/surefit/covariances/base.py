@@ -11,6 +11,7 @@ import numpy as np
 
 from surefit.arrays import Array, Flags, Floats, Integers
 from surefit.errors import count
+from surefit.inference.distributions import Reference, Test
 from surefit.inference.estimand import Estimand
 from surefit.linalg import Root
 from surefit.linalg.matrix import Matrix
@@ -54,12 +55,49 @@ class Covariance(ABC):
 
     @property
     def settings(self) -> dict[str, Any]:
-        """The fields that this kind adds."""
-        return {x.name: getattr(self, x.name) for x in dataclasses.fields(self)[2:]}
+        """The fields that this kind adds, apart from any that refer to the rows."""
+        return {x.name: getattr(self, x.name) for x in dataclasses.fields(self)[2:] if x.compare}
 
     def coefficient_df(self) -> Floats | float:
         """Return each coefficient's degrees of freedom, or the `df` that they all have."""
         return self.df
+
+    @property
+    def has_own_df(self) -> bool:
+        """Whether each combination of the coefficients has degrees of freedom of its own."""
+        return False
+
+    @property
+    def needs_rows(self) -> bool:
+        """Whether those need the training rows, for anything but a coefficient or a whole term."""
+        return False
+
+    def without_rows(self) -> "Covariance":
+        """Return it with no reference to the training rows, as a fit keeps it."""
+        return self
+
+    @property
+    def uses_t(self) -> bool:
+        """Whether tests are t and F, and not z and chi-squared."""
+        return math.isfinite(self.df) or bool(np.isfinite(self.coefficient_df()).any())
+
+    def reference(self, columns: Integers, weights: Floats | None = None) -> Reference:
+        """Give the reference distribution for the joint test that some coefficients are zero.
+
+        With `weights`, whose rows are independent, the test is of those combinations of them.
+        """
+        return Reference(self.df)
+
+    def test(
+        self, chi_squared: float, rank: int, columns: Integers, weights: Floats | None = None
+    ) -> Test:
+        """Refer Wald's statistic for such a hypothesis to its distribution."""
+        if math.isnan(chi_squared):
+            return Test.none(f"the covariance, which is {self}, is singular or zero there", rank)
+        reference = self.reference(columns, weights)
+        if not reference.df > 0:
+            return Test.none(f"there are too few groups to test {rank} things at once", rank)
+        return Test.of(chi_squared, rank, reference)
 
     def _df_of(self, involved: Flags) -> Floats | float:
         """A combination gets the least of those of its coefficients."""

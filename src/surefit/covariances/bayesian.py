@@ -12,7 +12,9 @@ import numpy as np
 
 from surefit.arrays import Array, Floats, Integers
 from surefit.covariances.base import Covariance
+from surefit.covariances.satterthwaite import Satterthwaite
 from surefit.formula.design import Design
+from surefit.inference.distributions import Reference
 from surefit.inference.estimand import Estimand
 from surefit.linalg.border import Pattern
 from surefit.linalg.matrix import Grouped, Matrix
@@ -46,28 +48,37 @@ class LargestGroup:
 
 
 @dataclass(frozen=True)
-class Satterthwaite:
-    """How uncertain the variances are, given that the strengths were estimated."""
+class VarianceErrors:
+    """How wrong the random effects' covariance may be, and what goes with that.
 
-    changes: Floats
-    """For each independent error in the strengths, the free covariance's relative change."""
-    dispersion_df: float
+    That covariance has a line for each of a level's coefficients, in every random term. A row of
+    `own` or `shared` is for an independent error of one standard deviation. It holds the change in
+    each entry of the covariance, and last that in the average linear predictor.
+    """
 
-    def __call__(self, rows: Floats) -> Floats:
-        """Return the degrees of freedom that go with some rows of a root."""
-        rows = rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-300)
-        free = rows[:, rows.shape[1] - self.changes.shape[-1] :]
-        spread = (((free @ self.changes) * free).sum(axis=2) ** 2).sum(axis=0)
-        return np.asarray(2 / (np.nan_to_num(spread) + 2 / self.dispersion_df))
+    own: Floats
+    """For those errors that the coefficients' root does not have."""
+    shared: Floats | None
+    """For that root's last columns, under maximum likelihood."""
+    dispersion: Floats
+    """The change in the dispersion with the `own` errors."""
+    mean_less_mode: float
+    """Under REML the coefficients are a joint mode with the effects. With rare events that is too
+    high for the population, and this is what to add to the linear predictor.
+    """
+
+    def is_valid(self, lines: int, width: int) -> bool:
+        shared = self.own[:0] if self.shared is None else self.shared
+        has_entries = self.own.shape[1:] == shared.shape[1:] == (lines**2 + 1,)
+        return has_entries and self.dispersion.shape == (len(self.own),) and len(shared) <= width
 
 
 @dataclass(frozen=True)
 class Bayesian(Covariance):
     listed: int
-    random_columns: tuple[int, int]
-    """Where any other random terms start and stop."""
     largest: LargestGroup | None
     satterthwaite: Satterthwaite | None
+    variance_errors: VarianceErrors | None = None
 
     kind, is_robust = "bayesian", False
 
@@ -79,6 +90,12 @@ class Bayesian(Covariance):
         group, own = self.largest, design.width - design.before_largest
         if self.listed != design.listed or (group is None) != (not own):
             return False
+        lines = sum(
+            (x.stop - x.start) // design.groups[x.group].size for x in design.spans if x.group
+        )
+        errors = self.variance_errors
+        if errors and not errors.is_valid(lines, self.root.width):
+            return False
         return not group or (group.is_valid(*self.root.dense.shape) and group.roots[0].size == own)
 
     def record(self) -> dict[str, Any]:
@@ -89,8 +106,28 @@ class Bayesian(Covariance):
     def _listed_root(self) -> Floats:
         return self.root.dense[: self.listed]
 
+    @cached_property
+    def _listed_df(self) -> Floats | float:
+        return self._df_of_rows(self._listed_root)
+
+    def _df_of_rows(self, root: Floats) -> Floats | float:
+        return self.satterthwaite.df(root) if self.satterthwaite else self.df
+
     def coefficient_df(self) -> Floats | float:
-        return self.satterthwaite(self._listed_root) if self.satterthwaite else self.df
+        return self._listed_df
+
+    @property
+    def has_own_df(self) -> bool:
+        return bool(self.satterthwaite)
+
+    def reference(self, columns: Integers, weights: Floats | None = None) -> Reference:
+        """Some coefficients get lmerTest's. Combinations get the same whatever their units."""
+        if not self.satterthwaite:
+            return Reference(self.df)
+        rows = self.root.rows(columns)
+        if weights is not None:
+            rows = self.satterthwaite.unit_free(weights @ rows)
+        return Reference(self.satterthwaite.joint_df(rows))
 
     def standard_errors(self) -> Floats:
         return np.hypot.reduce(self._listed_root, axis=1, initial=0.0)
@@ -98,34 +135,66 @@ class Bayesian(Covariance):
     def matrix(self) -> Floats:
         return self._listed_root @ self._listed_root.T
 
-    def _estimand(self, values: Floats, root: Floats) -> Estimand:
-        df = self.satterthwaite(root) if self.satterthwaite else self.df
-        return Estimand(values, root, df, self.satterthwaite)
-
-    def of_coefficients(self, values: Floats, columns: Integers) -> Estimand:
-        return self._estimand(values[columns], self.root.rows(columns))
-
     def of_functions(self, values: Floats, gradients: Floats) -> Estimand:
-        """The random effects are held, so that the errors are about the population of groups."""
-        gradients = gradients[:, : self.root.height].copy()
-        gradients[:, slice(*self.random_columns)] = 0.0
-        return self._estimand(values, gradients @ self.root.dense[: gradients.shape[1]])
+        """A gradient in some levels' effects brings in their uncertainty."""
+        height, group = self.root.height, self.largest
+        root = gradients[:, :height] @ self.root.dense[: gradients.shape[1]]
+        if group and gradients[:, height:].any():
+            by_level = gradients[:, height:].reshape(len(values), len(group.roots), -1)
+            present = np.flatnonzero(by_level.any(axis=(0, 1)))
+            by_level = by_level[:, :, present]
+            for line, own in zip(self._couplings(present), by_level.swapaxes(0, 1), strict=True):
+                root -= (own @ line) @ self._centred_root
+            noise = np.einsum("fjl,jkl->fkl", by_level, group.roots[:, :, present])
+            root = np.hstack([noise.reshape(len(values), -1), root])
+        return Estimand(values, root, self._df_of_rows(root))
+
+    def with_variances(self, estimand: Estimand, gradients: Floats) -> Estimand:
+        """Add to `of_functions` the errors that come through the entries of `VarianceErrors`."""
+        errors, root = self.variance_errors, estimand.root.copy()
+        assert errors
+        if errors.shared is not None:
+            root[:, -len(errors.shared) :] += gradients @ errors.shared.T
+        return Estimand(estimand.values, np.hstack([gradients @ errors.own.T, root]), estimand.df)
+
+    @cached_property
+    def _centred_root(self) -> Floats:
+        assert self.largest
+        centred, corner = self.root.dense.copy(), self.largest.centred_root
+        if corner.size:
+            centred[: len(corner), -corner.shape[1] :] = corner
+        return centred
+
+    def _couplings(self, levels: Integers) -> list[Any]:
+        """Return those of some of the largest group's levels, as a sparse matrix for each line."""
+        assert self.largest
+        pattern = Pattern(self.largest.starts, self.largest.columns, self.root.height)
+        return [pattern.matrix(line)[levels] for line in self.largest.coupling]
 
     def of_predictors(self, design: Matrix) -> Array:
         if not (group := self.largest):
             return self.root.variances(design)
         assert isinstance(design, Grouped)
         own = np.einsum("jn,jkn->kn", design.values, group.roots[:, :, design.levels])
-        variances, root = (own * own).sum(axis=0), self.root.dense
-        centred, corner = root.copy(), group.centred_root
-        if corner.size:
-            centred[: len(corner), -corner.shape[1] :] = corner
-        present, places = np.unique(design.levels, return_inverse=True)
-        pattern = Pattern(group.starts, group.columns, len(root))
-        lines = [pattern.matrix(line)[present] for line in group.coupling]
-        for start in range(0, root.shape[1], PANEL):
-            part = design.left.dot(root[:, start : start + PANEL])
-            for line, values in zip(lines, design.values, strict=True):
-                part = part - values[:, None] * (line @ centred[:, start : start + PANEL])[places]
+        variances = (own * own).sum(axis=0)
+        for start in range(0, self.root.width, PANEL):
+            part = self._at_rows(design, slice(start, start + PANEL))
             variances += (part * part).sum(axis=1)
         return variances
+
+    def df_of_predictors(self, design: Matrix) -> Array:
+        """Return the degrees of freedom that go with `of_predictors`."""
+        if not self.satterthwaite:
+            return np.full(design.height, self.df)
+        assert isinstance(design, Grouped)
+        free = self._at_rows(design, slice(-self.satterthwaite.changes.shape[-1], None))
+        errors = np.sqrt(self.of_predictors(design)).clip(1e-300)
+        return self.satterthwaite.df_of_free(free / errors[:, None]).clip(None, self.df)
+
+    def _at_rows(self, design: Grouped, columns: slice) -> Floats:
+        """Return how each row's predictor moves with some of the root's columns."""
+        present, places = np.unique(design.levels, return_inverse=True)
+        part = design.left.dot(np.ascontiguousarray(self.root.dense[:, columns]))
+        for line, values in zip(self._couplings(present), design.values, strict=True):
+            part = part - values[:, None] * (line @ self._centred_root[:, columns])[places]
+        return np.asarray(part)

@@ -6,17 +6,21 @@ cluster's score is multiplied by (I - M) to the power -1/2 for CR2, or -1 for CR
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
-from surefit.arrays import Floats, to_numpy
+from surefit.arrays import Floats, Integers, to_numpy
 from surefit.covariances.base import Covariance
-from surefit.covariances.cluster_sums import cluster_totals
+from surefit.covariances.cluster_df import ClusterDf, Leverages
+from surefit.covariances.cluster_sums import HELD, cluster_totals
 from surefit.covariances.clustered import clustered_root, nested_factors
 from surefit.covariances.sandwich import FULL_LEVERAGE, Bread
 from surefit.engine.rows import Block
 from surefit.errors import DataError, FormulaError, quote
+from surefit.inference.distributions import Reference
+from surefit.inference.estimand import Estimand
 from surefit.linalg.levels.sums import at_rows
 from surefit.model_frame.frame import ModelFrame
 
@@ -36,6 +40,10 @@ class FewClusters(Covariance):
     variant: str
     by_coefficient: list[float] | None
     """Satterthwaite's degrees of freedom."""
+    by_term: list[tuple[list[int], float, float]] = field(default_factory=list)
+    """The columns and the `Reference` of the joint tests that are shown without the rows."""
+    of_any: ClusterDf | None = field(default=None, compare=False)
+    """What gives any other combination its own. A fit does not keep it: it refers to the rows."""
 
     kind = "few clusters"
 
@@ -52,26 +60,66 @@ class FewClusters(Covariance):
             for column in (basis * weights).T:
                 yield basis * column[:, None]
 
-        contrasts = bread.optimum.basis.raw_root(bread.root).rows(np.arange(bread.rows.width))
-        satterthwaite = _Satterthwaite(np.pad(contrasts, [(0, 0), (0, size - rank)]))
-        meat, groups = np.zeros((rank, rank)), 0
-        for _, sums in cluster_totals(bread.rows, columns, size * (size + 1)):
-            leverages, axes = np.linalg.eigh(sums[:, size:].reshape(-1, size, size))
-            # What a cluster's own rows alone determine has no residual to restore.
-            factors = np.where(leverages < FULL_LEVERAGE, abs(1 - leverages) ** POWERS[variant], 0)
-            along = np.einsum("gjk,gj->gk", axes, sums[:, :size]) * factors
-            scores = np.einsum("gjk,gk->gj", axes[:, :rank], along)
+        def clusters() -> Iterator[tuple[Floats, Leverages]]:
+            for _, sums in cluster_totals(bread.rows, columns, size * (size + 1)):
+                values, axes = np.linalg.eigh(sums[:, size:].reshape(-1, size, size))
+                # What a cluster's own rows alone determine has no residual to restore.
+                factors = np.where(values < FULL_LEVERAGE, abs(1 - values) ** POWERS[variant], 0)
+                yield sums[:, :size], Leverages(values, axes, factors)
+
+        meat, groups, kept = np.zeros((rank, rank)), 0, list[Leverages]()
+        for sums, leverages in clusters():
+            along = np.einsum("gjk,gj->gk", leverages.axes, sums) * leverages.factors
+            scores = np.einsum("gjk,gk->gj", leverages.axes[:, :rank], along)
             meat, groups = meat + scores.T @ scores, groups + len(sums)
-            if variant == "CR2":
-                satterthwaite.add(leverages, axes, factors)
+            kept = [*kept, leverages] if groups * size**2 <= 4 * HELD else []
         root = clustered_root(bread, meat, name, groups)
         if variant == "CR3":
             return cls(root, groups - 1.0, name, groups, variant, None)
-        own = satterthwaite.degrees_of_freedom(groups - 1.0)
-        return cls(root, float(own.min(initial=groups - 1)), name, groups, variant, own.tolist())
+        coefficients = bread.optimum.basis.raw_root(bread.root).rows(np.arange(bread.rows.width))
+        coefficients = np.pad(coefficients, [(0, 0), (0, size - rank)])
+        of_any = ClusterDf(lambda: kept or (x for _, x in clusters()), coefficients, groups)
+        own = of_any.each(coefficients)
+        by_term = [
+            (each.tolist(), *of_any.joint(coefficients[each]))
+            for each in _tested_together(bread)
+            if 1 < len(each) < groups
+        ]
+        df = float(own.min(initial=groups - 1))
+        return cls(root, df, name, groups, variant, own.tolist(), by_term, of_any)
+
+    def without_rows(self) -> "FewClusters":
+        return replace(self, of_any=None)
+
+    def record(self) -> dict[str, Any]:
+        return {key: value for key, value in super().record().items() if key != "by_term"}
 
     def coefficient_df(self) -> Floats | float:
         return self.df if self.by_coefficient is None else np.array(self.by_coefficient)
+
+    @property
+    def has_own_df(self) -> bool:
+        return self.by_coefficient is not None
+
+    @property
+    def needs_rows(self) -> bool:
+        return self.has_own_df and not self.of_any
+
+    def reference(self, columns: Integers, weights: Floats | None = None) -> Reference:
+        if self.of_any:
+            contrasts = self.of_any.coefficients[columns]
+            return self.of_any.joint(contrasts if weights is None else weights @ contrasts)
+        for own, df, scale in self.by_term:
+            if weights is None and own == columns.tolist():
+                return Reference(df, scale)
+        return Reference(float(np.min(self._df_of(np.isin(range(self.root.height), columns)))))
+
+    def of_functions(self, values: Floats, gradients: Floats) -> Estimand:
+        estimand = super().of_functions(values, gradients)
+        if not self.of_any:
+            return estimand
+        contrasts = np.nan_to_num(gradients @ self.of_any.coefficients)
+        return replace(estimand, df=self.of_any.each(contrasts))
 
     def __str__(self) -> str:
         return f"clustered by {quote(self.cluster)} ({self.groups:,} groups, {self.variant})"
@@ -81,6 +129,15 @@ class FewClusters(Covariance):
             return super().heading()
         most = max(self.by_coefficient, default=self.df)
         return f"{self}; t on Satterthwaite's degrees of freedom, {self.df:.3g} to {most:.3g}"
+
+
+def _tested_together(bread: Bread) -> Iterator[Integers]:
+    """Yield the fitted columns of each term, and for least squares all but the intercept."""
+    spec, fitted = bread.sample.spec, np.sort(bread.optimum.basis.columns)
+    for term in spec.design.terms:
+        yield fitted[[spec.column_terms[j] == term for j in fitted]]
+    if spec.likelihood.is_least_squares:
+        yield fitted[spec.design.intercept :]
 
 
 def _orthonormal_basis(bread: Bread, variant: str) -> tuple[Callable[[Block], Floats], int]:
@@ -117,26 +174,3 @@ def _check_size(variant: str, sample: ModelFrame, size: int) -> None:
             "Absorbed levels that lie within the clusters do not count. Absorb such a factor, or "
             "use the default kind of clustered errors."
         )
-
-
-class _Satterthwaite:
-    """Gathers the trace of the matrix whose quadratic form is a variance, and its squared norm."""
-
-    def __init__(self, contrasts: Floats) -> None:
-        self.contrasts = contrasts
-        self.trace, self.squares = np.zeros((2, len(contrasts)))
-        self.shared = np.zeros((len(contrasts), *contrasts.shape[1:] * 2))
-
-    def add(self, leverages: Floats, axes: Floats, factors: Floats) -> None:
-        adjusted = (self.contrasts @ axes) * factors[:, None]
-        own = (adjusted**2 * leverages[:, None]).sum(axis=2)
-        common = (adjusted * leverages[:, None]) @ axes.swapaxes(1, 2)
-        overlap = (common**2).sum(axis=2)
-        self.trace += (own - overlap).sum(axis=0)
-        self.squares += (own**2 - 2 * own * overlap).sum(axis=0)
-        self.shared += common.transpose(1, 2, 0) @ common.transpose(1, 0, 2)
-
-    def degrees_of_freedom(self, otherwise: float) -> Floats:
-        """A coefficient that was left out gets `otherwise`."""
-        found = self.trace**2 / (self.squares + (self.shared**2).sum(axis=(1, 2)))
-        return np.where(found > 0, found, otherwise)

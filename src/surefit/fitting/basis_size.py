@@ -21,7 +21,11 @@ BINS = 8
 
 
 def with_more_knots(formula: Formula, fitted: Fitted, sample: ModelFrame) -> Formula | None:
-    """Double the knots of each smooth that uses half of its freedom, or leaves a pattern."""
+    """Double the knots of each smooth that uses half of its freedom, or leaves a pattern.
+
+    Where counts vary more than their family allows, a curve uses all the freedom that it is given
+    on that noise. Then only a pattern counts, since that is judged against the noise there is.
+    """
     design, components = fitted.model.spec.design, fitted.model.components
     assert components
     curves, factors, limited = iter(components.curves), dict(formula.factors), {}
@@ -34,13 +38,22 @@ def with_more_knots(formula: Formula, fitted: Fitted, sample: ModelFrame) -> For
         if isinstance(asked, AtMost) and own[0].knots == asked and has_room:
             limited[number] = node, asked, own
     patterns = _patterns(fitted, sample) if limited else []
+    is_noisy = _is_overdispersed(fitted)
     for number, (node, asked, own) in limited.items():
         squares, bins = patterns[number]
         freedom = max(bins - sum(curve.edf for curve in own), 1)
-        if max(curve.edf for curve in own) > asked / 2 or upper_p(squares, freedom) < 1e-4:
+        is_cramped = max(curve.edf for curve in own) > asked / 2 and not is_noisy
+        if is_cramped or upper_p(squares, freedom) < 1e-4:
             larger = replace(node, options=node.options | {"k": AtMost(2 * asked)})
             factors[node.key] = replace(factors[node.key], node=larger)
     return None if factors == formula.factors else replace(formula, factors=factors)
+
+
+def _is_overdispersed(fitted: Fitted) -> bool:
+    s = fitted.statistics
+    if fitted.model.spec.likelihood.family.estimates_dispersion:
+        return False
+    return s.pearson > 1.1 * s.df_resid and upper_p(s.pearson, s.df_resid) < 0.01
 
 
 def _patterns(fitted: Fitted, sample: ModelFrame) -> list[tuple[float, int]]:

@@ -28,7 +28,7 @@ from surefit.solvers.aliasing import aliased_among
 from surefit.solvers.basis import Basis, OutOfRange
 from surefit.solvers.laplace.criterion import Criterion, Point
 from surefit.solvers.laplace.passes import pattern_of, working_model
-from surefit.solvers.laplace.search import Estimate, NoMode, approach, estimate
+from surefit.solvers.laplace.search import Estimate, Extra, NoMode, approach, estimate
 from surefit.solvers.laplace.strengths import CollinearSlopes, Strengths
 from surefit.solvers.limit import set_aside
 from surefit.solvers.newton import Problem, Separated, explain, maximise
@@ -209,24 +209,45 @@ class PenalisedModel:
                     columns,
                 )
 
-    def estimate(self, is_restricted: bool, searches_dispersion: bool = False) -> Estimate:
-        """Find the strengths, or raise an error that says why they have no estimate."""
+    def estimate(self, is_restricted: bool, dispersion: float | None = None) -> Estimate:
+        """Find the strengths, or raise an error that says why they have no estimate.
+
+        A `dispersion` stands in for Pearson's. A Tweedie power needs the likelihood's own, so that
+        is estimated first, and is then held while the strengths are found again.
+        """
         likelihood = self.sample.spec.likelihood
-        criterion = Criterion(
+        unknown, has_dispersion = likelihood.unknown, likelihood.family.estimates_dispersion
+        criterion = self.criterion(is_restricted, bool(unknown) and has_dispersion)
+        found = self.minimised(criterion, dispersion)
+        if not unknown:
+            return found
+        log_extra = criterion.log_extra(found.minimum.point.x)
+        se_of_log = float(np.linalg.norm(found.minimum.root[criterion.extra_at]))
+        if has_dispersion:
+            rows, likelihood = criterion.posed(log_extra)
+            at_power = replace(self.criterion(is_restricted), rows=rows, likelihood=likelihood)
+            found = self.minimised(at_power, dispersion)
+        return replace(found, extra=Extra(math.exp(log_extra), se_of_log))
+
+    def criterion(self, is_restricted: bool, searches_dispersion: bool = False) -> Criterion:
+        return Criterion(
             self.rows,
-            likelihood,
+            self.sample.spec.likelihood,
             self.sample.nobs,
             self.strengths,
             is_restricted,
-            searches_dispersion or likelihood.family.is_shaped_by_dispersion,
+            searches_dispersion,
             self.budget,
         )
+
+    def minimised(self, criterion: Criterion, dispersion: float | None = None) -> Estimate:
+        """Search one criterion, and check that its minimum is an estimate."""
         try:
-            found = estimate(criterion, self.first, partial(self._watch, criterion))
+            found = estimate(criterion, self.first, partial(self._watch, criterion), dispersion)
         except (NoMode, Indefinite):
             raise self.no_mode() from None
         minimum = found.minimum
-        if unknown := likelihood.unknown:
+        if unknown := criterion.likelihood.unknown:
             se_of_log = np.linalg.norm(minimum.root[criterion.extra_at])
             if se_of_log > 30:
                 raise ConvergenceError(unknown.no_estimate(minimum.point.x[criterion.extra_at] > 0))

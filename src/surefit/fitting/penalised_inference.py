@@ -8,28 +8,29 @@ import numpy as np
 from scipy.linalg import rq, solve_triangular
 
 from surefit.arrays import Array, Floats
-from surefit.covariances.bayesian import Bayesian, LargestGroup, Satterthwaite
+from surefit.covariances.bayesian import Bayesian, LargestGroup
 from surefit.covariances.model_based import residual_df
 from surefit.errors import DataError
+from surefit.families import Tweedie
 from surefit.fitting.penalised import CurveColumns, PenalisedModel
 from surefit.fitting.power import sample_at
+from surefit.fitting.variance_errors import satterthwaite, variance_errors
 from surefit.formula.terms.grouping import Grouping
-from surefit.inference.distributions import wald_result
-from surefit.inference.statistics import Statistics, statistics_of
+from surefit.inference.distributions import Reference, Test
+from surefit.inference.statistics import Statistics, log_likelihood, statistics_of
 from surefit.linalg import NullSpace, Root
 from surefit.linalg.dense_system import DenseSystem
-from surefit.linalg.mixed_system import MixedSystem
 from surefit.model.components import Components, Curve, RandomEffects, uncentring
 from surefit.model.fitted import Fitted, Omitted
 from surefit.model.model import Model
 from surefit.model_frame.fingerprint import fingerprint
-from surefit.model_frame.frame import Part
+from surefit.model_frame.frame import ModelFrame, Part
 from surefit.penalties import NoPenalty
 from surefit.solvers import sums
 from surefit.solvers.certificate import Certificate
+from surefit.solvers.dispersion import greatest_loglik
 from surefit.solvers.laplace.monotone import constrained
-from surefit.solvers.laplace.passes import working_model
-from surefit.solvers.laplace.search import Estimate, NoMode, free_root
+from surefit.solvers.laplace.search import Estimate, NoMode
 from surefit.solvers.loss import Loss
 from surefit.solvers.optimum import Checkpoint
 
@@ -44,12 +45,12 @@ class PenalisedFit:
         self.sample = posed.sample
         self.extra_se = None
         criterion = found.criterion
-        log_extra = criterion.log_extra(self.point.x)
-        if parameter := criterion.likelihood.unknown:
-            self.sample = sample_at(posed.sample, parameter, math.exp(log_extra))
-            spread = float(np.linalg.norm(found.minimum.root[criterion.extra_at]))
-            self.extra_se = parameter.slope(math.exp(log_extra)) * spread
-        rows, likelihood = criterion.posed(log_extra)
+        if extra := found.extra:
+            parameter = posed.sample.spec.likelihood.unknown
+            assert parameter
+            self.sample = sample_at(posed.sample, parameter, extra.value)
+            self.extra_se = parameter.slope(extra.value) * extra.se_of_log
+        rows, likelihood = criterion.posed(criterion.log_extra(self.point.x))
         self.mode = self.point.mode
         self.blocked = np.empty((self.structure.size, 0))
         """The directions in which monotone smooths are held by their constraints."""
@@ -60,11 +61,7 @@ class PenalisedFit:
                 self.mode, self.blocked = constrained(rows, likelihood, self.mode, rises, budget)
             except NoMode:
                 raise posed.no_mode() from None
-        self.system = system = self.mode.system
-        if criterion.is_restricted and not likelihood.is_canonical:  # errors use the expected one
-            expected = sums.Curvature.EXPECTED
-            model = working_model(rows, system.pattern, likelihood, self.mode.coef, expected)
-            self.system = MixedSystem(model.information, system.pattern, system.scaling)
+        self.system = criterion.system_for_errors(self.point.x, self.mode)
         self.inverse = self.system.inverse(held=False)
         self.coef = self._raw(self.mode.coef)
         self.measures = sums.measure(self.sample.rows, likelihood, self.coef)
@@ -76,13 +73,15 @@ class PenalisedFit:
     def _rises(self) -> Floats:
         """Return the differences of B-spline coefficients that may not be negative."""
         rises = [np.empty((0, self.structure.width))]
+        # Under the inverse links, the mean rises as the linear predictor falls.
+        rising = "down" if self.sample.spec.likelihood.link.is_decreasing else "up"
         for curve in self.posed.curves:
             if curve.smooth.monotone:
                 knots = np.pad(curve.smooth.knots, 3, mode="edge")
                 own = np.zeros((curve.smooth.size - 1, self.structure.width))
                 own[:, curve.bands] = np.diff(np.eye(curve.smooth.size), axis=0)
                 own[:, curve.line] = (knots[4:-1] - knots[1:-4]) / 3
-                rises.append(own if curve.smooth.monotone == "up" else -own)
+                rises.append(own if curve.smooth.monotone == rising else -own)
         every, size = np.vstack(rises), len(self.posed.basis.centre)
         every[:, :size] = every[:, :size] @ self.posed.basis.to_raw(np.eye(size))
         return every
@@ -107,8 +106,8 @@ class PenalisedFit:
 
     @cached_property
     def dispersion(self) -> float:
-        """Pearson's estimate if there are smooths and no extra parameter, else the criterion's."""
-        if self.design.smooths and not self.extra_se:
+        """Pearson's estimate, but the criterion's for a gaussian model without smooths."""
+        if self.design.smooths or self.found.criterion.takes_pearson:
             return self.sample.dispersion(self.measures.pearson, self.edf)
         return self.point.dispersion
 
@@ -124,9 +123,19 @@ class PenalisedFit:
         wald, df = self._wald(curve, reference_df)
         if wald < 1e-20:  # a constraint holds the curve flat, and this is only rounding
             wald = 0.0
-        statistic, p_value = wald_result(wald, df, residual_df(self.sample, self.edf))
-        summary = Curve(curve.name, len(curve.smooth.knots), max(edf, 0.0), statistic, df, p_value)
+        test = Test.of(wald, df, Reference(self._denominator_df(curve)))
+        test = test.as_f() if self.covariance.uses_t else test
+        knots, edf = len(curve.smooth.knots), max(edf, 0.0)
+        summary = Curve(
+            curve.name, knots, edf, test.statistic, df, test.p_value, test.df_denominator
+        )
         return summary, reference_df
+
+    def _denominator_df(self, curve: CurveColumns) -> float:
+        """A curve of something that varies between groups has the df of its straight part."""
+        if not (each := self.covariance.satterthwaite):
+            return self.covariance.df
+        return float(each.df(self._root[[curve.line], self.structure.penalised :])[0])
 
     def _wald(self, curve: CurveColumns, reference_df: float) -> tuple[float, int]:
         """Return Wood's statistic and its rank.
@@ -136,6 +145,8 @@ class PenalisedFit:
         columns = np.append(curve.bands, curve.line)
         gram = self.system.information.rest[np.ix_(columns, columns)]
         sizes = np.sqrt(abs(gram.diagonal())).clip(1e-150)
+        sums = gram[:, :-1].sum(axis=1)  # the B-splines add up to 1, so this takes out the mean
+        gram = gram - np.outer(sums, sums) / sums[:-1].sum()
         values, axes = np.linalg.eigh(gram / np.outer(sizes, sizes))
         at_rows = (axes * np.sqrt(values.clip(0))).T * sizes
         directions, spread, _ = np.linalg.svd(at_rows @ self._root[columns], full_matrices=False)
@@ -147,29 +158,30 @@ class PenalisedFit:
     # The covariance
 
     @cached_property
-    def _root(self) -> Floats:
-        """A root of the coefficients' covariance, in the working basis.
+    def _exact_free_root(self) -> Floats | None:
+        """Under maximum likelihood, the exact Hessian's root, relative to the information's."""
+        criterion, first = self.found.criterion, self.structure.penalised
+        if not (criterion.held and len(criterion.held[0])):
+            return None
+        exact = criterion.held[1] @ self.found.minimum.root[criterion.held_at :]
+        inner = self.system.root[first:, first:] * math.sqrt(self.dispersion)
+        return np.asarray(solve_triangular(inner, exact))
 
-        Under maximum likelihood, the free part is from the exact Hessian.
-        """
-        root = self.system.root * math.sqrt(self.dispersion)
-        first, held = self.structure.penalised, self.found.criterion.held
-        if held and len(held[0]):
-            exact = held[1] @ self.found.minimum.root[self.found.criterion.held_at :]
-            relative = solve_triangular(root[first:, first:], exact)
-            root[:, first:] = root[:, first:] @ np.linalg.cholesky(relative @ relative.T)
+    @cached_property
+    def _root(self) -> Floats:
+        """A root of the coefficients' covariance, in the working basis."""
+        root, first = self.system.root * math.sqrt(self.dispersion), self.structure.penalised
+        if (exact := self._exact_free_root) is not None:
+            root[:, first:] = root[:, first:] @ np.linalg.cholesky(exact @ exact.T)
         return self.system.scaling.times(root)
 
-    def _satterthwaite(self) -> Satterthwaite | None:
-        if not (self.design.random and self.found.roots and len(self.structure.free)):
+    def _free_errors(self) -> Floats | None:
+        """Return that root's last columns as orthonormal combinations of the Hessian's root's."""
+        if (exact := self._exact_free_root) is None:
             return None
-        here, changes = free_root(self.point), []
-        for step, root in self.found.roots:
-            relative = solve_triangular(here, root)
-            changes.append((relative @ relative.T - np.eye(len(here))) / step)
-        mixed = np.einsum("kab,km->mab", np.array(changes), self.found.minimum.root)
-        return Satterthwaite(mixed, float(self.sample.nobs - len(here)))
+        return np.asarray(solve_triangular(np.linalg.cholesky(exact @ exact.T), exact, lower=True))
 
+    @cached_property
     def covariance(self) -> Bayesian:
         system, design, largest = self.system, self.design, None
         size, first = len(self.posed.basis.centre), self.structure.penalised
@@ -181,11 +193,10 @@ class PenalisedFit:
                 system.by_entry(system.effect_roots, system.coupling),
                 self._root[:size, first:],
             )
-        others = [x.stop for x in design.spans if x.group and x.group != design.largest_group]
         root = Root(np.ascontiguousarray(self._raw(self._root)))
         df = residual_df(self.sample, self.edf)
-        random_columns = size, max([size, *others])
-        return Bayesian(root, df, design.listed, random_columns, largest, self._satterthwaite())
+        errors = variance_errors(self.found, self._free_errors()) if design.random else None
+        return Bayesian(root, df, design.listed, largest, satterthwaite(self.found, df), errors)
 
     def _random_effects(self, number: int) -> RandomEffects:
         term = self.design.random[number - len(self.posed.curves)]
@@ -203,20 +214,16 @@ class PenalisedFit:
     # The whole
 
     def _statistics(self, loss: Loss, most_added: float) -> Statistics:
-        spec, criterion = self.sample.spec, self.found.criterion
         statistics = statistics_of(self.sample, self.measures, self.edf, loss, self.extra_se)
         if not self.design.smooths:  # the likelihood is marginal, so the effects are no parameters
-            family = spec.likelihood.family
-            counted = len(self.structure.free) + criterion.dispersion_at
-            if family.estimates_dispersion:
-                counted += 1
-            is_real = family.has_likelihood or family.is_shaped_by_dispersion
-            loglik = -self.point.value / 2 if is_real else math.nan
+            loglik, parameters = marginal_likelihood(self.sample, self.found)
             return replace(
-                statistics, dispersion=self.dispersion, loglik=loglik, parameters=counted
+                statistics, dispersion=self.dispersion, loglik=loglik, parameters=parameters
             )
+        if self.extra_se and self.found.criterion.takes_pearson:
+            statistics = replace(statistics, loglik=_loglik(self.sample, statistics.deviance))
         # Having estimated the strengths makes the curves vary more, which AIC must pay for.
-        moves = self.found.coef_slopes @ self.found.minimum.root
+        moves = self.found.slopes.mode.T @ self.found.minimum.root
         bands = np.concatenate([np.append(x.bands, x.line) for x in self.posed.curves])
         information = self.system.information.rest[np.ix_(bands, bands)]
         added = float((moves[bands] * (information @ moves[bands])).sum()) / self.dispersion
@@ -252,7 +259,7 @@ class PenalisedFit:
         random = range(len(curves), len(self.structure.components))
         components = Components(
             "REML" if criterion.is_restricted else "maximum likelihood",
-            self.point.value,
+            criterion.whole_value(self.point),
             tuple(curve for curve, _ in curves),
             tuple(map(self._random_effects, random)),
         )
@@ -263,7 +270,7 @@ class PenalisedFit:
             aliased = NullSpace(aliased.columns, vectors, np.pad(aliased.sizes, padding))
         loss = Loss.of(sample.rows.coarse(), sample.spec.likelihood)
         return Fitted(
-            Model(sample.spec, self.coef, self.covariance(), aliased, components=components),
+            Model(sample.spec, self.coef, self.covariance, aliased, components=components),
             self._statistics(loss, sum(reference_df - curve.edf for curve, reference_df in curves)),
             self._certificate(),
             Omitted.of(sample),
@@ -271,6 +278,28 @@ class PenalisedFit:
             [loss.progress(Checkpoint(self.found.minimum.steps, self.measures.deviance, math.nan))],
             fingerprint=fingerprint(sample),
         )
+
+
+def marginal_likelihood(sample: ModelFrame, found: Estimate) -> tuple[float, int]:
+    """Return the log-likelihood with the penalised terms integrated out, and its parameters.
+
+    Where the strengths are for Pearson's dispersion, it is taken at the likelihood's own, as it is
+    without those terms. So the two agree when the variances are zero.
+    """
+    criterion, point, family = found.criterion, found.minimum.point, sample.spec.likelihood.family
+    parameters = len(criterion.strengths.structure.free) + criterion.strengths.size
+    parameters += bool(found.extra) + family.estimates_dispersion
+    if not criterion.takes_pearson:
+        return -point.value / 2 if family.has_likelihood else math.nan, parameters
+    log_determinant = point.mode.system.log_determinant(held=True)
+    return _loglik(sample, point.mode.penalised_deviance) - log_determinant / 2, parameters
+
+
+def _loglik(sample: ModelFrame, deviance: float) -> float:
+    likelihood = sample.spec.likelihood
+    if isinstance(likelihood.family, Tweedie):
+        return greatest_loglik(sample.rows, likelihood, deviance, sample.nobs)
+    return log_likelihood(sample, deviance, Loss.of(sample.rows.coarse(), likelihood))
 
 
 def _rows_by_level(grouping: Grouping, part: Part) -> Array:

@@ -2,6 +2,7 @@
 
 import math
 from numbers import Real
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -47,7 +48,36 @@ def wald_columns(estimates: Floats, se: Floats, df: Array, level: float) -> dict
     }
 
 
-def wald_result(chi_squared: float, rank: int, df: float) -> tuple[float, float]:
-    """Return the statistic, which is F if `df` is finite, and its p-value."""
-    statistic = chi_squared if math.isinf(df) or not rank else chi_squared / rank
-    return statistic, upper_p(statistic, rank, df)
+class Reference(NamedTuple):
+    """Wald's statistic over its rank, times `scale`, is F with this denominator."""
+
+    df: float
+    scale: float = 1.0
+
+
+class Test(NamedTuple):
+    """An F test, or with an infinite denominator a chi-squared one. NaN comes with a `reason`."""
+
+    statistic: float
+    df: float
+    df_denominator: float
+    p_value: float
+    reason: str = ""
+
+    @classmethod
+    def of(cls, chi_squared: float, df: float, reference: Reference) -> "Test":
+        """Refer a statistic that would be chi-squared if the variances were known."""
+        statistic = chi_squared
+        if math.isfinite(reference.df):
+            statistic *= reference.scale / df
+        return cls(statistic, df, reference.df, upper_p(statistic, df, reference.df))
+
+    @classmethod
+    def none(cls, reason: str, df: float = math.nan) -> "Test":
+        return cls(math.nan, df, math.nan, math.nan, reason)
+
+    def as_f(self) -> "Test":
+        """Put a chi-squared statistic on the scale of F, so that it can stand among those."""
+        if math.isinf(self.df_denominator):
+            return self._replace(statistic=self.statistic / self.df)
+        return self

@@ -109,3 +109,8 @@ class Root:
         """Return those among each row's several predictors, shaped like an information."""
         parts = (matrix.dot(x).reshape(matrix.n_predictors, -1, x.shape[1]) for x in self.panels())
         return sum(namespace(part).einsum("jnr,knr->jkn", part, part) for part in parts)
+
+
+def narrow_root(root: Floats) -> Floats:
+    """Return a root of the same covariance that has no more columns than rows."""
+    return np.asarray(np.linalg.qr(root.T, mode="r")).T

@@ -21,6 +21,8 @@ class Curve:
     statistic: float
     df: int
     p_value: float
+    df_denominator: float | None = None
+    """None stands for the model's residual degrees of freedom."""
 
 
 @dataclass(frozen=True)

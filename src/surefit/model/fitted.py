@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from surefit.arrays import Floats, Integers
-from surefit.inference.distributions import wald_columns
+from surefit.inference.distributions import Test, wald_columns
 from surefit.inference.statistics import Statistics
 from surefit.linalg.levels.sums import spans_of
 from surefit.model.model import Model
@@ -87,16 +87,15 @@ class Fitted:
         return self._tests["p_value"]
 
     @cached_property
-    def overall_test(self) -> tuple[float, float]:
-        """For least squares, the F test of all the slopes and its p-value."""
-        model, s = self.model, self.statistics
+    def overall_test(self) -> Test:
+        """For least squares, the F test of all the slopes."""
+        model, s, slopes = self.model, self.statistics, self.slopes
         if not self.has_errors:
-            return np.nan, np.nan
+            return Test.none("the estimates have no standard errors")
         if not (model.covariance.is_robust or model.absorbed):
-            return s.f_statistic, s.f_p_value
-        return model.covariance.of_coefficients(model.finite, self.slopes).joint_test(
-            len(self.slopes)
-        )
+            return Test(s.f_statistic, len(slopes), model.df, s.f_p_value)
+        statistic = model.covariance.of_coefficients(model.finite, slopes).chi_squared(len(slopes))
+        return model.covariance.test(statistic, len(slopes), slopes)
 
     @property
     def slopes(self) -> Integers:
@@ -114,7 +113,8 @@ class Fitted:
             names.append("within_r_squared")
         scalars = {name: getattr(s, name) for name in names} | likelihood.family.parameters
         if likelihood.is_least_squares and not self.model.components:
-            scalars["f_statistic"], scalars["f_p_value"] = self.overall_test
+            scalars["f_statistic"] = self.overall_test.statistic
+            scalars["f_p_value"] = self.overall_test.p_value
         if s.theta_se:
             scalars |= {f"{name}_se": s.theta_se for name in likelihood.family.parameters}
         if self.penalty.has_standard_errors:

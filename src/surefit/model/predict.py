@@ -6,9 +6,11 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from surefit import limits
 from surefit.arrays import Array, Flags, Floats
+from surefit.covariances.bayesian import Bayesian
 from surefit.engine.rows import Block, HeldRows, Rows
 from surefit.errors import DataError, FormulaError, count, listing, option, quote
 from surefit.families import Gaussian
@@ -84,6 +86,15 @@ class Scored:
         known = np.isfinite(self.eta) if may_be_infinite else ~np.isnan(self.eta)
         return np.where(known, np.sqrt(variances), np.nan)
 
+    @cached_property
+    def df(self) -> Floats | float:
+        """The degrees of freedom of that error."""
+        covariance = self.model.covariance
+        if not (isinstance(covariance, Bayesian) and covariance.variance_errors):
+            return covariance.df
+        each = self.collect(lambda block: covariance.df_of_predictors(block.design))
+        return np.where(np.isnan(each), covariance.df, each)
+
     def on_link_scale(self) -> Floats:
         """Return the linear predictor as users see it."""
         return self.eta
@@ -130,7 +141,7 @@ class Scored:
 
     def reach(self, level: float) -> Floats:
         """Return half the width of Wald's interval for the linear predictor."""
-        return critical_value(level, self.model.df) * self.se
+        return critical_value(level, self.df) * self.se
 
     def prediction_band(self, level: float, dispersion: float) -> tuple[Floats, Floats]:
         """Return the interval for a new gaussian response, at the weight of its row."""
@@ -140,32 +151,52 @@ class Scored:
                 "Prediction intervals are for the gaussian family. For the mean's interval, use "
                 f"{option('interval', 'confidence')}."
             )
-        variance = (spec.likelihood.link.slope(self.eta) * self.se) ** 2
-        if self.model.spec.design.random:
-            variance += spec.likelihood.link.slope(self.eta) ** 2 * self._new_group_variance()
         weights = np.ones(1)
         if (name := spec.precisions) is not None:
             frame = Frame(self.table, {name: Role.NUMBER})
             weights = frame.numbers(name)
             frame.refuse(weights < 0, weights, name, "weights cannot be negative.")
-        reach = critical_value(level, self.model.df) * np.sqrt(variance + dispersion / weights)
+        slopes, df = spec.likelihood.link.slope(self.eta), self.df
+        variance = (slopes * self.se) ** 2 + dispersion / weights
+        if spec.design.random:
+            variance, df = self._with_new_levels(variance, slopes, weights)
+        reach = critical_value(level, df) * np.sqrt(variance)
         return means - reach, means + reach
 
-    def _new_group_variance(self) -> Floats:
-        """A new response from a level that was not fitted also varies by that level's effect."""
-        design, components = self.model.spec.design, self.model.components
-        assert components
+    def _with_new_levels(
+        self, variance: Floats, slopes: Floats, weights: Floats
+    ) -> tuple[Floats, Floats | float]:
+        """Add the effects of levels that were not fitted, with Satterthwaite's df for the sum."""
+        model, covariance = self.model, self.model.covariance
+        assert model.components and isinstance(covariance, Bayesian)
+        loadings = self._new_level_loadings() * slopes
+        root = block_diag(*new_group_roots(model.spec.design, model.components))
+        variance = variance + ((root.T @ loadings) ** 2).sum(axis=0)
+        if not (errors := covariance.variance_errors):
+            return variance, model.df
+        changes = errors.own[:, :-1].reshape(-1, *root.shape)
+        moves = np.einsum("mjk,jn,kn->mn", changes, loadings, loadings)
+        moves = (moves + errors.dispersion[:, None] / weights) / variance
+        of_dispersion = (
+            covariance.satterthwaite.dispersion_df if covariance.satterthwaite else model.df
+        )
+        return variance, 2 / (np.nan_to_num(moves**2).sum(axis=0) + 2 / of_dispersion)
+
+    def _new_level_loadings(self) -> Floats:
+        """Return what multiplies each of a level's coefficients, in rows whose level is new."""
+        design, height = self.model.spec.design, self.table.height
         frame = Frame(self.table, design.roles, design.states, self.model.spec.optional)
-        frame.lenient, variance = True, np.zeros(self.table.height)
-        values, rows = frame.factor_values(design), self.rows.index
-        at_first = values | {group: np.zeros(len(variance), np.int32) for group in design.groups}
-        rows = np.arange(len(variance)) if rows is None else rows
-        matrix = formula_builder(design, at_first, len(variance)).build(rows)
-        for term, root in zip(design.random, new_group_roots(design, components), strict=True):
-            coef = np.zeros((design.width, len(root)))
-            coef[columns_of(design, term)[:, 0]] = root
-            variance[rows] += (matrix.dot(coef) ** 2).sum(axis=1) * (values[term.group][rows] < 0)
-        return variance
+        frame.lenient = True
+        values = frame.factor_values(design)
+        at_first = values | {group: np.zeros(height, np.int32) for group in design.groups}
+        rows = np.arange(height) if self.rows.index is None else self.rows.index
+        matrix = formula_builder(design, at_first, height).build(rows)
+        lines = [(x.group, j) for x in design.random for j in columns_of(design, x)[:, 0]]
+        loadings = np.zeros((len(lines), height))
+        for own, (group, column) in zip(loadings, lines, strict=True):
+            is_new = values[group][rows] < 0
+            own[rows] = matrix.dot(1.0 * (np.arange(design.width) == column)) * is_new
+        return loadings
 
     def band(self, level: float) -> tuple[Floats, Floats]:
         """Return the interval for each mean: Wald's for the linear predictor, carried over."""

@@ -1,7 +1,10 @@
 """Saying what the rows and numbers of an analysis mean, so that its table can be laid out."""
 
+from collections.abc import Iterator
+
 import pandas as pd
 
+from surefit.errors import count, quote
 from surefit.model.fitted import Fitted
 from surefit.model_frame.labels import Label, Labeller
 from surefit.results.coefficients import outcome_name, required_ratio_name
@@ -24,6 +27,7 @@ def _averaged(fitted: Fitted, table: pd.DataFrame, corner: str | None = None) ->
     notes = [f"Outcome: {outcome_name(labeller)}."]
     if held := table.attrs["held"]:
         notes.append(f"With {', '.join(f'{labeller.column(k)} at {x}' for k, x in held.items())}.")
+    notes += _estimand_notes(fitted, table)
     table.attrs |= {
         "corner": corner or labeller.column(str(table.index.names[-1])),
         "titles": {name: labeller.column(str(name)) for name in table.index.names if name},
@@ -34,14 +38,56 @@ def _averaged(fitted: Fitted, table: pd.DataFrame, corner: str | None = None) ->
     return table
 
 
+def _estimand_notes(fitted: Fitted, table: pd.DataFrame) -> Iterator[str]:
+    """Say what the averages are over, where that is not simply the rows."""
+    groups, exposure = table.attrs["groups"], fitted.model.spec.extras.exposure
+    if averaged := [quote(label) for label, is_held in groups.items() if not is_held]:
+        yield f"For the population: averaged over the distribution of {' and '.join(averaged)}."
+    if held := [quote(label) for label, is_held in groups.items() if is_held]:
+        yield f"Each level of {' and '.join(held)} has its own effect, with its uncertainty."
+    if exposure and exposure not in table.attrs["set"]:
+        yield f"Each row keeps its own {quote(exposure)}. For rates, set that to 1."
+    if (effects := fitted.model.absorbed) and (
+        aside := effects.summary.single_rows + fitted.certificate.separated_rows
+    ):
+        yield (
+            f"Over the {count(fitted.statistics.nobs, 'fitted row')}, without the {aside:,} that "
+            "were set aside."
+        )
+
+
+def _logged(fitted: Fitted, table: pd.DataFrame) -> None:
+    """Name the outcome by what is inside its logarithm."""
+    response = fitted.model.spec.response
+    function, _, inside = table.attrs["outcome"][:-1].partition("(")
+    name = f"1 + {inside}" if function == "log1p" else inside or response.label
+    table.attrs["outcome"], table.attrs["notes"][0] = name, f"Outcome: {name}."
+
+
 def of_means(fitted: Fitted, table: pd.DataFrame, scale: str, exponentiate: bool) -> pd.DataFrame:
     """Describe adjusted means. Their tests are hidden, since zero is seldom the hypothesis."""
-    name = "Adjusted mean" if scale == "response" else "Mean linear predictor"
-    table.attrs |= {
-        "has_tests": False,
-        "estimate": f"exp({name.lower()})" if exponentiate else name,
-    }
-    return _averaged(fitted, table)
+    spec = fitted.model.spec
+    _averaged(fitted, table)
+    if table.attrs["is_geometric"]:
+        name = "Geometric mean"
+        _logged(fitted, table)
+    elif scale == "link":
+        name = "exp(mean linear predictor)" if exponentiate else "Mean linear predictor"
+    elif table.attrs["held"].get(spec.extras.exposure) == 1 and spec.likelihood.link.name == "log":
+        name = "Adjusted rate"
+    else:
+        name = "Adjusted mean"
+    table.attrs |= {"has_tests": False, "estimate": name}
+    return table
+
+
+def _ratio_of_means(fitted: Fitted) -> str:
+    spec = fitted.model.spec
+    if spec.likelihood.family.classifies:
+        return "Risk ratio"
+    if spec.likelihood.link.name == "log" and spec.has_offset:
+        return required_ratio_name(fitted)
+    return "Risk ratio" if fitted.statistics.is_binary else "Ratio of means"
 
 
 def of_contrasts(
@@ -49,11 +95,13 @@ def of_contrasts(
 ) -> pd.DataFrame:
     """Describe contrasts between adjusted means."""
     _averaged(fitted, table)
-    if exponentiate:
+    if table.attrs["is_geometric"]:
+        table.attrs["ratio"] = "Ratio of geometric means"
+        _logged(fitted, table)
+    elif exponentiate:
         table.attrs["ratio"] = required_ratio_name(fitted)
     elif scale == "ratio":
-        is_risk = fitted.model.spec.likelihood.family.classifies or fitted.statistics.is_binary
-        table.attrs["ratio"] = "Risk ratio" if is_risk else "Ratio of means"
+        table.attrs["ratio"] = _ratio_of_means(fitted)
     is_plain = scale == "difference"
     table.attrs["estimate"] = "Difference" if is_plain else "Difference on the link scale"
     if adjust:

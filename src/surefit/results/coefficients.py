@@ -62,7 +62,9 @@ def curve_tests(
         if labels[name].is_curve:
             columns.setdefault(labels[name].text, []).append(j)
     tests = {
-        text: wald_of(fitted, np.array(own), np.arange(0))[2] if fitted.has_errors else math.nan
+        text: wald_of(fitted, np.array(own), np.arange(0)).p_value
+        if fitted.has_errors
+        else math.nan
         for text, own in columns.items()
     }
     curves = model.components.curves if model.components else ()

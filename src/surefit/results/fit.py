@@ -125,7 +125,8 @@ class Fit(Validating):
             data: The training rows, which a loaded model needs.
 
         Returns:
-            A row for each term, with `statistic`, `df` and `p_value`.
+            A row for each term, with `statistic`, `df` and `p_value`. F tests also have
+            `df_denominator`. If a test is NaN, a further column gives the `reason`.
 
         Example:
             >>> fit = surefit.fit("vote ~ age + party", "examples/anes96.csv", family="binomial")
@@ -139,23 +140,26 @@ class Fit(Validating):
         return self._result(answers.of_terms(self._fitted, table), data)
 
     @engine()
-    def wald_test(self, hypotheses: str | Sequence[str], level: float = 0.95) -> WaldTest:
+    def wald_test(
+        self, hypotheses: str | Sequence[str], level: float = 0.95, data: Any = None
+    ) -> WaldTest:
         """Test linear equations in the coefficients jointly.
 
         Args:
             hypotheses: Equations such as `"a = b, 2*c = 1"`, in one text or a list.
             level: The coverage of the intervals.
+            data: The training rows, which a loaded model with CR2 errors needs.
 
         Returns:
-            An object with `statistic`, `df`, `p_value`, `distribution`, and a `table` of the
-            equations.
+            An object with `statistic`, `df`, `df_denominator`, `p_value`, `distribution`, and a
+            `table` of the equations.
 
         Example:
             >>> fit = surefit.fit("income ~ age + education", "examples/anes96.csv")
             >>> round(fit.wald_test("age = 0").p_value, 3)
             0.518
         """
-        test = wald_test(self._fitted, hypotheses, level)
+        test = wald_test(self._fitted, lambda: self._with_data(as_source(data)), hypotheses, level)
         return replace(test, table=self._result(test.table))
 
     @engine()
@@ -172,13 +176,16 @@ class Fit(Validating):
     ) -> ResultTable:
         """Average the predictions over the fitted rows, with all of them set to each value.
 
+        Random effects are averaged over their distribution, unless their group is named here.
+
         Args:
             variable: The column to set.
             by: A column, or several, within whose subgroups to average.
             at: The variable's values, or a dict with the values of any columns. By default a
-                factor takes its levels, and a number its quartiles.
+                factor takes its levels, and a number its quartiles. An exposure of 1 gives rates.
             scale: `"response"` for the mean, or `"link"` for the linear predictor.
-            exponentiate: On the link scale, whether to give the exponential of the average.
+            exponentiate: On the link scale, whether to give the exponential of the average. For a
+                response such as `log(y)`, that is the geometric mean.
             level: The coverage of the intervals.
             data: The training rows, which a loaded model needs.
 
@@ -217,7 +224,7 @@ class Fit(Validating):
             by: A column, or several, within whose subgroups to compare.
             at: As for `means`. The first value is the reference.
             scale: `"difference"` or `"ratio"` of the means, or `"link"` for the difference of the
-                linear predictors.
+                linear predictors. For a response such as `log(y)`, a ratio is of geometric means.
             pairs: `"reference"` compares each value with the reference, and `"all"` every pair.
             adjust: `"holm"` or `"tukey"`, to allow for the number of comparisons in a subgroup.
             exponentiate: On the link scale, whether to give odds or rate ratios.

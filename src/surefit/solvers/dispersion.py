@@ -19,3 +19,15 @@ def peak_loglik(rows: Rows, likelihood: Likelihood, dispersion: float, nobs: int
         return float(total(family.log_peak(block.response, own), block.repeats))
 
     return rows.run(task)
+
+
+def greatest_loglik(rows: Rows, likelihood: Likelihood, deviance: float, nobs: int) -> float:
+    """Return the log-likelihood that goes with a deviance, at the dispersion that suits it best."""
+    from scipy.optimize import minimize_scalar
+
+    def loss(log_dispersion: float) -> float:
+        dispersion = math.exp(log_dispersion)
+        return deviance / (2 * dispersion) - peak_loglik(rows, likelihood, dispersion, nobs)
+
+    start = math.log(deviance / nobs)
+    return -float(minimize_scalar(loss, (start, start + 0.5), options={"xtol": 1e-6}).fun)

@@ -32,6 +32,10 @@ def _shrunk(fitted: Fitted) -> list[tuple[str, Iterable[str]]]:
     ]
 
 
+def _df(df: float) -> str:
+    return "Inf" if math.isinf(df) else f"{df:.{int(df < 1000)}f}"
+
+
 def _with_tests(fitted: Fitted) -> list[tuple[str, Iterable[str]]]:
     model = fitted.model
     coef = np.where(abs(fitted.z) < 1e-12, 0.0, model.coef)  # zero, but for rounding
@@ -45,10 +49,10 @@ def _with_tests(fitted: Fitted) -> list[tuple[str, Iterable[str]]]:
         ("Std. Error", errors),
     ]
     freedom = model.covariance.coefficient_df()
-    if isinstance(freedom, np.ndarray):  # each coefficient has its own
+    if isinstance(freedom, np.ndarray) and model.covariance.uses_t:  # each coefficient has its own
         pairs = zip(freedom, fitted.z, strict=True)
-        columns.append(("DF", ["" if math.isnan(z) else f"{df:.1f}" for df, z in pairs]))
-    letter = "z" if math.isinf(model.df) else "t"
+        columns.append(("DF", ["" if math.isnan(z) else _df(df) for df, z in pairs]))
+    letter = "t" if model.covariance.uses_t else "z"
     return [
         *columns,
         (f"{letter} value", [f"{z:z.3f}" if abs(z) < 1e6 else number(z, 3) for z in fitted.z]),

@@ -46,18 +46,26 @@ def _least_squares(fitted: Fitted) -> Iterator[str]:
         yield f"R-squared{about}: {plain}, adjusted: {adjusted}{within}"
     if len(fitted.slopes) and fitted.certificate.converged and not model.components:
         kind = "Robust F" if model.covariance.is_robust else "F"
-        statistic, p = fitted.overall_test
-        freedom = f"{len(fitted.slopes):,} and {model.df:,.10g} DF"
-        yield f"{kind}-statistic: {number(statistic, 4)} on {freedom}, p-value: {p_value(p)}"
+        test = fitted.overall_test
+        if test.reason:
+            yield f"{kind}-statistic: none, since {test.reason}"
+            return
+        freedom = f"{len(fitted.slopes):,} and {round(test.df_denominator, 1):,.10g} DF"
+        p = p_value(test.p_value)
+        yield f"{kind}-statistic: {number(test.statistic, 4)} on {freedom}, p-value: {p}"
 
 
 def _deviances(fitted: Fitted) -> Iterator[str]:
-    stats, components = fitted.statistics, fitted.model.components
+    stats = fitted.statistics
     null, residual = grid([[number(stats.null_deviance)], [number(stats.deviance)]], left=())
     yield f"Null deviance:     {null} on {count(stats.df_null, 'degree')} of freedom"
     yield f"Residual deviance: {residual} on {count(stats.df_resid, 'degree')} of freedom"
     if fitted.model.spec.likelihood.family.estimates_dispersion:
-        method = "Pearson"
-        if components and (stats.theta_se or not components.curves):
-            method = components.method
-        yield f"Dispersion ({method}): {number(stats.dispersion)}"
+        yield f"Dispersion ({_dispersion_method(fitted)}): {number(stats.dispersion)}"
+
+
+def _dispersion_method(fitted: Fitted) -> str:
+    """With random terms, a gaussian model has the criterion's, as may one that was saved."""
+    stats, components = fitted.statistics, fitted.model.components
+    is_pearson = math.isclose(stats.dispersion * stats.df_resid, stats.pearson)
+    return components.method if components and not is_pearson else "Pearson"

@@ -3,6 +3,10 @@
 At given strengths, the inner loop minimises the penalised deviance. The criterion adds the
 log-determinant of the penalised information there. For REML that covers the free coefficients too.
 For maximum likelihood it does not, and except in least squares they become outer parameters.
+
+The dispersion decides how much of what the groups or a curve explain is put down to chance. Outside
+the gaussian family it is Pearson's, as it is for standard errors. The likelihood's own follows the
+deviance, which is far too small for long tails or rare events, and then noise looks credible.
 """
 
 import math
@@ -15,6 +19,7 @@ import numpy as np
 
 from surefit.arrays import Floats
 from surefit.engine.rows import Rows
+from surefit.families import Gaussian
 from surefit.likelihoods import Likelihood
 from surefit.linalg.mixed_system import Indefinite, Inverse, MixedSystem
 from surefit.linalg.scaling import Scaling
@@ -77,6 +82,14 @@ class Point(NamedTuple):
     tilt: Floats | None = None
     """The log-determinant's gradient in the coefficients, where the model was measured."""
 
+    @property
+    def posterior_mean(self) -> Floats:
+        """The coefficients' mean, to first order. Counts of rare events leave it off the mode."""
+        if self.tilt is None:
+            return self.mode.coef
+        system = self.mode.system
+        return self.mode.coef - self.dispersion / 2 * system.scaling.times(system.solve(self.tilt))
+
 
 @dataclass(frozen=True)
 class Criterion:
@@ -92,7 +105,7 @@ class Criterion:
     strengths: Strengths
     is_restricted: bool
     searches_dispersion: bool
-    """Otherwise the dispersion is fixed, or its best value has a closed form."""
+    """Otherwise it is 1, or its best value has a closed form, or it `takes_pearson`."""
     budget: int
     held: tuple[Floats, Floats] | None = None
     """The free coefficients' origin, and the directions in which their parameters move them."""
@@ -109,6 +122,13 @@ class Criterion:
     @property
     def held_at(self) -> int:
         return self.dispersion_at + self.searches_dispersion
+
+    @property
+    def takes_pearson(self) -> bool:
+        """Whether the dispersion is given. A point then has that of the one that led to it."""
+        family = self.likelihood.family
+        is_given = family.estimates_dispersion and not isinstance(family, Gaussian)
+        return is_given and not self.searches_dispersion
 
     @property
     def _integrated(self) -> int:
@@ -141,6 +161,25 @@ class Criterion:
             rows, likelihood = self.posed(log_extra)
             self._peaks[key] = peak_loglik(rows, likelihood, math.exp(log_dispersion), self.nobs)
         return self._peaks[key]
+
+    def whole_value(self, point: Point) -> float:
+        """Return the criterion with the constant that a given dispersion lets the search omit."""
+        omitted = self._peak(0.0, math.log(point.dispersion)) if self.takes_pearson else 0.0
+        return point.value - 2 * omitted
+
+    def pearson_dispersion(self, point: Point) -> float:
+        """Return Pearson's statistic at the mode, over the residual degrees of freedom."""
+        shrinkage = self.system_for_errors(point.x, point.mode).inverse(held=False).shrinkage()
+        edf = self.strengths.structure.length - sum(shrinkage)
+        return point.mode.model.pearson / max(self.nobs - edf, 1e-9)
+
+    def system_for_errors(self, x: Floats, mode: Mode) -> MixedSystem:
+        """Return the information that inference uses, which under REML is the expected one."""
+        (rows, likelihood), system = self.posed(self.log_extra(x)), mode.system
+        if likelihood.is_canonical or not self.is_restricted:
+            return system
+        model = working_model(rows, system.pattern, likelihood, mode.coef, Curvature.EXPECTED)
+        return MixedSystem(model.information, system.pattern, system.scaling)
 
     # The inner loop
 
@@ -201,14 +240,14 @@ class Criterion:
         is_searched = self.searches_dispersion and len(x) > self.dispersion_at
         if is_searched:
             dispersion = math.exp(x[self.dispersion_at])
-        elif family.estimates_dispersion and not family.is_shaped_by_dispersion:
+        elif isinstance(family, Gaussian):
             dispersion = squares / (self.nobs - self._integrated)
         if not dispersion > 0:
             return None
         log_extra, log_dispersion = self.log_extra(x), math.log(dispersion)
         value = squares / dispersion + mode.system.log_determinant(not self.is_restricted)
         value -= self._integrated * math.log(2 * math.pi * dispersion)
-        if is_searched or not family.is_shaped_by_dispersion:
+        if is_searched or isinstance(family, Gaussian) or not family.estimates_dispersion:
             value -= 2 * self._peak(log_extra, log_dispersion)
         if not with_gradient:
             return Point(x, value, np.empty(0), mode, dispersion)

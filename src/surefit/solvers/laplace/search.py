@@ -3,18 +3,32 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from surefit.arrays import Floats
 from surefit.engine.progress import announce
 from surefit.solvers.laplace.criterion import SMALL, Criterion, Mode, Point
+from surefit.solvers.laplace.curvature import Curvature, Slopes
 from surefit.solvers.laplace.passes import WorkingModel
-from surefit.solvers.outer import Minimum, Search
+from surefit.solvers.outer import TOLERANCE, Minimum, Search
+
+Watch = Callable[[Point], None]
+
+DISPERSION_TOLERANCE = 1e-7
+"""How far, relatively, the dispersion behind the strengths may be from Pearson's."""
 
 
 class NoMode(Exception):
     """The penalised deviance has no minimum at the first strengths."""
+
+
+class Extra(NamedTuple):
+    """An estimate of theta or of the Tweedie power, as the search measures it."""
+
+    value: float
+    se_of_log: float
 
 
 @dataclass(frozen=True)
@@ -23,23 +37,22 @@ class Estimate:
 
     criterion: Criterion
     minimum: Minimum[Point]
-    coef_slopes: Floats
-    """How the coefficients outside the largest group change with each parameter."""
-    roots: list[tuple[float, Floats]]
-    """For least squares, a step in each parameter, and the free coefficients' root there."""
+    slopes: Slopes
+    extra: Extra | None = None
 
 
-def free_root(point: Point) -> Floats:
-    """Return a root of the free coefficients' covariance, if the strengths were known."""
-    system = point.mode.system
-    first = system.structure.penalised
-    return system.root[first:, first:] * math.sqrt(point.dispersion)
+def estimate(
+    criterion: Criterion, model: WorkingModel, watch: Watch, dispersion: float | None = None
+) -> Estimate:
+    """Start from a working model of all the rows, whose coefficients may be far off.
 
-
-def estimate(criterion: Criterion, model: WorkingModel, watch: Callable[[Point], None]) -> Estimate:
-    """Start from a working model of all the rows, whose coefficients may be far off."""
+    A criterion that `takes_pearson` may be given another `dispersion` in its place.
+    """
     point, hessian = approach(criterion, model, watch)
-    best = _polish(criterion, point, hessian, watch)
+    is_settled = not criterion.takes_pearson or dispersion is not None
+    if criterion.takes_pearson:
+        point = point._replace(dispersion=dispersion or criterion.pearson_dispersion(point))
+    best = _polish(criterion, point, hessian, watch, is_settled)
     for _ in range(5):  # the criterion may have other minima
         rivals = (_polish(criterion, *start, watch) for start in _other_starts(criterion, best))
         enough = best.minimum.point.value - 1e-5
@@ -47,12 +60,13 @@ def estimate(criterion: Criterion, model: WorkingModel, watch: Callable[[Point],
         if not lower:
             break
         best = lower
+        if not is_settled:
+            point, hessian = lower.minimum.point, lower.minimum.hessian
+            best = _minimised(lower.criterion, point, hessian, watch, is_settled)
     return best
 
 
-def approach(
-    criterion: Criterion, model: WorkingModel, watch: Callable[[Point], None]
-) -> tuple[Point, Floats]:
+def approach(criterion: Criterion, model: WorkingModel, watch: Watch) -> tuple[Point, Floats]:
     """By turns, tune the strengths to the working model, and renew that."""
     strengths, likelihood = criterion.strengths, criterion.likelihood
     structure, x = strengths.structure, strengths.start
@@ -82,9 +96,9 @@ def approach(
 
 
 def _polish(
-    criterion: Criterion, point: Point, hessian: Floats, watch: Callable[[Point], None]
+    criterion: Criterion, point: Point, hessian: Floats, watch: Watch, is_settled: bool = True
 ) -> Estimate:
-    """Minimise the exact criterion over all its parameters."""
+    """Minimise the exact criterion over all its parameters, from a point of the strengths alone."""
     size, structure, mode = criterion.strengths.size, criterion.strengths.structure, point.mode
     is_least_squares = criterion.likelihood.is_least_squares
     x = point.x
@@ -99,12 +113,6 @@ def _polish(
         criterion = replace(criterion, held=(origin, directions * math.sqrt(mode.model.mass)))
         free = np.full(len(origin), 2 * mode.model.mass / point.dispersion)
     x = np.append(x, 0 * free)
-
-    def watched(point: Point) -> None:
-        announce(f"Estimating the strength of the penalties: criterion {point.value:.10g}")
-        watch(point)
-
-    search = Search(criterion.exact, size, watched)
     if criterion.is_steady and not (extras or is_least_squares):
         point, hessian = _corrected(criterion, point)
         x = point.x
@@ -113,11 +121,49 @@ def _polish(
         raise NoMode
     first = np.diag(np.concatenate([np.ones(size + len(extras)), free]))
     first[:size, :size] = hessian
-    for k, step, near in search.neighbours(start, extras):
+    for k, step, near in Search(criterion.exact).neighbours(start, extras):
         first[k] = first[:, k] = (near.gradient - start.gradient) / step
-    curvature = _Curvature(criterion, search)
-    minimum = search.minimise(start, first, curvature)
-    return Estimate(criterion, minimum, curvature.coef_slopes, curvature.roots)
+    return _minimised(criterion, start, first, watch, is_settled)
+
+
+def _minimised(
+    criterion: Criterion, start: Point, hessian: Floats, watch: Watch, is_settled: bool
+) -> Estimate:
+    """Go to the nearest minimum. Unless the dispersion `is_settled`, make it Pearson's there."""
+
+    def watched(point: Point) -> None:
+        announce(f"Estimating the strength of the penalties: criterion {point.value:.10g}")
+        watch(point)
+
+    search = Search(criterion.exact, criterion.strengths.size, watched)
+    if not is_settled:
+        start, hessian = _at_its_own_dispersion(criterion, search, start, hessian)
+    curvature = Curvature(criterion)
+    minimum = search.minimise(start, hessian, curvature)
+    return Estimate(criterion, minimum, curvature.slopes)
+
+
+def _at_its_own_dispersion(
+    criterion: Criterion, search: Search[Point], point: Point, hessian: Floats
+) -> tuple[Point, Floats]:
+    """Find the dispersion that is Pearson's at its own best strengths, by the secant method."""
+    previous = None
+    for _ in range(criterion.budget):
+        found = search.roughly(point, hessian, TOLERANCE)
+        point, hessian = found.point, found.hessian
+        at = math.log(point.dispersion)
+        gap = math.log(criterion.pearson_dispersion(point)) - at
+        if abs(gap) <= DISPERSION_TOLERANCE:
+            return point, hessian
+        slope = -1.0
+        if previous and at != previous[0]:
+            slope = min(max((gap - previous[1]) / (at - previous[0]), -2.0), -0.2)
+        previous = at, gap
+        moved = criterion.exact(point.x, point._replace(dispersion=math.exp(at - gap / slope)))
+        if not moved:
+            break
+        point = moved
+    raise NoMode
 
 
 def _corrected(criterion: Criterion, point: Point) -> tuple[Point, Floats]:
@@ -127,34 +173,6 @@ def _corrected(criterion: Criterion, point: Point) -> tuple[Point, Floats]:
     search = Search(criterion.working, criterion.strengths.size)
     found = search.minimise(tilted, search.hessian(tilted))
     return found.point, found.hessian
-
-
-class _Curvature:
-    """Measures the Hessian, and keeps what else its differences show."""
-
-    def __init__(self, criterion: Criterion, search: Search[Point]) -> None:
-        self.criterion, self.search = criterion, search
-        self.coef_slopes = np.empty((0, 0))
-        self.roots: list[tuple[float, Floats]] = []
-
-    def __call__(self, point: Point) -> Floats:
-        criterion, size = self.criterion, len(point.x)
-        width = criterion.strengths.structure.width
-        hessian, self.coef_slopes, self.roots = np.eye(size), np.zeros((width, size)), []
-        # The first `cheap` parameters are nudged on the working model, which costs no pass.
-        cheap = criterion.strengths.size if criterion.is_steady else 0
-        plans = [(self.search, point, range(cheap, size))]
-        if cheap and (plain := criterion.assess(point.x[:cheap], point.mode, point.dispersion)):
-            plans.insert(0, (Search(criterion.working), plain, range(cheap)))
-        for search, here, chosen in plans:
-            for k, step, near in search.neighbours(here, chosen):
-                announce(f"Measuring the curvature: parameter {k + 1:,} of {size:,}")
-                hessian[k, : len(here.x)] = (near.gradient - here.gradient) / step
-                self.coef_slopes[:, k] = (near.mode.coef - here.mode.coef)[:width] / step
-                if criterion.likelihood.is_least_squares:
-                    self.roots.append((step, free_root(near)))
-        hessian[:cheap, cheap:] = hessian[cheap:, :cheap].T
-        return (hessian + hessian.T) / 2
 
 
 def _other_starts(criterion: Criterion, best: Estimate) -> Iterator[tuple[Point, Floats]]:

@@ -1,0 +1,192 @@
+"""Averaging a mixed model's predictions over the distribution of its random effects.
+
+A row's effects add up to a normal number with a variance v, which depends on the row's values of
+the random slopes. Its population mean is E h(eta + sqrt(v) Z), for the inverse link h. The
+derivative of that in eta is E h', and in v it is E h'' / 2.
+"""
+
+import math
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from surefit.arrays import Floats, Integers
+from surefit.engine.rows import Rows
+from surefit.families import Link
+from surefit.model.components import columns_of, new_group_roots
+from surefit.model.model import Model
+from surefit.solvers.sums import dot
+
+POLE_DISTANCE = 4
+"""In standard deviations. Nearer to its pole than this, an inverse link has no population mean."""
+NO_MEAN = (
+    "the random effects reach the pole of the inverse link, so the population has no mean. Fit "
+    "with the log link"
+)
+
+
+class Average(NamedTuple):
+    """A weighted sum over some rows, and its derivatives."""
+
+    value: float
+    in_eta: Floats
+    in_variances: Floats
+    """In each entry of the effects' covariance, and last in a shift of every row's eta."""
+
+
+@dataclass(frozen=True)
+class Population:
+    """The groups that are `held` keep their levels' effects, and the others are averaged over."""
+
+    fitted: Model
+    held: frozenset[str]
+    on_link_scale: bool = False
+
+    @cached_property
+    def averaged(self) -> list[str]:
+        return [group for group in self.fitted.spec.design.groups if group not in self.held]
+
+    @property
+    def bends(self) -> bool:
+        """Whether the effects' variance matters, as it does unless the mean is linear in them."""
+        is_linear = self.on_link_scale or self._link.name == "identity"
+        return bool(self.averaged) and not is_linear
+
+    @property
+    def _link(self) -> Link:
+        return self.fitted.spec.likelihood.link
+
+    @cached_property
+    def _lines(self) -> list[Integers]:
+        """The columns of each of a level's coefficients. A held group's lines have none."""
+        design = self.fitted.spec.design
+        return [
+            line[:0] if term.group in self.held else line
+            for term in design.random
+            for line in columns_of(design, term)
+        ]
+
+    @cached_property
+    def averaged_columns(self) -> Integers:
+        return np.concatenate(self._lines)
+
+    @cached_property
+    def model(self) -> Model:
+        """The model of a typical group, whose effects are zero unless they are held."""
+        finite = self.fitted.finite.copy()
+        finite[self.averaged_columns] = 0.0
+        return replace(self.fitted, finite=finite)
+
+    @cached_property
+    def _covariance(self) -> Floats:
+        assert self.fitted.components
+        roots = new_group_roots(self.fitted.spec.design, self.fitted.components)
+        return np.asarray(block_diag(*(root @ root.T for root in roots)))
+
+    @property
+    def n_variances(self) -> int:
+        """The length of `in_variances`."""
+        return len(self._lines) ** 2 + 1 if self.bends else 0
+
+    def loadings(
+        self, rows: Rows, columns: Integers | None = None, others: Floats | None = None
+    ) -> Floats:
+        """Return what multiplies each line in each row: 1 for an intercept, or a slope's variable.
+
+        If the rows have only some `columns`, the other lines are those of `others`, or zero.
+        """
+        columns = np.arange(rows.width) if columns is None else columns
+        loadings = np.zeros((len(self._lines), rows.height)) if others is None else others.copy()
+        for own, line in zip(loadings, self._lines, strict=True):
+            if (is_in_line := np.isin(columns, line)).any():
+                own[:] = dot(rows, is_in_line.astype(np.float64))
+        return loadings
+
+    def mean(self, eta: Floats, loadings: Floats, weights: Floats) -> Average:
+        """Add up the rows' population means."""
+        mean, first, second = (weights * x for x in self._expected(eta, loadings, 3))
+        return _average(mean, first, (loadings * second / 2) @ loadings.T)
+
+    def slope(
+        self, eta: Floats, loadings: Floats, weights: Floats, rise: Floats, loadings_rise: Floats
+    ) -> tuple[Average, Floats]:
+        """Add up their slopes, as eta and the loadings rise. Also give the derivative in `rise`."""
+        _, first, second, third, fourth = (weights * x for x in self._expected(eta, loadings, 5))
+        half_variance_rise = (loadings * (self._covariance @ loadings_rise)).sum(axis=0)
+        slope = rise * first + half_variance_rise * second
+        in_eta = rise * second + half_variance_rise * third
+        in_variance = (rise * third + half_variance_rise * fourth) / 2
+        in_covariance = (loadings * in_variance + loadings_rise * second) @ loadings.T
+        return _average(slope, in_eta, in_covariance), first
+
+    def means_by_row(self, eta: Floats, loadings: Floats) -> Floats:
+        return self._expected(eta, loadings, 1)[0]
+
+    def _expected(self, eta: Floats, loadings: Floats, orders: int) -> list[Floats]:
+        variance = (loadings * (self._covariance @ loadings)).sum(axis=0).clip(0)
+        errors = getattr(self.fitted.covariance, "variance_errors", None)
+        shift = errors.mean_less_mode if errors else 0.0
+        return expected_derivatives(self._link, eta + shift, np.sqrt(variance), orders)
+
+
+def _average(values: Floats, in_eta: Floats, in_covariance: Floats) -> Average:
+    return Average(float(values.sum()), in_eta, np.append(in_covariance, in_eta.sum()))
+
+
+def held_groups(model: Model, named: Collection[str], constant: Collection[str]) -> frozenset[str]:
+    """Return the groups whose columns are all `named`, or that are `constant` within those."""
+    groups = model.spec.design.groups
+    return frozenset(x for x in groups if set(groups[x].columns) <= set(named) or x in constant)
+
+
+def groups_held(population: Population | None) -> dict[str, bool]:
+    """Tell, by each random group's label, whether its levels keep their own effects."""
+    if not population:
+        return {}
+    groups = population.fitted.spec.design.groups
+    return {groups[group].label: group in population.held for group in groups}
+
+
+def expected_derivatives(link: Link, eta: Floats, sd: Floats, orders: int) -> list[Floats]:
+    """Return E h(eta + sd Z), E h', E h'' and so on, for the inverse link h and a normal Z."""
+    if link.name == "log":
+        return [np.exp(eta + sd**2 / 2)] * orders
+    step = 1e-3 * link.unit(eta)
+
+    def second(at: Floats) -> Floats:
+        return np.asarray(link.slope(at) * link.curvature(at))
+
+    derivatives: list[Callable[[Floats], Floats]] = [
+        link.mean,
+        link.slope,
+        second,
+        lambda at: (second(at + step) - second(at - step)) / (2 * step),
+        lambda at: (second(at + step) - 2 * second(at) + second(at - step)) / step**2,
+    ][:orders]
+    totals = np.zeros((orders, len(eta)))
+    for node, weight in zip(*_quadrature(link, float(sd.max(initial=0))), strict=True):
+        totals += weight * np.array([each(eta + node * sd) for each in derivatives])
+    if link.is_decreasing:
+        totals[:, abs(eta) < POLE_DISTANCE * sd] = math.nan
+    return list(totals)
+
+
+def _quadrature(link: Link, sd: float) -> tuple[Floats, Floats]:
+    """Return nodes and weights for a standard normal number.
+
+    A chance turns from 0 to 1 within a few units of eta, so the nodes must be close on that scale.
+    The trapezoid rule then has an error of about 1e-8. The power links need only a few of Gauss's.
+    """
+    nodes: Floats
+    weights: Floats
+    if link.means != (0.0, 1.0):
+        nodes, weights = np.polynomial.hermite_e.hermegauss(7)
+    else:
+        gap = (1.0 if link.name == "logit" else 0.35) / max(sd, 1.4)
+        nodes = gap * np.arange(-math.ceil(6.5 / gap), math.ceil(6.5 / gap) + 1, dtype=np.float64)
+        weights = np.exp(-(nodes**2) / 2)
+    return nodes, weights / weights.sum()

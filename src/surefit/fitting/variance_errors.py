@@ -1,0 +1,72 @@
+"""What it costs to have estimated the random terms' variances: degrees of freedom, and errors."""
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from surefit.arrays import Floats
+from surefit.covariances.bayesian import VarianceErrors
+from surefit.covariances.satterthwaite import Satterthwaite
+from surefit.engine.rows import Block
+from surefit.linalg.root import narrow_root
+from surefit.solvers.laplace.search import Estimate
+
+STEP = 1e-5
+
+
+def satterthwaite(found: Estimate, df_resid: float) -> Satterthwaite | None:
+    """Express the free covariance's changes in independent errors of the strengths."""
+    criterion, changes = found.criterion, found.slopes.free_covariance
+    if not changes.size:
+        return None
+    root = narrow_root(found.minimum.root[: len(changes)])
+    if criterion.likelihood.is_least_squares:  # the dispersion was profiled, so it moves with them
+        df_resid = float(criterion.nobs - changes.shape[-1])
+    return Satterthwaite(np.einsum("kab,km->mab", changes, root), df_resid, criterion.is_restricted)
+
+
+def variance_errors(found: Estimate, free_errors: Floats | None) -> VarianceErrors:
+    """Split the errors of the random effects' covariance by whether the coefficients share them.
+
+    Under maximum likelihood, `free_errors` gives the errors behind the last columns of the
+    coefficients' root as combinations of the outer parameters' errors.
+    """
+    criterion, point, root = found.criterion, found.minimum.point, found.minimum.root
+    components, places = criterion.strengths.structure.components, criterion.strengths.places
+    random = [k for k, each in enumerate(components) if each.curves is None]
+    parameters = slice(places[random[0]].start, criterion.strengths.size)
+    average_row = np.zeros(criterion.strengths.structure.width)
+    if criterion.is_restricted and not criterion.likelihood.is_least_squares:
+        average_row = _average_row(found)
+
+    def entries(move: Floats) -> Floats:
+        factors = criterion.strengths.scaling(point.x + move).factors
+        dispersion = point.dispersion + float(found.slopes.dispersion @ move)
+        covariance = dispersion * block_diag(*(factors[k] @ factors[k].T for k in random))
+        return np.append(covariance, move @ found.slopes.posterior_mean @ average_row)
+
+    def changes(moves: Floats) -> Floats:
+        return np.array([entries(STEP * x) - entries(-STEP * x) for x in moves]) / (2 * STEP)
+
+    shared = None
+    if free_errors is not None:
+        shared = changes(free_errors @ root.T)
+        root = root - root @ free_errors.T @ free_errors
+    moves = (root @ np.linalg.qr(root[parameters].T)[0]).T
+    shift = float((point.posterior_mean - point.mode.coef)[: len(average_row)] @ average_row)
+    return VarianceErrors(changes(moves), shared, moves @ found.slopes.dispersion, shift)
+
+
+def _average_row(found: Estimate) -> Floats:
+    """Return the columns' means, weighted by the information, with zeros for the random terms."""
+    criterion, point = found.criterion, found.minimum.point
+    (rows, likelihood), coef = criterion.posed(criterion.log_extra(point.x)), point.mode.coef
+
+    def task(block: Block) -> tuple[Floats, float]:
+        weights = block.weigh(likelihood.derivatives(block.response, block.predictor(coef))[1])
+        return block.design.tdot(weights), float(weights.sum())
+
+    sums, total = rows.run(task)
+    for each in criterion.strengths.structure.components:
+        if each.curves is None:
+            sums[each.columns] = 0.0
+    return np.asarray(sums[: criterion.strengths.structure.width] / total)
