@@ -1,5 +1,6 @@
 """One fit, in its three steps: prepare, solve and infer."""
 
+import math
 from dataclasses import replace
 from functools import partial
 
@@ -16,12 +17,13 @@ from surefit.fitting.penalised_inference import PenalisedFit
 from surefit.fitting.power import estimate_power
 from surefit.fitting.request import Request
 from surefit.inference.statistics import statistics_of
+from surefit.inference.totals import loglik_of_totals
 from surefit.io import ArrayTable, Table
 from surefit.model.fitted import Fitted, Omitted
 from surefit.model.model import Model
 from surefit.model_frame.fingerprint import fingerprint
 from surefit.model_frame.frame import ModelFrame
-from surefit.model_frame.prepare import prepare
+from surefit.model_frame.prepare import prepare, prepare_segment
 from surefit.model_frame.spec import ModelSpec
 from surefit.model_frame.weights import SAMPLING
 from surefit.penalties.base import Solution, Solver
@@ -44,7 +46,10 @@ def _fit(request: Request, table: Table, trust_matrix: bool) -> Fitted:
 
 
 def fit_prepared(sample: ModelFrame, request: Request, table: Table | None) -> Fitted:
-    """Take the last two steps. Without the `table` to read again, a smooth gets no more knots."""
+    """Take the last two steps. The `table` is read again if a smooth needs more knots.
+
+    Without it a smooth gets no more, except in a segment, whose sample has just its own rows.
+    """
     if sample.spec.design.is_penalised:
         return _fit_penalised(sample, request, table)
     solution = solve(sample, request)
@@ -60,11 +65,15 @@ def _fit_penalised(sample: ModelFrame, request: Request, table: Table | None) ->
     is_restricted = spec.likelihood.is_least_squares or bool(spec.design.smooths)
     result = PenalisedFit(posed, posed.estimate(is_restricted))
     fitted = result.fitted()
-    if table is None:
+    if table is None and not spec.segment:
         return fitted
-    if formula := with_more_knots(request.model.formula, fitted, result.sample):
-        return _fit(replace(request, model=replace(request.model, formula=formula)), table, False)
-    return fitted
+    if not (formula := with_more_knots(request.model.formula, fitted, result.sample)):
+        return fitted
+    request = replace(request, model=replace(request.model, formula=formula))
+    if table is not None:
+        return _fit(request, table, False)
+    tables = sample.parts.map(lambda part: part.frame.table)
+    return fit_prepared(prepare_segment(request.model, spec, tables, request.device), request, None)
 
 
 def _refuse_sampling_weights(spec: ModelSpec, what: str) -> None:
@@ -117,6 +126,9 @@ def infer(sample: ModelFrame, solution: Solution, request: Request) -> Fitted:
     )
     if solution.loglik is not None:
         statistics = replace(statistics, loglik=solution.loglik)
+    elif used.spec.weighting.exposure_power and math.isfinite(statistics.loglik):
+        totals = sample if solution.shrinkage else used  # an elastic net has made rates of them
+        statistics = replace(statistics, loglik=loglik_of_totals(totals, statistics.deviance))
     if optimum and optimum.within and used.spec.likelihood.is_least_squares:
         explained = float(optimum.working @ np.asarray(optimum.information) @ optimum.working)
         statistics = replace(statistics, within_deviance=statistics.deviance + explained)

@@ -1,15 +1,14 @@
-"""One model for each segment of the rows, from one reading and one design."""
+"""One model for each segment of the rows, from one reading and with the same coefficients."""
 
 import itertools
-from collections import Counter
+import math
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from surefit.arrays import Flags, Floats, Integers
-from surefit.engine.parts import Whole
 from surefit.engine.progress import announce, listening
 from surefit.engine.threads import map_in_order
 from surefit.errors import DataError, FormulaError, SurefitError, count, listing
@@ -17,13 +16,15 @@ from surefit.fitting.pipeline import fit_prepared
 from surefit.fitting.request import Request
 from surefit.formula.expressions import column_expression
 from surefit.formula.learning import learn_grouping
+from surefit.formula.own_knots import placed_by_rows
 from surefit.formula.terms.grouping import Grouping
 from surefit.io import Table
+from surefit.io.subset import Subset
 from surefit.likelihoods import ClassLikelihood
 from surefit.linalg.matrix import Dense, Matrix
 from surefit.model.fitted import Fitted
-from surefit.model_frame.frame import ModelFrame, Part, RowCounts
-from surefit.model_frame.prepare import prepare
+from surefit.model_frame.frame import ModelFrame, Part
+from surefit.model_frame.prepare import prepare, prepare_segment
 from surefit.model_frame.weights import PRIOR
 from surefit.solvers.many import MOST_STEPS, Solved, Stack, solve_many
 from surefit.solvers.newton import Newton
@@ -81,20 +82,25 @@ def fit_segments(request: Request, table: Table) -> SegmentFits:
             "A model for each segment is not offered with absorbed or random effects. Write "
             "C(group), or fit one model in which the terms interact with the segment."
         )
-    fitter = SegmentFitter(prepare(request.model, table, request.device, False), request)
-    found = SegmentFits.empty(fitter.grouping, len(fitter.sample.spec.names))
+    # Whether fractions in the response are a fault is for each segment to say.
+    sample = prepare(replace(request.model, robust=True), table, request.device, False)
+    fitter, spec = SegmentFitter(sample, request), sample.spec
+    found = SegmentFits.empty(fitter.grouping, len(spec.names))
     found.fitter = fitter
-    found.nobs[:] = np.diff(fitter.starts)
+    found.nobs[:] = np.diff(fitter.counted.starts)
     remaining = np.flatnonzero(~fitter.fit_in_step(found)).tolist()
     for done, number in enumerate(remaining, 1):
         announce(f"Fitting segment {done:,} of {len(remaining):,}")
         try:
             with listening(None):
                 found.add(number, fitter.fit_one(number))
-        except FormulaError:  # it is about the model, and so the same for every segment
-            raise
         except SurefitError as error:
+            # One about the model holds for every segment, unless their weights differ in kind.
+            if isinstance(error, FormulaError) and not spec.weighting.inferred:
+                raise
             found.errors[number] = error.with_traceback(None)
+    if len(found.errors) == fitter.grouping.size and (spec.fractional or spec.weighting.inferred):
+        raise found.errors[0]
     return found
 
 
@@ -102,42 +108,43 @@ def _codes(part: Part, grouping: Grouping) -> Integers:
     return grouping.codes([part.frame.evaluate(each) for each in grouping.expressions])
 
 
-class _Tallies(NamedTuple):
-    """Counts of the table's rows, each with an entry for every segment."""
+class _Members(NamedTuple):
+    """Segment k has the rows `order[starts[k] : starts[k + 1]]`."""
 
-    rows: list[int]
-    complete: list[int]
-    missing: dict[str, list[int]]
+    order: Integers
+    starts: Integers
+
+    @classmethod
+    def of(cls, codes: Integers, size: int) -> "_Members":
+        """Rows of no segment, whose code is -1, come before the first start."""
+        counts = np.bincount(codes.astype(np.intp) + 1, minlength=size + 1)
+        return cls(np.argsort(codes, kind="stable"), counts.cumsum())
+
+    def rows_of(self, first: int, stop: int) -> Integers:
+        return self.order[self.starts[first] : self.starts[stop]]
+
+
+def _subset(part: Part, rows: Integers) -> Table:
+    return Subset(part.frame.table, rows, part.frame.columns)
 
 
 class SegmentFitter:
-    """Holds the prepared rows of all the segments, and fits them singly or in step.
-
-    Segment k has the rows `order[starts[k] : starts[k + 1]]`.
-    """
+    """Holds the prepared rows of all the segments, and fits them singly or in step."""
 
     def __init__(self, sample: ModelFrame, request: Request) -> None:
         self.sample, self.request = sample, request
         columns = tuple(map(column_expression, request.model.extras.required))
         frames = sample.parts.map(lambda part: part.frame)
         self.grouping = grouping = learn_grouping(frames, columns, {})
-        self.codes = sample.collect(lambda part: _codes(part, grouping)[part.positions])
-        self.order = np.argsort(self.codes, kind="stable")
-        self.starts = np.append(0, np.bincount(self.codes, minlength=grouping.size).cumsum())
+        codes = sample.collect(lambda part: _codes(part, grouping)[part.positions])
+        self.counted = _Members.of(codes, grouping.size)
+        """Among the sample's rows."""
 
     @cached_property
-    def _tallies(self) -> _Tallies:
-        grouping, names = self.grouping, list(self.sample.row_counts.missing)
-
-        def tally(part: Part) -> Integers:
-            bins = _codes(part, grouping) + 1  # rows of no segment go in bin 0
-            gaps = [part.frame.missing.get(name, 0 * bins) for name in names]
-            every = [None, part.frame.complete, *gaps]
-            counts = [np.bincount(bins, flags, grouping.size + 1)[1:] for flags in every]
-            return np.array(counts, np.int64)
-
-        rows, complete, *missing = self.sample.parts.run(tally).tolist()
-        return _Tallies(rows, complete, dict(zip(names, missing, strict=True)))
+    def _members(self) -> list[_Members]:
+        """Among all the rows of each part of the table, whether they count or not."""
+        grouping = self.grouping
+        return self.sample.parts.listed(lambda x: _Members.of(_codes(x, grouping), grouping.size))
 
     @cached_property
     def _keys(self) -> list[Any]:
@@ -146,40 +153,30 @@ class SegmentFitter:
     def fit_one(self, number: int) -> Fitted:
         """Fit one segment as any other model is fitted."""
         segment = self._segment(number)
-        width = segment.spec.design.listed
-        if segment.nobs < width and not self.request.penalty.allows_wide:
-            raise DataError(f"It has {count(segment.nobs, 'row')} for {count(width, 'column')}.")
+        if segment.nobs < segment.spec.design.listed and not self.request.penalty.allows_wide:
+            _require_enough_rows(segment)
         _require_every_class(segment)
         return fit_prepared(segment, self.request, None)
 
     def _segment(self, number: int) -> ModelFrame:
-        """Return a segment's rows, with its own key and its own counts of what was dropped."""
-        sample = self.sample
-        positions = self.order[self.starts[number] : self.starts[number + 1]]
-        if isinstance(sample.parts, Whole):  # spare a pass over all the rows' codes
-            parts = sample.parts.map(lambda part: part.take(positions))
-            some = replace(sample, parts=parts, rows=sample.rows.take(positions))
-        else:
-            some = sample.where(self.codes == number)
-        rows = some.rows.keep() if some.rows.is_small else some.rows
-
+        """Prepare a segment's rows from a table that has no others."""
+        rows = [members.rows_of(number, number + 1) for members in self._members]
+        occupied = [k for k, own in enumerate(rows) if len(own)]
+        tables = self.sample.parts.only(occupied).map(_subset, [rows[k] for k in occupied])
         key = self._keys[number]
         values = key if isinstance(key, tuple) else (key,)
-        spec = replace(sample.spec, segment=dict(zip(self.grouping.columns, values, strict=True)))
-
-        tallies = self._tallies
-        gaps = Counter({name: own[number] for name, own in tallies.missing.items() if own[number]})
-        counts = RowCounts(tallies.rows[number], tallies.complete[number], len(positions), gaps)
-        return replace(some, spec=spec, rows=rows, row_counts=counts)
+        segment = dict(zip(self.grouping.columns, values, strict=True))
+        spec = replace(self.sample.spec, segment=segment)
+        return prepare_segment(self.request.model, spec, tables, self.request.device)
 
     @property
     def _suits_fitting_in_step(self) -> bool:
         """Whether these are many small ordinary GLMs, which is all that `solve_many` handles."""
         request, spec, rows = self.request, self.sample.spec, self.sample.rows
         likelihood, method = spec.likelihood, request.method
-        if request.penalty.name or request.model.robust or request.device:
+        if request.penalty.name or request.model.robust or request.device or spec.fractional:
             return False
-        if likelihood.unknown or likelihood.has_classes or spec.design.is_penalised:
+        if likelihood.unknown or likelihood.has_classes or placed_by_rows(spec.design):
             return False
         if likelihood.is_bounded or not likelihood.is_convex or spec.weighting.kind != PRIOR:
             return False
@@ -203,13 +200,13 @@ class SegmentFitter:
 
     def _solve_in_chunks(self) -> Solved:
         """Write the design out, and solve each run of segments on a thread."""
-        spec, rows, starts = self.sample.spec, self.sample.rows, self.starts
+        spec, rows, starts = self.sample.spec, self.sample.rows, self.counted.starts
         blocks = rows.run(lambda b: [(_lines(b.design), b.response, b.weights, b.offset)])
         arrays = [None if own[0] is None else np.hstack(own) for own in zip(*blocks, strict=True)]
 
         def solve(chunk: tuple[int, int]) -> Solved:
             first, stop = chunk
-            chosen = self.order[starts[first] : starts[stop]]
+            chosen = self.counted.rows_of(first, stop)
             taken: list[Any] = [None if x is None else x.take(chosen, axis=-1) for x in arrays]
             lines, response, weights, offset = taken
             own_starts = starts[first : stop + 1] - starts[first]
@@ -221,6 +218,24 @@ class SegmentFitter:
         cuts = np.unique(np.append(firsts, len(starts) - 1)).tolist()
         solved = map_in_order(solve, list(itertools.pairwise(cuts)))
         return Solved(*map(np.concatenate, zip(*solved, strict=True)))
+
+
+def _require_enough_rows(segment: ModelFrame) -> None:
+    """Count the columns as the rows alone would have them, without the levels that they lack."""
+    design = segment.spec.design
+
+    def occurring(part: Part, text: str) -> list[int]:
+        codes = part.frame.factor_values(design, learned=True)[text]
+        return list(np.unique(codes[part.positions]))
+
+    sizes = {
+        text: len(set(segment.parts.run(partial(occurring, text=text)))) if x.levels else x.size
+        for text, x in design.factors.items()
+    }
+    pieces = (span.piece for span in design.listed_spans)
+    width = sum(math.prod(sizes[text] - reduced for text, reduced in piece) for piece in pieces)
+    if segment.nobs < width:
+        raise DataError(f"It has {count(segment.nobs, 'row')} for {count(width, 'column')}.")
 
 
 def _require_every_class(segment: ModelFrame) -> None:

@@ -9,8 +9,10 @@ from surefit.arrays import Flags, Integers
 from surefit.errors import DataError, FormulaError, option
 from surefit.formula.frame import Frame, is_lenient
 from surefit.formula.learning import text_role
+from surefit.formula.own_knots import placed_by_rows
 from surefit.formula.terms.grouping import Grouping
 from surefit.io import Role, Table
+from surefit.io.subset import Subset
 from surefit.model.model import Model
 from surefit.model.predict import Scored
 from surefit.model.predict_classes import scorer
@@ -19,7 +21,7 @@ from surefit.model.scoring import PredictionRequest
 
 @dataclass(frozen=True, kw_only=True)
 class SegmentRequest(PredictionRequest):
-    """What is wanted of a set of models. `model` only supplies the design that they share."""
+    """What is wanted of a set of models. `model` only supplies the terms that they share."""
 
     grouping: Grouping
     model_of: Callable[[int], Model | None]
@@ -44,7 +46,10 @@ class SegmentRequest(PredictionRequest):
         segment_of_row, lacks_model = self._segments(table)
         rows = scored.rows  # those with all their predictors
         in_table = np.arange(table.height) if rows.index is None else rows.index
-        likelihood = self.model.spec.likelihood
+        spec = self.model.spec
+        likelihood = spec.likelihood
+        has_own_knots = bool(placed_by_rows(spec.design))
+        columns = table.read(spec.predictor_roles(table)) if has_own_knots else {}
         shape = (table.height, likelihood.n_predictors) if likelihood.has_classes else table.height
         eta = np.full(shape, np.nan)
         for number, positions in _positions_by_segment(segment_of_row[in_table]):
@@ -52,10 +57,14 @@ class SegmentRequest(PredictionRequest):
             if model is None:
                 lacks_model |= segment_of_row == number
                 continue
-            own_rows = rows.take(positions)
-            model = replace(model, spec=self.model.spec)
-            own = type(scored)(model, table, own_rows, scored.lenient)
-            eta[in_table[positions]] = own.linear_predictor(own_rows)
+            at = in_table[positions]
+            model = replace(model, spec=replace(spec, design=model.spec.design))
+            if has_own_knots:
+                eta[at] = type(scored).of(model, Subset(table, at, columns), self.unseen).eta
+            else:
+                own_rows = rows.take(positions)
+                own = type(scored)(model, table, own_rows, scored.lenient)
+                eta[at] = own.linear_predictor(own_rows)
         if lacks_model.any() and not is_lenient(self.unseen):
             raise DataError(
                 f"There is no model for {table.where(lacks_model)}: its segment is new, or could "

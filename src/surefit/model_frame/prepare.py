@@ -3,7 +3,7 @@
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from surefit import limits
 from surefit.arrays import Floats, Torch, compact
@@ -11,20 +11,22 @@ from surefit.engine.device import split_on_device
 from surefit.engine.parts import Parts, Stream, Whole
 from surefit.engine.rows import Rows
 from surefit.engine.split import SplitRows
-from surefit.errors import DataError, FormulaError, count, option, quote, spell
+from surefit.errors import FormulaError, option
 from surefit.families import Family
-from surefit.faults import Fault, refuse_faults
+from surefit.faults import refuse_faults
 from surefit.formula.design import Design
 from surefit.formula.extras import Extras
 from surefit.formula.frame import Frame
 from surefit.formula.interpreter import roles_of
 from surefit.formula.learning import Kind, learn_design, learn_states
+from surefit.formula.own_knots import with_own_knots
 from surefit.formula.parser import Formula
 from surefit.formula.syntax import Category, Expression, Name, optional_columns
-from surefit.formula.terms import Levels, States
+from surefit.formula.terms import States
 from surefit.io import ArrayTable, Level, Role, Table
 from surefit.io.infer_types import typed_parts
 from surefit.likelihoods import ClassLikelihood, Likelihood
+from surefit.model_frame.counts import count_rows, too_few_rows
 from surefit.model_frame.frame import ModelFrame, Part, RowCounts, rows_of
 from surefit.model_frame.groups import group_vectors, strata_of
 from surefit.model_frame.response import (
@@ -39,6 +41,7 @@ from surefit.model_frame.response import (
     set_aside_unexposed,
     summarise_response,
 )
+from surefit.model_frame.segment_rows import in_segment
 from surefit.model_frame.spec import ModelSpec
 from surefit.model_frame.weights import FREQUENCY, PRIOR, SAMPLING, Weighting, exposure_power
 
@@ -46,6 +49,17 @@ from surefit.model_frame.weights import FREQUENCY, PRIOR, SAMPLING, Weighting, e
 class _Frame(Frame):
     weights: Floats | None
     response: Response
+
+
+class _Responses(NamedTuple):
+    """Frames whose response has been read, with what that told of the model."""
+
+    frames: Parts[_Frame]
+    classes: tuple[Level, ...] | None
+    weighting: Weighting
+    fractional: bool
+    row_counts: RowCounts
+    nobs: int
 
 
 @dataclass(frozen=True)
@@ -86,22 +100,11 @@ def prepare(
     lazy_names = _lazy_names(predictors, [response, *formula.offsets, *grouped], extras)
     expressions = [response, *predictors, *formula.offsets, *grouped]
     optional = optional_columns(expressions) - set(extras.beside({}))
-    frames = _weighed(table, roles, lazy_names, extras, family, {}, asked.weights, optional)
-    _row_counts(frames)
+    tables = typed_parts(table, extras.beside(roles), lazy_names)
+    frames = _weighed(tables, roles, extras, family, {}, asked.weights, optional)
+    count_rows(frames)
     states = learn_states(frames, [response], {})
-    summary = _summary(frames, response, extras, family, states)
-    classes = classes_of(summary, response, extras, likelihood)
-    kind = asked.weights or (SAMPLING if summary.has_sampling_weights(family) else PRIOR)
-    frames = _with_response(frames, response, extras, family, states, summary, classes, kind)
-    fractional = bool(family.quasi) and not summary.is_whole(family, kind)
-    if fractional and not (asked.robust or kind == SAMPLING):
-        frames.run(lambda frame: refuse_fractions(frame, response, family, frame.response))
-    row_counts = _row_counts(frames)
-    weighting = Weighting(kind, exposure_power=exposure_power(likelihood, extras))
-    if kind == SAMPLING:
-        mean = 1.0 if asked.allows_wide else _total_weight(frames, extras) / row_counts.counted
-        weighting = replace(weighting, inferred=asked.weights is None, divisor=mean)
-    nobs = round(_total_weight(frames, extras)) if kind == FREQUENCY else row_counts.counted
+    frames, classes, weighting, fractional, row_counts, nobs = _responses(asked, frames, states)
     off_edges, kinds = frames.run(partial(_edges_and_kinds, family=family, names=list(roles)))
     refuse_one_class(off_edges, response, family)
     kinds = dict(zip(roles, kinds, strict=True))
@@ -119,7 +122,7 @@ def prepare(
             )
     if design.listed > nobs and not asked.allows_wide:
         refuse_faults(row_counts.mostly_missing(design.variables))
-        raise _too_few_rows(design, row_counts)
+        raise too_few_rows(design, row_counts)
     response_roles = {name: kinds[name].role for name in response.variables}
     spec = ModelSpec(
         asked.text,
@@ -135,6 +138,53 @@ def prepare(
         table.titles_of([*response_roles, *design.roles]),
     )
     return _sample(spec, frames, row_counts, device, learned=True)
+
+
+def prepare_segment(
+    asked: ModelRequest, shared: ModelSpec, tables: Parts[Table], device: Torch | None
+) -> ModelFrame:
+    """Prepare one segment's rows as if there were no others, but with the coefficients of `shared`.
+
+    So the levels, bands, pools and classes stay as they are there, and so do centres and scales.
+    """
+    design, family = shared.design, shared.likelihood.family
+    roles, optional = shared.response_roles | design.roles, shared.optional
+    frames = _weighed(tables, roles, shared.extras, family, design.states, asked.weights, optional)
+    frames, classes, weighting, fractional, row_counts, _ = _responses(
+        asked, frames, design.states, shared.classes
+    )
+    off_edges = frames.run(lambda frame: off_the_edges(frame, frame.response.values, family))
+    refuse_one_class(off_edges, shared.response, family)
+    design = with_own_knots(design, asked.formula, frames)
+    spec = replace(
+        shared, design=design, classes=classes, weighting=weighting, fractional=fractional
+    )
+    return _sample(spec, frames, row_counts, device, learned=True)
+
+
+def _responses(
+    asked: ModelRequest,
+    frames: Parts[_Frame],
+    states: States,
+    classes: tuple[Level, ...] | None = None,
+) -> _Responses:
+    """Read the response, and tell from it what the weights are. The `classes` may be known."""
+    response, extras, likelihood = asked.formula.response, asked.extras, asked.likelihood
+    family = likelihood.family
+    summary = _summary(frames, response, extras, family, states)
+    classes = classes or classes_of(summary, response, extras, likelihood)
+    kind = asked.weights or (SAMPLING if summary.has_sampling_weights(family) else PRIOR)
+    frames = _with_response(frames, response, extras, family, states, summary, classes, kind)
+    fractional = bool(family.quasi) and not summary.is_whole(family, kind)
+    if fractional and not (asked.robust or kind == SAMPLING):
+        frames.run(lambda frame: refuse_fractions(frame, response, family, frame.response))
+    row_counts = count_rows(frames)
+    weighting = Weighting(kind, exposure_power=exposure_power(likelihood, extras))
+    if kind == SAMPLING:
+        mean = 1.0 if asked.allows_wide else _total_weight(frames, extras) / row_counts.counted
+        weighting = replace(weighting, inferred=asked.weights is None, divisor=mean)
+    nobs = round(_total_weight(frames, extras)) if kind == FREQUENCY else row_counts.counted
+    return _Responses(frames, classes, weighting, fractional, row_counts, nobs)
 
 
 def _check_offsets(asked: ModelRequest) -> None:
@@ -164,6 +214,8 @@ def prepare_again(
     family = likelihood.family
     segment_roles = dict.fromkeys(spec.segment, Role.LEVELS)
     roles = segment_roles | spec.response_roles | spec.predictor_roles(table)
+    if spec.segment:  # some rows of a matrix are read column by column
+        roles |= design.roles
     optional = {name: Role.AUTO for name in further if name not in extras.beside(roles)}
     if isinstance(table, ArrayTable):  # its columns are read when they are asked for
         optional = {name: x for name, x in optional.items() if name not in design.roles}
@@ -175,29 +227,15 @@ def prepare_again(
     response = spec.response
     states = design.states
     kind = spec.weighting.kind
-    frames = _weighed(
-        table,
-        roles | optional,
-        lazy_names,
-        extras,
-        family,
-        states,
-        kind,
-        {*optional, *spec.optional},
-    )
+    roles = extras.beside(roles | optional)
+    tables = typed_parts(table, roles, lazy_names)
     if spec.segment:
-        frames = frames.map(partial(_in_segment, segment=spec.segment))
+        tables = in_segment(tables, spec.segment, roles)
+    frames = _weighed(tables, roles, extras, family, states, kind, {*optional, *spec.optional})
     summary = _summary(frames, response, extras, family, states)
     classes = spec.classes or classes_of(summary, response, extras, likelihood)
     frames = _with_response(frames, response, extras, family, states, summary, classes, kind)
-    return _sample(spec, frames, _row_counts(frames), unseen=unseen)
-
-
-def _in_segment(frame: _Frame, segment: dict[str, Level]) -> _Frame:
-    frame = frame.knowing(frame.states)
-    for name, level in segment.items():
-        frame.exclude(Levels((level,)).codes(frame.columns[name].as_labels()) < 0)
-    return frame
+    return _sample(spec, frames, count_rows(frames), unseen=unseen)
 
 
 def _lazy_names(
@@ -210,9 +248,8 @@ def _lazy_names(
 
 
 def _weighed(
-    table: Table,
+    tables: Parts[Table],
     roles: dict[str, Role],
-    lazy_names: list[str],
     extras: Extras,
     family: Family,
     states: States,
@@ -228,7 +265,7 @@ def _weighed(
             frame.repeats = frame.numbers(extras.weights)
         return frame
 
-    return typed_parts(table, roles, lazy_names).map(read)
+    return tables.map(read)
 
 
 def _total_weight(frames: Parts[_Frame], extras: Extras) -> float:
@@ -329,39 +366,3 @@ def _matrix_design(formula: Formula, table: Table) -> Design | None:
         if design.terms == formula.terms:
             return design
     return None
-
-
-def _missing_counts(row_counts: RowCounts) -> str:
-    return ", ".join(f"{quote(name)} lacks {n:,}" for name, n in row_counts.missing.most_common(5))
-
-
-def _row_counts(frames: Parts[Frame]) -> RowCounts:
-    """Count the rows, and refuse data that has none to use."""
-    row_counts = frames.run(RowCounts.of)
-    if not row_counts.height:
-        raise DataError("The data has no rows.")
-    if not row_counts.complete:
-        problem = (
-            f"No rows are left: each of the {row_counts.height:,} has a missing value "
-            f"({_missing_counts(row_counts)})."
-        )
-        advice = "Leave out a column that is mostly empty, or keep its gaps with fill(column)."
-        error = Fault(
-            row_counts.missing.most_common(1)[0][0], "No complete rows", problem, advice
-        ).error()
-        error.columns = list(row_counts.missing)
-        raise error
-    if not row_counts.counted:
-        raise DataError("No rows are left: every complete row has zero weight, trials or exposure.")
-    return row_counts
-
-
-def _too_few_rows(design: Design, row_counts: RowCounts) -> DataError:
-    dropped = ""
-    if row_counts.missing:
-        dropped = f" without missing values ({_missing_counts(row_counts)})"
-    return design.too_wide(
-        f"The design has {count(design.listed, 'column')} but only "
-        f"{count(row_counts.counted, 'row')}{dropped}, so only a penalty could fit them all: "
-        f"{spell('penalty=surefit.ElasticNet()', '--alpha cv')}."
-    )
