@@ -18,6 +18,7 @@ class Gaussian(Family):
         -0.029
     """
 
+    power = 0
     default_link = canonical_link = "identity"
     estimates_dispersion = True
 
@@ -41,7 +42,10 @@ class Gaussian(Family):
 
     def saturated_loglik(self, y: Array, weights: Array, trials: Array, dispersion: float) -> Array:
         # Here weights are precisions and not frequencies.
-        return namespace(y).log(weights) / 2 + self.log_base(0.0, dispersion)
+        return self.log_peak(y, dispersion / weights)
+
+    def log_peak(self, y: Array, dispersion: Array) -> Array:
+        return -namespace(y).log(2 * math.pi * dispersion) / 2
 
     def likelihood_dispersion(self, deviance: float, rows: int, total_weight: float) -> float:
         return deviance / rows
@@ -180,4 +184,6 @@ class InverseGaussian(PositivePower):
         return (y / link.mean(eta) - 1) ** 2 / y
 
     def saturated_loglik(self, y: Array, weights: Array, trials: Array, dispersion: float) -> Array:
-        return weights * self.log_peak(y, dispersion)
+        # The part of a weight that comes from an exposure is a precision and not a frequency.
+        precisions = trials * trials
+        return weights / precisions * self.log_peak(y, dispersion / precisions)

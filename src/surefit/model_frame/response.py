@@ -199,6 +199,8 @@ def read_response(
     codes = sorted(set(summary.codes))
     if len(codes) == 2 and not (alone or summary.fractional) and expression.column:
         raise _two_codes(expression, codes).error()
+    if extras.exposure is not None and not family.closed:  # a total of no amounts is 0
+        set_aside_unexposed(frame, extras.exposure, y)
     if family.means != (-math.inf, math.inf):  # it is known to be finite
         frame.refuse(~family.in_support(y), y, expression, _support_advice(family, expression))
     frame.refuse_extreme(y, expression)

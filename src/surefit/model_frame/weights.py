@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from surefit.arrays import Floats
-from surefit.families import Family, Tweedie
+from surefit.families.power import Gaussian, PositivePower
 from surefit.formula.extras import Extras
 from surefit.likelihoods import Likelihood
 
@@ -72,11 +72,12 @@ class Weighting:
 def exposure_power(likelihood: Likelihood, extras: Extras) -> float:
     """Return the power under which a total is fitted as its rate, weighted by the exposure.
 
-    A Tweedie total over an exposure e has a variance that grows as e. An offset alone would make
-    it grow as e ** power.
+    A total over an exposure e has a variance that grows as e. Where the variance is the mean to a
+    power, an offset alone would make it grow as e to that power: 0 for the gaussian family, 2 for
+    the gamma and 3 for the inverse Gaussian. Other families keep the offset alone, as in R.
     """
-    family: Family = likelihood.family
+    family = likelihood.family
     has_log_exposure = extras.exposure is not None and likelihood.link.name == "log"
-    if isinstance(family, Tweedie) and has_log_exposure:
-        return family.power - 1
+    if isinstance(family, Gaussian | PositivePower) and has_log_exposure:
+        return family.power - 1.0
     return 0.0

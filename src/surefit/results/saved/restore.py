@@ -154,9 +154,9 @@ def _spec(saved: Document) -> ModelSpec:
 
     weighting, extras = saved.weighting, saved.extras
     kinds = [PRIOR] if extras.weights is None else [PRIOR, SAMPLING, FREQUENCY]
-    highest_power = 0 if extras.exposure is None else 1
+    lowest_power, highest_power = (0, 0) if extras.exposure is None else (-1, 2)
     _require(weighting.kind in kinds and weighting.divisor > 0, "weighting")
-    _require(0 <= weighting.exposure_power <= highest_power, "weighting")
+    _require(lowest_power <= weighting.exposure_power <= highest_power, "weighting")
     likelihood = _likelihood(saved.likelihood, saved.response.classes)
     if isinstance(likelihood, ClassLikelihood):
         likelihood.check_design(design.intercept)
