@@ -1,5 +1,6 @@
 """Actual against expected: totals of the response and of its predictions, in groups of rows."""
 
+import math
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -17,9 +18,12 @@ from surefit.io import Labels, Numbers
 from surefit.model.grid import with_predictors
 from surefit.model.model import Model
 from surefit.model.predict_classes import scorer
+from surefit.model_frame.exposure import Exposure, exposure_of
 from surefit.model_frame.frame import ModelFrame, Part
 
 MOST_LEVELS = 1000
+TOTALS = ("exposure", "actual", "expected")
+RATES = ("actual_rate", "expected_rate", "other_rate")
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,8 @@ class Experience:
     exposure: Floats
     actual: Floats
     expected: Floats
+    meaning: Exposure
+    """What the exposure is. Where that is not known, each row has one unit."""
 
     @classmethod
     def of(cls, model: Model, sample: ModelFrame, unseen: str) -> "Experience":
@@ -44,7 +50,8 @@ class Experience:
         known = ~np.isnan(expected)
         if not known.any():
             raise DataError("No row has both a response and a prediction.")
-        return cls(*(np.where(known, each, 0.0) for each in (exposure, actual, expected)))
+        exposure, actual, expected = (np.where(known, x, 0.0) for x in (exposure, actual, expected))
+        return cls(exposure, actual, expected, exposure_of(model.spec))
 
     @property
     def rates(self) -> Floats:
@@ -56,12 +63,14 @@ class Experience:
 
     def totals(self, groups: Integers, n_groups: int) -> dict[str, Any]:
         """Add up each of the three fields by group, given each row's group number."""
-        return {name: np.bincount(groups, values, n_groups) for name, values in vars(self).items()}
+        return {name: np.bincount(groups, getattr(self, name), n_groups) for name in TOTALS}
 
     def table(self, groups: Integers, index: "pd.Index[Any]") -> pd.DataFrame:
         """Return the totals and rates of each group that has any exposure."""
         table = pd.DataFrame(self.totals(groups, len(index)), index)
         table = table[table["exposure"] > 0]
+        table.attrs["significant"] = dict.fromkeys(RATES, 2)
+        table.attrs["notes"] = [*filter(None, [self.meaning.note])]
         return table.assign(
             actual_rate=table["actual"] / table["exposure"],
             expected_rate=table["expected"] / table["exposure"],
@@ -81,6 +90,8 @@ class Experience:
 
     def gini(self) -> float:
         """Return twice the area between the diagonal and the Lorenz curve of the predicted rate."""
+        if self.meaning.question:
+            return math.nan
         ranks = _ranks(self.rates)
 
         def cumulative_share(values: Floats) -> Floats:
@@ -104,11 +115,7 @@ def _totals(part: Part, model: Model, lenient: bool) -> Floats:
     if not part.rows.height:
         return np.empty((0, 3))
     weights = averaging_weights(part.rows, spec)
-    exposure: Any = 1.0
-    if spec.extras.exposure is not None and not spec.likelihood.family.classifies:
-        exposure = part.frame.numbers(spec.extras.exposure)[at]
-    elif spec.has_offset and spec.likelihood.link.name == "log":
-        exposure = np.exp(np.asarray(part.frame.offset(spec.extras, spec.offsets))[at])
+    exposure = exposure_of(spec).of_part(part)
     mean = scorer(model)(model, part.frame.table, part.rows, lenient).means()[at]
     y = part.rows.collect(lambda block: block.response)
     return np.column_stack([weights * exposure, weights * y, weights * mean])

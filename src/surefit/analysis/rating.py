@@ -2,56 +2,45 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal, NamedTuple
+from numbers import Real
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from surefit.analysis.experience import Experience
 from surefit.analysis.fit_with_data import FitWithData
+from surefit.analysis.rating_base import Axis, Cells, Listing, base_cell, rebase
+from surefit.analysis.rating_levels import cell_names, round_quantiles
 from surefit.analysis.scenarios import Representative, chosen_values, value_of
 from surefit.arrays import Floats, Integers
 from surefit.errors import DataError, FormulaError, option, quote
 from surefit.formula.builder import formula_builder
 from surefit.formula.design import Design, Span
 from surefit.formula.frame import Frame
+from surefit.formula.syntax import Category, Expression
 from surefit.formula.terms import Levels
 from surefit.formula.terms.preparation import GapIndicator
 from surefit.io import Role, as_table
-from surefit.io.columns import whole_where_possible
+from surefit.io.columns import Seen, whole_where_possible
 from surefit.linalg.matrix import Matrix
 from surefit.model.grid import Predictors, with_predictors
 from surefit.model.model import Model
+from surefit.model_frame.exposure import exposure_of, total_of
 from surefit.model_frame.frame import Part
-from surefit.model_frame.labels import TIMES, Labeller
+from surefit.model_frame.labels import TIMES, Label, Labeller
 
 MOST_VALUES = 200
-"""A number with more distinct values than this is listed at `N_QUANTILES` of them."""
-N_QUANTILES = 41
+"""A number with more distinct values than this is listed at some of its quantiles."""
+FAR = math.log(10)
+"""Fixed relativities that are all further than this from 1 are scaled like the estimated ones."""
 MOST_CELLS = 1_000_000
 BASE_NAMES = {"log": "Base rate", "logit": "Base odds"}
 INDEX_NAMES = ["factor", "level"]
 _KNOWN = Representative.of("not missing", 0.0)
-
-
-class Axis(NamedTuple):
-    """One of the things by which a block of the table is looked up."""
-
-    kind: Literal["factor", "group", "number"]
-    key: str
-    """A factor's or a random group's text in the formula, or a number's column."""
-
-
-class _Listing(NamedTuple):
-    """An axis as the table lists it."""
-
-    name: str
-    levels: list[Any]
-    codes: Integers
-    """Each training row's position among `levels`."""
 
 
 @dataclass(frozen=True)
@@ -80,21 +69,10 @@ def rating_table(with_data: FitWithData, at: Mapping[str, Any], points: Points) 
     """Return a row for the base, and then a block of rows for each rating factor."""
     model = with_data.fitted.model.in_use
     _check_is_multiplicative(model)
+    exposure_of(model.spec).require_known()
     link = model.spec.likelihood.link.name
     tariff = _Tariff(with_data, at)
-    spans_by_axes = _spans_by_axes(model.spec.design)
-    intercept_spans = spans_by_axes.pop((), None)
-    base = float(model.finite[0]) if intercept_spans else 0.0
-    blocks = []
-    for axes, spans in spans_by_axes.items():
-        block = tariff.block(axes, spans)
-        if len(axes) == 1 and axes[0].kind == "number":
-            # A number has no reference level, so the value with the most exposure serves as one.
-            shift = block["eta"].iloc[np.argmax(block["exposure"])]
-            block["eta"] -= shift
-            base += shift
-        blocks.append(block)
-    table = pd.concat([tariff.base_row(BASE_NAMES[link], base), *blocks])
+    table = tariff.table(BASE_NAMES[link])
     eta = table.pop("eta").to_numpy()
     table["relativity"] = np.exp(eta)
     if link == "logit":
@@ -104,6 +82,8 @@ def rating_table(with_data: FitWithData, at: Mapping[str, Any], points: Points) 
         "titles": {"factor": ""},
         "corner": "Factor",
         "decimals": {"relativity": 4, "points": 1},
+        "significant": {"relativity": 4},
+        "labels": tariff.labels,
     }
     return table
 
@@ -153,50 +133,137 @@ class _Tariff:
         self.design = self.model.spec.design
         self.labeller = Labeller(self.model.spec, {})
         self.experience = Experience.of(with_data.fitted.model, self.sample, "nan")
-        predictors = Predictors(self.sample)
-        self.given = {name: chosen_values(predictors, name, values) for name, values in at.items()}
-        self.text_levels = {
-            name: levels
-            for name, levels in predictors.levels.items()
-            if self.design.roles.get(name, Role.NUMBER).is_text
-        }
+        self.fixed = self._fixed_by_axes()
         self.at_quantiles: list[str] = []
-        """The numbers so far that had too many values to list them all."""
+        """The numbers that had too many values to list them all."""
+        self.labels: dict[Any, Label] = {}
+        self.base: dict[Axis, int] = {}
+        self.scaled: list[tuple[Axis, ...]] = []
+        """The fixed relativities that are not listed as they were given."""
+        predictors = Predictors(self.sample)
+        only_fixed = {axis.key for axes in self.fixed for axis in axes} - set(predictors.names)
+        self.given = {
+            name: _fixed_values(name, values)
+            if name in only_fixed
+            else chosen_values(predictors, name, values)
+            for name, values in at.items()
+        }
+        self.spans = _spans_by_axes(self.design)
+        axes = dict.fromkeys(axis for axes in (*self.spans, *self.fixed) for axis in axes)
+        self.listings = {axis: self._listing(axis) for axis in axes}
 
-    def base_row(self, name: str, eta: float) -> pd.DataFrame:
-        one_group = np.zeros(len(self.experience.actual), np.intp)
-        totals = self.experience.totals(one_group, 1)
-        index = pd.MultiIndex.from_tuples([(name, "")], names=INDEX_NAMES)
-        return pd.DataFrame(totals | {"eta": [eta]}, index)
+    def _fixed_by_axes(self) -> dict[tuple[Axis, ...], list[Expression]]:
+        """Gather the offsets that are not exposure by the columns that they read."""
+        gathered: dict[tuple[Axis, ...], list[Expression]] = {}
+        for summand in self.experience.meaning.fixed:
+            axes = tuple(Axis("number", name) for name in sorted(summand.variables))
+            gathered.setdefault(axes, []).append(summand)
+        return gathered
 
-    def block(self, axes: tuple[Axis, ...], spans: list[Span]) -> pd.DataFrame:
-        """Return a row for each cell, which is a combination of one level of each axis."""
-        names, levels, codes = zip(*map(self._listing, axes), strict=True)
-        name = TIMES.join(names)
-        shape = tuple(map(len, levels))
-        n_cells = math.prod(shape)
-        if n_cells > MOST_CELLS:
+    def table(self, base_name: str) -> pd.DataFrame:
+        """Return the base, the estimated factors and then the fixed ones."""
+        estimated = {axes: self._estimated(axes, spans) for axes, spans in self.spans.items()}
+        fixed = {axes: self._given(axes, summands) for axes, summands in self.fixed.items()}
+        base = self._cells((), sum(x.pop(()).eta for x in (estimated, fixed) if () in x))
+        # A random term's relativities are credibility's, against 1 for a new level.
+        movable = [x for x in estimated.values() if all(axis.kind != "group" for axis in x.axes)]
+        self.scaled = [axes for axes, block in fixed.items() if _is_far_from_one(block)]
+        in_base = itertools.chain(*(block.axes for block in movable), *self.scaled)
+        listings = {axis: self.listings[axis] for axis in sorted(in_base, key=self._rank)}
+        self.base = base_cell(listings, self.experience.exposure)
+        rebase(movable, self.base, base)
+        for axes in self.scaled:
+            rebase([fixed[axes]], self.base, base)
+        blocks = [(base_name, base), *((self._name(x), own) for x, own in estimated.items())]
+        for axes, block in fixed.items():
+            name = self._name(axes)
+            blocks.append((f"{name} (fixed)" if name in dict(blocks) else name, block))
+        return pd.concat(itertools.starmap(self._rows, blocks))
+
+    def _rank(self, axis: Axis) -> int:
+        """A reference that the user chose is the first to stay in the base, and a number last."""
+        if axis.kind != "factor":
+            return 2
+        node = self.design.factors[axis.key].expression.node
+        is_chosen = isinstance(node, Category) and (
+            node.reference is not None or node.wants_largest
+        )
+        return 0 if is_chosen else 1
+
+    def _name(self, axes: tuple[Axis, ...]) -> str:
+        return TIMES.join(self.listings[axis].name for axis in axes)
+
+    def _shape(self, axes: tuple[Axis, ...]) -> tuple[int, ...]:
+        shape = tuple(len(self.listings[axis].levels) for axis in axes)
+        if math.prod(shape) > MOST_CELLS:
             raise DataError(
-                f"{quote(name)} has over {MOST_CELLS:,} cells. Band its numbers with cut()."
+                f"{quote(self._name(axes))} has over {MOST_CELLS:,} cells. Band its numbers with "
+                "cut()."
             )
-        cell_of_row = np.asarray(np.ravel_multi_index(codes, shape))
-        totals = self.experience.totals(cell_of_row, n_cells)
-        cells = dict(zip(axes, np.indices(shape).reshape(len(shape), -1), strict=True))
-        by_axis = dict(zip(axes, levels, strict=True))
-        matrix, columns = self._design_of(spans, cells, by_axis)
-        eta = np.array(matrix.dot(self.model.finite[columns]))
+        return shape
+
+    def _positions(self, axes: tuple[Axis, ...]) -> dict[Axis, Integers]:
+        """For each axis, return every cell's position among its levels."""
+        return {x: k.ravel() for x, k in zip(axes, np.indices(self._shape(axes)), strict=True)}
+
+    def _cells(self, axes: tuple[Axis, ...], eta: Any) -> Cells:
+        """Total the rows in each cell, which is a combination of one level of each axis."""
+        shape = self._shape(axes)
+        cell_of_row = np.zeros(len(self.experience.actual), np.intp)
+        for axis, size in zip(axes, shape, strict=True):
+            cell_of_row = cell_of_row * size + self.listings[axis].codes
+        totals = self.experience.totals(cell_of_row, math.prod(shape))
+        totals = {name: values.reshape(shape) for name, values in totals.items()}
+        return Cells(axes, totals, np.array(eta, float).reshape(shape), np.zeros(shape, bool))
+
+    def _estimated(self, axes: tuple[Axis, ...], spans: list[Span]) -> Cells:
+        if not axes:
+            return self._cells(axes, self.model.finite[0])
+        positions = self._positions(axes)
+        matrix, columns = self._design_of(spans, positions)
+        block = self._cells(axes, matrix.dot(self.model.finite[columns]))
         if aliased := self.model.aliased:
             # Whether a cell without rows is determined depends on the lower terms too.
             lower = [x for x in self.design.spans if set(_axes(self.design, x)) <= set(axes)]
-            values, noise = aliased.probe(*self._design_of(lower, cells, by_axis))
-            eta[(totals["exposure"] == 0) & (abs(values) > noise).any(axis=1)] = np.nan
-        labels = pd.Index(_cell_labels(levels), dtype="object")
-        index = pd.MultiIndex.from_arrays([[name] * n_cells, labels], names=INDEX_NAMES)
-        return pd.DataFrame(totals | {"eta": eta}, index)
+            values, noise = aliased.probe(*self._design_of(lower, positions))
+            is_reached = (abs(values) > noise).any(axis=1).reshape(block.eta.shape)
+            block.undetermined = is_reached & (block.totals["exposure"] == 0)
+        return block
 
-    def _listing(self, axis: Axis) -> _Listing:
+    def _given(self, axes: tuple[Axis, ...], summands: list[Expression]) -> Cells:
+        """Compute fixed relativities. A cell in which the offset has no value gets none."""
+        if not axes:
+            frames = self.sample.parts.only([0])
+            return self._cells(axes, frames.run(lambda x: float(total_of(x.frame, summands)[0])))
+        frame = self._frame_of(self._positions(axes))
+        frame.lenient = True
+        block = self._cells(axes, total_of(frame, summands))
+        block.undetermined = ~np.isfinite(block.eta)
+        return block
+
+    def _rows(self, name: str, block: Cells) -> pd.DataFrame:
+        names, labels = cell_names([self.listings[x].levels for x in block.axes] or [[""]])
+        self.labels |= labels
+        levels = [[name] * len(names), pd.Index(names, dtype="object")]
+        columns = block.totals | {"eta": np.where(block.undetermined, np.nan, block.eta)}
+        index = pd.MultiIndex.from_arrays(levels, names=INDEX_NAMES)
+        return pd.DataFrame({key: values.ravel() for key, values in columns.items()}, index)
+
+    def _text_levels(self, axis: Axis) -> list[Any] | None:
+        """Return the levels of text that a number is made of, as in I(region == "north")."""
+        name, design = axis.key, self.design
+        if axis.kind != "number" or not design.roles.get(name, Role.NUMBER).is_text:
+            return None
+
+        def seen(part: Part) -> Seen:
+            column = with_predictors(part, design, [name]).columns[name]
+            return column.as_labels().seen(part.frame.counted, name)
+
+        return self.sample.parts.run(seen).ordered()
+
+    def _listing(self, axis: Axis) -> Listing:
         design, labeller = self.design, self.labeller
-        text_levels = self.text_levels.get(axis.key)
+        text_levels = self._text_levels(axis)
         by_row = self.sample.collect(partial(_by_row, axis=axis, design=design, levels=text_levels))
         if axis.kind == "factor":
             factor = design.factors[axis.key]
@@ -205,7 +272,7 @@ class _Tariff:
             name = factor.expression.label if readers[1:] else labeller.factor(factor)
             if factor.expression.column and readers[1:]:
                 name = f"{labeller.factor(factor)} (levels)"
-            return _Listing(name, list(factor.levels or ()), by_row)
+            return Listing(name, list(factor.levels or ()), by_row, factor.reference)
         if axis.kind == "group":
             grouping = design.groups[axis.key]
             name = TIMES.join(map(labeller.column, grouping.columns))
@@ -213,57 +280,61 @@ class _Tariff:
                 ":".join(map(str, level)) if isinstance(level, tuple) else level
                 for level in grouping.index()
             ]
-            return _Listing(name, [*levels, "(new)"], by_row)
-        if text_levels is not None:  # text that a numeric term reads, as in I(region == "north")
-            return _Listing(labeller.column(axis.key), text_levels, by_row)
+            return Listing(name, [*levels, "(new)"], by_row)
+        if text_levels is not None:
+            return Listing(labeller.column(axis.key), text_levels, by_row)
         return self._number_listing(axis.key, by_row)
 
-    def _number_listing(self, column: str, by_row: Floats) -> _Listing:
+    def _number_listing(self, column: str, by_row: Floats) -> Listing:
         """Choose the values to list, and give each row to the nearest. None stands for missing."""
         is_missing = np.isnan(by_row)
         known = by_row[~is_missing]
         if self._only_its_gaps_count(column):
-            return _Listing(self.labeller.column(column), [_KNOWN, None], is_missing.astype(int))
+            return Listing(self.labeller.column(column), [_KNOWN, None], is_missing.astype(int))
         values = np.unique(np.array(self.given.get(column, known), float))
         if len(values) > MOST_VALUES and column not in self.given:
-            values = np.unique(np.quantile(known, np.linspace(0, 1, N_QUANTILES), method="nearest"))
-            if column not in self.at_quantiles:
-                self.at_quantiles.append(column)
+            values = round_quantiles(known)
+            self.at_quantiles.append(column)
         midpoints = (values[1:] + values[:-1]) / 2
         codes = np.where(is_missing, len(values), np.searchsorted(midpoints, by_row))
         levels: list[Any] = list(whole_where_possible(values.tolist()))
         if column in self.model.spec.optional:
             levels.append(None)
-        return _Listing(self.labeller.column(column), levels, codes)
+        return Listing(self.labeller.column(column), levels, codes)
 
     def _only_its_gaps_count(self, column: str) -> bool:
         """Tell whether the only number that the model makes of a column is its gaps' indicator."""
+        if any(Axis("number", column) in axes for axes in self.fixed):
+            return False
         factors = (self.design.factors[text] for text in self.design.factors_reading[column])
         states = (self.design.states.get(x.expression.text) for x in factors if not x.levels)
         return all(isinstance(state, GapIndicator) for state in states)
 
+    def _frame_of(self, cells: Mapping[Axis, Integers]) -> Frame:
+        """Return a row for each cell, with the values of its numbers."""
+        numbers = {
+            axis.key: [value_of(self.listings[axis].levels[code]) for code in codes]
+            for axis, codes in cells.items()
+            if axis.kind == "number"
+        }
+        roles = {name: self.design.roles.get(name, Role.NUMBER) for name in numbers}
+        return Frame(as_table(numbers), roles, self.design.states, numbers)
+
     def _design_of(
-        self, spans: list[Span], cells: Mapping[Axis, Integers], levels: Mapping[Axis, list[Any]]
+        self, spans: list[Span], cells: Mapping[Axis, Integers]
     ) -> tuple[Matrix, Integers]:
         """Return some spans' columns with a row for each cell, and which columns those are.
 
-        For each axis, `cells` holds every cell's position among that axis's `levels`.
+        For each axis, `cells` holds every cell's position among that axis's levels.
         """
         spans = sorted(spans, key=lambda span: span.start)
         design = self.design.part(spans)
         n_cells = len(next(iter(cells.values())))
-        values: dict[str, Any] = {}
-        numbers: dict[str, list[Any]] = {}
-        for axis, codes in cells.items():
-            if axis.kind == "number":
-                numbers[axis.key] = [value_of(levels[axis][code]) for code in codes]
-            else:
-                values[axis.key] = codes
+        values: dict[str, Any] = {x.key: codes for x, codes in cells.items() if x.kind != "number"}
         for text, grouping in design.groups.items():  # the last level, "(new)", has no effect
             values[text] = np.where(values[text] < grouping.size, values[text], -1)
-        if numbers:
-            roles = {name: self.design.roles[name] for name in numbers}
-            frame = Frame(as_table(numbers), roles, self.design.states, numbers)
+        if len(values) < len(cells):
+            frame = self._frame_of(cells)
             texts = {text for span in spans for text, _ in span.piece} - values.keys()
             values |= {text: frame.numbers(design.factors[text].expression) for text in texts}
         values = {text: np.zeros(n_cells) for text in design.factors} | values
@@ -271,13 +342,23 @@ class _Tariff:
         return matrix, np.concatenate([np.arange(span.start, span.stop) for span in spans])
 
     def notes(self, link: str, points: Points) -> Iterator[str]:
-        """Say how to read the table. Call this after making its blocks."""
-        spec = self.model.spec
+        """Say how to read the table. Call this after making it."""
+        exposure = self.experience.meaning
         what = "prediction" if link == "log" else "odds of the event"
-        more = " and its exposure" if spec.extras.exposure else ""
-        if spec.offsets or spec.extras.offset:
-            more += " and the exponential of its offset"
+        more = " and its exposure" if exposure.name else ""
         yield f"For a row's {what}, multiply the base by one relativity from each factor{more}."
+        if exposure.note:
+            yield exposure.note
+        for axes in filter(None, self.fixed):
+            scale = ", scaled to 1 at the base" if axes in self.scaled else ""
+            yield f"The relativities of {self._name(axes)} are fixed by the offset{scale}."
+        for axis, position in self.base.items():
+            name, levels, _, reference = self.listings[axis]
+            if reference not in (None, position):
+                yield (
+                    f"The base has {name} at {levels[position]}, because it would have no "
+                    "exposure at the reference level."
+                )
         if link == "logit":
             yield (
                 f"Points add up. A score of {points.base_score:g} means odds of "
@@ -289,12 +370,17 @@ class _Tariff:
             yield f"{name} is listed at some of its values, each with the rows nearest to it."
 
 
-def _cell_labels(levels_by_axis: Sequence[list[Any]]) -> list[Any]:
-    """Name each cell. The levels of a single axis keep their own type."""
-    shown = [["missing" if x is None else x for x in levels] for levels in levels_by_axis]
-    if len(shown) == 1:
-        return shown[0]
-    return [TIMES.join(map(str, cell)) for cell in itertools.product(*shown)]
+def _is_far_from_one(block: Cells) -> bool:
+    occurring = block.eta[(block.totals["exposure"] > 0) & ~block.undetermined]
+    return bool(occurring.size and (occurring.min() > FAR or occurring.max() < -FAR))
+
+
+def _fixed_values(name: str, given: Any) -> list[Any]:
+    """Check the values at which to list a column that only an offset reads."""
+    values = np.ravel(np.array(given, object)).tolist()
+    if not values or not all(isinstance(x, Real) and math.isfinite(x) for x in values):
+        raise FormulaError(f"Give at least one value of {quote(name)}, and only finite numbers.")
+    return list(values)
 
 
 def _by_row(part: Part, axis: Axis, design: Design, levels: list[Any] | None) -> Any:

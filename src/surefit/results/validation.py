@@ -1,8 +1,9 @@
 """The part of a `Fit` that measures its predictions, and sets it out as a tariff."""
 
+import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 import pandas as pd
@@ -19,11 +20,35 @@ from surefit.formula.frame import UnseenLevels
 from surefit.io.sources import as_source
 from surefit.model.model import Model
 from surefit.model.origin import OtherRows, training_sample
+from surefit.model_frame.exposure import exposure_of
 from surefit.model_frame.frame import ModelFrame
 from surefit.options import Unseen
 from surefit.results import answers
 from surefit.results.core import Core
 from surefit.results.result_table import ResultTable
+
+
+class _WithoutGini(Evaluation):
+    """Every measure but the Gini coefficient, which raises the question that stands in its way."""
+
+    _question: str
+
+    def __init__(self, evaluation: Evaluation, question: str) -> None:
+        vars(self).update(vars(evaluation), gini=None, _question=question)
+
+    def __getattribute__(self, name: str) -> Any:
+        if name == "gini":
+            raise FormulaError(self._question)
+        return super().__getattribute__(name)
+
+    def __repr__(self) -> str:
+        return f"{self._rest()!r}\nThere is no Gini coefficient. {self._question}"
+
+    def scalars(self) -> dict[str, float]:
+        return self._rest().scalars()
+
+    def _rest(self) -> Evaluation:
+        return Evaluation(**{x.name: vars(self)[x.name] for x in fields(Evaluation)})
 
 
 class Validating(Core):
@@ -42,7 +67,8 @@ class Validating(Core):
         Returns:
             An object with `nobs`, `deviance` and `rmse`, and but for least squares `gini`. A
             classifier also has `log_loss`, `accuracy`, `auc`, `brier`, `ks`, `confusion`,
-            `calibration` and `roc`.
+            `calibration` and `roc`. Where the offsets do not tell what the exposure is, reading
+            `gini` raises an error that asks for `exposure=`.
 
         Example:
             >>> fit = surefit.fit("vote ~ age + party", "examples/anes96.csv", family="binomial")
@@ -57,7 +83,11 @@ class Validating(Core):
             for name, value in vars(evaluation).items()
             if isinstance(value, pd.DataFrame)
         }
-        return replace(evaluation, **tables)
+        evaluation = replace(evaluation, **tables)
+        question = exposure_of(model.spec).question
+        if question and evaluation.gini is not None and math.isnan(evaluation.gini):
+            return _WithoutGini(evaluation, question)
+        return evaluation
 
     @engine()
     def actual_vs_expected(
@@ -80,6 +110,7 @@ class Validating(Core):
             >>> fit.actual_vs_expected("use")["ratio"].round(2).tolist()
             [1.0, 1.0]
         """
+        exposure_of(self._fitted.model.spec).require_known()
         data = as_source(data)
         model, rows = self._rows_to_measure(data, unseen, [column])
         table = experience.by_column(Experience.of(model, rows, unseen), rows, column, bins)
@@ -153,6 +184,7 @@ class Validating(Core):
         return self._result(rating_table(self._with_data(data), at or {}, points), data)
 
     def _experience(self, data: Any, unseen: str) -> Experience:
+        exposure_of(self._fitted.model.spec).require_known()
         model, rows = self._rows_to_measure(data, unseen)
         return Experience.of(model, rows, unseen)
 

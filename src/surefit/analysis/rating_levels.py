@@ -1,0 +1,64 @@
+"""The values at which a rating table lists a number, and how it writes them."""
+
+import itertools
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from surefit.arrays import Floats
+from surefit.model_frame.labels import TIMES, Label
+
+N_QUANTILES = 41
+LONGEST_NUMBER = 8
+"""A value that takes more characters than this is shown rounded."""
+
+
+def round_quantiles(values: Floats) -> Floats:
+    """Return quantiles within the values' range, rounded to a tenth of the gaps between them."""
+    found = np.unique(np.quantile(values, np.linspace(0, 1, N_QUANTILES), method="nearest"))
+    gaps = np.diff(found)
+    nearest = np.minimum(np.append(np.inf, gaps), np.append(gaps, np.inf))
+    places = (1 - np.floor(np.log10(nearest))).clip(0).astype(int).tolist()
+
+    def rounded(value: float, decimals: int) -> float:
+        near = round(value, decimals)
+        inwards = int(near < found[0]) - int(near > found[-1])
+        return round(near + inwards * 10.0**-decimals, decimals)
+
+    return np.array([*map(rounded, found.tolist(), places)])
+
+
+def cell_names(levels_by_axis: Sequence[list[Any]]) -> tuple[list[Any], dict[Any, Label]]:
+    """Name each cell exactly, and give shorter labels to those whose numbers have many digits.
+
+    The levels of a single axis keep their own type.
+    """
+    exact = [["missing" if x is None else x for x in levels] for levels in levels_by_axis]
+    names = exact[0] if len(exact) == 1 else [*_joined(exact)]
+    shown = zip(names, _joined([*map(_shortened, exact)]), strict=True)
+    return names, {name: Label(text) for name, text in shown if text != str(name)}
+
+
+def _joined(levels_by_axis: Sequence[list[Any]]) -> Iterator[str]:
+    return (TIMES.join(map(str, cell)) for cell in itertools.product(*levels_by_axis))
+
+
+def _shortened(levels: list[Any]) -> list[str]:
+    """Write each long number with four digits, or as many as tell it from the other levels."""
+    texts = [*map(str, levels)]
+    pending = [k for k, x in enumerate(levels) if type(x) is float and texts[k][LONGEST_NUMBER:]]
+    for digits in range(4, 17):
+        if not pending:
+            break
+        tried = [_rounded(x, digits) if type(x) in (int, float) else str(x) for x in levels]
+        uses = Counter(tried)
+        for k in pending:
+            texts[k] = tried[k]
+        pending = [k for k in pending if uses[tried[k]] > 1]
+    return texts
+
+
+def _rounded(value: float, digits: int) -> str:
+    return f"{value:.0f}" if abs(value) >= 10 ** (digits - 1) else f"{value:.{digits}g}"
