@@ -3,13 +3,12 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from surefit.analysis.fit_with_data import FitWithData, require_optimum
-from surefit.arrays import Array, Floats, to_numpy
+from surefit.arrays import Array, Floats, Integers, to_numpy
 from surefit.covariances.model_based import ModelBased
 from surefit.covariances.sandwich import FULL_LEVERAGE
 from surefit.engine.rows import Block
@@ -23,6 +22,12 @@ from surefit.families import (
     Poisson,
 )
 from surefit.inference.distributions import upper_p
+from surefit.inference.overdispersion import (
+    MATTERS,
+    ExcessVariance,
+    excess_variance,
+    has_excess_test,
+)
 from surefit.inference.residuals import KINDS, block_residuals
 from surefit.linalg.matrix import Matrix
 from surefit.model.fitted import Fitted
@@ -34,7 +39,7 @@ def residuals(with_data: FitWithData, kind: str, seed: int = 0) -> Floats:
     model = with_data.fitted.model
     rows = with_data.sample.rows.map(Block.single)
     if choose("kind of residual", kind, [*KINDS, "quantile"]) == "quantile":
-        return _quantile_residuals(with_data, seed)
+        return quantile_residuals(with_data, seed)
     likelihood = model.spec.likelihood
     return rows.collect(lambda b: block_residuals(b, likelihood, b.predictor(model.finite), kind))
 
@@ -46,8 +51,11 @@ def has_distribution(spec: ModelSpec) -> bool:
     return family.has_likelihood and not spec.fractional and isinstance(family, kinds)
 
 
-def _quantile_residuals(with_data: FitWithData, seed: int) -> Floats:
-    """Dunn and Smyth's: the normal quantile of each response, drawn within a count's own step."""
+def quantile_residuals(with_data: FitWithData, seed: int, copies: Integers | None = None) -> Floats:
+    """Dunn and Smyth's: the normal quantile of each response, drawn within a count's own step.
+
+    `copies` lists the rows to give them for. A row that is listed twice has two draws.
+    """
     from scipy import special, stats
 
     spec, rows = with_data.sample.spec, with_data.sample.rows
@@ -59,13 +67,13 @@ def _quantile_residuals(with_data: FitWithData, seed: int) -> Floats:
         what = "a response that is not whole" if spec.fractional else family.name
         raise FormulaError(f"Quantile residuals need a distribution function, which {what} lacks.")
 
-    def task(block: Block, draw: Any) -> list[Floats]:
+    def task(block: Block) -> Floats:
         eta = block.predictor(coef)
-        y, mean, draw = map(to_numpy, (block.response, likelihood.link.mean(eta), draw))
+        y, mean = map(to_numpy, (block.response, likelihood.link.mean(eta)))
         spread = dispersion / (to_numpy(block.weights) if weighted else 1.0)
         size = 1.0 if block.trials is None else to_numpy(block.trials)
         if isinstance(family, Gaussian):
-            return [(y - mean) / np.sqrt(spread)]
+            return np.asarray((y - mean) / np.sqrt(spread))
         if theta := isinstance(family, NegativeBinomial) and family.theta:
             law = stats.nbinom(theta, theta / (theta + mean))
         elif family.discrete:
@@ -78,13 +86,16 @@ def _quantile_residuals(with_data: FitWithData, seed: int) -> Floats:
             law = stats.gamma(1 / spread, scale=mean * spread)
         else:
             law = stats.invgauss(mean * spread, scale=1 / spread)
-        step = law.pmf(y) if family.discrete else 0.0
-        # Each tail from its own side, so that far-out rows keep their digits.
-        below = law.cdf(y - family.discrete) + draw * step
-        above = law.sf(y) + (1 - draw) * step
-        return [np.where(below < above, special.ndtri(below), -special.ndtri(above))]
+        step = law.pmf(y) if family.discrete else 0 * y
+        return np.stack([law.cdf(y - family.discrete), step, law.sf(y)], 1)
 
-    return np.concatenate(rows.run_beside(np.random.default_rng(seed).random(rows.height), task))
+    found: Floats = rows.collect(task)[slice(None) if copies is None else copies]
+    if isinstance(family, Gaussian):
+        return found
+    (below, step, above), draw = found.T, np.random.default_rng(seed).random(len(found))
+    # Each tail from its own side, so that far-out rows keep their digits.
+    below, above = below + draw * step, above + (1 - draw) * step
+    return np.where(below < above, special.ndtri(below), -special.ndtri(above))
 
 
 def influence(with_data: FitWithData) -> dict[str, Floats]:
@@ -185,24 +196,71 @@ def _tied_columns(fitted: Fitted) -> list[int]:
 
 @dataclass(frozen=True)
 class Overdispersion:
-    """Pearson's statistic over its degrees of freedom, and the chance of one so large at 1."""
+    """Pearson's statistic over its degrees of freedom, and a test of the family's variance.
+
+    The test gives little weight to tiny expected counts, which can make the ratio anything.
+    """
 
     ratio: float
     p_value: float
 
-    @property
-    def is_plain(self) -> bool:
-        """Whether it is both beyond doubt and large enough to matter."""
-        return self.ratio > 1.5 and self.p_value < 0.001
+
+def overdispersion(
+    fitted: Fitted, with_data: Callable[[], FitWithData] | None = None
+) -> Overdispersion:
+    """Return it for counts, or say why it cannot be measured.
+
+    `with_data` gives the rows, for a fit that did not make the test itself.
+    """
+    s, spec = fitted.statistics, fitted.model.spec
+    if reason := _not_measurable(fitted):
+        raise FormulaError(reason)
+    if not s.excess and with_data and has_excess_test(spec):
+        found = excess_variance(with_data().sample, fitted.model.finite, s.rank, s.pearson)
+    else:
+        found = _excess(fitted)
+    if math.isnan(found.p_value):
+        raise FormulaError(_SINGLE_EVENTS)
+    return Overdispersion(found.pearson_ratio, found.p_value)
 
 
-def overdispersion(fitted: Fitted) -> Overdispersion | None:
-    """Return it for counts. Single trials cannot show it, and other families estimate it."""
+def plain_overdispersion(fitted: Fitted) -> ExcessVariance | None:
+    """Return the excess of variance, if it is both beyond doubt and large enough to matter."""
+    if _not_measurable(fitted):
+        return None
+    found = _excess(fitted)
+    matters = found.ratio > MATTERS and found.pearson_ratio > MATTERS
+    return found if matters and found.p_value < 0.001 else None
+
+
+def _excess(fitted: Fitted) -> ExcessVariance:
+    """A user's own family, and a file that lacks the better test, have Pearson's."""
+    s = fitted.statistics
+    ratio = s.pearson / s.df_resid
+    return s.excess or ExcessVariance(ratio, ratio, upper_p(s.pearson, s.df_resid))
+
+
+_SINGLE_EVENTS = (
+    "Overdispersion cannot be measured on single trials, or where no row has more than one event, "
+    "as with deaths and person-time. If some rows share a risk, cluster the errors by their group."
+)
+
+
+def _not_measurable(fitted: Fitted) -> str | None:
     spec, s = fitted.model.spec, fitted.statistics
-    if not spec.likelihood.family.discrete or spec.classes or not fitted.has_errors:
-        return None
-    if spec.is_pseudolikelihood:
-        return None
-    if not s.df_resid:
-        return Overdispersion(math.nan, math.nan)
-    return Overdispersion(s.pearson / s.df_resid, upper_p(s.pearson, s.df_resid))
+    is_of_counts = spec.likelihood.family.discrete and not spec.likelihood.has_classes
+    if not (is_of_counts and fitted.has_errors) or spec.is_pseudolikelihood:
+        return (
+            "Overdispersion is measured at the optimum of a model of counts, or of successes in "
+            "several trials, without sampling weights."
+        )
+    if spec.classes or (s.is_binary and not s.trials and not s.excess):
+        return _SINGLE_EVENTS
+    if s.events is None and s.mean_response is not None:
+        return (
+            "Overdispersion is measured on whole counts. The dispersion of other responses depends "
+            "on their unit."
+        )
+    if not s.df_resid > 0:
+        return "Overdispersion cannot be measured in a saturated model, which has no residuals."
+    return None

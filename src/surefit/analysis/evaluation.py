@@ -11,8 +11,8 @@ import pandas as pd
 
 from surefit.analysis.experience import Experience
 from surefit.analysis.fit_with_data import averaging_weights, prior_weights
-from surefit.arrays import Floats
-from surefit.errors import DataError, quote
+from surefit.arrays import Floats, Integers
+from surefit.errors import DataError, listing, quote
 from surefit.formula.frame import is_lenient
 from surefit.io import ArrayTable, Level, Table
 from surefit.likelihoods import ClassLikelihood, Likelihood
@@ -20,10 +20,14 @@ from surefit.likelihoods.predictors import by_row
 from surefit.model.model import Model
 from surefit.model.predict import check_columns
 from surefit.model.predict_classes import scorer
+from surefit.model.tally import weights_per_trial
 from surefit.model_frame.frame import ModelFrame, Part
 from surefit.model_frame.prepare import prepare_again
+from surefit.model_frame.weights import SAMPLING
 
 BINS = 10
+ROUNDING = 1e-11
+"""Linear predictors that differ by less than this share of their size are ties."""
 SCALARS = (
     "nobs",
     "omitted",
@@ -60,10 +64,20 @@ class Evaluation:
     calibration: pd.DataFrame | None = field(default=None, repr=False)
     """The predicted and observed share of events, in up to ten bins of about equal weight."""
     roc: pd.DataFrame | None = field(default=None, repr=False)
+    effective_sizes: Floats | None = field(default=None, repr=False, compare=False)
+    """The trials that each bin of `calibration` is worth: under sampling weights, Kish's number."""
+    note: str | None = None
+    """Says so if the predictions use the fitted effects of random or absorbed groups."""
 
     def scalars(self) -> dict[str, float]:
         """Return the single numbers that apply."""
         return {name: value for name in SCALARS if (value := getattr(self, name)) is not None}
+
+
+def fitted_groups(model: Model) -> list[str]:
+    """Name the absorbed and random factors, whose levels' fitted effects are in the predictions."""
+    design = model.spec.design
+    return [each.label for each in (*design.absorbed, *design.groups.values())]
 
 
 def new_rows(model: Model, table: Table, unseen: str, further: Sequence[str] = ()) -> ModelFrame:
@@ -88,12 +102,28 @@ class _Outcomes(NamedTuple):
     prior_weights: Floats
     averaging_weights: Floats
     repeats: Floats
+    sampling_weights: Floats
+    """Ones, under other kinds of weights."""
     mean: Floats
     eta: Floats
 
 
 def evaluate(model: Model, sample: ModelFrame, unseen: str) -> Evaluation:
     """Score the rows, and give the measures that suit the family."""
+    found = _measures(model, sample, unseen)
+    if not (groups := fitted_groups(model)):
+        return found
+    note = (
+        f"These measures include the fitted effects of the groups in {listing(groups)}, for every "
+        "row in a fitted group. New groups are predicted without those."
+    )
+    for table in found.confusion, found.calibration, found.roc:
+        if table is not None:
+            table.attrs["notes"] = [note]
+    return replace(found, note=note)
+
+
+def _measures(model: Model, sample: ModelFrame, unseen: str) -> Evaluation:
     likelihood = model.spec.likelihood
     by_part = sample.parts.run(partial(_outcomes, model=model, lenient=is_lenient(unseen)))
     if not any(len(each.y) for each in by_part):
@@ -126,7 +156,11 @@ def _outcomes(part: Part, model: Model, lenient: bool) -> list[_Outcomes]:
     known = ~np.isnan(by_row(mean.T))
     repeats = np.ones(len(y)) if part.frame.repeats is None else part.frame.repeats[at]
     weights, shares = prior_weights(part.rows), averaging_weights(part.rows, model.spec)
-    return [_Outcomes(*(x[known] for x in (y, weights, shares, repeats, mean, scored.eta[at])))]
+    sampling = np.ones(len(y))
+    if model.spec.weighting.kind == SAMPLING:
+        sampling = part.rows.collect(weights_per_trial)
+    columns = y, weights, shares, repeats, sampling, mean, scored.eta[at]
+    return [_Outcomes(*(x[known] for x in columns))]
 
 
 def _deviances(rows: _Outcomes, likelihood: Likelihood, y: Floats) -> Floats:
@@ -167,13 +201,16 @@ def _of_two_classes(
     losses = 0.0
     for outcome, own in enumerate(counts):
         losses += own[own > 0] @ _deviances(rows, likelihood, 0 * y + outcome)[own > 0]
-    confusion = counts @ np.array([mean <= 0.5, mean > 0.5], float).T
+    is_likely = mean > 0.5 + ROUNDING
+    confusion = counts @ np.array([~is_likely, is_likely], float).T
 
     # Sort by the predicted chance, and pool the rows that tie.
     order = np.argsort(-eta if likelihood.link.is_decreasing else eta, kind="stable")
-    starts = np.flatnonzero(np.append(True, eta[order][1:] != eta[order][:-1]))
+    starts = _starts_of_ties(eta[order], likelihood)
     failures, successes = np.add.reduceat(counts[:, order], starts, axis=1)
     chances = mean[order][starts]
+    squares = np.add.reduceat((weights * rows.sampling_weights)[order], starts)
+    calibration, sizes = _calibration(chances, failures + successes, successes, squares)
     roc = _roc(chances, failures, successes)
     auc = float(np.trapezoid(roc.true_positive_rate, roc.false_positive_rate))
     return replace(
@@ -185,9 +222,18 @@ def _of_two_classes(
         ks=float(abs(roc.true_positive_rate - roc.false_positive_rate).max()),
         brier=float((counts[0] @ mean**2 + counts[1] @ (1 - mean) ** 2) / total),
         confusion=_confusion(confusion, classes),
-        calibration=_calibration(chances, failures + successes, successes),
+        calibration=calibration,
+        effective_sizes=sizes,
         roc=roc,
     )
+
+
+def _starts_of_ties(eta: Floats, likelihood: Likelihood) -> Integers:
+    """Find where sorted linear predictors move on by more than their rounding."""
+    finite = np.where(np.isfinite(eta), eta, 0.0)
+    noise = ROUNDING * (abs(finite) + likelihood.unit(finite))
+    moves = (abs(np.diff(finite)) > noise[1:]) | (np.diff(np.isinf(eta) * np.sign(eta)) != 0)
+    return np.flatnonzero(np.append(True, moves))
 
 
 def _confusion(counts: Floats, classes: list[Level]) -> pd.DataFrame:
@@ -203,10 +249,14 @@ def _roc(chances: Floats, failures: Floats, successes: Floats) -> pd.DataFrame:
     return pd.DataFrame({"threshold": np.append(np.inf, chances[::-1]), **columns})
 
 
-def _calibration(chances: Floats, weights: Floats, successes: Floats) -> pd.DataFrame:
+def _calibration(
+    chances: Floats, weights: Floats, successes: Floats, squares: Floats
+) -> tuple[pd.DataFrame, Floats]:
+    """Return the bins, and their effective sizes. `squares` are of the trials' sampling weights."""
     middles = (weights.cumsum() - weights / 2) / weights.sum()
     _, bins = np.unique((middles * BINS).astype(int), return_inverse=True)
     sizes = np.bincount(bins, weights)
     predicted = np.bincount(bins, chances * weights) / sizes
     observed = np.bincount(bins, successes) / sizes
-    return pd.DataFrame({"predicted": predicted, "observed": observed, "weight": sizes})
+    table = pd.DataFrame({"predicted": predicted, "observed": observed, "weight": sizes})
+    return table, sizes**2 / np.bincount(bins, squares)

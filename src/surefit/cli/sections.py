@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
@@ -12,7 +12,6 @@ import pyarrow as pa
 import surefit
 from surefit.analysis import proportional_odds
 from surefit.analysis.anova import TITLES
-from surefit.analysis.diagnostics import overdispersion
 from surefit.analysis.evaluation import Evaluation
 from surefit.analysis.proportional_odds import shares_slopes
 from surefit.cli.choices import set_values
@@ -22,6 +21,7 @@ from surefit.errors import SurefitError
 from surefit.io.scan import Scan
 from surefit.options import IntervalMethod
 from surefit.outputs import writing
+from surefit.results.cautions import caution_texts
 from surefit.results.frames import confusion_cells
 from surefit.results.group_effects import group_labels, normalisation
 from surefit.results.layout import sheet_of
@@ -125,6 +125,8 @@ class Sections:
 
     def _show(self, title: str, content: pd.DataFrame | Sheet) -> None:
         sheet = sheet_of(content) if isinstance(content, pd.DataFrame) else content
+        said = tuple(caution_texts(self.fit._fitted))  # in the summary, just above
+        sheet = replace(sheet, notes=[x for x in sheet.notes if not x.endswith(said)])
         self.texts.append(f"{printable(title)}\n{sheet}")
 
     def _add(self, key: str, title: str, frame: pd.DataFrame) -> None:
@@ -172,11 +174,20 @@ class Sections:
         if shares_slopes(fitted) and not fitted.model.covariance.is_robust:
             table = self.fit.proportional_odds_test()
             self._add("proportional_odds", proportional_odds.TITLE, table)
-        if found := overdispersion(fitted):
-            self.record["overdispersion"] = asdict(found)
-            self.texts.append(
-                f"Dispersion ratio: {number(found.ratio, 3)}, p-value {p_value(found.p_value)}"
-            )
+        likelihood = fitted.model.spec.likelihood
+        if likelihood.family.discrete and not fitted.model.spec.classes:
+            self._overdispersion()
+
+    def _overdispersion(self) -> None:
+        try:
+            found = self.fit.overdispersion()
+        except SurefitError as error:
+            self.texts.append(f"Dispersion ratio: not shown. {printable(str(error))}")
+            return
+        self.record["overdispersion"] = asdict(found)
+        self.texts.append(
+            f"Dispersion ratio: {number(found.ratio, 3)}, p-value {p_value(found.p_value)}"
+        )
 
     def _influence(self) -> None:
         try:
@@ -190,7 +201,10 @@ class Sections:
 
     def _evaluation(self, result: Evaluation) -> None:
         record: dict[str, Any] = dict(result.scalars())
-        self._show("Evaluation", pd.DataFrame([result.scalars()], [""]))
+        measures = pd.DataFrame([result.scalars()], [""])
+        if result.note:
+            record["note"], measures.attrs["notes"] = result.note, [result.note]
+        self._show("Evaluation", measures)
         if result.confusion is not None:
             record["confusion"] = result.confusion.to_numpy().tolist()
             sheet = Sheet.of(confusion_cells(result.confusion))
@@ -198,6 +212,7 @@ class Sections:
         if result.calibration is not None:
             record["calibration"] = result.calibration.to_dict("records")
             numbered = result.calibration.rename(index=lambda k: k + 1)
+            numbered.attrs = {}  # the note is beneath the measures
             self._show("Calibration", numbered.rename_axis("Bin"))
         self.record["evaluation"] = record
 

@@ -1,11 +1,22 @@
 """The scalars that describe a fit, by R's conventions."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
+from surefit.arrays import Array, Floats
 from surefit.engine.rows import Block, total, weigh
 from surefit.inference.distributions import upper_p
+from surefit.inference.overdispersion import (
+    ALWAYS_MEASURED,
+    MATTERS,
+    ExcessVariance,
+    excess_variance,
+    has_excess_test,
+)
 from surefit.model_frame.frame import ModelFrame
+from surefit.model_frame.spec import ModelSpec
+from surefit.model_frame.weights import Weighting
 from surefit.solvers.loss import Loss
 from surefit.solvers.null import null_deviance
 from surefit.solvers.sums import Measures, saturated_loglik
@@ -34,9 +45,15 @@ class Statistics:
     within_deviance: float | None = None
     """For least squares, the deviance of the absorbed effects alone."""
     events: float | None = None
-    """The total of a response of counts or successes, without prior weights."""
+    """The total of a response of whole counts or successes. Only frequency weights enter it."""
     is_binary: bool = False
     """Whether such a response is 0 or 1 in every row."""
+    trials: float | None = None
+    """The number of trials behind `events`, for a binomial response of several in a row."""
+    mean_response: float | None = None
+    """The weighted mean of the response, which for a binomial one is the share of events."""
+    excess: ExcessVariance | None = None
+    """The test of overdispersion, if the fit made it."""
 
     @property
     def within_r_squared(self) -> float:
@@ -100,9 +117,9 @@ def statistics_of(
     likelihood, intercept = spec.likelihood, spec.design.has_constant
     estimated = likelihood.family.estimates_dispersion
     deviance = max(measures.deviance, 0.0)
-    events, others = None, 1
-    if likelihood.family.discrete and not likelihood.has_classes:
-        events, others = sample.rows.coarse().run_light(_events)
+    rows, family = sample.rows.coarse(), likelihood.family
+    weighted, weight, *counts = rows.run_light(partial(_response_totals, spec=spec))
+    events, trials, fractions, others = counts or (0.0, 0.0, 1, 1)
     return Statistics(
         nobs=nobs,
         rank=rank,
@@ -115,13 +132,41 @@ def statistics_of(
         parameters=rank + estimated + bool(theta_se),
         theta_se=theta_se,
         df_per_row=likelihood.df_per_row,
-        events=events,
+        events=None if fractions or spec.fractional else events,
         is_binary=not others,
+        trials=trials if family.takes_trials and trials and not fractions else None,
+        mean_response=weighted / weight if weight else None,
     )
 
 
-def _events(block: Block) -> tuple[float, int]:
-    """Also tell whether any response is neither 0 nor 1."""
-    y = block.response
+def mean_weights(block: Block, weighting: Weighting) -> Array:
+    """Return the rows' weights less any part of the exposure, or None if there are none."""
+    power = weighting.exposure_power
+    return block.weights / block.trials**power if power else block.weights
+
+
+def _response_totals(block: Block, spec: ModelSpec) -> tuple[float, ...]:
+    """Total the weighted response and the weights.
+
+    For counts, also total the events and trials, and tell whether any count is not whole, and
+    whether any response is neither 0 nor 1.
+    """
+    y, weights, family = block.response, mean_weights(block, spec.weighting), spec.likelihood.family
+    sums = float(total(y, weights)), len(y) if weights is None else float(weights.sum())
+    if not family.discrete or spec.likelihood.has_classes:
+        return sums
     counts = weigh(y, block.trials)
-    return float(total(counts, block.repeats)), int((y != y * y).any())
+    events = sums[0] if weights is None else float(total(counts, block.repeats))
+    trials = 0.0 if block.trials is None else float(total(block.trials, block.repeats))
+    # Only a quasi family takes fractions without saying so in `spec.fractional`.
+    has_fractions = family.estimates_dispersion and (abs(counts - counts.round()) > 1e-6).any()
+    return *sums, events, trials, int(has_fractions), int((y != y * y).any())
+
+
+def with_excess(statistics: Statistics, sample: ModelFrame, coef: Floats) -> Statistics:
+    """Add the test of overdispersion. The rows have any absorbed effects in their offset."""
+    s = statistics
+    is_wanted = sample.rows.height <= ALWAYS_MEASURED or s.pearson > MATTERS * s.df_resid
+    if not (is_wanted and s.events and has_excess_test(sample.spec)):
+        return s
+    return replace(s, excess=excess_variance(sample, coef, s.rank, s.pearson))

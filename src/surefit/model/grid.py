@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from surefit.arrays import Floats
+from surefit.arrays import Flags, Floats
 from surefit.errors import FormulaError, choose, quote
 from surefit.formula.design import Design
 from surefit.formula.frame import Frame
@@ -18,6 +18,7 @@ from surefit.io.values import first_distinct
 from surefit.model.model import Model
 from surefit.model.predict import Scored
 from surefit.model.predict_classes import scorer
+from surefit.model.tally import Tally
 from surefit.model_frame.frame import ModelFrame, Part
 
 FEW = 10
@@ -77,10 +78,22 @@ class Predictors:
             raise FormulaError(f"{quote(name)} is the group of a random term. {advice}")
         return choose("predictor", name, self.names)
 
-    def known(self, name: str) -> Any:
-        """Return the `values` without any gaps that the model fills."""
+    @cached_property
+    def tally(self) -> Tally:
+        """What each row of `values` counts for."""
+        return Tally.of(self.sample)
+
+    def is_known(self, name: str) -> Flags:
+        """Flag the `values` that are not gaps which the model fills."""
         values = self.values[name]
-        return values[values >= 0 if name in self.levels else ~np.isnan(values)]
+        return np.asarray(values >= 0 if name in self.levels else ~np.isnan(values))
+
+    def known(self, name: str) -> Any:
+        """Return the `values` without those gaps."""
+        return self.values[name][self.is_known(name)]
+
+    def known_tally(self, name: str) -> Tally:
+        return self.tally[self.is_known(name)]
 
     def span(self, name: str, margin: float = 0.0) -> Floats:
         """Return evenly spaced values over a number's range."""
@@ -89,16 +102,17 @@ class Predictors:
         return np.linspace(low - extra, high + extra, 200)
 
     def typical(self, name: str) -> Level:
-        """Return the median, or the commonest level."""
+        """Return the weighted median, or the level with the most weight."""
+        values, tally = self.known(name), self.known_tally(name)
         if name in self.levels:
-            return self.levels[name][np.bincount(self.known(name)).argmax()]
-        return float(np.median(self.known(name)))
+            return self.levels[name][np.bincount(values, tally.weights).argmax()]
+        return float(tally.quantiles(values, 0.5))
 
     def examples(self, name: str, shares: Sequence[float] = (0.1, 0.5, 0.9)) -> list[Any]:
-        """Return the levels, or a low, a middle and a high value."""
+        """Return the levels, or a low, a middle and a high value, by weight."""
         if name in self.levels:
             return self.levels[name]
-        some = np.quantile(self.known(name), shares, method="nearest")
+        some = self.known_tally(name).quantiles(self.known(name), shares, nearest=True)
         return whole_where_possible(np.unique(some).astype(float).tolist())
 
 

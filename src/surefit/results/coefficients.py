@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import TypeAlias
 
 import numpy as np
@@ -11,38 +11,96 @@ import pandas as pd
 from surefit.analysis.anova import wald_of
 from surefit.arrays import Floats
 from surefit.errors import FormulaError, option
-from surefit.formula.syntax import Operation
+from surefit.formula.design import Factor
+from surefit.formula.syntax import Node, Operation, walk
 from surefit.inference.distributions import wald_columns
 from surefit.model.fitted import Fitted
-from surefit.model_frame.labels import Label, Labeller
+from surefit.model_frame.labels import Label, Labeller, is_curve
 from surefit.model_frame.spec import ModelSpec
 from surefit.results.layout import REFERENCE
 from surefit.results.result_table import ResultTable
 
 Bounds: TypeAlias = tuple[Floats, Floats] | None
 """Profile intervals, or None for Wald's."""
+AMOUNTS = 25.0
+"""Whole numbers whose deviance is this many times that of Poisson counts are called amounts."""
+
+
+def counts_events(fitted: Fitted) -> bool:
+    """Tell whether the response counts something, and is no amount such as a sum of money."""
+    spec, s = fitted.model.spec, fitted.statistics
+    if s.events is None or spec.fractional:
+        return False
+    is_bounded = s.is_binary or spec.likelihood.family.takes_trials
+    return is_bounded or s.deviance <= AMOUNTS * max(s.df_resid, 1)
+
+
+def _is_log(node: Node, functions: tuple[str, ...] = ("log",)) -> bool:
+    return isinstance(node, Operation) and node.operator in functions
 
 
 def ratio_name(fitted: Fitted) -> str | None:
     """Say what an exponentiated coefficient is, if it is anything."""
     spec = fitted.model.spec
-    node, link = spec.response.node, spec.likelihood.link.name
-    if link == "identity" and isinstance(node, Operation) and node.operator == "log":
+    likelihood, link = spec.likelihood, spec.likelihood.link.name
+    if link == "identity" and _is_log(spec.response.node):
         return "Ratio of geometric means"
     if link == "log" and fitted.statistics.is_binary and not spec.has_offset:
         return "Risk ratio"
-    return spec.likelihood.ratio_name
+    if link == "log" and not (likelihood.family.takes_trials or counts_events(fitted)):
+        return "Ratio of means"
+    return likelihood.ratio_name
+
+
+def logged_predictors(spec: ModelSpec) -> list[Factor]:
+    """Return the natural logarithms that have a slope. Their ratio is for a factor of e."""
+    texts = dict.fromkeys(text for term in spec.column_terms for text in term)
+    numbers = (x for text in texts if not ((x := spec.design.factors[text]).levels or is_curve(x)))
+    return [
+        x for x in numbers if any(_is_log(y, ("log", "log1p")) for y in walk(x.expression.node))
+    ]
+
+
+def has_elasticity(fitted: Fitted) -> bool:
+    """Tell whether the logarithm of the response, or of its mean, has a slope in a logarithm."""
+    spec = fitted.model.spec
+    is_on_log_scale = spec.likelihood.link.name in ("log", "identity") and ratio_name(fitted)
+    return bool(is_on_log_scale and logged_predictors(spec))
+
+
+def shows_ratios(fitted: Fitted) -> bool:
+    """Choose ratios where there are any, unless that would exponentiate an elasticity."""
+    return bool(ratio_name(fitted)) and not has_elasticity(fitted)
+
+
+def scale_notes(fitted: Fitted, labeller: Labeller, exponentiate: bool) -> Iterator[str]:
+    """Say how to read the estimates of a model with logged predictors."""
+    names = ", ".join(map(labeller.factor, logged_predictors(fitted.model.spec)))
+    if names and exponentiate:
+        yield f"A ratio for a logarithm ({names}) is for e = 2.72 times the value."
+    elif has_elasticity(fitted):
+        yield f"Estimates are on the log scale. A slope in a logarithm ({names}) is an elasticity."
 
 
 def required_ratio_name(fitted: Fitted) -> str:
-    ratio = ratio_name(fitted)
-    if not ratio:
-        link = fitted.model.spec.likelihood.link.name
+    """Name the ratio, or say why there is none."""
+    if ratio := ratio_name(fitted):
+        return ratio
+    likelihood = fitted.model.spec.likelihood
+    link = likelihood.link.name
+    if not likelihood.has_classes:
+        advice = "It is for the logit, log and cloglog links, and for log(y) as the response."
+    elif link == "cloglog":
         raise FormulaError(
-            f"Under the {link} link, {option('exponentiate')} would give no ratio. It is for the "
-            "logit, log and cloglog links, and for log(y) as the response."
+            f"In an ordinal model under the cloglog link, {option('exponentiate')} would give the "
+            "reciprocal of a hazard ratio, since a positive coefficient favours the higher "
+            "classes. The hazard ratio for stopping at a class is exp(-coefficient)."
         )
-    return ratio
+    else:
+        advice = f"For odds ratios, fit with {option('link', 'logit')}."
+    raise FormulaError(
+        f"Under the {link} link, {option('exponentiate')} would give no ratio. {advice}"
+    )
 
 
 def outcome_name(labeller: Labeller) -> str:
@@ -105,7 +163,10 @@ def coefficient_table(
         "curve_tests": tests,
         "smooths": labeller.curves(),
         "outcome": outcome_name(labeller),
-        "notes": [f"Outcome: {outcome_name(labeller)}."],
+        "notes": [
+            f"Outcome: {outcome_name(labeller)}.",
+            *scale_notes(fitted, labeller, exponentiate),
+        ],
     }
     return result
 

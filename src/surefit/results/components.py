@@ -82,9 +82,8 @@ def random_cells(model: Model) -> list[list[str]]:
     return [row[: 3 + any(row[3] for row in rows)] for row in (head, *rows)]
 
 
-def component_notes(model: Model) -> Iterator[str]:
-    """Say which estimates are on a boundary, and what may mislead."""
-    design = model.spec.design
+def boundary_notes(model: Model) -> Iterator[str]:
+    """Say which variances and correlations are on a boundary."""
     for name, sd in standard_deviations(model).items():
         if not sd:
             yield (
@@ -97,6 +96,11 @@ def component_notes(model: Model) -> Iterator[str]:
                 f"The correlation of {quote(name)} is estimated as {correlation:g}: the groups "
                 "vary in one direction only. A simpler random term may serve as well."
             )
+
+
+def smooth_notes(model: Model) -> Iterator[str]:
+    """Say where the formula may restrict a smooth more than was meant."""
+    design = model.spec.design
     for term in design.smooths:
         if term.by and not any(
             design.variables_of(x) == design.variables_of((term.by,)) for x in design.terms

@@ -21,6 +21,7 @@ from surefit.model.origin import training_sample
 from surefit.model.scoring import PredictionRequest, design_frame, supplied_columns
 from surefit.options import DialectName, IntervalKind, PredictionKind, Unseen
 from surefit.outputs import writing
+from surefit.results.cautions import cautions
 from surefit.results.components import correlations, smooth_table, standard_deviations
 from surefit.results.frames import path_frames
 from surefit.results.record import record
@@ -277,7 +278,7 @@ class Core:
         with engine():
             data = as_source(data)
             found = request.answer(self._checked_table(data), supplied_columns(offset, exposure))
-        return self._result(found, data) if isinstance(found, pd.DataFrame) else found
+        return self._rows_result(found, data) if isinstance(found, pd.DataFrame) else found
 
     def _predict_one_row(self, row: dict[Any, Any], kind: str, exposure: Any) -> Floats | None:
         """Try the quick path for a dict of single values. Return None if it does not apply."""
@@ -345,7 +346,7 @@ class Core:
         with engine():
             data = as_source(data)
             table = self._checked_table(data)
-            return self._result(design_frame(self._fitted.model, table), data)
+            return self._rows_result(design_frame(self._fitted.model, table), data)
 
     def to_torch(self) -> Any:
         """Copy the model into PyTorch.
@@ -381,6 +382,12 @@ class Core:
         return [*files_of(self._data), *files_of(data), *filter(None, [self._model_file])]
 
     def _result(self, frame: pd.DataFrame, data: Any = None) -> ResultTable:
+        """Return a table about the fit, whose exports carry the fit's cautions."""
+        table = ResultTable.of(frame, self._inputs(data))
+        table.attrs["cautions"] = cautions(self._fitted)
+        return table
+
+    def _rows_result(self, frame: pd.DataFrame, data: Any) -> ResultTable:
         return ResultTable.of(frame, self._inputs(data))
 
     def _series(self, values: Floats, name: str) -> "pd.Series[float]":

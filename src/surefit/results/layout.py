@@ -58,6 +58,7 @@ def sheet_of(frame: pd.DataFrame) -> Sheet:
     notes = list(frame.attrs.get("notes", ()))
     if "reason" in frame.columns:
         notes += filter(None, dict.fromkeys(frame["reason"]))
+    notes += (caution.text for caution in frame.attrs.get("cautions", ()))
     index_names = [str(name) for name in frame.index.names if name is not None]
     corner = frame.attrs.get("corner") or ", ".join(index_names)
     return Sheet([corner, *columns], list(_rows(frame, columns, has_estimates)), notes)

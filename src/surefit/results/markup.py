@@ -96,6 +96,9 @@ def latex_table(sheet: Sheet) -> str:
             lines.append(r"\midrule")
         lines.append(line(row.cells, row.is_indented))
     lines.append(r"\bottomrule")
+    # A note that is longer than the table is wide becomes a paragraph, and does not stretch it.
+    width = min(max(sum(sheet.widths), 50), 75)
     for note in sheet.notes:
-        lines.append(spanning(size, "l", r"\footnotesize " + escaped(note)) + r" \\")
+        side = "l" if len(note) <= width else f"p{{{width // 2}em}}"
+        lines.append(spanning(size, side, r"\footnotesize " + escaped(note)) + r" \\")
     return "\n".join([*lines, r"\end{tabular}", ""])

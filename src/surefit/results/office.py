@@ -6,8 +6,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from rich.cells import cell_len
-
 from surefit.errors import DataError
 from surefit.results.sheet import Sheet
 from surefit.results.text import printable
@@ -28,7 +26,7 @@ def write_word(sheet: Sheet, path: Path) -> None:
     style = document.styles["Normal"]
     style.font.name, style.font.size = "Times New Roman", Pt(10)
     style.paragraph_format.space_before = style.paragraph_format.space_after = Pt(1)
-    table, widths = document.add_table(0, len(sheet.heading)), _widths(sheet)
+    table, widths = document.add_table(0, len(sheet.heading)), sheet.widths
     section = document.sections[0]
     section.left_margin = section.right_margin = Cm(2)
     if sum(widths) > 110:
@@ -88,14 +86,14 @@ def write_excel(sheets: Mapping[str, Sheet], path: Path) -> None:
 
 
 def _fill(page: Any, sheet: Sheet, style: Any) -> None:
-    line, start = int(bool(sheet.spanners)), 0
+    line, start, widths = int(bool(sheet.spanners)), 0, sheet.widths
     for text, size in sheet.spanners:
         for k in range(size):
             page.write_string(
                 0, start + k, "" if k else printable(text), style(bold=True, align="center_across")
             )
         start += size
-    for k, (text, width) in enumerate(zip(sheet.heading, _widths(sheet), strict=True)):
+    for k, (text, width) in enumerate(zip(sheet.heading, widths, strict=True)):
         side = "left" if k < sheet.text_columns else "right"
         page.write_string(line, k, printable(text), style(bold=True, bottom=1, align=side))
         page.set_column(k, k, width)
@@ -114,12 +112,11 @@ def _fill(page: Any, sheet: Sheet, style: Any) -> None:
                     at, k, printable(text), style(align=side, indent=indent, top=rule)
                 )
     for at, note in enumerate(sheet.notes, line + len(sheet.rows) + 2):
-        page.write_string(at, 0, printable(note))
-
-
-def _widths(sheet: Sheet) -> list[int]:
-    columns = zip(sheet.heading, *sheet.cells()[1:], strict=True)
-    return [min(max(map(cell_len, column)), 50) + 3 for column in columns]
+        wrapped = style(text_wrap=True, valign="top")
+        if len(widths) > 1:
+            page.merge_range(at, 0, at, len(widths) - 1, "", wrapped)
+        page.set_row(at, 15 * math.ceil(1.1 * len(note) / sum(widths)))
+        page.write_string(at, 0, printable(note), wrapped)
 
 
 def _check_size(sheet: Sheet, most: int, program: str) -> None:

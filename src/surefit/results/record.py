@@ -4,8 +4,10 @@ import math
 from dataclasses import asdict
 from typing import Any
 
+from surefit.analysis.evaluation import fitted_groups
 from surefit.model.fitted import Fitted
 from surefit.model.model import Model
+from surefit.results.cautions import caution_texts
 from surefit.results.components import correlations, smooth_table, standard_deviations
 from surefit.results.frames import path_frames
 
@@ -44,6 +46,8 @@ def record(fitted: Fitted) -> dict[str, Any]:
         **fitted.scalars(),
         "absorbed": absorbed,
         **_components(model),
+        "fitted_groups": fitted_groups(model),
+        "cautions": list(caution_texts(fitted)),
         "aliased": model.duplicates(),
         "infinite": {name: f"{x:+}" for name, x in infinite if math.isinf(x)},
         "omitted": asdict(fitted.omitted),

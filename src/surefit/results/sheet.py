@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+from rich.cells import cell_len
 
 from surefit.results.text import grid, number, printable
 
@@ -52,6 +53,12 @@ class Sheet:
     def cells(self, indent: str = "  ") -> list[list[str]]:
         body = ([indent * row.is_indented + row.cells[0], *row.cells[1:]] for row in self.rows)
         return [self.flat_heading, *body]
+
+    @property
+    def widths(self) -> list[int]:
+        """The characters that each column needs, with a margin."""
+        columns = zip(self.heading, *self.cells()[1:], strict=True)
+        return [min(max(map(cell_len, column)), 50) + 3 for column in columns]
 
     def __str__(self) -> str:
         cells = self.cells()

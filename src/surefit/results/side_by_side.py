@@ -15,8 +15,14 @@ from surefit.model.fitted import Fitted
 from surefit.model_frame.labels import Label, Labeller
 from surefit.model_frame.selection import named_coefficients
 from surefit.model_frame.spec import ModelSpec
-from surefit.results.coefficients import coefficient_table, outcome_name, ratio_name
-from surefit.results.components import standard_deviations
+from surefit.results import cautions, table_footer
+from surefit.results.coefficients import (
+    coefficient_table,
+    has_elasticity,
+    outcome_name,
+    ratio_name,
+    scale_notes,
+)
 from surefit.results.layout import ESTIMATES
 from surefit.results.sheet import (
     Row,
@@ -30,19 +36,6 @@ from surefit.results.sheet import (
 
 STARS = {"***": 0.01, "**": 0.05, "*": 0.1}
 REFERENCE = "Reference"
-FOOTER_ORDER = (
-    "Fixed effects",
-    "SD of",
-    "N",
-    "Events",
-    "R²",
-    "Adjusted R²",
-    "Within R²",
-    "Pseudo-R²",
-    "AIC",
-    "Standard errors",
-)
-"""How the names of the rows beneath the estimates begin."""
 
 
 @dataclass(frozen=True)
@@ -96,17 +89,18 @@ class Column:
     def __init__(
         self, name: str, fits: Sequence[Fitted], style: Style, is_crude: bool = False
     ) -> None:
-        self.name = name
-        self.fitted = fits[0]
+        self.name, self.fits, self.fitted = name, fits, fits[0]
         self.is_crude = is_crude
-        wants_ratios = style.kind == "journal" and bool(ratio_name(self.fitted))
-        self.exponentiate = wants_ratios if style.exponentiate is None else style.exponentiate
-        self.ratio = ratio_name(self.fitted) if self.exponentiate else None
+        self.ratio: str | None = None
         self.entries: dict[Key, Entry] = {}
         self.keys_by_name: dict[str, list[Key]] = {name: [] for name in style.named}
         """The rows that go by each of the names in `keep` and `drop`."""
-        for fitted in fits:
-            table = coefficient_table(fitted, style.level, self.exponentiate, None, style.labels)
+
+    def fill(self, style: Style, exponentiate: bool) -> None:
+        """Work out the entries."""
+        self.ratio = ratio_name(self.fitted) if exponentiate else None
+        for fitted in self.fits:
+            table = coefficient_table(fitted, style.level, exponentiate, None, style.labels)
             self._add_coefficients(fitted.model.spec, table, style)
             self._add_smooths(fitted.model.spec.design, table)
 
@@ -210,35 +204,15 @@ def _economics_cells(entry: Entry | None, is_ratio: bool, decimals: int) -> list
     return [[estimate + stars], [f"({error})" if error else ""]]
 
 
-def _facts(fitted: Fitted, labeller: Labeller) -> Iterator[tuple[str, str]]:
-    """Yield the name and the text of each of a model's rows in the footer."""
-    s, model, scalars = fitted.statistics, fitted.model, fitted.scalars()
-    design, likelihood = model.spec.design, model.spec.likelihood
-    for grouping in design.absorbed:
-        yield f"Fixed effects: {' × '.join(map(labeller.column, grouping.columns))}", "Yes"
-    for name, sd in standard_deviations(model).items():
-        yield f"SD of {name.replace('|', ' by ')}", f"{sd:#.3g}" if sd else "0"
-    yield "N", f"{s.nobs:,}"
-    if s.events is not None and not model.spec.fractional:
-        yield "Events", f"{s.events:,.0f}"
-    if likelihood.is_least_squares:
-        yield "R²", fixed(s.r_squared, 3, 1)
-        yield "Adjusted R²", fixed(scalars["adj_r_squared"], 3, 1)
-        yield "Within R²", fixed(scalars.get("within_r_squared", math.nan), 3, 1)
-    else:
-        yield "Pseudo-R²", fixed(s.r_squared, 3, 1)
-    yield "AIC", fixed(scalars["aic"], 1, 1)
-    yield "Standard errors", model.covariance.brief(labeller.column)
-
-
-def _footer(columns: list[Column], style: Style) -> Iterator[Row]:
+def _footer(columns: list[Column], style: Style, with_aic: bool) -> Iterator[Row]:
     facts: list[dict[str, str]] = []
     for column in columns:
         labeller = Labeller(column.fitted.model.spec, style.labels)
-        facts.append({} if column.is_crude else dict(_facts(column.fitted, labeller)))
+        found = () if column.is_crude else table_footer.facts(column.fitted, labeller, with_aic)
+        facts.append(dict(found))
 
     def place(name: str) -> int:
-        return next(k for k, start in enumerate(FOOTER_ORDER) if name.startswith(start))
+        return next(k for k, start in enumerate(table_footer.ORDER) if name.startswith(start))
 
     names = dict.fromkeys(name for own in facts for name, text in own.items() if text)
     padding = [""] * (style.cells_per_model - 1)
@@ -281,11 +255,27 @@ def _body(columns: list[Column], style: Style) -> Iterator[Row]:
         yield from (Row(["", *cells], is_indented=bool(heading)) for cells in further if any(cells))
 
 
+def _exponentiates(column: Column, columns: list[Column], style: Style) -> bool:
+    """By default, one model's elasticity keeps the models like it on the log scale too."""
+    if style.exponentiate is not None:
+        return style.exponentiate
+    link = column.fitted.model.spec.likelihood.link.name
+    alike = (x.fitted for x in columns if link in ("log", "identity"))
+    has_ratios = style.kind == "journal" and bool(ratio_name(column.fitted))
+    return has_ratios and not any(map(has_elasticity, alike))
+
+
 def side_by_side(columns: list[Column], style: Style) -> pd.DataFrame:
     """Return a frame of the table's texts. Its `attrs` hold the layout."""
-    rows = [*_body(columns, style), *_footer(columns, style)]
+    for column in columns:
+        column.fill(style, _exponentiates(column, columns, style))
+    why_no_aic = table_footer.why_aics_differ([x.fitted for x in columns if not x.is_crude])
+    rows = [*_body(columns, style), *_footer(columns, style, not why_no_aic)]
     outcomes = [outcome_name(Labeller(x.fitted.model.spec, style.labels)) for x in columns]
     sheet = Sheet([""], rows, list(_notes(columns, outcomes, style)))
+    if why_no_aic:
+        sheet.notes.append(f"AIC is not shown: {why_no_aic}.")
+    sheet.notes += cautions.of_each([(x.name, x.fits) for x in columns])
     if style.kind == "journal":
         for column in columns:
             estimate = f"{column.ratio or 'Estimate'} ({100 * style.level:g}% CI)"
@@ -311,7 +301,15 @@ def _notes(columns: list[Column], outcomes: list[str], style: Style) -> Iterator
     else:
         named = (f"{x} ({column.name})" for x, column in zip(outcomes, columns, strict=True))
         yield f"Outcome: {', '.join(named)}."
+    models = [column for column in columns if not column.is_crude]
+    if style.kind == "journal" or any(column.ratio for column in models):
+        scales = (
+            scale_notes(x.fitted, Labeller(x.fitted.model.spec, style.labels), bool(x.ratio))
+            for x in models
+        )
+        yield from dict.fromkeys(itertools.chain(*scales))
     if any(column.is_crude for column in columns):
         yield "Crude estimates are from each variable alone, on the same rows."
     if any(not column.fitted.model.spec.likelihood.is_least_squares for column in columns):
         yield "Pseudo-R² is the share of the deviance explained."
+    yield from cautions.of_each([(x.name, x.fits) for x in models], table_footer.notes_on_measures)

@@ -276,7 +276,8 @@ class Plots:
         """Draw the coefficients and their intervals as a forest plot.
 
         Args:
-            exponentiate: Whether to draw ratios. The default is to, where the link gives them.
+            exponentiate: Whether to draw ratios. The default is to, where the link gives them and
+                no slope is an elasticity.
             keep: What to draw, in this order: coefficients, terms, or columns of the data. The
                 levels of one factor that are numbers run along the x axis, as in an event study.
             level: The coverage of the intervals.

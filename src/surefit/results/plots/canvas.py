@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
-from surefit.arrays import Integers, spread
+from surefit.arrays import Floats, Integers, spread
 from surefit.results.text import printable
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
@@ -71,6 +71,11 @@ def dots(number: int, colour: str = GREY, marker: str = "o") -> dict[str, Any]:
     return {"s": size, "alpha": alpha, "linewidths": 0, "color": colour, "marker": marker}
 
 
+def sized(style: dict[str, Any], weights: Floats, typical: float) -> dict[str, Any]:
+    """Give each dot an area that goes with its weight, within limits."""
+    return style | {"s": style["s"] * np.clip(weights / typical, 0.2, 10)}
+
+
 @functools.cache
 def cjk_font() -> str | None:
     """Find an installed font with Chinese characters, even one newer than matplotlib's cache."""
@@ -120,9 +125,12 @@ def label(ax: Axes, x: str = "", y: str = "", title: str = "") -> None:
     ax.set_title(title, loc="left", fontsize="medium", **font)
 
 
-def subtitle(ax: Axes, text: str) -> None:
-    """Add up to two small lines beneath the title."""
-    lines, font = lettering(textwrap.wrap(text, 70, max_lines=2, placeholder=" …"), 80)
+def subtitle(ax: Axes, *texts: str) -> None:
+    """Add up to two small lines for each text beneath the title."""
+    wrapped = (textwrap.wrap(text, 70, max_lines=2, placeholder=" …") for text in texts)
+    lines, font = lettering([line for each in wrapped for line in each], 80)
+    if not lines:
+        return
     ax.annotate(
         "\n".join(lines),
         (0, 1),
@@ -135,6 +143,12 @@ def subtitle(ax: Axes, text: str) -> None:
     )
     (title,), font = lettering([ax.get_title("left")])
     ax.set_title(title, loc="left", fontsize="medium", pad=7 + 11 * len(lines), **font)
+
+
+def caution_line(cautions: Sequence[tuple[str, str]]) -> str:
+    """Name the topics of a fit's cautions, for a subtitle."""
+    topics = dict.fromkeys(topic for topic, _ in cautions)
+    return f"Caution: {'; '.join(topics)}. See the summary." if topics else ""
 
 
 def ticks(axis: Any, names: Sequence[object], **style: Any) -> None:

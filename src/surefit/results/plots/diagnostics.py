@@ -1,5 +1,7 @@
 """Pictures that check a fit. With many rows they show a sample, and every extreme row."""
 
+from typing import NamedTuple
+
 import numpy as np
 from matplotlib.axes import Axes
 from scipy.special import ndtri
@@ -9,6 +11,8 @@ from surefit.analysis.evaluation import Evaluation
 from surefit.analysis.fit_with_data import FitWithData
 from surefit.arrays import Floats, Integers
 from surefit.errors import FormulaError
+from surefit.model.tally import Tally, weights_per_trial
+from surefit.model_frame.weights import PRIOR, SAMPLING
 from surefit.results.plots import canvas
 from surefit.results.plots.canvas import BLUE, GREY, ORANGE
 
@@ -21,31 +25,54 @@ def _with_extremes(*measures: Floats) -> Integers:
     return np.unique(np.concatenate([canvas.shown(height), *tops]))
 
 
-def _normal_residuals(with_data: FitWithData) -> tuple[Floats, str]:
+class _Residuals(NamedTuple):
+    """One for each observation, so that a row with a frequency has several."""
+
+    values: Floats
+    rows: Integers
+    tally: Tally
+    name: str
+
+
+def _normal_residuals(with_data: FitWithData) -> _Residuals:
     """Choose residuals that are about standard normal if the model is right, even for counts."""
-    likelihood = with_data.sample.spec.likelihood
+    spec, rows = with_data.sample.spec, with_data.sample.rows
+    likelihood, kind = spec.likelihood, spec.weighting.kind
     if likelihood.has_classes:
         raise FormulaError("With several classes, residuals have no sign. See plot.leverage().")
-    if diagnostics.has_distribution(with_data.sample.spec) and not likelihood.is_least_squares:
-        # A tail too far out for a float is drawn at the edge, and not lost.
-        return diagnostics.residuals(with_data, "quantile").clip(-38, 38), "quantile residual"
+    is_quantile = diagnostics.has_distribution(spec) and not likelihood.is_least_squares
+    weights = counts = np.ones(rows.height)
+    if kind == SAMPLING:
+        weights = Tally.of(with_data.sample).weights
+        if likelihood.family.takes_trials:
+            weights = rows.collect(weights_per_trial)
+    elif kind != PRIOR:
+        weights = counts = rows.collect(lambda block: block.repeats)
+    elif is_quantile and likelihood.family.discrete:
+        # A prior weight on a count makes copies of it. Any other is in the residual already.
+        weights = counts = rows.collect(weights_per_trial)
+    copies, tally = Tally(weights, counts).repeated()
+    if is_quantile:  # a tail too far out for a float is drawn at the edge, and not lost
+        values = diagnostics.quantile_residuals(with_data, 0, copies).clip(-38, 38)
+        return _Residuals(values, copies, tally, "quantile residual")
     s = with_data.fitted.statistics  # the more that is fitted, the smaller the residuals
-    scale = np.sqrt(s.dispersion * s.df_resid / s.nobs)
-    return diagnostics.residuals(with_data, "deviance") / scale, "scaled residual"
+    values = diagnostics.residuals(with_data, "deviance") / np.sqrt(
+        s.dispersion * s.df_resid / s.nobs
+    )
+    if kind == SAMPLING:  # a sampling weight says nothing about a row's variance
+        values = values / np.sqrt(weights)
+    return _Residuals(values[copies], copies, tally, "scaled residual")
 
 
 def residuals(with_data: FitWithData, ax: Axes | None) -> Axes:
     """Draw residuals against fitted values, with their mean in bins."""
-    (values, name), eta = _normal_residuals(with_data), with_data.eta
-    ax, rows = canvas.axes(ax), _with_extremes(values)
+    values, copies, tally, name = _normal_residuals(with_data)
+    ax, rows, eta = canvas.axes(ax), _with_extremes(values), with_data.eta[copies]
     ax.axhline(0, color="black", linewidth=0.8)
-    ax.scatter(eta[rows], values[rows], **canvas.dots(len(rows)))
-    edges = np.unique(
-        np.quantile(eta, np.linspace(0, 1, int(np.clip(len(eta) ** 0.5 / 2, 2, 30)) + 1)[1:-1])
-    )
-    bins = np.searchsorted(edges, eta)
-    sizes = np.bincount(bins)
-    x, y = (np.bincount(bins, part)[sizes > 0] / sizes[sizes > 0] for part in (eta, values))
+    style = canvas.sized(canvas.dots(len(rows)), tally.weights[rows], tally.weights.mean())
+    ax.scatter(eta[rows], values[rows], **style)
+    bins = tally.bins(eta, 2, 30)
+    x, y = (tally.means_by(bins, part) for part in (eta, values))
     canvas.legend(ax, [(ax.plot(x, y, "o-", color=ORANGE, markersize=4)[0], "mean in bins")])
     if np.ptp(eta) <= 1e-12 * abs(eta[0]):
         ax.set_xlim(eta[0] - 1, eta[0] + 1)
@@ -56,16 +83,17 @@ def residuals(with_data: FitWithData, ax: Axes | None) -> Axes:
 
 def qq(with_data: FitWithData, ax: Axes | None) -> Axes:
     """Draw the residuals' quantiles against the normal distribution's."""
-    values, name = _normal_residuals(with_data)
-    height = len(values)
-    expected = ndtri((np.arange(height) + 0.5) / height)
+    values, _, tally, name = _normal_residuals(with_data)
+    height, order = len(values), np.argsort(values)
+    weights = tally.weights[order]
+    expected = ndtri((weights.cumsum() - weights / 2) / weights.sum())
     evenly = np.searchsorted(expected, np.linspace(expected[0], expected[-1], 600)).clip(
         0, height - 1
     )
     ax = canvas.axes(ax)
     rows = np.unique(evenly) if height > 600 else np.arange(height)
     ax.axline((0, 0), slope=1, color="black", linewidth=0.8)
-    ax.scatter(expected[rows], np.sort(values)[rows], **canvas.dots(min(len(rows), 200), BLUE))
+    ax.scatter(expected[rows], values[order[rows]], **canvas.dots(min(len(rows), 200), BLUE))
     canvas.label(ax, "normal quantile", name, "Normal Q-Q")
     return ax
 
@@ -116,6 +144,11 @@ def _unit_square(evaluation: Evaluation, ax: Axes | None) -> Axes:
     return ax
 
 
+def _note_groups(ax: Axes, evaluation: Evaluation) -> None:
+    if evaluation.note:
+        canvas.subtitle(ax, "The predictions include the groups' fitted effects")
+
+
 def roc(evaluation: Evaluation, ax: Axes | None) -> Axes:
     """Draw the true positive rate against the false one."""
     ax = _unit_square(evaluation, ax)
@@ -127,18 +160,20 @@ def roc(evaluation: Evaluation, ax: Axes | None) -> Axes:
     canvas.label(
         ax, "false positive rate", "true positive rate", f"ROC curve, AUC {evaluation.auc:.3f}"
     )
+    _note_groups(ax, evaluation)
     return ax
 
 
 def calibration(evaluation: Evaluation, ax: Axes | None) -> Axes:
     """Draw the observed share of events against the predicted one, with Wilson's intervals."""
     ax = _unit_square(evaluation, ax)
-    assert evaluation.calibration is not None
-    predicted, share, size = evaluation.calibration.to_numpy().T
-    pad = ndtri(0.975) ** 2 / size
+    assert evaluation.calibration is not None and evaluation.effective_sizes is not None
+    predicted, share, _ = evaluation.calibration.to_numpy().T
+    pad = ndtri(0.975) ** 2 / evaluation.effective_sizes
     middle = (share + pad / 2) / (1 + pad)
     reach = np.sqrt(pad * share * (1 - share) + pad**2 / 4) / (1 + pad)
     ax.vlines(predicted, middle - reach, middle + reach, colors=BLUE, linewidth=1)
     ax.plot(predicted, share, "o", color=BLUE)
     canvas.label(ax, "predicted probability", "observed share", "Calibration, with 95% intervals")
+    _note_groups(ax, evaluation)
     return ax

@@ -13,7 +13,7 @@ from surefit.errors import DataError, FormulaError, listing, quote
 from surefit.io import Level
 from surefit.model.grid import Predictors, score_grid
 from surefit.model.model import Model
-from surefit.model_frame.frame import ModelFrame
+from surefit.model.tally import Tally
 from surefit.model_frame.labels import Labeller
 from surefit.model_frame.spec import ModelSpec
 from surefit.results.plots import canvas
@@ -61,18 +61,19 @@ def boundary(model: Model, predictors: Predictors, ax: Axes | None) -> Axes:
     ax, (first, second) = canvas.axes(ax), predictors.names
     x, y = np.meshgrid(predictors.span(first, 0.05), predictors.span(second, 0.05))
     grid = {first: x.ravel(), second: y.ravel()}
-    chance = score_grid(model, grid, _typical_offset(sample)).means().reshape(x.shape)
+    chance = score_grid(model, grid, _typical_offset(predictors)).means().reshape(x.shape)
     shading = ax.contourf(x, y, chance, np.linspace(0, 1, 21), cmap=SHADES)
     bar = ax.figure.colorbar(shading, ax=ax, ticks=np.linspace(0, 1, 5))
     (text,), font = canvas.lettering([_mean_label(model)])
     bar.set_label(text, **font)
     response = sample.rows.collect(lambda block: block.response)
     names = [f"{spec.response.label} = {name}" for name in spec.classes or ()]
-    drawn = canvas.shown(len(response))
+    drawn, weights = canvas.shown(len(response)), predictors.tally.weights
     entries: list[tuple[Any, object]] = []
     for k, name in enumerate(names or ["mostly failures", "mostly successes"]):
         rows = drawn[(response[drawn] > 0.5) == k]
         style = canvas.dots(len(drawn), (BLUE, ORANGE)[k], MARKERS[k])
+        style = canvas.sized(style, weights[rows], weights.mean())
         ax.scatter(predictors.values[first][rows], predictors.values[second][rows], **style)
         entries.append((Line2D([], [], ls="", color=style["color"], marker=MARKERS[k]), name))
     if np.nanmin(chance) < 0.5 < np.nanmax(chance):
@@ -106,7 +107,7 @@ def curve(
     levels = predictors.levels.get(name)
     x = np.arange(len(levels)) if levels else predictors.span(name)
     groups = predictors.examples(by) if by else list(classes or [None])
-    offset, entries = _typical_offset(predictors.sample), []
+    offset, entries = _typical_offset(predictors), []
     for k, group in enumerate(groups):
         constants = held | {by: group} if by else held
         grid: dict[str, Any] = {other: [value] * len(x) for other, value in constants.items()}
@@ -132,7 +133,7 @@ def curve(
     if not (held or classes or model.absorbed):
         _observations(ax, predictors, name, by if by in predictors.levels else None)
     elif not levels:
-        _rug(ax, predictors.known(name))
+        _rug(ax, predictors.known(name), predictors.known_tally(name))
         if not (classes or by):
             _adjusted_bins(ax, model, predictors, name, x, scored.eta)
     if levels:
@@ -154,15 +155,17 @@ def _level_ticks(ax: Axes, levels: list[Level]) -> None:
 def _label_curve(ax: Axes, model: Model, name: str, held: dict[str, Level], level: float) -> None:
     """Name the axes, and say at which values the other predictors are held."""
     title_of = Labeller(model.spec, {}).column
-    title = (
-        f"Fitted mean with {level:.0%} interval" if np.isfinite(model.se).any() else "Fitted mean"
-    )
+    title, band = "Fitted mean", ""
+    if np.isfinite(model.se).any():
+        if model.absorbed:  # the effects' own errors are not known, and cancel from a difference
+            band = f"Band: {level:.0%} interval of the difference from the average row"
+        else:
+            title += f" with {level:.0%} interval"
     canvas.label(ax, title_of(name), _mean_label(model), title)
     conditions = [f"{title_of(other)} = {_distinct_text(x, [x])}" for other, x in held.items()]
     if model.absorbed or model.spec.design.random:
         conditions.append("the average group")
-    if conditions:
-        canvas.subtitle(ax, f"At {', '.join(conditions)}")
+    canvas.subtitle(ax, f"At {', '.join(conditions)}" if conditions else "", band)
 
 
 def _adjusted_bins(
@@ -176,19 +179,17 @@ def _adjusted_bins(
         return np.stack([to_numpy(block.weigh(each)) for each in derivatives], 1)
 
     score, information = predictors.sample.rows.collect(task)[~np.isnan(values)].T
-    values = predictors.known(name)
-    number = int(np.clip(len(values) ** 0.5 / 2, 3, 25))
-    edges = np.unique(np.quantile(values, np.linspace(0, 1, number + 1)[1:-1]))
-    bins = np.unique(np.searchsorted(edges, values), return_inverse=True)[1]
-    centres = np.bincount(bins, values) / np.bincount(bins)
+    values, tally = predictors.known(name), predictors.known_tally(name)
+    bins = tally.bins(values, 3, 25)
+    centres = tally.means_by(bins, values)
     shifts = np.bincount(bins, score) / np.bincount(bins, information)
     heights = likelihood.link.mean(np.interp(centres, x, eta) + shifts)
     ax.scatter(centres, heights, s=18, color=GREY, linewidths=0, zorder=4)
 
 
-def _rug(ax: Axes, values: Floats) -> None:
+def _rug(ax: Axes, values: Floats, tally: Tally) -> None:
     """Mark along the axis where the rows are."""
-    marks = np.quantile(values, np.linspace(0, 1, min(len(values), 300)), method="nearest")
+    marks = tally.quantiles(values, np.linspace(0, 1, min(tally.size, 300)), nearest=True)
     ax.vlines(marks, 0, 0.025, GREY, alpha=0.35, linewidth=0.8, transform=ax.get_xaxis_transform())
 
 
@@ -243,8 +244,10 @@ def _observations(ax: Axes, predictors: Predictors, name: str, by: str | None) -
         x[x < 0] = np.nan
         number = len(predictors.levels[by]) if by else 1
         x += 0.5 * (groups + np.random.default_rng(0).uniform(0.15, 0.85, len(x))) / number - 0.25
+    weights = predictors.tally.weights[rows]
     for k in np.unique(groups):
         style = canvas.dots(len(rows), COLOURS[k] if by else GREY, MARKERS[k])
+        style = canvas.sized(style, weights[groups == k], weights.mean())
         ax.scatter(x[groups == k], y[groups == k], **style)
 
 
@@ -252,12 +255,13 @@ def _is_rate(spec: ModelSpec) -> bool:
     return bool(spec.has_offset and spec.likelihood.link.name == "log")
 
 
-def _typical_offset(sample: ModelFrame) -> float:
+def _typical_offset(predictors: Predictors) -> float:
     """A rate is drawn for one unit of exposure. Any other offset is held at its median."""
+    sample = predictors.sample
     if not sample.spec.has_offset or _is_rate(sample.spec):
         return 0.0
     offsets: Floats = sample.rows.collect(lambda block: block.offset)
-    return float(np.median(offsets))
+    return float(predictors.tally.quantiles(offsets, 0.5))
 
 
 def _mean_label(model: Model) -> str:

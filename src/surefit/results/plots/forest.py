@@ -9,7 +9,8 @@ from matplotlib.axes import Axes
 
 from surefit.model.fitted import Fitted
 from surefit.model_frame.selection import chosen_coefficients
-from surefit.results.coefficients import Bounds, coefficient_table, ratio_name
+from surefit.results.cautions import cautions
+from surefit.results.coefficients import Bounds, coefficient_table, shows_ratios
 from surefit.results.layout import REFERENCE, labels_of
 from surefit.results.plots import canvas, event_study
 from surefit.results.plots.canvas import BLUE, GREY
@@ -38,10 +39,11 @@ def forest(
     ax: Axes | None,
     keep: str | Sequence[str] | None = None,
 ) -> Axes:
-    """Draw ratios where the link gives them. Of many coefficients, draw the clearest."""
+    """Draw ratios where `shows_ratios` says so. Of many coefficients, draw the clearest."""
     if exponentiate is None:
-        exponentiate = ratio_name(fitted) is not None
+        exponentiate = shows_ratios(fitted)
     table = coefficient_table(fitted, level, exponentiate, bounds)
+    table.attrs["cautions"] = cautions(fitted)
     spec, labels = fitted.model.spec, table.attrs["labels"]
     pairs = zip(spec.names, spec.column_terms, strict=True)
     hidden = [name for name, term in pairs if not term or labels[name].is_curve]
@@ -57,7 +59,9 @@ def forest(
     if keep is not None:
         columns = chosen_coefficients(spec, [keep] if isinstance(keep, str) else list(keep))
         if periods := event_study.periods_of(spec, columns):
-            return event_study.draw(table, spec, periods, title, ax)
+            ax = event_study.draw(table, spec, periods, title, ax)
+            canvas.subtitle(ax, canvas.caution_line(table.attrs["cautions"]))
+            return ax
         rows = table.loc[[spec.names[j] for j in columns if spec.names[j] in table.index]]
     elif len(rows) > MOST:
         title += f": the {MOST} clearest of {len(rows):,}"
@@ -102,4 +106,5 @@ def draw_rows(table: pd.DataFrame, title: str, ax: Axes | None) -> Axes:
     ax.set_ylim(max(len(names), 1) - 0.4, -0.6)
     what = (ratio or table.attrs.get("estimate", "coefficient")).lower()
     canvas.label(ax, f"{what} for {table.attrs['outcome']}", "", title)
+    canvas.subtitle(ax, canvas.caution_line(table.attrs.get("cautions", ())))
     return ax

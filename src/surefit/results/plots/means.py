@@ -34,4 +34,5 @@ def draw_means(table: pd.DataFrame, title: str, ax: Axes | None) -> Axes:
         canvas.legend(ax, entries, below=True)
     what = f"{table.attrs['estimate'].lower()} for {table.attrs['outcome']}"
     canvas.label(ax, table.attrs["corner"], what, title)
+    canvas.subtitle(ax, canvas.caution_line(table.attrs.get("cautions", ())))
     return ax

@@ -5,14 +5,16 @@ from functools import partial
 
 from surefit.analysis.fit_with_data import FitWithData
 from surefit.engine.progress import announce
-from surefit.errors import SurefitError, count
+from surefit.errors import SurefitError
 from surefit.model.fitted import Fitted
 from surefit.model.grid import Predictors
 from surefit.model_frame.frame import ModelFrame
-from surefit.results.coefficients import Bounds
+from surefit.results.cautions import caution_texts
+from surefit.results.coefficients import Bounds, counts_events
 from surefit.results.markup import html_text
 from surefit.results.report import page, sections
-from surefit.results.summary.heading import facts, lost_rows, title
+from surefit.results.summary.heading import facts, title
+from surefit.results.table_footer import event_share, has_uncounted_weights
 
 
 def report(
@@ -49,7 +51,7 @@ def report(
         "Diagnostics": with_training(sections.checks),
     }
     parts = [f"<h1>{html_text(title(fitted))}</h1>"]
-    parts += [f'<p class="alarm">{html_text(text)}</p>' for text in alarms(fitted)]
+    parts += [f'<p class="alarm">{html_text(text)}</p>' for text in caution_texts(fitted)]
     parts += [f"<p><strong>{key}:</strong> {html_text(text)}</p>" for key, text in _facts(fitted)]
     for heading, write in contents.items():
         announce(f"Writing the report: {heading.lower()}")
@@ -64,28 +66,15 @@ def report(
 
 
 def _facts(fitted: Fitted) -> Iterator[tuple[str, str]]:
-    events, is_binary = fitted.statistics.events, fitted.statistics.is_binary
     for label, text in facts(fitted):
         yield label, text
-        if label == "Rows" and events is not None:
-            share = f" ({events / fitted.statistics.nobs:.1%})" if is_binary else ""
-            yield "Events", f"{events:,.0f}{share}"
+        if label == "Rows" and counts_events(fitted):
+            yield "Events", _events(fitted)
 
 
-def alarms(fitted: Fitted) -> Iterator[str]:
-    """Say first whatever keeps these from being ordinary estimates."""
-    c, effects = fitted.certificate, fitted.model.absorbed
-    yield from lost_rows(fitted)
-    if not c.converged:
-        yield (
-            f"Not converged: training stopped {c.distance:.3g} standard errors short of the "
-            "optimum."
-        )
-    elif c.separated_rows and not (effects and not effects.cone):
-        yield (
-            f"This is a limiting fit. The model can predict {count(c.separated_rows, 'row')} "
-            "perfectly, so some coefficients have no finite estimate. The rest are exact for the "
-            "other rows."
-        )
-    if aliased := len(fitted.model.duplicates()):
-        yield f"{aliased:,} of the {c.columns:,} columns only repeat others, and have no estimate."
+def _events(fitted: Fitted) -> str:
+    s, share = fitted.statistics, event_share(fitted)
+    text = f"{s.events:,.0f}" + (f" in {s.trials:,.0f} trials" if s.trials else "")
+    if has_uncounted_weights(fitted):
+        return f"{text}, unweighted" + ("" if share is None else f"; weighted share {share:.1%}")
+    return text if share is None else f"{text} ({share:.1%})"

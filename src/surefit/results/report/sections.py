@@ -20,7 +20,7 @@ from surefit.model.grid import Predictors
 from surefit.model_frame.frame import ModelFrame
 from surefit.model_frame.labels import Labeller, is_curve
 from surefit.results import answers
-from surefit.results.coefficients import Bounds, coefficient_table, ratio_name
+from surefit.results.coefficients import Bounds, coefficient_table, shows_ratios
 from surefit.results.components import random_cells, smooth_cells
 from surefit.results.frames import confusion_cells
 from surefit.results.group_effects import group_labels
@@ -30,9 +30,9 @@ from surefit.results.plots import forest, paths, training
 from surefit.results.plots.experience import draw_by_column, draw_lift
 from surefit.results.plots.levels import caterpillar
 from surefit.results.report import page
-from surefit.results.report.variables import variables_sheet
+from surefit.results.report.variables import lumped, variables_sheet
 from surefit.results.summary.estimates import MOST_SHOWN, MOST_SHRUNK
-from surefit.results.summary.remarks import notes
+from surefit.results.summary.remarks import nonzero_count, what_is_measured
 from surefit.results.summary.statistics import goodness_of_fit
 
 MOST_PROFILED = 5000
@@ -47,7 +47,7 @@ def variables(predictors: Predictors) -> Iterator[str]:
 
 
 def coefficients(fitted: Fitted, level: float, bounds: Bounds) -> Iterator[str]:
-    table = coefficient_table(fitted, level, bool(ratio_name(fitted)), bounds)
+    table = coefficient_table(fitted, level, shows_ratios(fitted), bounds)
     if fitted.shrinkage and len(table) > MOST_SHOWN:
         names = np.array(fitted.model.spec.names)[fitted.model.coef != 0]
         table = table[table.index.isin(names[:MOST_SHRUNK])]
@@ -55,7 +55,7 @@ def coefficients(fitted: Fitted, level: float, bounds: Bounds) -> Iterator[str]:
         kind = "Profile-likelihood intervals and Wald" if bounds else "Wald intervals and"
         yield page.note(f"{kind} tests. Standard errors are {fitted.model.covariance}.")
     yield page.table(table)
-    yield from map(page.paragraph, notes(fitted))
+    yield from map(page.paragraph, nonzero_count(fitted))
     labels = table.attrs["labels"]
     pairs = zip(fitted.model.spec.names, fitted.model.spec.column_terms, strict=True)
     if any(term and not labels[name].is_curve for name, term in pairs):
@@ -107,6 +107,8 @@ def curves(fitted: Fitted, predictors: Predictors, level: float) -> Iterator[str
     model, design = fitted.model, fitted.model.spec.design
     curved = {x for f in design.factors.values() if is_curve(f) for x in f.expression.variables}
     names = [name for name in predictors.names if overlays.is_legible(predictors, name, None)]
+    pooled = lumped(design)
+    names = [x for x in names if not pooled.keys() & {x, overlays.partner(predictors, x)}]
     names.sort(key=lambda name: name not in curved)
     n_shown = max(MOST_CURVES, len(curved))
     drawings: list[Callable[[Axes], object]] = [
@@ -132,7 +134,7 @@ def curves(fitted: Fitted, predictors: Predictors, level: float) -> Iterator[str
 def goodness(
     fitted: Fitted, with_data: FitWithData | None, held_out: ModelFrame | None
 ) -> Iterator[str]:
-    yield from map(page.paragraph, goodness_of_fit(fitted))
+    yield from map(page.paragraph, (*goodness_of_fit(fitted), *what_is_measured(fitted)))
     samples = {"Training rows": with_data.whole if with_data else None, "Held-out rows": held_out}
     found = {name: evaluate(fitted.model, rows, "nan") for name, rows in samples.items() if rows}
     name, evaluation = list(found.items())[-1]
@@ -149,6 +151,8 @@ def goodness(
         )
     measures = pd.DataFrame([each.scalars() for each in found.values()], list(found))
     yield page.table(measures[[x for x in _MEASURES if x in measures]])
+    if evaluation.note:
+        yield page.note(evaluation.note)
     if evaluation.confusion is not None:
         yield page.note(f"{name}, by the likeliest class:")
         yield page.table(confusion_cells(evaluation.confusion))
@@ -174,6 +178,7 @@ def validation(fitted: Fitted, rows: ModelFrame, is_held_out: bool) -> Iterator[
     yield page.table(lift)
     coded = {x.expression.column for x in design.factors.values() if x.levels}
     names = [name for name in design.variables if is_held_out or name not in coded]
+    names = [name for name in names if name not in lumped(design)]
 
     def by_column(name: str, ax: Axes) -> None:
         table = experience.by_column(found, rows, name, 10)

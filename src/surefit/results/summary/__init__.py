@@ -3,12 +3,13 @@
 import numpy as np
 
 from surefit.model.fitted import Fitted
+from surefit.results.cautions import MOSTLY_MISSING, NOT_CONVERGED, cautions
 from surefit.results.components import random_cells, smooth_cells
 from surefit.results.markup import html_table, html_text
 from surefit.results.sheet import Sheet
 from surefit.results.summary.estimates import coefficient_cells
-from surefit.results.summary.heading import facts, lost_rows, title, unfinished_descent
-from surefit.results.summary.remarks import notes
+from surefit.results.summary.heading import facts, title
+from surefit.results.summary.remarks import nonzero_count, what_is_measured
 from surefit.results.summary.statistics import goodness_of_fit
 from surefit.results.text import grid, printable
 
@@ -29,12 +30,15 @@ class Summary(str):
 
 def summarise(fitted: Fitted) -> Summary:
     """Write the summary."""
-    top = [*lost_rows(fitted), title(fitted)]
+    found = cautions(fitted)
+    top = [*(x.text for x in found if x.topic == MOSTLY_MISSING), title(fitted)]
     top += [f"{label + ':':8} {text}" for label, text in facts(fitted)]
-    if warning := list(unfinished_descent(fitted)):
+    if warning := [x.text for x in found if x.topic == NOT_CONVERGED]:
         top += ["", *warning]
     legend = [LEGEND] if np.any(fitted.p_values < 0.1) else []
-    bottom = [*goodness_of_fit(fitted), *notes(fitted), f"Certificate: {fitted.certificate}"]
+    bottom = [*goodness_of_fit(fitted), *what_is_measured(fitted), *nonzero_count(fitted)]
+    bottom += [x.text for x in found if x.topic not in (MOSTLY_MISSING, NOT_CONVERGED)]
+    bottom.append(f"Certificate: {fitted.certificate}")
     coefficients = coefficient_cells(fitted)
     smooths, random = smooth_cells(fitted.model), random_cells(fitted.model)
 

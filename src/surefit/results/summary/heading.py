@@ -4,26 +4,13 @@ import math
 from collections.abc import Iterator
 from typing import TypeAlias
 
-from surefit.errors import count, in_formula, quote
+from surefit.errors import count, quote
 from surefit.likelihoods import ClassLikelihood
 from surefit.model.fitted import Fitted
 from surefit.model_frame.spec import ModelSpec
 
 Fact: TypeAlias = tuple[str, str]
 """A label such as "Rows", and its text."""
-
-
-def lost_rows(fitted: Fitted) -> Iterator[str]:
-    """Speak first if gaps have cost most of the rows."""
-    omitted, spec = fitted.omitted, fitted.model.spec
-    names = [name for name in omitted.missing if name in spec.design.variables]
-    height = omitted.incomplete + omitted.weightless + fitted.statistics.nobs
-    if names and omitted.incomplete > height / 2:
-        how = "fill(.)" if len(names) > 3 else " and ".join(f"fill({in_formula(x)})" for x in names)
-        yield (
-            f"Missing values dropped {omitted.incomplete:,} of the {height:,} rows "
-            f"({omitted.incomplete / height:.0%}). To keep them, write {how} in the formula."
-        )
 
 
 def title(fitted: Fitted) -> str:
@@ -56,18 +43,6 @@ def facts(fitted: Fitted) -> Iterator[Fact]:
         yield "Method", f"{model.components.method}{how}"
     yield from _descent(fitted)
     yield from _shrinkage(fitted)
-
-
-def unfinished_descent(fitted: Fitted) -> Iterator[str]:
-    """Warn if gradient descent stopped short of the optimum."""
-    run = fitted.run
-    if run and not run.converged:
-        yield (
-            f"NOT CONVERGED: the optimum has loss {run.best_loss:.6g}, and is "
-            f"{run.distance:.3g} standard errors from here."
-        )
-        yield "These are not the maximum-likelihood estimates, so they have no standard errors."
-        yield "Allow more epochs, or leave the solver's settings to surefit."
 
 
 def _specification(spec: ModelSpec) -> Iterator[Fact]:

@@ -1,0 +1,223 @@
+"""Why a fit's tables have gaps, and what may make them mislead. Every export says the same."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from surefit.analysis.diagnostics import plain_overdispersion
+from surefit.covariances.few_clusters import MOST_PARAMETERS, MOST_WORK
+from surefit.errors import count, in_formula, listing, option, quote, spell
+from surefit.inference.overdispersion import MATTERS
+from surefit.model.fitted import Fitted
+from surefit.model.model import Model
+from surefit.model_frame.spec import ModelSpec
+from surefit.results.components import boundary_notes, smooth_notes
+
+MOST_ALIASES = 12
+SHORT_GROUPS = 50
+"""With fewer trials than this for each absorbed level, a binary model's bias is mentioned."""
+FEW_CLUSTERS = 30
+"""With fewer clusters than this, the default clustered errors get a caution."""
+MOSTLY_MISSING, NOT_CONVERGED = "most rows dropped", "not converged"
+
+
+class Caution(NamedTuple):
+    """`topic` is a word or two, for a picture, which has no room for the `text`."""
+
+    topic: str
+    text: str
+
+
+def cautions(fitted: Fitted) -> tuple[Caution, ...]:
+    """Return those that apply to this fit."""
+    model = fitted.model
+    found = {MOSTLY_MISSING: _lost_rows(fitted), NOT_CONVERGED: _not_converged(fitted)}
+    if not fitted.penalty.has_standard_errors:
+        found["penalised"] = iter(
+            ["Penalised estimates are biased, so they have no standard errors or p-values."]
+        )
+    else:
+        found |= {
+            "weights taken as sampling weights": _inferred_weights(model.spec),
+            "aliased columns": _aliased(model),
+            "variance on a boundary": boundary_notes(model),
+            "restricted smooth": smooth_notes(model),
+            "biased by short groups": _short_groups(fitted),
+            "separation": _separation(fitted),
+            "overdispersion": _overdispersion(fitted),
+            "few clusters": _few_clusters(fitted),
+            "perfect fit": _perfect(fitted),
+        }
+    return tuple(Caution(topic, text) for topic, texts in found.items() for text in texts)
+
+
+def caution_texts(fitted: Fitted) -> Iterator[str]:
+    return (each.text for each in cautions(fitted))
+
+
+def of_each(
+    models: Sequence[tuple[str, Sequence[Fitted]]],
+    notes_of: Callable[[Fitted], Iterable[str]] = caution_texts,
+) -> list[str]:
+    """Give each note once, after the names of the models that it is about, unless that is all."""
+    owners: dict[str, dict[int, str]] = {}
+    for number, (name, fits) in enumerate(models):
+        for text in (text for fitted in fits for text in notes_of(fitted)):
+            owners.setdefault(text, {})[number] = name
+    return [
+        text if len(names) == len(models) else f"{', '.join(names.values())}: {text}"
+        for text, names in owners.items()
+    ]
+
+
+def _lost_rows(fitted: Fitted) -> Iterator[str]:
+    omitted, spec = fitted.omitted, fitted.model.spec
+    names = [name for name in omitted.missing if name in spec.design.variables]
+    height = omitted.incomplete + omitted.weightless + fitted.statistics.nobs
+    if names and omitted.incomplete > height / 2:
+        how = "fill(.)" if len(names) > 3 else " and ".join(f"fill({in_formula(x)})" for x in names)
+        yield (
+            f"Missing values dropped {omitted.incomplete:,} of the {height:,} rows "
+            f"({omitted.incomplete / height:.0%}). To keep them, write {how} in the formula."
+        )
+
+
+def _not_converged(fitted: Fitted) -> Iterator[str]:
+    run = fitted.run
+    if run and not run.converged:
+        yield (
+            f"NOT CONVERGED: the optimum has loss {run.best_loss:.6g}, and is "
+            f"{run.distance:.3g} standard errors from here."
+        )
+        yield "These are not the maximum-likelihood estimates, so they have no standard errors."
+        yield "Allow more epochs, or leave the solver's settings to surefit."
+
+
+def _inferred_weights(spec: ModelSpec) -> Iterator[str]:
+    if spec.weighting.inferred:
+        yield (
+            f"The weights {quote(spec.extras.weights)} are not whole and do not make the "
+            "response whole, so they cannot be counts. They were taken as sampling weights. For "
+            f"prior weights, as in R's glm, pass {option('cov', 'model')}."
+        )
+
+
+def _aliased(model: Model) -> Iterator[str]:
+    duplicates = model.duplicates()
+    for name, others in list(duplicates.items())[:MOST_ALIASES]:
+        yield f"Aliased: {quote(name)} {_why_aliased(model, name, others)}."
+    if len(duplicates) > MOST_ALIASES:
+        yield f"Aliased: {len(duplicates) - MOST_ALIASES:,} more columns, shown as NA."
+
+
+def _why_aliased(model: Model, name: str, others: list[str]) -> str:
+    """Explain an aliased column, given the other columns that it is a combination of."""
+    sources = listing(_by_term(others, model.spec))
+    if model.absorbed:
+        if factors := model.absorbed.summary.spanned_by.get(name):
+            beside = f", with {sources}" if others else ""
+            return f"is spanned by the effects of {listing(factors)}{beside}"
+        if not others:
+            return "is constant in the rows used"
+    if not others:
+        return "is zero in every row used"
+    if others == ["Intercept"]:
+        return "is constant, so it duplicates 'Intercept'"
+    return f"duplicates a combination of {sources}" if len(others) > 1 else f"duplicates {sources}"
+
+
+def _by_term(names: list[str], spec: ModelSpec) -> list[str]:
+    """Name a term in place of more than three of its columns."""
+    design = spec.design.unpenalised
+    terms = dict(zip(design.names, design.column_terms, strict=True))
+    terms |= zip(spec.names, spec.column_terms, strict=True)
+    sizes = Counter(terms[name] for name in names)
+    shown = (spec.design.label(terms[x]) if sizes[terms[x]] > 3 else x for x in names)
+    return list(dict.fromkeys(shown))
+
+
+def _short_groups(fitted: Fitted) -> Iterator[str]:
+    if not (fitted.model.absorbed and fitted.model.spec.likelihood.family.classifies):
+        return
+    s = fitted.statistics
+    rows = (s.trials or s.nobs) / max(fitted.absorbed_levels.values())
+    if rows < SHORT_GROUPS:
+        yield (
+            f"Biased: the groups have only {rows:.3g} {'trials' if s.trials else 'rows'} on "
+            "average. With an effect for each, a binary model's estimates are too far from zero, "
+            "by a share of roughly one over that number, however many groups there are. A linear "
+            "model has no such bias."
+        )
+
+
+def _separation(fitted: Fitted) -> Iterator[str]:
+    model = fitted.model
+    if not (model.recession or (model.absorbed and model.absorbed.cone)):
+        return
+    yield (
+        "This is a limiting fit. The model can predict "
+        f"{count(fitted.certificate.separated_rows, 'row')} perfectly, so some coefficients have "
+        "no finite estimate. The rest are exact for the other rows."
+    )
+    names, duplicates = np.array(model.spec.names), model.duplicates()
+    if np.isinf(model.coef).any():
+        yield f"Infinite because of separation: {listing(names[np.isinf(model.coef)])}."
+    if lost := [name for name in names[np.isnan(model.coef)] if name not in duplicates]:
+        yield f"Unidentified because of separation: {listing(lost)}."
+
+
+def _overdispersion(fitted: Fitted) -> Iterator[str]:
+    model, family = fitted.model, fitted.model.spec.likelihood.family
+    allows_for_it = family.estimates_dispersion or model.covariance.is_robust
+    if allows_for_it or not (spread := plain_overdispersion(fitted)):
+        return
+    # A quasi family would take Pearson's ratio, which a few tiny expected counts can inflate.
+    is_pearson_sound = spread.pearson_ratio < MATTERS * spread.ratio
+    ratio = spread.pearson_ratio if is_pearson_sound else spread.ratio
+    remedies = []
+    if family.quasi and is_pearson_sound:
+        remedies.append(option("family", family.quasi))
+    if family.name == "poisson":
+        remedies.append(option("family", "negative_binomial"))
+    if not model.components:
+        remedies.append(option("cov", "HC3"))
+    yield (
+        f"Overdispersion: the variance is {ratio:.3g} times the {family.name} one, so "
+        f"these standard errors are too small. Use {' or '.join(remedies) or 'another family'}."
+    )
+
+
+def _few_clusters(fitted: Fitted) -> Iterator[str]:
+    settings = fitted.model.covariance.settings
+    if settings.get("cluster") is None or "variant" in settings:
+        return
+    ways = {settings["cluster"]: settings["groups"], **settings.get("others", {})}
+    name = min(ways, key=ways.__getitem__)
+    if ways[name] < FEW_CLUSTERS:
+        how = spell(f'cov=surefit.Cluster({quote(name)}, kind="CR2")', option("cov", "CR2"))
+        advice = f" Use {how}, which allows for that." if _takes_cr2(fitted) else ""
+        yield (
+            f"Few clusters: {quote(name)} has only {ways[name]} groups, so these standard errors "
+            f"tend to be too small.{advice}"
+        )
+
+
+def _takes_cr2(fitted: Fitted) -> bool:
+    """Only the levels of a factor that has the cluster's own column are taken to lie within it."""
+    spec = fitted.model.spec
+    if spec.extras.other_clusters or spec.extras.strata is not None or spec.likelihood.has_classes:
+        return False
+    crossed = (x for x in spec.design.absorbed if spec.extras.cluster not in x.columns)
+    size = len(fitted.model.kept) + sum(fitted.absorbed_levels[x.label] for x in crossed)
+    return size <= min(MOST_PARAMETERS, math.sqrt(MOST_WORK / fitted.statistics.nobs))
+
+
+def _perfect(fitted: Fitted) -> Iterator[str]:
+    statistics = fitted.statistics
+    if not statistics.df_resid:
+        yield "The model is saturated: it has one coefficient for each row."
+    elif statistics.deviance <= 1e-26 * statistics.null_deviance:
+        yield "The fit is perfect, up to rounding."
