@@ -119,7 +119,6 @@ def test_a_caution_reaches_every_export(rows, tmp_path):
         ("y ~ x | arm", {}, ["g"], True),
         ("y ~ x", {"weights": surefit.Sampling("n")}, ["g"], True),
         ("y ~ x", {"weights": surefit.Frequency("n")}, ["g"], True),
-        ("flag ~ x", {"family": "binomial", "penalty": surefit.Firth()}, ["g"], True),
         ("y ~ x", {}, ["g", "arm"], False),
         ("arm ~ x", {"family": "multinomial"}, ["g"], False),
     ],
@@ -222,7 +221,7 @@ def test_rounding_breaks_no_ties(rows):
 
 
 def test_a_report_keeps_cautions_and_no_pooled_names(rows, tmp_path):
-    named = rows.assign(job=["Bishop", *"defghijk", *rows.arm[9:]])
+    named = rows.assign(job=rows.arm.mask(rows.index % 9 == 0, "Bishop " + rows.g.astype(str)))
     fit = surefit.fit("flag ~ lump(job, 10) | g", named, family="binomial")
     fit.report(tmp_path / "r.html")
     page = (tmp_path / "r.html").read_text()

@@ -10,7 +10,7 @@ small ones it is the score test, which looks for pairs of events. It is referred
 distribution that has its first three cumulants.
 
 Pearson's own test is kept where it holds: for counts that are not small, and have no exposure. Time
-at risk ends with the event, which biases his statistic whatever the counts' size.
+at risk ends with the event, which biases Pearson's statistic even for larger counts.
 """
 
 import math

@@ -43,7 +43,7 @@ class Tally:
             )
             ones = np.ones(len(block.response))
             weights, repeats, trials = (ones if x is None else to_numpy(x) for x in own)
-            return np.stack([weights, repeats * trials], 1)
+            return np.stack([weights, repeats * np.rint(trials).clip(1)], 1)
 
         return cls(*sample.rows.collect(task).T)
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +21,11 @@ SHORT_GROUPS = 50
 """With fewer trials than this for each absorbed level, a binary model's bias is mentioned."""
 FEW_CLUSTERS = 30
 """With fewer clusters than this, the default clustered errors get a caution."""
-MOSTLY_MISSING, NOT_CONVERGED = "most rows dropped", "not converged"
+MOSTLY_MISSING, NOT_CONVERGED, OVERDISPERSION = (
+    "most rows dropped",
+    "not converged",
+    "overdispersion",
+)
 
 
 class Caution(NamedTuple):
@@ -47,25 +51,25 @@ def cautions(fitted: Fitted) -> tuple[Caution, ...]:
             "restricted smooth": smooth_notes(model),
             "biased by short groups": _short_groups(fitted),
             "separation": _separation(fitted),
-            "overdispersion": _overdispersion(fitted),
+            OVERDISPERSION: _overdispersion(fitted),
             "few clusters": _few_clusters(fitted),
             "perfect fit": _perfect(fitted),
         }
     return tuple(Caution(topic, text) for topic, texts in found.items() for text in texts)
 
 
-def caution_texts(fitted: Fitted) -> Iterator[str]:
-    return (each.text for each in cautions(fitted))
+def caution_texts(*fits: Fitted) -> Iterator[str]:
+    """Of several crude fits, each with its own ratio, only one is said to be overdispersed."""
+    found = [caution for fitted in fits for caution in cautions(fitted)]
+    first = next((caution for caution in found if caution.topic == OVERDISPERSION), None)
+    return (x.text for x in found if x.topic != OVERDISPERSION or x is first)
 
 
-def of_each(
-    models: Sequence[tuple[str, Sequence[Fitted]]],
-    notes_of: Callable[[Fitted], Iterable[str]] = caution_texts,
-) -> list[str]:
+def of_each(models: Sequence[tuple[str, Iterable[str]]]) -> list[str]:
     """Give each note once, after the names of the models that it is about, unless that is all."""
     owners: dict[str, dict[int, str]] = {}
-    for number, (name, fits) in enumerate(models):
-        for text in (text for fitted in fits for text in notes_of(fitted)):
+    for number, (name, texts) in enumerate(models):
+        for text in texts:
             owners.setdefault(text, {})[number] = name
     return [
         text if len(names) == len(models) else f"{', '.join(names.values())}: {text}"

@@ -140,6 +140,10 @@ class Column:
                 for name in own_names & self.keys_by_name.keys():
                     self.keys_by_name[name].append(key)
 
+    def scale_notes(self, style: Style) -> Iterator[str]:
+        labeller = Labeller(self.fitted.model.spec, style.labels)
+        return scale_notes(self.fitted, labeller, bool(self.ratio))
+
     def decimals(self, keys: list[Key]) -> int:
         """Return the decimals that these rows need."""
         shown = [self.entries.get(key, Entry())[:4] for key in keys]
@@ -275,7 +279,7 @@ def side_by_side(columns: list[Column], style: Style) -> pd.DataFrame:
     sheet = Sheet([""], rows, list(_notes(columns, outcomes, style)))
     if why_no_aic:
         sheet.notes.append(f"AIC is not shown: {why_no_aic}.")
-    sheet.notes += cautions.of_each([(x.name, x.fits) for x in columns])
+    sheet.notes += cautions.of_each([(x.name, cautions.caution_texts(*x.fits)) for x in columns])
     if style.kind == "journal":
         for column in columns:
             estimate = f"{column.ratio or 'Estimate'} ({100 * style.level:g}% CI)"
@@ -303,13 +307,11 @@ def _notes(columns: list[Column], outcomes: list[str], style: Style) -> Iterator
         yield f"Outcome: {', '.join(named)}."
     models = [column for column in columns if not column.is_crude]
     if style.kind == "journal" or any(column.ratio for column in models):
-        scales = (
-            scale_notes(x.fitted, Labeller(x.fitted.model.spec, style.labels), bool(x.ratio))
-            for x in models
-        )
-        yield from dict.fromkeys(itertools.chain(*scales))
+        yield from cautions.of_each([(x.name, x.scale_notes(style)) for x in models])
     if any(column.is_crude for column in columns):
         yield "Crude estimates are from each variable alone, on the same rows."
     if any(not column.fitted.model.spec.likelihood.is_least_squares for column in columns):
         yield "Pseudo-R² is the share of the deviance explained."
-    yield from cautions.of_each([(x.name, x.fits) for x in models], table_footer.notes_on_measures)
+    yield from cautions.of_each(
+        [(x.name, table_footer.notes_on_measures(x.fitted)) for x in models]
+    )

@@ -44,13 +44,14 @@ def _normal_residuals(with_data: FitWithData) -> _Residuals:
     weights = counts = np.ones(rows.height)
     if kind == SAMPLING:
         weights = Tally.of(with_data.sample).weights
-        if likelihood.family.takes_trials:
+        if likelihood.family.takes_trials:  # which are in the residual, as a precision
             weights = rows.collect(weights_per_trial)
     elif kind != PRIOR:
         weights = counts = rows.collect(lambda block: block.repeats)
     elif is_quantile and likelihood.family.discrete:
         # A prior weight on a count makes copies of it. Any other is in the residual already.
-        weights = counts = rows.collect(weights_per_trial)
+        weights = rows.collect(weights_per_trial)
+        counts = np.ceil(weights)
     copies, tally = Tally(weights, counts).repeated()
     if is_quantile:  # a tail too far out for a float is drawn at the edge, and not lost
         values = diagnostics.quantile_residuals(with_data, 0, copies).clip(-38, 38)
