@@ -104,7 +104,7 @@ def test_wald_tests_of_aliased_terms_ignore_their_order(frame):
     for terms in "first + g", "g + first":
         fit = surefit.fit(f"real ~ {terms}", frame, cov="HC1")
         close(
-            fit.anova().loc[["first", "g"]],
+            fit.anova().loc[["first", "g"], ["statistic", "df", "p_value"]],
             [[np.nan, 0, np.nan], [want.fvalue, 1, want.pvalue]],
             nan=True,
         )

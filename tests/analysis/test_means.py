@@ -55,7 +55,9 @@ def test_a_mean_is_an_average_of_predictions(name):
     fit, data = models.fitted(name), models.data()
     if name == "absorbed counts":
         data = data.loc[fit.residuals().index]
-    weights = data.w if name == "mixed" else None
+    weights = None
+    if name == "mixed":  # under the identity link, the population is a new level of every group
+        weights, data = data.w, data.assign(g="new", n=0)
     got = fit.means("x", at=[-1, 0.5]).estimate.to_numpy()
     want = [np.average(fit.predict(data.assign(x=x)), 0, weights) for x in (-1, 0.5)]
     close(got, np.transpose(want).ravel())
@@ -196,6 +198,6 @@ def test_an_ordinal_contrast_is_the_tables_odds_ratio(frame):
 @pytest.mark.parametrize(("terms", "words"), [("+ (1|g)", "random term"), ("| g", "is absorbed")])
 def test_a_group_cannot_be_set_and_points_to_its_effects(terms, words, frame):
     fit = surefit.fit(f"real ~ x {terms}", frame)
-    for call in fit.means, fit.contrasts, fit.plot.curve:
+    for call in [fit.plot.curve] + [fit.means, fit.contrasts] * (terms == "| g"):
         with pytest.raises(surefit.FormulaError, match=f"{words}.*group_effects"):
             call("g")

@@ -275,9 +275,8 @@ def test_compare_refits_only_where_it_must():
     assert other.attrs["method"] == "maximum likelihood" and other.loglik.iloc[0] > slope.loglik
     line, curve = (surefit.fit(f"real ~ {x} + (1|a)", data) for x in ("x", "s(x)"))
     test = surefit.compare(line, curve).iloc[1]
-    close(test.statistic, (line.deviance - curve.deviance) / curve.dispersion)
-    close(test.p_value, stats.chi2.sf(test.statistic, test.df))
-    assert line.df_resid - curve.df_resid <= test.df < curve.edf.item() + 2
+    assert test.df == 1 and test.statistic > 10
+    close(test.p_value, stats.chi2.sf(test.statistic, 1) / 2)
 
 
 def test_effects_are_about_the_population():

@@ -20,14 +20,15 @@ from surefit.analysis.fit_with_data import FitWithData, averaging_weights, requi
 from surefit.analysis.nesting import adds_theta, is_nested, kind_of, restriction_test
 from surefit.arrays import Floats
 from surefit.errors import DataError, FormulaError, choose, listing
-from surefit.families import Gaussian
 from surefit.fitting.penalised import PenalisedModel, curves_of
 from surefit.fitting.penalised_inference import marginal_likelihood
+from surefit.fitting.power import at_power
 from surefit.inference.distributions import Reference, Test, upper_p
 from surefit.inference.statistics import Statistics
 from surefit.model.components import columns_of
 from surefit.model.fitted import Fitted
 from surefit.model_frame.frame import ModelFrame
+from surefit.solvers.laplace.criterion import takes_pearson
 from surefit.solvers.newton import Newton
 
 NAMES = ["df_resid", "deviance", "loglik", "aic", "bic"]
@@ -63,14 +64,6 @@ class _Candidate:
         effects = model.absorbed.summary.rank if model.absorbed else 0
         return columns + effects + self.variances + bool(self.fitted.statistics.theta_se)
 
-    @cached_property
-    def _posed(self) -> PenalisedModel:
-        sample = self.with_data.sample
-        if self.fitted.statistics.theta_se and not self.family_has_dispersion:
-            family = type(sample.spec.likelihood.family)()  # theta is estimated anew
-            sample = sample.with_likelihood(replace(sample.spec.likelihood, family=family))
-        return PenalisedModel(sample, Newton().max_iterations)
-
     @property
     def family_has_dispersion(self) -> bool:
         return self.fitted.model.spec.likelihood.family.estimates_dispersion
@@ -81,14 +74,30 @@ class _Candidate:
         components, statistics = self.fitted.model.components, self.fitted.statistics
         if not components or components.method != "REML" or self.is_restricted:
             return statistics
-        loglik, _ = marginal_likelihood(self.with_data.sample, self._posed.estimate(False))
+        sample = self.with_data.sample
+        if statistics.theta_se and not self.family_has_dispersion:  # theta is estimated anew
+            family = type(sample.spec.likelihood.family)()
+            sample = sample.with_likelihood(replace(sample.spec.likelihood, family=family))
+        found = PenalisedModel(sample, Newton().max_iterations).estimate(is_restricted=False)
+        loglik, _ = marginal_likelihood(self.with_data.sample, found)
         return replace(statistics, loglik=loglik, parameters=self.size + self.family_has_dispersion)
 
-    def scaled_deviance(self, dispersion: float) -> float:
-        """Return minus twice the marginal log-likelihood at a dispersion, less a constant."""
-        if not self.fitted.model.components:
-            return self.fitted.statistics.deviance / dispersion
-        return self._posed.estimate(False, dispersion).minimum.point.value
+    def scaled_deviance(self, largest: Fitted) -> float:
+        """Return minus twice the marginal log-likelihood, less a constant.
+
+        It is at the dispersion of the `largest` model, and at that model's Tweedie power.
+        """
+        with_data, dispersion = self.with_data, largest.statistics.dispersion
+        sample, deviance = with_data.sample, self.fitted.statistics.deviance
+        if largest.statistics.theta_se:
+            sample = at_power(sample, largest.model.spec.likelihood)
+        if self.fitted.model.components:
+            posed = PenalisedModel(sample, Newton().max_iterations)
+            return posed.estimate(False, dispersion).minimum.point.value
+        if largest.statistics.theta_se:
+            problem = with_data.problem(sample, self.fitted.model.kept)
+            deviance, _ = with_data.least_deviance(problem)
+        return deviance / dispersion
 
 
 def compare(analysed: Sequence[FitWithData], test: str | None) -> pd.DataFrame:
@@ -173,11 +182,9 @@ def _test_pair(pair: Sequence[_Candidate], every: Sequence[_Candidate], test: st
 
 def _likelihood_ratio(small: _Candidate, large: _Candidate, largest: Fitted) -> float:
     """Where the strengths are for Pearson's dispersion, so is the ratio."""
-    family, statistics = large.fitted.model.spec.likelihood.family, largest.statistics
-    if family.estimates_dispersion and not (isinstance(family, Gaussian) or statistics.theta_se):
-        return small.scaled_deviance(statistics.dispersion) - large.scaled_deviance(
-            statistics.dispersion
-        )
+    model = large.fitted.model
+    if model.components and takes_pearson(model.spec.likelihood.family):
+        return small.scaled_deviance(largest) - large.scaled_deviance(largest)
     return 2 * (large.marginal.loglik - small.marginal.loglik)
 
 
@@ -206,9 +213,12 @@ def compare_held_out(
         values = [getattr(score, name) for score in scores]
         if None not in values:
             table[f"held_out_{name}"] = values
+    notes = [*table.attrs.get("notes", ()), *dict.fromkeys(x.note for x in scores if x.note)]
     families = [fitted.model.spec.likelihood.family for fitted in fits]
     if len({(family.name, str(family.parameters)) for family in families}) > 1:
-        table["held_out_deviance"] = math.nan  # each family's deviance is on a scale of its own
+        table["held_out_deviance"] = math.nan
+        notes.append("Each family's deviance is on a scale of its own, so none is held out.")
+    table.attrs["notes"] = notes
     return table
 
 

@@ -72,6 +72,8 @@ def quantile_residuals(with_data: FitWithData, seed: int, copies: Integers | Non
         y, mean = map(to_numpy, (block.response, likelihood.link.mean(eta)))
         spread = dispersion / (to_numpy(block.weights) if weighted else 1.0)
         size = 1.0 if block.trials is None else to_numpy(block.trials)
+        if not weighted:  # prior weights hold the exposure's part already
+            spread = spread / size**spec.weighting.exposure_power
         if isinstance(family, Gaussian):
             return np.asarray((y - mean) / np.sqrt(spread))
         if theta := isinstance(family, NegativeBinomial) and family.theta:

@@ -13,6 +13,7 @@ from surefit.arrays import Floats, Integers
 from surefit.covariances import Covariance, covariance_with_rows
 from surefit.engine.rows import Rows
 from surefit.errors import ConvergenceError, FormulaError
+from surefit.inference.statistics import mean_weights
 from surefit.linalg import LinearSystem
 from surefit.model.fitted import Fitted
 from surefit.model_frame.frame import ModelFrame
@@ -159,9 +160,7 @@ def prior_weights(rows: Rows) -> Floats:
 
 def averaging_weights(rows: Rows, spec: ModelSpec) -> Floats:
     """Return what each row counts for in an average: its weight, less any part of the exposure."""
-    if power := spec.weighting.exposure_power:
-        return rows.collect(lambda block: block.weights / block.trials**power)
-    return prior_weights(rows)
+    return prior_weights(rows.map(lambda x: x.changed(weights=mean_weights(x, spec.weighting))))
 
 
 @contextmanager

@@ -223,7 +223,7 @@ class _Means:
         table.attrs |= {"level": self.question.level, "held": self.held}
         table.attrs |= {
             "groups": groups_held(self.population),
-            "set": [*self.key_names, *self.held],
+            "set": [*self.key_names, *self.held, self.question.variable],
         }
         return table
 

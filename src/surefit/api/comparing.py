@@ -10,6 +10,7 @@ from surefit.analysis.scenarios import names_of
 from surefit.engine.threads import engine
 from surefit.errors import FormulaError
 from surefit.io.sources import as_source
+from surefit.results.cautions import caution_texts, of_each
 from surefit.results.fit import Fit
 from surefit.results.result_table import ResultTable
 from surefit.results.side_by_side import Column, Style, side_by_side
@@ -20,12 +21,14 @@ def compare(*fits: Fit, test: Literal["chi2", "F"] | None = None, data: Any = No
 
     Args:
         *fits: Two fits or more.
-        test: `"chi2"` or `"F"`. The default is F where the dispersion is estimated.
+        test: `"chi2"` or `"F"`. The default is F where the dispersion is estimated. With smooths
+            or random terms it is chi2, unless the tested terms vary only between a few groups.
         data: Held-out rows, on which the predictions are measured too. Loaded models may be given
             their training rows instead, which the tests need.
 
     Returns:
-        A row for each model. Its test is NaN where neither model contains the other.
+        A row for each model. Where a test is NaN, as it is if neither model contains the other,
+        a column gives the `reason`.
 
     Example:
         >>> small = surefit.fit("income ~ age", "examples/anes96.csv")
@@ -50,7 +53,8 @@ def compare(*fits: Fit, test: Literal["chi2", "F"] | None = None, data: Any = No
             frame = compare_held_out([each._fitted for each in fits], training, measured, test)
         else:
             frame = compare_fits(training, test)
-    frame.attrs["corner"] = "Model"
+    warned = [(f"Model {k}", caution_texts(each._fitted)) for k, each in enumerate(fits, 1)]
+    frame.attrs |= {"corner": "Model", "notes": [*frame.attrs.get("notes", ()), *of_each(warned)]}
     return ResultTable.of(frame, [path for each in fits for path in each._inputs(data)])
 
 

@@ -111,8 +111,9 @@ def fit(
 def fit_by(by: str | Sequence[str], formula: str, data: Any, **options: Any) -> FitSet:
     """Fit one model for each segment of the rows.
 
-    The levels, knots and bands are learned from all the rows, so that the coefficients line up. A
-    segment that cannot be fitted is listed with its error, and does not stop the others.
+    Each is the fit of its rows alone, except that levels, bands, centres and scales are learned
+    from all the rows, so that the coefficients line up. A segment that cannot be fitted is listed
+    with its error, and does not stop the others.
 
     Args:
         by: The column, or several, whose values make the segments.

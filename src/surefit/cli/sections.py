@@ -163,7 +163,8 @@ class Sections:
         test = self.fit.wald_test(text, self.level)
         equations = test.table.reset_index(names="equation").to_dict("records")
         self.record["hypothesis"] = vars(test) | {"table": equations}
-        result = f"{test.distribution} = {number(test.statistic, 4)} on {test.df} df"
+        result = f"{test.distribution} = {number(test.statistic, 4)} on {test.df}"
+        result += f" and {test.df_denominator:.4g} df" if test.distribution == "F" else " df"
         self._show(f"Wald test: {result}, p-value {p_value(test.p_value)}", test.table)
 
     def _diagnostics(self) -> None:

@@ -17,7 +17,8 @@ from surefit.fitting.power import sample_at
 from surefit.fitting.variance_errors import satterthwaite, variance_errors
 from surefit.formula.terms.grouping import Grouping
 from surefit.inference.distributions import Reference, Test
-from surefit.inference.statistics import Statistics, log_likelihood, statistics_of
+from surefit.inference.statistics import Statistics, log_likelihood, statistics_of, with_excess
+from surefit.inference.totals import loglik_of_totals
 from surefit.linalg import NullSpace, Root
 from surefit.linalg.dense_system import DenseSystem
 from surefit.model.components import Components, Curve, RandomEffects, uncentring
@@ -215,12 +216,14 @@ class PenalisedFit:
 
     def _statistics(self, loss: Loss, most_added: float) -> Statistics:
         statistics = statistics_of(self.sample, self.measures, self.edf, loss, self.extra_se)
+        statistics = with_excess(statistics, self.sample, self.coef)
         if not self.design.smooths:  # the likelihood is marginal, so the effects are no parameters
             loglik, parameters = marginal_likelihood(self.sample, self.found)
             return replace(
                 statistics, dispersion=self.dispersion, loglik=loglik, parameters=parameters
             )
-        if self.extra_se and self.found.criterion.takes_pearson:
+        has_likelihood = self.extra_se or math.isfinite(statistics.loglik)
+        if has_likelihood and self.found.criterion.takes_pearson:
             statistics = replace(statistics, loglik=_loglik(self.sample, statistics.deviance))
         # Having estimated the strengths makes the curves vary more, which AIC must pay for.
         moves = self.found.slopes.mode.T @ self.found.minimum.root
@@ -299,6 +302,8 @@ def _loglik(sample: ModelFrame, deviance: float) -> float:
     likelihood = sample.spec.likelihood
     if isinstance(likelihood.family, Tweedie):
         return greatest_loglik(sample.rows, likelihood, deviance, sample.nobs)
+    if sample.spec.weighting.exposure_power:
+        return loglik_of_totals(sample, deviance)
     return log_likelihood(sample, deviance, Loss.of(sample.rows.coarse(), likelihood))
 
 

@@ -16,7 +16,7 @@ from surefit.fitting.penalised import PenalisedModel
 from surefit.fitting.penalised_inference import PenalisedFit
 from surefit.fitting.power import estimate_power
 from surefit.fitting.request import Request
-from surefit.inference.statistics import statistics_of
+from surefit.inference.statistics import statistics_of, with_excess
 from surefit.inference.totals import loglik_of_totals
 from surefit.io import ArrayTable, Table
 from surefit.model.fitted import Fitted, Omitted
@@ -132,6 +132,8 @@ def infer(sample: ModelFrame, solution: Solution, request: Request) -> Fitted:
     if optimum and optimum.within and used.spec.likelihood.is_least_squares:
         explained = float(optimum.working @ np.asarray(optimum.information) @ optimum.working)
         statistics = replace(statistics, within_deviance=statistics.deviance + explained)
+    if optimum and request.penalty.has_standard_errors:
+        statistics = with_excess(statistics, with_effects_of(solution), solution.coef)
     covariance: Covariance = Unavailable.for_coefficients(len(solution.coef))
     if optimum and request.penalty.has_standard_errors and solution.certificate.converged:
         covariance = estimate_covariance(used, optimum, request.variant)

@@ -11,6 +11,7 @@ import numpy as np
 from surefit.arrays import Floats
 from surefit.engine.progress import announce
 from surefit.errors import ConvergenceError
+from surefit.likelihoods import Likelihood
 from surefit.likelihoods.base import ExtraParameter
 from surefit.model_frame.frame import ModelFrame
 from surefit.model_frame.weights import exposure_power
@@ -35,6 +36,16 @@ def sample_at(sample: ModelFrame, parameter: ExtraParameter, value: float) -> Mo
     weighting = replace(spec.weighting, exposure_power=exposure_power(likelihood, spec.extras))
     spec = replace(spec, likelihood=likelihood, weighting=weighting)
     return replace(sample.mapped(partial(parameter.reweighed, value)), spec=spec)
+
+
+def at_power(sample: ModelFrame, likelihood: Likelihood) -> ModelFrame:
+    """Return a fitted Tweedie model's rows with another power, and the weights that go with it."""
+    own = sample.spec.weighting.exposure_power
+    change = exposure_power(likelihood, sample.spec.extras) - own
+    if change:
+        sample = sample.mapped(lambda x: x.changed(weights=x.weights * x.trials**change))
+    weighting = replace(sample.spec.weighting, exposure_power=own + change)
+    return replace(sample, spec=replace(sample.spec, likelihood=likelihood, weighting=weighting))
 
 
 def estimate_power(

@@ -156,6 +156,9 @@ class Scored:
             frame = Frame(self.table, {name: Role.NUMBER})
             weights = frame.numbers(name)
             frame.refuse(weights < 0, weights, name, "weights cannot be negative.")
+        if power := spec.weighting.exposure_power:
+            name = str(spec.extras.exposure)
+            weights = weights * Frame(self.table, {name: Role.NUMBER}).numbers(name) ** power
         slopes, df = spec.likelihood.link.slope(self.eta), self.df
         variance = (slopes * self.se) ** 2 + dispersion / weights
         if spec.design.random:
@@ -169,7 +172,7 @@ class Scored:
         """Add the effects of levels that were not fitted, with Satterthwaite's df for the sum."""
         model, covariance = self.model, self.model.covariance
         assert model.components and isinstance(covariance, Bayesian)
-        loadings = self._new_level_loadings() * slopes
+        loadings = self.new_level_loadings() * slopes
         root = block_diag(*new_group_roots(model.spec.design, model.components))
         variance = variance + ((root.T @ loadings) ** 2).sum(axis=0)
         if not (errors := covariance.variance_errors):
@@ -182,9 +185,10 @@ class Scored:
         )
         return variance, 2 / (np.nan_to_num(moves**2).sum(axis=0) + 2 / of_dispersion)
 
-    def _new_level_loadings(self) -> Floats:
+    def new_level_loadings(self, bare: bool = False) -> Floats:
         """Return what multiplies each of a level's coefficients, in rows whose level is new."""
         design, height = self.model.spec.design, self.table.height
+        design = design.bare() if bare else design
         frame = Frame(self.table, design.roles, design.states, self.model.spec.optional)
         frame.lenient = True
         values = frame.factor_values(design)

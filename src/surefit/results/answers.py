@@ -6,6 +6,7 @@ import pandas as pd
 
 from surefit.errors import count, quote
 from surefit.model.fitted import Fitted
+from surefit.model_frame.exposure import exposure_of
 from surefit.model_frame.labels import Label, Labeller
 from surefit.results.coefficients import outcome_name, required_ratio_name
 
@@ -40,7 +41,7 @@ def _averaged(fitted: Fitted, table: pd.DataFrame, corner: str | None = None) ->
 
 def _estimand_notes(fitted: Fitted, table: pd.DataFrame) -> Iterator[str]:
     """Say what the averages are over, where that is not simply the rows."""
-    groups, exposure = table.attrs["groups"], fitted.model.spec.extras.exposure
+    groups, exposure = table.attrs["groups"], _exposure_column(fitted)
     if averaged := [quote(label) for label, is_held in groups.items() if not is_held]:
         yield f"For the population: averaged over the distribution of {' and '.join(averaged)}."
     if held := [quote(label) for label, is_held in groups.items() if is_held]:
@@ -56,6 +57,13 @@ def _estimand_notes(fitted: Fitted, table: pd.DataFrame) -> Iterator[str]:
         )
 
 
+def _exposure_column(fitted: Fitted) -> str | None:
+    """Return the column that a mean is proportional to, if there is one."""
+    exposure = exposure_of(fitted.model.spec)
+    is_a_column = exposure.column or exposure.name in fitted.model.spec.design.roles
+    return exposure.name if is_a_column else None
+
+
 def _logged(fitted: Fitted, table: pd.DataFrame) -> None:
     """Name the outcome by what is inside its logarithm."""
     response = fitted.model.spec.response
@@ -66,14 +74,13 @@ def _logged(fitted: Fitted, table: pd.DataFrame) -> None:
 
 def of_means(fitted: Fitted, table: pd.DataFrame, scale: str, exponentiate: bool) -> pd.DataFrame:
     """Describe adjusted means. Their tests are hidden, since zero is seldom the hypothesis."""
-    spec = fitted.model.spec
     _averaged(fitted, table)
     if table.attrs["is_geometric"]:
         name = "Geometric mean"
         _logged(fitted, table)
     elif scale == "link":
         name = "exp(mean linear predictor)" if exponentiate else "Mean linear predictor"
-    elif table.attrs["held"].get(spec.extras.exposure) == 1 and spec.likelihood.link.name == "log":
+    elif table.attrs["held"].get(_exposure_column(fitted)) == 1:
         name = "Adjusted rate"
     else:
         name = "Adjusted mean"
@@ -85,7 +92,7 @@ def _ratio_of_means(fitted: Fitted) -> str:
     spec = fitted.model.spec
     if spec.likelihood.family.classifies:
         return "Risk ratio"
-    if spec.likelihood.link.name == "log" and spec.has_offset:
+    if spec.likelihood.link.name == "log" and exposure_of(spec).name:
         return required_ratio_name(fitted)
     return "Risk ratio" if fitted.statistics.is_binary else "Ratio of means"
 

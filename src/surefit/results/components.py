@@ -47,7 +47,7 @@ def correlations(model: Model) -> dict[str, float]:
 
 def smooth_cells(model: Model) -> list[list[str]]:
     """Return the smooths as text, with a heading."""
-    letter = "Chi-sq" if np.isinf(model.df) else "F"
+    letter = "F" if model.covariance.uses_t else "Chi-sq"
     rows = [
         [
             x.name,

@@ -19,6 +19,7 @@ from surefit.io.sources import as_source
 from surefit.model.fitted import Fitted
 from surefit.model.origin import training_sample
 from surefit.model.scoring import PredictionRequest, design_frame, supplied_columns
+from surefit.model_frame.segment_rows import training_table
 from surefit.options import DialectName, IntervalKind, PredictionKind, Unseen
 from surefit.outputs import writing
 from surefit.results.cautions import cautions
@@ -406,6 +407,7 @@ class Core:
         """Return new rows, or else the training rows if they have not changed."""
         if data is None:
             training_sample(self._fitted, self._table(None))
+            return training_table(self._fitted.model.spec, self._table(None))
         return self._table(data)
 
 

@@ -20,7 +20,7 @@ from surefit.analysis.variance_profile import variance_table
 from surefit.covariances import Cluster
 from surefit.engine.scope import once
 from surefit.engine.threads import engine
-from surefit.errors import FormulaError, choose
+from surefit.errors import choose
 from surefit.io.sources import as_source, with_columns
 from surefit.options import CovarianceName, IntervalMethod, ResidualKind, TestName
 from surefit.outputs import check_output, writing
@@ -436,8 +436,12 @@ class Fit(Validating):
             proportional_odds_test(self._fitted, lambda: self._with_data(data)), data
         )
 
-    def overdispersion(self) -> diagnostics.Overdispersion:
+    @engine()
+    def overdispersion(self, data: Any = None) -> diagnostics.Overdispersion:
         """Test whether counts vary more than their family allows.
+
+        Args:
+            data: The training rows, which a loaded model of over 100,000 rows may need.
 
         Returns:
             An object with `ratio`, which is Pearson's statistic over its degrees of freedom, and
@@ -448,12 +452,7 @@ class Fit(Validating):
             >>> round(fit.overdispersion().ratio, 2)
             1.74
         """
-        if found := diagnostics.overdispersion(self._fitted):
-            return found
-        raise FormulaError(
-            "Overdispersion is measured at the optimum of a model of counts, or of successes in "
-            "several trials, without sampling weights."
-        )
+        return diagnostics.overdispersion(self._fitted, lambda: self._with_data(data))
 
     @property
     def plot(self) -> "Plots":

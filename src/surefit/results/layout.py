@@ -27,6 +27,7 @@ _HEADINGS = {
     "se": "Std. error",
     "p_value": "p-value",
     "df": "df",
+    "df_denominator": "Denominator df",
     "df_resid": "Resid. df",
     "auc": "AUC",
     "ks": "KS",
@@ -77,7 +78,7 @@ def _plain_columns(frame: pd.DataFrame) -> dict[str, _Column]:
     headings = frame.attrs.get("headings", {})
     decimals = frame.attrs.get("decimals", {})
     columns = {}
-    for name, series in frame.items():
+    for name, series in frame.drop(columns="reason", errors="ignore").items():
         values = series.tolist()
         if not all(isinstance(x, Real) and not isinstance(x, bool) for x in values):
             column = _Column(["" if pd.isna(x) else str(x) for x in values])
@@ -85,9 +86,20 @@ def _plain_columns(frame: pd.DataFrame) -> dict[str, _Column]:
             column = _Column([short_p(x) for x in values])
         else:
             places = decimals[name] if name in decimals else _usual_decimals(name, values)
-            column = _Column([fixed(x, places, math.inf) for x in values], values)
+            digits = frame.attrs.get("significant", {}).get(name)
+            texts = [_with_digits(x, places, digits) for x in values]
+            column = _Column(texts, values)
         columns[headings.get(name) or _heading(name)] = column
     return columns
+
+
+def _with_digits(value: float, decimals: int, digits: int | None) -> str:
+    """Write with these decimals, or with as many more as it takes to show some digits."""
+    if not (digits and value and math.isfinite(value)):
+        return fixed(value, decimals, math.inf)
+    if not 1e-9 <= abs(value) < 1e12:
+        return f"{value:.{digits - 1}e}"
+    return f"{value:.{max(decimals, digits - 1 - math.floor(math.log10(abs(value))))}f}"
 
 
 def _usual_decimals(name: Any, values: list[Any]) -> int:

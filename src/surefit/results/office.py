@@ -103,7 +103,9 @@ def _fill(page: Any, sheet: Sheet, style: Any) -> None:
         for k, text in enumerate(row.cells):
             value, rule = (row.numbers or {}).get(k, math.nan), int(row.has_rule)
             if math.isfinite(value):
-                shown = "0.0E+00" if "e" in text else "0." + "0" * len(text.partition(".")[2])
+                digits, has_exponent, _ = text.partition("e")
+                shown = "0." + "0" * len(digits.partition(".")[2])
+                shown = shown.ljust(3, "0") + "E+00" if has_exponent else shown
                 page.write_number(at, k, value, style(num_format=shown.rstrip("."), top=rule))
             else:
                 side = "left" if k < sheet.text_columns else "right"

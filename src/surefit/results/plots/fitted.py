@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.lines import Line2D
 
+from surefit.analysis.population import Population
 from surefit.arrays import Array, Floats, to_numpy
 from surefit.engine.rows import Block
 from surefit.errors import DataError, FormulaError, listing, quote
@@ -14,8 +15,8 @@ from surefit.io import Level
 from surefit.model.grid import Predictors, score_grid
 from surefit.model.model import Model
 from surefit.model.tally import Tally
+from surefit.model_frame.exposure import exposure_of
 from surefit.model_frame.labels import Labeller
-from surefit.model_frame.spec import ModelSpec
 from surefit.results.plots import canvas
 from surefit.results.plots.canvas import BLUE, COLOURS, DASHES, GREY, MARKERS, ORANGE
 
@@ -108,6 +109,7 @@ def curve(
     x = np.arange(len(levels)) if levels else predictors.span(name)
     groups = predictors.examples(by) if by else list(classes or [None])
     offset, entries = _typical_offset(predictors), []
+    population = Population(model, held=frozenset())
     for k, group in enumerate(groups):
         constants = held | {by: group} if by else held
         grid: dict[str, Any] = {other: [value] * len(x) for other, value in constants.items()}
@@ -120,9 +122,16 @@ def curve(
             ax.vlines(at, low, high, colors="black", linewidth=2, zorder=3)
             (line,) = ax.plot(at, mean, MARKERS[k], color=COLOURS[k], mec="black", ms=8, zorder=3)
         else:
+            dashes = "-" if population.bends else DASHES[k % 4]
             ax.fill_between(x, low, high, color=COLOURS[k], alpha=0.2, linewidth=0)
-            (line,) = ax.plot(x, mean, DASHES[k % 4], color=COLOURS[k], linewidth=2, zorder=3)
+            (line,) = ax.plot(x, mean, dashes, color=COLOURS[k], linewidth=2, zorder=3)
         entries.append((line, _distinct_text(group, groups)))
+        if population.bends:
+            means = population.means_by_row(scored.eta, scored.new_level_loadings(bare=True))
+            if levels:
+                ax.plot(at, means, "_", color=COLOURS[k], ms=18, mew=2, zorder=4)
+            else:
+                ax.plot(x, means, ":", color=COLOURS[k], linewidth=2, zorder=3)
     if not any(np.isfinite(line.get_ydata()).any() for line, _ in entries):
         raise DataError(
             f"There is no curve for {quote(name)}: it is collinear with other predictors, so it "
@@ -141,7 +150,7 @@ def curve(
     if by or classes:
         column = by or model.spec.response.column or "class"
         canvas.legend(ax, entries, Labeller(model.spec, {}).column(column))
-    _label_curve(ax, model, name, held, level)
+    _label_curve(ax, population, name, held, level, "Bars" if levels else "Dotted")
     return ax
 
 
@@ -152,8 +161,11 @@ def _level_ticks(ax: Axes, levels: list[Level]) -> None:
     ax.set_xlim(-0.6, len(levels) - 0.4)
 
 
-def _label_curve(ax: Axes, model: Model, name: str, held: dict[str, Level], level: float) -> None:
+def _label_curve(
+    ax: Axes, population: Population, name: str, held: dict[str, Level], level: float, style: str
+) -> None:
     """Name the axes, and say at which values the other predictors are held."""
+    model = population.fitted
     title_of = Labeller(model.spec, {}).column
     title, band = "Fitted mean", ""
     if np.isfinite(model.se).any():
@@ -163,7 +175,10 @@ def _label_curve(ax: Axes, model: Model, name: str, held: dict[str, Level], leve
             title += f" with {level:.0%} interval"
     canvas.label(ax, title_of(name), _mean_label(model), title)
     conditions = [f"{title_of(other)} = {_distinct_text(x, [x])}" for other, x in held.items()]
-    if model.absorbed or model.spec.design.random:
+    if population.bends:
+        conditions.append("a group whose effects are zero")
+        band = f"{style}: the population's mean, over all groups"
+    elif model.absorbed or model.spec.design.random:
         conditions.append("the average group")
     canvas.subtitle(ax, f"At {', '.join(conditions)}" if conditions else "", band)
 
@@ -237,8 +252,7 @@ def _observations(ax: Axes, predictors: Predictors, name: str, by: str | None) -
     some = sample.rows.take(rows)
     y = some.collect(lambda block: block.response)
     x = predictors.values[name][rows] * 1.0
-    if _is_rate(sample.spec):
-        y = y / np.exp(some.collect(lambda block: block.offset))
+    y = y / exposure_of(sample.spec).of_rows(sample)[rows]
     groups = predictors.values[by][rows] if by else np.zeros(len(rows), int)
     if name in predictors.levels:
         x[x < 0] = np.nan
@@ -251,16 +265,13 @@ def _observations(ax: Axes, predictors: Predictors, name: str, by: str | None) -
         ax.scatter(x[groups == k], y[groups == k], **style)
 
 
-def _is_rate(spec: ModelSpec) -> bool:
-    return bool(spec.has_offset and spec.likelihood.link.name == "log")
-
-
 def _typical_offset(predictors: Predictors) -> float:
     """A rate is drawn for one unit of exposure. Any other offset is held at its median."""
     sample = predictors.sample
-    if not sample.spec.has_offset or _is_rate(sample.spec):
+    if not sample.spec.has_offset:
         return 0.0
     offsets: Floats = sample.rows.collect(lambda block: block.offset)
+    offsets = offsets - np.log(exposure_of(sample.spec).of_rows(sample))
     return float(predictors.tally.quantiles(offsets, 0.5))
 
 
@@ -271,6 +282,6 @@ def _mean_label(model: Model) -> str:
         return "probability"
     if spec.classes:
         return f"P({name} = {spec.classes[1]})"
-    if _is_rate(spec):
-        return f"{name} per unit of {spec.extras.exposure or 'exposure'}"
+    if unit := exposure_of(spec).name:
+        return f"{name} per unit of {unit}"
     return f"{name} / {trials}" if trials else name

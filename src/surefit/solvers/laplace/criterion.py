@@ -19,7 +19,7 @@ import numpy as np
 
 from surefit.arrays import Floats
 from surefit.engine.rows import Rows
-from surefit.families import Gaussian
+from surefit.families import Family, Gaussian
 from surefit.likelihoods import Likelihood
 from surefit.linalg.mixed_system import Indefinite, Inverse, MixedSystem
 from surefit.linalg.scaling import Scaling
@@ -34,6 +34,11 @@ LARGE_TOLERANCE = 2e-6
 
 SMALL = 20_000
 """Up to this many rows, a pass costs about as much as a step on the working model."""
+
+
+def takes_pearson(family: Family) -> bool:
+    """Tell whether a family's strengths are estimated at Pearson's dispersion."""
+    return family.estimates_dispersion and not isinstance(family, Gaussian)
 
 
 @dataclass(frozen=True)
@@ -126,9 +131,7 @@ class Criterion:
     @property
     def takes_pearson(self) -> bool:
         """Whether the dispersion is given. A point then has that of the one that led to it."""
-        family = self.likelihood.family
-        is_given = family.estimates_dispersion and not isinstance(family, Gaussian)
-        return is_given and not self.searches_dispersion
+        return takes_pearson(self.likelihood.family) and not self.searches_dispersion
 
     @property
     def _integrated(self) -> int:
