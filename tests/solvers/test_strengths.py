@@ -1,0 +1,53 @@
+"""Noise must not look like a group's effect or a curve, and a constraint means what it says."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import close
+
+import surefit
+
+
+@pytest.mark.parametrize("family", ["gamma", "inverse_gaussian", "tweedie", "quasipoisson"])
+def test_long_tails_earn_no_credibility(family):
+    rng = np.random.default_rng(1)
+    y = rng.lognormal(0, 1.2, 3000)
+    if family in ("tweedie", "quasipoisson"):
+        y *= rng.random(3000) < 0.4
+    rows = {"y": y, "zone": rng.integers(0, 100, 3000), "x": rng.random(3000)}
+    mixed, smooth = (
+        surefit.fit(f"y ~ {x}", rows, family=family, link="log") for x in ("(1|zone)", "s(x)")
+    )
+    # By chance, the variance of 100 means of 30 rows has this standard error.
+    by_chance = y.var() / y.mean() ** 2 / 30 * np.sqrt(2 / 100)
+    assert mixed.random_sd.item() ** 2 < 2 * by_chance and smooth.edf.item() < 4
+    close(mixed.dispersion, (mixed.residuals("pearson") ** 2).sum() / mixed.df_resid)
+
+
+def test_extra_variance_earns_no_knots():
+    rng, day = np.random.default_rng(3), np.arange(1500) // 10
+    y = rng.poisson(100 * np.exp(np.cos(day / 30)) * rng.gamma(5, 0.2, 1500))
+    assert surefit.fit("y ~ s(day)", {"y": y, "day": day}, family="poisson").edf.item() < 20
+    y = rng.poisson(100 * np.exp(np.cos(day / 2)) * rng.gamma(5, 0.2, 1500))
+    assert surefit.fit("y ~ s(day)", {"y": y, "day": day}, family="poisson").edf.item() > 30
+
+
+@pytest.mark.parametrize("family", ["gamma", "inverse_gaussian"])
+@pytest.mark.parametrize(("way", "sign"), [("up", 1), ("down", -1)])
+def test_monotone_is_about_the_mean(family, way, sign):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-1, 1, 200)
+    rows = {"x": x, "y": rng.gamma(30, (2 + sign * x) / 30)}
+    fit = surefit.fit(f"y ~ s(x, k=5, monotone='{way}')", rows, family=family)
+    close(fit.predict({"x": [-0.7, 0.7]}), 2 + sign * np.array([-0.7, 0.7]), 0.1)
+
+
+@pytest.mark.parametrize("more", ["", ", monotone='up'"])
+def test_a_curves_test_counts_repeated_rows(more):
+    rng = np.random.default_rng(2)
+    data = pd.DataFrame({"x": rng.uniform(0, 6, 90), "n": rng.integers(1, 5, 90)})
+    data["y"] = rng.poisson(np.exp(np.sin(data.x) + 0.2 * data.x))
+    formula = f"y ~ s(x, k=8{more})"
+    got = surefit.fit(formula, data, family="poisson", weights=surefit.Frequency("n"))
+    want = surefit.fit(formula, data.loc[data.index.repeat(data.n)], family="poisson")
+    close(got.anova().statistic, want.anova().statistic, 1e-6)
