@@ -151,7 +151,10 @@ def test_rates_per_unit_of_exposure(term, options):
     totals, rates = data.groupby("g")[["count", "t"]].sum(), fit.means("g", at={"t": 1})
     close(rates.estimate, totals["count"] / totals.t)
     close(rates.se, np.sqrt(totals["count"]) / totals.t)
-    close(fit.contrasts("g", at={"t": 1000}).estimate, 1000 * (rates.estimate - rates.estimate["p"])[1:])
+    close(
+        fit.contrasts("g", at={"t": 1000}).estimate,
+        1000 * (rates.estimate - rates.estimate["p"])[1:],
+    )
     assert "Adjusted rate" in str(rates.sheet()) and "For rates" in str(fit.means("g").sheet())
     assert "Rate ratio" in str(fit.contrasts("g", scale="ratio").sheet())
 

@@ -117,7 +117,11 @@ def test_large_counts_in_few_groups_have_the_interval_of_a_t_test():
     y = rng.poisson(300 * np.exp(rng.normal(0, 1, 8))[group])
     fit = surefit.fit("y ~ arm + (1|g)", {"y": y, "g": group, "arm": group % 2}, family="poisson")
     logs = np.log(y.reshape(8, 10).mean(axis=1))
-    close(fit.conf_int().loc["arm"], stats.ttest_ind(logs[1::2], logs[::2]).confidence_interval(), 2e-3)
+    close(
+        fit.conf_int().loc["arm"],
+        stats.ttest_ind(logs[1::2], logs[::2]).confidence_interval(),
+        2e-3,
+    )
     assert "t value" in str(fit) and fit.anova().df_denominator["arm"] < 6
 
 
@@ -146,7 +150,11 @@ def test_with_a_dispersion_the_ratio_is_near_walds(data, family):
 def test_a_variance_of_zero_changes_no_likelihood():
     rows = {"y": [1, 5, 2, 4.1, 3, 3.2], "g": list("aabbcc")}
     plain, mixed = (surefit.fit(f"y ~ {x}", rows, family="gamma") for x in ("1", "(1|g)"))
-    close([mixed.loglik, mixed.dispersion, mixed.se.item()], [plain.loglik, plain.dispersion, plain.se.item()], 1e-4)
+    close(
+        [mixed.loglik, mixed.dispersion, mixed.se.item()],
+        [plain.loglik, plain.dispersion, plain.se.item()],
+        1e-4,
+    )
 
 
 @pytest.mark.parametrize(

@@ -130,6 +130,8 @@ def _estimable(model: Model, columns: Integers) -> tuple[Floats, Floats]:
 
 
 def _has_infinite(model: Model, columns: Integers) -> bool:
+    if not (model.recession or (model.absorbed and model.absorbed.cone)):
+        return False
     return not np.isfinite(model.coef[np.intersect1d(columns, model.identified)]).all()
 
 

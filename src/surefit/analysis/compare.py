@@ -65,6 +65,10 @@ class _Candidate:
         return columns + effects + self.variances + bool(self.fitted.statistics.theta_se)
 
     @property
+    def is_monotone(self) -> bool:
+        return any(curve.smooth.monotone for curve in curves_of(self.fitted.model.spec.design))
+
+    @property
     def family_has_dispersion(self) -> bool:
         return self.fitted.model.spec.likelihood.family.estimates_dispersion
 
@@ -75,6 +79,8 @@ class _Candidate:
         if not components or components.method != "REML" or self.is_restricted:
             return statistics
         sample = self.with_data.sample
+        if self.is_monotone:
+            return replace(statistics, loglik=math.nan)
         if statistics.theta_se and not self.family_has_dispersion:  # theta is estimated anew
             family = type(sample.spec.likelihood.family)()
             sample = sample.with_likelihood(replace(sample.spec.likelihood, family=family))
@@ -82,19 +88,19 @@ class _Candidate:
         loglik, _ = marginal_likelihood(self.with_data.sample, found)
         return replace(statistics, loglik=loglik, parameters=self.size + self.family_has_dispersion)
 
-    def scaled_deviance(self, largest: Fitted) -> float:
+    def scaled_deviance(self, common: Fitted) -> float:
         """Return minus twice the marginal log-likelihood, less a constant.
 
-        It is at the dispersion of the `largest` model, and at that model's Tweedie power.
+        It is at the dispersion of the `common` fit, and at any Tweedie power that it estimated.
         """
-        with_data, dispersion = self.with_data, largest.statistics.dispersion
+        with_data, dispersion = self.with_data, common.statistics.dispersion
         sample, deviance = with_data.sample, self.fitted.statistics.deviance
-        if largest.statistics.theta_se:
-            sample = at_power(sample, largest.model.spec.likelihood)
+        if common.statistics.theta_se:
+            sample = at_power(sample, common.model.spec.likelihood)
         if self.fitted.model.components:
             posed = PenalisedModel(sample, Newton().max_iterations)
             return posed.estimate(False, dispersion).minimum.point.value
-        if largest.statistics.theta_se:
+        if common.statistics.theta_se:
             problem = with_data.problem(sample, self.fitted.model.kept)
             deviance, _ = with_data.least_deviance(problem)
         return deviance / dispersion
@@ -147,7 +153,10 @@ def _notes(candidates: list[_Candidate], tests: list[Test], table: pd.DataFrame)
     if has_f and "method" in table.attrs:
         notes.append("A test with a finite denominator is an F test, and no likelihood ratio.")
     if table["loglik"].isna().any():
-        notes.append("A quasi family, or a Tweedie with a given power, has no likelihood or AIC.")
+        what = "A quasi family, or a Tweedie with a given power,"
+        if any(each.is_monotone for each in candidates):
+            what = "Beside random terms, a monotone smooth"
+        notes.append(f"{what} has no likelihood or AIC.")
     return notes
 
 
@@ -158,6 +167,8 @@ def _test_pair(pair: Sequence[_Candidate], every: Sequence[_Candidate], test: st
         return Test.none("neither model is a special case of the other")
     if not (df := large.size - small.size):
         return Test.none("the two models have the same number of parameters", 0)
+    if large.is_monotone:
+        return _test_beside_a_constraint(small, large, df)
     alike = (each for each in every if kind_of(each.fitted) == kind_of(large.fitted))
     largest = max(alike, key=lambda each: each.size).fitted
     is_on_edge = large.variances > small.variances or adds_theta(small.fitted, large.fitted)
@@ -172,7 +183,8 @@ def _test_pair(pair: Sequence[_Candidate], every: Sequence[_Candidate], test: st
         if statistics.theta_se:  # each theta has a deviance of its own
             change = 2 * (statistics.loglik - small.fitted.statistics.loglik)
         return deviance_test(change, df, test or default_test(largest), largest)
-    ratio = max(_likelihood_ratio(small, large, largest), 0.0)
+    # Effects that follow the noise lower the dispersion, so a variance is judged without them.
+    ratio = max(_likelihood_ratio(small, large, small.fitted if is_on_edge else largest), 0.0)
     if not is_on_edge:
         return Test.of(ratio, df, Reference(statistics.df_resid if test == "F" else math.inf))
     # Half the time, a variance that is truly zero is estimated so, and gains nothing.
@@ -180,11 +192,18 @@ def _test_pair(pair: Sequence[_Candidate], every: Sequence[_Candidate], test: st
     return Test(ratio, df, math.inf, p_value)
 
 
-def _likelihood_ratio(small: _Candidate, large: _Candidate, largest: Fitted) -> float:
-    """Where the strengths are for Pearson's dispersion, so is the ratio."""
+def _test_beside_a_constraint(small: _Candidate, large: _Candidate, df: int) -> Test:
+    """A monotone smooth's strength is that of the free curve, and so is its marginal likelihood."""
+    if small.variances == large.variances:
+        return restriction_test(small.with_data, large.with_data, df)
+    return Test.none("a monotone smooth has no likelihood ratio. Test it with anova", df)
+
+
+def _likelihood_ratio(small: _Candidate, large: _Candidate, common: Fitted) -> float:
+    """Where the strengths are for Pearson's dispersion, the ratio is at `common`'s."""
     model = large.fitted.model
     if model.components and takes_pearson(model.spec.likelihood.family):
-        return small.scaled_deviance(largest) - large.scaled_deviance(largest)
+        return small.scaled_deviance(common) - large.scaled_deviance(common)
     return 2 * (large.marginal.loglik - small.marginal.loglik)
 
 

@@ -120,7 +120,7 @@ def evaluate(model: Model, sample: ModelFrame, unseen: str) -> Evaluation:
     for table in found.confusion, found.calibration, found.roc:
         if table is not None:
             table.attrs["notes"] = [note]
-    return replace(found, note=note)
+    return replace(found, note=" ".join(filter(None, [note, found.note])))
 
 
 def _measures(model: Model, sample: ModelFrame, unseen: str) -> Evaluation:
@@ -141,7 +141,9 @@ def _measures(model: Model, sample: ModelFrame, unseen: str) -> Evaluation:
         return _of_two_classes(basics, rows, likelihood, list(model.spec.classes or (0, 1)))
     is_count_or_amount = likelihood.family.means[0] == 0
     if is_count_or_amount and rows.y.any():
-        return replace(basics, gini=Experience.of(model, sample, unseen).gini())
+        experience = Experience.of(model, sample, unseen)
+        question = experience.meaning.question
+        return replace(basics, gini=experience.gini(), note=question and f"No Gini. {question}")
     return basics
 
 

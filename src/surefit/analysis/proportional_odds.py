@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from surefit import limits
+from surefit.analysis.anova import tests_table
 from surefit.analysis.fit_with_data import FitWithData, require_likelihood
 from surefit.arrays import Flags, Floats, Integers
 from surefit.engine.rows import Block
 from surefit.errors import DataError, FormulaError
-from surefit.inference.distributions import upper_p
+from surefit.inference.distributions import Reference, Test
 from surefit.linalg.matrix import Parallel, Stacked
 from surefit.model.fitted import Fitted
 from surefit.solvers.basis import Basis
@@ -42,7 +43,7 @@ def proportional_odds_test(fitted: Fitted, with_data: Callable[[], FitWithData])
         raise DataError(f"The test would need over {limits.COLUMNS:,} coefficients, the limit.")
     score, information = _derivatives(with_data(), kept)
 
-    def test(free: Flags) -> tuple[float, int, float]:
+    def test(free: Flags) -> Test:
         """Give the constant and the `free` columns a coefficient for each threshold."""
         own = np.eye(len(kept))
         larger = np.hstack(
@@ -50,14 +51,14 @@ def proportional_odds_test(fitted: Fitted, with_data: Callable[[], FitWithData])
         )
         statistic, rank = _quadratic_form(larger.T @ score, larger.T @ information @ larger)
         df = rank - len(model.kept)
-        return (statistic, df, upper_p(statistic, df)) if df > 0 else (math.nan, 0, math.nan)
+        if df <= 0:
+            return Test.none("the rows cannot tell its slopes at the thresholds apart", 0)
+        return Test.of(statistic, df, Reference(math.inf))
 
     terms, design = [spec.design.column_terms[j] for j in kept], spec.design
     rows = [test(np.array([each in ((), term) for each in terms])) for term in design.terms[1:]]
     labels = [*map(design.label, design.terms[1:]), "All terms"]
-    return pd.DataFrame(
-        [*rows, test(np.ones(len(kept), bool))], labels, ["statistic", "df", "p_value"]
-    )
+    return tests_table([*rows, test(np.ones(len(kept), bool))], labels)
 
 
 def _derivatives(with_data: FitWithData, columns: Integers) -> tuple[Floats, Floats]:

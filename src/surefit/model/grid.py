@@ -38,6 +38,8 @@ class Predictors:
         for factor in design.factors.values():
             if factor.levels and (name := factor.expression.column):
                 self.levels[name], self.references[name] = list(factor.levels), factor.reference
+        if sample.spec.segment:
+            self._keep_levels_that_occur()
         others = [name for name in self.names if name not in self.levels]
         found = sample.parts.run(partial(_distinct, design=design, names=others))
         for name, (seen, numbers) in zip(others, found, strict=True):
@@ -45,6 +47,22 @@ class Predictors:
                 self.levels[name] = seen.ordered()
             elif len(few := whole_where_possible(sorted(set(numbers)))) <= FEW:
                 (self.levels if few == [0, 1] else self.few)[name] = few
+
+    def _keep_levels_that_occur(self) -> None:
+        """A segment has the levels of all the rows. If it lacks the reference, its first serves."""
+        design = self.whole.spec.design
+
+        def counts(part: Part, name: str, known: Levels) -> Any:
+            labels = with_predictors(part, design, [name]).columns[name].as_labels()
+            return np.bincount(known.codes(labels)[part.positions], minlength=known.size)
+
+        for name, levels in self.levels.items():
+            occurs = self.whole.parts.run(partial(counts, name=name, known=Levels(tuple(levels))))
+            reference = self.references[name]
+            self.levels[name] = [level for level, n in zip(levels, occurs, strict=True) if n]
+            self.references[name] = (
+                int(np.count_nonzero(occurs[:reference])) if occurs[reference] else 0
+            )
 
     @cached_property
     def sample(self) -> ModelFrame:

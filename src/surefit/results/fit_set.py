@@ -11,7 +11,7 @@ import pandas as pd
 
 from surefit.covariances import Unavailable
 from surefit.engine.threads import engine
-from surefit.errors import DataError, SurefitError, count, quote, unknown
+from surefit.errors import DataError, SurefitError, count, listing, quote, unknown
 from surefit.fitting.segments import SegmentFits
 from surefit.io import as_table
 from surefit.io.sources import as_source
@@ -21,6 +21,7 @@ from surefit.model.scoring import supplied_columns
 from surefit.model_frame.spec import ModelSpec
 from surefit.options import PredictionKind, Unseen
 from surefit.outputs import writing
+from surefit.results.cautions import cautions
 from surefit.results.core import files_of
 from surefit.results.fit import Fit
 from surefit.results.record import strict
@@ -81,7 +82,20 @@ class FitSet:
     def _frame(self, values: Any) -> ResultTable:
         frame = pd.DataFrame(values, self._index, self._spec.names, copy=True)
         frame.attrs["headings"] = {name: name for name in self._spec.names}
+        frame.attrs["notes"] = self._cautions
         return ResultTable.of(frame, self._inputs)
+
+    @cached_property
+    def _cautions(self) -> list[str]:
+        """Name the segments that each caution is about. Those fitted in step are not checked."""
+        keys, about = list(self._numbers), dict[str, list[Any]]()
+        for number, fitted in self._segments.fits.items():
+            for topic in dict.fromkeys(caution.topic for caution in cautions(fitted)):
+                about.setdefault(topic, []).append(keys[number])
+        return [
+            f"Caution, {topic}: see the {'summaries' if own[1:] else 'summary'} of {listing(own)}."
+            for topic, own in about.items()
+        ]
 
     @property
     def coef(self) -> ResultTable:
