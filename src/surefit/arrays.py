@@ -2,6 +2,7 @@
 
 import functools
 import sys
+from contextvars import ContextVar
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -89,6 +90,12 @@ class Symbolic:
 
 _NUMPY = NumPy()
 
+DEVICE: ContextVar[Torch | None] = ContextVar("device", default=None)
+"""Where the fit that is running has put its rows, if it runs in PyTorch."""
+
+PINNED_BYTES = range(2**23, 2**30)
+"""The sizes of column that repay page-locked memory, and do not take too much of it."""
+
 
 def is_tensor(values: object) -> bool:
     """Tell a tensor without importing PyTorch: none can exist unless it is loaded."""
@@ -122,6 +129,14 @@ def to_numpy(values: Array) -> Any:
     """Bring a result back to main memory."""
     plain = type(values) is np.ndarray or not is_tensor(values)
     return values if plain else values.detach().cpu().numpy()
+
+
+def column_to_numpy(tensor: Array) -> Any:
+    """Like `to_numpy`. A GPU copies a long column many times as fast to page-locked memory."""
+    if not (tensor.is_cuda and tensor.nbytes in PINNED_BYTES):
+        return to_numpy(tensor)
+    host = sys.modules["torch"].empty(tensor.shape, dtype=tensor.dtype, pin_memory=True)
+    return host.copy_(tensor).numpy()
 
 
 def spread(height: int, size: int, seed: int = 0) -> Integers:

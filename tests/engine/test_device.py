@@ -10,9 +10,10 @@ from support import close, hard, mixed
 
 import surefit
 from surefit import FormulaError
-from surefit.arrays import Torch
+from surefit.arrays import DEVICE, Torch, column_to_numpy
 from surefit.engine import device as devices
 from surefit.io import ArrayTable
+from surefit.linalg import dense_system
 from surefit.linalg.matrix import Coded, Dense
 from surefit.model_frame import placement
 
@@ -196,3 +197,21 @@ def test_cross_validation_seldom_waits_for_the_device(device, frame, monkeypatch
     fit = surefit.fit("flag ~ x + z + n", frame, device=device, **options)
     assert len(waits) < 8 * len(fit.path)
     close(fit.coef, surefit.fit(fit.formula, frame, **options).coef, 1e-7)
+
+
+def test_a_wide_fit_is_factored_on_the_device(device, monkeypatch):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(1500, 80)) + rng.normal(size=(1500, 1))
+    y = rng.poisson(np.exp(0.2 * x[:, 0]))
+    want = surefit.fit_arrays(x, y, family="poisson")
+    monkeypatch.setattr(dense_system, "ON_DEVICE_FROM", 2)
+    monkeypatch.setattr(dense_system, "lapack", None)
+    got = surefit.fit_arrays(x, y, family="poisson", device=device)
+    assert_same(got, want)
+    close(got.certificate.condition_number, want.certificate.condition_number)
+    assert DEVICE.get() is None
+
+
+def test_a_long_column_comes_back_from_the_device_unchanged(device):
+    column = torch.arange(2**21 + 2, dtype=torch.float64, device=device)[::2]
+    assert np.array_equal(column_to_numpy(column), np.arange(0, 2**21 + 2, 2))

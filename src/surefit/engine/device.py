@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from surefit.arrays import Torch
+from surefit.arrays import DEVICE, Torch
 from surefit.engine.parts import Stream
 from surefit.engine.rows import Block, HeldRows, Rows
 from surefit.engine.split import SplitRows, joined
@@ -53,6 +53,7 @@ def on_device(rows: HeldRows, xp: Torch, dense: bool = False, size: float = math
 
     With `dense`, every entry of the design is stored there.
     """
+    DEVICE.set(xp)  # until `engine` is left
     stored = rows.width if dense else rows.stored
     entries = BLOCK_ENTRIES["cpu" if xp.device.type == "cpu" else "cuda"]
     block_rows = max(entries // (stored + 8), min(rows.block_rows, 8 * entries // (stored + 8)), 1)

@@ -12,6 +12,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
+from surefit.arrays import DEVICE
 from surefit.engine.blas import single_threaded_blas
 from surefit.engine.merge import add
 from surefit.engine.scope import scope
@@ -47,6 +48,7 @@ def _quota(root: Path = Path("/sys/fs/cgroup")) -> float:
 def engine() -> Iterator[None]:
     """Enter the state in which all numerical work runs. Overflow is handled, so never warns."""
     with single_threaded_blas(), np.errstate(all="ignore"), scope():
+        token = DEVICE.set(DEVICE.get())
         try:
             yield
         except RuntimeError as error:
@@ -57,6 +59,8 @@ def engine() -> Iterator[None]:
                 "PyTorch ran out of memory. Free some on the device, or use "
                 f"{option('device', 'cpu')}."
             ) from None
+        finally:
+            DEVICE.reset(token)
 
 
 @contextmanager

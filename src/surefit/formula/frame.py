@@ -3,7 +3,7 @@
 import ast
 import functools
 from collections import ChainMap
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -71,6 +71,15 @@ class Frame(Interpreter):
             column = self.compute(replace(expression, node=Operation(ast.UAdd, (expression.node,))))
         assert isinstance(column, Numbers)
         return np.asarray(column.values, np.float64)
+
+    def any_counted(self, values: Floats, test: Callable[[Floats], Flags]) -> bool:
+        """Tell whether a row that counts passes a test, by pieces that stay in the cache."""
+        for start in range(0, len(values), 2**16):
+            rows = slice(start, start + 2**16)
+            flags = test(values[rows])
+            if (flags if self.counted is None else flags & self.counted[rows]).any():
+                return True
+        return False
 
     def refuse(self, bad: Flags, values: Floats, about: Expression | str, advice: str) -> None:
         """Raise an error that shows the first bad value, if any is on a row that counts."""

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from surefit.arrays import Array, Floats, Integers, is_tensor, namespace, to_numpy
+from surefit.arrays import Array, Floats, column_to_numpy, Integers, is_tensor, namespace, to_numpy
 from surefit.errors import DataError, count, quote
 from surefit.faults import Fault
 from surefit.io.columns import Column, Role
@@ -123,7 +123,7 @@ class MappingTable(LazyTable):
             return values
         tensor = values.detach().double()
         tensor = tensor[:, 0] if tensor.shape[1:] == (1,) else tensor
-        host = to_numpy(tensor)
+        host = column_to_numpy(tensor)
         self._tensors[id(host)] = host, tensor
         return host
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -112,14 +113,11 @@ def summarise_response(
 ) -> ResponseSummary:
     """Look over the response."""
     column = _column(frame, expression, family)
-
-    def anywhere(flags: Flags) -> bool:
-        return frame.flagged(flags) is not None
-
+    anywhere = frame.any_counted
     weights = None if extras.weights is None else frame.numbers(extras.weights)
     uneven = False
     if weights is not None and not family.estimates_dispersion:
-        uneven = anywhere(_not_counts(weights))
+        uneven = anywhere(weights, _not_counts)
     if isinstance(column, Labels):
         return ResponseSummary(
             column.seen(frame.counted, expression.label), fractional_weights=uneven
@@ -127,12 +125,15 @@ def summarise_response(
     if not family.discrete or extras.trials is not None:
         return ResponseSummary(None, fractional_weights=uneven, fractional_totals=uneven)
     y = np.asarray(column.values)
-    beyond = not family.takes_trials or anywhere((y != 0) & (y != 1))
-    fractional = beyond and y.dtype.kind == "f" and anywhere(_fractional(y))
-    totals = fractional if weights is None else anywhere(_not_counts(y * weights, ROUNDING))
+    beyond = not family.takes_trials or anywhere(y, lambda x: (x != 0) & (x != 1))
+    fractional = beyond and y.dtype.kind == "f" and anywhere(y, _fractional)
+    totals = fractional
+    if weights is not None:
+        totals = anywhere(y * weights, lambda x: _not_counts(x, ROUNDING))
     summary = ResponseSummary(None, column.boolean, beyond, fractional, uneven, totals, codes=[])
     if family.takes_trials and not beyond:  # another part of the rows may yet hold a 2
-        summary = summary._replace(codes=[code for code in (0.0, 1.0) if anywhere(y == code)])
+        present = [code for code in (0.0, 1.0) if anywhere(y, partial(np.equal, code))]
+        summary = summary._replace(codes=present)
     elif family.takes_trials:
         summary = summary._replace(codes=first_distinct(frame.among_counted(y), 3).tolist())
     if weights is not None and (fractional or totals):
@@ -362,7 +363,9 @@ def _whole_advice(family: Family, alone: bool) -> str:
 
 def off_the_edges(frame: Frame, y: Floats, family: Family) -> tuple[int, ...]:
     """Tell, for each end of the family's range, whether some response is not on it."""
-    return tuple(int(math.isinf(x) or frame.flagged(y != x) is not None) for x in family.means)
+    return tuple(
+        int(math.isinf(x) or frame.any_counted(y, partial(np.not_equal, x))) for x in family.means
+    )
 
 
 def refuse_one_class(off: tuple[int, ...], expression: Expression, family: Family) -> None:
