@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from surefit.arrays import Array, Floats, column_to_numpy, Integers, is_tensor, namespace, to_numpy
+from surefit.arrays import Array, Floats, Integers, column_to_numpy, is_tensor, namespace, to_numpy
 from surefit.errors import DataError, count, quote
 from surefit.faults import Fault
 from surefit.io.columns import Column, Role
