@@ -11,7 +11,7 @@ from surefit.cli import options
 from surefit.cli.console import exact_stdout, reporting
 from surefit.cli.options import flag
 from surefit.engine.progress import progress
-from surefit.errors import FormulaError, count
+from surefit.errors import FormulaError, count, quote
 from surefit.outputs import check_output, writing
 
 EXAMPLES = """\b
@@ -89,7 +89,9 @@ def _scored(request: Any, classes: Any, file: Any, supplied: dict[str, float]) -
     from surefit.engine.progress import announce
     from surefit.engine.threads import engine
     from surefit.io.files import SMALL_BATCH
+    from surefit.model.extrapolation import Extrapolations
     from surefit.model.scoring import each_batch
+    from surefit.results.text import printable
 
     def score(batch: Any) -> Any:
         with engine():
@@ -97,11 +99,14 @@ def _scored(request: Any, classes: Any, file: Any, supplied: dict[str, float]) -
 
     columns = request.columns
     arrow_type = pa.array(classes or [0, 1]).type if request.kind == "class" else None
-    unscored = 0
+    unscored, extrapolations = 0, Extrapolations()
     for batch, result in each_batch(file.batches(None, SMALL_BATCH), score):
         predictions = np.asarray(result).reshape(-1, len(columns))
         added = [pa.array(values, arrow_type, from_pandas=True) for values in predictions.T]
         unscored += added[0].null_count
+        is_scored = added[0].is_valid().to_numpy(zero_copy_only=False)
+        with engine():
+            extrapolations.add(request.design_for(batch), batch, is_scored)
         names = [*file.names, *_unused_names(columns, file)]
         originals = zip(batch.names, batch.arrays, strict=True)
         cells = [_as_shown(batch, name, values) for name, values in originals]
@@ -111,8 +116,16 @@ def _scored(request: Any, classes: Any, file: Any, supplied: dict[str, float]) -
     if substituted := sum(request.substituted):
         rows = count(substituted, "row")
         typer.echo(f"A new level was scored as the reference in {rows}.", err=True)
+    for remark in extrapolations.remarks():
+        typer.echo(printable(remark), err=True)
     if unscored:
         typer.echo(f"There is no prediction for {count(unscored, 'row')}.", err=True)
+        for grouping in request.model.spec.design.absorbed:
+            if grouping.withholds:
+                remark = (
+                    f"{quote(grouping.label)} has none at a level that is new or was set aside."
+                )
+                typer.echo(printable(remark), err=True)
 
 
 def _unused_names(names: list[str], file: Any) -> list[str]:

@@ -17,6 +17,7 @@ from surefit.formula.coding import Piece, pieces_of
 from surefit.formula.expressions import column_expression
 from surefit.formula.parser import Term
 from surefit.formula.penalised import RandomTerm, SmoothTerm
+from surefit.formula.ranges import Range
 from surefit.formula.syntax import Expression, Learned, Name, Prepared, walk
 from surefit.formula.terms import Encoding, Levels, Number, States, Transform
 from surefit.formula.terms.grouping import Grouping
@@ -116,6 +117,8 @@ class Design:
     """Those of the random terms."""
     is_bare: bool = False
     """Whether rows belong to no group."""
+    ranges: dict[str, Range] = field(default_factory=dict)
+    """Of the numbers in training, rounded outwards. A matrix that is used whole has none."""
 
     @classmethod
     @lru_cache(maxsize=4)
@@ -246,7 +249,15 @@ class Design:
 
     @property
     def absorbed_sizes(self) -> tuple[int, ...]:
-        return tuple(grouping.size for grouping in self.absorbed)
+        """A factor that withholds levels has one more place, for all those that it lacks."""
+        return tuple(grouping.size + grouping.withholds for grouping in self.absorbed)
+
+    @property
+    def expressions(self) -> list[Expression]:
+        """Those of the factors, and those that make the absorbed and random groups."""
+        groupings = *self.absorbed, *self.groups.values()
+        own = [factor.expression for factor in self.factors.values()]
+        return own + [each for grouping in groupings for each in grouping.expressions]
 
     @cached_property
     def variables(self) -> list[str]:
@@ -295,7 +306,7 @@ class Design:
         factors = {text: self.factors[text] for text in texts}
         groups = {span.group: self.groups[span.group] for span in spans if span.group}
         terms = [span.term for span in spans if span.term or not span.group]
-        part = Design(terms, factors, self.states, self.roles, groups=groups)
+        part = Design(terms, factors, self.states, self.roles, groups=groups, ranges=self.ranges)
         # The pieces stay as the whole design coded them.
         moved = [replace(span, start=ends[k], stop=ends[k + 1]) for k, span in enumerate(spans)]
         largest = self.largest_group

@@ -180,12 +180,14 @@ class Frame(Interpreter):
         for own, grouping in zip(levels.T, design.absorbed, strict=True):
             columns = [self.evaluate(each) for each in grouping.expressions]
             codes = grouping.codes(columns)
-            if codes.min(initial=0) < 0:
+            if grouping.withholds:
+                codes = np.where(codes < 0, np.int32(grouping.size), codes)
+            elif codes.min(initial=0) < 0:
                 if not learned:
                     self._set_aside_new_groups(grouping, columns, codes < 0)
                 codes = codes.clip(0)  # such rows do not count
             np.add(codes, start, out=own, dtype=np.int32)
-            start += grouping.size
+            start += grouping.size + grouping.withholds
         return levels
 
     def _set_aside_new_groups(self, grouping: Grouping, columns: list[Column], new: Flags) -> None:

@@ -18,6 +18,8 @@ from surefit.formula.expressions import parse_factor
 from surefit.formula.frame import Frame
 from surefit.formula.parser import Formula, Term
 from surefit.formula.penalised import RandomTerm
+from surefit.formula.pooling import without_pooled
+from surefit.formula.ranges import extremes_of, numbers_in, ranges_of
 from surefit.formula.syntax import (
     Category,
     Expression,
@@ -74,13 +76,13 @@ def text_role(levels: Iterable[Level]) -> Role:
 
 def learn_states(frames: Parts[Frame], expressions: Iterable[Expression], known: States) -> States:
     """Add what these expressions' transforms learn from the rows that count."""
-    states = dict(known)
+    states, expressions = dict(known), list(expressions)
     for node in (node for expression in expressions for node in walk(expression.node)):
         if isinstance(node, Membership):
             _require_levels(frames, node)
         elif isinstance(node, Learned | Prepared) and node.key not in states:
             states[node.key] = _learn(frames, node, dict(states))
-    return states
+    return without_pooled(states, [key for key in states if key not in known], expressions)
 
 
 @dataclass(frozen=True)
@@ -209,7 +211,14 @@ def learn_design(
     formula, states = _with_indicators(formula, states)
     lines = [formula.factors[smooth.line] for smooth in formula.smooths]  # known to be numbers
     expressions = [each for each in formula.factors.values() if each not in lines]
-    found = frames.run(partial(_seen, factors=expressions, states=states))
+    numbers = [x for x in numbers_in(formula.factors.values()) if kinds[x].role is Role.NUMBER]
+
+    def survey(frame: Frame) -> tuple[Any, ...]:
+        ends = tuple(extremes_of(frame.columns[name], frame.counted) for name in numbers)
+        return _seen(frame, expressions, states), ends
+
+    found, extremes = frames.run(survey)
+    ranges = ranges_of(dict(zip(numbers, extremes, strict=True)))
     refuse_faults(
         check_column(name, seen or kinds[name].ambiguity, partial(_numbers, frames, name), height)
         for expression, seen in zip(expressions, found, strict=True)
@@ -234,7 +243,9 @@ def learn_design(
     groups = {text: learn_grouping(frames, each, states) for text, each in formula.groups.items()}
     roles |= {name: kinds[name].role for x in (*absorbed, *groups.values()) for name in x.columns}
     factors = {text: factor.plainly_named(states) for text, factor in factors.items()}
-    design = Design(formula.terms, factors, states, roles, absorbed=absorbed, groups=groups)
+    design = Design(
+        formula.terms, factors, states, roles, absorbed=absorbed, groups=groups, ranges=ranges
+    )
     if formula.is_penalised:
         design = _with_penalised(design, formula, frames)
     return design

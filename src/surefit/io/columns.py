@@ -13,6 +13,7 @@ import pandas as pd
 
 from surefit import limits
 from surefit.arrays import Flags, Floats, Integers
+from surefit.engine.merge import Peak
 from surefit.errors import quote
 from surefit.faults import Fault, absorb_advice
 
@@ -66,13 +67,20 @@ class Digest(NamedTuple):
     negatives: int
     """Counted apart, since two sign bits would cancel."""
     total: float = 0.0
+    below: Peak = Peak(-math.inf)
+    above: Peak = Peak(-math.inf)
+    """Minus the least value, and the greatest. Only the compiled sums find them."""
 
     @classmethod
     def of(cls, values: Floats, compiled: bool = False) -> "Digest":
         if compiled:
             from surefit.linalg.kernels.columns import digest
 
-            return cls(*digest(np.ascontiguousarray(values)))
+            bits, negatives, total, *ranks = digest(np.ascontiguousarray(values))
+            low, high = np.array([x ^ (x >> 63 & 2**63 - 1) for x in ranks]).view(np.float64)
+            if math.isnan(low):  # every value is missing
+                return cls(bits, negatives, total)
+            return cls(bits, negatives, total, Peak(-low), Peak(high))
         negatives = int(np.count_nonzero(values < 0))
         return cls(int(values.view(np.uint64).sum()), negatives, float(values.sum()))
 

@@ -52,6 +52,9 @@ class ScoredAbsorbed(Scored):
             # A curve is known up to its height, unless an aliased column varies along it.
             values = rows.collect(lambda block: block.design.dot(effects.relations.columns))
             return eta if np.ptp(values, axis=0).max() <= ROUNDING else eta * np.nan
+        if any(grouping.withholds for grouping in self.model.spec.design.absorbed):
+            is_withheld = rows.collect(lambda block: (effects.rows[block.levels] == 0).any(axis=1))
+            eta = np.where(is_withheld, np.nan, eta)
         sides = rows.collect(effects.sides_at)
         values = rows.collect(effects.relations.at) * ((sides == 0) & ~np.isnan(eta))[:, None]
         labels = listing(grouping.label for grouping in self.model.spec.design.absorbed)

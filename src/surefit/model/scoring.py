@@ -11,6 +11,7 @@ from surefit.arrays import Array
 from surefit.engine.rows import Block
 from surefit.engine.threads import engine
 from surefit.errors import DataError, FormulaError, choose, option
+from surefit.formula.design import Design
 from surefit.formula.frame import UnseenLevels
 from surefit.io import Table
 from surefit.io.lazy import DaskTable, partition_batch
@@ -76,6 +77,10 @@ class PredictionRequest:
         if isinstance(pieces, DaskTable):
             return request._lazily(pieces, names, added)
         return request._streamed(pieces.batches(names), added)
+
+    def design_for(self, table: Table) -> Design:
+        """Return the design whose columns are read from this table."""
+        return self._needed(table).spec.design
 
     def _needed(self, table: Table) -> Model:
         return self.model.needed_for(table)

@@ -23,7 +23,8 @@ def group_effects(model: Model, factor: str | None) -> pd.DataFrame:
     number = labels.index(choose("factor", name.replace("/", ":"), labels))
     if not effects:
         return _random_effects(model, list(model.spec.design.groups)[number])
-    own = spans_of(model.spec.design.absorbed_sizes)[number]
+    start = spans_of(model.spec.design.absorbed_sizes)[number].start
+    own = slice(start, start + absorbed[number].size)
     is_reference = np.zeros(len(effects.rows), bool)
     is_reference[effects.references] = True
     columns = {

@@ -25,6 +25,8 @@ class Grouping:
     """The levels of each expression."""
     cells: tuple[int, ...] | None = None
     """For a combination, those of the variables' levels that occur, numbered row by row."""
+    withholds: bool = False
+    """Whether levels were left out when the model was saved. Any that it lacks may be one."""
 
     @property
     def label(self) -> str:

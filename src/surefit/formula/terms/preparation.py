@@ -5,7 +5,8 @@ import itertools
 import math
 from abc import ABC, abstractmethod
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Container
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, Protocol
 
@@ -198,6 +199,10 @@ class Regrouping(Preparation):
         return list(dict.fromkeys(name for name in every if name is not None))
 
     @cached_property
+    def _name_set(self) -> set[Level]:
+        return set(self.names)
+
+    @cached_property
     def _by_spelling(self) -> dict[Level, str]:
         return {x: self.targets[k] for x, k in positions_by_spelling(self.sources).items()}
 
@@ -217,8 +222,16 @@ class Regrouping(Preparation):
         """A level that has nowhere to go gets a name that no model has, and that shows it."""
         if value is None:
             return self.missing
-        unknown = f"{value} (as it is)" if str(value) in self.names else str(value)
-        return self._by_spelling.get(value, self.other or unknown)
+        found = self._by_spelling.get(value, self.other)
+        if found is not None:
+            return found
+        return f"{value} (as it is)" if str(value) in self._name_set else str(value)
+
+    def without(self, levels: Container[Level]) -> "Regrouping":
+        """Return it as if it had never met these levels."""
+        kept = [k for k, source in enumerate(self.sources) if source not in levels]
+        sources, targets = tuple(self.sources[k] for k in kept), [self.targets[k] for k in kept]
+        return replace(self, sources=sources, targets=tuple(targets))
 
     def after(self, inner: "Regrouping") -> "Regrouping":
         """Return the one regrouping that does `inner` and then this."""

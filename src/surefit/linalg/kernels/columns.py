@@ -22,13 +22,24 @@ from surefit.linalg.kernels.fours import add_at, four, times
 
 @kernel(VECTOR)
 def digest(values: Floats) -> Any:
-    """Return the sum of the values' bits, the number that are negative, and their sum."""
+    """Return the sum of the values' bits, the number that are negative, and their sum.
+
+    The ranks of the least and the greatest follow. A float's rank is its bits, with all but the
+    sign flipped if it is negative: integers, unlike floats, can be compared several at a time.
+    """
     bits, negatives, total = 0, 0, 0.0
+    most = 0x7FFF_FFFF_FFFF_FFFF
+    low, high = most, ~most
     for i in range(len(values)):
-        bits += bits_of(values[i])
+        own = bits_of(values[i])
+        bits += own
         negatives += values[i] < 0
         total += values[i]
-    return bits, negatives, total
+        rank = own ^ (own >> 63 & most)
+        is_known = values[i] == values[i]
+        low = min(low, rank if is_known else most)
+        high = max(high, rank if is_known else ~most)
+    return bits, negatives, total, low, high
 
 
 @kernel(WHOLE, WHOLE)

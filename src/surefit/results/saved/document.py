@@ -47,10 +47,11 @@ class SavedLikelihood(Struct):
     own_family: OwnFamily | None
 
 
-class SavedGrouping(Struct):
+class SavedGrouping(Struct, omit_defaults=True):
     expressions: list[str]
     variables: tuple[Levels, ...]
     cells: tuple[int, ...] | None
+    withholds: bool = False
 
 
 class SavedDesign(Struct, omit_defaults=True):
@@ -63,6 +64,7 @@ class SavedDesign(Struct, omit_defaults=True):
     smooths: tuple[SmoothTerm, ...] = ()
     random: tuple[RandomTerm, ...] = ()
     groups: dict[str, SavedGrouping] = field(default_factory=dict)
+    ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
 
 
 class SavedRoot(Struct):

@@ -224,6 +224,9 @@ def _design(saved: SavedDesign) -> Design:
     _require(
         all(isinstance(states[x], Affine) for term in saved.random for x in term.centred), "random"
     )
+    _require(not any(each.withholds for each in saved.groups.values()), "random")
+    for name, (low, high) in saved.ranges.items():
+        _require(saved.columns.get(name) is Role.NUMBER and 0 < high - low < np.inf, "ranges")
     return Design(
         terms,
         factors,
@@ -233,11 +236,13 @@ def _design(saved: SavedDesign) -> Design:
         smooths=saved.smooths,
         random=saved.random,
         groups={text: restore_grouping(each) for text, each in saved.groups.items()},
+        ranges=saved.ranges,
     )
 
 
 def restore_grouping(saved: SavedGrouping) -> Grouping:
-    grouping = Grouping(tuple(map(parse_factor, saved.expressions)), saved.variables, saved.cells)
+    expressions = tuple(map(parse_factor, saved.expressions))
+    grouping = Grouping(expressions, saved.variables, saved.cells, saved.withholds)
     _require(grouping.is_valid(), "design")
     return grouping
 
@@ -351,4 +356,5 @@ def _effects(saved: SavedEffects | None, design: Design) -> AbsorbedEffects | No
         _matrix([saved.mean_row], design.width, "absorbed")[0],
         saved.mean_effect,
         saved.summary,
+        is_as_saved=True,
     )

@@ -12,6 +12,7 @@ from surefit.formula.terms.grouping import Grouping
 from surefit.likelihoods import FAMILIES, Likelihood
 from surefit.linalg import NullSpace, Root
 from surefit.model.fitted import Fitted
+from surefit.model.withholding import handed_on
 from surefit.model_frame.spec import ModelSpec
 from surefit.results.saved.document import (
     FORMAT,
@@ -34,9 +35,9 @@ from surefit.results.saved.text import to_json
 from surefit.solvers.absorbed.effects import AbsorbedEffects
 
 
-def to_text(fitted: Fitted) -> str:
-    """Return the content of the file."""
-    return to_json(entries_of(fitted))
+def to_text(fitted: Fitted, all_levels: bool = False) -> str:
+    """Return the content of the file. With `all_levels`, no absorbed level is withheld."""
+    return to_json(entries_of(fitted if all_levels else handed_on(fitted)))
 
 
 def entries_of(fitted: Fitted) -> Any:
@@ -110,11 +111,13 @@ def _design(spec: ModelSpec) -> SavedDesign:
         design.smooths,
         design.random,
         {text: saved_grouping(each) for text, each in design.groups.items()},
+        design.ranges,
     )
 
 
 def saved_grouping(grouping: Grouping) -> SavedGrouping:
-    return SavedGrouping([x.text for x in grouping.expressions], grouping.variables, grouping.cells)
+    texts = [expression.text for expression in grouping.expressions]
+    return SavedGrouping(texts, grouping.variables, grouping.cells, grouping.withholds)
 
 
 def _root(root: Root) -> SavedRoot:

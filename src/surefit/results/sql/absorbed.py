@@ -53,4 +53,5 @@ class AbsorbedWriter(Writer):
     def _lookups(self, by_level: Floats, always: bool = False) -> list[str]:
         """Write each factor's value, which is NULL for an unknown level. Zeros may be left out."""
         pairs = zip(self.design.absorbed, spans_of(self.design.absorbed_sizes), strict=True)
-        return [self._lookup(x, by_level[own]) for x, own in pairs if always or by_level[own].any()]
+        tables = ((grouping, by_level[own][: grouping.size]) for grouping, own in pairs)
+        return [self._lookup(x, values) for x, values in tables if always or values.any()]

@@ -76,6 +76,8 @@ class AbsorbedEffects:
     """The design's mean, under the weights of the optimum."""
     mean_effect: float
     summary: AbsorbedSummary
+    is_as_saved: bool = False
+    """Whether it is settled which levels are withheld, as it is in a model that was loaded."""
 
     @cached_property
     def offsets(self) -> Floats:
