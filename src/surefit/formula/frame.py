@@ -3,7 +3,7 @@
 import ast
 import functools
 from collections import ChainMap
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -71,6 +71,15 @@ class Frame(Interpreter):
             column = self.compute(replace(expression, node=Operation(ast.UAdd, (expression.node,))))
         assert isinstance(column, Numbers)
         return np.asarray(column.values, np.float64)
+
+    def any_counted(self, values: Floats, test: Callable[[Floats], Flags]) -> bool:
+        """Tell whether a row that counts passes a test, by pieces that stay in the cache."""
+        for start in range(0, len(values), 2**16):
+            rows = slice(start, start + 2**16)
+            flags = test(values[rows])
+            if (flags if self.counted is None else flags & self.counted[rows]).any():
+                return True
+        return False
 
     def refuse(self, bad: Flags, values: Floats, about: Expression | str, advice: str) -> None:
         """Raise an error that shows the first bad value, if any is on a row that counts."""
@@ -171,12 +180,14 @@ class Frame(Interpreter):
         for own, grouping in zip(levels.T, design.absorbed, strict=True):
             columns = [self.evaluate(each) for each in grouping.expressions]
             codes = grouping.codes(columns)
-            if codes.min(initial=0) < 0:
+            if grouping.withholds:
+                codes = np.where(codes < 0, np.int32(grouping.size), codes)
+            elif codes.min(initial=0) < 0:
                 if not learned:
                     self._set_aside_new_groups(grouping, columns, codes < 0)
                 codes = codes.clip(0)  # such rows do not count
             np.add(codes, start, out=own, dtype=np.int32)
-            start += grouping.size
+            start += grouping.size + grouping.withholds
         return levels
 
     def _set_aside_new_groups(self, grouping: Grouping, columns: list[Column], new: Flags) -> None:
