@@ -68,7 +68,7 @@ METHODS = {
     "rating_table": lambda fit, data: fit.rating_table(data),
     "predict": lambda fit, _: fit.predict(models.new_rows(), interval="confidence", unseen="nan"),
     "design_matrix": lambda fit, _: fit.design_matrix(models.data()[:20]),
-    "to_sql": lambda fit, _: fit.to_sql()[:40],
+    "to_sql": lambda fit, _: fit.to_sql(all_levels=True)[:40],
     "plot": lambda fit, data: drawn(fit.plot.curve(data=data)),
 }
 TESTED_BELOW = {"save", "report", "to_torch"}
@@ -146,7 +146,7 @@ def fit_by_route(request, tmp_path, monkeypatch):
         fitted = surefit.fit(formula, source, **options, **more)
         if route != "saved":
             return fitted, None
-        fitted.save(tmp_path / "model.json")
+        fitted.save(tmp_path / "model.json", all_levels=True)
         return surefit.load(tmp_path / "model.json"), frame
 
     return fit

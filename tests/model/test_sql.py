@@ -53,12 +53,25 @@ def database(request):
 
 def assert_reproduces(fit, frame, database, atol=0.0):
     dialect, run = database
-    close(run(fit.to_sql(dialect), frame), fit.predict(frame, unseen="nan"), 1e-10, atol, nan=True)
+    got = run(fit.to_sql(dialect, all_levels=True), frame)
+    close(got, fit.predict(frame, unseen="nan"), 1e-10, atol, nan=True)
 
 
 @pytest.mark.parametrize("name", models.MODELS)
 def test_it_reproduces_predict(name, database):
     assert_reproduces(models.fitted(name), models.new_rows(), database)
+
+
+@pytest.mark.parametrize("name", ["absorbed counts", "absorbed flags"])
+def test_it_withholds_the_levels_that_a_file_does(name, database, tmp_path):
+    fit, frame, (dialect, run) = models.fitted(name), models.data(), database
+    fit.save(tmp_path / "m.json")
+    loaded = surefit.load(tmp_path / "m.json")
+    want, is_fitted = loaded.predict(frame), frame.index.isin(fit.residuals().index)
+    assert np.isnan(want).any() and np.array_equal(want[is_fitted], fit.predict()[is_fitted])
+    close(run(fit.to_sql(dialect), frame), want, 1e-10, nan=True)
+    close(loaded.with_cov(surefit.Cluster("k"), frame).se, fit.with_cov(surefit.Cluster("k")).se)
+    close(loaded.influence(frame), fit.influence(), 1e-7, 1e-9, nan=True)
 
 
 ARGUMENTS = {1: "z / 4", 2: "z, x", 3: "x > 0, z, 2.5"}

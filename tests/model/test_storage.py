@@ -54,7 +54,7 @@ def assert_same_model(got, want):
 @pytest.mark.parametrize("name", models.MODELS)
 def test_a_loaded_model_is_the_same_to_the_bit(name, tmp_path):
     fit, first, second = models.fitted(name), tmp_path / "a.json", tmp_path / "b.json"
-    fit.save(first)
+    fit.save(first, all_levels=True)
     loaded = surefit.load(first)
     assert_same_model(loaded, fit)
     assert loaded.residuals(data=models.data()).equals(fit.residuals())

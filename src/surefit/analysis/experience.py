@@ -15,7 +15,7 @@ from surefit.formula.frame import is_lenient
 from surefit.formula.terms import Levels
 from surefit.formula.terms.preparation import Bands
 from surefit.io import Labels, Numbers
-from surefit.model.grid import with_predictors
+from surefit.model.grid import shown_column
 from surefit.model.model import Model
 from surefit.model.predict_classes import scorer
 from surefit.model_frame.exposure import Exposure, exposure_of
@@ -129,7 +129,7 @@ def by_column(experience: Experience, sample: ModelFrame, name: str, bins: int) 
     design = sample.spec.design
 
     def column(part: Part) -> Any:
-        return with_predictors(part, design, [name]).columns[name]
+        return shown_column(part, design, name)
 
     is_factor = any(x.levels and x.expression.column == name for x in design.factors.values())
     has_levels = is_factor or sample.parts.run(lambda part: int(_holds_codes(column(part))))

@@ -27,7 +27,7 @@ from surefit.formula.terms.preparation import GapIndicator
 from surefit.io import Role, as_table
 from surefit.io.columns import Seen, whole_where_possible
 from surefit.linalg.matrix import Matrix
-from surefit.model.grid import Predictors, with_predictors
+from surefit.model.grid import Predictors, shown_column, with_predictors
 from surefit.model.model import Model
 from surefit.model_frame.exposure import exposure_of, total_of
 from surefit.model_frame.frame import Part
@@ -256,7 +256,7 @@ class _Tariff:
             return None
 
         def seen(part: Part) -> Seen:
-            column = with_predictors(part, design, [name]).columns[name]
+            column = shown_column(part, design, name)
             return column.as_labels().seen(part.frame.counted, name)
 
         return self.sample.parts.run(seen).ordered()
@@ -394,7 +394,7 @@ def _by_row(part: Part, axis: Axis, design: Design, levels: list[Any] | None) ->
         factor = design.factors[axis.key]
         found = Levels(factor.levels or ()).codes(frame.evaluate(factor.expression).as_labels())
     elif levels:
-        found = Levels(tuple(levels)).codes(frame.columns[axis.key].as_labels())
+        found = Levels(tuple(levels)).codes(shown_column(part, design, axis.key).as_labels())
     else:
         found = frame.numbers(axis.key)
     return found[part.positions]

@@ -18,7 +18,7 @@ from surefit.formula.design import Design, Factor
 from surefit.formula.terms import Levels
 from surefit.io import Column, Labels, Level, Numbers
 from surefit.io.spellings import is_written_as
-from surefit.model.grid import Predictors, with_predictors
+from surefit.model.grid import Predictors, shown_column, with_predictors
 from surefit.model.model import Model
 from surefit.model_frame.frame import ModelFrame, Part, rows_of
 
@@ -208,7 +208,7 @@ def _subgroups(sample: ModelFrame, by: list[str]) -> Iterator[tuple[tuple[Level,
     def labels(part: Part, name: str) -> Labels:
         frame, prepared = with_predictors(part, design, [name]), design.prepared_factor(name)
         return (
-            frame.evaluate(prepared.expression) if prepared else frame.columns[name]
+            frame.evaluate(prepared.expression) if prepared else shown_column(part, design, name)
         ).as_labels()
 
     def seen(part: Part, name: str) -> Any:

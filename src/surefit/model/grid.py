@@ -10,9 +10,10 @@ from surefit.arrays import Flags, Floats
 from surefit.errors import FormulaError, choose, quote
 from surefit.formula.design import Design
 from surefit.formula.frame import Frame
+from surefit.formula.pooling import as_data, as_pooled
 from surefit.formula.syntax import roles
 from surefit.formula.terms import Levels
-from surefit.io import Level, Numbers, Role, as_table
+from surefit.io import Column, Level, Numbers, Role, as_table
 from surefit.io.columns import Seen, whole_where_possible
 from surefit.io.values import first_distinct
 from surefit.model.model import Model
@@ -79,7 +80,7 @@ class Predictors:
         design, levels = self.whole.spec.design, self.levels
 
         def values(part: Part, name: str) -> Any:
-            column = with_predictors(part, design, [name]).columns[name]
+            column = shown_column(part, design, name)
             if isinstance(column, Numbers) and name not in levels:
                 return column.values[part.positions]
             return Levels(tuple(levels[name])).codes(column.as_labels())[part.positions]
@@ -141,6 +142,11 @@ def with_predictors(part: Part, design: Design, names: list[str]) -> Frame:
     return frame.changed(frame.table.read(unread)) if unread else frame
 
 
+def shown_column(part: Part, design: Design, name: str) -> Column:
+    """Return a data column without the names of the levels that the model pools."""
+    return as_pooled(design, name, with_predictors(part, design, [name]).columns[name])
+
+
 def _only_used_as_levels(design: Design) -> set[str]:
     """Return the columns whose values are categories wherever they enter, as in `lump(code, 5)`."""
     uses = [use for factor in design.factors.values() for use in roles(factor.expression.node)]
@@ -152,7 +158,7 @@ def _distinct(part: Part, design: Design, names: list[str]) -> tuple[Any, ...]:
     codes = _only_used_as_levels(design)
 
     def of(name: str) -> tuple[Seen | None, list[float]]:
-        column = with_predictors(part, design, [name]).columns[name]
+        column = shown_column(part, design, name)
         if isinstance(column, Numbers) and not column.boolean and name not in codes:
             some = first_distinct(np.asarray(column.values)[part.positions], FEW + 2)
             return None, some[~np.isnan(some)].tolist()
@@ -163,6 +169,7 @@ def _distinct(part: Part, design: Design, names: list[str]) -> tuple[Any, ...]:
 
 def score_grid(model: Model, columns: Mapping[str, Any], offset: float) -> Scored:
     """Score made-up rows at a fixed offset. Those that the model cannot judge get NaN."""
+    columns = {name: as_data(model.spec.design, name, own) for name, own in columns.items()}
     scored = scorer(model).of(model, as_table(columns), unseen="nan", bare=True)
     scored.eta += offset
     return scored

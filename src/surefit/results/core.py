@@ -19,6 +19,7 @@ from surefit.io.sources import as_source
 from surefit.model.fitted import Fitted
 from surefit.model.origin import training_sample
 from surefit.model.scoring import PredictionRequest, design_frame, supplied_columns
+from surefit.model.withholding import handed_on
 from surefit.model_frame.segment_rows import training_table
 from surefit.options import DialectName, IntervalKind, PredictionKind, Unseen
 from surefit.outputs import writing
@@ -85,7 +86,7 @@ class Core:
         raise AttributeError("A Fit cannot be changed. Fit again instead.")
 
     def __reduce__(self) -> tuple[type, tuple[Fitted]]:
-        return type(self), (self._fitted,)  # a pickle must not carry off the training rows
+        return type(self), (handed_on(self._fitted),)  # a pickle must not carry off training rows
 
     def __copy__(self) -> Self:
         return self
@@ -293,11 +294,13 @@ class Core:
             row = {**row, column: exposure}
         return scorer.predict(row, kind == "link")
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: str | os.PathLike[str], *, all_levels: bool = False) -> None:
         """Write the model as JSON, for `surefit.load`. The file holds no training rows.
 
         Args:
             path: The file, which is replaced once the new one is complete.
+            all_levels: Whether to keep the absorbed levels that were set aside, whose effects
+                give away their rows' responses. Without them those rows get no prediction.
 
         Example:
             >>> fit = surefit.fit("income ~ age + education", "examples/anes96.csv")
@@ -306,16 +309,22 @@ class Core:
             True
         """
         with writing(path, files_of(self._data)) as draft:
-            draft.write_text(to_text(self._fitted), encoding="utf-8", errors="backslashreplace")
+            text = to_text(self._fitted, all_levels)
+            draft.write_text(text, encoding="utf-8", errors="backslashreplace")
 
     def to_sql(
-        self, dialect: DialectName = "duckdb", *, unseen: Literal["nan", "reference"] = "nan"
+        self,
+        dialect: DialectName = "duckdb",
+        *,
+        unseen: Literal["nan", "reference"] = "nan",
+        all_levels: bool = False,
     ) -> str:
         """Write the predicted mean as one SQL expression.
 
         Args:
             dialect: The database that will run it.
             unseen: Whether a new level gives NULL, or is scored as the reference level.
+            all_levels: Whether to keep the absorbed levels that were set aside, as in `save`.
 
         Returns:
             The expression. For several classes it is a select list, with one for each.
@@ -328,7 +337,7 @@ class Core:
             >>> sqlite3.connect(":memory:").execute(query).fetchone()
             (16.98,)
         """
-        return to_sql(self._fitted.model.in_use, dialect, unseen)
+        return to_sql(self._fitted.model.in_use, dialect, unseen, all_levels)
 
     def design_matrix(self, data: Any = None) -> pd.DataFrame:
         """Write out the design, with dummies and spline columns. It has those that `coef` lists.
