@@ -66,7 +66,7 @@ class World:
         sample = Sample(self, rows, effects, rng)
         rows["y"] = sample.responses(rows)
         if self.dropout:
-            was_high = rows.y.gt(1.5).groupby(rows.g).shift(fill_value=False)
+            was_high = rows.y.gt(2.5).groupby(rows.g).shift(fill_value=False)
             rows = rows[~was_high.groupby(rows.g).cummax()]
         if self.survey:
             rows["pw"] = np.where(rows.y > 0.5, 1.0, 3.0)

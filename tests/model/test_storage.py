@@ -1,6 +1,7 @@
 import copy
 import json
 import os
+import pickle
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -63,14 +64,42 @@ def test_a_loaded_model_is_the_same_to_the_bit(name, tmp_path):
     json.loads(first.read_bytes(), parse_constant=pytest.fail)
 
 
-@pytest.mark.parametrize(
-    "path", sorted(FIXTURES.glob("v*/*.json")), ids=lambda p: f"{p.parent.name}-{p.stem}"
-)
-def test_files_of_every_format_version_still_open(path):
+RELEASED = json.loads((FIXTURES / "as_released.json").read_text())
+"""What some of the files gave in the release that wrote them."""
+FITTED_OTHERWISE = "v2-few clusters", "v2-mixed counts", "v2-smooth and mixed"
+FILES = {f"{path.parent.name}-{path.stem}": path for path in sorted(FIXTURES.glob("v*/*.json"))}
+
+
+@pytest.mark.parametrize("name", RELEASED)
+def test_a_file_keeps_the_results_that_it_had(name):
+    fit = surefit.load(FILES[name])
+    found = {
+        "table": fit.table(),
+        "predictions": fit.predict(models.new_rows()[:16], interval="confidence", unseen="nan"),
+        "scalars": [
+            fit.deviance,
+            fit.dispersion,
+            fit.aic,
+            fit.f_p_value or 0,
+            *fit.random_sd,
+            *fit.edf,
+        ],
+    }
+    for key, want in RELEASED[name].items():
+        close(np.ravel(found[key]), want, 1e-9, nan=True)
+    assert (fit.marginal_effects(data=models.data()).se > 0).all()
+    assert len(fit.anova(data=models.data())) and fit.formula in str(fit)
+
+
+@pytest.mark.parametrize("name", [name for name in FILES if name not in FITTED_OTHERWISE])
+def test_files_of_every_format_version_still_open(name):
     """These files must never be rewritten. Their models are fitted afresh to check them."""
+    path = FILES[name]
     earlier = AS_RELEASED if path.parent.name == "v1" else {}
     loaded, fresh = surefit.load(path), earlier.get(path.stem, models.fitted)(path.stem)
     close(loaded.evaluate(models.data()).deviance, fresh.evaluate().deviance, 1e-7)
+    if path.parent.name == "v3":  # it withholds the levels that were set aside, as a pickle does
+        fresh = pickle.loads(pickle.dumps(fresh))
     close(loaded.table(), fresh.table(), 1e-7, 1e-12, nan=True)
     close(
         *(fit.predict(models.new_rows(), unseen="nan") for fit in (loaded, fresh)), 1e-7, nan=True
@@ -105,7 +134,7 @@ def test_a_users_family_predicts_without_its_code(frame, tmp_path):
     ("damage", "words"),
     [
         (lambda text: text[:300], "not valid JSON"),
-        (lambda text: text.replace('"version": 2', '"version": 99'), "newer.*Upgrade"),
+        (lambda text: text.replace(f'"version": {VERSION}', '"version": 99'), "newer.*Upgrade"),
         (lambda text: text.replace('"Intercept": ', '"Intercept": -'), "checksum"),
         (lambda text: "x,y\n1,2\n", "not a saved surefit model"),
         (lambda text: "{}", "not a saved surefit model"),

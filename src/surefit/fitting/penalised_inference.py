@@ -147,7 +147,7 @@ class PenalisedFit:
         gram = self.system.information.rest[np.ix_(columns, columns)]
         sizes = np.sqrt(abs(gram.diagonal())).clip(1e-150)
         sums = gram[:, :-1].sum(axis=1)  # the B-splines add up to 1, so this takes out the mean
-        gram = gram - np.outer(sums, sums) / sums[:-1].sum()
+        gram = gram - np.outer(sums, sums) / max(sums[:-1].sum(), 1e-300)
         values, axes = np.linalg.eigh(gram / np.outer(sizes, sizes))
         at_rows = (axes * np.sqrt(values.clip(0))).T * sizes
         directions, spread, _ = np.linalg.svd(at_rows @ self._root[columns], full_matrices=False)

@@ -13,11 +13,10 @@ Entries: TypeAlias = dict[str, Any]
 
 def migrated(entries: Entries) -> Entries:
     """Return the same model in the current version."""
-    if entries["version"] == 1:
-        return _from_version_1(entries)
-    if entries["version"] != VERSION:
+    if entries["version"] not in range(1, VERSION + 1):
         raise ValueError("its version is not one that surefit has written")
-    return entries
+    # A file of version 2 only lacks some entries, whose defaults give the results that it had.
+    return _from_version_1(entries) if entries["version"] == 1 else entries
 
 
 def _from_version_1(old: Entries) -> Entries:
