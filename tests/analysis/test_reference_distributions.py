@@ -122,7 +122,9 @@ def test_large_counts_in_few_groups_have_the_interval_of_a_t_test():
         stats.ttest_ind(logs[1::2], logs[::2]).confidence_interval(),
         2e-3,
     )
-    assert "t value" in str(fit) and fit.anova().df_denominator["arm"] < 6
+    want = stats.ttest_ind(logs[1::2], logs[::2])
+    close(fit.anova().loc["arm", TEST], [want.statistic**2, 6, want.pvalue], 0.02)
+    assert "t value" in str(fit)
 
 
 def test_f_tests_show_their_denominator(data):

@@ -19,6 +19,7 @@ from surefit.engine.rows import Block
 from surefit.errors import option, quote
 from surefit.fitting.penalised import PenalisedModel
 from surefit.fitting.penalised_inference import PenalisedFit
+from surefit.inference.distributions import Reference
 from surefit.inference.estimand import Estimand
 from surefit.linalg import Root
 from surefit.linalg.levels.sums import at_rows, spans_of
@@ -58,11 +59,11 @@ def estimand_of(
             f"it depends on the absorbed effects, which have no {variant} errors. Use HC1, or the "
             "default kind of clustered errors"
         )
-        return Estimand(values, np.full((len(values), 1), np.nan), model.df, reason)
+        return Estimand(values, np.full((len(values), 1), np.nan), Reference(model.df), reason)
     else:
         sample, optimum, gradients = _with_effects_as_columns(with_data, gradients)
         estimand = estimate_covariance(sample, optimum, variant).of_functions(values, gradients)
-        estimand = replace(estimand, df=model.df)
+        estimand = replace(estimand, reference=Reference(model.df))
         if not _may_fit_each_cluster(with_data):
             return estimand
         bread = Bread.of(sample, optimum)
@@ -136,7 +137,7 @@ def _with_what_clusters_hide(
             "cannot measure. Contrasts within clusters have errors. If the rows of a cluster are "
             f"independent, {option('cov', 'HC1')} gives this one"
         )
-        return Estimand(estimand.values, root, estimand.df, reason)
+        return replace(estimand, root=root, reason=reason)
     return estimand
 
 

@@ -30,6 +30,7 @@ from surefit.engine.progress import announce
 from surefit.errors import DataError, quote
 from surefit.formula.frame import Frame
 from surefit.formula.syntax import Learned, Node, Prepared, walk
+from surefit.inference.distributions import Reference
 from surefit.inference.estimand import Estimand
 from surefit.io import Column, Level, Numbers
 from surefit.likelihoods.base import Outcome
@@ -99,7 +100,7 @@ def marginal_effects(
             contrasts.append(contrast)
             averages.append(average)
     estimates = np.array([average.value for average in averages])
-    estimand = Estimand(estimates, np.full((len(estimates), 1), np.nan), model.df)
+    estimand = Estimand(estimates, np.full((len(estimates), 1), np.nan), Reference(model.df))
     if facts.has_errors and averages:
         gradients = np.array([x.gradient for x in averages])
         estimand = estimand_of(with_data, estimates, gradients, population)

@@ -29,6 +29,7 @@ from surefit.engine.progress import announce
 from surefit.errors import FormulaError, choose, listing, option, quote
 from surefit.families.links import LINKS
 from surefit.formula.syntax import Operation, walk
+from surefit.inference.distributions import Reference
 from surefit.inference.estimand import Estimand
 from surefit.inference.multiplicity import adjusted
 from surefit.io import Level
@@ -202,7 +203,7 @@ class _Means:
         fitted = self.with_data.fitted
         values = np.concatenate([each.values for each in estimates])
         if not fitted.has_errors:
-            return Estimand(values, np.full((len(values), 1), np.nan), fitted.model.df)
+            return Estimand(values, np.full((len(values), 1), np.nan), Reference(fitted.model.df))
         gradients = np.vstack([each.gradients for each in estimates])
         return estimand_of(self.with_data, values, gradients, self.population, are_means)
 
@@ -323,7 +324,9 @@ def contrasts(
     columns = estimand.columns(question.level)
     if adjust:
         n_means = len(found.values)
-        columns = adjusted(columns, estimand.df, question.level, adjust, len(compared), n_means)
+        columns = adjusted(
+            columns, estimand.reference, question.level, adjust, len(compared), n_means
+        )
     if scale == "ratio" or question.exponentiate:
         columns = _exponentiated(columns)
     labels = [f"{found.values[second]} vs {found.values[first]}" for first, second in compared]

@@ -62,6 +62,10 @@ class Covariance(ABC):
         """Return each coefficient's degrees of freedom, or the `df` that they all have."""
         return self.df
 
+    def coefficient_reference(self) -> Reference:
+        """Return the distribution of each coefficient's t."""
+        return Reference(self.coefficient_df())
+
     @property
     def has_own_df(self) -> bool:
         """Whether each combination of the coefficients has degrees of freedom of its own."""
@@ -118,11 +122,11 @@ class Covariance(ABC):
         """Return some of the coefficients, given the `values` of them all."""
         each = self.coefficient_df()
         df = each[columns] if isinstance(each, np.ndarray) else each
-        return Estimand(values[columns], self.root.rows(columns), df)
+        return Estimand(values[columns], self.root.rows(columns), Reference(df))
 
     def of_functions(self, values: Floats, gradients: Floats) -> Estimand:
         """Return some functions of the coefficients, by the delta method."""
-        return Estimand(values, self.root.after(gradients), self._df_of(gradients != 0))
+        return Estimand(values, self.root.after(gradients), Reference(self._df_of(gradients != 0)))
 
     def of_predictors(self, design: Matrix) -> Array:
         """Return the variance of each row's linear predictor, or the covariance of its several."""

@@ -4,7 +4,7 @@ Its intervals allow for the bias that shrinking brings. `root` covers every colu
 the largest random group, and the free coefficients depend only on its last columns.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -107,14 +107,17 @@ class Bayesian(Covariance):
         return self.root.dense[: self.listed]
 
     @cached_property
-    def _listed_df(self) -> Floats | float:
-        return self._df_of_rows(self._listed_root)
+    def _listed_reference(self) -> Reference:
+        return self._reference_of(self._listed_root)
 
-    def _df_of_rows(self, root: Floats) -> Floats | float:
-        return self.satterthwaite.df(root) if self.satterthwaite else self.df
+    def _reference_of(self, root: Floats) -> Reference:
+        return self.satterthwaite.each(root) if self.satterthwaite else Reference(self.df)
+
+    def coefficient_reference(self) -> Reference:
+        return self._listed_reference
 
     def coefficient_df(self) -> Floats | float:
-        return self._listed_df
+        return self._listed_reference.df
 
     @property
     def has_own_df(self) -> bool:
@@ -127,7 +130,7 @@ class Bayesian(Covariance):
         rows = self.root.rows(columns)
         if weights is not None:
             rows = self.satterthwaite.unit_free(weights @ rows)
-        return Reference(self.satterthwaite.joint_df(rows))
+        return self.satterthwaite.joint(rows)
 
     def standard_errors(self) -> Floats:
         return np.hypot.reduce(self._listed_root, axis=1, initial=0.0)
@@ -147,7 +150,7 @@ class Bayesian(Covariance):
                 root -= (own @ line) @ self._centred_root
             noise = np.einsum("fjl,jkl->fkl", by_level, group.roots[:, :, present])
             root = np.hstack([noise.reshape(len(values), -1), root])
-        return Estimand(values, root, self._df_of_rows(root))
+        return Estimand(values, root, self._reference_of(root))
 
     def with_variances(self, estimand: Estimand, gradients: Floats) -> Estimand:
         """Add to `of_functions` the errors that come through the entries of `VarianceErrors`."""
@@ -155,7 +158,7 @@ class Bayesian(Covariance):
         assert errors
         if errors.shared is not None:
             root[:, -len(errors.shared) :] += gradients @ errors.shared.T
-        return Estimand(estimand.values, np.hstack([gradients @ errors.own.T, root]), estimand.df)
+        return replace(estimand, root=np.hstack([gradients @ errors.own.T, root]))
 
     @cached_property
     def _centred_root(self) -> Floats:
@@ -182,14 +185,14 @@ class Bayesian(Covariance):
             variances += (part * part).sum(axis=1)
         return variances
 
-    def df_of_predictors(self, design: Matrix) -> Array:
-        """Return the degrees of freedom that go with `of_predictors`."""
-        if not self.satterthwaite:
-            return np.full(design.height, self.df)
+    def reference_of_predictors(self, design: Matrix) -> Reference:
+        """Return the distribution that goes with each of `of_predictors`."""
+        assert self.satterthwaite
         assert isinstance(design, Grouped)
         free = self._at_rows(design, slice(-self.satterthwaite.changes.shape[-1], None))
         errors = np.sqrt(self.of_predictors(design)).clip(1e-300)
-        return self.satterthwaite.df_of_free(free / errors[:, None]).clip(None, self.df)
+        df, scale = self.satterthwaite.of_free(free / errors[:, None])
+        return Reference(df.clip(None, self.df), scale)
 
     def _at_rows(self, design: Grouped, columns: slice) -> Floats:
         """Return how each row's predictor moves with some of the root's columns."""

@@ -119,7 +119,7 @@ class FewClusters(Covariance):
         if not self.of_any:
             return estimand
         contrasts = np.nan_to_num(gradients @ self.of_any.coefficients)
-        return replace(estimand, df=self.of_any.each(contrasts))
+        return replace(estimand, reference=Reference(self.of_any.each(contrasts)))
 
     def __str__(self) -> str:
         return f"clustered by {quote(self.cluster)} ({self.groups:,} groups, {self.variant})"

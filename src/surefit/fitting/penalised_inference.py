@@ -134,9 +134,9 @@ class PenalisedFit:
 
     def _denominator_df(self, curve: CurveColumns) -> float:
         """A curve of something that varies between groups has the df of its straight part."""
-        if not (each := self.covariance.satterthwaite):
+        if not (estimated := self.covariance.satterthwaite):
             return self.covariance.df
-        return float(each.df(self._root[[curve.line], self.structure.penalised :])[0])
+        return float(estimated.each(self._root[[curve.line], self.structure.penalised :]).df[0])
 
     def _wald(self, curve: CurveColumns, reference_df: float) -> tuple[float, int]:
         """Return Wood's statistic and its rank.

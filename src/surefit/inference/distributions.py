@@ -34,11 +34,27 @@ def upper_p(statistic: float, df: float, df_resid: float = math.inf) -> float:
     return float(special.fdtrc(df, df_resid, statistic))
 
 
-def wald_columns(estimates: Floats, se: Floats, df: Array, level: float) -> dict[str, Floats]:
+class Reference(NamedTuple):
+    """Wald's statistic over its rank, times `scale`, is F with this denominator.
+
+    For single estimates, each field may have an entry for every one.
+    """
+
+    df: Array
+    scale: Array = 1.0
+
+    def reach(self, level: float) -> Array:
+        """Return the multiple of a standard error that a two-sided interval spans."""
+        return critical_value(level, self.df) / np.sqrt(self.scale)
+
+
+def wald_columns(
+    estimates: Floats, se: Floats, reference: Reference, level: float
+) -> dict[str, Floats]:
     """Return estimates with their tests and intervals. An error of zero allows no test."""
-    statistic = estimates / np.where(se > 0, se, np.nan)
-    reach = critical_value(level, df) * se
-    tests = {"statistic": statistic, "p_value": two_sided_p(statistic, df)}
+    statistic = estimates / np.where(se > 0, se, np.nan) * np.sqrt(reference.scale)
+    reach = reference.reach(level) * se
+    tests = {"statistic": statistic, "p_value": two_sided_p(statistic, reference.df)}
     return {
         "estimate": estimates,
         "se": se,
@@ -46,13 +62,6 @@ def wald_columns(estimates: Floats, se: Floats, df: Array, level: float) -> dict
         "lower": estimates - reach,
         "upper": estimates + reach,
     }
-
-
-class Reference(NamedTuple):
-    """Wald's statistic over its rank, times `scale`, is F with this denominator."""
-
-    df: float
-    scale: float = 1.0
 
 
 class Test(NamedTuple):
@@ -67,9 +76,7 @@ class Test(NamedTuple):
     @classmethod
     def of(cls, chi_squared: float, df: float, reference: Reference) -> "Test":
         """Refer a statistic that would be chi-squared if the variances were known."""
-        statistic = chi_squared
-        if math.isfinite(reference.df):
-            statistic *= reference.scale / df
+        statistic = chi_squared * reference.scale / (df if math.isfinite(reference.df) else 1)
         return cls(statistic, df, reference.df, upper_p(statistic, df, reference.df))
 
     @classmethod

@@ -6,28 +6,28 @@ from dataclasses import dataclass
 import numpy as np
 
 from surefit.arrays import Floats
-from surefit.inference.distributions import wald_columns
+from surefit.inference.distributions import Reference, wald_columns
 
 
 @dataclass(frozen=True)
 class Estimand:
-    """Their covariance is root @ root.T, and `df` is that of their t distribution, or of each."""
+    """Their covariance is root @ root.T, and `reference` is the distribution of each one's t."""
 
     values: Floats
     root: Floats
-    df: Floats | float
+    reference: Reference
     reason: str = ""
     """Why some rows of the root are NaN."""
 
     def combined(self, weights: Floats) -> "Estimand":
         """Return some linear combinations of them, with the least of their degrees of freedom."""
-        df = float(np.min(self.df, initial=math.inf))
-        return Estimand(weights @ self.values, weights @ self.root, df)
+        df = float(np.min(self.reference.df, initial=math.inf))
+        return Estimand(weights @ self.values, weights @ self.root, Reference(df))
 
     def columns(self, level: float) -> dict[str, Floats]:
         """Return each with its own error, test and interval."""
         se = np.linalg.norm(self.root, axis=1) + 0 * self.values
-        return wald_columns(self.values, se, self.df, level)
+        return wald_columns(self.values, se, self.reference, level)
 
     def chi_squared(self, rank: int) -> float:
         """Return Wald's statistic for `rank` independent values, or NaN if there is none."""

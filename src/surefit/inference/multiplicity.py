@@ -4,12 +4,17 @@ import math
 
 import numpy as np
 
-from surefit.arrays import Array, Floats
-from surefit.inference.distributions import critical_value
+from surefit.arrays import Floats
+from surefit.inference.distributions import Reference
 
 
 def adjusted(
-    columns: dict[str, Floats], df: Array, level: float, method: str, size: int, means: int
+    columns: dict[str, Floats],
+    reference: Reference,
+    level: float,
+    method: str,
+    size: int,
+    means: int,
 ) -> dict[str, Floats]:
     """Each `size` rows are a family, which compares some `means`.
 
@@ -17,12 +22,13 @@ def adjusted(
     """
     if method == "holm":
         p_values = np.concatenate([_holm(own) for own in columns["p_value"].reshape(-1, size)])
-        reach = critical_value(1 - (1 - level) / size, df)
+        reach = reference.reach(1 - (1 - level) / size)
     else:
         from scipy.stats import studentized_range
 
+        df = reference.df
         distinct, where = np.unique(np.broadcast_to(df, len(columns["se"])), return_inverse=True)
-        reach = studentized_range.ppf(level, means, distinct)[where] / math.sqrt(2)
+        reach = studentized_range.ppf(level, means, distinct)[where] / np.sqrt(2 * reference.scale)
         p_values = studentized_range.sf(abs(columns["statistic"]) * math.sqrt(2), means, df)
         # Far out, the integral has no digits left, and the bounds are all but equal to it.
         p_values = p_values.clip(columns["p_value"], size * columns["p_value"])

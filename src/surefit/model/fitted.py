@@ -73,7 +73,7 @@ class Fitted:
     @cached_property
     def _tests(self) -> dict[str, Floats]:
         return wald_columns(
-            self.model.coef, self.model.se, self.model.covariance.coefficient_df(), 0.95
+            self.model.coef, self.model.se, self.model.covariance.coefficient_reference(), 0.95
         )
 
     @property

@@ -17,7 +17,7 @@ from surefit.families import Gaussian
 from surefit.formula.builder import formula_builder
 from surefit.formula.extras import Extras
 from surefit.formula.frame import Frame
-from surefit.inference.distributions import critical_value
+from surefit.inference.distributions import Reference, critical_value
 from surefit.io import ArrayTable, Role, Table
 from surefit.likelihoods.predictors import by_row
 from surefit.model.components import columns_of, new_group_roots
@@ -87,13 +87,17 @@ class Scored:
         return np.where(known, np.sqrt(variances), np.nan)
 
     @cached_property
-    def df(self) -> Floats | float:
-        """The degrees of freedom of that error."""
+    def reference(self) -> Reference:
+        """The distribution that goes with that error."""
         covariance = self.model.covariance
-        if not (isinstance(covariance, Bayesian) and covariance.variance_errors):
-            return covariance.df
-        each = self.collect(lambda block: covariance.df_of_predictors(block.design))
-        return np.where(np.isnan(each), covariance.df, each)
+        has_own = isinstance(covariance, Bayesian) and covariance.variance_errors
+        if not (has_own and covariance.has_own_df and self.rows.height):
+            return Reference(covariance.df)
+        assert isinstance(covariance, Bayesian)
+        found = self.collect(
+            lambda x: np.column_stack(covariance.reference_of_predictors(x.design))
+        )
+        return Reference(*np.where(np.isnan(found), 1.0, found).T)
 
     def on_link_scale(self) -> Floats:
         """Return the linear predictor as users see it."""
@@ -141,7 +145,7 @@ class Scored:
 
     def reach(self, level: float) -> Floats:
         """Return half the width of Wald's interval for the linear predictor."""
-        return critical_value(level, self.df) * self.se
+        return self.reference.reach(level) * self.se
 
     def prediction_band(self, level: float, dispersion: float) -> tuple[Floats, Floats]:
         """Return the interval for a new gaussian response, at the weight of its row."""
@@ -159,7 +163,7 @@ class Scored:
         if power := spec.weighting.exposure_power:
             name = str(spec.extras.exposure)
             weights = weights * Frame(self.table, {name: Role.NUMBER}).numbers(name) ** power
-        slopes, df = spec.likelihood.link.slope(self.eta), self.df
+        slopes, df = spec.likelihood.link.slope(self.eta), self.reference.df
         variance = (slopes * self.se) ** 2 + dispersion / weights
         if spec.design.random:
             variance, df = self._with_new_levels(variance, slopes, weights)

@@ -138,7 +138,7 @@ def coefficient_table(
 ) -> ResultTable:
     """Build the table. `bounds` replace Wald's intervals."""
     model, spec = fitted.model, fitted.model.spec
-    columns = wald_columns(model.coef, model.se, model.covariance.coefficient_df(), level)
+    columns = wald_columns(model.coef, model.se, model.covariance.coefficient_reference(), level)
     table = pd.DataFrame(columns, spec.names)
     if bounds:
         table["lower"], table["upper"] = bounds

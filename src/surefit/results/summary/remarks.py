@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from surefit.analysis.evaluation import fitted_groups
 from surefit.errors import count, listing
 from surefit.model.fitted import Fitted
@@ -9,11 +11,13 @@ from surefit.results.summary.estimates import MOST_SHOWN, MOST_SHRUNK
 
 
 def what_is_measured(fitted: Fitted) -> Iterator[str]:
-    """Say so if the measures of fit owe something to the groups' fitted effects."""
+    """Say what the measures of fit include, and what t allows for."""
     if groups := fitted_groups(fitted.model):
         is_linear = fitted.model.spec.likelihood.is_least_squares
         measure = "R-squared" if is_linear else "The residual deviance"
         yield f"{measure} includes the fitted effects of the groups in {listing(groups)}."
+    if np.any(fitted.model.covariance.coefficient_reference().scale < 0.999):
+        yield "Maximum likelihood's errors are a little too small, which t and intervals allow for."
 
 
 def nonzero_count(fitted: Fitted) -> Iterator[str]:
