@@ -114,6 +114,11 @@ def listing(items: Iterable[object], most: int = 8) -> str:
     return ", ".join(quote(item) for item in items[:most]) + rest
 
 
+def in_words(items: Sequence[object]) -> str:
+    """Write `'a', 'b' and 'c'`."""
+    return " and ".join(filter(None, [listing(items[:-1], len(items)), quote(items[-1])]))
+
+
 def count(number: float, noun: str) -> str:
     """Write `1 row` or `1,200 rows`."""
     return f"{number:,.{2 if number % 1 else 0}f} {noun}{'' if number == 1 else 's'}"

@@ -69,6 +69,12 @@ class _Candidate:
         return any(curve.smooth.monotone for curve in curves_of(self.fitted.model.spec.design))
 
     @property
+    def is_at_pearson(self) -> bool:
+        """Whether it has strengths or variances, and they are for Pearson's dispersion."""
+        model = self.fitted.model
+        return bool(model.components) and takes_pearson(model.spec.likelihood.family)
+
+    @property
     def family_has_dispersion(self) -> bool:
         return self.fitted.model.spec.likelihood.family.estimates_dispersion
 
@@ -124,6 +130,10 @@ def compare(analysed: Sequence[FitWithData], test: str | None) -> pd.DataFrame:
     has_groups = any(design.random for design in designs)
     shown = [x.marginal if has_groups else x.fitted.statistics for x in candidates]
     formulas = [each.sample.spec.formula for each in analysed]
+    if len(set(formulas)) < len(formulas):
+        families = [each.sample.spec.likelihood.family.name for each in analysed]
+        if len(set(families)) > 1:
+            formulas = [f"{x} ({family})" for x, family in zip(formulas, families, strict=True)]
     table = pd.DataFrame([[getattr(s, name) for name in NAMES] for s in shown], formulas, NAMES)
     for name, column in tests_table([Test.none(""), *tests], formulas).items():
         table[name] = column.to_numpy()
@@ -147,8 +157,15 @@ def _notes(candidates: list[_Candidate], tests: list[Test], table: pd.DataFrame)
         )
     if any(design.smooths for design in designs):
         notes.append("In the tests, a smooth counts as a straight line and a variance.")
-    if len({x.variances for x in candidates}) > 1:
+    pairs = zip(itertools.pairwise(candidates), tests, strict=True)
+    tested = [pair for pair, test in pairs if not math.isnan(test.p_value)]
+    if any(first.variances != second.variances for first, second in tested):
         notes.append("The test of a variance allows for zero being the edge of its range.")
+    if any(each.is_at_pearson for pair in tested for each in pair):
+        notes.append(
+            "A likelihood ratio is at one dispersion, Pearson's, so it is not twice the gap "
+            "between the log-likelihoods."
+        )
     has_f = any(math.isfinite(each.df_denominator) for each in tests)
     if has_f and "method" in table.attrs:
         notes.append("A test with a finite denominator is an F test, and no likelihood ratio.")
@@ -201,8 +218,7 @@ def _test_beside_a_constraint(small: _Candidate, large: _Candidate, df: int) -> 
 
 def _likelihood_ratio(small: _Candidate, large: _Candidate, common: Fitted) -> float:
     """Where the strengths are for Pearson's dispersion, the ratio is at `common`'s."""
-    model = large.fitted.model
-    if model.components and takes_pearson(model.spec.likelihood.family):
+    if large.is_at_pearson:
         return small.scaled_deviance(common) - large.scaled_deviance(common)
     return 2 * (large.marginal.loglik - small.marginal.loglik)
 

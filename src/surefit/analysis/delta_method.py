@@ -56,8 +56,8 @@ def estimand_of(
         return with_data.covariance.of_functions(values, gradients[:, :width])
     elif (variant := model.covariance.settings.get("variant")) not in (None, "HC0", "HC1"):
         reason = (
-            f"it depends on the absorbed effects, which have no {variant} errors. Use HC1, or the "
-            "default kind of clustered errors"
+            f"it depends on the absorbed effects, which have no {variant} errors. Contrasts on the "
+            "link scale do not. For independent rows, HC1 gives this one"
         )
         return Estimand(values, np.full((len(values), 1), np.nan), Reference(model.df), reason)
     else:

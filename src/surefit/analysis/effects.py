@@ -11,17 +11,17 @@ import numpy as np
 import pandas as pd
 
 from surefit import limits
+from surefit.analysis.averaging import averaging_of
 from surefit.analysis.counterfactual import Addend, Change, Counterfactuals
 from surefit.analysis.delta_method import add_reasons, estimand_of
 from surefit.analysis.derivatives import has_steps, slope_of
 from surefit.analysis.fit_with_data import FitWithData, averaging_weights, require_optimum
-from surefit.analysis.population import NO_MEAN, Population, groups_held
+from surefit.analysis.population import NO_MEAN, Population
 from surefit.analysis.scenarios import (
     Scenario,
     constant,
     held_at,
     names_of,
-    population_of,
     scenarios,
 )
 from surefit.arrays import Floats
@@ -88,14 +88,16 @@ def marginal_effects(
         require_optimum(with_data.fitted, "A marginal effect")
     model, predictors = with_data.fitted.model, Predictors(with_data.whole)
     names, cases = scenarios(predictors, with_data.whole, names_of(by), {} if at is None else at)
-    population = population_of(model, cases, names_of(by), at or (), on_link_scale=False)
+    averaging = averaging_of(model, with_data.whole, cases, names_of(by), at or (), False)
+    population = averaging.population
     model, has_errors = population.model if population else model, with_data.fitted.has_errors
     facts = _Facts(
         predictors.levels, predictors.references, predictors.few, 1.0, has_errors, population
     )
     keys, contrasts, averages = [], [], []
-    for case in cases:
-        for (name, contrast), average in _averages(model, case, facts).items():
+    for case in averaging.cases:
+        completed = case._replace(values=averaging.with_traits(case.values))
+        for (name, contrast), average in _averages(model, completed, facts).items():
             keys.append((*case.key, name))
             contrasts.append(contrast)
             averages.append(average)
@@ -110,10 +112,9 @@ def marginal_effects(
     if population and population.bends and model.spec.likelihood.link.is_decreasing:
         why = why if model.aliased else NO_MEAN
     add_reasons(table, [why if np.isnan(x) else "" for x in estimates], estimand)
-    table.attrs |= {
+    table.attrs |= averaging.described | {
         "level": level,
         "held": {k: x for k, x in cases[0].values.items() if k not in names},
-        "groups": groups_held(population),
         "set": [*names, *cases[0].values],
     }
     return table

@@ -13,15 +13,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from surefit.analysis.averaging import averaging_of
 from surefit.analysis.delta_method import add_reasons, estimand_of
 from surefit.analysis.fit_with_data import FitWithData, averaging_weights, require_optimum
-from surefit.analysis.population import NO_MEAN, Population, groups_held
+from surefit.analysis.population import NO_MEAN, Population
 from surefit.analysis.scenarios import (
     Scenario,
     chosen_values,
     held_at,
     names_of,
-    population_of,
     scenarios,
 )
 from surefit.arrays import Floats
@@ -170,12 +170,13 @@ class _Means:
             )
         self.key_names, cases = scenarios(predictors, with_data.whole, by, at)
         self.held = {key: x for key, x in cases[0].values.items() if key not in self.key_names}
-        self.population = population_of(model, cases, by, [name, *at], on_link_scale)
+        self.averaging = averaging_of(model, with_data.whole, cases, by, [name, *at], on_link_scale)
+        self.population = self.averaging.population
         outcomes = _outcomes(model, on_link_scale)
         if outcomes[0].prefix:
             self.key_names.append(model.spec.response.column or model.spec.response.label)
         self.subgroups: list[_Subgroup] = []
-        for number, case in enumerate(cases, 1):
+        for number, case in enumerate(self.averaging.cases, 1):
             announce(f"Averaging the predictions: subgroup {number:,} of {len(cases):,}")
             self.subgroups += self._average(case, outcomes)
 
@@ -185,7 +186,7 @@ class _Means:
         model = population.model if population else self.with_data.fitted.model
         sums = []
         for value in self.values:
-            values = case.values | {self.question.variable: value}
+            values = self.averaging.with_traits(case.values | {self.question.variable: value})
             task = partial(
                 _sums, model=model, population=population, values=values, outcomes=outcomes
             )
@@ -221,9 +222,9 @@ class _Means:
         table = pd.DataFrame(columns, index if self.key_names else index.get_level_values(0))
         reasons = [reason for subgroup in estimates for reason in subgroup.reasons]
         add_reasons(table, reasons, estimand)
-        table.attrs |= {"level": self.question.level, "held": self.held}
-        table.attrs |= {
-            "groups": groups_held(self.population),
+        table.attrs |= self.averaging.described | {
+            "level": self.question.level,
+            "held": self.held,
             "set": [*self.key_names, *self.held, self.question.variable],
         }
         return table

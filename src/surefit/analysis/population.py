@@ -6,7 +6,7 @@ derivative of that in eta is E h', and in v it is E h'' / 2.
 """
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -135,20 +135,6 @@ class Population:
 
 def _average(values: Floats, in_eta: Floats, in_covariance: Floats) -> Average:
     return Average(float(values.sum()), in_eta, np.append(in_covariance, in_eta.sum()))
-
-
-def held_groups(model: Model, named: Collection[str], constant: Collection[str]) -> frozenset[str]:
-    """Return the groups whose columns are all `named`, or that are `constant` within those."""
-    groups = model.spec.design.groups
-    return frozenset(x for x in groups if set(groups[x].columns) <= set(named) or x in constant)
-
-
-def groups_held(population: Population | None) -> dict[str, bool]:
-    """Tell, by each random group's label, whether its levels keep their own effects."""
-    if not population:
-        return {}
-    groups = population.fitted.spec.design.groups
-    return {groups[group].label: group in population.held for group in groups}
 
 
 def expected_derivatives(link: Link, eta: Floats, sd: Floats, orders: int) -> list[Floats]:

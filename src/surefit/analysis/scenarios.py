@@ -1,7 +1,7 @@
 """The fitted rows in subgroups, and with some of their variables set to chosen values."""
 
 import itertools
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from numbers import Real
@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from surefit.analysis.population import Population, held_groups
-from surefit.arrays import Flags, Integers, Selection
+from surefit.analysis.population import Population
+from surefit.arrays import Flags, Selection
 from surefit.engine.rows import Block
 from surefit.errors import DataError, FormulaError, quote, unknown
 from surefit.formula.builder import formula_builder
@@ -159,46 +159,6 @@ def scenarios(
             if len(found) > MOST_SCENARIOS:
                 raise FormulaError(f"That makes over {MOST_SCENARIOS} subgroups. Choose fewer.")
     return [*by, *varying], found
-
-
-def population_of(
-    model: Model,
-    cases: list[Scenario],
-    by: list[str],
-    setting: Collection[str],
-    on_link_scale: bool,
-) -> Population | None:
-    """Decide which random effects are held: those of the groups that the question names.
-
-    Subgroups that are the levels of one group also hold each group that those lie within.
-    """
-    design = model.spec.design
-    if not design.random:
-        return None
-    of_groups = {name for grouping in design.groups.values() for name in grouping.columns}
-    chosen = [name for name in setting if name in of_groups and name not in design.variables]
-    if not (chosen or of_groups.intersection(by)):
-        return Population(model, frozenset(), on_link_scale)
-
-    def codes(part: Part, group: str) -> Integers:
-        grouping = design.groups[group]
-        return grouping.codes([*map(part.frame.evaluate, grouping.expressions)])[part.positions]
-
-    constant = [
-        group
-        for group, grouping in design.groups.items()
-        if of_groups.intersection(by).difference(design.variables)
-        and not set(grouping.columns).intersection(setting)
-        and all(np.ptp(case.sample.collect(partial(codes, group=group))) == 0 for case in cases)
-    ]
-    held = held_groups(model, [*by, *setting], constant)
-    for name in chosen:
-        if not any(name in design.groups[group].columns for group in held):
-            within = next(x for x in design.groups.values() if name in x.columns)
-            raise FormulaError(
-                f"A level of {quote(within.label)} needs a value for each of its columns."
-            )
-    return Population(model, held, on_link_scale)
 
 
 def _subgroups(sample: ModelFrame, by: list[str]) -> Iterator[tuple[tuple[Level, ...], Flags]]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from surefit.errors import count, quote
+from surefit.errors import count, in_words, quote
 from surefit.model.fitted import Fitted
 from surefit.model_frame.exposure import exposure_of
 from surefit.model_frame.labels import Label, Labeller
@@ -22,32 +22,55 @@ def of_terms(fitted: Fitted, table: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
-def _averaged(fitted: Fitted, table: pd.DataFrame, corner: str | None = None) -> pd.DataFrame:
+def _averaged(
+    fitted: Fitted, table: pd.DataFrame, scale: str = "response", corner: str | None = None
+) -> pd.DataFrame:
     """Add what all averages of predictions share. By default, `corner` is the variable set."""
-    labeller = Labeller(fitted.model.spec, {})
-    notes = [f"Outcome: {outcome_name(labeller)}."]
+    labeller, estimand = Labeller(fitted.model.spec, {}), []
     if held := table.attrs["held"]:
-        notes.append(f"With {', '.join(f'{labeller.column(k)} at {x}' for k, x in held.items())}.")
-    notes += _estimand_notes(fitted, table)
+        values = (f"{labeller.column(name)} at {value}" for name, value in held.items())
+        estimand.append(f"With {', '.join(values)}.")
+    estimand += _notes_on_groups(fitted, table, scale)
     table.attrs |= {
         "corner": corner or labeller.column(str(table.index.names[-1])),
         "titles": {name: labeller.column(str(name)) for name in table.index.names if name},
         "outcome": outcome_name(labeller),
-        "notes": notes,
+        "estimand": estimand,
+        "notes": [f"Outcome: {outcome_name(labeller)}.", *estimand, *_notes_on_rows(fitted, table)],
         "bare": not fitted.has_errors,
     }
     return table
 
 
-def _estimand_notes(fitted: Fitted, table: pd.DataFrame) -> Iterator[str]:
+def _notes_on_groups(fitted: Fitted, table: pd.DataFrame, scale: str) -> Iterator[str]:
+    """Say whose random effects the averages have."""
+    groups = table.attrs["groups"]
+    if averaged := [label for label, is_held in groups.items() if not is_held]:
+        if scale == "link" and fitted.model.spec.likelihood.link.name != "identity":
+            yield f"Within a typical level of {in_words(averaged)}, and not for the population."
+        else:
+            yield f"For the population: averaged over the distribution of {in_words(averaged)}."
+    if held := [label for label, is_held in groups.items() if is_held]:
+        yield f"Each level of {in_words(held)} has its own effect, with its uncertainty."
+    if traits := table.attrs["traits"]:
+        yield f"The level that is named keeps its own {in_words(traits)}."
+
+
+def _notes_on_rows(fitted: Fitted, table: pd.DataFrame) -> Iterator[str]:
     """Say what the averages are over, where that is not simply the rows."""
-    groups, exposure = table.attrs["groups"], _exposure_column(fitted)
-    if averaged := [quote(label) for label, is_held in groups.items() if not is_held]:
-        yield f"For the population: averaged over the distribution of {' and '.join(averaged)}."
-    if held := [quote(label) for label, is_held in groups.items() if is_held]:
-        yield f"Each level of {' and '.join(held)} has its own effect, with its uncertainty."
-    if exposure and exposure not in table.attrs["set"]:
-        yield f"Each row keeps its own {quote(exposure)}. For rates, set that to 1."
+    spec, named = fitted.model.spec, table.attrs["set"]
+    if group := table.attrs["counted_once"]:
+        yield f"Each {quote(group)} counts once, however many rows it has."
+    if unused := [x for x in table.attrs["by"] if x not in spec.design.roles]:
+        yield (
+            f"The model has no term in {in_words(unused)}, so the subgroups differ only in their "
+            "other predictors."
+        )
+    if exposure := _exposure_column(fitted):
+        if exposure not in named:
+            yield f"Each row keeps its own {quote(exposure)}. For rates, set that to one value."
+        elif spec.extras.weights is None:
+            yield f"Every row counts the same, whatever {quote(exposure)} it had."
     if (effects := fitted.model.absorbed) and (
         aside := effects.summary.single_rows + fitted.certificate.separated_rows
     ):
@@ -58,10 +81,10 @@ def _estimand_notes(fitted: Fitted, table: pd.DataFrame) -> Iterator[str]:
 
 
 def _exposure_column(fitted: Fitted) -> str | None:
-    """Return the column that a mean is proportional to, if there is one."""
+    """Return the column that the exposure is made from, if there is just one."""
     exposure = exposure_of(fitted.model.spec)
-    is_a_column = exposure.column or exposure.name in fitted.model.spec.design.roles
-    return exposure.name if is_a_column else None
+    columns = exposure.offset.variables if exposure.offset else [exposure.column]
+    return columns[0] if len(columns) == 1 else None
 
 
 def _logged(fitted: Fitted, table: pd.DataFrame) -> None:
@@ -74,13 +97,13 @@ def _logged(fitted: Fitted, table: pd.DataFrame) -> None:
 
 def of_means(fitted: Fitted, table: pd.DataFrame, scale: str, exponentiate: bool) -> pd.DataFrame:
     """Describe adjusted means. Their tests are hidden, since zero is seldom the hypothesis."""
-    _averaged(fitted, table)
+    _averaged(fitted, table, scale)
     if table.attrs["is_geometric"]:
         name = "Geometric mean"
         _logged(fitted, table)
     elif scale == "link":
         name = "exp(mean linear predictor)" if exponentiate else "Mean linear predictor"
-    elif table.attrs["held"].get(_exposure_column(fitted)) == 1:
+    elif _exposure_column(fitted) in table.attrs["held"]:
         name = "Adjusted rate"
     else:
         name = "Adjusted mean"
@@ -101,7 +124,7 @@ def of_contrasts(
     fitted: Fitted, table: pd.DataFrame, scale: str, exponentiate: bool, adjust: str | None
 ) -> pd.DataFrame:
     """Describe contrasts between adjusted means."""
-    _averaged(fitted, table)
+    _averaged(fitted, table, scale)
     if table.attrs["is_geometric"]:
         table.attrs["ratio"] = "Ratio of geometric means"
         _logged(fitted, table)
@@ -128,7 +151,7 @@ def of_effects(fitted: Fitted, table: pd.DataFrame) -> pd.DataFrame:
         variable = coded.get(variable) or labeller.column(variable)
         labels[name] = Label(contrast, variable) if " vs " in contrast else Label(variable)
     table.attrs |= {"labels": labels, "estimate": "Average effect"}
-    return _averaged(fitted, table, "Predictor")
+    return _averaged(fitted, table, corner="Predictor")
 
 
 def of_experience(fitted: Fitted, table: pd.DataFrame) -> pd.DataFrame:

@@ -106,5 +106,11 @@ def draw_rows(table: pd.DataFrame, title: str, ax: Axes | None) -> Axes:
     ax.set_ylim(max(len(names), 1) - 0.4, -0.6)
     what = (ratio or table.attrs.get("estimate", "coefficient")).lower()
     canvas.label(ax, f"{what} for {table.attrs['outcome']}", "", title)
-    canvas.subtitle(ax, canvas.caution_line(table.attrs.get("cautions", ())))
+    add_subtitle(ax, table)
     return ax
+
+
+def add_subtitle(ax: Axes, table: pd.DataFrame) -> None:
+    """Say what a table's estimates are of, and name the fit's cautions."""
+    cautions = canvas.caution_line(table.attrs.get("cautions", ()))
+    canvas.subtitle(ax, *table.attrs.get("estimand", ()), cautions)

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from surefit.results.layout import labels_of
 from surefit.results.plots import canvas
 from surefit.results.plots.canvas import COLOURS, MARKERS
-from surefit.results.plots.forest import draw_rows
+from surefit.results.plots.forest import add_subtitle, draw_rows
 
 
 def draw_means(table: pd.DataFrame, title: str, ax: Axes | None) -> Axes:
@@ -34,5 +34,5 @@ def draw_means(table: pd.DataFrame, title: str, ax: Axes | None) -> Axes:
         canvas.legend(ax, entries, below=True)
     what = f"{table.attrs['estimate'].lower()} for {table.attrs['outcome']}"
     canvas.label(ax, table.attrs["corner"], what, title)
-    canvas.subtitle(ax, canvas.caution_line(table.attrs.get("cautions", ())))
+    add_subtitle(ax, table)
     return ax

@@ -1,0 +1,190 @@
+"""What an average of a mixed model's predictions is over: which rows, and whose random effects."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from surefit.analysis.fit_with_data import averaging_weights
+from surefit.analysis.population import Population
+from surefit.analysis.scenarios import Scenario
+from surefit.arrays import Integers
+from surefit.errors import FormulaError, quote
+from surefit.io import Level, Numbers
+from surefit.model.grid import with_predictors
+from surefit.model.model import Model
+from surefit.model_frame.frame import ModelFrame, Part
+
+
+@dataclass(frozen=True)
+class Averaging:
+    """The answer for one question. Without random terms, it is just the scenarios."""
+
+    cases: list[Scenario]
+    by: list[str]
+    population: Population | None = None
+    traits: dict[tuple[str, ...], pd.DataFrame] = field(default_factory=dict)
+    """For the columns of each group that is set, a row for each level, with the values that are
+    constant within it. A chick that is asked about keeps its diet.
+    """
+    counted_once: str | None = None
+    """The label of a group whose levels each count once, however many rows they have."""
+
+    def with_traits(self, values: dict[str, Level]) -> dict[str, Level]:
+        """Add the values that go with the levels which `values` name."""
+        for columns, table in self.traits.items():
+            is_named = (table[list(columns)] == [values[name] for name in columns]).all(axis=1)
+            for own in table[is_named].head(1).to_dict("records"):
+                known: dict[str, Any] = {str(k): None if pd.isna(x) else x for k, x in own.items()}
+                values = known | values
+        return values
+
+    @property
+    def described(self) -> dict[str, Any]:
+        """What a table's notes need to know."""
+        groups = self.population.fitted.spec.design.groups if self.population else {}
+        held = self.population.held if self.population else ()
+        return {
+            "by": self.by,
+            "groups": {groups[group].label: group in held for group in groups},
+            "traits": [x for key, table in self.traits.items() for x in table if x not in key],
+            "counted_once": self.counted_once,
+        }
+
+
+def averaging_of(
+    model: Model,
+    whole: ModelFrame,
+    cases: list[Scenario],
+    by: list[str],
+    setting: Collection[str],
+    on_link_scale: bool,
+) -> Averaging:
+    """Hold the effects of the groups that a question names, and average over the others."""
+    design = model.spec.design
+    if not design.random:
+        return Averaging(cases, by)
+    traits = _traits(whole, by, setting)
+    setting = {*setting, *(name for table in traits.values() for name in table.columns)}
+    population = Population(model, _held_groups(whole, cases, by, setting), on_link_scale)
+    if group := _measured_repeatedly(whole, population.averaged, setting):
+        cases = [case._replace(sample=_one_row_each(case.sample, group)) for case in cases]
+    label = design.groups[group].label if group else None
+    return Averaging(cases, by, population, traits, label)
+
+
+def _held_groups(
+    whole: ModelFrame, cases: list[Scenario], by: list[str], setting: Collection[str]
+) -> frozenset[str]:
+    """Return the groups whose columns are all named, and any that each subgroup lies within.
+
+    To set a predictor asks about its terms, even if it also makes a group, as a year may.
+    """
+    design = whole.spec.design
+    only_of_groups = _columns_of_groups(whole).difference(design.variables)
+    named = only_of_groups.intersection(setting).union(by)
+    held = frozenset(
+        group
+        for group, grouping in design.groups.items()
+        if (set(grouping.columns) <= {*by, *setting} and named.intersection(grouping.columns))
+        or (
+            only_of_groups.intersection(by)
+            and not set(grouping.columns).intersection(setting)
+            and all(np.ptp(_codes(case.sample, group)) == 0 for case in cases)
+        )
+    )
+    for name in only_of_groups.intersection(setting):
+        if not any(name in design.groups[group].columns for group in held):
+            within = next(x for x in design.groups.values() if name in x.columns)
+            raise FormulaError(
+                f"A level of {quote(within.label)} needs a value for each of its columns."
+            )
+    return held
+
+
+def _traits(
+    whole: ModelFrame, by: list[str], setting: Collection[str]
+) -> dict[tuple[str, ...], pd.DataFrame]:
+    design, traits = whole.spec.design, {}
+    others = sorted({*design.variables, *_columns_of_groups(whole)}.difference(by, setting))
+    for group, grouping in design.groups.items():
+        columns = tuple(grouping.columns)
+        if set(columns) <= set(setting) and not set(columns) <= set(design.variables):
+            firsts, of_row = _first_rows(whole, group)
+            values = {name: _values(whole, name) for name in (*columns, *others)}
+            traits[columns] = pd.DataFrame(
+                {k: x[firsts] for k, x in values.items() if _are_same(x, x[of_row])}, dtype=object
+            )
+    return traits
+
+
+def _measured_repeatedly(
+    whole: ModelFrame, groups: Iterable[str], setting: Collection[str]
+) -> str | None:
+    """Return any group whose levels have several rows that differ just in what is being set.
+
+    Such are a patient's visits, once the time is set. The visits are then copies of each other, and
+    to count them all would favour the patients who stayed.
+    """
+    spec, design = whole.spec, whole.spec.design
+    in_offset = [spec.extras.offset, spec.extras.exposure]
+    in_offset += [name for offset in spec.offsets for name in offset.variables]
+    unset = [name for name in (*design.variables, *in_offset) if name and name not in setting]
+    if not unset or whole.nobs != whole.rows.height:
+        return None
+    for group in sorted(groups, key=lambda x: -design.groups[x].size):
+        firsts, of_row = _first_rows(whole, group)
+        kept = (_values(whole, name) for name in unset)
+        if len(firsts) == len(of_row) or not all(_are_same(x, x[of_row]) for x in kept):
+            continue
+        weights = averaging_weights(whole.rows, spec)
+        occasions = [_values(whole, name) for name in design.variables if name in setting]
+        are_distinct = pd.MultiIndex.from_arrays([of_row, *occasions]).is_unique
+        if are_distinct and np.allclose(weights, weights[of_row], 1e-12, 0):
+            return group
+    return None
+
+
+def _one_row_each(sample: ModelFrame, group: str) -> ModelFrame:
+    _, of_row = _first_rows(sample, group)
+    return sample.where(of_row == np.arange(len(of_row)))
+
+
+def _first_rows(sample: ModelFrame, group: str) -> tuple[Integers, Integers]:
+    """Return each level's first row, and for every row the first row of its level."""
+    _, firsts, levels = np.unique(_codes(sample, group), return_index=True, return_inverse=True)
+    return firsts, firsts[levels]
+
+
+def _columns_of_groups(sample: ModelFrame) -> set[str]:
+    return {name for grouping in sample.spec.design.groups.values() for name in grouping.columns}
+
+
+def _codes(sample: ModelFrame, group: str) -> Any:
+    grouping = sample.spec.design.groups[group]
+
+    def codes(part: Part) -> Integers:
+        return grouping.codes([*map(part.frame.evaluate, grouping.expressions)])[part.positions]
+
+    return sample.collect(codes)
+
+
+def _values(sample: ModelFrame, name: str) -> Any:
+    """Return a data column on the fitted rows, as numbers or as its labels."""
+    design = sample.spec.design
+
+    def values(part: Part) -> Any:
+        column = with_predictors(part, design, [name]).columns[name]
+        if isinstance(column, Numbers) and not column.boolean:
+            return np.asarray(column.values)[part.positions]
+        labels = column.as_labels()
+        return labels.spread(labels.levels, None, object)[part.positions]
+
+    return sample.collect(values)
+
+
+def _are_same(first: Any, second: Any) -> bool:
+    differ = first != second
+    return bool((pd.isna(first[differ]) & pd.isna(second[differ])).all())
