@@ -75,6 +75,13 @@ STUDIES = [
         WALD,
         SURVEY | CR1,
     ),
+    Study(
+        "Survey, linear, CR2, 18 clusters",
+        World("normal", 720, 18, group_sd=0.5, survey=True),
+        PLAIN,
+        WALD,
+        SURVEY | CR2,
+    ),
     Study("Linear, CR1, 80 clusters", World("normal", 400, 80, group_sd=1), PLAIN, WALD, CR1),
     Study(
         "Linear, CR2, 12 unbalanced clusters",
@@ -211,6 +218,27 @@ STUDIES = [
         RANDOM,
         (q.coefficient, q.mean, q.term_test),
         {"family": surefit.Tweedie(1.5)},
+    ),
+    Study(
+        "Mixed, Tweedie, 90% zeros, 5 rows a group",
+        World("rare totals", 1500, 300),
+        RANDOM,
+        (q.coefficient, q.slope, q.mean, q.variance_test),
+        {"family": surefit.Tweedie(1.5)},
+    ),
+    Study(
+        "Mixed, gamma, 2 rows a group",
+        World("tiny amounts", 900, 450, group_sd=0.3),
+        RANDOM,
+        (q.coefficient, q.slope, q.mean),
+        GAMMA,
+    ),
+    Study(
+        "Mixed, quasi-Poisson, rare events, 4 rows a group",
+        World("counts", 1200, 300, -2.5),
+        RANDOM,
+        (q.coefficient, q.slope, q.mean, q.variance_test),
+        QUASI,
     ),
     Study(
         "Smooth, linear",

@@ -36,6 +36,8 @@ RESPONSES = {
     "amounts": ("log", lambda rng, mean: rng.gamma(2, mean / 2)),
     "long tails": ("log", lambda rng, mean: mean * rng.lognormal(-0.5, 1, len(mean))),
     "totals": ("log", _tweedie),
+    "rare totals": ("log", lambda rng, mean: 100 * _tweedie(rng, mean / 100)),
+    "tiny amounts": ("log", lambda rng, mean: rng.gamma(0.5, 2 * mean)),
 }
 """The link, and a draw with given means. The variance of "bunched" counts is twice their mean."""
 

@@ -66,7 +66,12 @@ def test_a_loaded_model_is_the_same_to_the_bit(name, tmp_path):
 
 RELEASED = json.loads((FIXTURES / "as_released.json").read_text())
 """What some of the files gave in the release that wrote them."""
-FITTED_OTHERWISE = "v2-few clusters", "v2-mixed counts", "v2-smooth and mixed"
+FITTED_OTHERWISE = (
+    "v2-few clusters",
+    "v2-mixed counts",
+    "v2-smooth and mixed",
+    "v3-smooth and mixed",
+)
 FILES = {f"{path.parent.name}-{path.stem}": path for path in sorted(FIXTURES.glob("v*/*.json"))}
 
 

@@ -21,13 +21,21 @@ amounts <- function(f, family) {
   psi <- getME(m, "theta")[0]; power <- 2
   if (!is_gamma) { psi <- m$fit$par["psi"]; power <- family_params(m) }
   y <- model.response(m$frame); x <- getME(m, "X"); z <- as.matrix(getME(m, "Z"))
-  for (turn in 1:15) {
+  for (turn in 1:25) {
     mu <- fitted(m)
     observed <- (power - 1) * y * mu^(1 - power) + (2 - power) * mu^(2 - power)
     ratio <- if (turn == 1) 1 else dispersion / sds(VarCorr(m)$cond)^2
     gram <- crossprod(cbind(x, z) * sqrt(observed))
     edf <- sum(diag(solve(gram + diag(rep(c(0, ratio), c(ncol(x), ncol(z)))), gram)))
-    dispersion <- sum((y - mu)^2 / mu^power) / (nrow(d) - edf)
+    # Each row's effect, were the row left out, is normal, and so its mean is lognormal.
+    if (turn == 1) dispersion <- sum((y - mu)^2 / mu^power) / (nrow(d) - edf)
+    information <- ave(observed, d$a, FUN = sum) + ratio
+    centre <- log(mu) - (y - mu) * mu^(1 - power) / (information - observed)
+    moment <- function(k) exp(k * centre + k^2 * dispersion / (information - observed) / 2)
+    total <- moment(2) - moment(1)^2 + dispersion * moment(power)
+    share <- dispersion * moment(power) / total
+    dispersion <- dispersion * weighted.mean((y - moment(1))^2 / total, share) *
+      (nrow(d) - sum(observed / information)) / (nrow(d) - edf)
     given <- list(betadisp = log(dispersion) * (if (is_gamma) -1 else 1), psi = psi)
     given <- given[lengths(given) > 0]
     m <- glmmTMB(f, d, family, start = given, map = lapply(given, function(x) factor(NA)),

@@ -21,7 +21,51 @@ def test_long_tails_earn_no_credibility(family):
     # By chance, the variance of 100 means of 30 rows has this standard error.
     by_chance = y.var() / y.mean() ** 2 / 30 * np.sqrt(2 / 100)
     assert mixed.random_sd.item() ** 2 < 2 * by_chance and smooth.edf.item() < 4
-    close(mixed.dispersion, (mixed.residuals("pearson") ** 2).sum() / mixed.df_resid)
+    close(smooth.dispersion, (smooth.residuals("pearson") ** 2).sum() / smooth.df_resid)
+
+
+def totals(rng, mean):
+    """Tweedie's, with a power of 1.5 and a dispersion of 20, so nine in ten are zero."""
+    return rng.gamma(rng.poisson(np.sqrt(mean) / 10), 10 * np.sqrt(mean))
+
+
+SMALL_GROUPS = {
+    "totals": (surefit.Tweedie(1.5), 5, 0.0, 20, totals),
+    "rare events": ("quasipoisson", 4, 0.0, 1, lambda rng, mean: rng.poisson(mean / 10)),
+    "long tails": (
+        "gamma",
+        3,
+        0.0,
+        np.e - 1,
+        lambda rng, mean: mean * rng.lognormal(-0.5, 1, len(mean)),
+    ),
+    "tiny amounts": ("gamma", 2, 0.0, 3, lambda rng, mean: rng.gamma(1 / 3, 3 * mean)),
+    "wald": ("inverse_gaussian", 6, 0.4, 0.5, lambda rng, mean: rng.wald(mean, 2)),
+}
+
+
+@pytest.mark.parametrize("name", SMALL_GROUPS)
+def test_small_groups_do_not_absorb_the_dispersion(name):
+    family, size, sd, dispersion, draw = SMALL_GROUPS[name]
+    rng, zone, found = np.random.default_rng(0), np.arange(600).repeat(size), []
+    for _ in range(3):
+        y = draw(rng, rng.lognormal(0, sd, 600)[zone])
+        fit = surefit.fit("y ~ (1|zone)", {"y": y, "zone": zone}, family=family, link="log")
+        found.append([fit.random_sd.item(), fit.dispersion])
+    estimated_sd, estimated_dispersion = np.median(found, axis=0)
+    by_chance = (dispersion / y.mean() / size + sd**2) * np.sqrt(2 / 600)
+    assert abs(estimated_sd**2 - sd**2) < 3 * by_chance
+    close(estimated_dispersion, dispersion, 0.2)
+
+
+@pytest.mark.parametrize("family", ["gamma", "quasipoisson"])
+def test_without_variance_the_dispersion_is_that_of_the_plain_model(family):
+    rows = {"y": np.tile([1.0, 2.0, 9.0], 20) + np.arange(60) / 99, "zone": np.arange(60) // 3}
+    plain, mixed = (
+        surefit.fit(x, rows, family=family, link="log") for x in ("y ~ 1", "y ~ (1|zone)")
+    )
+    assert mixed.random_sd.item() == 0
+    close(mixed.dispersion, plain.dispersion, 1e-6)
 
 
 def test_extra_variance_earns_no_knots():

@@ -108,7 +108,7 @@ class PenalisedFit:
     @cached_property
     def dispersion(self) -> float:
         """Pearson's estimate, but the criterion's for a gaussian model without smooths."""
-        if self.design.smooths or self.found.criterion.takes_pearson:
+        if self.design.smooths and not (self.design.random and self.found.criterion.takes_pearson):
             return self.sample.dispersion(self.measures.pearson, self.edf)
         return self.point.dispersion
 

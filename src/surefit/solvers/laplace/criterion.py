@@ -170,11 +170,11 @@ class Criterion:
         omitted = self._peak(0.0, math.log(point.dispersion)) if self.takes_pearson else 0.0
         return point.value - 2 * omitted
 
-    def pearson_dispersion(self, point: Point) -> float:
-        """Return Pearson's statistic at the mode, over the residual degrees of freedom."""
-        shrinkage = self.system_for_errors(point.x, point.mode).inverse(held=False).shrinkage()
-        edf = self.strengths.structure.length - sum(shrinkage)
-        return point.mode.model.pearson / max(self.nobs - edf, 1e-9)
+    def deviance_df(self, x: Floats, dispersion: float) -> float:
+        """Return what the penalised deviance over the likelihood's best dispersion would be."""
+        log_extra, at = self.log_extra(x), math.log(dispersion)
+        above, below = (self._peak(log_extra, at + nudge) for nudge in (NUDGE, -NUDGE))
+        return (below - above) / NUDGE - self._integrated
 
     def system_for_errors(self, x: Floats, mode: Mode) -> MixedSystem:
         """Return the information that inference uses, which under REML is the expected one."""
@@ -261,9 +261,7 @@ class Criterion:
         gradient = np.zeros(len(x))
         gradient[: self.extra_at] = self.strengths.gradient(x, of_fit, of_determinant)
         if is_searched:
-            above, below = (self._peak(log_extra, log_dispersion + k) for k in (NUDGE, -NUDGE))
-            rest = squares / dispersion + self._integrated
-            gradient[self.dispersion_at] = -rest - (above - below) / NUDGE
+            gradient[self.dispersion_at] = self.deviance_df(x, dispersion) - squares / dispersion
         return Point(x, value, gradient, mode, dispersion, inverse)
 
     def exact(self, x: Floats, near: Point, tolerance: float | None = None) -> Point | None:

@@ -112,7 +112,7 @@ def _information(design: Matrix, pattern: Pattern, weights: Floats) -> Parts:
     return Parts(design.left.gram(weights), np.array(border, float), np.array(blocks))
 
 
-def _variances(design: Matrix, pattern: Pattern, inverse: Parts, compiled: bool) -> Floats:
+def predictor_variances(design: Matrix, pattern: Pattern, inverse: Parts, compiled: bool) -> Floats:
     """Return the variance of each row's linear predictor."""
     if not isinstance(design, Grouped):
         return quadratic_forms(design, inverse.rest, compiled)
@@ -147,7 +147,7 @@ def tilt(
 
     def task(block: Block) -> Tilt:
         design, y, eta = block.design, block.response, block.predictor(coef)
-        variances, variants = _variances(design, pattern, inverse, compiled), []
+        variances, variants = predictor_variances(design, pattern, inverse, compiled), []
         for other, terms in zip(others, formulas, strict=True):
             score, weights, deviance, *_ = terms(y, other.reweighed(block).weights, eta)
             variants.append(np.append([deviance, variances @ weights], design.tdot(score)))

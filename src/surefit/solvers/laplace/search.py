@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -11,8 +12,10 @@ from surefit.arrays import Floats
 from surefit.engine.progress import announce
 from surefit.solvers.laplace.criterion import SMALL, Criterion, Mode, Point
 from surefit.solvers.laplace.curvature import Curvature, Slopes
-from surefit.solvers.laplace.passes import WorkingModel
+from surefit.solvers.laplace.passes import WorkingModel, working_model
+from surefit.solvers.laplace.pearson import pearson_dispersion
 from surefit.solvers.outer import TOLERANCE, Minimum, Search
+from surefit.solvers.sums import Curvature as Kind
 
 Watch = Callable[[Point], None]
 
@@ -50,11 +53,11 @@ def estimate(
     """
     point, hessian = approach(criterion, model, watch)
     is_settled = not criterion.takes_pearson or dispersion is not None
-    if criterion.takes_pearson:
-        point = point._replace(dispersion=dispersion or criterion.pearson_dispersion(point))
+    if criterion.takes_pearson and dispersion:
+        point = point._replace(dispersion=dispersion)
     best = _polish(criterion, point, hessian, watch, is_settled)
     for _ in range(5):  # the criterion may have other minima
-        rivals = (_polish(criterion, *start, watch) for start in _other_starts(criterion, best))
+        rivals = _rivals(criterion, best, watch)
         enough = best.minimum.point.value - 1e-5
         lower = next((x for x in rivals if x.minimum.point.value < enough), None)
         if not lower:
@@ -67,20 +70,30 @@ def estimate(
 
 
 def approach(criterion: Criterion, model: WorkingModel, watch: Watch) -> tuple[Point, Floats]:
-    """By turns, tune the strengths to the working model, and renew that."""
-    strengths, likelihood = criterion.strengths, criterion.likelihood
+    """By turns, tune the strengths to the working model, and renew that.
+
+    The dispersion stays that of the model without random terms, which their effects cannot lower.
+    """
+    strengths, (rows, likelihood) = criterion.strengths, criterion.posed()
     structure, x = strengths.structure, strengths.start
     spherical = np.zeros(structure.length)
     spherical[structure.penalised : structure.size] = model.coef[structure.free]
     mode: Mode | None = Mode.of(model, strengths.scaling(x), spherical, False)
     search, hessian = Search(criterion.working, strengths.size, watch), None
+    estimated = likelihood.family.estimates_dispersion
+    has_groups = any(each.curves is None for each in structure.components)
+    dispersion = model.pearson / criterion.nobs if estimated else 1.0
     for turn in range(8):
         announce(f"Estimating the strength of the penalties: turn {turn + 1}")
         is_near = mode and mode.decrement < 0.01 * mode.model.mass
         if mode and (turn or not (likelihood.is_least_squares or is_near)):
             mode = criterion.settle(x, mode, 0.2)
-        estimated = likelihood.family.estimates_dispersion
-        dispersion = mode.model.pearson / criterion.nobs if mode and estimated else 1.0
+        if mode and has_groups and not likelihood.is_convex:  # or it may have no minimum
+            pattern, scaling = mode.model.pattern, mode.system.scaling
+            safe = working_model(rows, pattern, likelihood, mode.coef, Kind.STEERING)
+            mode = Mode.of(safe, scaling, mode.spherical, False)
+        if mode and estimated and not has_groups:
+            dispersion = mode.model.pearson / criterion.nobs
         if not (point := mode and criterion.assess(x, mode, dispersion)):
             raise NoMode
         found = search.roughly(point, search.hessian(point) if hessian is None else hessian, 0.02)
@@ -146,21 +159,26 @@ def _minimised(
 def _at_its_own_dispersion(
     criterion: Criterion, search: Search[Point], point: Point, hessian: Floats
 ) -> tuple[Point, Floats]:
-    """Find the dispersion that is Pearson's at its own best strengths, by the secant method."""
-    previous = None
+    """Find the dispersion that is Pearson's at its own best strengths, by the secant method.
+
+    Its steps grow at most threefold, and stay between the values found too small and too large.
+    """
+    previous, below, above = None, -math.inf, math.inf
     for _ in range(criterion.budget):
         found = search.roughly(point, hessian, TOLERANCE)
         point, hessian = found.point, found.hessian
         at = math.log(point.dispersion)
-        gap = math.log(criterion.pearson_dispersion(point)) - at
-        if abs(gap) <= DISPERSION_TOLERANCE:
+        gap = math.log(pearson_dispersion(criterion, point)) - at
+        below, above = (at, above) if gap > 0 else (below, at)
+        if abs(gap) <= DISPERSION_TOLERANCE or above - below <= DISPERSION_TOLERANCE:
             return point, hessian
         slope = -1.0
         if previous and at != previous[0]:
-            slope = min(max((gap - previous[1]) / (at - previous[0]), -2.0), -0.2)
-        previous = at, gap
-        moved = criterion.exact(point.x, point._replace(dispersion=math.exp(at - gap / slope)))
-        if not moved:
+            slope = min((gap - previous[1]) / (at - previous[0]), previous[2] / 3)
+        previous = at, gap, max(slope, -1.0)
+        target = at + min(max(-gap / slope, -1.0), 1.0)
+        target = target if below < target < above else (below + above) / 2
+        if not (moved := criterion.exact(point.x, point._replace(dispersion=math.exp(target)))):
             break
         point = moved
     raise NoMode
@@ -173,6 +191,13 @@ def _corrected(criterion: Criterion, point: Point) -> tuple[Point, Floats]:
     search = Search(criterion.working, criterion.strengths.size)
     found = search.minimise(tilted, search.hessian(tilted))
     return found.point, found.hessian
+
+
+def _rivals(criterion: Criterion, best: Estimate, watch: Watch) -> Iterator[Estimate]:
+    """Yield the minima that other starts lead to. A dip in the working model may lead to none."""
+    for start in _other_starts(criterion, best):
+        with suppress(NoMode):
+            yield _polish(criterion, *start, watch)
 
 
 def _other_starts(criterion: Criterion, best: Estimate) -> Iterator[tuple[Point, Floats]]:
