@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import integrate, stats
 from support import close
@@ -174,3 +175,54 @@ def test_a_logged_response_has_geometric_means(response):
 def test_a_ratio_that_would_depend_on_the_units_is_refused():
     with pytest.raises(surefit.FormulaError, match="depend on the units"):
         surefit.fit("I(100 * log(amount)) ~ g", clinics()).contrasts("g", scale="ratio")
+
+
+def trial_with_dropout():
+    """The patients who begin high leave first."""
+    rng, patient = np.random.default_rng(0), np.arange(60).repeat(5)
+    rows = pd.DataFrame({"patient": patient, "month": np.tile(np.arange(5), 60)})
+    rows = rows.assign(arm=patient % 2, site=patient // 10, base=rng.normal(size=60)[patient])
+    effects = rng.normal(size=60)[patient] + rng.normal(size=6)[rows.site]
+    rows["y"] = 2 * rows.base + rows.arm * rows.month + effects + rng.normal(size=300)
+    return rows[rows.month <= 3 - 2 * rows.base.clip(upper=1)]
+
+
+def test_at_one_time_each_patient_counts_once():
+    rows = trial_with_dropout()
+    fit = surefit.fit("y ~ base + arm * month + (1|patient)", rows)
+    table, coef = fit.means("arm", at={"month": 4}), fit.coef
+    line = coef["Intercept"] + 4 * coef["month"]
+    close(table.estimate[0], line + coef["base"] * rows.groupby("patient").base.first().mean())
+    assert "Each 'patient' counts once" in str(table.sheet())
+    by_row = coef["Intercept"] + rows[["base", "month"]].mean() @ coef[["base", "month"]]
+    close(fit.means("arm").estimate[0], by_row)
+
+
+def test_pupils_who_differ_in_nothing_all_count():
+    rows = trial_with_dropout()
+    fit = surefit.fit("y ~ base + arm + (1|patient)", rows)
+    close(fit.means("arm").estimate[0], fit.coef["Intercept"] + fit.coef["base"] * rows.base.mean())
+
+
+@pytest.mark.parametrize("group", ["patient", "fill(patient)", "lump(patient, 3)"])
+def test_a_named_level_keeps_its_own_traits(group):
+    rows = trial_with_dropout().astype({"patient": str})
+    rows = rows[rows.groupby("patient").y.transform("size") > 2]
+    fit = surefit.fit(f"y ~ base + arm * month + (1|site) + (1|{group})", rows)
+    some = rows[rows.month == 2].head(3)
+    table = fit.means("patient", at={"patient": list(some.patient), "month": 2})
+    close(table.estimate, fit.predict(some))
+    assert "keeps its own 'arm', 'base' and 'site'" in str(table.sheet())
+
+
+def test_naming_one_group_leaves_the_meaning_of_a_predictor():
+    fit = surefit.fit("y ~ month + (1|month) + (1|site)", trial_with_dropout())
+    table = fit.means("month", at={"month": [1, 9], "site": 2})
+    close(np.diff(table.estimate), 8 * fit.coef["month"])
+
+
+def test_the_link_scale_is_not_called_the_population():
+    fit = surefit.fit("flag ~ z + g + (1|a)", clinics(), family="binomial")
+    assert "typical level of 'a'" in str(fit.contrasts("g", scale="link").sheet())
+    texts = [each.get_text() for each in fit.plot.means("g", at={"z": 1}).texts]
+    assert "With z at 1" in texts[0] and "For the population" in texts[0]

@@ -184,3 +184,27 @@ def test_a_smooth_that_is_a_line_has_the_lines_likelihood(data):
     line, curve = (surefit.fit(f"real ~ {x} + (1|a)", data) for x in ("t", "s(t)"))
     table = surefit.compare(line, curve)
     close(np.diff(table.aic), 2, 1e-4)
+
+
+def test_a_mixed_model_does_not_change_the_test_between_two_plain_ones():
+    fits = [surefit.fit(f"real ~ {x}", clinics()) for x in ("1", "z", "z + (1|a)")]
+    close(surefit.compare(*fits).p_value.iloc[1], fits[1].p_values["z"])
+
+
+def test_a_correlation_of_zero_is_not_on_an_edge():
+    apart, together = (surefit.fit(f"real ~ z + (z{x}a)", clinics()) for x in ("||", "|"))
+    table = surefit.compare(apart, together)
+    close(table.p_value.iloc[1], stats.chi2.sf(2 * (together.loglik - apart.loglik), 1))
+    assert "edge" not in str(table.sheet())
+
+
+def test_more_knots_are_not_credited_to_another_term():
+    formulas = "s(x, k=4)", "z + s(x, k=12)", "s(x, k=12) + (1|a)"
+    coarse, fine, mixed = (surefit.fit(f"real ~ {x}", clinics()) for x in formulas)
+    close(surefit.compare(coarse, fine).p_value.iloc[1], fine.p_values["z"])
+    assert "same k" in surefit.compare(coarse, mixed).reason.iloc[1]
+
+
+def test_the_same_formula_in_two_families_is_told_apart():
+    fits = [surefit.fit("count ~ z", clinics(), family=x) for x in ("poisson", "negative_binomial")]
+    assert surefit.compare(*fits).index[0] == "count ~ z (poisson)"

@@ -1,8 +1,8 @@
 """What an average of a mixed model's predictions is over: which rows, and whose random effects."""
 
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,15 @@ from surefit.model.model import Model
 from surefit.model_frame.frame import ModelFrame, Part
 
 
+class _Traits(NamedTuple):
+    """What is constant within each level of a group that is set. A chick keeps its own diet."""
+
+    columns: list[str]
+    """Those that make the group."""
+    names: list[str]
+    by_level: dict[tuple[str, ...], dict[str, Any]]
+
+
 @dataclass(frozen=True)
 class Averaging:
     """The answer for one question. Without random terms, it is just the scenarios."""
@@ -25,20 +34,14 @@ class Averaging:
     cases: list[Scenario]
     by: list[str]
     population: Population | None = None
-    traits: dict[tuple[str, ...], pd.DataFrame] = field(default_factory=dict)
-    """For the columns of each group that is set, a row for each level, with the values that are
-    constant within it. A chick that is asked about keeps its diet.
-    """
+    traits: Sequence[_Traits] = ()
     counted_once: str | None = None
     """The label of a group whose levels each count once, however many rows they have."""
 
     def with_traits(self, values: dict[str, Level]) -> dict[str, Level]:
         """Add the values that go with the levels which `values` name."""
-        for columns, table in self.traits.items():
-            is_named = (table[list(columns)] == [values[name] for name in columns]).all(axis=1)
-            for own in table[is_named].head(1).to_dict("records"):
-                known: dict[str, Any] = {str(k): None if pd.isna(x) else x for k, x in own.items()}
-                values = known | values
+        for columns, _, by_level in self.traits:
+            values = by_level.get(tuple(str(values[name]) for name in columns), {}) | values
         return values
 
     @property
@@ -49,7 +52,7 @@ class Averaging:
         return {
             "by": self.by,
             "groups": {groups[group].label: group in held for group in groups},
-            "traits": [x for key, table in self.traits.items() for x in table if x not in key],
+            "traits": [name for each in self.traits for name in each.names],
             "counted_once": self.counted_once,
         }
 
@@ -66,8 +69,8 @@ def averaging_of(
     design = model.spec.design
     if not design.random:
         return Averaging(cases, by)
-    traits = _traits(whole, by, setting)
-    setting = {*setting, *(name for table in traits.values() for name in table.columns)}
+    traits = list(_traits(whole, by, setting))
+    setting = {*setting, *(name for each in traits for name in each.names)}
     population = Population(model, _held_groups(whole, cases, by, setting), on_link_scale)
     if group := _measured_repeatedly(whole, population.averaged, setting):
         cases = [case._replace(sample=_one_row_each(case.sample, group)) for case in cases]
@@ -104,20 +107,23 @@ def _held_groups(
     return held
 
 
-def _traits(
-    whole: ModelFrame, by: list[str], setting: Collection[str]
-) -> dict[tuple[str, ...], pd.DataFrame]:
-    design, traits = whole.spec.design, {}
+def _traits(whole: ModelFrame, by: list[str], setting: Collection[str]) -> Iterator[_Traits]:
+    design = whole.spec.design
     others = sorted({*design.variables, *_columns_of_groups(whole)}.difference(by, setting))
     for group, grouping in design.groups.items():
-        columns = tuple(grouping.columns)
+        columns = grouping.columns
         if set(columns) <= set(setting) and not set(columns) <= set(design.variables):
             firsts, of_row = _first_rows(whole, group)
-            values = {name: _values(whole, name) for name in (*columns, *others)}
-            traits[columns] = pd.DataFrame(
-                {k: x[firsts] for k, x in values.items() if _are_same(x, x[of_row])}, dtype=object
-            )
-    return traits
+            values = {name: _values(whole, name) for name in others}
+            own = {k: x[firsts].tolist() for k, x in values.items() if _are_same(x, x[of_row])}
+            levels = grouping.index()[_codes(whole, group)[firsts]]
+            by_level = {
+                tuple(map(str, level if isinstance(level, tuple) else [level])): {
+                    name: x[k] for name, x in own.items()
+                }
+                for k, level in enumerate(levels)
+            }
+            yield _Traits(columns, list(own), by_level)
 
 
 def _measured_repeatedly(

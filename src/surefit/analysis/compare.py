@@ -50,11 +50,27 @@ class _Candidate:
         return self.with_data.fitted
 
     @cached_property
-    def variances(self) -> int:
-        """How many of its parameters are variances or correlations of penalised terms."""
+    def knots(self) -> dict[tuple[str, str | None], int]:
+        """How many each smooth has, by its number and any `by`."""
         design = self.fitted.model.spec.design
-        sizes = [len(columns_of(design, term)) for term in design.random]
-        return len(list(curves_of(design))) + sum(size * (size + 1) // 2 for size in sizes)
+        smooths = {(x.line, x.by): x.curve for x in design.smooths}
+        sizes = {curve.text: curve.smooth.size for curve in curves_of(design)}
+        return {key: sizes[text] for key, text in smooths.items()}
+
+    @cached_property
+    def _random_sizes(self) -> list[int]:
+        design = self.fitted.model.spec.design
+        return [len(columns_of(design, term)) for term in design.random]
+
+    @cached_property
+    def variances(self) -> int:
+        """How many of its parameters are variances of penalised terms."""
+        return len(list(curves_of(self.fitted.model.spec.design))) + sum(self._random_sizes)
+
+    @property
+    def strengths(self) -> int:
+        """How many are variances or correlations."""
+        return self.variances + sum(size * (size - 1) // 2 for size in self._random_sizes)
 
     @cached_property
     def size(self) -> int:
@@ -62,7 +78,7 @@ class _Candidate:
         model = self.fitted.model
         columns = len(model.unpenalised_names) - (len(model.aliased) if model.aliased else 0)
         effects = model.absorbed.summary.rank if model.absorbed else 0
-        return columns + effects + self.variances + bool(self.fitted.statistics.theta_se)
+        return columns + effects + self.strengths + bool(self.fitted.statistics.theta_se)
 
     @property
     def is_monotone(self) -> bool:
@@ -178,19 +194,22 @@ def _notes(candidates: list[_Candidate], tests: list[Test], table: pd.DataFrame)
 
 
 def _test_pair(pair: Sequence[_Candidate], every: Sequence[_Candidate], test: str | None) -> Test:
-    """Test the smaller of two models against the larger. The dispersion is the largest fit's."""
+    """Test the smaller of two models against the larger."""
     small, large = sorted(pair, key=lambda each: each.size)
     if not is_nested(small.with_data, large.with_data):
         return Test.none("neither model is a special case of the other")
     if not (df := large.size - small.size):
         return Test.none("the two models have the same number of parameters", 0)
-    if large.is_monotone:
-        return _test_beside_a_constraint(small, large, df)
-    alike = (each for each in every if kind_of(each.fitted) == kind_of(large.fitted))
-    largest = max(alike, key=lambda each: each.size).fitted
+    if obstacle := _obstacle_to_a_ratio(small, large):
+        if small.strengths == large.strengths:
+            return restriction_test(small.with_data, large.with_data, df)
+        return Test.none(obstacle, df)
+    # A model with further random terms has taken their variance out of its dispersion.
+    alike = [x for x in every if kind_of(x.fitted) == kind_of(large.fitted)]
+    largest = max((x for x in alike if x.strengths == large.strengths), key=lambda x: x.size).fitted
     is_on_edge = large.variances > small.variances or adds_theta(small.fitted, large.fitted)
     is_penalised = bool(large.fitted.model.components)
-    if is_penalised and not is_on_edge and test != "chi2":
+    if is_penalised and not is_on_edge and small.strengths == large.strengths and test != "chi2":
         wald = restriction_test(small.with_data, large.with_data, df)
         if test == "F" or wald.df_denominator < ENOUGH_DF * df:
             return wald.as_f()
@@ -209,11 +228,13 @@ def _test_pair(pair: Sequence[_Candidate], every: Sequence[_Candidate], test: st
     return Test(ratio, df, math.inf, p_value)
 
 
-def _test_beside_a_constraint(small: _Candidate, large: _Candidate, df: int) -> Test:
-    """A monotone smooth's strength is that of the free curve, and so is its marginal likelihood."""
-    if small.variances == large.variances:
-        return restriction_test(small.with_data, large.with_data, df)
-    return Test.none("a monotone smooth has no likelihood ratio. Test it with anova", df)
+def _obstacle_to_a_ratio(small: _Candidate, large: _Candidate) -> str | None:
+    """Say why two nested models' marginal likelihoods do not compare, if they do not."""
+    if large.is_monotone:  # its strength is that of the free curve, and so is its likelihood
+        return "a monotone smooth has no likelihood ratio. Test it with anova"
+    if any(large.knots[key] != size for key, size in small.knots.items()):
+        return "a smooth has more knots in one model than in the other. Give it the same k in both"
+    return None
 
 
 def _likelihood_ratio(small: _Candidate, large: _Candidate, common: Fitted) -> float:

@@ -14,7 +14,7 @@ from surefit.arrays import Flags, Selection
 from surefit.engine.rows import Block
 from surefit.errors import DataError, FormulaError, quote, unknown
 from surefit.formula.builder import formula_builder
-from surefit.formula.design import Design, Factor
+from surefit.formula.syntax import Expression
 from surefit.formula.terms import Levels
 from surefit.io import Column, Labels, Level, Numbers
 from surefit.io.spellings import is_written_as
@@ -50,13 +50,15 @@ def value_of(level: Any) -> Any:
     return level.value if isinstance(level, Representative) else level
 
 
-def _representatives(sample: ModelFrame, factor: Factor) -> list[Level]:
-    """Find a fitted row for each level of a prepared factor."""
-    design, (name,), known = sample.spec.design, factor.expression.variables, factor.levels or ()
+def _representatives(
+    sample: ModelFrame, expression: Expression, known: tuple[Level, ...]
+) -> list[Level]:
+    """Find a fitted row for each level of a column that is banded, pooled or filled."""
+    design, (name,) = sample.spec.design, expression.variables
 
     def task(part: Part) -> list[tuple[int, Any]]:
         frame = with_predictors(part, design, [name])
-        codes = Levels(known).codes(frame.evaluate(factor.expression).as_labels())
+        codes = Levels(known).codes(frame.evaluate(expression).as_labels())
         found, firsts = np.unique(codes[part.positions], return_index=True)
         labels = frame.columns[name].as_labels()
         values = (
@@ -86,15 +88,15 @@ def chosen_values(predictors: Predictors, name: str, given: Any) -> list[Level]:
         *(x.variables for x in spec.offsets)
     )
     if name not in design.variables:
-        if known := _random_levels(design, name):
+        if known := _random_levels(predictors.whole, name):
             chosen = known if given is None else np.ravel(np.array(given, object)).tolist()
             return _at_most_scenarios(name, [_level(name, value, known) for value in chosen])
         if name in in_offset and given is not None:
             return _numbers(name, given, must_be_positive=name == spec.extras.exposure)
     levels = predictors.levels.get(predictors.named(name))
-    named = (
-        _representatives(predictors.whole, prepared) if prepared and name not in in_offset else []
-    )
+    named = []
+    if prepared and name not in in_offset:
+        named = _representatives(predictors.whole, prepared.expression, prepared.levels or ())
     if given is None:
         few = named or levels or predictors.few.get(name)
         return few or predictors.examples(name, (0.25, 0.5, 0.75))
@@ -117,12 +119,14 @@ def _numbers(name: str, given: Any, must_be_positive: bool) -> list[Level]:
     return values
 
 
-def _random_levels(design: Design, name: str) -> list[Level]:
+def _random_levels(sample: ModelFrame, name: str) -> list[Level]:
     """Return the levels of a column that makes the groups of a random term, if it is one."""
-    for grouping in design.groups.values():
+    for grouping in sample.spec.design.groups.values():
         for expression, levels in zip(grouping.expressions, grouping.variables, strict=True):
             if expression.column == name:
                 return list(levels.levels)
+            if list(expression.variables) == [name]:
+                return _representatives(sample, expression, levels.levels)
     return []
 
 

@@ -83,7 +83,7 @@ class Bayesian(Covariance):
     kind, is_robust = "bayesian", False
 
     def __str__(self) -> str:
-        return "model-based, allowing for the penalties"
+        return "model-based, allowing for the smooths and random terms"
 
     def suits(self, design: Design) -> bool:
         """Tell whether its parts have the shapes that a fit of this design would give them."""

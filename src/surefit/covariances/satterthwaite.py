@@ -8,7 +8,7 @@ import numpy as np
 from surefit.arrays import Floats
 from surefit.inference.distributions import Reference
 
-NORMAL_FROM = 1e6
+NORMAL_FROM = 1e5
 """Where the dispersion is known, more degrees of freedom than this count as infinitely many."""
 
 

@@ -11,6 +11,7 @@ from surefit.results.plots import canvas
 from surefit.results.plots.canvas import BLUE, GREY
 
 MOST_NAMED = 40
+INCHES_FOR_A_NAME = 0.12
 MOST_DRAWN = 400
 
 
@@ -24,7 +25,8 @@ def caterpillar(
     suffix = suffixes[0] if slope is None else f"[{choose('slope', slope, slopes)}]"
     table = table[np.isfinite(table[f"effect{suffix}"])].sort_values(f"effect{suffix}")
     ranks = np.unique(np.linspace(0, len(table) - 1, MOST_DRAWN).round().astype(int))
-    shown, is_named = table.iloc[ranks], len(table) <= MOST_NAMED
+    room = MOST_NAMED if ax is None else ax.bbox.height / ax.figure.dpi / INCHES_FOR_A_NAME
+    shown, is_named = table.iloc[ranks], len(table) <= min(room, MOST_NAMED)
     ax = canvas.axes(ax, max(2.6, 1.1 + 0.2 * len(table)) if is_named else canvas.SIZE[1])
     effects, title = shown[f"effect{suffix}"].to_numpy(), "Effects of the levels"
     if f"se{suffix}" in table:
