@@ -187,15 +187,18 @@ def trial_with_dropout():
     return rows[rows.month <= 3 - 2 * rows.base.clip(upper=1)]
 
 
-def test_at_one_time_each_patient_counts_once():
-    rows = trial_with_dropout()
-    fit = surefit.fit("y ~ base + arm * month + (1|patient)", rows)
+@pytest.mark.parametrize("weights", [None, "readings"])
+def test_at_one_time_each_patient_counts_once(weights):
+    rows = trial_with_dropout().assign(readings=lambda x: 1 + x.index % 3)
+    fit = surefit.fit("y ~ base + arm * month + (1|patient)", rows, weights=weights)
     table, coef = fit.means("arm", at={"month": 4}), fit.coef
     line = coef["Intercept"] + 4 * coef["month"]
     close(table.estimate[0], line + coef["base"] * rows.groupby("patient").base.first().mean())
     assert "Each 'patient' counts once" in str(table.sheet())
-    by_row = coef["Intercept"] + rows[["base", "month"]].mean() @ coef[["base", "month"]]
-    close(fit.means("arm").estimate[0], by_row)
+    by_row = coef["Intercept"] + rows[["base", "month"]] @ coef[["base", "month"]]
+    close(fit.means("arm").estimate[0], np.average(by_row, weights=rows.get(weights)))
+    assert "only the levels of 'patient'" in str(fit.means("arm", by="month").sheet())
+    assert "only the levels" not in str(fit.means("base", by="arm").sheet())
 
 
 def test_pupils_who_differ_in_nothing_all_count():
@@ -226,3 +229,10 @@ def test_the_link_scale_is_not_called_the_population():
     assert "typical level of 'a'" in str(fit.contrasts("g", scale="link").sheet())
     texts = [each.get_text() for each in fit.plot.means("g", at={"z": 1}).texts]
     assert "With z at 1" in texts[0] and "For the population" in texts[0]
+
+
+def test_a_picture_says_why_it_lacks_intervals_and_how_they_are_adjusted():
+    fit = surefit.fit("real ~ z + g | a", clinics(), cov=surefit.Cluster("a"))
+    ax = fit.plot.means("g")
+    assert "intervals" not in ax.get_title("left") and "No standard error" in ax.texts[0].get_text()
+    assert "Tukey" in fit.plot.contrasts("g", pairs="all", adjust="tukey").texts[0].get_text()

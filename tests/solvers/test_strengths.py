@@ -56,6 +56,7 @@ def test_small_groups_do_not_absorb_the_dispersion(name):
     by_chance = (dispersion / y.mean() / size + sd**2) * np.sqrt(2 / 600)
     assert abs(estimated_sd**2 - sd**2) < 3 * by_chance
     close(estimated_dispersion, dispersion, 0.2)
+    assert "Dispersion (Pearson)" in str(fit)
 
 
 @pytest.mark.parametrize("family", ["gamma", "quasipoisson"])

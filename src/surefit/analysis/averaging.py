@@ -1,7 +1,7 @@
 """What an average of a mixed model's predictions is over: which rows, and whose random effects."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,6 +37,8 @@ class Averaging:
     traits: Sequence[_Traits] = ()
     counted_once: str | None = None
     """The label of a group whose levels each count once, however many rows they have."""
+    seen_only: str | None = None
+    """That of a group of which some subgroups lack levels, as late visits lack those who left."""
 
     def with_traits(self, values: dict[str, Level]) -> dict[str, Level]:
         """Add the values that go with the levels which `values` name."""
@@ -54,6 +56,7 @@ class Averaging:
             "groups": {groups[group].label: group in held for group in groups},
             "traits": [name for each in self.traits for name in each.names],
             "counted_once": self.counted_once,
+            "seen_only": self.seen_only,
         }
 
 
@@ -72,10 +75,15 @@ def averaging_of(
     traits = list(_traits(whole, by, setting))
     setting = {*setting, *(name for each in traits for name in each.names)}
     population = Population(model, _held_groups(whole, cases, by, setting), on_link_scale)
+    averaging = Averaging(cases, by, population, traits)
     if group := _measured_repeatedly(whole, population.averaged, setting):
         cases = [case._replace(sample=_one_row_each(case.sample, group)) for case in cases]
-    label = design.groups[group].label if group else None
-    return Averaging(cases, by, population, traits, label)
+        return replace(averaging, cases=cases, counted_once=design.groups[group].label)
+    if by and (group := _measured_repeatedly(whole, population.averaged, {*setting, *by})):
+        grouping = design.groups[group]
+        if sum(case.sample.rows.height for case in cases) < len(cases) * grouping.size:
+            return replace(averaging, seen_only=grouping.label)
+    return averaging
 
 
 def _held_groups(
@@ -145,17 +153,23 @@ def _measured_repeatedly(
         kept = (_values(whole, name) for name in unset)
         if len(firsts) == len(of_row) or not all(_are_same(x, x[of_row]) for x in kept):
             continue
-        weights = averaging_weights(whole.rows, spec)
         occasions = [_values(whole, name) for name in design.variables if name in setting]
-        are_distinct = pd.MultiIndex.from_arrays([of_row, *occasions]).is_unique
-        if are_distinct and np.allclose(weights, weights[of_row], 1e-12, 0):
+        if pd.MultiIndex.from_arrays([of_row, *occasions]).is_unique:
             return group
     return None
 
 
 def _one_row_each(sample: ModelFrame, group: str) -> ModelFrame:
+    """Weights that differ between a level's rows are not the level's, and so are dropped."""
     _, of_row = _first_rows(sample, group)
-    return sample.where(of_row == np.arange(len(of_row)))
+    weights, power = (
+        averaging_weights(sample.rows, sample.spec),
+        sample.spec.weighting.exposure_power,
+    )
+    sample = sample.where(of_row == np.arange(len(of_row)))
+    if np.allclose(weights, weights[of_row], 1e-12, 0):
+        return sample
+    return sample.mapped(lambda x: x.changed(weights=x.trials**power if power else None))
 
 
 def _first_rows(sample: ModelFrame, group: str) -> tuple[Integers, Integers]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from surefit.errors import count, in_words, quote
+from surefit.errors import count, in_words, option, quote
 from surefit.model.fitted import Fitted
 from surefit.model_frame.exposure import exposure_of
 from surefit.model_frame.labels import Label, Labeller
@@ -52,6 +52,11 @@ def _notes_on_groups(fitted: Fitted, table: pd.DataFrame, scale: str) -> Iterato
             yield f"For the population: averaged over the distribution of {in_words(averaged)}."
     if held := [label for label, is_held in groups.items() if is_held]:
         yield f"Each level of {in_words(held)} has its own effect, with its uncertainty."
+    if group := table.attrs["seen_only"]:
+        yield (
+            f"Each subgroup has only the levels of {quote(group)} that were seen in it. To compare "
+            f"the same ones, give {in_words(table.attrs['by'])} in {option('at')}."
+        )
     if traits := table.attrs["traits"]:
         yield f"The level that is named keeps its own {in_words(traits)}."
 
@@ -136,6 +141,7 @@ def of_contrasts(
     table.attrs["estimate"] = "Difference" if is_plain else "Difference on the link scale"
     if adjust:
         table.attrs["notes"].append(_ADJUSTMENTS[adjust])
+        table.attrs["estimand"].append(_ADJUSTMENTS[adjust])
     return table
 
 

@@ -499,4 +499,6 @@ class EstimatePlots:
 
 
 def _titled(title: str, table: Any) -> str:
-    return title if table.attrs["bare"] else f"{title}, with {table.attrs['level']:.0%} intervals"
+    return (
+        title if table["se"].isna().all() else f"{title}, with {table.attrs['level']:.0%} intervals"
+    )

@@ -111,6 +111,7 @@ def draw_rows(table: pd.DataFrame, title: str, ax: Axes | None) -> Axes:
 
 
 def add_subtitle(ax: Axes, table: pd.DataFrame) -> None:
-    """Say what a table's estimates are of, and name the fit's cautions."""
+    """Say what a table's estimates are of and why any is lacking, and name the fit's cautions."""
     cautions = canvas.caution_line(table.attrs.get("cautions", ()))
-    canvas.subtitle(ax, *table.attrs.get("estimand", ()), cautions)
+    reasons = list(dict.fromkeys(filter(None, table.get("reason", ()))))
+    canvas.subtitle(ax, *table.attrs.get("estimand", ()), *reasons[:1], cautions)

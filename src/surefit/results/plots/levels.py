@@ -42,6 +42,10 @@ def caterpillar(
     if is_named:
         names = [":".join(map(str, x)) if isinstance(x, tuple) else x for x in table.index]
         canvas.ticks(ax.yaxis, names, fontsize="small")
-    what = f"slope in {suffix[1:-1]}" if suffix else "effect on the linear predictor"
+    what = (
+        f"slope in {suffix[1:-1]}, less the common one"
+        if suffix
+        else "effect on the linear predictor"
+    )
     canvas.label(ax, what, name if is_named else f"{name}, by rank", title)
     return ax

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from surefit.errors import count
 from surefit.model.fitted import Fitted
 from surefit.results.text import grid, number, p_value
+from surefit.solvers.laplace.criterion import takes_pearson
 
 
 def goodness_of_fit(fitted: Fitted) -> Iterator[str]:
@@ -65,7 +66,13 @@ def _deviances(fitted: Fitted) -> Iterator[str]:
 
 
 def _dispersion_method(fitted: Fitted) -> str:
-    """With random terms, a gaussian model has the criterion's, as may one that was saved."""
-    stats, components = fitted.statistics, fitted.model.components
-    is_pearson = math.isclose(stats.dispersion * stats.df_resid, stats.pearson)
+    """With random terms, a gaussian model has the criterion's.
+
+    So has any that was saved without the errors of its variances.
+    """
+    stats, model, components = fitted.statistics, fitted.model, fitted.model.components
+    is_pearson = math.isclose(stats.dispersion * stats.df_resid, stats.pearson) or (
+        takes_pearson(model.spec.likelihood.family)
+        and getattr(model.covariance, "variance_errors", None)
+    )
     return components.method if components and not is_pearson else "Pearson"
