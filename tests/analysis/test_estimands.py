@@ -193,12 +193,35 @@ def test_at_one_time_each_patient_counts_once(weights):
     fit = surefit.fit("y ~ base + arm * month + (1|patient)", rows, weights=weights)
     table, coef = fit.means("arm", at={"month": 4}), fit.coef
     line = coef["Intercept"] + 4 * coef["month"]
-    close(table.estimate[0], line + coef["base"] * rows.groupby("patient").base.first().mean())
+    patients = rows.groupby("patient").mean()
+    base = np.average(patients.base, weights=patients.get(weights))
+    close(table.estimate[0], line + coef["base"] * base)
     assert "Each 'patient' counts once" in str(table.sheet())
     by_row = coef["Intercept"] + rows[["base", "month"]] @ coef[["base", "month"]]
     close(fit.means("arm").estimate[0], np.average(by_row, weights=rows.get(weights)))
     assert "only the levels of 'patient'" in str(fit.means("arm", by="month").sheet())
     assert "only the levels" not in str(fit.means("base", by="arm").sheet())
+
+
+@pytest.mark.parametrize("time", ["month", "later"])
+def test_a_repeated_visit_or_a_coarse_time_changes_nothing(time):
+    rows = trial_with_dropout().assign(later=lambda x: 1 * (x.month > 0), n=1)
+    rows.loc[0, "n"] = 2
+    formula, base = f"y ~ base + arm * {time} + (1|patient)", rows.base[rows.month == 0].mean()
+    for fit in (
+        surefit.fit(formula, rows.loc[rows.index.repeat(rows.n)]),
+        surefit.fit(formula, rows, weights=surefit.Frequency("n")),
+    ):
+        want = fit.coef["Intercept"] + fit.coef[time] + fit.coef["base"] * base
+        close(fit.means("arm", at={time: 1}).estimate[0], want)
+
+
+def test_a_named_level_keeps_its_own_exposure():
+    rng, town = np.random.default_rng(0), np.arange(8).repeat(5)
+    rows = {"town": town, "people": 10.0 + 20 * town}
+    rows["cases"] = rng.poisson(rows["people"] * rng.lognormal(0, 0.5, 8)[town])
+    fit = surefit.fit("cases ~ (1|town)", rows, family="poisson", exposure="people")
+    close(fit.means("town").estimate, np.asarray(fit.predict())[::5])
 
 
 def test_pupils_who_differ_in_nothing_all_count():

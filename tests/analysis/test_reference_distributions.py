@@ -191,6 +191,19 @@ def test_a_mixed_model_does_not_change_the_test_between_two_plain_ones():
     close(surefit.compare(*fits).p_value.iloc[1], fits[1].p_values["z"])
 
 
+def test_a_model_with_other_groups_does_not_lend_its_dispersion():
+    formulas = "(1|b)", "z + (1|b)", "z + x + (1|a)"
+    fits = [surefit.fit(f"amount ~ {x}", clinics(), family="gamma", link="log") for x in formulas]
+    close(surefit.compare(*fits).p_value.iloc[1], surefit.compare(*fits[:2]).p_value.iloc[1])
+
+
+def test_a_large_variance_between_pairs_is_found():
+    rng, pair = np.random.default_rng(5), np.arange(30).repeat(2)
+    rows = {"pair": pair, "y": rng.gamma(20, rng.lognormal(0, 1, 30)[pair] / 20)}
+    fits = [surefit.fit(f"y ~ {x}", rows, family="gamma", link="log") for x in ("1", "(1|pair)")]
+    assert surefit.compare(*fits).p_value.iloc[1] < 1e-10
+
+
 def test_a_correlation_of_zero_is_not_on_an_edge():
     apart, together = (surefit.fit(f"real ~ z + (z{x}a)", clinics()) for x in ("||", "|"))
     table = surefit.compare(apart, together)

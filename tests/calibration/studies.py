@@ -234,6 +234,13 @@ STUDIES = [
         GAMMA,
     ),
     Study(
+        "Mixed, gamma, long tails and pure noise, 3 rows a group",
+        World("long tails", 600, 200),
+        RANDOM,
+        (q.coefficient, q.slope, q.mean, q.variance_test),
+        GAMMA,
+    ),
+    Study(
         "Mixed, quasi-Poisson, rare events, 4 rows a group",
         World("counts", 1200, 300, -2.5),
         RANDOM,

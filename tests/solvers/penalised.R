@@ -33,7 +33,7 @@ amounts <- function(f, family) {
     centre <- log(mu) - (y - mu) * mu^(1 - power) / (information - observed)
     moment <- function(k) exp(k * centre + k^2 * dispersion / (information - observed) / 2)
     total <- moment(2) - moment(1)^2 + dispersion * moment(power)
-    share <- dispersion * moment(power) / total
+    share <- dispersion * moment(power) / total * exp(-4 * dispersion / (information - observed))
     dispersion <- dispersion * weighted.mean((y - moment(1))^2 / total, share) *
       (nrow(d) - sum(observed / information)) / (nrow(d) - edf)
     given <- list(betadisp = log(dispersion) * (if (is_gamma) -1 else 1), psi = psi)

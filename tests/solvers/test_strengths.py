@@ -59,6 +59,15 @@ def test_small_groups_do_not_absorb_the_dispersion(name):
     assert "Dispersion (Pearson)" in str(fit)
 
 
+def test_one_extreme_level_of_one_row_does_not_hide_the_groups():
+    rng = np.random.default_rng(13)
+    g = np.repeat(np.arange(150), rng.choice((1, 1, 2, 3), 150))
+    x = rng.normal(size=len(g))
+    y = rng.gamma(100, np.exp(0.3 * x + rng.normal(size=150)[g]) / 100)
+    fit = surefit.fit("y ~ x + (1|g)", {"g": g, "x": x, "y": y}, family="gamma", link="log")
+    close([fit.dispersion, fit.random_sd.item()], [0.00956, 1.028], 0.05)  # glmmTMB's
+
+
 @pytest.mark.parametrize("family", ["gamma", "quasipoisson"])
 def test_without_variance_the_dispersion_is_that_of_the_plain_model(family):
     rows = {"y": np.tile([1.0, 2.0, 9.0], 20) + np.arange(60) / 99, "zone": np.arange(60) // 3}

@@ -7,15 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from surefit.analysis.fit_with_data import averaging_weights
 from surefit.analysis.population import Population
 from surefit.analysis.scenarios import Scenario
-from surefit.arrays import Integers
+from surefit.arrays import Floats, Integers, Selection
+from surefit.engine.rows import Block
 from surefit.errors import FormulaError, quote
 from surefit.io import Level, Numbers
 from surefit.model.grid import with_predictors
 from surefit.model.model import Model
 from surefit.model_frame.frame import ModelFrame, Part
+
+MOSTLY = 0.8
 
 
 class _Traits(NamedTuple):
@@ -65,23 +67,27 @@ def averaging_of(
     whole: ModelFrame,
     cases: list[Scenario],
     by: list[str],
-    setting: Collection[str],
-    on_link_scale: bool,
+    variable: str | None = None,
+    on_link_scale: bool = False,
 ) -> Averaging:
-    """Hold the effects of the groups that a question names, and average over the others."""
-    design = model.spec.design
+    """Hold the effects of the groups that a question names, and average over the others.
+
+    The `variable` is set as well as what each of the `cases` sets.
+    """
+    design, at = model.spec.design, list(cases[0].values)
     if not design.random:
         return Averaging(cases, by)
+    setting = {*at, variable} if variable else set(at)
     traits = list(_traits(whole, by, setting))
-    setting = {*setting, *(name for each in traits for name in each.names)}
+    setting.update(name for each in traits for name in each.names)
     population = Population(model, _held_groups(whole, cases, by, setting), on_link_scale)
     averaging = Averaging(cases, by, population, traits)
-    if group := _measured_repeatedly(whole, population.averaged, setting):
-        cases = [case._replace(sample=_one_row_each(case.sample, group)) for case in cases]
+    if group := _measured_repeatedly(whole, population.averaged, setting, at):
+        cases = [case._replace(sample=_counted_once(case.sample, group)) for case in cases]
         return replace(averaging, cases=cases, counted_once=design.groups[group].label)
-    if by and (group := _measured_repeatedly(whole, population.averaged, {*setting, *by})):
+    if by and (group := _measured_repeatedly(whole, population.averaged, {*setting, *by}, by)):
         grouping = design.groups[group]
-        if sum(case.sample.rows.height for case in cases) < len(cases) * grouping.size:
+        if any(len(np.unique(_codes(case.sample, group))) < grouping.size for case in cases):
             return replace(averaging, seen_only=grouping.label)
     return averaging
 
@@ -117,7 +123,7 @@ def _held_groups(
 
 def _traits(whole: ModelFrame, by: list[str], setting: Collection[str]) -> Iterator[_Traits]:
     design = whole.spec.design
-    others = sorted({*design.variables, *_columns_of_groups(whole)}.difference(by, setting))
+    others = sorted({*_predictors(whole), *_columns_of_groups(whole)}.difference(by, setting))
     for group, grouping in design.groups.items():
         columns = grouping.columns
         if set(columns) <= set(setting) and not set(columns) <= set(design.variables):
@@ -135,41 +141,56 @@ def _traits(whole: ModelFrame, by: list[str], setting: Collection[str]) -> Itera
 
 
 def _measured_repeatedly(
-    whole: ModelFrame, groups: Iterable[str], setting: Collection[str]
+    whole: ModelFrame, groups: Iterable[str], setting: Collection[str], at: Collection[str]
 ) -> str | None:
     """Return any group whose levels have several rows that differ just in what is being set.
 
     Such are a patient's visits, once the time is set. The visits are then copies of each other, and
-    to count them all would favour the patients who stayed.
+    to count them all would favour the patients who stayed. They are told from a school's pupils by
+    a time that is in `at`, or by nearly every row of a level having values of its own.
     """
-    spec, design = whole.spec, whole.spec.design
-    in_offset = [spec.extras.offset, spec.extras.exposure]
-    in_offset += [name for offset in spec.offsets for name in offset.variables]
-    unset = [name for name in (*design.variables, *in_offset) if name and name not in setting]
-    if not unset or whole.nobs != whole.rows.height:
-        return None
-    for group in sorted(groups, key=lambda x: -design.groups[x].size):
-        firsts, of_row = _first_rows(whole, group)
-        kept = (_values(whole, name) for name in unset)
-        if len(firsts) == len(of_row) or not all(_are_same(x, x[of_row]) for x in kept):
+    design = whole.spec.design
+    unset = [name for name in _predictors(whole) if name not in setting]
+    for group in sorted(groups, key=lambda x: -design.groups[x].size) if unset else ():
+        _, of_row = _first_rows(whole, group)
+        if not all(_are_same(x, x[of_row]) for x in (_values(whole, name) for name in unset)):
             continue
-        occasions = [_values(whole, name) for name in design.variables if name in setting]
-        if pd.MultiIndex.from_arrays([of_row, *occasions]).is_unique:
+        values = {name: _values(whole, name) for name in design.variables if name in setting}
+        times = {name: x for name, x in values.items() if not _are_same(x, x[of_row])}
+        occasions = pd.MultiIndex.from_arrays([of_row, *times.values()]).nunique()
+        if times and (times.keys() & set(at) or occasions >= MOSTLY * whole.nobs):
             return group
     return None
 
 
-def _one_row_each(sample: ModelFrame, group: str) -> ModelFrame:
-    """Weights that differ between a level's rows are not the level's, and so are dropped."""
-    _, of_row = _first_rows(sample, group)
-    weights, power = (
-        averaging_weights(sample.rows, sample.spec),
-        sample.spec.weighting.exposure_power,
-    )
-    sample = sample.where(of_row == np.arange(len(of_row)))
-    if np.allclose(weights, weights[of_row], 1e-12, 0):
-        return sample
-    return sample.mapped(lambda x: x.changed(weights=x.trials**power if power else None))
+def _counted_once(sample: ModelFrame, group: str) -> ModelFrame:
+    """Divide each row's weight by the number of rows in its level."""
+
+    def repeats(part: Part) -> Floats:
+        own = part.frame.repeats
+        return np.ones(part.rows.height) if own is None else own[part.positions]
+
+    def shared(part: Part, shares: Floats) -> Part:
+        rows, by_frame_row = part.rows, np.zeros(part.frame.table.height)
+        by_frame_row[part.positions] = shares
+
+        def fetch(selection: Selection) -> Block:
+            block = rows.fetch(selection)
+            return block.changed(weights=block.weigh(by_frame_row[selection]))
+
+        return Part(part.frame, replace(rows, fetch=fetch, blocks=(), numbered=None))
+
+    codes = _codes(sample, group)
+    sizes = np.bincount(codes, sample.collect(repeats))
+    return replace(sample, parts=sample.parts.map(shared, sample.cut(1 / sizes[codes])))
+
+
+def _predictors(sample: ModelFrame) -> list[str]:
+    """Return the columns that the terms and the offset read."""
+    spec = sample.spec
+    in_offset = [name for offset in spec.offsets for name in offset.variables]
+    names = [*spec.design.variables, *in_offset, spec.extras.offset, spec.extras.exposure]
+    return [name for name in dict.fromkeys(names) if name]
 
 
 def _first_rows(sample: ModelFrame, group: str) -> tuple[Integers, Integers]:

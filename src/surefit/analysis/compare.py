@@ -17,7 +17,7 @@ import pandas as pd
 from surefit.analysis.anova import default_test, deviance_test, tests_table
 from surefit.analysis.evaluation import evaluate
 from surefit.analysis.fit_with_data import FitWithData, averaging_weights, require_likelihood
-from surefit.analysis.nesting import adds_theta, is_nested, kind_of, restriction_test
+from surefit.analysis.nesting import adds_theta, is_nested, restriction_test
 from surefit.arrays import Floats
 from surefit.errors import DataError, FormulaError, choose, listing
 from surefit.fitting.penalised import PenalisedModel, curves_of
@@ -205,8 +205,9 @@ def _test_pair(pair: Sequence[_Candidate], every: Sequence[_Candidate], test: st
             return restriction_test(small.with_data, large.with_data, df)
         return Test.none(obstacle, df)
     # A model with further random terms has taken their variance out of its dispersion.
-    alike = [x for x in every if kind_of(x.fitted) == kind_of(large.fitted)]
-    largest = max((x for x in alike if x.strengths == large.strengths), key=lambda x: x.size).fitted
+    wider = (x for x in every if x.strengths == large.strengths and x.size > large.size)
+    wider = (x for x in wider if is_nested(large.with_data, x.with_data))
+    largest = max(wider, key=lambda each: each.size, default=large).fitted
     is_on_edge = large.variances > small.variances or adds_theta(small.fitted, large.fitted)
     is_penalised = bool(large.fitted.model.components)
     if is_penalised and not is_on_edge and small.strengths == large.strengths and test != "chi2":
@@ -219,8 +220,7 @@ def _test_pair(pair: Sequence[_Candidate], every: Sequence[_Candidate], test: st
         if statistics.theta_se:  # each theta has a deviance of its own
             change = 2 * (statistics.loglik - small.fitted.statistics.loglik)
         return deviance_test(change, df, test or default_test(largest), largest)
-    # Effects that follow the noise lower the dispersion, so a variance is judged without them.
-    ratio = max(_likelihood_ratio(small, large, small.fitted if is_on_edge else largest), 0.0)
+    ratio = max(_likelihood_ratio(small, large, largest), 0.0)
     if not is_on_edge:
         return Test.of(ratio, df, Reference(statistics.df_resid if test == "F" else math.inf))
     # Half the time, a variance that is truly zero is estimated so, and gains nothing.

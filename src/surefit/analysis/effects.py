@@ -88,7 +88,7 @@ def marginal_effects(
         require_optimum(with_data.fitted, "A marginal effect")
     model, predictors = with_data.fitted.model, Predictors(with_data.whole)
     names, cases = scenarios(predictors, with_data.whole, names_of(by), {} if at is None else at)
-    averaging = averaging_of(model, with_data.whole, cases, names_of(by), at or (), False)
+    averaging = averaging_of(model, with_data.whole, cases, names_of(by))
     population = averaging.population
     model, has_errors = population.model if population else model, with_data.fitted.has_errors
     facts = _Facts(

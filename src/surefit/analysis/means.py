@@ -170,7 +170,7 @@ class _Means:
             )
         self.key_names, cases = scenarios(predictors, with_data.whole, by, at)
         self.held = {key: x for key, x in cases[0].values.items() if key not in self.key_names}
-        self.averaging = averaging_of(model, with_data.whole, cases, by, [name, *at], on_link_scale)
+        self.averaging = averaging_of(model, with_data.whole, cases, by, name, on_link_scale)
         self.population = self.averaging.population
         outcomes = _outcomes(model, on_link_scale)
         if outcomes[0].prefix:

@@ -71,7 +71,7 @@ def _notes_on_rows(fitted: Fitted, table: pd.DataFrame) -> Iterator[str]:
             f"The model has no term in {in_words(unused)}, so the subgroups differ only in their "
             "other predictors."
         )
-    if exposure := _exposure_column(fitted):
+    if (exposure := _exposure_column(fitted)) and exposure not in table.attrs["traits"]:
         if exposure not in named:
             yield f"Each row keeps its own {quote(exposure)}. For rates, set that to one value."
         elif spec.extras.weights is None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from surefit.arrays import Floats, Integers
 from surefit.engine.rows import Block
-from surefit.families.links import LINKS
+from surefit.families.links import LINKS, Link
 from surefit.likelihoods import Likelihood
 from surefit.linalg.mixed_system import Inverse
 from surefit.solvers.laplace.criterion import Criterion, Point
@@ -30,25 +30,42 @@ def pearson_dispersion(criterion: Criterion, point: Point) -> float:
         return max(criterion.nobs - size + sum(inverse.shrinkage()), 1e-9)
 
     df = residual_df(criterion.system_for_errors(point.x, mode).inverse(False), structure.length)
-    random = [each.columns for each in structure.components if each.curves is None]
-    if not random:
+    if not _random_columns(criterion):
         return mode.model.pearson / df
     effects = mode.system.inverse(held=True)
     if_the_rest_were_known = residual_df(effects, structure.length - len(structure.free))
     left_out = point.dispersion * _left_out_ratio(criterion, point, effects)
     left_out *= if_the_rest_were_known / df
-    is_quasi = criterion.likelihood.family.discrete
-    if is_quasi or criterion.nobs >= FEW_ROWS * max(columns.size for columns in random):
+    if criterion.likelihood.family.discrete or not has_small_groups(criterion):
         return left_out
-    return max(left_out, _floor(criterion, point, random))
+    # The variances are then no larger than maximum likelihood would make them.
+    floor = min(likelihood_dispersion(criterion, point), _without_effects(criterion, point))
+    return max(left_out, floor)
+
+
+def likelihood_dispersion(criterion: Criterion, point: Point) -> float:
+    """Return the one that the likelihood implies, or the mean deviance for a quasi family."""
+    is_quasi = criterion.likelihood.family.discrete
+    df = criterion.nobs if is_quasi else criterion.deviance_df(point.x, point.dispersion)
+    return point.mode.penalised_deviance / df
+
+
+def has_small_groups(criterion: Criterion) -> bool:
+    return any(criterion.nobs < FEW_ROWS * each.size for each in _random_columns(criterion))
+
+
+def _random_columns(criterion: Criterion) -> list[Integers]:
+    components = criterion.strengths.structure.components
+    return [each.columns for each in components if each.curves is None]
 
 
 def _left_out_ratio(criterion: Criterion, point: Point, effects: Inverse) -> float:
     """Return sum(k r^2 / T) / sum(k), which is 1 at the right dispersion.
 
     Here r is a row's distance from the mean that the others predict, T is the variance of r, and k
-    is the share of T that is noise. For least squares, and in any family whose effects have no
-    variance, this gives Pearson's statistic over its degrees of freedom.
+    is the share of T that is noise. A vague prediction gives r long tails, so k is also divided by
+    exp(4 v), for the variance v of the mean's logarithm. When the effects have no variance, this
+    gives Pearson's statistic over its degrees of freedom.
     """
     rows, likelihood = criterion.posed(criterion.log_extra(point.x))
     model, dispersion, parts = point.mode.model, point.dispersion, effects.parts
@@ -62,31 +79,38 @@ def _left_out_ratio(criterion: Criterion, point: Point, effects: Inverse) -> flo
         leverages = fitted * weights * likelihood.observed_information(y, eta)
         variances = fitted / (1 - leverages).clip(1e-9)
         shift = -variances * weights * likelihood.derivatives(y, eta)[0]
-        mean, of_mean, of_family = _moments(likelihood, eta, shift, dispersion * variances)
+        scale, centre, sd = _unbounded(likelihood, eta, shift, dispersion * variances)
+        mean, of_mean, of_family = _moments(likelihood, scale, centre, sd)
         noise = dispersion * of_family / weights
         total = of_mean + noise
-        shares = copies * noise / total
+        shares = copies * noise / total * np.exp(-4 * sd**2)
         return np.array([shares @ ((y - mean) ** 2 / total), shares.sum()])
 
     observed, expected = rows.run(task)
     return float(observed / expected)
 
 
-def _moments(
+def _unbounded(
     likelihood: Likelihood, eta: Floats, shift: Floats, variances: Floats
-) -> tuple[Floats, Floats, Floats]:
-    """Return each mean's expectation and variance, and the expected variance function.
+) -> tuple[Link, Floats, Floats]:
+    """Carry a normal linear predictor to the log or logit scale, where any value is a valid mean.
 
-    The linear predictor is normal. That is carried to the log or logit scale, on which every value
-    is a valid mean.
+    Return that scale, the centre and the standard deviation, kept short of overflow.
     """
     link, scale = likelihood.link, LINKS["logit" if likelihood.means[1] == 1 else "log"]
-    centre, sd = eta + shift, np.sqrt(variances.clip(0))
+    centre, sd = eta, np.sqrt(variances.clip(0))
     if link.name != scale.name:
         centre = scale.link(link.mean(eta))
         stretch = link.slope(eta) / scale.slope(centre)
-        centre, sd = centre + stretch * shift, stretch * sd
-    typical, (first, second, of_family) = scale.mean(centre), np.zeros((3, len(eta)))
+        shift, sd = stretch * shift, abs(stretch) * sd
+    return scale, centre + shift.clip(-20, 20), sd.clip(max=5)
+
+
+def _moments(
+    likelihood: Likelihood, scale: Link, centre: Floats, sd: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """Return each mean's expectation and variance, and the expected variance function."""
+    typical, (first, second, of_family) = scale.mean(centre), np.zeros((3, len(centre)))
     for node, weight in zip(NODES, NODE_WEIGHTS / NODE_WEIGHTS.sum(), strict=True):
         mean = scale.mean(centre + node * sd)
         first += weight * (mean - typical)
@@ -95,17 +119,11 @@ def _moments(
     return typical + first, second - first**2, of_family
 
 
-def _floor(criterion: Criterion, point: Point, random: list[Integers]) -> float:
-    """Return the likelihood's own dispersion, or Pearson's without the effects if that is less.
-
-    So the variances of small groups are no larger than maximum likelihood would make them.
-    """
-    mode, coef = point.mode, point.mode.model.coef.copy()
-    for columns in random:
+def _without_effects(criterion: Criterion, point: Point) -> float:
+    """Return Pearson's dispersion with every random effect set to zero."""
+    coef = point.mode.model.coef.copy()
+    for columns in _random_columns(criterion):
         coef[columns] = 0.0
     rows, likelihood = criterion.posed(criterion.log_extra(point.x))
     df = criterion.nobs - len(criterion.strengths.structure.free)
-    without_effects = measure(rows, likelihood, coef).pearson / df
-    return min(
-        mode.penalised_deviance / criterion.deviance_df(point.x, point.dispersion), without_effects
-    )
+    return measure(rows, likelihood, coef).pearson / df

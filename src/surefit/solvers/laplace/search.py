@@ -13,7 +13,11 @@ from surefit.engine.progress import announce
 from surefit.solvers.laplace.criterion import SMALL, Criterion, Mode, Point
 from surefit.solvers.laplace.curvature import Curvature, Slopes
 from surefit.solvers.laplace.passes import WorkingModel, working_model
-from surefit.solvers.laplace.pearson import pearson_dispersion
+from surefit.solvers.laplace.pearson import (
+    has_small_groups,
+    likelihood_dispersion,
+    pearson_dispersion,
+)
 from surefit.solvers.outer import TOLERANCE, Minimum, Search
 from surefit.solvers.sums import Curvature as Kind
 
@@ -150,10 +154,29 @@ def _minimised(
 
     search = Search(criterion.exact, criterion.strengths.size, watched)
     if not is_settled:
+        if has_small_groups(criterion):
+            start, hessian = _from_below(criterion, search, start, hessian)
         start, hessian = _at_its_own_dispersion(criterion, search, start, hessian)
     curvature = Curvature(criterion)
     minimum = search.minimise(start, hessian, curvature)
     return Estimate(criterion, minimum, curvature.slopes)
+
+
+def _from_below(
+    criterion: Criterion, search: Search[Point], point: Point, hessian: Floats
+) -> tuple[Point, Floats]:
+    """Go down towards the likelihood's own dispersion.
+
+    One that still holds all the groups' variance can hide them, and so agree with itself.
+    """
+    for _ in range(4):
+        found = search.roughly(point, hessian, 0.1)
+        point, hessian = found.point, found.hessian
+        lower = likelihood_dispersion(criterion, point)
+        if lower > 0.7 * point.dispersion:
+            break
+        point = criterion.exact(point.x, point._replace(dispersion=lower)) or point
+    return point, hessian
 
 
 def _at_its_own_dispersion(
