@@ -224,6 +224,24 @@ def test_a_named_level_keeps_its_own_exposure():
     close(fit.means("town").estimate, np.asarray(fit.predict())[::5])
 
 
+def test_a_time_that_is_only_a_random_slope_need_not_be_set():
+    rows = trial_with_dropout().assign(visit=lambda x: "v" + x.month.astype(str))
+    fit = surefit.fit("y ~ base + arm + visit + (month|patient)", rows)
+    want = fit.coef["Intercept"] + fit.coef["base"] * rows.base[rows.month == 0].mean()
+    close(fit.means("arm", at={"visit": "v0"}).estimate[0], want)
+
+
+def test_policies_are_not_taken_for_visits():
+    rng = np.random.default_rng(0)
+    postcode = np.arange(40).repeat([60] * 5 + [3] * 35)
+    rows = pd.DataFrame({"postcode": postcode, "urban": 1 * (postcode < 5)})
+    rows = rows.assign(age=rng.integers(18, 80, len(rows)), sex=rng.integers(0, 2, len(rows)))
+    rows["y"] = rows.urban + rng.normal(size=40)[postcode] + rng.normal(size=len(rows))
+    fit = surefit.fit("y ~ urban + age + sex + (1|postcode)", rows)
+    want = fit.coef["Intercept"] + 40 * fit.coef["age"] + fit.coef["urban"] * rows.urban.mean()
+    close(fit.means("sex", at={"age": 40}).estimate[0], want)
+
+
 def test_pupils_who_differ_in_nothing_all_count():
     rows = trial_with_dropout()
     fit = surefit.fit("y ~ base + arm + (1|patient)", rows)

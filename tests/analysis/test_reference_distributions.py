@@ -191,10 +191,12 @@ def test_a_mixed_model_does_not_change_the_test_between_two_plain_ones():
     close(surefit.compare(*fits).p_value.iloc[1], fits[1].p_values["z"])
 
 
-def test_a_model_with_other_groups_does_not_lend_its_dispersion():
-    formulas = "(1|b)", "z + (1|b)", "z + x + (1|a)"
+@pytest.mark.parametrize(
+    "formulas", [("(1|b)", "z + (1|b)", "z + x + (1|a)"), ("1", "(1|a)", "z + x + (1|a)")]
+)
+def test_a_later_model_does_not_lend_its_dispersion_to_other_groups_or_a_variance(formulas):
     fits = [surefit.fit(f"amount ~ {x}", clinics(), family="gamma", link="log") for x in formulas]
-    close(surefit.compare(*fits).p_value.iloc[1], surefit.compare(*fits[:2]).p_value.iloc[1])
+    close(surefit.compare(*fits).statistic.iloc[1], surefit.compare(*fits[:2]).statistic.iloc[1])
 
 
 def test_a_large_variance_between_pairs_is_found():

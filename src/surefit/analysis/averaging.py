@@ -17,7 +17,8 @@ from surefit.model.grid import with_predictors
 from surefit.model.model import Model
 from surefit.model_frame.frame import ModelFrame, Part
 
-MOSTLY = 0.8
+MOST_LEVELS = 0.8
+"""The share of the patients who must have had some one visit, such as the first."""
 
 
 class _Traits(NamedTuple):
@@ -74,7 +75,7 @@ def averaging_of(
 
     The `variable` is set as well as what each of the `cases` sets.
     """
-    design, at = model.spec.design, list(cases[0].values)
+    design, at = model.spec.design, cases[0].values
     if not design.random:
         return Averaging(cases, by)
     setting = {*at, variable} if variable else set(at)
@@ -82,10 +83,12 @@ def averaging_of(
     setting.update(name for each in traits for name in each.names)
     population = Population(model, _held_groups(whole, cases, by, setting), on_link_scale)
     averaging = Averaging(cases, by, population, traits)
-    if group := _measured_repeatedly(whole, population.averaged, setting, at):
+    if set(_predictors(whole)) <= {*setting, *by}:  # then every row has the same prediction
+        return averaging
+    if group := _followed_up(whole, population.averaged, setting):
         cases = [case._replace(sample=_counted_once(case.sample, group)) for case in cases]
         return replace(averaging, cases=cases, counted_once=design.groups[group].label)
-    if by and (group := _measured_repeatedly(whole, population.averaged, {*setting, *by}, by)):
+    if by and (group := _followed_up(whole, population.averaged, by)):
         grouping = design.groups[group]
         if any(len(np.unique(_codes(case.sample, group))) < grouping.size for case in cases):
             return replace(averaging, seen_only=grouping.label)
@@ -140,35 +143,36 @@ def _traits(whole: ModelFrame, by: list[str], setting: Collection[str]) -> Itera
             yield _Traits(columns, list(own), by_level)
 
 
-def _measured_repeatedly(
-    whole: ModelFrame, groups: Iterable[str], setting: Collection[str], at: Collection[str]
-) -> str | None:
-    """Return any group whose levels have several rows that differ just in what is being set.
+def _followed_up(whole: ModelFrame, groups: Iterable[str], names: Collection[str]) -> str | None:
+    """Return any group for whose levels one of these predictors tells the visits apart.
 
-    Such are a patient's visits, once the time is set. The visits are then copies of each other, and
-    to count them all would favour the patients who stayed. They are told from a school's pupils by
-    a time that is in `at`, or by nearly every row of a level having values of its own.
+    To count every visit would favour the patients who stayed. Visits are told from a school's
+    pupils, or a postcode's policies, by a time at which most levels have exactly one row.
     """
     design = whole.spec.design
-    unset = [name for name in _predictors(whole) if name not in setting]
-    for group in sorted(groups, key=lambda x: -design.groups[x].size) if unset else ():
-        _, of_row = _first_rows(whole, group)
-        if not all(_are_same(x, x[of_row]) for x in (_values(whole, name) for name in unset)):
-            continue
-        values = {name: _values(whole, name) for name in design.variables if name in setting}
-        times = {name: x for name, x in values.items() if not _are_same(x, x[of_row])}
-        occasions = pd.MultiIndex.from_arrays([of_row, *times.values()]).nunique()
-        if times and (times.keys() & set(at) or occasions >= MOSTLY * whole.nobs):
-            return group
+    times = [
+        pd.factorize(_values(whole, name))[0] + 1 for name in design.variables if name in names
+    ]
+    repeats = whole.collect(_repeats)
+    for group in sorted(groups, key=lambda x: -design.groups[x].size):
+        levels = _codes(whole, group).astype(np.int64)
+        has_several = np.bincount(levels, repeats) > 1
+        rows, needed = has_several[levels], max(MOST_LEVELS * has_several.sum(), 2)
+        for time in (x[rows] for x in times if np.bincount(x).max() >= needed):
+            cells, of_row = np.unique(time * len(has_several) + levels[rows], return_inverse=True)
+            single = cells[np.bincount(of_row, repeats[rows]) == 1]
+            if np.bincount(single // len(has_several)).max(initial=0) >= needed:
+                return group
     return None
+
+
+def _repeats(part: Part) -> Floats:
+    own = part.frame.repeats
+    return np.ones(part.rows.height) if own is None else own[part.positions]
 
 
 def _counted_once(sample: ModelFrame, group: str) -> ModelFrame:
     """Divide each row's weight by the number of rows in its level."""
-
-    def repeats(part: Part) -> Floats:
-        own = part.frame.repeats
-        return np.ones(part.rows.height) if own is None else own[part.positions]
 
     def shared(part: Part, shares: Floats) -> Part:
         rows, by_frame_row = part.rows, np.zeros(part.frame.table.height)
@@ -181,7 +185,7 @@ def _counted_once(sample: ModelFrame, group: str) -> ModelFrame:
         return Part(part.frame, replace(rows, fetch=fetch, blocks=(), numbered=None))
 
     codes = _codes(sample, group)
-    sizes = np.bincount(codes, sample.collect(repeats))
+    sizes = np.bincount(codes, sample.collect(_repeats))
     return replace(sample, parts=sample.parts.map(shared, sample.cut(1 / sizes[codes])))
 
 

@@ -220,7 +220,9 @@ def _test_pair(pair: Sequence[_Candidate], every: Sequence[_Candidate], test: st
         if statistics.theta_se:  # each theta has a deviance of its own
             change = 2 * (statistics.loglik - small.fitted.statistics.loglik)
         return deviance_test(change, df, test or default_test(largest), largest)
-    ratio = max(_likelihood_ratio(small, large, largest), 0.0)
+    # What only a later model explains is noise to these two, and must not pass for their variance.
+    common = largest if small.strengths == large.strengths else large.fitted
+    ratio = max(_likelihood_ratio(small, large, common), 0.0)
     if not is_on_edge:
         return Test.of(ratio, df, Reference(statistics.df_resid if test == "F" else math.inf))
     # Half the time, a variance that is truly zero is estimated so, and gains nothing.

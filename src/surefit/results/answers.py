@@ -74,7 +74,7 @@ def _notes_on_rows(fitted: Fitted, table: pd.DataFrame) -> Iterator[str]:
     if (exposure := _exposure_column(fitted)) and exposure not in table.attrs["traits"]:
         if exposure not in named:
             yield f"Each row keeps its own {quote(exposure)}. For rates, set that to one value."
-        elif spec.extras.weights is None:
+        elif spec.extras.weights is None and not table.attrs["counted_once"]:
             yield f"Every row counts the same, whatever {quote(exposure)} it had."
     if (effects := fitted.model.absorbed) and (
         aside := effects.summary.single_rows + fitted.certificate.separated_rows
