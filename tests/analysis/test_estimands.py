@@ -196,7 +196,7 @@ def test_at_one_time_each_patient_counts_once(weights):
     patients = rows.groupby("patient").mean()
     base = np.average(patients.base, weights=patients.get(weights))
     close(table.estimate[0], line + coef["base"] * base)
-    assert "Each 'patient' counts once" in str(table.sheet())
+    assert f"Each 'patient' {'has the mean' if weights else 'counts once'}" in str(table.sheet())
     by_row = coef["Intercept"] + rows[["base", "month"]] @ coef[["base", "month"]]
     close(fit.means("arm").estimate[0], np.average(by_row, weights=rows.get(weights)))
     assert "only the levels of 'patient'" in str(fit.means("arm", by="month").sheet())
@@ -229,6 +229,16 @@ def test_a_time_that_is_only_a_random_slope_need_not_be_set():
     fit = surefit.fit("y ~ base + arm + visit + (month|patient)", rows)
     want = fit.coef["Intercept"] + fit.coef["base"] * rows.base[rows.month == 0].mean()
     close(fit.means("arm", at={"visit": "v0"}).estimate[0], want)
+
+
+@pytest.mark.parametrize("eyes", [1, 2])
+def test_the_effect_of_time_counts_each_patient_once(eyes):
+    rows = trial_with_dropout()
+    fit = surefit.fit("y ~ base * month + (1|patient)", rows.loc[rows.index.repeat(eyes)])
+    coef, effects = fit.coef, fit.marginal_effects().estimate
+    want = coef["month"] + coef["base:month"] * rows.base[rows.month == 0].mean()
+    close([effects["month"], fit.contrasts("month", at=[0, 1]).estimate.item()], [want, want])
+    close(effects["base"], coef["base"] + coef["base:month"] * rows.month.mean())
 
 
 def test_policies_are_not_taken_for_visits():

@@ -86,13 +86,26 @@ def averaging_of(
     if set(_predictors(whole)) <= {*setting, *by}:  # then every row has the same prediction
         return averaging
     if group := _followed_up(whole, population.averaged, setting):
-        cases = [case._replace(sample=_counted_once(case.sample, group)) for case in cases]
-        return replace(averaging, cases=cases, counted_once=design.groups[group].label)
+        return _with_levels_once(averaging, group)
     if by and (group := _followed_up(whole, population.averaged, by)):
         grouping = design.groups[group]
         if any(len(np.unique(_codes(case.sample, group))) < grouping.size for case in cases):
             return replace(averaging, seen_only=grouping.label)
     return averaging
+
+
+def averagings_of_times(averaging: Averaging, whole: ModelFrame) -> dict[str, Averaging]:
+    """For each predictor that tells visits apart, return the averaging that its effects need."""
+    groups = averaging.population.averaged if averaging.population else []
+    names = [x for x in whole.spec.design.variables if groups and x not in averaging.by]
+    found = {name: _followed_up(whole, groups, [name]) for name in names}
+    return {name: _with_levels_once(averaging, group) for name, group in found.items() if group}
+
+
+def _with_levels_once(averaging: Averaging, group: str) -> Averaging:
+    cases = [case._replace(sample=_counted_once(case.sample, group)) for case in averaging.cases]
+    label = cases[0].sample.spec.design.groups[group].label
+    return replace(averaging, cases=cases, counted_once=label)
 
 
 def _held_groups(
@@ -147,23 +160,32 @@ def _followed_up(whole: ModelFrame, groups: Iterable[str], names: Collection[str
     """Return any group for whose levels one of these predictors tells the visits apart.
 
     To count every visit would favour the patients who stayed. Visits are told from a school's
-    pupils, or a postcode's policies, by a time at which most levels have exactly one row.
+    pupils, or a postcode's policies, by a schedule.
     """
     design = whole.spec.design
-    times = [
-        pd.factorize(_values(whole, name))[0] + 1 for name in design.variables if name in names
-    ]
+    times = [pd.factorize(_values(whole, x))[0] + 1 for x in design.variables if x in names]
     repeats = whole.collect(_repeats)
     for group in sorted(groups, key=lambda x: -design.groups[x].size):
         levels = _codes(whole, group).astype(np.int64)
-        has_several = np.bincount(levels, repeats) > 1
-        rows, needed = has_several[levels], max(MOST_LEVELS * has_several.sum(), 2)
-        for time in (x[rows] for x in times if np.bincount(x).max() >= needed):
-            cells, of_row = np.unique(time * len(has_several) + levels[rows], return_inverse=True)
-            single = cells[np.bincount(of_row, repeats[rows]) == 1]
-            if np.bincount(single // len(has_several)).max(initial=0) >= needed:
-                return group
+        if any(_is_scheduled(time, levels, repeats) for time in times):
+            return group
     return None
+
+
+def _is_scheduled(time: Integers, levels: Integers, repeats: Floats) -> bool:
+    """Tell whether there is a time at which most levels have the same number of rows.
+
+    Levels that have no more rows than that in all say nothing either way.
+    """
+    totals = np.bincount(levels, repeats)
+    fewest = max(len(totals) / 5, 2)
+    if np.bincount(time).max() < fewest:
+        return False
+    cells, of_row = np.unique(time * len(totals) + levels, return_inverse=True)
+    (times, owners), sizes = np.divmod(cells, len(totals)), np.bincount(of_row, repeats)
+    shared = pd.DataFrame({"time": times, "rows": sizes})[sizes < totals[owners]].value_counts()
+    larger = len(totals) - np.sort(totals).searchsorted(shared.index.get_level_values(1), "right")
+    return bool((shared >= np.maximum(MOST_LEVELS * larger, fewest)).any())
 
 
 def _repeats(part: Part) -> Floats:

@@ -17,7 +17,7 @@ import pandas as pd
 from surefit.analysis.anova import default_test, deviance_test, tests_table
 from surefit.analysis.evaluation import evaluate
 from surefit.analysis.fit_with_data import FitWithData, averaging_weights, require_likelihood
-from surefit.analysis.nesting import adds_theta, is_nested, restriction_test
+from surefit.analysis.nesting import adds_theta, is_nested, kind_of, restriction_test
 from surefit.arrays import Floats
 from surefit.errors import DataError, FormulaError, choose, listing
 from surefit.fitting.penalised import PenalisedModel, curves_of
@@ -204,10 +204,6 @@ def _test_pair(pair: Sequence[_Candidate], every: Sequence[_Candidate], test: st
         if small.strengths == large.strengths:
             return restriction_test(small.with_data, large.with_data, df)
         return Test.none(obstacle, df)
-    # A model with further random terms has taken their variance out of its dispersion.
-    wider = (x for x in every if x.strengths == large.strengths and x.size > large.size)
-    wider = (x for x in wider if is_nested(large.with_data, x.with_data))
-    largest = max(wider, key=lambda each: each.size, default=large).fitted
     is_on_edge = large.variances > small.variances or adds_theta(small.fitted, large.fitted)
     is_penalised = bool(large.fitted.model.components)
     if is_penalised and not is_on_edge and small.strengths == large.strengths and test != "chi2":
@@ -219,10 +215,9 @@ def _test_pair(pair: Sequence[_Candidate], every: Sequence[_Candidate], test: st
         change = small.fitted.statistics.deviance - statistics.deviance
         if statistics.theta_se:  # each theta has a deviance of its own
             change = 2 * (statistics.loglik - small.fitted.statistics.loglik)
+        largest = _largest_plain(large, every)
         return deviance_test(change, df, test or default_test(largest), largest)
-    # What only a later model explains is noise to these two, and must not pass for their variance.
-    common = largest if small.strengths == large.strengths else large.fitted
-    ratio = max(_likelihood_ratio(small, large, common), 0.0)
+    ratio = max(_likelihood_ratio(small, large), 0.0)
     if not is_on_edge:
         return Test.of(ratio, df, Reference(statistics.df_resid if test == "F" else math.inf))
     # Half the time, a variance that is truly zero is estimated so, and gains nothing.
@@ -239,10 +234,19 @@ def _obstacle_to_a_ratio(small: _Candidate, large: _Candidate) -> str | None:
     return None
 
 
-def _likelihood_ratio(small: _Candidate, large: _Candidate, common: Fitted) -> float:
-    """Where the strengths are for Pearson's dispersion, the ratio is at `common`'s."""
+def _largest_plain(model: _Candidate, every: Sequence[_Candidate]) -> Fitted:
+    """Return the fit whose dispersion scales a change in deviance, as in R's anova.
+
+    It has no random terms, since those take their variance out of the dispersion.
+    """
+    alike = (x for x in every if kind_of(x.fitted) == kind_of(model.fitted) and not x.strengths)
+    return max(alike, key=lambda each: each.size).fitted
+
+
+def _likelihood_ratio(small: _Candidate, large: _Candidate) -> float:
+    """Where the strengths are for Pearson's dispersion, the ratio is at the larger model's."""
     if large.is_at_pearson:
-        return small.scaled_deviance(common) - large.scaled_deviance(common)
+        return small.scaled_deviance(large.fitted) - large.scaled_deviance(large.fitted)
     return 2 * (large.marginal.loglik - small.marginal.loglik)
 
 

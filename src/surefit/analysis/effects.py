@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from surefit import limits
-from surefit.analysis.averaging import averaging_of
+from surefit.analysis.averaging import averaging_of, averagings_of_times
 from surefit.analysis.counterfactual import Addend, Change, Counterfactuals
 from surefit.analysis.delta_method import add_reasons, estimand_of
 from surefit.analysis.derivatives import has_steps, slope_of
@@ -75,6 +75,8 @@ class _Facts(NamedTuple):
     """The total over the subgroup whose average is being taken."""
     has_errors: bool
     population: Population | None
+    only: str | None = None
+    """The one variable whose effects are wanted, or None for all."""
 
 
 def marginal_effects(
@@ -90,14 +92,19 @@ def marginal_effects(
     names, cases = scenarios(predictors, with_data.whole, names_of(by), {} if at is None else at)
     averaging = averaging_of(model, with_data.whole, cases, names_of(by))
     population = averaging.population
+    of_times = {} if averaging.counted_once else averagings_of_times(averaging, with_data.whole)
     model, has_errors = population.model if population else model, with_data.fitted.has_errors
     facts = _Facts(
         predictors.levels, predictors.references, predictors.few, 1.0, has_errors, population
     )
     keys, contrasts, averages = [], [], []
-    for case in averaging.cases:
-        completed = case._replace(values=averaging.with_traits(case.values))
-        for (name, contrast), average in _averages(model, completed, facts).items():
+    for number, case in enumerate(averaging.cases):
+        values = averaging.with_traits(case.values)
+        found = _averages(model, case._replace(values=values), facts)
+        for time, own in of_times.items():
+            once = own.cases[number]._replace(values=values)
+            found |= _averages(model, once, facts._replace(only=time))
+        for (name, contrast), average in found.items():
             keys.append((*case.key, name))
             contrasts.append(contrast)
             averages.append(average)
@@ -114,6 +121,7 @@ def marginal_effects(
     add_reasons(table, [why if np.isnan(x) else "" for x in estimates], estimand)
     table.attrs |= averaging.described | {
         "level": level,
+        "times": {time: own.counted_once for time, own in of_times.items()},
         "held": {k: x for k, x in cases[0].values.items() if k not in names},
         "set": [*names, *cases[0].values],
     }
@@ -166,6 +174,8 @@ class _Effects(Counterfactuals):
         for number, variable in enumerate(effects.design.variables, 1):
             if any(variable in grouping.columns for grouping in effects.design.absorbed):
                 continue  # its levels' own effects are in `group_effects`
+            if facts.only not in (None, variable):
+                continue
             has_own_slopes = facts.population and facts.population.held
             if variable not in effects.design.fixed_variables and not has_own_slopes:
                 continue  # a slope that is only random averages zero

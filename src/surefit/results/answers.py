@@ -64,8 +64,12 @@ def _notes_on_groups(fitted: Fitted, table: pd.DataFrame, scale: str) -> Iterato
 def _notes_on_rows(fitted: Fitted, table: pd.DataFrame) -> Iterator[str]:
     """Say what the averages are over, where that is not simply the rows."""
     spec, named = fitted.model.spec, table.attrs["set"]
+    has_weights = spec.extras.weights is not None or spec.extras.trials is not None
+    once = "has the mean weight of its rows" if has_weights else "counts once"
     if group := table.attrs["counted_once"]:
-        yield f"Each {quote(group)} counts once, however many rows it has."
+        yield f"Each {quote(group)} {once}, however many rows it has."
+    for time, group in table.attrs.get("times", {}).items():
+        yield f"For the effect of {quote(time)}, each {quote(group)} {once}."
     if unused := [x for x in table.attrs["by"] if x not in spec.design.roles]:
         yield (
             f"The model has no term in {in_words(unused)}, so the subgroups differ only in their "
