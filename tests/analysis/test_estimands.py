@@ -252,6 +252,18 @@ def test_policies_are_not_taken_for_visits():
     close(fit.means("sex", at={"age": 40}).estimate[0], want)
 
 
+@pytest.mark.parametrize("sizes", [[400, 150, 80, 50, 30], [200, 100, *[40] * 10]])
+def test_ages_that_a_few_sites_share_by_chance_are_no_schedule(sizes):
+    rng, site = np.random.default_rng(0), np.arange(len(sizes)).repeat(sizes)
+    rows = pd.DataFrame({"site": site, "age": rng.normal(55, 12, len(site)).round()})
+    rows.loc[rows.age == 30, "age"] = 31
+    rows.loc[np.cumsum(sizes) - 1, "age"] = 30
+    rows = rows.assign(severe=1 * (site < 2), y=rng.normal(size=len(site)))
+    fit = surefit.fit("y ~ age + severe + (1|site)", rows)
+    want = fit.coef["Intercept"] + 55 * fit.coef["age"] + fit.coef["severe"] * rows.severe.mean()
+    close(fit.means("age", at=[55]).estimate.item(), want)
+
+
 def test_pupils_who_differ_in_nothing_all_count():
     rows = trial_with_dropout()
     fit = surefit.fit("y ~ base + arm + (1|patient)", rows)

@@ -19,6 +19,8 @@ from surefit.model_frame.frame import ModelFrame, Part
 
 MOST_LEVELS = 0.8
 """The share of the patients who must have had some one visit, such as the first."""
+FEWEST_LEVELS, LEAST_SHARE = 10, 0.04
+"""A coincidence among fewer levels, or in a smaller share of the rows, is no schedule."""
 
 
 class _Traits(NamedTuple):
@@ -97,7 +99,9 @@ def averaging_of(
 def averagings_of_times(averaging: Averaging, whole: ModelFrame) -> dict[str, Averaging]:
     """For each predictor that tells visits apart, return the averaging that its effects need."""
     groups = averaging.population.averaged if averaging.population else []
-    names = [x for x in whole.spec.design.variables if groups and x not in averaging.by]
+    design = whole.spec.design
+    names = [x for x in design.variables if groups and x in design.fixed_variables]
+    names = [x for x in names if x not in averaging.by]
     found = {name: _followed_up(whole, groups, [name]) for name in names}
     return {name: _with_levels_once(averaging, group) for name, group in found.items() if group}
 
@@ -178,14 +182,16 @@ def _is_scheduled(time: Integers, levels: Integers, repeats: Floats) -> bool:
     Levels that have no more rows than that in all say nothing either way.
     """
     totals = np.bincount(levels, repeats)
-    fewest = max(len(totals) / 5, 2)
+    fewest = max(len(totals) / 5, FEWEST_LEVELS)
     if np.bincount(time).max() < fewest:
         return False
     cells, of_row = np.unique(time * len(totals) + levels, return_inverse=True)
     (times, owners), sizes = np.divmod(cells, len(totals)), np.bincount(of_row, repeats)
     shared = pd.DataFrame({"time": times, "rows": sizes})[sizes < totals[owners]].value_counts()
-    larger = len(totals) - np.sort(totals).searchsorted(shared.index.get_level_values(1), "right")
-    return bool((shared >= np.maximum(MOST_LEVELS * larger, fewest)).any())
+    rows = shared.index.get_level_values("rows").to_numpy()
+    larger = len(totals) - np.sort(totals).searchsorted(rows, "right")
+    is_common = shared >= np.maximum(MOST_LEVELS * larger, fewest)
+    return bool((shared * rows)[is_common].sum() >= LEAST_SHARE * totals.sum())
 
 
 def _repeats(part: Part) -> Floats:
