@@ -264,6 +264,15 @@ def test_ages_that_a_few_sites_share_by_chance_are_no_schedule(sizes):
     close(fit.means("age", at=[55]).estimate.item(), want)
 
 
+def test_patients_who_came_once_count_towards_a_schedule():
+    visits = [4] * 6 + [2] * 3 + [1] * 3
+    patient, week = np.arange(12).repeat(visits), np.concatenate([*map(np.arange, visits)])
+    rows = {"patient": patient, "week": week, "severe": 1 * (patient >= 6)}
+    rows["y"] = np.random.default_rng(0).normal(size=len(week))
+    fit = surefit.fit("y ~ week + severe + (1|patient)", rows)
+    close(fit.means("week", at=[0]).estimate.item(), fit.coef["Intercept"] + fit.coef["severe"] / 2)
+
+
 def test_pupils_who_differ_in_nothing_all_count():
     rows = trial_with_dropout()
     fit = surefit.fit("y ~ base + arm + (1|patient)", rows)

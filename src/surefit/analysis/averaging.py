@@ -182,16 +182,17 @@ def _is_scheduled(time: Integers, levels: Integers, repeats: Floats) -> bool:
     Levels that have no more rows than that in all say nothing either way.
     """
     totals = np.bincount(levels, repeats)
-    fewest = max(len(totals) / 5, FEWEST_LEVELS)
-    if np.bincount(time).max() < fewest:
+    if np.bincount(time).max() < FEWEST_LEVELS:
         return False
     cells, of_row = np.unique(time * len(totals) + levels, return_inverse=True)
     (times, owners), sizes = np.divmod(cells, len(totals)), np.bincount(of_row, repeats)
-    shared = pd.DataFrame({"time": times, "rows": sizes})[sizes < totals[owners]].value_counts()
-    rows = shared.index.get_level_values("rows").to_numpy()
+    by_visit = pd.Series(sizes < totals[owners]).groupby([times, sizes])
+    seen, came_back = by_visit.size(), by_visit.sum()
+    rows = seen.index.get_level_values(1).to_numpy()
     larger = len(totals) - np.sort(totals).searchsorted(rows, "right")
-    is_common = shared >= np.maximum(MOST_LEVELS * larger, fewest)
-    return bool((shared * rows)[is_common].sum() >= LEAST_SHARE * totals.sum())
+    is_common = came_back >= np.maximum(MOST_LEVELS * larger, len(totals) / 5)
+    shared = (seen * rows)[is_common & (seen >= FEWEST_LEVELS)]
+    return bool(shared.sum() >= LEAST_SHARE * totals.sum())
 
 
 def _repeats(part: Part) -> Floats:
