@@ -220,10 +220,7 @@ def _counted_once(sample: ModelFrame, group: str) -> ModelFrame:
 
 def _predictors(sample: ModelFrame) -> list[str]:
     """Return the columns that the terms and the offset read."""
-    spec = sample.spec
-    in_offset = [name for offset in spec.offsets for name in offset.variables]
-    names = [*spec.design.variables, *in_offset, spec.extras.offset, spec.extras.exposure]
-    return [name for name in dict.fromkeys(names) if name]
+    return list(dict.fromkeys([*sample.spec.design.variables, *sample.spec.offset_columns]))
 
 
 def _first_rows(sample: ModelFrame, group: str) -> tuple[Integers, Integers]:
@@ -238,11 +235,7 @@ def _columns_of_groups(sample: ModelFrame) -> set[str]:
 
 def _codes(sample: ModelFrame, group: str) -> Any:
     grouping = sample.spec.design.groups[group]
-
-    def codes(part: Part) -> Integers:
-        return grouping.codes([*map(part.frame.evaluate, grouping.expressions)])[part.positions]
-
-    return sample.collect(codes)
+    return sample.collect(lambda part: part.frame.levels_of(grouping)[part.positions])
 
 
 def _values(sample: ModelFrame, name: str) -> Any:

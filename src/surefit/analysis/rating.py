@@ -389,7 +389,7 @@ def _by_row(part: Part, axis: Axis, design: Design, levels: list[Any] | None) ->
     found: Any
     if axis.kind == "group":
         grouping = design.groups[axis.key]
-        found = grouping.codes([frame.evaluate(each) for each in grouping.expressions])
+        found = frame.levels_of(grouping)
     elif axis.kind == "factor":
         factor = design.factors[axis.key]
         found = Levels(factor.levels or ()).codes(frame.evaluate(factor.expression).as_labels())

@@ -84,9 +84,7 @@ def chosen_values(predictors: Predictors, name: str, given: Any) -> list[Level]:
     """Check the values that a variable is to take. By default they are its levels, or quartiles."""
     design = predictors.sample.spec.design
     prepared, spec = design.prepared_factor(name), predictors.whole.spec
-    in_offset = {spec.extras.offset, spec.extras.exposure}.union(
-        *(x.variables for x in spec.offsets)
-    )
+    in_offset = spec.offset_columns
     if name not in design.variables:
         if known := _random_levels(predictors.whole, name):
             chosen = known if given is None else np.ravel(np.array(given, object)).tolist()

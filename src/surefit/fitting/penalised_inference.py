@@ -107,7 +107,10 @@ class PenalisedFit:
 
     @cached_property
     def dispersion(self) -> float:
-        """Pearson's estimate, but the criterion's for a gaussian model without smooths."""
+        """The search's own, except that with smooths it is Pearson's at the final curves.
+
+        Where the search left rows out of their random effects, its own is kept in any case.
+        """
         if self.design.smooths and not (self.design.random and self.found.criterion.takes_pearson):
             return self.sample.dispersion(self.measures.pearson, self.edf)
         return self.point.dispersion
@@ -309,6 +312,6 @@ def _loglik(sample: ModelFrame, deviance: float) -> float:
 
 def _rows_by_level(grouping: Grouping, part: Part) -> Array:
     frame, rows = part.frame, part.positions
-    codes = grouping.codes([frame.evaluate(each) for each in grouping.expressions])[rows]
+    codes = frame.levels_of(grouping)[rows]
     repeats = None if frame.repeats is None else frame.repeats[rows]
     return np.bincount(codes, repeats, grouping.size).astype(float)

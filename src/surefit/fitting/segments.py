@@ -104,10 +104,6 @@ def fit_segments(request: Request, table: Table) -> SegmentFits:
     return found
 
 
-def _codes(part: Part, grouping: Grouping) -> Integers:
-    return grouping.codes([part.frame.evaluate(each) for each in grouping.expressions])
-
-
 class _Members(NamedTuple):
     """Segment k has the rows `order[starts[k] : starts[k + 1]]`."""
 
@@ -136,7 +132,7 @@ class SegmentFitter:
         columns = tuple(map(column_expression, request.model.extras.required))
         frames = sample.parts.map(lambda part: part.frame)
         self.grouping = grouping = learn_grouping(frames, columns, {})
-        codes = sample.collect(lambda part: _codes(part, grouping)[part.positions])
+        codes = sample.collect(lambda part: part.frame.levels_of(grouping)[part.positions])
         self.counted = _Members.of(codes, grouping.size)
         """Among the sample's rows."""
 
@@ -144,7 +140,9 @@ class SegmentFitter:
     def _members(self) -> list[_Members]:
         """Among all the rows of each part of the table, whether they count or not."""
         grouping = self.grouping
-        return self.sample.parts.listed(lambda x: _Members.of(_codes(x, grouping), grouping.size))
+        return self.sample.parts.listed(
+            lambda x: _Members.of(x.frame.levels_of(grouping), grouping.size)
+        )
 
     @cached_property
     def _keys(self) -> list[Any]:

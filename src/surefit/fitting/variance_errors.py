@@ -66,7 +66,6 @@ def _average_row(found: Estimate) -> Floats:
         return block.design.tdot(weights), float(weights.sum())
 
     sums, total = rows.run(task)
-    for each in criterion.strengths.structure.components:
-        if each.curves is None:
-            sums[each.columns] = 0.0
+    for columns in criterion.strengths.structure.random_columns:
+        sums[columns] = 0.0
     return np.asarray(sums[: criterion.strengths.structure.width] / total)

@@ -169,8 +169,12 @@ class Frame(Interpreter):
             if design.is_bare:
                 values[text] = np.full(self.table.height, -1, np.int32)
             else:
-                values[text] = grouping.codes([self.evaluate(x) for x in grouping.expressions])
+                values[text] = self.levels_of(grouping)
         return values
+
+    def levels_of(self, grouping: Grouping) -> Integers:
+        """Return each row's level of a grouping, or -1 where it is missing or new."""
+        return grouping.codes([self.evaluate(each) for each in grouping.expressions])
 
     def absorbed_levels(self, design: Design, learned: bool = False) -> Integers | None:
         """Return each row's level of each absorbed factor, numbered on from factor to factor."""

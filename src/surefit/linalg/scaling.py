@@ -45,6 +45,11 @@ class Structure:
     width: int
     levels: int
 
+    @property
+    def random_columns(self) -> list[Integers]:
+        """The columns of each component that is a random term."""
+        return [each.columns for each in self.components if each.curves is None]
+
     @cached_property
     def is_largest(self) -> list[bool]:
         return [bool(each.columns[0, 0] >= self.width) for each in self.components]

@@ -29,7 +29,7 @@ class Extrapolations:
         frame = Frame(table, {name: design.roles[name] for name in names}, design.states, names)
         frame.counted = scored
         for grouping in design.groups.values():
-            codes = grouping.codes([frame.evaluate(each) for each in grouping.expressions])
+            codes = frame.levels_of(grouping)
             self.new_levels[grouping.label] += int(np.count_nonzero(scored & (codes < 0)))
         for name, ends in ranges.items():
             values = np.asarray(getattr(frame.columns[name], "values", np.nan), float)

@@ -75,6 +75,12 @@ class ModelSpec:
         """Whether anything is added to the linear predictor."""
         return bool(self.offsets) or bool(self.extras.given.keys() & {"offset", "exposure"})
 
+    @property
+    def offset_columns(self) -> list[str]:
+        """The data columns that the offsets and the exposure read."""
+        names = [name for offset in self.offsets for name in offset.variables]
+        return [*names, *filter(None, [self.extras.offset, self.extras.exposure])]
+
     @cached_property
     def optional(self) -> set[str]:
         """The columns whose gaps are filled, so that a row counts without them."""

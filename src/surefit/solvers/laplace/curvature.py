@@ -31,7 +31,7 @@ class Curvature:
 
     def __init__(self, criterion: Criterion) -> None:
         self.criterion, self.structure = criterion, criterion.strengths.structure
-        self.has_random_terms = any(each.curves is None for each in self.structure.components)
+        self.has_random_terms = bool(self.structure.random_columns)
 
     def __call__(self, point: Point) -> Floats:
         criterion, size, strengths = self.criterion, len(point.x), self.criterion.strengths.size

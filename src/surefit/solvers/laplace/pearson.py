@@ -8,7 +8,7 @@ rows predict for it, as in the leave-one-out form of Laplace's approximation.
 
 import numpy as np
 
-from surefit.arrays import Floats, Integers
+from surefit.arrays import Floats
 from surefit.engine.rows import Block
 from surefit.families.links import LINKS, Link
 from surefit.likelihoods import Likelihood
@@ -30,7 +30,7 @@ def pearson_dispersion(criterion: Criterion, point: Point) -> float:
         return max(criterion.nobs - size + sum(inverse.shrinkage()), 1e-9)
 
     df = residual_df(criterion.system_for_errors(point.x, mode).inverse(False), structure.length)
-    if not _random_columns(criterion):
+    if not structure.random_columns:
         return mode.model.pearson / df
     effects = mode.system.inverse(held=True)
     if_the_rest_were_known = residual_df(effects, structure.length - len(structure.free))
@@ -51,12 +51,8 @@ def likelihood_dispersion(criterion: Criterion, point: Point) -> float:
 
 
 def has_small_groups(criterion: Criterion) -> bool:
-    return any(criterion.nobs < FEW_ROWS * each.size for each in _random_columns(criterion))
-
-
-def _random_columns(criterion: Criterion) -> list[Integers]:
-    components = criterion.strengths.structure.components
-    return [each.columns for each in components if each.curves is None]
+    random = criterion.strengths.structure.random_columns
+    return any(criterion.nobs < FEW_ROWS * each.size for each in random)
 
 
 def _left_out_ratio(criterion: Criterion, point: Point, effects: Inverse) -> float:
@@ -122,7 +118,7 @@ def _moments(
 def _without_effects(criterion: Criterion, point: Point) -> float:
     """Return Pearson's dispersion with every random effect set to zero."""
     coef = point.mode.model.coef.copy()
-    for columns in _random_columns(criterion):
+    for columns in criterion.strengths.structure.random_columns:
         coef[columns] = 0.0
     rows, likelihood = criterion.posed(criterion.log_extra(point.x))
     df = criterion.nobs - len(criterion.strengths.structure.free)

@@ -85,7 +85,7 @@ def approach(criterion: Criterion, model: WorkingModel, watch: Watch) -> tuple[P
     mode: Mode | None = Mode.of(model, strengths.scaling(x), spherical, False)
     search, hessian = Search(criterion.working, strengths.size, watch), None
     estimated = likelihood.family.estimates_dispersion
-    has_groups = any(each.curves is None for each in structure.components)
+    has_groups = bool(structure.random_columns)
     dispersion = model.pearson / criterion.nobs if estimated else 1.0
     for turn in range(8):
         announce(f"Estimating the strength of the penalties: turn {turn + 1}")
