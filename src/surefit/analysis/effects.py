@@ -147,7 +147,7 @@ def _averages(model: Model, case: Scenario, facts: _Facts) -> dict[tuple[str, st
         task = partial(kind.all, model=model, facts=facts, outcome=outcome)
         averages |= parts.run(lambda part, task=task: task(held(part)))
     # A gap cannot be raised, so a filled number's effect is averaged over the rows that have it.
-    for name in model.spec.optional - values.keys():
+    for name in model.spec.gap_rules.optional - values.keys():
         share = parts.run(partial(_weight_with_value, model=model, name=name)) / weight
         for outcome in outcomes:
             for key in averages.keys() & {(outcome.prefix + name, x) for x in ("slope", "+1")}:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from surefit.inference.statistics import mean_weights
 from surefit.linalg import LinearSystem
 from surefit.model.fitted import Fitted
 from surefit.model_frame.frame import ModelFrame
+from surefit.model_frame.rounding import stored_rounding
 from surefit.model_frame.spec import ModelSpec
 from surefit.solvers.absorbed.newton import AbsorbedNewton
 from surefit.solvers.absorbed.separation import maximise_in_the_limit
@@ -68,7 +69,14 @@ class FitWithData:
         intercepts = [intercept.position for intercept in spec.layout.intercepts]
         has_them = spec.design.intercept and bool(np.isin(intercepts, columns).all())
         penalty = self.fitted.penalty.smooth_term
-        return Problem(sample.rows, spec.likelihood, has_them, columns, penalty)
+        return Problem(
+            sample.rows,
+            spec.likelihood,
+            has_them,
+            columns,
+            penalty,
+            rounding=partial(stored_rounding, sample),
+        )
 
     @cached_property
     def within(self) -> Within | None:

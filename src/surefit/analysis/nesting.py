@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from surefit.linalg import LinearSystem
 from surefit.linalg.levels.sums import at_rows
 from surefit.model.components import kinds_of
 from surefit.model.fitted import Fitted
+from surefit.model_frame.rounding import stored_rounding
 from surefit.model_frame.spec import ModelSpec
 from surefit.solvers.basis import Basis
 from surefit.solvers.sums import dot, tdot
@@ -88,7 +90,7 @@ def _random_predictor(with_data: FitWithData, rng: np.random.Generator) -> Float
         effects = rng.normal(size=sum(levels))
         drawn = rows.collect(lambda block: at_rows(effects, block.levels))
     if rows.width:
-        bound, factor = _factored(rows)
+        bound, factor = _factored(with_data)
         white = rng.normal(size=factor.root.width) * math.sqrt(rows.height)
         drawn = drawn + dot(bound, factor.root.times(white))
     return drawn
@@ -101,13 +103,15 @@ def _residuals_from(with_data: FitWithData) -> Callable[[Floats], Floats]:
     rows = unpenalised_part(with_data.whole).rows
     if not rows.width:
         return lambda values: values
-    bound, factor = _factored(rows)
+    bound, factor = _factored(with_data)
     return lambda values: values - dot(bound, factor.solve(tdot(bound, values)))
 
 
-def _factored(rows: Rows) -> tuple[Rows, LinearSystem]:
+def _factored(with_data: FitWithData) -> tuple[Rows, LinearSystem]:
     """Return the rows with independent columns, and the system of their cross products."""
-    basis = Basis.centred(rows).ranked(rows)
+    sample = unpenalised_part(with_data.whole)
+    rows = sample.rows
+    basis = Basis.centred(rows).ranked(rows, rounding=partial(stored_rounding, sample))
     bound = basis.bind(rows)
     factor = basis.factor(bound.run(lambda block: block.design.gram(None)), math.inf)
     assert factor

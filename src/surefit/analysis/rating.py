@@ -21,6 +21,7 @@ from surefit.errors import DataError, FormulaError, option, quote
 from surefit.formula.builder import formula_builder
 from surefit.formula.design import Design, Span
 from surefit.formula.frame import Frame
+from surefit.formula.gaps import GapRules
 from surefit.formula.syntax import Category, Expression
 from surefit.formula.terms import Levels
 from surefit.formula.terms.preparation import GapIndicator
@@ -298,7 +299,7 @@ class _Tariff:
         midpoints = (values[1:] + values[:-1]) / 2
         codes = np.where(is_missing, len(values), np.searchsorted(midpoints, by_row))
         levels: list[Any] = list(whole_where_possible(values.tolist()))
-        if column in self.model.spec.optional:
+        if column in self.model.spec.gap_rules.optional:
             levels.append(None)
         return Listing(self.labeller.column(column), levels, codes)
 
@@ -318,7 +319,7 @@ class _Tariff:
             if axis.kind == "number"
         }
         roles = {name: self.design.roles.get(name, Role.NUMBER) for name in numbers}
-        return Frame(as_table(numbers), roles, self.design.states, numbers)
+        return Frame(as_table(numbers), roles, self.design.states, GapRules(frozenset(numbers)))
 
     def _design_of(
         self, spans: list[Span], cells: Mapping[Axis, Integers]

@@ -33,12 +33,22 @@ class Command(TyperCommand):
 
     def parse_args(self, context: Any, words: list[str]) -> list[str]:
         self.words = ["surefit", str(self.name), *words]
+        if self.name == "fit" and ("--robust" in words or words[2:3] == ["robust"]):
+            from surefit.formula.dialects import robust_errors
+
+            with self._running():
+                context.fail(robust_errors())
         return super().parse_args(context, words)
 
     def invoke(self, context: Any) -> Any:
+        with self._running():
+            return super().invoke(context)
+
+    @contextmanager
+    def _running(self) -> Iterator[None]:
         token = COMMAND_LINE.set(self.words)
         try:
-            return super().invoke(context)
+            yield
         finally:
             COMMAND_LINE.reset(token)
 

@@ -12,6 +12,7 @@ from surefit.likelihoods import Likelihood
 from surefit.linalg import NullSpace
 from surefit.linalg.levels.sums import spans_of
 from surefit.model_frame.frame import ModelFrame
+from surefit.model_frame.rounding import stored_rounding
 from surefit.penalties.base import Refitted, Solution, Solver
 from surefit.penalties.smooth import aliased_columns, out_of_range
 from surefit.solvers.absorbed.recovery import factors_behind, recover_effects
@@ -81,7 +82,13 @@ class AbsorbedSolver(Solver):
 
     def _first_fit(self, likelihood: Likelihood) -> Maximised:
         choose = partial(aliased_columns, self.used.spec)
-        problem = Problem(self.used.rows, likelihood, False, choose_aliased=choose)
+        problem = Problem(
+            self.used.rows,
+            likelihood,
+            False,
+            choose_aliased=choose,
+            rounding=partial(stored_rounding, self.used),
+        )
         try:
             found = maximise_in_the_limit(problem, self.sizes, self.method.max_iterations)
         except OutOfRange as error:
@@ -145,4 +152,4 @@ def _together(found: Maximised) -> NullSpace | None:
     if not (found.separation and aliased and free):
         return aliased or free
     columns = np.append(aliased.columns, free.columns)
-    return NullSpace(columns, np.hstack([aliased.vectors, free.vectors]), aliased.sizes)
+    return replace(aliased, columns=columns, vectors=np.hstack([aliased.vectors, free.vectors]))

@@ -23,6 +23,7 @@ from surefit.linalg.mixed_system import Indefinite
 from surefit.linalg.scaling import Component, Structure
 from surefit.model.components import columns_of, sd_names
 from surefit.model_frame.frame import ModelFrame
+from surefit.model_frame.rounding import stored_rounding
 from surefit.penalties.smooth import aliased_columns, out_of_range
 from surefit.solvers.aliasing import aliased_among
 from surefit.solvers.basis import Basis, OutOfRange
@@ -116,7 +117,13 @@ class PenalisedModel:
             return Basis(np.arange(0), np.empty(0), plain.spec.layout), np.empty(0)
         likelihood = _at_start(spec.likelihood)
         choose_aliased = partial(self._aliased, plain)
-        problem = Problem(rows, likelihood, design.intercept, choose_aliased=choose_aliased)
+        problem = Problem(
+            rows,
+            likelihood,
+            design.intercept,
+            choose_aliased=choose_aliased,
+            rounding=partial(stored_rounding, plain),
+        )
         refuse_separated_levels(self.sample, likelihood, offers_limit=False)
         if rows.height > 4 * SAMPLE:  # if a sample has an estimate and full rank, so have all rows
             with suppress(Separated, ConvergenceError, OutOfRange), listening(None):

@@ -273,7 +273,8 @@ class PenalisedFit:
         if aliased:  # the penalised columns have no part in it
             padding = 0, len(self.coef) - len(self.posed.basis.centre)
             vectors = np.pad(aliased.vectors, [padding, (0, 0)])
-            aliased = NullSpace(aliased.columns, vectors, np.pad(aliased.sizes, padding))
+            rounding = None if aliased.rounding is None else np.pad(aliased.rounding, padding)
+            aliased = NullSpace(aliased.columns, vectors, np.pad(aliased.sizes, padding), rounding)
         loss = Loss.of(sample.rows.coarse(), sample.spec.likelihood)
         return Fitted(
             Model(sample.spec, self.coef, self.covariance, aliased, components=components),

@@ -9,6 +9,7 @@ from surefit.arrays import Torch
 from surefit.covariances import HC, Cluster
 from surefit.errors import DataError, FormulaError, choose, option, spell
 from surefit.formula.design import Design
+from surefit.formula.dialects import robust_errors
 from surefit.formula.expressions import column_expression
 from surefit.formula.extras import Extras
 from surefit.formula.names import parse_for
@@ -142,6 +143,8 @@ def check_covariance(cov: Any, weights: Any, penalty: Penalty) -> None:
     if isinstance(cov, str) and cov.lower().startswith("cluster"):
         how = spell("cov=surefit.Cluster(column)", "--cluster COLUMN")
         raise FormulaError(f"To cluster, name the column: {how}.")
+    if isinstance(cov, str) and cov.lower() in ("robust", "sandwich", "white", "hetero"):
+        raise FormulaError(robust_errors())
     if not isinstance(cov, Cluster | None):
         choose("covariance", cov, [*HC, "model"])
     if cov == "model" and isinstance(weights, Sampling):

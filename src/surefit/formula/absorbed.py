@@ -1,6 +1,9 @@
 """Parsing the part of a formula after `|`, which lists the absorbed factors."""
 
-from surefit.errors import FormulaError, quote
+from collections.abc import Sequence
+
+from surefit.errors import FormulaError, listing, quote
+from surefit.formula.dialects import NO_INSTRUMENTS
 from surefit.formula.expressions import column_expression, parse_expression, parse_factor
 from surefit.formula.syntax import Expression, Learned, Name, Prepared, walk
 from surefit.formula.tokens import Token, split_at, written
@@ -15,8 +18,8 @@ def split_absorbed(tokens: list[Token]) -> tuple[list[Token], tuple[tuple[Expres
     if len(split_at(body, "~")) > 1 or len(after) > 1:
         if after:
             raise FormulaError(
-                "Instrumental variables are not offered. A formula has one ~, and at most one | "
-                "before its absorbed effects: y ~ x | unit + year."
+                f"{NO_INSTRUMENTS} A formula has one ~, and at most one | before its absorbed "
+                "effects: y ~ x | unit + year."
             )
         return tokens, ()
     if not after:
@@ -32,6 +35,31 @@ def split_absorbed(tokens: list[Token]) -> tuple[list[Token], tuple[tuple[Expres
     return [*before, end], tuple(factors.values())
 
 
+def refuse_instruments(
+    terms: Sequence[Sequence[Expression]], absorbed: Sequence[Sequence[Expression]]
+) -> None:
+    """Refuse `y ~ x + w | z + w`, which lists instruments where R's ivreg reads it.
+
+    A term that is absorbed does no harm where it comes with an interaction, as in `treated * year`.
+    """
+
+    def meaning(expression: Expression) -> str:
+        return expression.column or expression.text
+
+    def whole(factors: Sequence[Expression]) -> frozenset[str]:
+        return frozenset(map(meaning, factors))
+
+    left, right = {whole(x) for x in terms if x}, set(map(whole, absorbed))
+    repeated = [x for x in left & right if not any(x < other for other in left - right)]
+    if repeated and left - right and right - left:
+        names = listing(sorted(":".join(sorted(x)) for x in repeated))
+        raise FormulaError(
+            f"The formula has {names} on both sides of the |, as a list of instruments does. "
+            f"{NO_INSTRUMENTS} Here, each level of what follows the | gets an effect. If that is "
+            f"meant, take {names} out before the |."
+        )
+
+
 def grouping_variable(tokens: list[Token]) -> Expression:
     if len(tokens) == 1 and tokens[0].kind in ("name", "quoted") and tokens[0][:2] != ("name", "."):
         return column_expression(tokens[0].text)
@@ -44,7 +72,7 @@ def grouping_variable(tokens: list[Token]) -> Expression:
         group, slope = written(tokens[0].text), written(tokens[2].text)
         raise FormulaError(
             "Absorbed slopes are not offered. For a slope in each of up to a few thousand groups, "
-            f"write C({group}):{slope} before the |."
+            f"write C({group}):{slope} before the |, and keep {group} after it."
         )
     expression = parse_expression(tokens)
     is_learned = any(isinstance(node, Learned) for node in walk(expression.node))

@@ -18,7 +18,7 @@ from surefit.formula.expressions import column_expression
 from surefit.formula.parser import Term
 from surefit.formula.penalised import RandomTerm, SmoothTerm
 from surefit.formula.ranges import Range
-from surefit.formula.syntax import Expression, Learned, Name, Prepared, walk
+from surefit.formula.syntax import Category, Expression, Learned, Name, Prepared, walk
 from surefit.formula.terms import Encoding, Levels, Number, States, Transform
 from surefit.formula.terms.grouping import Grouping
 from surefit.formula.terms.smooth import Smooth
@@ -67,6 +67,14 @@ class Factor:
     def reference(self) -> int:
         """The column that is left out where the model has a constant already."""
         return self.encoding.reference if isinstance(self.encoding, Levels) else 0
+
+    @property
+    def has_named_reference(self) -> bool:
+        """Whether the formula chose it."""
+        node = self.expression.node
+        return isinstance(node, Category) and (
+            node.reference is not None or node.wants_largest or bool(node.levels)
+        )
 
     @property
     def size(self) -> int:
@@ -348,6 +356,17 @@ class Design:
         """Return, for each column of a span, which column of each factor it multiplies."""
         kept = [self.factors[text].kept(reduced) for text, reduced in reversed(span.piece)]
         return [cell[::-1] for cell in itertools.product(*kept)]
+
+    @property
+    def named_references(self) -> list[int]:
+        """The listed columns of levels that the formula names as references."""
+        found = []
+        for span in self.listed_spans:
+            factors = [self.factors[text] for text, _ in span.piece]
+            named = [(k, x.reference) for k, x in enumerate(factors) if x.has_named_reference]
+            for j, cell in enumerate(self.cells(span) if named else (), span.start):
+                found += [j] * any(cell[k] == reference for k, reference in named)
+        return found
 
     def unfolded(self, span: Span, coef: Floats) -> Floats:
         """Return a span's coefficients with an axis for any group, and one for each factor.

@@ -8,7 +8,8 @@ from functools import lru_cache
 from typing import Any
 
 from surefit import limits
-from surefit.errors import FormulaError, count, listing, option, quote, unknown
+from surefit.errors import FormulaError, count, listing, quote, unknown
+from surefit.formula.dialects import SEVERAL_VARIABLES, instead_of_function, instead_of_operator
 from surefit.formula.functions import ARITHMETIC, CONSTANTS, ELEMENTWISE, SYNONYMS, TESTS
 from surefit.formula.syntax import (
     Category,
@@ -19,25 +20,21 @@ from surefit.formula.syntax import (
     Node,
     Operation,
     Prepared,
+    constant_in,
 )
 from surefit.formula.terms import LEARNERS, PREPARERS
 from surefit.formula.tokens import Token, tokenize, unwritten, written
 from surefit.io import Role
 from surefit.io.numbers import tidy
+from surefit.io.spellings import in_float32
 
 _KEYWORDS = {word: word for word in ("and", "or", "not", "in", "True", "False", "None")}
 _KEYWORDS |= {"TRUE": "True", "FALSE": "False"}
 _WORDS = {"&": "and", "|": "or", "~": "not"}
+_IN_PYTHON = {"^": "**", "!": "not", "#": "?"}
+"""Python would take # for the start of a comment. It refuses ?, as we must."""
 _TREATMENT = ("Treatment", "contr.treatment")
-_INSTEAD = {
-    "cbind": "Put the successes on the left of ~, and name the column of totals in {trials}.",
-    "relevel": 'To choose the reference level, write C({x}, reference="level").',
-    "rcs": "For a restricted cubic spline, write ns({x}, df=4).",
-    "ln": "The natural logarithm is log({x}).",
-}
-_INSTEAD |= dict.fromkeys(
-    ("te", "ti", "t2"), "Smooths of several variables are not offered. Write s(x) + s(z)."
-)
+FUNCTIONS = [*ELEMENTWISE, *LEARNERS, *PREPARERS, "C", "I", "offset"]
 
 
 @lru_cache(maxsize=256)
@@ -92,16 +89,16 @@ def _python_tree(tokens: Sequence[Token]) -> ast.expr:
             plain = token.kind == "name" or token.text not in (*CONSTANTS, *_KEYWORDS)
             names[words[-1]] = written(token.text) if plain else f"`{token.text}`"
         else:
-            words.append("**" if token.is_operator("^") else token.text)
+            words.append(_IN_PYTHON.get(token.text, token.text))
     shown = quote(" ".join(token.text for token in tokens))
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(" ".join(words), mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
-        raise FormulaError(
-            f"Cannot make sense of {shown}. Put a column's name in backticks if it holds spaces "
-            "or punctuation."
-        ) from None
+        typed = "".join(token.text for token in tokens)
+        found = (instead_of_operator(typed[typed.find(x) :]) for x in ("#", "%in%") if x in typed)
+        advice = next(found, "Put a column's name in backticks if it holds spaces or punctuation.")
+        raise FormulaError(f"Cannot make sense of {shown}. {advice}") from None
     level: list[ast.AST] = [tree]
     for _ in range(limits.EXPRESSION_DEPTH):
         for node in level:
@@ -153,13 +150,13 @@ def _comparison(left: ast.expr, operator: ast.cmpop, right: ast.expr) -> Node:
     if _is_text(left):
         left, right = right, left
     if not (_is_text(right) or isinstance(operator, ast.In | ast.NotIn)):
-        return Operation(type(operator), (_node(left), _node(right)))
+        return _numeric_test(type(operator), _node(left), _node(right))
     choices = _literal(right)
     choices = choices if isinstance(choices, list) else [choices]
     column = _node(left)
     test: Node
     if choices and all(isinstance(choice, int | float) for choice in choices):
-        test = Operation(ast.Or, tuple(Operation(ast.Eq, (column, float(x))) for x in choices))
+        test = Operation(ast.Or, tuple(_numeric_test(ast.Eq, column, float(x)) for x in choices))
     elif isinstance(column, Name) and choices and all(isinstance(x, str) for x in choices):
         test = Membership(column, tuple(choices))
     else:
@@ -167,6 +164,19 @@ def _comparison(left: ast.expr, operator: ast.cmpop, right: ast.expr) -> Node:
     if not isinstance(operator, ast.Eq | ast.NotEq | ast.In | ast.NotIn):
         raise FormulaError("Text can only be compared by ==, != or `in`.")
     return test if isinstance(operator, ast.Eq | ast.In) else Operation(ast.Not, (test,))
+
+
+def _numeric_test(operator: type, left: Node, right: Node) -> Operation:
+    """A float32 column's 0.3 is equal to 0.3, and neither above nor below it."""
+    test = Operation(operator, (left, right))
+    for column, other in (left, right), (right, left):
+        number = constant_in(other)
+        is_stored = isinstance(column.operand if isinstance(column, Prepared) else column, Name)
+        if is_stored and number is not None and (twin := in_float32(number)) is not None:
+            if operator in (ast.Eq, ast.LtE, ast.GtE):
+                return Operation(ast.Or, (test, Operation(ast.Eq, (column, twin))))
+            return Operation(ast.And, (test, Operation(ast.NotEq, (column, twin))))
+    return test
 
 
 def _is_text(tree: ast.expr) -> bool:
@@ -189,12 +199,9 @@ def _call(name: str, tree: ast.Call, whole: bool) -> Node:
     if name in PREPARERS:
         return _prepared(name, tree)
     if name not in ("C", "offset", *LEARNERS):
-        known = [*ELEMENTWISE, *LEARNERS, *PREPARERS, "C", "I", "offset"]
-        first = ast.unparse(tree.args[0]) if tree.args else "x"
-        advice = _INSTEAD.get(name, "").format(trials=option("trials"), x=first)
-        if advice:
+        if advice := instead_of_function(name, ast.unparse(tree.args[0]) if tree.args else "x"):
             raise FormulaError(f"Unknown function {quote(name)}. {advice}")
-        raise FormulaError(unknown("function", name, known))
+        raise FormulaError(unknown("function", name, FUNCTIONS))
     if name == "offset" or not (whole or (name in LEARNERS and LEARNERS[name].nests)):
         raise FormulaError(f"{quote(text)} must stand as a term of its own, not inside another.")
     if name == "C":
@@ -238,8 +245,8 @@ def _as_own_smooth(tree: ast.Call) -> ast.Call:
     text, kinds = quote(ast.unparse(tree)), [x for x in tree.keywords if x.arg == "bs"]
     if len(tree.args) > 1:
         raise FormulaError(
-            f"In {text}, smooths of several variables are not offered. Write s(x) + s(z). "
-            "Give any other argument by its name, as in s(x, k=20)."
+            f"{text} has a second argument with no name. Name an option, as in s(x, k=20). "
+            f"{SEVERAL_VARIABLES}"
         )
     if kinds and _literal(kinds[0].value) != "cr":
         raise FormulaError(

@@ -3,7 +3,7 @@
 import ast
 import functools
 from collections import ChainMap
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -18,9 +18,11 @@ from surefit.formula.builder import COMPILED_FROM, Builder, formula_builder
 from surefit.formula.design import Design, Factor
 from surefit.formula.expressions import column_expression
 from surefit.formula.extras import Extras
+from surefit.formula.gaps import GapRules, needed_columns
 from surefit.formula.interpreter import Interpreter
 from surefit.formula.syntax import Expression, Operation
 from surefit.formula.terms import Levels, States, Transform
+from surefit.formula.terms.codebook import codebook_of
 from surefit.formula.terms.grouping import Grouping
 from surefit.io import ArrayTable, Column, Labels, Level, Numbers, Role, Table
 from surefit.io.columns import Digest, whole_where_possible
@@ -43,19 +45,27 @@ class Frame(Interpreter):
         table: Table,
         roles: dict[str, Role],
         states: States | None = None,
-        optional: Container[str] = (),
+        rules: GapRules = GapRules(),  # noqa: B008 (it is immutable)
     ) -> None:
-        """A row counts even if it lacks a value in an `optional` column."""
         columns = table.read(roles)
+        for name in columns if states else ():
+            if codebook := codebook_of(states or {}, name):
+                columns[name] = codebook.decoded(columns[name], name, table)
         if table.height * len(columns) >= COMPILED_FROM:
             found = map_in_order(_digested, columns.values())
             columns = dict(zip(columns, found, strict=True))
-        needed = ((name, column) for name, column in columns.items() if name not in optional)
-        self.missing = {n: flags for n, c in needed if (flags := c.missing()) is not None}
+        super().__init__(table, columns, None, states or {})
+        gaps = {name: x for name, column in columns.items() if (x := column.missing()) is not None}
+        self.missing = {name: x for name, x in gaps.items() if name not in rules.optional}
+        for node in rules.conditional:
+            if names := [name for name in needed_columns(node, always=False) if name in gaps]:
+                lost = self.gaps(node)
+                for name in names:
+                    if (flags := gaps[name] & lost | self.missing.get(name, False)).any():
+                        self.missing[name] = flags
         self.complete: Flags | None = None
         if self.missing:
-            self.complete = ~functools.reduce(np.logical_or, self.missing.values())
-        super().__init__(table, columns, self.complete, states or {})
+            self.complete = self.counted = ~functools.reduce(np.logical_or, self.missing.values())
 
     def treat_unseen(self, unseen: str) -> None:
         """Say what becomes of a row that the model cannot judge."""

@@ -6,9 +6,10 @@ from collections.abc import Iterable, MutableMapping
 import numpy as np
 
 from surefit.arrays import Array, Flags, Floats
-from surefit.errors import DataError, FormulaError, quote
+from surefit.errors import DataError, FormulaError, option, quote
 from surefit.faults import Fault
 from surefit.formula.functions import ARITHMETIC, ELEMENTWISE, TESTS
+from surefit.formula.gaps import CONJUNCTIONS, DISJUNCTIONS, is_choice, is_gap_test, passing_gaps_on
 from surefit.formula.syntax import (
     Category,
     Expression,
@@ -18,13 +19,13 @@ from surefit.formula.syntax import (
     Node,
     Operation,
     Prepared,
-    needed_columns,
     roles,
 )
 from surefit.formula.terms import States
+from surefit.formula.terms.preparation import AS_IT_IS
 from surefit.io import Column, Labels, Numbers, Role, Table
 from surefit.io.convert import as_numbers
-from surefit.io.spellings import is_written_as
+from surefit.io.spellings import is_written_as, number_in
 
 
 def roles_of(expressions: Iterable[Expression]) -> dict[str, Role]:
@@ -93,9 +94,16 @@ class Interpreter:
 
     def gaps(self, node: Node) -> Flags:
         """Flag the rows that lack a column which this needs."""
-        found = (self.columns[name].missing() for name in needed_columns(node))
         none = np.zeros(self.table.height, bool)
-        return functools.reduce(np.logical_or, (x for x in found if x is not None), none)
+        if isinstance(node, Name):
+            return none if (found := self.columns[node.name].missing()) is None else found
+        inner = [self.gaps(operand) for operand in passing_gaps_on(node)]
+        anywhere: Flags = functools.reduce(np.logical_or, inner, none)
+        if not (is_choice(node) and anywhere.any()):
+            return anywhere
+        if node.operator == "where":
+            return inner[0] | np.where(self._numbers(node.operands[0]), inner[1], inner[2])
+        return anywhere & np.isnan(self._numbers(node))
 
     def prepared_from(self, node: Prepared) -> Column:
         """Return what a preparation is applied to."""
@@ -121,13 +129,18 @@ class Interpreter:
         for name, value in inputs.items():
             if np.isinf(value):
                 problem = f"Column {quote(name)} holds {value} in {where}."
-                advice = "Correct it, or mark it as missing to drop the row."
-                marks = (("missing", str(value)),) if self.table.folds_case else ()
-                raise Fault(name, "Infinite values", problem, advice, options=marks).error()
+                advice = (
+                    "Correct it. If it is the mark of a division by zero, rows like it can only be "
+                    "left out, by marking it as missing, and the fit is then not about them."
+                )
+                raise Fault(name, "Infinite values", problem, advice).error()
         shown = " and ".join(f"{quote(name)} is {value:g}" for name, value in inputs.items())
         raise DataError(
-            f"{quote(label)} has no finite value in {where}, where {shown}. Drop such rows, or "
-            "use a function that is defined there.",
+            f"{quote(label)} has no finite value in {where}, where {shown}. If that is a code for "
+            "a missing value, mark it so. If it is real, dropping such rows would select on it, "
+            "and adding a constant would make the result depend on the units. A response with "
+            f"zeros can stay as it is: {option('family', 'poisson')} with robust or clustered "
+            "errors models the logarithm of its mean.",
             names,
         )
 
@@ -145,11 +158,17 @@ class Interpreter:
                 truth = test(*values) if test.nin == len(values) else functools.reduce(test, values)
                 # Without this, log(-1) > 0 would quietly be false.
                 undefined = functools.reduce(np.logical_or, map(np.isnan, values))
+                if operator in (*CONJUNCTIONS, *DISJUNCTIONS):  # false and anything is false
+                    deciding = operator in DISJUNCTIONS
+                    for value in values:
+                        undefined = undefined & (np.isnan(value) | ((value != 0) != deciding))
                 return self._full(np.where(undefined, np.nan, truth), boolean=True)
             case Membership():
                 return self._membership(node)
             case Learned():
                 return Numbers(self.states[node.key].apply(self._numbers(node.operand)))
+            case Prepared() if is_gap_test(node):
+                return Numbers(self.gaps(node.operand) * 1.0, boolean=True)
             case Prepared():
                 state, operand = self.states[node.key], self.prepared_from(node)
                 if isinstance(operand, Labels) and not state.takes_levels:
@@ -160,16 +179,24 @@ class Interpreter:
     def _full(self, values: Floats | Node, boolean: bool = False) -> Numbers:
         return Numbers(np.broadcast_to(values, self.table.height), boolean)  # type: ignore[arg-type]
 
+    def are_scores(self, node: Node) -> bool:
+        """Tell whether this recodes every level as a number."""
+        is_recoding = isinstance(node, Prepared) and node.function == "recode"
+        return is_recoding and self.states[getattr(node, "key", "")].gives_scores
+
     def _operand(self, node: Node) -> Floats | float:
         return node if isinstance(node, float) else self._numbers(node)
 
     def _numbers(self, node: Node) -> Floats:
         column = self._column(node)
-        if isinstance(column, Labels):  # it is read as levels for the sake of another use
-            if not isinstance(node, Name):
+        if isinstance(column, Labels) and isinstance(node, Name):  # another use wants levels
+            column = as_numbers(column, node.name, self.table)
+        elif isinstance(column, Labels):
+            if not self.are_scores(node):
                 text = getattr(node, "key", None) or f"C({getattr(node, 'operand_text', '')})"
                 raise FormulaError(f"{quote(text)} has levels, so it cannot be used as a number.")
-            column = as_numbers(column, node.name, self.table)
+            scores = [number_in(str(level).removesuffix(AS_IT_IS)) for level in column.levels]
+            column = Numbers(column.spread(scores, np.nan, np.float64))
         return np.asarray(column.values, np.float64)  # so that integers cannot overflow
 
     def _membership(self, node: Membership) -> Numbers:

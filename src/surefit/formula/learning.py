@@ -32,12 +32,13 @@ from surefit.formula.syntax import (
     walk,
 )
 from surefit.formula.terms import LEARNERS, PREPARERS, Levels, Number, States
+from surefit.formula.terms.codebook import Codebook
 from surefit.formula.terms.grouping import Distinct, Grouping
 from surefit.formula.terms.options import BadOption, Unsuitable
 from surefit.formula.terms.preparation import GapIndicator
 from surefit.formula.terms.scaling import Affine
-from surefit.io import Column, Labels, Level, Numbers, Role
-from surefit.io.columns import Seen, whole_where_possible
+from surefit.io import Column, Labels, Level, Numbers, Role, Table
+from surefit.io.columns import Seen, ValueLabels, whole_where_possible
 from surefit.io.data_checks import check_column
 from surefit.io.numbers import is_missing, tidy
 from surefit.io.spellings import is_written_as
@@ -52,9 +53,11 @@ class Kind:
     role: Role
     """How to read new data so that it is of the same kind."""
     ambiguity: str | None
+    value_labels: tuple[ValueLabels, ...] = ()
+    """Those of each file, if the levels are its labels."""
 
     @classmethod
-    def of(cls, column: Column) -> "Kind":
+    def of(cls, column: Column, table: Table, name: str) -> "Kind":
         if isinstance(column, Numbers):
             return cls(Role.FLAG if column.boolean else Role.NUMBER, column.ambiguity)
         if not column.has_text:
@@ -62,11 +65,21 @@ class Kind:
             return cls(Role.FLAG if truths else Role.NUMBER, None)
         texts = map(str, column.levels if column.declared else ())
         untidy = any(tidy(text) != text or text in NEVER_LEVELS for text in texts)
-        return cls(Role.VERBATIM if untidy else text_role(column.levels), None)
+        role = Role.VERBATIM if untidy else text_role(column.levels)
+        labels = table.value_labels_of(name) if table.value_labels else None
+        return cls(role, None, (labels,) if labels else ())
+
+    @property
+    def codebook(self) -> Codebook | None:
+        """What the codes of its levels stand for."""
+        return Codebook.of(self.value_labels) if self.value_labels else None
 
     def __add__(self, other: "Kind") -> "Kind":
         # Rows that are all missing tell nothing, and look like numbers.
-        return Kind(self.role.together_with(other.role), self.ambiguity or other.ambiguity)
+        labels = self.value_labels + tuple(
+            x for x in other.value_labels if x not in self.value_labels
+        )
+        return Kind(self.role.together_with(other.role), self.ambiguity or other.ambiguity, labels)
 
 
 def text_role(levels: Iterable[Level]) -> Role:

@@ -4,7 +4,10 @@ import itertools
 import re
 from functools import lru_cache
 
-from surefit.errors import DataError, FormulaError
+from surefit.errors import DataError, FormulaError, in_formula, quote
+from surefit.formula.dialects import instead_of_prefix, with_narrow_punctuation
+from surefit.formula.expressions import FUNCTIONS
+from surefit.formula.functions import SYNONYMS
 from surefit.formula.parser import Formula, parse
 from surefit.formula.tokens import NAME_CHARACTER, tokenize, written
 from surefit.io.names import Names
@@ -17,11 +20,26 @@ def parse_for(formula: str, names: Names, jobs: tuple[str, ...]) -> Formula:
     The result is kept, because a loop of small fits would otherwise spend its time here.
     """
     try:
-        return _parse(formula, names, jobs)
+        parsed = _parse(formula, names, jobs)
     except (FormulaError, DataError):
-        if (quoted := _with_backticks(formula, names)) == formula:
+        plain = with_narrow_punctuation(_with_backticks(formula, names), {*FUNCTIONS, *SYNONYMS})
+        if plain == formula:
             raise
-    return _parse(quoted, names, jobs)
+        parsed = _parse(plain, names, jobs)
+    if parsed.absent:
+        raise _absent(*parsed.absent[0], names)
+    return parsed
+
+
+def _absent(before: str, term: str, names: Names) -> FormulaError:
+    message = f"A minus sign takes a term out, but the model has no term {quote(term)} before it."
+    if names.has(before) and names.has(term):
+        message += f" For a difference, write I({in_formula(before)} - {in_formula(term)})."
+        first, last = (names.names.index(names.resolve(x)) for x in (before, term))
+        between = names.names[first : last + 1]
+        if 2 <= len(between) <= 50:
+            message += f" For that range of columns, write {' + '.join(map(in_formula, between))}."
+    return FormulaError(message)
 
 
 def _parse(formula: str, names: Names, jobs: tuple[str, ...]) -> Formula:
@@ -38,6 +56,9 @@ def _parse(formula: str, names: Names, jobs: tuple[str, ...]) -> Formula:
         return [spelled.get(name, name) for name in names.names if name not in used]
 
     parsed = parse(formula, others)
+    for word in parsed.mentioned:
+        if not names.has(word) and (advice := instead_of_prefix(word, names.has)):
+            raise FormulaError(advice)
     names.require([*parsed.mentioned, *jobs])
     for name in parsed.mentioned:
         names.resolve(name)

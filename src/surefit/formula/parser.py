@@ -7,7 +7,8 @@ from typing import TypeAlias
 
 from surefit import limits
 from surefit.errors import FormulaError, quote
-from surefit.formula.absorbed import split_absorbed
+from surefit.formula.absorbed import refuse_instruments, split_absorbed
+from surefit.formula.dialects import instead_of_operator
 from surefit.formula.expressions import column_expression, parse_expression, parse_factor
 from surefit.formula.penalised import RandomTerm, SmoothTerm, groups_of, smooth_term
 from surefit.formula.syntax import Expression
@@ -43,6 +44,8 @@ class Formula:
     """The variables that each random term's group combines."""
     taken_out: frozenset[frozenset[str]] = frozenset()
     """The terms after a minus sign, which `fill` must not bring back as indicators."""
+    absent: tuple[tuple[str, str], ...] = ()
+    """Each term that was taken out but was not there, after the word before its minus sign."""
 
     @property
     def is_penalised(self) -> bool:
@@ -66,6 +69,7 @@ def parse(formula: str, others: Callable[[list[str]], Sequence[str]]) -> Formula
     terms, offsets = _without_offsets(terms, factors)
     if absorbed:  # they hold the constant
         terms = [term for term in terms if term]
+        refuse_instruments([[factors[text] for text in term] for term in terms], absorbed)
     if response.column in grouped:
         raise FormulaError(f"The response {quote(response.label)} is also among the groups.")
     if not (terms or absorbed or smooths or random):
@@ -90,6 +94,7 @@ def parse(formula: str, others: Callable[[list[str]], Sequence[str]]) -> Formula
         random=random,
         groups=groups,
         taken_out=frozenset(parser.taken_out),
+        absent=tuple(parser.absent),
     )
 
 
@@ -163,6 +168,7 @@ class _Parser:
         """By the texts that stand for them among the terms."""
         self.groups: dict[str, tuple[Expression, ...]] = {}
         self.taken_out: set[frozenset[str]] = set()
+        self.absent: list[tuple[str, str]] = []
 
     def sorted_terms(self) -> tuple[list[Term], tuple[SmoothTerm, ...], tuple[RandomTerm, ...]]:
         """Return the ordinary terms, the smooths and the random terms."""
@@ -207,8 +213,11 @@ class _Parser:
         }.get(token.kind, "Put arithmetic inside I(...), and names with punctuation in backticks.")
         if token.text == "|":
             advice = "Write a random effect as (1|group), and fixed effects as y ~ x | group."
-        rest = quote(self.formula[token.position :].strip(), 30)
-        return FormulaError(f"Unexpected {quote(token.text)} in the formula, at {rest}. {advice}")
+        rest = self.formula[token.position :].strip()
+        return FormulaError(
+            f"Unexpected {quote(token.text)} in the formula, at {quote(rest, 30)}. "
+            f"{instead_of_operator(rest) or advice}"
+        )
 
     def _spend(self, pairs: int) -> None:
         self.work += pairs
@@ -219,6 +228,7 @@ class _Parser:
         terms = dict(_INTERCEPT) if outermost else {}
         sign = self._take("+", "-") or "+"
         while True:
+            before = self.tokens[max(self.at - 2, 0)].text
             while more := self._take("+", "-"):
                 sign = "+" if more == sign else "-"
             if self._next.kind == "number" and self._next.text == "0":
@@ -230,6 +240,7 @@ class _Parser:
                 raise FormulaError("To leave out the intercept, write 0 + outside any parentheses.")
             if sign == "-":
                 self._refuse_offsets(operand)
+                self.absent += [(before, self._label(x)) for x in self._lacking(operand, terms)]
                 alone = (term[0] for term in operand.values() if len(term) == 1)
                 operand = _union(operand, _set_of((f"fill({text})",) for text in alone))
                 self.taken_out |= operand.keys()
@@ -244,6 +255,26 @@ class _Parser:
             if not (following := self._take("+", "-")):
                 return terms
             sign = following
+
+    def _lacking(self, subtracted: Terms, terms: Terms) -> list[Term]:
+        """Find the terms that cannot be taken out, since they are not there.
+
+        A dot passes over the columns with other jobs, and `fill` adds its indicators later.
+        """
+        has_dot = any(token[:2] == ("name", ".") for token in self.tokens[: self.at])
+        has_fill = any("fill(" in text for text in self.factors)
+
+        def is_there(term: Term) -> bool:
+            if frozenset(term) in terms or frozenset(f"fill({x})" for x in term) in terms:
+                return True
+            if has_fill and any(text.startswith("missing(") for text in term):
+                return True
+            return has_dot and len(term) == 1 and written(unwritten(term[0])) == term[0]
+
+        return [term for term in subtracted.values() if term and not is_there(term)]
+
+    def _label(self, term: Term) -> str:
+        return ":".join(self.factors[x].label if x in self.factors else "(...|...)" for x in term)
 
     def _refuse_offsets(self, subtracted: Terms) -> None:
         for factor in (self.factors.get(text) for term in subtracted.values() for text in term):
@@ -333,6 +364,7 @@ class _Parser:
         if not (terms and is_plain) or len(parts) > 2 + are_apart:
             raise FormulaError("Write a random term as (1|group), or with slopes as (1 + x|group).")
         self.factors |= inner.factors
+        self.absent += inner.absent
         found = []
         for variables in groups_of(parts[-1]):
             group = "|" + ":".join(sorted(each.text for each in variables))

@@ -1,6 +1,7 @@
 """The checked form of an expression, such as `log(x + 1)`: a tree of seven kinds of node."""
 
-from collections.abc import Iterable, Iterator
+import ast
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -109,6 +110,14 @@ def roles(node: Node, role: Role = Role.AUTO) -> Iterator[tuple[str, Role]]:
             yield from roles(operand, Role.LEVELS)
 
 
+def constant_in(node: Node) -> float | None:
+    """Return the number, if this is just one, perhaps with a minus sign."""
+    match node:
+        case Operation(ast.USub, (float() as number,)):
+            return -number
+    return node if isinstance(node, float) else None
+
+
 def walk(node: Node) -> Iterator[Node]:
     """Yield every node of a tree, each after those that it is computed from."""
     if isinstance(node, Learned | Prepared | Category):
@@ -116,26 +125,3 @@ def walk(node: Node) -> Iterator[Node]:
     for operand in node.operands if isinstance(node, Operation) else ():
         yield from walk(operand)
     yield node
-
-
-def needed_columns(node: Node) -> Iterator[str]:
-    """Yield the columns in which a gap leaves it without a value."""
-    match node:
-        case Name(name) | Membership(Name(name)):
-            yield name
-        case Operation(_, operands):
-            for operand in operands:
-                yield from needed_columns(operand)
-        case Prepared(takes_gaps=True):
-            return
-        case Learned() | Prepared() | Category():
-            yield from needed_columns(node.operand)
-
-
-def optional_columns(expressions: Iterable[Expression]) -> set[str]:
-    """Return the columns whose gaps are filled wherever these read them."""
-    expressions = list(expressions)
-    fillers = (x for x in expressions if "fill(" in x.text or "missing(" in x.text)
-    if not (read := {name for each in fillers for name in each.variables}):
-        return read
-    return read - {name for each in expressions for name in needed_columns(each.node)}

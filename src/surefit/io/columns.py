@@ -124,7 +124,7 @@ class Labels:
     declared: bool = False
     """Whether the user chose the order of the levels."""
     numbers: Numbers | None = None
-    """The codes in the file, where the levels are its value labels."""
+    """The numbers that the levels were made from, such as the codes of a file's value labels."""
     ranked: bool = False
     """Whether the order is known to mean something, and is not merely that of the alphabet."""
 
@@ -214,23 +214,27 @@ class ValueLabels:
     """For each code that occurs, in order: its label, or else the code as text."""
     ambiguity: str | None
     """Why the column may hold amounts after all."""
+    labelled: dict[Any, str]
+    """The codes that occur and have a label."""
+    absent: list[Any]
+    """Those whose label the user has marked as missing."""
 
     @classmethod
     def of(
         cls, labels: dict[Level, str], codes: list[Any], missing: Sequence[str]
     ) -> "ValueLabels":
         names = {code: str(whole_where_possible([code])[0]) for code in sorted(codes)}
-        names = {k: x for k, x in names.items() if x not in missing}
+        absent = [code for code in names if labels.get(code, "").strip() in filter(None, missing)]
+        names = {k: x for k, x in names.items() if x not in missing and k not in absent}
         labelled = {code: labels[code].strip() for code in names if labels.get(code, "").strip()}
         times = Counter(labels.values())
         for code, label in labelled.items():
             names[code] = label if times[labels[code]] == 1 else f"{label} ({names[code]})"
         if len(labelled) == len(names) or not labelled:
-            return cls(names if labelled else {}, None)
+            return cls(names if labelled else {}, None, labelled, absent)
         code, label = next(iter(labelled.items()))
-        return cls(
-            names, f"has labels for only some of its values, such as {quote(label)} for {code}"
-        )
+        doubt = f"has labels for only some of its values, such as {quote(label)} for {code}"
+        return cls(names, doubt, labelled, absent)
 
 
 def numeric_levels(distinct: Any) -> list[Level]:

@@ -51,6 +51,7 @@ def column_or_text(values: Any, name: str, role: Role, table: Provenance) -> Any
         return as_text(column)
     if role.is_text:
         labels = as_text(column)
+        labels = replace(labels, numbers=column) if isinstance(column, Numbers) else labels
         return labels.renamed([tidy(str(level)) or None for level in labels.levels])
     if role in (Role.NUMBER, Role.FLAG) and isinstance(column, Labels):
         return _numbers_or_text(column)
@@ -70,6 +71,8 @@ def _without_missing(column: Any, style: Style) -> Any:
 
 def _labelled(column: Any, labels: ValueLabels, role: Role, style: Style) -> Any:
     """Name the codes, in their order, unless the model wants the numbers."""
+    if labels.absent and isinstance(column, Numbers):
+        column = Numbers(np.where(np.isin(column.values, labels.absent), np.nan, column.values))
     if not labels.names or role in (Role.NUMBER, Role.FLAG):
         return column
     numbers = column if isinstance(column, Numbers) else None

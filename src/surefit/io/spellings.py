@@ -29,10 +29,22 @@ def _codes_as_numbers(levels: Sequence[Level]) -> dict[Level, int]:
     return {number + ending: k for number, k in clear.items() for ending in ("", ".0")}
 
 
+def in_float32(number: float) -> float | None:
+    """Return what a float32 column holds for a short decimal, if that is another number."""
+    if not abs(number) < 2**23 or float(str(single := np.float32(number))) != number:
+        return None
+    return float(single) if float(single) != number else None
+
+
+def as_typed(number: float) -> float:
+    """Undo `in_float32`. Any other number stays as it is."""
+    short = float(str(np.float32(number))) if abs(number) < 2**23 else number
+    return short if in_float32(short) == number else number
+
+
 def _other_spellings(level: Level) -> Iterator[Level]:
-    if isinstance(level, float) and level % 1 and abs(level) < 2**23:
-        if float(str(single := np.float32(level))) == level:
-            yield float(single)  # what a float32 column holds, once it is widened
+    if isinstance(level, float) and (twin := in_float32(level)) is not None:
+        yield twin
     elif isinstance(level, str) and not level.isascii():
         yield unicodedata.normalize("NFD", level)
     elif isinstance(level, str) and (moment := _MOMENT.fullmatch(level)):

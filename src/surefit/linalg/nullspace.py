@@ -11,6 +11,9 @@ from surefit.linalg.matrix import Matrix, magnitudes
 NOISE = 16 * EPS
 """What rounding can leave of a sum that should be zero, relative to the sizes of its parts."""
 
+FLOAT32_NOISE = 2.0**-23
+"""The same for numbers that were stored as float32. It is five times their typical error."""
+
 SLACK = 64
 """How far one row may exceed the noise that held on average over the fitted rows."""
 
@@ -23,6 +26,8 @@ class NullSpace:
     vectors: Floats
     sizes: Floats
     """The root mean square of every design column on the fitted rows."""
+    rounding: Floats | None = None
+    """If some columns were stored as float32, the share of each column that is rounding."""
 
     def __len__(self) -> int:
         return len(self.columns)
@@ -33,16 +38,26 @@ class NullSpace:
         return self.sizes @ abs(self.vectors)
 
     @cached_property
+    def _noise(self) -> Floats:
+        """For each column, as a share of its values."""
+        return np.full(len(self.sizes), NOISE) + (0.0 if self.rounding is None else self.rounding)
+
+    @cached_property
+    def noise(self) -> Floats:
+        """What rounding typically leaves of each vector."""
+        return (self._noise * self.sizes) @ abs(self.vectors)
+
+    @cached_property
     def support(self) -> Flags:
         """Which entries of `vectors` are more than rounding error."""
         parts = abs(self.vectors) * self.sizes[:, None]
-        support: Flags = parts > SLACK * NOISE * self.scales
+        support: Flags = parts > SLACK * self.noise
         support[self.columns, np.arange(len(self))] = True
         return support
 
     def apply(self, matrix: Matrix, mix: Floats) -> tuple[Floats, Floats]:
         """Return X @ vectors @ mix, and the rounding noise in it."""
-        weights = abs(self.vectors) @ abs(mix)
+        weights = (self._noise * abs(self.vectors).T).T @ abs(mix)
         return _with_noise(matrix, self.vectors @ mix, weights, self.sizes @ weights)
 
     @cached_property
@@ -50,7 +65,7 @@ class NullSpace:
         # Two unrelated mixes stand in for all the vectors: no row cancels in both by accident.
         mixes = np.random.default_rng(0).uniform(1, 2, (len(self), 2))
         mixes /= self.scales.clip(1e-120)[:, None]
-        weights = abs(self.vectors) @ mixes
+        weights = self._noise[:, None] * (abs(self.vectors) @ mixes)
         return self.vectors @ mixes, weights, self.sizes @ weights
 
     def probe(self, matrix: Matrix, columns: Selection = slice(None)) -> tuple[Floats, Floats]:
@@ -76,5 +91,4 @@ class NullSpace:
 def _with_noise(
     matrix: Matrix, vectors: Floats, weights: Floats, typical: Floats
 ) -> tuple[Floats, Floats]:
-    parts = to_numpy(magnitudes(matrix).dot(weights)) + typical
-    return to_numpy(matrix.dot(vectors)), NOISE * parts
+    return to_numpy(matrix.dot(vectors)), to_numpy(magnitudes(matrix).dot(weights)) + typical

@@ -9,6 +9,7 @@ from surefit.arrays import Flags
 from surefit.errors import count, quote
 from surefit.formula.design import Design
 from surefit.formula.frame import Frame
+from surefit.formula.gaps import GapRules
 from surefit.formula.ranges import Range, is_far_outside
 from surefit.io import Table
 
@@ -26,7 +27,12 @@ class Extrapolations:
         names = [*ranges, *(name for each in design.groups.values() for name in each.columns)]
         if not (names and scored.any()):
             return
-        frame = Frame(table, {name: design.roles[name] for name in names}, design.states, names)
+        frame = Frame(
+            table,
+            {name: design.roles[name] for name in names},
+            design.states,
+            GapRules(frozenset(names)),
+        )
         frame.counted = scored
         for grouping in design.groups.values():
             codes = frame.levels_of(grouping)

@@ -17,6 +17,7 @@ from surefit.families import Gaussian
 from surefit.formula.builder import formula_builder
 from surefit.formula.extras import Extras
 from surefit.formula.frame import Frame
+from surefit.formula.labelled_codes import refuse_labelled_codes
 from surefit.inference.distributions import Reference, critical_value
 from surefit.io import ArrayTable, Role, Table
 from surefit.likelihoods.predictors import by_row
@@ -45,7 +46,9 @@ class Scored:
         if bare:
             spec = replace(spec, offsets=[], extras=Extras(), design=spec.design.bare())
         check_columns(spec, table)
-        frame = Frame(table, spec.predictor_roles(table), spec.design.states, spec.optional)
+        frame = Frame(table, spec.predictor_roles(table), spec.design.states, spec.gap_rules)
+        if table.value_labels:
+            refuse_labelled_codes(frame, spec.code_uses)
         frame.treat_unseen(unseen)
         rows = cls._rows(model, frame, spec, bare)
         if rows.is_small and rows.height:
@@ -193,7 +196,7 @@ class Scored:
         """Return what multiplies each of a level's coefficients, in rows whose level is new."""
         design, height = self.model.spec.design, self.table.height
         design = design.bare() if bare else design
-        frame = Frame(self.table, design.roles, design.states, self.model.spec.optional)
+        frame = Frame(self.table, design.roles, design.states, self.model.spec.gap_rules)
         frame.lenient = True
         values = frame.factor_values(design)
         at_first = values | {group: np.zeros(height, np.int32) for group in design.groups}

@@ -12,6 +12,7 @@ from surefit import limits
 from surefit.arrays import Floats
 from surefit.formula.functions import ARITHMETIC, ELEMENTWISE
 from surefit.formula.syntax import Category, Learned, Name, Node, Operation, Prepared
+from surefit.formula.terms.codebook import codebook_of
 from surefit.formula.terms.grouping import Grouping
 from surefit.io import Role
 from surefit.io.numbers import is_missing, tidy
@@ -191,7 +192,9 @@ class RowScorer:
             return None
         if self.spec.design.roles.get(column, Role.NUMBER).is_text:
             if type(value) is str and tidy(value) == value and not is_missing(value):
-                return value
+                codebook = codebook_of(self.spec.design.states, column)
+                if not (codebook and value in codebook.label_of):
+                    return value
         elif type(value) in _PLAIN_TYPES and type(value) is not str and abs(value) < 2**53:
             return float(value)
         raise NotPlain

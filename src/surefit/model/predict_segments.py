@@ -81,7 +81,7 @@ class SegmentRequest(PredictionRequest):
         for name, variable in zip(self.grouping.columns, self.grouping.variables, strict=True):
             is_text = isinstance(variable.levels[0], str)
             roles[name] = text_role(variable.levels) if is_text else Role.NUMBER
-        frame = Frame(table, roles)
+        frame = Frame(table, roles, self.model.spec.design.states)
         numbers = self.grouping.codes([frame.columns[name] for name in roles])
         is_new = frame.flagged(numbers < 0)
         return numbers, np.zeros(table.height, bool) if is_new is None else is_new

@@ -19,6 +19,7 @@ from surefit.io.spellings import positions_by_spelling
 from surefit.linalg.levels.sums import spans_of
 from surefit.model.fitted import Fitted
 from surefit.model.model import Model
+from surefit.model_frame.codebooks import with_needed_codes
 from surefit.solvers.absorbed.effects import LEVELS, AbsorbedEffects, Relations
 
 
@@ -41,7 +42,9 @@ def withheld(model: Model) -> Model:
     design = replace(design, absorbed=tuple(groupings))
     design = replace(design, states=_states_without(design))
     effects = _effects_at(effects, np.concatenate(sources))
-    return replace(model, spec=replace(model.spec, design=design), absorbed=effects)
+    return replace(
+        model, spec=with_needed_codes(replace(model.spec, design=design)), absorbed=effects
+    )
 
 
 def _fitted_levels(grouping: Grouping, is_fitted: Flags) -> tuple[Grouping, Integers]:

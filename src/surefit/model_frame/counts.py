@@ -1,10 +1,14 @@
 """Counting the rows that a fit can use, and refusing too few."""
 
+from collections.abc import Iterable
+
 from surefit.engine.parts import Parts
-from surefit.errors import DataError, count, quote, spell
-from surefit.faults import Fault
+from surefit.errors import DataError, count, in_formula, quote, spell
+from surefit.faults import ABOUT_GAPS, Fault
 from surefit.formula.design import Design
 from surefit.formula.frame import Frame
+from surefit.formula.gaps import GapRules, is_gap_test
+from surefit.formula.syntax import Expression, roles, walk
 from surefit.model_frame.frame import RowCounts
 
 
@@ -22,15 +26,29 @@ def count_rows(frames: Parts[Frame]) -> RowCounts:
             f"No rows are left: each of the {row_counts.height:,} has a missing value "
             f"({_missing_counts(row_counts)})."
         )
-        advice = "Leave out a column that is mostly empty, or keep its gaps with fill(column)."
-        error = Fault(
-            row_counts.missing.most_common(1)[0][0], "No complete rows", problem, advice
-        ).error()
+        emptiest = row_counts.missing.most_common(1)[0][0]
+        error = Fault(emptiest, "No complete rows", problem, ABOUT_GAPS).error()
         error.columns = list(row_counts.missing)
         raise error
     if not row_counts.counted:
         raise DataError("No rows are left: every complete row has zero weight, trials or exposure.")
     return row_counts
+
+
+def refuse_idle_indicators(
+    row_counts: RowCounts, predictors: Iterable[Expression], rules: GapRules
+) -> None:
+    """Refuse `x + missing(x)`, in which x drops every row that the indicator would mark."""
+    tests = (node for each in predictors for node in walk(each.node) if is_gap_test(node))
+    for name in (name for test in tests for name, _ in roles(test)):
+        if name not in rules.optional and (rows := row_counts.missing[name]):
+            x = in_formula(name)
+            raise DataError(
+                f"missing({x}) would mark no row, since {quote(name)} is also used where it needs "
+                f"a value, which drops its {count(rows, 'gap')}. To keep those rows, say there "
+                f"what a gap counts as: where(missing({x}), 0, {x}) takes it for 0.",
+                [name],
+            )
 
 
 def too_few_rows(design: Design, row_counts: RowCounts) -> DataError:
@@ -39,6 +57,7 @@ def too_few_rows(design: Design, row_counts: RowCounts) -> DataError:
         dropped = f" without missing values ({_missing_counts(row_counts)})"
     return design.too_wide(
         f"The design has {count(design.listed, 'column')} but only "
-        f"{count(row_counts.counted, 'row')}{dropped}, so only a penalty could fit them all: "
-        f"{spell('penalty=surefit.ElasticNet()', '--alpha cv')}."
+        f"{count(row_counts.counted, 'row')}{dropped}, so only a penalty could fit them all. "
+        f"{spell('penalty=surefit.ElasticNet()', '--alpha cv')} does so to predict, and gives no "
+        "standard errors."
     )

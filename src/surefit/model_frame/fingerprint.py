@@ -23,7 +23,7 @@ def fingerprint(sample: ModelFrame) -> str:
     spec = sample.spec
     used = [*spec.response_roles, *spec.extras.numbers.values()]
     used += [] if spec.design.is_numbered else spec.design.roles
-    optional = spec.optional
+    optional = spec.gap_rules.optional
     names = sorted(set(used) - {spec.extras.cluster})
 
     def of_part(part: Part) -> tuple[Any, ...]:
@@ -38,7 +38,7 @@ def fingerprint(sample: ModelFrame) -> str:
     return digest.hexdigest()[:32]
 
 
-def _sums(part: Part, name: str, optional: set[str]) -> tuple[Digest, Counter[Level]]:
+def _sums(part: Part, name: str, optional: frozenset[str]) -> tuple[Digest, Counter[Level]]:
     column, index = part.frame.columns[name], part.rows.index
     rows: Any = slice(None) if index is None else index
     if name in optional and (gaps := column.missing()) is not None:

@@ -17,7 +17,7 @@ from surefit.engine.device import on_device
 from surefit.engine.parts import Parts
 from surefit.engine.rows import Block, HeldRows, Rows, block_rows_for
 from surefit.errors import quote
-from surefit.faults import Fault
+from surefit.faults import ABOUT_GAPS, Fault
 from surefit.formula.builder import Builder
 from surefit.formula.design import Design
 from surefit.formula.frame import Frame
@@ -66,13 +66,12 @@ class RowCounts(NamedTuple):
 
     def mostly_missing(self, names: Container[str]) -> list[Fault]:
         """Find those of some columns that cost a fit over half of its rows."""
-        advice = "Every such row is dropped, so leave the column out, or write it as fill(column)."
         return [
             Fault(
                 name,
                 "Mostly missing",
                 f"Column {quote(name)} lacks {n:,} of {self.height:,} values.",
-                advice,
+                ABOUT_GAPS,
             )
             for name, n in self.missing.items()
             if n > self.height / 2 and name in names

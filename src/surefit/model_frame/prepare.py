@@ -1,6 +1,6 @@
 """From a table to the rows of a fit, in a few passes over its parts."""
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -17,16 +17,20 @@ from surefit.faults import refuse_faults
 from surefit.formula.design import Design
 from surefit.formula.extras import Extras
 from surefit.formula.frame import Frame
+from surefit.formula.gaps import GapRules
 from surefit.formula.interpreter import roles_of
+from surefit.formula.labelled_codes import CodeUses, refuse_labelled_codes
 from surefit.formula.learning import Kind, learn_design, learn_states
 from surefit.formula.own_knots import with_own_knots
 from surefit.formula.parser import Formula
-from surefit.formula.syntax import Category, Expression, Name, optional_columns
+from surefit.formula.syntax import Category, Expression, Name
 from surefit.formula.terms import States
+from surefit.formula.terms.codebook import Codebook
 from surefit.io import ArrayTable, Level, Role, Table
 from surefit.io.infer_types import typed_parts
 from surefit.likelihoods import ClassLikelihood, Likelihood
-from surefit.model_frame.counts import count_rows, too_few_rows
+from surefit.model_frame.codebooks import with_needed_codes
+from surefit.model_frame.counts import count_rows, refuse_idle_indicators, too_few_rows
 from surefit.model_frame.frame import ModelFrame, Part, RowCounts, rows_of
 from surefit.model_frame.groups import group_vectors, strata_of
 from surefit.model_frame.response import (
@@ -99,19 +103,23 @@ def prepare(
         roles |= dict.fromkeys(table.unfinite_predictors(), Role.NUMBER)
     lazy_names = _lazy_names(predictors, [response, *formula.offsets, *grouped], extras)
     expressions = [response, *predictors, *formula.offsets, *grouped]
-    optional = optional_columns(expressions) - set(extras.beside({}))
+    rules = GapRules.of(expressions, extras.beside({}))
     tables = typed_parts(table, extras.beside(roles), lazy_names)
-    frames = _weighed(tables, roles, extras, family, {}, asked.weights, optional)
-    count_rows(frames)
+    frames = _weighed(
+        tables, roles, extras, family, {}, asked.weights, rules, _code_uses(asked, predictors)
+    )
+    refuse_idle_indicators(count_rows(frames), predictors, rules)
     states = learn_states(frames, [response], {})
     frames, classes, weighting, fractional, row_counts, nobs = _responses(asked, frames, states)
-    off_edges, kinds = frames.run(partial(_edges_and_kinds, family=family, names=list(roles)))
+    names = [*roles, *extras.required]
+    off_edges, kinds = frames.run(partial(_edges_and_kinds, family=family, names=names))
     refuse_one_class(off_edges, response, family)
-    kinds = dict(zip(roles, kinds, strict=True))
+    kinds = dict(zip(names, kinds, strict=True))
     states = learn_states(frames, [*formula.offsets, *predictors, *grouped], states)
     sizes = [name for job, name in extras.numbers.items() if job != "offset"]
     if not design:
         design = learn_design(formula, frames, states, kinds, max(row_counts.height, nobs), sizes)
+    states |= {Codebook.key(x): book for x in kinds if (book := kinds[x].codebook)}
     design = replace(design, states=states | design.states) if states else design
     if classes and isinstance(likelihood, ClassLikelihood):
         likelihood = likelihood.with_classes(len(classes))
@@ -137,7 +145,7 @@ def prepare(
         fractional,
         table.titles_of([*response_roles, *design.roles]),
     )
-    return _sample(spec, frames, row_counts, device, learned=True)
+    return _sample(with_needed_codes(spec), frames, row_counts, device, learned=True)
 
 
 def prepare_segment(
@@ -148,8 +156,10 @@ def prepare_segment(
     So the levels, bands, pools and classes stay as they are there, and so do centres and scales.
     """
     design, family = shared.design, shared.likelihood.family
-    roles, optional = shared.response_roles | design.roles, shared.optional
-    frames = _weighed(tables, roles, shared.extras, family, design.states, asked.weights, optional)
+    roles, rules = shared.response_roles | design.roles, shared.gap_rules
+    frames = _weighed(
+        tables, roles, shared.extras, family, design.states, asked.weights, rules, CodeUses()
+    )
     frames, classes, weighting, fractional, row_counts, _ = _responses(
         asked, frames, design.states, shared.classes
     )
@@ -185,6 +195,18 @@ def _responses(
         weighting = replace(weighting, inferred=asked.weights is None, divisor=mean)
     nobs = round(_total_weight(frames, extras)) if kind == FREQUENCY else row_counts.counted
     return _Responses(frames, classes, weighting, fractional, row_counts, nobs)
+
+
+def _code_uses(asked: ModelRequest, predictors: list[Expression]) -> CodeUses:
+    formula, family = asked.formula, asked.likelihood.family
+    expressions = [formula.response, *predictors, *formula.offsets]
+    uses = CodeUses.of(expressions, asked.extras.numbers.values())
+    if name := formula.response.column:
+        if family.categorical or (family.takes_trials and asked.extras.trials is None):
+            uses.vouched.add(name)  # its values are classes
+        if family.name != "multinomial":  # there, no answer is a class like any other
+            uses.tested.add(name)
+    return uses
 
 
 def _check_offsets(asked: ModelRequest) -> None:
@@ -231,7 +253,16 @@ def prepare_again(
     tables = typed_parts(table, roles, lazy_names)
     if spec.segment:
         tables = in_segment(tables, spec.segment, roles)
-    frames = _weighed(tables, roles, extras, family, states, kind, {*optional, *spec.optional})
+    frames = _weighed(
+        tables,
+        roles,
+        extras,
+        family,
+        states,
+        kind,
+        spec.gap_rules.allowing(optional),
+        spec.code_uses,
+    )
     summary = _summary(frames, response, extras, family, states)
     classes = spec.classes or classes_of(summary, response, extras, likelihood)
     frames = _with_response(frames, response, extras, family, states, summary, classes, kind)
@@ -254,12 +285,14 @@ def _weighed(
     family: Family,
     states: States,
     kind: str | None,
-    optional: Container[str] = (),
+    rules: GapRules,
+    uses: CodeUses,
 ) -> Parts[_Frame]:
     roles = extras.beside(roles)
 
     def read(part: Table) -> _Frame:
-        frame = _Frame(part, roles, states, optional)
+        frame = _Frame(part, roles, states, rules)
+        refuse_labelled_codes(frame, uses)
         frame.weights = read_weights(frame, extras, family, kind)
         if kind == FREQUENCY and extras.weights is not None:
             frame.repeats = frame.numbers(extras.weights)
@@ -310,7 +343,7 @@ def _with_response(
 def _edges_and_kinds(
     frame: _Frame, family: Family, names: list[str]
 ) -> tuple[tuple[int, ...], Any]:
-    kinds = tuple(Kind.of(frame.columns[name]) for name in names)
+    kinds = tuple(Kind.of(frame.columns[name], frame.table, name) for name in names)
     return off_the_edges(frame, frame.response.values, family), kinds
 
 

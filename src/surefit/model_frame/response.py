@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -103,16 +104,21 @@ class ResponseSummary(NamedTuple):
         return not self.fractional or (rates and self.are_totals_whole)
 
 
-def _column(frame: Frame, expression: Expression, family: Family) -> Column:
+def _column(frame: Frame, expression: Expression, extras: Extras, family: Family) -> Column:
     column = frame.evaluate(expression)
-    return column.as_labels() if family.categorical and isinstance(column, Numbers) else column
+    if isinstance(column, Numbers):
+        return column.as_labels() if family.categorical else column
+    wants_classes = family.categorical or (family.takes_trials and extras.trials is None)
+    if frame.are_scores(expression.node):
+        return replace(column, ranked=True) if wants_classes else Numbers(frame.numbers(expression))
+    return column
 
 
 def summarise_response(
     frame: Frame, expression: Expression, extras: Extras, family: Family
 ) -> ResponseSummary:
     """Look over the response."""
-    column = _column(frame, expression, family)
+    column = _column(frame, expression, extras, family)
     anywhere = frame.any_counted
     weights = None if extras.weights is None else frame.numbers(extras.weights)
     uneven = False
@@ -177,7 +183,7 @@ def read_response(
     kind: str,
 ) -> Response:
     """Read the response. When the rows are new, `classes` are the fitted model's."""
-    column = _column(frame, expression, family)
+    column = _column(frame, expression, extras, family)
     if classes and classes != (0, 1):  # numbers that were categories in training are so again
         column = column.as_labels()
     if isinstance(column, Labels):

@@ -1,14 +1,16 @@
 """What a model is, apart from its estimates."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from surefit.formula.design import Design
 from surefit.formula.extras import Extras
 from surefit.formula.frame import is_whole_matrix
+from surefit.formula.gaps import GapRules
+from surefit.formula.labelled_codes import CodeUses
 from surefit.formula.parser import Term
-from surefit.formula.syntax import Expression, optional_columns
+from surefit.formula.syntax import Expression
 from surefit.io import ArrayTable, Level, Role, Table
 from surefit.likelihoods import Likelihood
 from surefit.linalg.matrix import Layout
@@ -82,15 +84,18 @@ class ModelSpec:
         return [*names, *filter(None, [self.extras.offset, self.extras.exposure])]
 
     @cached_property
-    def optional(self) -> set[str]:
-        """The columns whose gaps are filled, so that a row counts without them."""
+    def gap_rules(self) -> GapRules:
+        """Which gaps the formula handles, so that a row counts in spite of them."""
+        expressions = [self.response, *self.design.expressions, *self.offsets]
+        return GapRules.of(expressions, self.extras.beside({}))
+
+    @cached_property
+    def code_uses(self) -> CodeUses:
+        """Its columns were found to be amounts in training, so only new codes are in doubt."""
         design = self.design
-        groups = (
-            x for each in (*design.absorbed, *design.groups.values()) for x in each.expressions
-        )
-        factors = (factor.expression for factor in design.factors.values())
-        needed = {*self.response_roles, *self.extras.beside({})}
-        return optional_columns([*factors, *groups, *self.offsets]) - needed
+        expressions = [self.response, *(x.expression for x in design.factors.values())]
+        uses = CodeUses.of([*expressions, *self.offsets], self.extras.numbers.values())
+        return replace(uses, vouched=uses.amounts | uses.bare)
 
     def predictor_roles(self, table: Table) -> dict[str, Role]:
         """Return the columns to read for the linear predictor."""

@@ -12,6 +12,7 @@ from surefit.formula.frame import EXTREME
 from surefit.likelihoods import Likelihood
 from surefit.linalg import NullSpace
 from surefit.model_frame.frame import ModelFrame
+from surefit.model_frame.rounding import stored_rounding
 from surefit.model_frame.spec import ModelSpec
 from surefit.penalties.base import Method, Refitted, Solution, Solver
 from surefit.solvers.aliasing import aliased_by_terms
@@ -38,7 +39,13 @@ class SmoothSolver(Solver):
         design = sample.spec.design
         choose = partial(aliased_columns, sample.spec)
         self.problem = Problem(
-            sample.rows, sample.spec.likelihood, design.intercept, None, penalty, choose
+            sample.rows,
+            sample.spec.likelihood,
+            design.intercept,
+            None,
+            penalty,
+            choose,
+            partial(stored_rounding, sample),
         )
         self.optimum: Optimum | None = None
         self.aliased: NullSpace | None = None
@@ -127,7 +134,8 @@ class SmoothSolver(Solver):
 def aliased_columns(spec: ModelSpec, null: NullSpace) -> Integers:
     """Choose which of some collinear columns to leave out."""
     factors = {text for text, factor in spec.design.factors.items() if factor.levels}
-    return aliased_by_terms(null, spec.column_terms, factors)
+    references = np.flatnonzero(np.isin(spec.layout.columns, spec.design.named_references))
+    return aliased_by_terms(null, spec.column_terms, factors, references.tolist())
 
 
 def out_of_range(sample: ModelFrame, error: OutOfRange) -> DataError:

@@ -9,7 +9,8 @@ import numpy as np
 
 from surefit.analysis.diagnostics import plain_overdispersion
 from surefit.covariances.few_clusters import MOST_PARAMETERS, MOST_WORK
-from surefit.errors import count, in_formula, listing, option, quote, spell
+from surefit.errors import count, listing, option, quote, spell
+from surefit.faults import ABOUT_GAPS
 from surefit.inference.overdispersion import MATTERS
 from surefit.model.fitted import Fitted
 from surefit.model.model import Model
@@ -82,10 +83,9 @@ def _lost_rows(fitted: Fitted) -> Iterator[str]:
     names = [name for name in omitted.missing if name in spec.design.variables]
     height = omitted.incomplete + omitted.weightless + fitted.statistics.nobs
     if names and omitted.incomplete > height / 2:
-        how = "fill(.)" if len(names) > 3 else " and ".join(f"fill({in_formula(x)})" for x in names)
         yield (
-            f"Missing values dropped {omitted.incomplete:,} of the {height:,} rows "
-            f"({omitted.incomplete / height:.0%}). To keep them, write {how} in the formula."
+            f"Missing values in {listing(names, 4)} dropped {omitted.incomplete:,} of the "
+            f"{height:,} rows ({omitted.incomplete / height:.0%}). {ABOUT_GAPS}"
         )
 
 

@@ -17,11 +17,14 @@ CANCELLED = 1e-9
 """A difference this small, against what was subtracted, is taken for zero."""
 
 
-def aliased_by_terms(null: NullSpace, terms: Sequence[Term], factors: Container[str]) -> Integers:
+def aliased_by_terms(
+    null: NullSpace, terms: Sequence[Term], factors: Container[str], references: Sequence[int]
+) -> Integers:
     """Choose the columns, given each one's term and which `factors` are categorical.
 
-    First goes each whole term that is spanned by terms which do not contain it. Then go single
-    columns that involve a number, and last single levels. Within each step the latest goes first.
+    First goes each whole term that is spanned by terms which do not contain it. Then go the
+    columns of levels that were named as `references`, then single columns that involve a number,
+    and last single levels. Within each step the latest goes first.
     """
     relations, chosen = _Relations.of(null), list[int]()
     involved = {terms[j] for j in np.flatnonzero(relations.vectors.any(axis=1)).tolist()}
@@ -33,6 +36,7 @@ def aliased_by_terms(null: NullSpace, terms: Sequence[Term], factors: Container[
         higher = [j for other, js in columns.items() if set(other) > set(term) for j in js]
         if term and relations.span(own, without=higher):
             chosen += relations.eliminate(own)
+    chosen += relations.eliminate(references[::-1])
     latest_first = [j for own in columns.values() for j in own][::-1]
     chosen += relations.eliminate(
         j for j in latest_first if any(f not in factors for f in terms[j])

@@ -28,6 +28,7 @@ from surefit.linalg.matrix import (
     column_sums,
     magnitudes,
 )
+from surefit.linalg.nullspace import FLOAT32_NOISE
 
 ACCURATE = 1e3
 """The largest amplification at which a Gram matrix still gives ten digits of covariance."""
@@ -35,6 +36,8 @@ ACCURATE = 1e3
 ROUNDS = 100
 
 ChooseAliased: TypeAlias = Callable[[NullSpace], Integers]
+Rounding: TypeAlias = Callable[[Floats], Floats]
+"""Given the columns' root mean squares, it tells what share of each was lost in storing it."""
 
 
 class OutOfRange(Exception):
@@ -59,6 +62,8 @@ class Basis:
     """The aliased columns, if there are any."""
     noise_sizes: Floats | float = 0.0
     """For columns that were computed from larger ones, the norms whose rounding they carry."""
+    noise: Floats | float = NOISE
+    """The share of those norms that is rounding."""
 
     @classmethod
     def centred(cls, rows: Rows, columns: Integers | None = None) -> "Basis":
@@ -167,12 +172,12 @@ class Basis:
         sizes = self._raw_sizes(gram)
         none_tiny = (sizes[self.columns] > 1 / limits.MAGNITUDE).all()
         factor = self.factor(gram) if none_tiny and sizes.max() < limits.MAGNITUDE else None
-        return factor if self._is_sound(factor, sizes) else None
+        return factor if self._is_sound(factor, FLOAT32_NOISE * sizes) else None
 
-    def _is_sound(self, factor: LinearSystem | None, sizes: Floats) -> bool:
+    def _is_sound(self, factor: LinearSystem | None, noise: Floats) -> bool:
         if factor is None:
             return False
-        return bool((NOISE * sizes @ abs(self.to_raw(factor.root.dense)) < 1).all())
+        return bool((noise @ abs(self.to_raw(factor.root.dense)) < 1).all())
 
     @property
     def _is_sorted(self) -> bool:
@@ -200,14 +205,20 @@ class Basis:
     def _replacing(self, remainders: Floats, weak: Array) -> "Basis":
         return replace(self, derived=self.derived | self._combinations(remainders, weak))
 
-    def ranked(self, rows: Rows, choose: ChooseAliased | None = None) -> "Basis":
+    def ranked(
+        self, rows: Rows, choose: ChooseAliased | None = None, rounding: Rounding | None = None
+    ) -> "Basis":
         """Leave out the aliased columns, and replace the nearly aliased ones.
 
         A column is aliased when what is left of it after the earlier ones is within the rounding
         noise of the subtraction. Weights play no part: they cannot change a rank. Given the
         null space, `choose` may name other columns to leave out in place of the later ones.
         """
-        found = self._ranked_in_order(rows)
+        start, stored = self, None
+        found, doubtful = start._ranked_in_order(rows, stored)
+        if rounding and doubtful is not None and (shares := rounding(doubtful)).any():
+            start, stored = replace(self, noise=self.noise + shares), shares
+            found, _ = start._ranked_in_order(rows, stored)
         if not (found.null and choose):
             return found
         last = choose(found.null)
@@ -215,10 +226,11 @@ class Basis:
             return found
         # Ranking afresh gives null vectors that are as accurate as the first, unlike mixing those.
         order = np.append(np.setdiff1d(self.columns, last), last)
-        again = replace(self, columns=order)._ranked_in_order(rows)
+        again, _ = replace(start, columns=order)._ranked_in_order(rows, stored)
         return again if again.null and np.array_equal(again.null.columns, last) else found
 
-    def _ranked_in_order(self, rows: Rows) -> "Basis":
+    def _ranked_in_order(self, rows: Rows, stored: Floats | None) -> tuple["Basis", Floats | None]:
+        """Also return the columns' sizes, if one that is kept might be a float32's rounding."""
         basis, sizes = self, np.empty(0)
         null: dict[int, Floats] = {}
         for _ in range(ROUNDS):
@@ -226,17 +238,20 @@ class Basis:
             if not sizes.size:
                 sizes = basis._raw_sizes(gram)
                 basis._check_range(rows, sizes / np.sqrt(rows.height))
-            if basis._is_sorted and basis._is_sound(basis.factor(gram), sizes):
+            if basis._is_sorted and basis._is_sound(basis.factor(gram), self.noise * sizes):
                 break
             basis, found, settled = basis._swept(gram, sizes)
             null |= found
             if settled:
                 break
-        return replace(basis, null=_null_space(null, sizes / np.sqrt(rows.height)))
+        is_doubtful = (np.sqrt(gram.diagonal()) < 1e-4 * sizes)[basis.columns].any()
+        sizes = sizes / np.sqrt(rows.height)
+        basis = replace(basis, null=_null_space(null, sizes, stored))
+        return basis, sizes if is_doubtful or basis.derived else None
 
     def _swept(self, gram: Gram, sizes: Floats) -> tuple["Basis", dict[int, Floats], bool]:
         def noise(combination: Floats) -> float:
-            return float(NOISE * sizes @ abs(self.to_raw(self._widen(combination))))
+            return float(self.noise * sizes @ abs(self.to_raw(self._widen(combination))))
 
         found = sweep(np.asarray(gram)[np.ix_(self.columns, self.columns)], ACCURATE / 2, noise)
         null = self._combinations(found.remainders, found.null)
@@ -255,11 +270,11 @@ class Basis:
             raise OutOfRange(np.flatnonzero(wild))
 
 
-def _null_space(null: dict[int, Floats], sizes: Floats) -> NullSpace | None:
+def _null_space(null: dict[int, Floats], sizes: Floats, stored: Floats | None) -> NullSpace | None:
     if not null:
         return None
     columns = np.array(sorted(null))
     vectors = np.stack([null[column] for column in columns], axis=1)
     # Vectors found early may involve columns that were left out later.
     vectors = solve_triangular(vectors[columns], vectors.T, trans="T", unit_diagonal=True).T
-    return NullSpace(columns, vectors, sizes)
+    return NullSpace(columns, vectors, sizes, stored)

@@ -1,5 +1,7 @@
 """Least squares: one solve of the normal equations, then a check of the residuals."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from surefit.arrays import EPS, Array, Floats
@@ -8,7 +10,7 @@ from surefit.engine.rows import Block, Rows, weigh
 from surefit.errors import ConvergenceError
 from surefit.linalg import LinearSystem
 from surefit.linalg.matrix import Dense, Doubled, Gram, Sliced
-from surefit.solvers.basis import ROUNDS, Basis, ChooseAliased
+from surefit.solvers.basis import ROUNDS, Basis
 from surefit.solvers.optimum import Checkpoint, Optimum
 from surefit.solvers.sums import Measures, mean_of, normal_equations
 
@@ -17,11 +19,11 @@ WANTED = 1e-11
 
 
 def least_squares(
-    rows: Rows, basis: Basis, intercept: bool, choose: ChooseAliased | None = None
+    rows: Rows, basis: Basis, intercept: bool, ranked: Callable[[Basis], Basis]
 ) -> Optimum:
     """Solve X'WX b = X'W(y - offset)."""
     level = mean_of(rows.spread(255), _target) if intercept else 0.0
-    basis, bound, gram, moments, factor = _normal_equations(rows, basis, level, choose)
+    basis, bound, gram, moments, factor = _normal_equations(rows, basis, level, ranked)
     working = factor.solve(moments)
     working[0] += level
 
@@ -57,14 +59,14 @@ def _target(block: Block) -> Floats:
 
 
 def _normal_equations(
-    rows: Rows, basis: Basis, level: float, choose: ChooseAliased | None
+    rows: Rows, basis: Basis, level: float, ranked: Callable[[Basis], Basis]
 ) -> tuple[Basis, Rows, Gram, Floats, LinearSystem]:
     for attempt in range(ROUNDS):
         bound = basis.bind(rows)
         gram, moments = normal_equations(bound, level)
         factor = basis.factor(gram) if attempt else basis.full_rank_factor(gram)
         if not (attempt or factor):
-            basis = basis.ranked(rows, choose)
+            basis = ranked(basis)
             continue
         if factor:
             return basis, bound, gram, moments, factor

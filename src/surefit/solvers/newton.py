@@ -15,7 +15,7 @@ from surefit.engine.progress import announce
 from surefit.engine.rows import Block, Rows
 from surefit.errors import ConvergenceError, FormulaError, choose, count, option, spell
 from surefit.likelihoods import ClassLikelihood, Likelihood, likelihood_for
-from surefit.solvers.basis import Basis, ChooseAliased
+from surefit.solvers.basis import Basis, ChooseAliased, Rounding
 from surefit.solvers.least_squares import least_squares
 from surefit.solvers.newton_solver import NewtonSolver, NoProgress, Stop
 from surefit.solvers.optimum import Optimum
@@ -89,9 +89,13 @@ class Problem:
     smooth_term: SmoothPenalty | None = None
     choose_aliased: ChooseAliased | None = None
     """Which of some collinear columns to leave out, unless the later ones."""
-
+    rounding: Rounding | None = None
     start: Floats | None = None
     """Coefficients to start from, where a constant mean would not be valid."""
+
+    def ranked(self, basis: Basis) -> Basis:
+        """Leave out the aliased columns."""
+        return basis.ranked(self.rows, self.choose_aliased, self.rounding)
 
     def solver_at(self, basis: Basis, working: Floats) -> NewtonSolver:
         """Return Newton's method at some point."""
@@ -121,7 +125,7 @@ def maximise(problem: Problem, budget: int) -> Optimum:
     basis = Basis.centred(rows, problem.columns)
     if likelihood.is_least_squares and not problem.smooth_term:
         announce("Solving the normal equations")
-        return least_squares(rows, basis, problem.intercept, problem.choose_aliased)
+        return least_squares(rows, basis, problem.intercept, problem.ranked)
 
     def watch(solver: NewtonSolver) -> None:
         announce(f"Newton step {solver.iterations + 1}: deviance {solver.point.deviance:.8g}")
@@ -140,7 +144,7 @@ def maximise(problem: Problem, budget: int) -> Optimum:
             solver.reach = warm.reach
             solver.patience = 4  # more than that, and the samples have missed something
             return solver.converge(WARM_TOLERANCE if warm.arrived else TOLERANCE, budget, watch)
-    basis = basis.ranked(rows, problem.choose_aliased)
+    basis = problem.ranked(basis)
     if problem.start is None:
         start = cold_start(rows, likelihood, basis, problem.intercept)
     else:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
 from surefit.formula.terms.base import Encoding, Transform
+from surefit.formula.terms.codebook import Codebook
 from surefit.formula.terms.levels import Levels
 from surefit.formula.terms.number import Number
 from surefit.formula.terms.polynomial import Orthogonal, Powers
@@ -82,10 +83,11 @@ PREPARERS = {
 }
 
 States: TypeAlias = dict[str, Any]
-"""By the text of its call, each `Transform` or `Preparation` that was learned."""
+"""By the text of its call, each `Transform` or `Preparation` learned, and any `Codebook`."""
 
 
 def states_by_kind() -> dict[str, Any]:
     """Return the classes by their tags in a saved model."""
     functions: list[Learner | Preparer] = [*LEARNERS.values(), *PREPARERS.values()]
-    return {each.kind: each for function in functions for each in function.results}
+    kinds: list[Any] = [Codebook, *(each for function in functions for each in function.results)]
+    return {each.kind: each for each in kinds}

@@ -12,13 +12,21 @@ from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
-from surefit.arrays import Flags
+from surefit.arrays import Flags, positions_among
 from surefit.errors import listing
 from surefit.formula.terms.options import BadOption, Unsuitable, real_option, whole_option
 from surefit.io import Column, Labels, Level, Numbers
-from surefit.io.spellings import is_written_as, number_in, positions_by_spelling
+from surefit.io.spellings import (
+    as_typed,
+    in_float32,
+    is_written_as,
+    number_in,
+    positions_by_spelling,
+)
 from surefit.io.values import Values
 from surefit.sql.arithmetic import Arithmetic
+
+AS_IT_IS = " (as it is)"
 
 
 class Operand(Protocol):
@@ -82,9 +90,9 @@ class Bands(Preparation):
             raise BadOption("give a list of breaks, or else quantiles=5 or the like")
         if quantiles is not None:
             values, number = x.numbers(), whole_option("quantiles", quantiles, 2, 1000)
-            found = set(values.quantiles(np.arange(1, number) / number).tolist())
+            found = set(map(as_typed, values.quantiles(np.arange(1, number) / number).tolist()))
             # A break at the extreme value would leave the band beyond it empty.
-            inner = found - {values.high if right else values.low}
+            inner = found - {as_typed(values.high if right else values.low)}
             return cls(tuple(sorted(inner or found)), right)
         if not isinstance(breaks, list) or not breaks:
             raise BadOption("put the breaks in a list. For bands of equal counts, give quantiles=")
@@ -93,7 +101,7 @@ class Bands(Preparation):
             raise BadOption("the breaks must rise")
         # A break beyond the data, such as 0 or 100 for an age, must not close the outer band.
         values = x.numbers()
-        low, high = values.low, values.high
+        low, high = as_typed(values.low), as_typed(values.high)
         within = tuple(at for at in given if (low <= at < high if right else low < at <= high))
         return cls(within or given, right)
 
@@ -113,18 +121,29 @@ class Bands(Preparation):
         between = (inner.format(*pair) for pair in itertools.pairwise(texts))
         return [first.format(texts[0]), *between, last.format(texts[-1])]
 
+    @cached_property
+    def _twins(self) -> dict[float, float]:
+        """Each break, by the number that stands for it in float32."""
+        return {twin: at for at in self.breaks if (twin := in_float32(at)) is not None}
+
     def is_valid(self) -> bool:
         rises = list(self.breaks) == sorted(set(self.breaks))
         return len(self.breaks) > 0 and rises and bool(np.isfinite(self.breaks).all())
 
     def apply(self, column: Column, gaps: Flags) -> Column:
         assert isinstance(column, Numbers)
-        codes = np.searchsorted(self.breaks, column.values, "left" if self.right else "right")
+        values = np.asarray(column.values, np.float64)
+        if self._twins:
+            found = positions_among(np.array(list(self._twins)), values)
+            values = np.where(found < 0, values, np.array(list(self._twins.values()))[found])
+        codes = np.searchsorted(self.breaks, values, "left" if self.right else "right")
         return Labels(np.where(gaps, -1, codes).astype(np.int32), self.names, True, ranked=True)
 
     def of_one(self, value: Any) -> Any:
         find = bisect.bisect_left if self.right else bisect.bisect_right
-        return None if value is None else self.names[find(self.breaks, value)]
+        if value is None:
+            return None
+        return self.names[find(self.breaks, self._twins.get(value, value))]
 
     def sql(self, sql: Arithmetic, x: str, is_gap: str) -> str:
         def band(x: str) -> str:
@@ -133,7 +152,11 @@ class Bands(Preparation):
             cases = list(zip([*tests, "1 = 1"], names, strict=True))
             return sql.when(sql.below(x, math.inf), sql.case(cases))
 
-        return sql.using([x], band)
+        def at_break(x: str) -> str:
+            cases = [(f"{x} = {sql.number(a)}", sql.written(b)) for a, b in self._twins.items()]
+            return sql.case(cases, x)
+
+        return sql.using([sql.using([x], at_break) if self._twins else x], band)
 
 
 @dataclass(frozen=True)
@@ -184,13 +207,21 @@ class Regrouping(Preparation):
         unseen: dict[Level, str] = {}  # levels that only new data may have
         for key, name in groups.items():
             if own := levels_named(key):
-                targets |= dict.fromkeys(own, str(name))
+                targets |= dict.fromkeys(own, _name_of(name))
                 continue
             level = str(key) if has_text else number_in(str(key))
             if level is not None:
-                unseen[level] = str(name)
+                unseen[level] = _name_of(name)
         targets |= unseen
+        scores = {level: number_in(name) for level, name in targets.items()}
+        if None not in scores.values():  # so that 0 is the reference, and 1 the event
+            targets = {x: targets[x] for x in sorted(scores, key=lambda x: scores[x] or 0.0)}
         return cls(tuple(targets), tuple(targets.values()))
+
+    @cached_property
+    def gives_scores(self) -> bool:
+        """Whether its levels are all numbers."""
+        return all(number_in(str(name)) is not None for name in self.names)
 
     @cached_property
     def names(self) -> list[Level]:
@@ -225,7 +256,7 @@ class Regrouping(Preparation):
         found = self._by_spelling.get(value, self.other)
         if found is not None:
             return found
-        return f"{value} (as it is)" if str(value) in self._name_set else str(value)
+        return f"{value}{AS_IT_IS}" if str(value) in self._name_set else str(value)
 
     def without(self, levels: Container[Level]) -> "Regrouping":
         """Return it as if it had never met these levels."""
@@ -297,6 +328,12 @@ def filling(x: Operand) -> Preparation:
     levels = tuple(x.counts())
     missing = x.pooled if x.pooled and not x.has_gaps else _unused("missing", levels)
     return Regrouping(levels, tuple(map(str, levels)), missing=missing)
+
+
+def _name_of(target: Any) -> str:
+    if target is None:
+        raise BadOption("a level cannot become None. Mark it as missing when the data is read")
+    return str(target)
 
 
 def _unused(name: str, levels: tuple[Level, ...]) -> str:

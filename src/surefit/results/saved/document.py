@@ -77,12 +77,13 @@ class SavedRoot(Struct):
     mixing: list[list[float]] | None
 
 
-class SavedNullSpace(Struct):
+class SavedNullSpace(Struct, omit_defaults=True):
     """A `NullSpace`. Each vector is the positions of its entries that are not 0, and those."""
 
     columns: list[int]
     vectors: list[tuple[list[int], list[float]]]
     sizes: list[float]
+    rounding: list[float] | None = None
 
 
 class SavedCone(Struct):

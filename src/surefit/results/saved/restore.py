@@ -317,7 +317,8 @@ def _null_space(saved: SavedNullSpace, width: int) -> NullSpace:
     vectors = np.zeros((width, len(columns)))
     for vector, (positions, entries) in zip(vectors.T, saved.vectors, strict=True):
         vector[positions] = _matrix([entries], len(positions), "aliased")[0]
-    return NullSpace(np.array(columns), vectors, sizes)
+    rounding = _matrix([saved.rounding], width, "aliased")[0] if saved.rounding else None
+    return NullSpace(np.array(columns), vectors, sizes, rounding)
 
 
 def _check_path(path: Shrinkage, names: list[str]) -> None:

@@ -132,7 +132,8 @@ def _root(root: Root) -> SavedRoot:
 
 def _null_space(null: NullSpace) -> SavedNullSpace:
     vectors = [(np.flatnonzero(x).tolist(), x[x != 0].tolist()) for x in null.vectors.T]
-    return SavedNullSpace(null.columns.tolist(), vectors, null.sizes.tolist())
+    rounding = None if null.rounding is None else null.rounding.tolist()
+    return SavedNullSpace(null.columns.tolist(), vectors, null.sizes.tolist(), rounding)
 
 
 def _effects(effects: AbsorbedEffects) -> SavedEffects:

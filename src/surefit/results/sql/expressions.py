@@ -1,4 +1,4 @@
-"""A formula's expressions and transforms, in SQL. NULL in any operand gives NULL."""
+"""A formula's expressions and transforms, in SQL. A gap is NULL."""
 
 import ast
 import re
@@ -10,6 +10,7 @@ import numpy as np
 from surefit.errors import DataError, quote
 from surefit.formula.design import Design
 from surefit.formula.functions import ELEMENTWISE
+from surefit.formula.gaps import CONJUNCTIONS, has_choice, needed_columns
 from surefit.formula.syntax import (
     Category,
     Expression,
@@ -19,8 +20,8 @@ from surefit.formula.syntax import (
     Node,
     Operation,
     Prepared,
-    needed_columns,
 )
+from surefit.formula.terms.codebook import codebook_of
 from surefit.formula.terms.preparation import Regrouping
 from surefit.io import Level, Role
 from surefit.io.spellings import number_in, positions_by_spelling
@@ -61,8 +62,18 @@ class Translator:
     def _label(self, node: Node) -> str:
         node = node.operand if isinstance(node, Category) else node
         if isinstance(node, Name) and (role := self.design.roles[node.name]).is_text:
-            return self.sql.text_column(node.name, trimmed=role is not Role.VERBATIM)
-        return self.value(node)
+            return self._text(node.name, trimmed=role is not Role.VERBATIM)
+        return self._prepared(node) if isinstance(node, Prepared) else self.value(node)
+
+    def _text(self, name: str, trimmed: bool) -> str:
+        """Read a column of text, with labels in the place of any codes."""
+        sql, text = self.sql, self.sql.text_column(name, trimmed)
+        if not (codebook := codebook_of(self.design.states, name)) or not codebook.codes:
+            return text
+        if codebook.two_faced:
+            raise codebook.ambiguity(name, " in a database")
+        labels = {code: sql.text(label) for code, label in codebook.label_of.items()}
+        return f"COALESCE({sql.lookup(text, labels)}, {text})"
 
     def is_present(self, node: Node) -> str:
         """Test that a row has every column which this needs."""
@@ -73,6 +84,8 @@ class Translator:
                 return f"{label} IS NOT NULL"
             return "NOT " + self.sql.is_among(f"COALESCE({label}, '')", list(NEVER_LEVELS))
 
+        if has_choice(node):
+            return f"{self._label(node)} IS NOT NULL"
         return self.sql.join("AND", [*map(test, dict.fromkeys(needed_columns(node)))] or ["1 = 1"])
 
     def positions(self, levels: Sequence[Level], name: str) -> dict[Level, int]:
@@ -93,6 +106,8 @@ class Translator:
                 return sql.numeric_column(name, self.design.roles.get(name) is Role.FLAG)
             case Category(operand):
                 return self._operand(operand)
+            case Prepared(function="recode"):
+                return self._scores(node)
             case Prepared():
                 return self._prepared(node)
             case Membership():
@@ -118,6 +133,14 @@ class Translator:
         given = self._label(operand) if state.takes_levels else self.value(operand)
         return str(state.sql(self.sql, given, f"NOT ({self.is_present(operand)})"))
 
+    def _scores(self, node: Prepared) -> str:
+        """Write a recoding as numbers. A number that it does not list stays as it is."""
+        scores = self.sql.real(self._prepared(node))
+        is_number = (
+            isinstance(node.operand, Name) and not self.design.roles[node.operand.name].is_text
+        )
+        return f"COALESCE({scores}, {self.value(node.operand)})" if is_number else scores
+
     def _addends(self, node: Node) -> list[Operand]:
         """Flatten a sum, whose depth would otherwise grow with every operand."""
         if not (isinstance(node, Operation) and node.operator in (ast.Add, ast.Sub)):
@@ -130,7 +153,7 @@ class Translator:
         name, sql = node.column.name, self.sql
         levels: Sequence[Level] = node.texts
         if (role := self.design.roles[name]).is_text:
-            value = sql.text_column(name, trimmed=True)
+            value = self._text(name, trimmed=True)
             value = f"NULLIF({value}, '')" if role is not Role.VERBATIM else value
         else:
             value = self.value(node.column)
@@ -142,10 +165,9 @@ class Translator:
         if operator in _COMPARISONS:
             return sql.flag(f" {_COMPARISONS[operator]} ".join(texts))
         match operator:
-            case ast.And | ast.BitAnd | ast.Or | ast.BitOr:  # SQL's own would absorb a NULL
-                flags = [sql.flag(f"{x} <> 0") for x in texts]
-                both = operator in (ast.And, ast.BitAnd)
-                return sql.flag(f"{sql.join('*' if both else '+', flags)} > 0")
+            case ast.And | ast.BitAnd | ast.Or | ast.BitOr:
+                word = "AND" if operator in CONJUNCTIONS else "OR"
+                return sql.flag(sql.join(word, [f"({x} <> 0)" for x in texts]))
             case ast.Not | ast.Invert:
                 return sql.flag(f"{texts[0]} = 0")
             case ast.UAdd:

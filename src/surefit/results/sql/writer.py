@@ -14,6 +14,7 @@ from surefit.formula.syntax import Name
 from surefit.formula.terms.grouping import Grouping
 from surefit.likelihoods import ClassLikelihood, Likelihood
 from surefit.linalg import Cone, NullSpace
+from surefit.linalg.nullspace import SLACK
 from surefit.model.model import Model
 from surefit.results.sql.expressions import Translator
 from surefit.sql.arithmetic import Arithmetic
@@ -180,7 +181,7 @@ class Writer(Translator):
     def _coordinates(self, null: NullSpace, mix: Array) -> tuple[list[str], list[str]]:
         """Write a row's part along some undetermined directions, and the rounding to allow each."""
         vectors = (null.vectors * null.support) @ mix
-        noise = TOLERANCE * null.scales @ abs(mix)
+        noise = (TOLERANCE * null.scales + SLACK * null.noise) @ abs(mix)
         # Each class has the same aliased columns, so the first class's vectors say it all.
         spec = self.model.spec
         own = (

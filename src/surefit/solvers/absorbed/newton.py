@@ -21,6 +21,7 @@ from surefit.linalg import NOISE, LinearSystem, NullSpace
 from surefit.linalg.levels.sums import LevelSums, Lines, at_rows, lines_of, spans_of
 from surefit.linalg.levels.tables import CrossTables, TableLayout
 from surefit.linalg.matrix import Dense, Layout
+from surefit.linalg.nullspace import SLACK
 from surefit.solvers import sums
 from surefit.solvers.basis import ACCURATE, ROUNDS, Basis, OutOfRange
 from surefit.solvers.level_system import LevelSystem
@@ -209,14 +210,20 @@ class AbsorbedNewton:
         self.absorb(point, EXACT, 1.0)
         self.absorb(self.evaluate(plain, LEAST_SQUARES, tabulate=False), 1e-10, 1.0)
 
-        basis = replace(self.basis, noise_sizes=sizes + SPANNED / NOISE * spreads)
-        self.basis = basis.ranked(self.projection.bind(plain), self.problem.choose_aliased)
+        noise = NOISE + SPANNED * spreads / np.where(sizes > 0, sizes, 1.0)
+        basis = replace(self.basis, noise_sizes=sizes, noise=noise)
+        self.basis = replace(self.problem, rows=self.projection.bind(plain)).ranked(basis)
         if null := self.basis.null:
             sizes = np.where(spreads > 0, spreads, sizes) / math.sqrt(plain.height)
             parts = abs(null.vectors) * sizes[:, None]
-            vectors = np.where(parts > 1e-9 * parts.sum(axis=0), null.vectors, 0.0)
+            is_part = parts > 1e-9 * parts.sum(axis=0)
+            rounding = None
+            if null.rounding is not None:
+                is_part &= parts > SLACK * null.noise
+                rounding = null.rounding * null.sizes / np.where(sizes > 0, sizes, 1.0)
+            vectors = np.where(is_part, null.vectors, 0.0)
             vectors[null.columns, np.arange(len(null))] = 1.0
-            self.basis = replace(self.basis, null=NullSpace(null.columns, vectors, sizes))
+            self.basis = replace(self.basis, null=NullSpace(null.columns, vectors, sizes, rounding))
             self.null_effects = self.projection.effects_of(vectors, self.spans[0])
 
     def _factor(self, hessian: Any, limit: float) -> LinearSystem | None:

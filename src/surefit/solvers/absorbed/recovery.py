@@ -15,6 +15,7 @@ from surefit.linalg import Cone
 from surefit.linalg.levels.redundancy import Redundancy
 from surefit.linalg.levels.sums import at_rows, spans_of
 from surefit.linalg.matrix import Dense
+from surefit.linalg.nullspace import SLACK, NullSpace
 from surefit.model_frame.frame import ModelFrame
 from surefit.model_frame.spec import ModelSpec
 from surefit.solvers.absorbed.effects import (
@@ -104,12 +105,17 @@ def _relations(found: Maximised, redundancy: Redundancy) -> tuple[Relations, Con
         levels[:, LEVELS] = redundancy.vectors @ rng.uniform(1, 1000, len(redundancy.references))
     levels[~redundancy.live, LEVELS] = rng.uniform(1, 1000, np.count_nonzero(~redundancy.live))
     if null := first.basis.null:
-        mix = rng.uniform(1, 2, len(null)) / np.where(null.scales > 0, null.scales, 1.0)
+        mix = rng.uniform(1, 2, len(null)) / np.where(null.scales > 0, _units(null), 1.0)
         columns[:, COLUMNS], levels[:, COLUMNS] = null.vectors @ mix, -first.null_effects @ mix
     if not found.separation:
         return Relations(columns, levels), None
     free, cone = _free_directions(found, redundancy)
     return Relations(np.hstack([columns, free.columns]), np.hstack([levels, free.levels])), cone
+
+
+def _units(null: NullSpace) -> Floats:
+    """Return, for each vector, a size of which its rounding is at most the share `ROUNDING`."""
+    return null.scales + SLACK * null.noise / ROUNDING
 
 
 def _free_directions(found: Maximised, whole: Redundancy) -> tuple[Relations, Cone]:
@@ -180,7 +186,7 @@ def _spanning_factors(spec: ModelSpec, solver: AbsorbedNewton) -> dict[str, list
         return {}
     found = {}
     for k, column in enumerate(null.columns):
-        factors = factors_behind(solver, solver.null_effects[:, k], null.scales[k])
+        factors = factors_behind(solver, solver.null_effects[:, k], _units(null)[k])
         found[spec.names[column]] = [spec.design.absorbed[f].label for f in factors]
     return {name: labels for name, labels in found.items() if labels}
 

@@ -1,0 +1,99 @@
+"""What people write who come from Stata, R or a Chinese keyboard, and what to write here."""
+
+import re
+from collections.abc import Callable, Container
+
+from surefit.errors import in_formula, option, spell
+from surefit.formula.tokens import NAME_CHARACTER
+
+NO_INSTRUMENTS = "Instrumental variables are not offered."
+_NO_LAGS = (
+    "Lags, leads and differences are not offered. Add one to the data as a column, matched by unit "
+    "and time, so that it is missing across a gap."
+)
+_ADDITIVE = "s(x) + s(z) adds two curves, and so assumes that they do not interact."
+SEVERAL_VARIABLES = f"Smooths of several variables are not offered. {_ADDITIVE}"
+_FUNCTIONS = {
+    "cbind": "Put the successes on the left of ~, and give {trials} a column that holds the "
+    "successes plus the failures.",
+    "relevel": 'To choose the reference level, write C({x}, reference="level").',
+    "i": 'For levels, write C({x}, reference="level"). To cross them with z, add :z.',
+    "ordered": 'To order the levels, write C({x}, levels=["lowest", ..., "highest"]).',
+    "as.numeric": "To take a column as amounts, write I(+{x}).",
+    "rcs": "For a restricted cubic spline with 5 knots, write ns({x}, df=4). Its knots are at "
+    "evenly spaced quantiles, unless you give them.",
+    **dict.fromkeys(("te", "ti", "t2"), SEVERAL_VARIABLES),
+    **dict.fromkeys(("lag", "lead", "diff", "l", "f", "d", "L", "F", "D"), _NO_LAGS),
+}
+_STATA_PREFIX = re.compile(r"(?:(?P<kind>[ic])|i?b(?P<base>\d+)|[LFDSlfds]+\d*)\.(?P<name>.+)")
+_WIDE = "（）［］【】｛｝，：＊／｜－＝＜＞“”‘’"
+_NARROW = str.maketrans(_WIDE, "()[][]{},:*/|-=<>\"\"''")
+
+
+def instead_of_function(name: str, first_argument: str) -> str | None:
+    """Say what to write for another tool's function."""
+    if name not in _FUNCTIONS:
+        return None
+    return _FUNCTIONS[name].format(trials=option("trials"), x=first_argument)
+
+
+def instead_of_prefix(word: str, is_column: Callable[[str], bool]) -> str | None:
+    """Say what to write for a column with one of Stata's prefixes, such as `i.year`."""
+    if not (match := _STATA_PREFIX.fullmatch(word)) or not is_column(match["name"]):
+        return None
+    name = in_formula(match["name"])
+    if match["base"]:
+        return f"For Stata's {word}, write C({name}, reference={match['base']})."
+    if match["kind"]:
+        ours = f"C({name})" if match["kind"] == "i" else f"I(+{name})"
+        return f"For Stata's {word}, write {ours}."
+    return f"{word} is Stata's way to shift a column in time. {_NO_LAGS}"
+
+
+def instead_of_operator(rest: str) -> str | None:
+    """Say what to write where the `rest` of a formula cannot be parsed."""
+    if rest.startswith("#"):
+        return "For Stata's a#b, write a:b, and for a##b, write a*b. Write C(a) for levels."
+    if rest.startswith("%in%"):
+        return "For R's x %in% c(1, 2), write I(x in [1, 2])."
+    if rest.startswith("="):
+        return f"{NO_INSTRUMENTS} To test for equality, write I(a == b)."
+    if re.match(r"(?i),\s*(?:r|robust|vce|cl|cluster)\b", rest):
+        return robust_errors()
+    if re.match(r"\[\s*[pfa]?w(?:eights?)?\s*=", rest):
+        sampling = spell("weights=surefit.Sampling(column)", "--sampling")
+        frequency = spell("weights=surefit.Frequency(column)", "--frequency")
+        return (
+            f"Stata's pweight is {sampling}, fweight is {frequency}, and a linear model's aweight "
+            f"is {option('weights')}."
+        )
+    return None
+
+
+def robust_errors() -> str:
+    """Say how to ask for what Stata calls `robust` and `cluster`."""
+    clustered = spell("cov=surefit.Cluster(column)", "--cluster COLUMN")
+    return (
+        f"For Stata's robust errors, use {option('cov', 'HC1')}, and for clustered ones, "
+        f"{clustered}."
+    )
+
+
+def with_narrow_punctuation(formula: str, functions: Container[str]) -> str:
+    """Take a Chinese keyboard's brackets, commas and quotes for the narrow ones.
+
+    What is quoted stays as it is, and so do the brackets of a name, which often hold a unit.
+    """
+
+    def narrowed(match: re.Match[str]) -> str:
+        if match["text"] is not None:
+            return '"' + match["text"] + '"'
+        is_punctuation = match[0] in _WIDE or match["before"] in functions
+        return match[0].translate(_NARROW) if is_punctuation else match[0]
+
+    name = f"(?:(?![{_WIDE}]){NAME_CHARACTER})+"
+    kept = r"""`[^`]*`|"[^"]*"|'[^']*'"""
+    bracketed = f"(?P<before>{name})（{name}）"
+    return re.sub(
+        f'{kept}|[“‘](?P<text>[^”’"]*)[”’]|{bracketed}|{name}|[{_WIDE}]', narrowed, formula
+    )
