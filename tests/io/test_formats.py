@@ -149,3 +149,11 @@ def test_any_other_file_is_called_what_it_is(what, tmp_path):
     (tmp_path / "data.csv").write_bytes(FOREIGN[what])
     with pytest.raises(DataError, match=what):
         surefit.fit("y ~ 1", tmp_path / "data.csv")
+
+
+@pytest.mark.parametrize("block_rows", [None, 7])
+def test_a_stata_float_keeps_its_own_precision(block_rows, frame, tmp_path):
+    rows = frame[["real"]].assign(dose=np.resize(np.float32([0.1, 0.2, 0.3, np.nan]), 300))
+    rows.to_stata(tmp_path / "a.dta", write_index=False)
+    fit = surefit.fit("real ~ C(dose)", surefit.scan(tmp_path / "a.dta", block_rows))
+    assert list(fit.coef.index) == ["Intercept", "C(dose)[T.0.2]", "C(dose)[T.0.3]"]

@@ -23,6 +23,7 @@ class StatisticalFile(FileTable):
         labels = metadata.column_names_to_labels.items()
         self.titles = {name: label.strip() for name, label in labels if label and label.strip()}
         self.labels_by_code = metadata.variable_value_labels
+        self.stored_types = metadata.readstat_variable_types
         if kind == "sas7bdat" and (catalog := next((x for x in catalogs if x.is_file()), None)):
             formats = self._read("sas7bcat", catalog)[1].value_labels
             used = metadata.variable_to_label.items()
@@ -41,6 +42,9 @@ class StatisticalFile(FileTable):
     def stored_pieces(self, columns: Sequence[int], cells: int) -> Iterator[Piece]:
         names = [self.names[j] for j in columns]
         frame, _ = self._read(usecols=names)
+        for name in names:  # pyreadstat widens Stata's float, whose 0.1 is then 0.100000001
+            if self.stored_types[name] == "float" and frame[name].dtype == "float64":
+                frame[name] = frame[name].astype("float32")
         for name in self.labels_by_code.keys() & names:
             codes = frame[name].dropna().unique().tolist()
             self.value_labels[name] = ValueLabels.of(
