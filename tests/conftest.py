@@ -4,6 +4,7 @@ import sys
 
 import pytest
 from support import mixed
+from support.databases import database  # noqa: F401 (a fixture)
 
 from surefit.engine import rows
 from surefit.engine.rows import Rows

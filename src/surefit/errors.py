@@ -1,9 +1,10 @@
 """The errors that surefit raises, and helpers for wording them."""
 
 import difflib
-import shlex
 from collections.abc import Iterable, Sequence
 from contextvars import ContextVar
+
+from surefit.shell import command_text
 
 COMMAND_LINE: ContextVar[Sequence[str]] = ContextVar("command_line", default=())
 """The words of the command that is running, if surefit was not called from Python."""
@@ -93,7 +94,7 @@ def option(name: str, value: str | None = None) -> str:
     flag = "--" + name.replace("_", "-")
     if value is None:
         return spell(f"{name}=", flag)
-    return spell(f'{name}="{value}"', f"{flag} {shlex.quote(value)}")
+    return spell(f'{name}="{value}"', command_text([flag, value]))
 
 
 def quote(value: object, most: int = 60) -> str:

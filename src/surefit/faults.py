@@ -21,16 +21,20 @@ ABOUT_GAPS = (
 
 @dataclass(frozen=True)
 class Fault:
-    """One column's problem, with a change to the formula or to the options that would avoid it."""
+    """One column's problem, with any change to the formula or the options that must be right."""
 
     column: str
     cause: str
     """A few words that are the same for all faults of this kind."""
     problem: str
     advice: str
-    rewrite: str = LEAVE_OUT
-    """What to write in the formula in place of the column, unless `options` are the remedy."""
+    """The choices, each with what it assumes."""
+    rewrite: str | None = None
+    """What to write in the formula in place of the column."""
     options: tuple[tuple[str, str], ...] = ()
+    """These, or else `rewrite`, are given only if they cannot change the question."""
+    stand_in: str = LEAVE_OUT
+    """Without such a remedy, what to write while looking for further faults."""
 
     def error(self) -> "FaultyColumns":
         return FaultyColumns.of([self])

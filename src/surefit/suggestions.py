@@ -1,22 +1,21 @@
-"""Finding every fault of some data in one go, and a fit that works in spite of them.
+"""Finding every fault of some data in one go, and a fit that works where the remedies are sure.
 
-A fit stops at the first stage of its checks that finds a fault. So each fault's remedy is applied,
-and the fit is tried again, until it works. Only what has worked is suggested.
+A fit stops at the first stage of its checks that finds a fault. So each fault is put right, or its
+column is set aside, and the fit is tried again. A command is offered only if it has worked, and if
+none of its changes can have changed the question.
 """
 
-import os
-import shlex
-import subprocess
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from surefit.errors import COMMAND_LINE, SurefitError
+from surefit.errors import COMMAND_LINE, SurefitError, listing
 from surefit.faults import LEAVE_OUT, Fault, FaultyColumns
 from surefit.formula.parser import Formula
 from surefit.formula.syntax import Expression, Name, Prepared
 from surefit.formula.tokens import written
 from surefit.io.scan import Scan
+from surefit.shell import command_text
 
 ROUNDS = 8
 _SCAN_OPTIONS = (
@@ -74,8 +73,23 @@ def with_every_fault(
         except SurefitError as error:
             return FaultyColumns.of(faults, f"\n\nWith that put right, this would remain: {error}")
         else:
-            return FaultyColumns.of(faults, f"\n\n{_suggestion(call, changed, options)}")
+            if not all(_is_sure(fault, parsed) for fault in faults):
+                break
+            left_out = [x.column for x in faults if x.rewrite == LEAVE_OUT and not x.options]
+            lead = f"This leaves out {listing(left_out, 200)}, and" if left_out else "This"
+            return FaultyColumns.of(
+                faults, f"\n\n{lead} works:\n  {_typed(call, changed, options)}"
+            )
     return FaultyColumns.of(faults)
+
+
+def _is_sure(fault: Fault, parsed: Formula) -> bool:
+    """A column that the user has named is never left out for them."""
+    if fault.options:
+        return True
+    if fault.rewrite == LEAVE_OUT:
+        return fault.column in parsed.only_in_dot
+    return fault.rewrite is not None
 
 
 def _options(faults: list[Fault]) -> list[tuple[str, str]]:
@@ -86,7 +100,9 @@ def _options(faults: list[Fault]) -> list[tuple[str, str]]:
 
 def _rewritten(text: str, parsed: Formula, faults: list[Fault]) -> str | None:
     """Apply the faults' remedies to the formula. Return None if nothing would be left of it."""
-    edits = {fault.column: fault.rewrite for fault in faults if not fault.options}
+    edits = {
+        x.column: x.stand_in if x.rewrite is None else x.rewrite for x in faults if not x.options
+    }
     response = parsed.response.text
     for name in edits.keys() & parsed.response.variables:
         if edits[name] == LEAVE_OUT or parsed.response.node != Name(name):
@@ -128,20 +144,19 @@ def _edited(factor: Expression, edits: dict[str, str]) -> str:
     return outside.format(edits[node.name].format(written(node.name)))
 
 
-def _suggestion(call: Call, changed: Call, options: list[tuple[str, str]]) -> str:
+def _typed(call: Call, changed: Call, options: list[tuple[str, str]]) -> str:
     if words := COMMAND_LINE.get():
         words = [changed.formula if word == call.formula else word for word in words]
         words += [word for name, value in options for word in (f"--{name}", value)]
-        join = subprocess.list2cmdline if os.name == "nt" else shlex.join
-        return f"If those choices suit, this works:\n  {join(words)}"
+        return command_text(words)
     if not options:
-        return f"If those choices suit, this formula works:\n  {changed.formula}"
+        return changed.formula
     data = "data"
     if isinstance(scan := changed.data, Scan):
         given = {name: getattr(scan, name) for name in _SCAN_OPTIONS}
         data = f"surefit.scan({_arguments([scan.name], given)})"
     arguments = _arguments([repr(changed.formula), data], changed.options)
-    return f"If those choices suit, this works:\n  surefit.fit({arguments})"
+    return f"surefit.fit({arguments})"
 
 
 def _arguments(first: list[str], options: dict[str, Any]) -> str:

@@ -52,7 +52,7 @@ def test_value_labels_are_levels_and_missing_codes_are_missing(kind, block_rows,
 
 def test_labels_for_only_some_values_leave_the_type_open(frame, tmp_path):
     path = labelled("sav", frame, str(tmp_path / "data"), {4: "do not know"})
-    with pytest.raises(DataError, match=r"(?s)only some of its values.*I\(\+k\)"):
+    with pytest.raises(DataError, match=r"(?s)do not know' for 4"):
         surefit.fit("real ~ k", path)
     assert surefit.fit("real ~ C(k)", path).coef.index[-1] == "C(k)[T.do not know]"
     rest = frame[10:].query("k < 4")

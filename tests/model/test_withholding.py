@@ -131,7 +131,7 @@ def test_a_name_that_another_term_needs_is_kept():
     [
         ("lump(fill(job), 5)", ["other", "other", "cook"]),
         ("recode(lump(job, 5), {'other': 'cook'})", ["other", "other", "cook"]),
-        ("lump(job, 5) + missing(job) + lump(job, 2):x", ["other", "SECRET-2", "cook"]),
+        ("fill(lump(job, 5)) + missing(job) + fill(lump(job, 2)):x", ["other", "SECRET-2", "cook"]),
         ("lump(job, 5) + I(job == 'SECRET-1')", ["SECRET-1", "other", "cook"]),
         ("lump(recode(job, {'cook': 'other'}), 5)", ["(other)", "(other)", "cook"]),
         ("x + (1|lump(job, 5))", ["other", "other", "cook"]),

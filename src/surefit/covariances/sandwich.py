@@ -157,6 +157,7 @@ def row_meat(bread: Bread, variant: str = "HC0") -> Gram:
         row = bread.sample.locate(int(np.argmax(hat > FULL_LEVERAGE)))
         raise DataError(
             f"{variant} does not exist here: {row} has leverage 1, as the only row of a level "
-            f"does. Merge that level, or use {option('cov', 'HC1')}."
+            f"does. {option('cov', 'HC1')} exists, but is far too small for that level's own "
+            "coefficient. Merging the level with another assumes that they have the same effect."
         )
     return meat

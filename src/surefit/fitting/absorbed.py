@@ -28,7 +28,7 @@ from surefit.solvers.certificate import certify
 from surefit.solvers.loss import Loss
 from surefit.solvers.newton import Newton, Problem
 from surefit.solvers.optimum import Optimum
-from surefit.solvers.separation_error import described_separation, limit_remedy, rows_among
+from surefit.solvers.separation_error import described_separation
 from surefit.solvers.within import level_sums
 
 
@@ -108,7 +108,8 @@ class AbsorbedSolver(Solver):
             kind = "has one row, or a response that never varies"
         return DataError(
             f"No rows are left to compare within groups: every group of "
-            f"{listing(each.label for each in guilty)} {kind}. Absorb a coarser factor.",
+            f"{listing(each.label for each in guilty)} {kind}. A coarser factor can be absorbed, "
+            "but it adjusts for less.",
             [name for each in guilty for name in each.columns],
         )
 
@@ -121,11 +122,7 @@ class AbsorbedSolver(Solver):
         if not flags.all() or not names:  # one variable that separates every row says enough
             names += [name for f in factors for name in spec.design.absorbed[f].columns]
         names = list(dict.fromkeys(names))
-        remedies = ["drop or coarsen " + ("that column" if len(names) == 1 else "one of them")]
-        if not flags.all():
-            remedies.append(limit_remedy())
-        which = rows_among(flags)
-        return described_separation(spec.likelihood, names, flags, which, remedies)
+        return described_separation(spec.likelihood, names, flags)
 
     def _needed_variables(self, found: Maximised) -> tuple[list[str], Direction]:
         """Leave out each variable in turn, for as long as the same rows stay separated."""

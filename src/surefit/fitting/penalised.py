@@ -124,7 +124,7 @@ class PenalisedModel:
             choose_aliased=choose_aliased,
             rounding=partial(stored_rounding, plain),
         )
-        refuse_separated_levels(self.sample, likelihood, offers_limit=False)
+        refuse_separated_levels(plain, problem)
         if rows.height > 4 * SAMPLE:  # if a sample has an estimate and full rank, so have all rows
             with suppress(Separated, ConvergenceError, OutOfRange), listening(None):
                 found = maximise(replace(problem, rows=rows.spread(SAMPLE)), 12)
@@ -136,7 +136,7 @@ class PenalisedModel:
             raise out_of_range(plain, error) from None
         except Separated as separated:
             limit = set_aside(problem, separated, self.budget)
-            raise separation_error(plain, limit, is_penalised=True) from None
+            raise separation_error(plain, limit) from None
         return found.basis, found.working
 
     def _fit_a_sample(self, structure: Structure, pattern: Pattern, start: Floats) -> Floats:

@@ -15,6 +15,7 @@ from surefit.fitting.outer import estimate_extra
 from surefit.fitting.penalised import PenalisedModel
 from surefit.fitting.penalised_inference import PenalisedFit
 from surefit.fitting.power import estimate_power
+from surefit.fitting.remedies import with_remedies
 from surefit.fitting.request import Request
 from surefit.inference.statistics import statistics_of, with_excess
 from surefit.inference.totals import loglik_of_totals
@@ -28,6 +29,7 @@ from surefit.model_frame.spec import ModelSpec
 from surefit.model_frame.weights import SAMPLING
 from surefit.penalties.base import Solution, Solver
 from surefit.solvers.newton import Newton
+from surefit.solvers.separation_error import SeparationFound
 from surefit.solvers.within import with_effects
 
 
@@ -50,9 +52,12 @@ def fit_prepared(sample: ModelFrame, request: Request, table: Table | None) -> F
 
     Without it a smooth gets no more, except in a segment, whose sample has just its own rows.
     """
-    if sample.spec.design.is_penalised:
-        return _fit_penalised(sample, request, table)
-    solution = solve(sample, request)
+    try:
+        if sample.spec.design.is_penalised:
+            return _fit_penalised(sample, request, table)
+        solution = solve(sample, request)
+    except SeparationFound as found:
+        raise with_remedies(found, sample.spec, request) from None
     return infer(sample, solution, request)
 
 
@@ -81,7 +86,8 @@ def _refuse_sampling_weights(spec: ModelSpec, what: str) -> None:
         how = f"pass {option('cov', 'model')}" if spec.weighting.inferred else "pass the bare name"
         raise FormulaError(
             f"{what} not offered with sampling weights, which {quote(spec.extras.weights)} are "
-            f"taken to be. To use them as prior weights, {how}."
+            f"taken to be. If they are really prior weights, which divide a row's variance, {how}. "
+            "With survey weights, that would give standard errors that are wrong."
         )
 
 

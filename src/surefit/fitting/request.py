@@ -63,7 +63,7 @@ def requested(formula: str, data: Any, given: Mapping[str, Any]) -> tuple[Reques
     request = Request(model, penalty, given["solver"] or Newton(), variant_of(cov), device)
     if model.formula.absorbed or model.formula.is_penalised:
         request = replace(request, device=None) if given["device"] == "auto" else request
-        (_check_penalised if model.formula.is_penalised else _check_absorbed)(request)
+        check_request(request)
     return request, table
 
 
@@ -93,27 +93,31 @@ def _beyond_newton(request: Request) -> str | None:
     return option("device") if request.device else None
 
 
-def _check_absorbed(request: Request) -> None:
-    if what := _beyond_newton(request):
+def check_request(request: Request) -> None:
+    """Refuse the options that absorbed effects, smooths and random terms do not take."""
+    formula = request.model.formula
+    if formula.is_penalised and (what := unsuited_to_penalised(request)):
+        raise FormulaError(
+            f"Smooths and random terms are not offered with {what}. Two kinds of term go with "
+            "everything. ns(x, df=4) is a curve whose size you fix. C(group) gives effects that "
+            "are not shrunk, and so leaves no estimate for what is constant within a group."
+        )
+    if formula.absorbed and (what := _beyond_newton(request)):
         raise FormulaError(
             f"Absorbed effects are not offered with {what}. For up to a few thousand levels, write "
             "+ C(group) in place of | group."
         )
 
 
-def _check_penalised(request: Request) -> None:
-    what = _beyond_newton(request)
+def unsuited_to_penalised(request: Request) -> str | None:
+    """Name anything that is asked for, and that smooths and random terms do not take."""
     if request.model.formula.absorbed:
-        what = "absorbed effects"
-    elif request.model.robust:
-        what = "robust or clustered errors"
-    elif isinstance(request.method, Newton) and request.method.separation == "limit":
-        what = "a limiting fit"
-    if what:
-        raise FormulaError(
-            f"Smooths and random terms are not offered with {what}. Leave that out, or write "
-            "ns(x, df=4) for a curve of fixed size, and C(group) for effects that are not shrunk."
-        )
+        return "absorbed effects"
+    if request.model.robust:
+        return "robust or clustered errors"
+    if isinstance(request.method, Newton) and request.method.separation == "limit":
+        return "a limiting fit"
+    return _beyond_newton(request)
 
 
 def _weights(weights: Any, cov: Any) -> tuple[str | None, Any]:

@@ -79,8 +79,9 @@ def fit_segments(request: Request, table: Table) -> SegmentFits:
     formula = request.model.formula
     if formula.absorbed or formula.random:
         raise FormulaError(
-            "A model for each segment is not offered with absorbed or random effects. Write "
-            "C(group), or fit one model in which the terms interact with the segment."
+            "A model for each segment is not offered with absorbed or random effects. "
+            "C(group) gives the effects that absorbing does. For random ones, fit one model in "
+            "which the terms interact with the segment, and the variances are shared."
         )
     # Whether fractions in the response are a fault is for each segment to say.
     sample = prepare(replace(request.model, robust=True), table, request.device, False)

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-from surefit.errors import FormulaError, listing, quote
+from surefit.errors import DataError, FormulaError, listing, quote
 from surefit.formula.dialects import NO_INSTRUMENTS
 from surefit.formula.expressions import column_expression, parse_expression, parse_factor
 from surefit.formula.syntax import Expression, Learned, Name, Prepared, walk
+from surefit.formula.terms.grouping import Grouping
 from surefit.formula.tokens import Token, split_at, written
 
 MOST_FACTORS = 20
@@ -57,6 +58,18 @@ def refuse_instruments(
             f"The formula has {names} on both sides of the |, as a list of instruments does. "
             f"{NO_INSTRUMENTS} Here, each level of what follows the | gets an effect. If that is "
             f"meant, take {names} out before the |."
+        )
+
+
+def refuse_measurements(grouping: Grouping, height: int) -> None:
+    """Refuse `y ~ x | z` where z is measured, and so was probably meant as an instrument."""
+    levels = grouping.variables[0].levels
+    if grouping.cells is None and isinstance(levels[0], float) and len(levels) > height / 2:
+        raise DataError(
+            f"{quote(grouping.label)} is after the |, so each of its {len(levels):,} values in "
+            f"{height:,} rows would get an effect of its own. It looks like a measurement, and not "
+            f"a group. {NO_INSTRUMENTS}",
+            grouping.columns,
         )
 
 

@@ -24,12 +24,12 @@ from surefit.io.columns import ValueLabels
 from surefit.io.scan import scan_option
 
 _NO_ANSWER = re.compile(
-    r"(?:[\W\d_]|\b(?:or|and|to answer|to say|value|data|valid|legitimate|user|system)\b)*+"
+    r"(?:[\W\d_]|\b(?:valid|legitimate|user|system)\b)*+"
     r"(?:refus(?:ed|al)|declined|prefer not|(?:do not|don.?t) know|can.?t choose|unknown|missing"
     r"|skip(?:ped)?|inapplicable|no (?:answer|response|information)|non.?response|dk|iap|niu|n/?a"
     r"|not (?:applicable|in universe|asked|answered|stated|ascertained|reported|known|available)"
     r"|不适用|不知道|不清楚|不详|未知|拒绝回答|拒答|缺失值?|无法(?:回答|判断)|[未无]回答)"
-    r"(?:$|\W.*)",
+    r"(?: (?:to answer|to say|value|data|or .*))?\s*(?:[^\w\s].*)?",
     re.IGNORECASE,
 )
 _USUAL_CODE = re.compile(r"-9*[6-9]|9+[6-9]")

@@ -13,6 +13,7 @@ from surefit.arrays import Array, Floats
 from surefit.engine.parts import Parts
 from surefit.errors import DataError, FormulaError, listing, quote, unknown
 from surefit.faults import refuse_faults
+from surefit.formula.absorbed import refuse_measurements
 from surefit.formula.design import Design, Factor
 from surefit.formula.expressions import parse_factor
 from surefit.formula.frame import Frame
@@ -253,6 +254,8 @@ def learn_design(
     names = (name for each in (*expressions, *formula.offsets) for name in each.variables)
     roles = {name: kinds[name].role for name in names}
     absorbed = tuple(learn_grouping(frames, each, states) for each in formula.absorbed)
+    for grouping in absorbed:
+        refuse_measurements(grouping, height)
     groups = {text: learn_grouping(frames, each, states) for text, each in formula.groups.items()}
     roles |= {name: kinds[name].role for x in (*absorbed, *groups.values()) for name in x.columns}
     factors = {text: factor.plainly_named(states) for text, factor in factors.items()}

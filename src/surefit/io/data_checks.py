@@ -8,7 +8,7 @@ import numpy as np
 from surefit.arrays import Floats
 from surefit.engine.parts import Parts
 from surefit.errors import in_formula, quote
-from surefit.faults import AS_LEVELS, AS_NUMBERS, Fault
+from surefit.faults import LEAVE_OUT, Fault
 from surefit.io.columns import Seen
 from surefit.io.numbers import marks_for
 from surefit.io.values import Values
@@ -32,27 +32,24 @@ def check_column(
     column, written = f"Column {quote(name)}", in_formula(name)
     as_levels = f"To make levels of them, write C({written})."
     as_numbers = f"To use them as amounts, write I(+{written})."
-    leave_out = f"Leave it out, as in ~ . - {written}."
+    leave_out = f"If it is one, leave it out, as in ~ . - {written}."
     if isinstance(found, str):
-        rewrite = AS_LEVELS if "zeros" in found else AS_NUMBERS
-        return Fault(
-            name, "Codes or amounts", f"{column} {found}.", f"{as_numbers} {as_levels}", rewrite
-        )
+        return Fault(name, "Codes or amounts", f"{column} {found}.", f"{as_numbers} {as_levels}")
     if not found:
         if not (_ID_NAME.fullmatch(name) and height > 5 and _all_different_integers(numbers())):
             return None
         problem = f"{column} has a different whole number in every row, like an ID."
-        return Fault(name, "IDs", problem, f"{leave_out} {as_numbers} {as_levels}")
+        return Fault(name, "IDs", problem, f"{leave_out} {as_numbers} {as_levels}", LEAVE_OUT)
     if found.order is not None:
         return None
     if all(marks_for(str(level)) for level in found.levels):
         problem = f"{column} holds numbers, but another term takes them as levels, just as typed."
-        return Fault(name, "Codes or amounts", problem, f"{as_numbers} {as_levels}", AS_NUMBERS)
+        return Fault(name, "Codes or amounts", problem, f"{as_numbers} {as_levels}")
     if is_like_an_id(len(found.levels), height):
         problem = (
             f"{column} has {len(found.levels):,} different values in {height:,} rows, like an ID."
         )
-        return Fault(name, "IDs", problem, f"{leave_out} {as_levels}")
+        return Fault(name, "IDs", problem, f"{leave_out} {as_levels}", LEAVE_OUT)
     return None
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from surefit.arrays import Array, Floats, Integers, namespace
-from surefit.errors import DataError, FormulaError, choose, quote
+from surefit.errors import DataError, FormulaError, choose, listing, quote
 from surefit.families import LINKS, Link, Multinomial
 from surefit.families.links import log_one_minus_exp
 from surefit.likelihoods.classes import ClassLikelihood
@@ -49,8 +49,8 @@ class OrdinalLikelihood(ClassLikelihood):
     def arranged(self, levels: list[Any], reference: int, is_ordered: bool, text: str) -> list[Any]:
         if not is_ordered or reference:
             raise DataError(
-                f"An ordinal response needs its classes in order, from the lowest to the highest. "
-                f"Write C({text}, levels={levels[:12]}) ~ ..., and put that list in order."
+                f"An ordinal response needs its classes in order. Write "
+                f"C({text}, levels=['lowest', ..., 'highest']) ~ ..., with {listing(levels, 12)}."
             )
         return levels
 

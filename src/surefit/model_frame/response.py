@@ -279,23 +279,28 @@ def _two_classes(
     if not family.takes_trials or extras.trials is not None:
         problem = f"The response {name} holds labels ({listing(levels, 4)})."
         advice = "It must hold numbers."
-        if not (1 < len(levels) <= limits.CLASSES and extras.trials is None):
-            raise DataError(f"{problem} {advice}", expression.variables)
-        suits = "binomial" if len(levels) == 2 else "multinomial"
-        advice += f" For {len(levels)} classes, use {option('family', suits)}."
-        if len(levels) > 2:
-            advice += f" If they have an order, use {option('family', 'ordinal')}."
-        options = (("family", suits),)
-        raise Fault(
-            expression.variables[0], "The response", problem, advice, options=options
-        ).error()
+        if len(levels) == 2 and extras.trials is None:
+            advice += f" For 2 classes, use {option('family', 'binomial')}."
+            options = (("family", "binomial"),)
+            raise Fault(
+                expression.variables[0], "The response", problem, advice, None, options
+            ).error()
+        if 2 < len(levels) <= limits.CLASSES and extras.trials is None:
+            advice += (
+                f" For classes with no order, use {option('family', 'multinomial')}, and for ones "
+                f"with an order, {option('family', 'ordinal')}."
+            )
+        if seen.ranked and expression.column:
+            advice += f" If they have codes, I(+{expression.text}) takes those as amounts."
+        raise DataError(f"{problem} {advice}", expression.variables)
     if len(levels) == 1:
         problem = f"The response {name} has one class only, {listing(levels)}: a fit needs both."
     elif len(levels) > 2:
         problem = (
             f"The response {name} has {len(levels):,} classes ({listing(levels)}), but a binomial "
-            f"model has two. Use {option('family', 'multinomial')}, or to model one against "
-            f"the rest, write I({expression.text} == {quote(levels[-1])}) ~ ..."
+            f"model has two. Mark as missing any that stands for no answer. To keep them all, use "
+            f"{option('family', 'multinomial')}. To model one against all the rest, write "
+            f"I({expression.text} == 'class') ~ ..."
         )
     else:
         failure = reference_of(expression, levels)
@@ -332,20 +337,23 @@ def _two_codes(expression: Expression, codes: list[float]) -> Fault:
         "response must lie between 0 and 1."
     )
     advice = (
-        f"Say which is the event: I({expression.text} == {second}) ~ ... For counts of successes, "
-        f"give the totals with {option('trials')}."
+        f"Say which is the event: I({expression.text} == {first}) ~ ... or I({expression.text} == "
+        f"{second}) ~ ... For counts of successes, give the totals with {option('trials')}."
     )
-    return Fault(str(expression.column), "The response", problem, advice, f"I({{}} == {second})")
+    return Fault(
+        str(expression.column), "The response", problem, advice, stand_in=f"I({{}} == {second})"
+    )
 
 
 def _support_advice(family: Family, expression: Expression) -> str:
     low, high = family.means
     if family.takes_trials:
-        recode = f"say which is the event: I({expression.text} == 2) ~ ..."
+        recode = f"say which is the event: I({expression.text} == code) ~ ..."
         recode = "recode them as 0 and 1" if expression.label == SAMPLE else recode
         return (
             f"a {family.name} response must lie between 0 and 1. For counts of successes, give "
-            f"the totals with {option('trials')}. For codes such as 1 and 2, {recode}"
+            f"the totals with {option('trials')}. For codes, mark as missing any that stands for "
+            f"no answer, and {recode}"
         )
     if (low, high) == (0, np.inf):
         zeros = "" if family.closed else ", such as tweedie for amounts with zeros"

@@ -57,7 +57,7 @@ class Firth(Penalty):
         if spec.weighting.inferred:
             why += (
                 f" Those in {quote(spec.extras.weights)} are not whole, so they count as such. "
-                f"To use them as prior weights all the same, pass {option('cov', 'model')}."
+                f"If each is really a number of rows or trials, pass {option('cov', 'model')}."
             )
         raise FormulaError(why)
 

@@ -109,7 +109,7 @@ class SmoothSolver(Solver):
                 f"A limiting fit is not offered for the {name} family. Use a penalty."
             )
         if newton.separation == "error" and not problem.smooth_term:
-            refuse_separated_levels(sample, problem.likelihood, offers_limit=True)
+            refuse_separated_levels(sample, problem)
         try:
             optimum = maximise(problem, newton.max_iterations)
             self.aliased = optimum.basis.null

@@ -246,8 +246,9 @@ def explain(reason: Stop, likelihood: Likelihood, budget: int) -> str:
         return (
             "The optimum is on the boundary: under the log link the likelihood keeps rising until "
             "some fitted risk reaches 1, so no estimate with valid standard errors exists. For "
-            f"risk ratios, use {option('family', 'poisson')} with {option('cov', 'HC1')} on a "
-            "response of 0 and 1, such as I(y == 'case'). For odds ratios, use "
+            f"risk ratios, use {option('family', 'poisson')} with {option('cov', 'HC1')}, or "
+            "any clusters that you have, on a response of 0 and 1, such as I(y == 'case'). For "
+            "odds ratios, use "
             f"{option('link', safe)}."
         )
     if reason is Stop.BOUNDARY:

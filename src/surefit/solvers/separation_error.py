@@ -1,16 +1,17 @@
 """Describing a separation in terms of the user's columns and levels."""
 
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+
 import numpy as np
 import pandas as pd
 
 from surefit.arrays import Flags, Integers
 from surefit.engine.progress import announce
 from surefit.engine.rows import Block, Rows
-from surefit.errors import SeparationError, count, listing, option, quote, spell
-from surefit.families import Binomial, Poisson
+from surefit.errors import SeparationError, count, listing, quote
 from surefit.formula.design import Factor
 from surefit.formula.terms import Levels
-from surefit.formula.tokens import written
 from surefit.likelihoods import ClassLikelihood, Likelihood
 from surefit.linalg.matrix import Dense, Overlay
 from surefit.model_frame.frame import ModelFrame, Part
@@ -21,93 +22,80 @@ from surefit.solvers.separation import Separation
 SHOWN = 8
 
 
-def separation_error(
-    sample: ModelFrame, limit: Limit, is_penalised: bool = False
-) -> SeparationError:
-    """Name the columns and levels, count the rows, and give the remedies."""
+class SeparationFound(SeparationError):
+    """What separates, before any remedy is offered."""
+
+    is_complete: bool = False
+    factors: Sequence[Factor] = ()
+    """Those of which some levels, or combinations of them, are separated."""
+    fewest: Mapping[str, int] = MappingProxyType({})
+    """By a large factor's text, the rows to ask of a level so that pooling the others is a cure."""
+
+
+def separation_error(sample: ModelFrame, limit: Limit) -> SeparationFound:
+    """Name the columns and levels, and count the rows."""
+    return separation_in(sample, separating_names(sample, limit), limit.separation.rows)
+
+
+def separating_names(sample: ModelFrame, limit: Limit) -> list[str]:
+    """Return the data columns without which the estimate would exist."""
     announce("Finding the columns that separate")
-    design, likelihood = sample.spec.design, sample.spec.likelihood
-    variables = [design.variables_of(term) for term in sample.spec.column_terms]
+    variables = [sample.spec.design.variables_of(term) for term in sample.spec.column_terms]
     rows, separation = limit.rows, limit.separation
-    if not likelihood.has_classes:
+    if not sample.spec.likelihood.has_classes:
         rows, separation = _with_intercept(sample, separation, variables)
-    separating = separating_variables(rows, limit.sides, separation, limit.basis.columns, variables)
-    flags, family = limit.separation.rows, likelihood.family
-    complete, won = bool(flags.all()), flags.reshape(sample.rows.height, -1)
+    return separating_variables(rows, limit.sides, separation, limit.basis.columns, variables)
+
+
+def separation_in(sample: ModelFrame, names: list[str], flags: Flags) -> SeparationFound:
+    """With several classes, there is a flag for each rival of each row's class."""
+    design, likelihood = sample.spec.design, sample.spec.likelihood
+    won = flags.reshape(sample.rows.height, -1)
     flags = np.asarray(won.any(axis=1))
     factors = [
         factor
         for factor in design.factors.values()
-        if factor.levels and set(factor.expression.variables) <= set(separating)
+        if factor.levels and set(factor.expression.variables) <= set(names)
     ]
-    levels = ""
-    if not flags.all() or len(separating) <= len(factors):
-        levels = _separated_levels(sample, factors, flags)
+    levels, guilty = "", list[Factor]()
+    if not flags.all() or len(names) <= len(factors):
+        levels, guilty = _separated_levels(sample, factors, flags)
     outcome = None
     if isinstance(likelihood, ClassLikelihood):
         outcome = f"the choice between {_pairs(sample, won, likelihood.rivals())}"
-    remedies = ["drop or coarsen " + ("that column" if len(separating) == 1 else "one of them")]
-    if levels:
-        remedies = ["merge each such level with another"]
-        if len(factors) == len(separating) == 1 and not likelihood.has_classes:
-            remedies += level_remedies(sample, factors[0], None)
-    offers_others = not is_penalised  # smooths and random terms take no other penalty or limit
-    if offers_others and type(family) in (Binomial, Poisson) and not likelihood.is_bounded:
-        remedies.append(f"use {spell('penalty=surefit.Firth()', '--firth')} for finite estimates")
-    if likelihood.has_classes:
-        how = spell("penalty=surefit.ElasticNet(0.01, l1_ratio=0)", "--alpha 0.01 --l1-ratio 0")
-        remedies.append(f"use a ridge penalty, such as {how}")
-    elif offers_others and not complete:
-        remedies.append(limit_remedy())
-    which = rows_among(flags) + levels
-    return described_separation(likelihood, separating, won, which, remedies, outcome)
-
-
-def level_remedies(sample: ModelFrame, factor: Factor, most_rows: int | None) -> list[str]:
-    """`most_rows` is the size of the largest separated level, if pooling is to be offered."""
-    name = written(factor.expression.variables[0]) if factor.expression.column else None
-    if not name:
-        return ["pool more of its levels"]
-    if sample.spec.segment:  # it takes no random effects, and lump counts the rows of all segments
-        return []
-    shrink = f"shrink the levels towards each other, with (1|{name}) in its place"
-    if most_rows is None:
-        return [shrink]
-    return [f"pool the small levels, with lump({name}, {most_rows + 1})", shrink]
-
-
-def rows_among(flags: Flags) -> str:
-    """Say how many of the rows are flagged."""
-    if flags.all():
-        return f"all {len(flags):,} rows"
-    return f"{int(flags.sum()):,} of {count(len(flags), 'row')}"
-
-
-def limit_remedy() -> str:
-    how = spell('solver=surefit.Newton(separation="limit")', option("separation", "limit"))
-    return f"use {how} to set those rows aside and fit the rest exactly"
+    error = described_separation(likelihood, names, won, levels, outcome)
+    error.factors = guilty
+    return error
 
 
 def described_separation(
     likelihood: Likelihood,
     names: list[str],
     flags: Flags,
-    which: str,
-    remedies: list[str],
+    levels: str = "",
     outcome: str | None = None,
-) -> SeparationError:
+) -> SeparationFound:
     """Word the error. With several classes, `flags` has a row for each row, and its rivals."""
     verb = "predicts" if len(names) == 1 else "together predict"
     if not outcome:
         outcome = "the response" if likelihood.family.takes_trials else "a response of zero"
-    error = SeparationError(
+    rows = int(flags.reshape(len(flags), -1).any(axis=1).sum())
+    which = (
+        f"all {rows:,} rows" if rows == len(flags) else f"{rows:,} of {count(len(flags), 'row')}"
+    )
+    error = SeparationFound(
         f"No finite estimate exists ({'complete' if flags.all() else 'quasi-complete'} "
-        f"separation): {listing(names, 100)} {verb} {outcome} perfectly in {which}. Check that no "
-        f"predictor gives away the response. Then {'; or '.join(remedies)}.",
+        f"separation): {listing(names, 100)} {verb} {outcome} perfectly in {which}{levels}.",
         names,
     )
-    error.rows = int(flags.reshape(len(flags), -1).any(axis=1).sum())
+    error.rows, error.is_complete = rows, bool(flags.all())
     return error
+
+
+def level_codes(part: Part, factor: Factor) -> Integers:
+    """Return the position among a factor's levels of each row that counts."""
+    labels = part.frame.evaluate(factor.expression).as_labels()
+    return Levels(factor.levels or ()).codes(labels)[part.positions]
 
 
 def _pairs(sample: ModelFrame, won: Flags, rivals: Integers) -> str:
@@ -149,17 +137,14 @@ def _subject(factor: Factor) -> str:
     return factor.expression.column or factor.expression.label
 
 
-def _separated_levels(sample: ModelFrame, factors: list[Factor], flags: Flags) -> str:
-    """List the levels, or else their combinations, whose rows are all separated."""
+def _separated_levels(
+    sample: ModelFrame, factors: list[Factor], flags: Flags
+) -> tuple[str, list[Factor]]:
+    """List the levels or combinations whose rows are all separated, and their factors."""
 
     def cells(part: Part, own: Flags) -> list["pd.Series[int]"]:
-        codes = (
-            Levels(f.levels or ()).codes(part.frame.evaluate(f.expression).as_labels())
-            for f in factors
-        )
-        return [
-            pd.DataFrame(dict(enumerate([own, *(x[part.positions] for x in codes)]))).value_counts()
-        ]
+        codes = (level_codes(part, factor) for factor in factors)
+        return [pd.DataFrame(dict(enumerate([own, *codes]))).value_counts()]
 
     # From here on, one entry stands for all the rows that are alike.
     tally = pd.concat(sample.parts.run(cells, sample.cut(flags)))
@@ -167,7 +152,7 @@ def _separated_levels(sample: ModelFrame, factors: list[Factor], flags: Flags) -
     flags = flags.astype(bool)
     groups = [[k] for k in range(len(factors))]
     groups += [[j, k] for k in range(len(factors)) for j in range(k)] + [list(range(len(factors)))]
-    found, unexplained = [], flags.copy()
+    found, unexplained = dict[tuple[int, ...], list[str]](), flags.copy()
     for group in filter(None, groups):
         if not unexplained.any():
             break
@@ -183,7 +168,11 @@ def _separated_levels(sample: ModelFrame, factors: list[Factor], flags: Flags) -
                 + quote((factors[k].levels or ())[codes[k][first[number]]])
                 for k in group
             ]
-            found.append(f"{' and '.join(parts)} ({count(int(sizes[number]), 'row')})")
+            cell_text = f"{' and '.join(parts)} ({count(int(sizes[number]), 'row')})"
+            found.setdefault(tuple(group), []).append(cell_text)
         unexplained &= ~pure[cell]
-    more = f", and {len(found) - SHOWN:,} more" if len(found) > SHOWN else ""
-    return f", where {', or '.join(found[:SHOWN])}{more}" if found else ""
+    shown = [text for own in found.values() for text in own[: max(1, SHOWN // len(found))]]
+    rest = sum(map(len, found.values())) - len(shown)
+    guilty = [factors[k] for k in dict.fromkeys(k for group in found for k in group)]
+    more = f", and {rest:,} more" if rest else ""
+    return f", where {', or '.join(shown)}{more}" if found else "", guilty

@@ -119,7 +119,7 @@ def _free_columns(
         maximise(alone, budget)
     except Separated as separated:
         limit = set_aside(alone, separated, budget)
-        raise separation_error(sample, limit, is_penalised=True) from None
+        raise separation_error(sample, limit) from None
     return free
 
 

@@ -64,7 +64,7 @@ def find_uninformative(rows: Rows, likelihood: Likelihood, sizes: Sequence[int])
 
 def copies(block: Block) -> Floats:
     """Return how many identical rows each row stands for."""
-    return np.ones(len(block.levels)) if block.repeats is None else block.repeats
+    return np.ones(len(block.response)) if block.repeats is None else block.repeats
 
 
 def _copies(block: Block, gone: Floats) -> Floats:

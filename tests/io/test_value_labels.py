@@ -1,0 +1,153 @@
+"""A labelled code is checked however its column is used, and labelled levels score from codes."""
+
+import re
+
+import numpy as np
+import pyreadstat
+import pytest
+import statsmodels.formula.api as smf
+from support import close, run
+
+import surefit
+from surefit import DataError
+
+
+def written(rows, path, **labels):
+    pyreadstat.write_dta(rows, str(path), variable_value_labels=labels)
+    return path
+
+
+@pytest.fixture
+def survey(frame):
+    """Income has -8 for no answer, while a change of -8 is real."""
+    income = np.where(frame.index % 7, np.round(frame.z * 20), -8).astype(int)
+    return frame[["real", "x", "g"]].assign(income=income, change=frame.k - 10)
+
+
+USES = [
+    "real ~ income",
+    "real ~ I(+income)",
+    "real ~ s(income)",
+    "real ~ cut(income, [30])",
+    "real ~ center(income)",
+    "real ~ fill(income)",
+    "real ~ I(income > 30)",
+    "real ~ x + (0 + income|g)",
+    "real ~ x + offset(income / 50)",
+    "income ~ x",
+]
+
+
+@pytest.mark.parametrize("formula", USES)
+@pytest.mark.parametrize("label", ["Not applicable", "不知道", "-8. Don't know / refused"])
+def test_following_the_advice_on_a_code_for_no_answer(formula, label, survey, tmp_path):
+    path = written(survey, tmp_path / "survey.dta", income={-8: label})
+    with pytest.raises(DataError, match="for -8, first in row 1 ") as caught:
+        surefit.fit(f"{formula} + change", path)
+    data = eval(re.search(r"surefit.scan\(path, .*?['\"]\)", str(caught.value))[0])  # noqa: S307
+    want = surefit.fit(
+        f"{formula} + change", survey.assign(income=survey.income.replace(-8, np.nan))
+    )
+    close(surefit.fit(f"{formula} + change", data).coef, want.coef)
+
+
+def test_the_other_choices(survey, tmp_path):
+    path = written(survey, tmp_path / "survey.dta", income={-8: "Not applicable"})
+    fit = surefit.fit("real ~ where(income == -8, 0, income)", path)
+    close(fit.coef, smf.ols("real ~ np.maximum(income, 0)", survey).fit().params)
+    close(fit.predict(path), fit.predict())
+    fit = surefit.fit("real ~ I(+income)", surefit.scan(path, keep="Not applicable"))
+    close(fit.coef, smf.ols("real ~ income", survey).fit().params)
+    assert "--missing 'Not applicable'" in run("fit", path, "real ~ income").stderr
+    with pytest.raises(DataError, match="Not applicable"):
+        surefit.fit("real ~ x", path, weights="income")
+
+
+def test_a_code_for_no_answer_is_not_scored(survey, tmp_path):
+    fit = surefit.fit("real ~ income", survey.query("income > 0"))
+    path = written(survey, tmp_path / "survey.dta", income={-8: "Refused"})
+    for method in fit.predict, fit.evaluate:
+        with pytest.raises(DataError, match="'Refused' for -8"):
+            method(path)
+    assert np.isnan(fit.predict(surefit.scan(path, missing="Refused"))).sum() == 43
+
+
+def test_a_scale_with_labelled_ends(frame, tmp_path):
+    path = written(frame, tmp_path / "scale.dta", k={1: "never", 4: "always"})
+    with pytest.raises(DataError, match=r"'never' for 1, 'always' for 4.*\+k"):
+        surefit.fit("real ~ log(k)", path)
+    fit = surefit.fit("real ~ log(+k)", path)
+    close(fit.predict(path), smf.ols("real ~ np.log(k)", frame).fit().fittedvalues)
+    assert surefit.fit("k ~ x", path, family="ordinal").nobs == 300
+
+
+def test_no_answer_among_labelled_answers(frame, tmp_path):
+    path = written(frame, tmp_path / "all.dta", k={1: "no", 2: "maybe", 3: "yes", 4: "Refused"})
+    assert "k[T.Refused]" in surefit.fit("real ~ k", path).coef
+    assert surefit.fit("k ~ x", path, family="multinomial").nobs == 300
+    for formula, family in [
+        ("I(+k) ~ x", "gaussian"),
+        ("k ~ x", "ordinal"),
+        ("I(k == 'yes') ~ x", "binomial"),
+    ]:
+        with pytest.raises(DataError, match="'Refused' for 4"):
+            surefit.fit(formula, path, family=family)
+        fit = surefit.fit(formula, surefit.scan(path, missing="Refused"), family=family)
+        assert fit.nobs == (frame.k < 4).sum()
+
+
+def test_real_answers_that_sound_like_none(frame, tmp_path):
+    labels = {"flag": {0: "Accepted", 1: "Refused"}, "k": dict(enumerate("abc", 1))}
+    labels["k"][4] = "Refused treatment"
+    path = written(frame, tmp_path / "loans.dta", **labels)
+    fit = surefit.fit("flag ~ I(+k)", path, family="binomial")
+    close(fit.coef, smf.logit("flag ~ k", frame).fit(disp=0).params)
+
+
+SITES = {1: "北京", 2: "O'Hare", 3: "Oslo", 4: "Lima"}
+
+
+@pytest.mark.parametrize(
+    "terms", ["k", "(1|k)", "x | k", "I(k == 'Oslo')", "lump(k, 75)", "fill(k):x"]
+)
+def test_labelled_levels_score_from_their_codes(terms, frame, tmp_path, database):
+    rows = frame.assign(real=frame.real + frame.k)
+    surefit.fit(f"real ~ {terms}", written(rows, tmp_path / "a.dta", k=SITES)).save(tmp_path / "m")
+    fit, named = surefit.load(tmp_path / "m"), rows.assign(k=rows.k.map(SITES))
+    want = surefit.fit(f"real ~ {terms}", named).predict()
+    rows.to_csv(tmp_path / "codes.csv")
+    close(fit.predict(tmp_path / "codes.csv"), want, 1e-7)
+    close(fit.predict({"x": rows.x[0], "k": str(rows.k[0])}), want[0], 1e-7)
+    for new in rows, rows.astype({"k": float}), named:
+        close(fit.predict(new), want, 1e-7)
+        close(database[1](fit.to_sql(database[0]), new), want, 1e-7)
+
+
+def test_codes_of_a_response_and_of_segments(frame, tmp_path):
+    path = written(frame, tmp_path / "a.dta", k=SITES, flag={0: "well", 1: "ill"})
+    fit = surefit.fit("flag ~ x", path, family="binomial")
+    close(fit.evaluate(frame).log_loss, -smf.logit("flag ~ x", frame).fit(disp=0).llf / 300)
+    surefit.fit_by("k", "real ~ x", path).save(tmp_path / "set.json")
+    want = smf.ols("real ~ C(k) * x", frame).fit().fittedvalues
+    close(surefit.load(tmp_path / "set.json").predict(frame), want)
+
+
+def test_a_pooled_label_is_not_saved_with_its_code(frame, tmp_path):
+    rows = frame.assign(k=np.append(9, frame.k[1:]))
+    fit = surefit.fit(
+        "real ~ lump(k, 5)", written(rows, tmp_path / "a.dta", k=SITES | {9: "SECRET"})
+    )
+    fit.save(tmp_path / "model.json")
+    assert "SECRET" not in (tmp_path / "model.json").read_text("utf-8") + fit.to_sql()
+
+
+def test_a_label_that_is_another_levels_code(frame, tmp_path):
+    path = written(frame, tmp_path / "a.dta", k={1: "0", 2: "1", 3: "2", 4: "3 or more"})
+    fit, want = surefit.fit("real ~ k", path), frame.groupby("k").real.mean()
+    close(fit.predict(path), want[frame.k])
+    close(fit.predict({"k": ["1"]}), want[2])
+    close(fit.means("k").estimate, want)
+    for attempt in lambda: fit.predict({"k": [1]}), fit.to_sql:
+        with pytest.raises(DataError, match=r"labels or codes.*C\(\+k\)"):
+            attempt()
+    close(surefit.fit("real ~ C(+k)", path).predict(frame), want[frame.k])
