@@ -27,6 +27,7 @@ _SCAN_OPTIONS = (
     "missing",
     "keep",
     "header",
+    "first_row",
 )
 
 

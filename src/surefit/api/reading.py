@@ -28,7 +28,8 @@ def describe(data: Any) -> pd.DataFrame:
     Returns:
         A row for each column, with its `type`, the number of `missing` values, the `lowest` and
         `highest` of numbers, the number of `levels` with the first few as `values`, and any
-        `problem` that would stop it from being a predictor.
+        `problem` that would stop it from being a predictor. Its `attrs["passed_over"]` counts
+        the titles, further header rows and notes of a file.
 
     Example:
         >>> import surefit
@@ -40,7 +41,8 @@ def describe(data: Any) -> pd.DataFrame:
     """
     with engine():
         data = as_source(data)
-        frame = describe_table(as_table(data))
+        frame = describe_table(table := as_table(data))
+    frame.attrs["passed_over"] = str(table.passed_over)
     return ResultTable.of(frame, data.inputs if isinstance(data, Scan) else ())
 
 

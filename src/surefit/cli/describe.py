@@ -27,13 +27,15 @@ def command(
 
         source = replace(reading.scan(data), automatic=True)
         with progress():
-            columns = surefit.describe(source).to_dict("index")
+            described = surefit.describe(source)
+        columns = described.to_dict("index")
         if as_json:
             return print(json.dumps(strict(columns), indent=2))
         cells = [["Column", "Type", "Missing", "Levels", "Values"]]
         cells += [_cells(str(name), row) for name, row in columns.items()]
         problems = [printable(row["problem"]) for row in columns.values() if row["problem"]]
-        print("\n\n".join(["\n".join(grid(cells, left=(0, 1, 4))), *problems]))
+        passed = [f"Passed over: {x}." for x in [described.attrs["passed_over"]] if x]
+        print("\n\n".join(["\n".join(grid(cells, left=(0, 1, 4))), *passed, *problems]))
 
 
 def _cells(name: str, row: dict[Any, Any]) -> list[str]:

@@ -83,8 +83,9 @@ class ReadingFlags(NamedTuple):
     ] = None
     keep: Annotated[list[str] | None, flag("TEXT", "Is a level, such as NA. Repeatable.")] = None
     header: Annotated[
-        str | None, flag("yes|no", "Whether there is a row of names; else detected.")
+        str | None, flag("N|yes|no", "The line of the names, or whether there is one.")
     ] = None
+    first_row: Annotated[int | None, flag("N", "The line at which the data begins.")] = None
 
     def scan(self, path: str) -> "Scan":
         """Name a file, to be read as these flags say."""
@@ -97,4 +98,5 @@ class ReadingFlags(NamedTuple):
             missing=self.missing or (),
             keep=self.keep or (),
             header=word(self.header),
+            first_row=self.first_row,
         )

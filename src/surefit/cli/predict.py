@@ -113,6 +113,8 @@ def _scored(request: Any, classes: Any, file: Any, supplied: dict[str, float]) -
         yield pa.Table.from_arrays(cells + added, names).combine_chunks()
         if batch.height:
             announce(f"Scored up to {batch.locate(batch.height - 1)}")
+    if any(passed := file.passed_over):
+        typer.echo(f"Passed over: {passed}.", err=True)
     if substituted := sum(request.substituted):
         rows = count(substituted, "row")
         typer.echo(f"A new level was scored as the reference in {rows}.", err=True)

@@ -9,7 +9,7 @@ import io
 import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, TextIO
 
 import numpy as np
@@ -18,14 +18,17 @@ import pyarrow.compute as pc
 
 from surefit.arrays import Flags, Integers
 from surefit.errors import DataError, count, option
-from surefit.io.encodings import encoding_of, open_bytes, telling_words
-from surefit.io.layout import HEAD, Record, is_blank, is_word
+from surefit.io.cells import Record, is_blank, is_word
+from surefit.io.encodings import encoding_of, open_bytes, sample_of
+from surefit.io.layout import HEAD
 from surefit.io.numbers import marks_for
 from surefit.io.records import RecordFile, Run
 from surefit.io.scan import Scan
 
 SMALLEST_CHUNK, LARGEST_CHUNK = 100_000, 2**23
 LONGEST_LINE = 2**22
+TAIL = 2**15
+"""The characters at the end of a file among which notes are looked for."""
 _QUOTED = r'"(?:[^"]|"")*"'
 
 
@@ -36,22 +39,27 @@ class TextFile(RecordFile):
 
     def __init__(self, scan: Scan) -> None:
         super().__init__(scan)
-        self.encoding = scan.encoding or encoding_of(telling_words(scan)) or ""
-        with self._text() as text:
-            head = list(itertools.islice(filter(str.strip, self._lines(text)), HEAD))
+        self.encoding = scan.encoding or encoding_of([sample_of(scan)]) or ""
+        head = self._head(scan.header_line - 1 if scan.header_line else 0)
         if head and head[0].count("\0") > 1:
             raise self._not_text()
         self.line_length = max(sum(map(len, head[1:])) / max(len(head) - 1, 1), 2)
-        self.separator = mark = scan.separator or _separator(head[:40])
+        self.separator = mark = scan.separator or _separator(head)
         self.spaced = mark + " " in "".join(head[:1]) or mark + ' "' in "".join(head) or mark == " "
         with self._text() as text:
             records = (record for record, _ in self._records(self._lines(text), 0))
             self.lay_out(records, None if mark == ";" else ".", row_names=mark in " \t")
-        self.quoted = self._quoted_columns(head[self.layout.has_header :])
+        self.quoted = self._quoted_columns(self._head(self.layout.after))
         if not "".join(self.names).isascii() and not self.encoding.startswith("utf"):
             self.hint += (
                 f" The file was read as {self.encoding}; {option('encoding')} changes that."
             )
+
+    def _head(self, after: int) -> list[str]:
+        """Return the first lines that are not empty, after some number of lines."""
+        with self._text() as text:
+            lines = itertools.islice(self._lines(text), after, None)
+            return list(itertools.islice(filter(str.strip, lines), HEAD))
 
     def _quoted_columns(self, lines: list[str]) -> set[int]:
         """Find the columns in which a bare NA cannot be a word, since words are quoted, as by R."""
@@ -136,20 +144,13 @@ class TextFile(RecordFile):
         size = min(max(int(rows * self.line_length), SMALLEST_CHUNK), LARGEST_CHUNK)
         with self._text() as text:
             done = sum(1 for _ in itertools.islice(self._lines(text), self.layout.after))
-            while chunk := text.read(size):
-                chunk += next(self._lines(text), "")
-                while (
-                    self.width == 1
-                    and _lines_of(chunk[-80:])[-1].isspace()
-                    and (line := text.readline())
-                ):
-                    chunk += line  # so that only the file's last chunk ends with empty lines
+            for chunk, more in self._chunks(text, size):
                 arrays = self._parsed(chunk, columns)
                 numbers: Integers
                 if arrays and _has_plain_lines(chunk, len(arrays[0])):
                     rows_text, numbers = None, np.arange(len(arrays[0])) + done + 1
                 else:
-                    rows_text, numbers = self._rows(_lines_of(chunk), self._lines(text), done)
+                    rows_text, numbers = self._rows(_lines_of(chunk), more, done)
                     if not (arrays := self._parsed(rows_text, columns)) or len(arrays[0]) != len(
                         numbers
                     ):
@@ -169,6 +170,32 @@ class TextFile(RecordFile):
                         arrays, numbers, list(zip(numbers[-len(cells) :], cells, strict=True))
                     )
 
+    def _chunks(self, text: TextIO, size: int) -> Iterator[tuple[str, Iterator[str]]]:
+        """Yield whole lines, with those after them. Reading ahead keeps all notes for the last."""
+        ahead = io.StringIO()
+        while chunk := ahead.read() + text.read(size) + next(self._lines(text), ""):
+            if len(following := text.read(TAIL)) < TAIL:
+                if chunk := self._without_notes(chunk + following):
+                    yield chunk, iter(())
+                return
+            ahead = io.StringIO(following + next(self._lines(text), ""), newline="")
+            more = itertools.chain(ahead, self._lines(text))
+            while (
+                self.width == 1 and _lines_of(chunk[-80:])[-1].isspace() and (x := next(more, ""))
+            ):
+                chunk += x  # so that only the file's last chunk ends with empty lines
+            yield chunk, more
+
+    def _without_notes(self, chunk: str) -> str:
+        lines = _lines_of(chunk[-TAIL:])[len(chunk) > TAIL :]
+        with suppress(DataError):  # which the reading of the rows will meet, and locate
+            records = [record for record, _ in self._records(lines, 0)]
+            if notes := self.notes.among(records):
+                kept = max((line for line, _ in records if line < notes[0][0]), default=0)
+                self.note_count = len(notes)
+                return chunk[: -sum(map(len, lines[kept:]))]
+        return chunk
+
     def _not_empty(self, rows: list[str]) -> Flags:
         filler = f'{self.separator}" \t\r\n\xa0\u3000'
         if self.width > 1:
@@ -186,12 +213,14 @@ class TextFile(RecordFile):
                 advice = (
                     "Quote any value that holds the separator"
                     if len(cells) > self.width
-                    else "Complete it"
+                    else "Complete it if it is a row, remove it if it is a note"
                 )
                 raise DataError(
                     f"The rows of {self.scan.name} are ragged: line {line} has "
                     f"{count(len(cells), 'field')} where {self.width:,} are expected. {advice}, or "
                     f"name the right separator with {option('separator')}."
+                    + self.hint
+                    * (line <= self.layout.after + 1)
                 )
             texts.append(text if len(cells) == self.width else "\n")
             numbers.append(line)
@@ -260,15 +289,10 @@ def _has_plain_lines(chunk: str, rows: int) -> bool:
 
 
 def _separator(head: list[str]) -> str:
+    """The headings show what could separate: under one word, "1,5" or "New York" is a value."""
     from clevercsv import Detector
 
-    lines = [line[:2000].rstrip("\r\n").replace("\0", "") + "\n" for line in head]
-    sizes = itertools.accumulate(map(len, lines))  # the time grows with the size of the sample
-    sample = "".join(lines[: max(sum(size < 2000 for size in sizes), 12)])
-    dialect = Detector().detect(sample, delimiters=list(",;\t| ")) if sample else None
-    separator = (dialect and dialect.delimiter) or ","
-    # Under a header of one word, "New York" or "1,5" is a single value.
-    if head and separator not in head[0].strip() and len(head[0].split()) == 1:
-        decimals = all(marks_for(line) for line in head[1:])
-        return "," if separator == " " else ";" if separator == "," and decimals else separator
-    return separator
+    worded = "".join(head[:1] + [line for line in head if not marks_for(line)])
+    marks = [x for x in ",;\t|" if x in worded] + [" "] * (" " in "".join(head[:1]).strip())
+    sample = "".join(line[:400].rstrip("\r\n").replace("\0", "") + "\n" for line in head[:30])
+    return getattr(Detector().detect(sample, delimiters=marks), "delimiter", "") or "\t"

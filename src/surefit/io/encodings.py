@@ -1,9 +1,10 @@
-"""Turning a text file's bytes into text. Telling the encoding is chardet's work."""
+"""Turning bytes into text. Telling the encoding is chardet's work."""
 
 import gzip
+import itertools
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -28,18 +29,17 @@ def open_bytes(scan: Scan) -> Iterator[Any]:
         raise DataError(f"Cannot read {scan.name}: {reason}.") from None
 
 
-def telling_words(scan: Scan) -> list[bytes]:
-    """Return the first words that are not ASCII. Digits would drown out what they say."""
+def sample_of(scan: Scan) -> bytes:
+    """Return the first lines of a text file that are not all ASCII."""
     with open_bytes(scan) as stream:
         chunks = iter(lambda: stream.read(2**18) + stream.readline(2**18), b"")
-        text = next((chunk for chunk in chunks if not chunk.isascii()), b"")
-    words = (word for word in re.split(rb"[\x01-\x2f;]+", text) if not word.isascii())
-    return list(dict.fromkeys(words))[:1000]
+        return next((chunk for chunk in chunks if not chunk.isascii()), b"")
 
 
-def encoding_of(words: list[bytes]) -> str | None:
-    """Return None for what is not text."""
+def encoding_of(texts: Iterable[bytes]) -> str | None:
+    """Judge by the words alone, which digits would drown out. Return None for what is not text."""
     import chardet
 
-    found = chardet.detect(b" ".join(words), compat_names=False, include_encodings=CANDIDATES)
-    return found["encoding"]
+    words = (x for text in texts for x in re.split(rb"[\x01-\x2f;]+", text) if not x.isascii())
+    sample = b" ".join(dict.fromkeys(itertools.islice(words, 20_000)))
+    return chardet.detect(sample, compat_names=False, include_encodings=CANDIDATES)["encoding"]

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from surefit.arrays import Integers
-from surefit.errors import DataError, SurefitError
+from surefit.errors import DataError
 from surefit.io.batch import Batch
 from surefit.io.columns import ValueLabels
 from surefit.io.frames import LazyTable
@@ -104,10 +104,11 @@ class FileTable(LazyTable):
         """Turn a library's complaint about the file into ours."""
         try:
             yield
-        except SurefitError:
-            raise
-        except (OSError, EOFError, pa.ArrowException, *errors) as error:
-            if isinstance(error, MemoryError):
+        except BaseException as error:
+            # A library in Rust panics with a class that cannot be imported.
+            panicked = type(error).__name__ == "PanicException"
+            known = isinstance(error, (OSError, EOFError, pa.ArrowException, *errors))
+            if isinstance(error, MemoryError) or not (known or panicked):
                 raise
             reason = str(error).strip().splitlines()[0][:200] if str(error) else "it is damaged"
             raise DataError(f"Cannot read {self.scan.name}: {reason.rstrip('.')}.") from None

@@ -5,15 +5,17 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from surefit.engine.parts import Parts, Store, Stream
 from surefit.errors import DataError, quote
 from surefit.io.batch import Batch
-from surefit.io.encodings import encoding_of, telling_words
+from surefit.io.encodings import encoding_of, sample_of
 from surefit.io.files import LARGE_BATCH, FileTable
 from surefit.io.formats import format_of, open_file
 from surefit.io.layout import EmptyFile
+from surefit.io.provenance import PassedOver
 from surefit.io.scan import Scan
 from surefit.io.split import IN_MEMORY, SCANNED_IN_MEMORY, Prepare, SplitTable
 
@@ -31,16 +33,11 @@ def _stamp(scan: Scan) -> tuple[int, ...] | None:
 
 
 def _with_encodings(scans: list[Scan]) -> list[Scan]:
-    """Judge each text file together with those that share a word, so that all read it alike."""
-    words = {scan: telling_words(scan) for scan in scans if format_of(scan) == "text"}
-    lists = {tuple(own): set(own) for own in words.values()}
-    encodings = {
-        own: encoding_of(
-            [*own, *(x for other in lists if not shared.isdisjoint(other) for x in other)][:5000]
-        )
-        for own, shared in lists.items()
-    }
-    return [replace(x, encoding=encodings[tuple(words[x])]) if x in words else x for x in scans]
+    """Text files that are not in Unicode share a code page, so that all read a word alike."""
+    texts = (scan for scan in scans if format_of(scan) == "text")
+    others = [x for x in texts if "utf" not in str(encoding_of([sample_of(x)]))]
+    shared = encoding_of(map(sample_of, others))
+    return [replace(scan, encoding=shared) if scan in others else scan for scan in scans]
 
 
 class FileSet(SplitTable):
@@ -62,6 +59,11 @@ class FileSet(SplitTable):
         self.style = self.first.style
         self.hint, self.titles = self.first.hint, self.first.titles
         self.index_names = self.first.index_names
+        self._passed_over: dict[Path, PassedOver] = {}
+
+    @property
+    def passed_over(self) -> PassedOver:
+        return PassedOver(*map(sum, zip(*self._passed_over.values(), strict=True)))
 
     def _files(self) -> Iterator[FileTable]:
         first = getattr(self, "first", None)
@@ -84,6 +86,7 @@ class FileSet(SplitTable):
                 if not file.has(name):
                     raise DataError(f"{file.scan.name} lacks the column {quote(name)}.", [name])
             yield file, file.scan.name * file.scan.among
+            self._passed_over[file.scan.path] = file.passed_over
 
     def batches(self, names: list[str] | None, cells: int = LARGE_BATCH) -> Iterator[Batch]:
         done = 0

@@ -12,6 +12,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
+_LOGS = {"Delta Lake": "_delta_log", "Hudi": ".hoodie", "Iceberg": "metadata/*.metadata.json"}
 
 
 def matching(pattern: Path) -> tuple[Path, ...]:
@@ -36,6 +37,15 @@ def parquet_files_in(folder: Path) -> tuple[Path, ...]:
             return path.suffix == ".parquet" or stream.read(4) == b"PAR1"
 
     return tuple(filter(is_data, matching(Path(glob.escape(str(folder))) / "**")))
+
+
+def versioned_table(files: Sequence[Path]) -> str | None:
+    """Name the kind of table that some files belong to, if only its log tells which still count."""
+    for folder in {x for path in files if path.suffix == ".parquet" for x in path.parents}:
+        for kind, log in _LOGS.items():
+            if glob.glob(log, root_dir=folder):
+                return kind
+    return None
 
 
 def partitions_of(root: Path, files: Sequence[Path]) -> list[tuple[tuple[str, Any], ...]]:

@@ -16,6 +16,7 @@ _SIGNATURES = {
     "feather": rb"ARROW1\0",
     "dta": rb"<stata_dta>|[\x66-\x73][\x01\x02]\x01",
     "sav": rb"\$FL[23]",
+    "por": rb"(?s:.{40})ASCII SPSS PORT FILE|\xc1\xe2\xc3\xc9\xc9@\xe2\xd7\xe2\xe2@",
     "sas7bdat": rb"\0{12}\xc2\xea\x81\x60",
     "xport": rb"HEADER RECORD\*{7}LIB",
 }

@@ -8,6 +8,15 @@ from surefit.errors import DataError, listing, quote, unknown
 from surefit.io.numbers import tidy
 
 
+def _spaced(name: str) -> str:
+    return " ".join(tidy(name).split())
+
+
+def _typed_as(name: str) -> set[str]:
+    """A heading that is wrapped is typed with a space, or in Chinese with none."""
+    return {_spaced(name), _spaced("".join(name.splitlines()))}
+
+
 class Named:
     """Finding a column by its name."""
 
@@ -21,16 +30,17 @@ class Named:
 
     def spellings(self, name: str) -> list[str]:
         """Return the columns that a name could mean."""
-        found = self._by_folded_name.get(tidy(name).casefold(), [])
+        found = self._by_folded_name.get(_spaced(name).casefold(), [])
         exact = [other for other in found if other == name]
-        alike = exact or [other for other in found if tidy(other) == tidy(name)]
+        alike = exact or [other for other in found if _spaced(name) in _typed_as(other)]
         return found if self.folds_case and not alike else alike
 
     @cached_property
     def _by_folded_name(self) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {}
         for name in self.names:
-            found.setdefault(tidy(name).casefold(), []).append(name)
+            for key in {x.casefold() for x in _typed_as(name)}:
+                found.setdefault(key, []).append(name)
         return found
 
     def resolve_all(self, names: Iterable[str]) -> list[str]:

@@ -15,6 +15,11 @@ from surefit.arrays import Flags, Floats
 MISSING = ("", "na", "n/a", "nan", "#n/a", "null", "<na>")
 """Missing marks in a numeric column, in any case. "None" and "-" may mean zero, so are not."""
 
+_UNKNOWN = re.compile(
+    r"[-–—.…?:/\\]+|n\.\s?[ac]\.?|#[a-z/0]+[!?]|missing|unknown|not (?:available|known|stated)"
+    r"|no (?:data|answer)|don'?t know|refused|缺失|缺省|未知|不详|不詳|未填写?|无数据"
+)
+
 _WIDE = str.maketrans("０１２３４５６７８９．－＋−\u202f\xa0\u2009", "0123456789.-+-   ")
 _EITHER = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 """One mark with three digits after it: 1,234 and 1.234 can each be read two ways."""
@@ -67,6 +72,11 @@ def marks_for(text: str) -> set[str]:
 def is_missing(text: str) -> bool:
     """Tell an empty cell or a missing mark."""
     return text.strip().casefold() in MISSING
+
+
+def means_missing(text: str) -> bool:
+    """Tell those too that, among numbers, claim no value: not so "≥3", "trace" or "none"."""
+    return is_missing(text) or bool(_UNKNOWN.fullmatch(text.strip().casefold()))
 
 
 def evident_decimal(cells: Iterable[str], default: str | None) -> str | None:

@@ -17,7 +17,8 @@ from surefit.io.scan import Scan
 
 
 class _ArrowFile(FileTable):
-    def describe_by(self, schema: Any) -> None:
+    def describe_by(self, schema: Any, unlisted: Collection[str] = ()) -> None:
+        """The file holds no list of levels for the `unlisted` columns."""
         self.schema, pandas = schema, schema.pandas_metadata or {}
         self.name_columns(schema.names)
         self.index_names = [x for x in pandas.get("index_columns", ()) if isinstance(x, str)]
@@ -26,6 +27,12 @@ class _ArrowFile(FileTable):
         self.declared = {
             x.get("field_name") for x in described if x["pandas_type"] == "categorical"
         }
+        # A factor of R has no mark, so a dictionary is in a declared order unless its writer is
+        # known to list the levels as it met them: pandas for other columns, and polars.
+        for field in filter(lambda x: pa.types.is_dictionary(x.type), schema):
+            from_polars = any(key.startswith(b"_PL_") for key in field.metadata or ())
+            if field.type.ordered or not (pandas or from_polars or field.name in unlisted):
+                self.declared.add(field.name)
 
     def _plain(self, array: Any, name: str) -> Any:
         """Return a dictionary just where the user declared categories."""
@@ -37,9 +44,7 @@ class _ArrowFile(FileTable):
             array = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
             levels = array.unique().drop_null().sort()
             return pa.DictionaryArray.from_arrays(pc.index_in(array, levels), levels)
-        # polars lists the levels of a Categorical as it met them, and marks an Enum as ordered.
-        is_declared = kind.ordered or name in self.declared or b"r" in (self.schema.metadata or {})
-        return array if is_declared else array.cast(kind.value_type)
+        return array if name in self.declared else array.cast(kind.value_type)
 
 
 class FeatherFile(_ArrowFile):
@@ -66,8 +71,14 @@ class ParquetFile(_ArrowFile):
     def __init__(self, scan: Scan) -> None:
         super().__init__(scan)
         with self.reading(), self._open() as file:
-            self.describe_by(file.schema_arrow)
             metadata = file.metadata
+            first = metadata.row_group(0) if metadata.num_row_groups else None
+            chunks = map(first.column, range(first.num_columns)) if first else ()
+            from_polars = (metadata.created_by or "").startswith("Polars")
+            unlisted = {
+                x.path_in_schema for x in chunks if from_polars or not x.has_dictionary_page
+            }
+            self.describe_by(file.schema_arrow, unlisted)
             self.groups = [metadata.row_group(k).num_rows for k in range(metadata.num_row_groups)]
 
     def _open(self) -> Any:

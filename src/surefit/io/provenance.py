@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from types import MappingProxyType
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,18 @@ from surefit.io.names import Named, Names
 from surefit.io.numbers import Style
 
 
+class PassedOver(NamedTuple):
+    """How many lines of a file hold something, and are neither its names nor its rows."""
+
+    titles: int = 0
+    headings: int = 0
+    notes: int = 0
+
+    def __str__(self) -> str:
+        kinds = "title line", "further header row", "note line"
+        return ", ".join(count(n, kind) for n, kind in zip(self, kinds, strict=True) if n)
+
+
 class Provenance(Named):
     """How a table writes its cells, and how a message names its rows."""
 
@@ -19,9 +32,14 @@ class Provenance(Named):
     value_labels: Mapping[str, ValueLabels] = MappingProxyType({})
     """By the file's own names. A column's are known once it has been fetched."""
     titles: Mapping[str, str] = MappingProxyType({})
-    """The variable labels of a Stata, SPSS or SAS file."""
+    """The variable labels of a Stata, SPSS or SAS file, or a second row of headings."""
     marks: dict[str, str] | None = None
     """For a batch that is converted alone, the decimal mark of each column in those before it."""
+
+    @property
+    def passed_over(self) -> PassedOver:
+        """It is complete once the rows have been read."""
+        return PassedOver()
 
     def value_labels_of(self, name: str) -> ValueLabels | None:
         """Find a column's value labels under any spelling of its name."""

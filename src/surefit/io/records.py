@@ -1,4 +1,4 @@
-"""Files that are rows of text cells, perhaps with a title above them and empty rows among them."""
+"""Files that are rows of text cells, perhaps with titles above them and notes below."""
 
 import itertools
 from abc import abstractmethod
@@ -10,10 +10,13 @@ import numpy as np
 import pyarrow as pa
 
 from surefit.arrays import Integers
-from surefit.errors import DataError, quote
+from surefit.errors import DataError, option, quote
+from surefit.io.cells import Record
 from surefit.io.files import FileTable, Piece, joined
-from surefit.io.layout import HEAD, Record, find_layout, is_blank
+from surefit.io.layout import find_layout
+from surefit.io.notes import Notes
 from surefit.io.numbers import evident_decimal
+from surefit.io.provenance import PassedOver
 from surefit.io.scan import scan_option
 
 TOTALS = {"total", "totals", "grandtotal", "subtotal", "summe", "gesamt", "totaal", "totale"}
@@ -31,6 +34,9 @@ class Run(NamedTuple):
 class RecordFile(FileTable):
     """A text file or a sheet."""
 
+    note_count = 0
+    """For a text file, it is known once the rows have been read."""
+
     @abstractmethod
     def runs(self, columns: Sequence[int], rows: int) -> Iterator[Run]:
         """Yield the rows below the header that are not empty, about this many at a time."""
@@ -39,22 +45,27 @@ class RecordFile(FileTable):
         self, records: Iterable[Record], likely_decimal: str | None, row_names: bool = False
     ) -> None:
         """Find the header, and see which decimal mark the first rows use."""
-        head = list(itertools.islice((each for each in records if not is_blank(each[1])), HEAD))
-        self.layout = find_layout(head, self.scan, row_names)
-        self.name_columns(self.layout.names)
-        cells = (cell for line, row in head if line > self.layout.after for cell in row)
+        self.layout = layout = find_layout(records, self.scan, row_names)
+        self.name_columns(layout.names)
+        self.titles, self.notes = layout.titles, Notes(layout)
+        cells = (cell for _, row in layout.body for cell in row)
         decimal = evident_decimal(itertools.islice(cells, 5000), likely_decimal) or likely_decimal
         self.style = replace(self.style, from_file=True, likely_decimal=decimal)
-        if not self.layout.has_header:
+        if layout.header is None:
             self.hint = (
                 " The first row was read as data, so the columns are x1, x2 and so on. If it holds "
                 f"the names, use {scan_option('header', 'yes')}."
             )
         else:
             self.hint = (
-                f" The names were read from {self.unit} {self.layout.after}. If that is data, use "
-                f"{scan_option('header', 'no')}."
+                f" The names were read from {self.unit} {layout.header}. If that is data, use "
+                f"{scan_option('header', 'no')}. If they are in another {self.unit}, give its "
+                f"number to {option('header')}."
             )
+
+    @property
+    def passed_over(self) -> PassedOver:
+        return PassedOver(self.layout.above, len(self.layout.headings), self.note_count)
 
     def stored_pieces(self, columns: Sequence[int], cells: int) -> Iterator[Piece]:
         size = self.batch_rows(cells, len(columns))

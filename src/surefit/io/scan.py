@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from surefit.errors import DataError, FormulaError, choose, option, quote, spell
-from surefit.io.folders import matching, parquet_files_in, partitions_of
+from surefit.io.folders import matching, parquet_files_in, partitions_of, versioned_table
 
 SEPARATORS = {
     "tab": "\t",
@@ -40,7 +40,8 @@ class Scan:
     sheet: str | int | None = None
     missing: tuple[str, ...] = ()
     keep: tuple[str, ...] = ()
-    header: bool | None = None
+    header: bool | int | None = None
+    first_row: int | None = None
     files: tuple[Path, ...] = ()
     """What a pattern matched or a folder holds, in order. `path` is then the pattern or folder."""
     partition: tuple[tuple[str, Any], ...] = ()
@@ -51,6 +52,11 @@ class Scan:
     """Whether this is one of several files."""
     origin: str | None = None
     """The name of the open file, or "-", of which `path` is a copy."""
+
+    @property
+    def header_line(self) -> int | None:
+        """The line of the names, if the user gave its number."""
+        return None if isinstance(self.header, bool) else self.header
 
     @property
     def paths(self) -> tuple[Path, ...]:
@@ -72,9 +78,9 @@ class Scan:
         ] or [self]
 
 
-def scan_option(name: str, value: str) -> str:
+def scan_option(name: str, value: str | int) -> str:
     """Write an option for reading as the user would type it."""
-    return spell(f"surefit.scan(path, {name}={value!r})", option(name, value))
+    return spell(f"surefit.scan(path, {name}={value!r})", option(name, str(value)))
 
 
 def _shown(path: Path) -> str:
@@ -92,7 +98,8 @@ def scan(
     sheet: str | int | None = None,
     missing: str | Sequence[str] = (),
     keep: str | Sequence[str] = (),
-    header: bool | Literal["yes", "no"] | None = None,
+    header: bool | int | Literal["yes", "no"] | None = None,
+    first_row: int | None = None,
 ) -> Scan:
     """Name files to read block by block, and override what would be detected about them.
 
@@ -106,7 +113,9 @@ def scan(
         sheet: A workbook's sheet, by name or by number from 1.
         missing: Further texts that mean a missing value, in any column.
         keep: Texts such as `"NA"` that are levels where they stand among words.
-        header: Whether the first row holds the names: true or false, or `"yes"` or `"no"`.
+        header: The line of the names, counted from 1 as an editor or a spreadsheet does. Or just
+            whether there are names: true or false, or `"yes"` or `"no"`.
+        first_row: The line at which the data begins, counted likewise.
 
     Returns:
         Something to pass as `data`. No row has been read yet.
@@ -132,12 +141,17 @@ def scan(
         choose("decimal mark", decimal, [".", ","])
     if block_rows is not None and not (isinstance(block_rows, int) and block_rows > 0):
         raise FormulaError(f"{option('block_rows')} must be a positive whole number.")
-    if not isinstance(header, bool | None):
-        header = choose("value of header", header, ["yes", "no"]) == "yes"
+    if header in ("yes", "no"):
+        header = header == "yes"
+    elif not isinstance(header, bool):
+        header = _line_number("header", header, "yes, no or ")
+    first_row = _line_number("first_row", first_row)
+    if header and first_row and first_row <= header:
+        raise FormulaError(f"{option('first_row')} must be below the line of the names.")
     missing, keep = _texts(missing), _texts(keep)
     if both := set(missing) & set(keep):
         raise FormulaError(f"{quote(min(both))} cannot be both kept and missing.")
-    options = block_rows, encoding, separator, decimal, sheet, missing, keep, header
+    options = block_rows, encoding, separator, decimal, sheet, missing, keep, header, first_row
     if not hasattr(path, "read") and not isinstance(path, str | os.PathLike):
         raise DataError(f"scan takes a path or an open file, and not {type(path).__name__}.")
     name = (
@@ -156,14 +170,14 @@ def scan(
         if re.search(r"[*?\[]", str(full)) and not full.exists():
             if not (files := matching(full)):
                 raise DataError(f"No file matches {name}.")
-            return Scan(full.absolute(), name, *options, files)
+            return _several(full, name, options, files)
         if full.is_dir():
             if not (files := parquet_files_in(full)):
                 raise DataError(
                     f"Cannot read {name}: it is a folder without Parquet files. For other files, "
                     f"give a pattern such as {quote(Path(path) / '*.csv', 200)}."
                 )
-            return Scan(full.absolute(), name, *options, files)
+            return _several(full, name, options, files)
         with full.open("rb") as stream:
             if not stream.seekable():
                 return _spooled(stream, name, options)
@@ -174,6 +188,25 @@ def scan(
             f"Cannot read {name}: {getattr(error, 'strerror', None) or error}."
         ) from None
     return Scan(full.absolute(), name, *options)
+
+
+def _line_number(name: str, value: Any, others: str = "") -> int | None:
+    if value is not None and not (str(value).isdecimal() and int(value) > 0):
+        raise FormulaError(
+            f"{option(name)} takes {others}the number of a line, counted from 1, and not "
+            f"{quote(value)}."
+        )
+    return None if value is None else int(value)
+
+
+def _several(path: Path, name: str, options: tuple[Any, ...], files: tuple[Path, ...]) -> Scan:
+    if kind := versioned_table(files):
+        raise DataError(
+            f"Cannot read {name}: it is a table of {kind}, whose files also hold rows that were "
+            f"deleted or replaced. Load it with a library for {kind} and pass the frame, or "
+            "export it as plain Parquet."
+        )
+    return replace(Scan(path.absolute(), name, *options), files=files)
 
 
 def _texts(given: Any) -> tuple[str, ...]:

@@ -1,14 +1,16 @@
-"""Excel workbooks."""
+"""Workbooks of Excel and OpenDocument."""
 
 import itertools
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from surefit.errors import DataError, listing, option, quote, unknown
-from surefit.io.layout import Record, is_blank
+from surefit.io.cells import Record, is_blank
+from surefit.io.layout import EmptyFile
 from surefit.io.records import RecordFile, Run
 from surefit.io.scan import Scan
 
@@ -28,14 +30,20 @@ class Workbook(RecordFile):
             names = (
                 visible or book.sheet_names if scan.sheet is None else [_named(scan.sheet, book)]
             )
+            if not names:
+                raise EmptyFile(f"There is no data in {scan.name}: it has no sheets.")
             for name in names:
-                if (sheet := _sheet(book, name)).start is not None:
+                if (found := _sheet(book, name))[0].start:
                     break
-            self.rows = sheet.to_python(skip_empty_area=False) if sheet.start else []
-        merged = sheet.merged_cell_ranges or []
+            sheet, merged = found
+            self.rows = _cells(sheet, scan.name)
         for (top, left), (bottom, _) in merged:
             self._fill(top, left, bottom, left)
         self.lay_out(self._records(0), ".")
+        tail = self._records(max(self.layout.after, len(self.rows) - 1000))
+        if notes := self.notes.among(list(tail)):
+            self.note_count = len(notes)
+            del self.rows[notes[0][0] - 1 :]
         # Across the columns too, but not in the headings, nor in a note under the whole table.
         for (top, left), (bottom, right) in merged:
             if top >= self.layout.after and right - left + 1 < sum(map(bool, self.names)):
@@ -82,10 +90,26 @@ def _named(sheet: str | int, book: Any) -> str:
     raise DataError(unknown("sheet", sheet, names))
 
 
-def _sheet(book: Any, name: str) -> Any:
+def _sheet(book: Any, name: str) -> tuple[Any, list[Any]]:
+    """Return a sheet, and the corners of its merged cells."""
     from python_calamine import MergedCellsNotSupported
 
     try:
-        return book.get_sheet_by_name(name, load_merged_cells=True)
+        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+        return sheet, sheet.merged_cell_ranges
     except MergedCellsNotSupported:  # OpenDocument
-        return book.get_sheet_by_name(name, load_merged_cells=False)
+        return book.get_sheet_by_name(name, load_merged_cells=False), []
+
+
+def _cells(sheet: Any, name: str) -> list[list[Any]]:
+    try:
+        return sheet.to_python(skip_empty_area=False) if sheet.start else []
+    except OverflowError:
+        done = 0
+        with suppress(OverflowError):
+            for _ in sheet.iter_rows():
+                done += 1
+        raise DataError(
+            f"Cannot read {name}: row {done + 1} has a number that is too large for its cell's "
+            "format, which is a duration. Give that cell the format General."
+        ) from None

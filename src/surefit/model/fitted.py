@@ -27,6 +27,8 @@ class Omitted:
     missing: dict[str, int]
     """How many values each column lacks."""
     weightless: int
+    passed_over: int = 0
+    """The lines of a file that were taken for further headings or for notes."""
 
     @classmethod
     def of(cls, sample: ModelFrame) -> "Omitted":
@@ -34,7 +36,7 @@ class Omitted:
         height, complete, counted, missing = sample.row_counts
         names = spec.extras.beside(spec.response_roles | spec.design.roles) if missing else ()
         lacking = {name: missing[name] for name in names if name in missing}
-        return cls(height - complete, lacking, complete - counted)
+        return cls(height - complete, lacking, complete - counted, spec.passed_over)
 
 
 @dataclass(frozen=True)

@@ -144,6 +144,7 @@ def prepare(
         weighting,
         fractional,
         table.titles_of([*response_roles, *design.roles]),
+        passed_over=table.passed_over.headings + table.passed_over.notes,
     )
     return _sample(with_needed_codes(spec), frames, row_counts, device, learned=True)
 

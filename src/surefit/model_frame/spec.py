@@ -36,6 +36,8 @@ class ModelSpec:
     """The variable labels that the file gave to some columns."""
     segment: dict[str, Level] = field(default_factory=dict)
     """For one model of a set, the values that its rows have in some columns."""
+    passed_over: int = 0
+    """The lines below a file's names that were taken for further headings or for notes."""
 
     @property
     def is_pseudolikelihood(self) -> bool:

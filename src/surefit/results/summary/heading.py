@@ -69,6 +69,8 @@ def _row_counts(fitted: Fitted) -> Iterator[str]:
     if omitted.weightless:
         what = "weight" if spec.extras.exposure is None else "weight or exposure"
         yield f"{omitted.weightless:,} left out for zero {what}"
+    if omitted.passed_over:
+        yield f"{count(omitted.passed_over, 'line')} of headings or notes passed over"
     separated = fitted.certificate.separated_rows
     if effects := fitted.model.absorbed:
         single, eventless = effects.summary.single_rows, effects.summary.eventless_rows
