@@ -33,8 +33,6 @@ FAULTY = [
     "ticket",
     "cabin",
     "sailed",
-    "alley",
-    "port",
     "fare",
     "zone",
 ]
@@ -46,13 +44,13 @@ def wanted():
 
 
 @pytest.mark.parametrize(
-    "formula", ["status ~ .", "status ~ " + " + ".join(["x", "g", *FAULTY[1:]])]
+    "formula", ["status ~ .", "status ~ " + " + ".join(["x", "g", "alley", "port", *FAULTY[1:]])]
 )
 def test_the_command_that_is_suggested_works(formula, tmp_path):
     passengers().to_csv(path := tmp_path / "the passengers.csv", index=False)
-    refused = run("fit", path, formula, "--family", "binomial", "--json")
+    refused = run("fit", path, formula, "--family", "binomial", "--keep", "NA", "--json")
     assert refused.exit_code == 2 and all(f"'{name}'" in refused.stderr for name in FAULTY)
-    assert refused.stderr.count("A level or a missing value:") == 1
+    assert refused.stderr.count("IDs:") == 1
     program, *words = shlex.split(refused.stderr.splitlines()[-1])
     assert program == "surefit"
     close(json.loads(run(*words).stdout)["loglik"], wanted())
@@ -63,7 +61,10 @@ def test_the_call_that_is_suggested_works(block_rows, tmp_path):
     passengers().to_csv(path := tmp_path / "rows.csv", index=False)
     with pytest.raises(DataError) as caught:
         surefit.fit(
-            "status ~ .", surefit.scan(path, block_rows), family=surefit.Binomial(), cov="HC1"
+            "status ~ .",
+            surefit.scan(path, block_rows, keep="NA"),
+            family=surefit.Binomial(),
+            cov="HC1",
         )
     assert sorted(caught.value.columns) == sorted(FAULTY)
     close(eval(str(caught.value).splitlines()[-1]).loglik, wanted())  # noqa: S307
@@ -101,7 +102,7 @@ def test_describe(block_rows, tmp_path):
     close(table.loc["x", ["lowest", "highest"]], [rows.x.min(), rows.x.max()], 0)
     assert table.loc["g", ["type", "levels", "values"]].tolist() == ["text", 3, "'a', 'b', 'c'"]
     assert table.type[["x", "yes", "blank"]].tolist() == ["number", "true or false", "empty"]
-    assert set(table.index[table.problem != ""]) == set(FAULTY) - {"status", "cabin"}
+    assert set(table.index[table.problem != ""]) == {*FAULTY, "alley", "port"} - {"status", "cabin"}
     printed = json.loads(run("describe", path, "--missing", "?", "--json").stdout)
     assert printed["fare"]["missing"] == 1 and "'?' in line 9" in run("describe", path).stdout
 

@@ -40,6 +40,7 @@ def write(request, tmp_path, monkeypatch):
     """Write a file, to be read in one chunk or in the smallest."""
     if request.param != "whole":
         monkeypatch.setattr(delimited, "LARGEST_CHUNK", 300)
+        monkeypatch.setattr(delimited, "TAIL", 200)
 
     def write(content):
         path = tmp_path / "data"

@@ -60,7 +60,8 @@ class Kind:
     @classmethod
     def of(cls, column: Column, table: Table, name: str) -> "Kind":
         if isinstance(column, Numbers):
-            return cls(Role.FLAG if column.boolean else Role.NUMBER, column.ambiguity)
+            role = Role.AMOUNT if column.had_units else Role.NUMBER
+            return cls(Role.FLAG if column.boolean else role, column.ambiguity)
         if not column.has_text:
             truths = any(isinstance(level, bool) for level in column.levels)
             return cls(Role.FLAG if truths else Role.NUMBER, None)
@@ -225,7 +226,7 @@ def learn_design(
     formula, states = _with_indicators(formula, states)
     lines = [formula.factors[smooth.line] for smooth in formula.smooths]  # known to be numbers
     expressions = [each for each in formula.factors.values() if each not in lines]
-    numbers = [x for x in numbers_in(formula.factors.values()) if kinds[x].role is Role.NUMBER]
+    numbers = [x for x in numbers_in(formula.factors.values()) if kinds[x].role.is_number]
 
     def survey(frame: Frame) -> tuple[Any, ...]:
         ends = tuple(extremes_of(frame.columns[name], frame.counted) for name in numbers)

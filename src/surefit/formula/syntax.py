@@ -97,6 +97,8 @@ def roles(node: Node, role: Role = Role.AUTO) -> Iterator[tuple[str, Role]]:
     match node:
         case Name(name):
             yield name, role
+        case Operation(ast.UAdd, (Name(name),)):
+            yield name, Role.AMOUNT
         case Operation(_, operands):
             for operand in operands:
                 yield from roles(operand, Role.NUMBER)

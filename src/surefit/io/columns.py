@@ -26,6 +26,8 @@ class Role(Enum):
     AUTO = "auto"
     """Numbers if it holds numbers, else labels."""
     NUMBER = "number"
+    AMOUNT = "amount"
+    """A number that may be written with a percent sign or a currency."""
     FLAG = "boolean"
     """A number that was true or false in training, which SQL needs to know."""
     LEVELS = "levels"
@@ -36,6 +38,10 @@ class Role(Enum):
     """The same, where a mark such as NA was a level in training."""
     VERBATIM = "verbatim"
     """The same, where the model has declared levels that trimming would change."""
+
+    @property
+    def is_number(self) -> bool:
+        return self in (Role.NUMBER, Role.AMOUNT)
 
     @property
     def is_text(self) -> bool:
@@ -51,6 +57,7 @@ class Role(Enum):
 
 _MOST_FAITHFUL_LAST = [
     Role.NUMBER,
+    Role.AMOUNT,
     Role.FLAG,
     Role.AUTO,
     Role.LEVELS,
@@ -95,6 +102,8 @@ class Numbers:
     """Why these numbers may have been meant as categories."""
     digest: Digest | None = None
     """Known for large data. Its `values` may be left in their file, and be only like an array."""
+    had_units: bool = False
+    """Whether they were written with a percent sign or a currency."""
 
     @cached_property
     def finite(self) -> bool:

@@ -40,6 +40,7 @@ def column_or_text(values: Any, name: str, role: Role, table: Provenance) -> Any
         raise values.error()
     if isinstance(values, Numbers | Labels):
         return values
+    role = Role.NUMBER if role is Role.AMOUNT else role  # they differ only for text
     column = _without_missing(_typed(values, name, role), table.style)
     if table.value_labels and (named := table.value_labels_of(name)):
         column = _labelled(column, named, role, table.style)

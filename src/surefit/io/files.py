@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from surefit.arrays import Integers
-from surefit.errors import DataError
+from surefit.errors import DataError, SurefitError
 from surefit.io.batch import Batch
 from surefit.io.columns import ValueLabels
 from surefit.io.frames import LazyTable
@@ -23,6 +23,9 @@ Piece: TypeAlias = tuple[list[Any], Integers]
 SMALL_BATCH = 250_000
 """Cells at a time for work that makes a Python object of each."""
 LARGE_BATCH = 4_000_000
+
+_COMPLAINTS = OSError, EOFError, ValueError, LookupError, OverflowError, pa.ArrowException
+"""What the libraries raise over a damaged file."""
 
 
 class FileTable(LazyTable):
@@ -104,11 +107,13 @@ class FileTable(LazyTable):
         """Turn a library's complaint about the file into ours."""
         try:
             yield
+        except (SurefitError, MemoryError):
+            raise
         except BaseException as error:
             # A library in Rust panics with a class that cannot be imported.
             panicked = type(error).__name__ == "PanicException"
-            known = isinstance(error, (OSError, EOFError, pa.ArrowException, *errors))
-            if isinstance(error, MemoryError) or not (known or panicked):
+            known = isinstance(error, (*_COMPLAINTS, *errors))
+            if not (known or panicked):
                 raise
             reason = str(error).strip().splitlines()[0][:200] if str(error) else "it is damaged"
             raise DataError(f"Cannot read {self.scan.name}: {reason.rstrip('.')}.") from None

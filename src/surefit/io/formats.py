@@ -2,6 +2,7 @@
 
 import re
 import zipfile
+from contextlib import suppress
 
 from surefit.errors import DataError, option
 from surefit.io.delimited import TextFile
@@ -52,8 +53,10 @@ def format_of(source: Scan) -> str:
     for signature, (what, advice) in _FOREIGN.items():
         if re.match(signature, start):
             raise DataError(f"Cannot read {source.name}: it is {what}. {advice}.")
-    if start.startswith(b"PK") and zipfile.is_zipfile(source.path):
-        with zipfile.ZipFile(source.path) as archive:
+    if start.startswith(b"PK"):
+        # What is wrong with a damaged one is for the reader of workbooks to say.
+        damage = zipfile.BadZipFile, NotImplementedError, UnicodeError, OSError
+        with suppress(*damage), zipfile.ZipFile(source.path) as archive:
             if not any(name.startswith(("xl/", "content.xml")) for name in archive.namelist()):
                 what = "a zip archive or a document, and not a workbook"
                 raise DataError(f"Cannot read {source.name}: it is {what}. {_UNPACK}.")

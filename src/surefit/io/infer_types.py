@@ -206,7 +206,8 @@ class _ErrorLocator(MappingTable):
 
 class _InferredType(NamedTuple):
     kind: str
-    text_role: Role
+    role: Role
+    """How to read the texts, now that their kind is known."""
     styles: dict[Style, Style]
     """How to read the texts that came in each style."""
     ambiguity: str | None
@@ -217,10 +218,11 @@ def _judge(evidence: _Evidence, name: str, role: Role, drafts: Parts[Batch]) -> 
     sole = {min(looks): k for k, looks in reversed(evidence.looks.items()) if len(looks) == 1}
     for style, values in evidence.texts.items():
         texts = Texts(values.distinct, np.arange(len(values.counts)), values.counts)
-        column = Reader(texts, name, _ErrorLocator(values, name, drafts), style).read(role)
+        reader = Reader(texts, name, _ErrorLocator(values, name, drafts), style)
+        column = reader.read(role)
         styles[style] = style
         if isinstance(column, Numbers):
-            decimal = parse_numbers(texts.distinct, style).decimal
+            decimal = reader.parsed(role).decimal
             ambiguity = ambiguity or column.ambiguity
             if evidence.pointed and style.likely_decimal == "." != decimal:
                 raise _changes(name, {"decimal points": evidence.plain or "", "decimal commas": ""})
@@ -233,14 +235,14 @@ def _judge(evidence: _Evidence, name: str, role: Role, drafts: Parts[Batch]) -> 
             alone = len(evidence.texts) + len(evidence.kinds) == 1
             first = drafts.only([int(values.batches[0])])
             kinds[_kind(column)] = "" if alone else first.run(lambda draft: draft.source)
-    text_role = role if role.is_text else Role.TEXT
     if role is Role.LEVELS and TEXT in kinds:  # as typed, a number is its text
-        return _InferredType(TEXT, text_role, styles, None)
+        return _InferredType(TEXT, Role.TEXT, styles, None)
     if len(kinds) > 1:
         raise _changes(name, kinds)
-    return _InferredType(
-        next(iter(kinds), TEXT if role.is_text else NUMBERS), text_role, styles, ambiguity
-    )
+    kind = next(iter(kinds), TEXT if role.is_text else NUMBERS)
+    if kind == TEXT:
+        return _InferredType(kind, role if role.is_text else Role.TEXT, styles, ambiguity)
+    return _InferredType(kind, role if role is Role.AMOUNT else Role.NUMBER, styles, ambiguity)
 
 
 def _changes(name: str, kinds: dict[str, str]) -> DataError:
@@ -262,8 +264,7 @@ def _converted(draft: Batch, inferred_types: list[_InferredType | Fault], start:
         if isinstance(column, _Plain):
             column = column.numbers
         elif isinstance(column, Texts):
-            role = inferred.text_role if inferred.kind == TEXT else Role.NUMBER
-            column = Reader(column, name, draft, inferred.styles[draft.style]).read(role)
+            column = Reader(column, name, draft, inferred.styles[draft.style]).read(inferred.role)
         if inferred.kind not in (NUMBERS, TRUTHS):
             blank = Labels(np.full(draft.height, -1, np.int8), [])
             return (

@@ -94,6 +94,8 @@ class Parsed:
     missing: Flags
     ambiguous: Flags
     decimal: str
+    units: Any = None
+    """For amounts, the sign that each text has, such as "%", or else ""."""
 
 
 def parse_numbers(texts: Any, style: Style) -> Parsed:

@@ -37,6 +37,9 @@ class _ArrowFile(FileTable):
     def _plain(self, array: Any, name: str) -> Any:
         """Return a dictionary just where the user declared categories."""
         kind = array.type
+        if not pa.types.is_primitive(kind):
+            with self.reading():
+                array.validate(full=True)
         if not pa.types.is_dictionary(kind):
             if name not in self.declared:
                 return array
@@ -44,6 +47,8 @@ class _ArrowFile(FileTable):
             array = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
             levels = array.unique().drop_null().sort()
             return pa.DictionaryArray.from_arrays(pc.index_in(array, levels), levels)
+        if pa.types.is_string_view(kind.value_type):  # which Arrow cannot look up
+            array = array.cast(kind := pa.dictionary(pa.int32(), pa.large_string(), kind.ordered))
         return array if name in self.declared else array.cast(kind.value_type)
 
 

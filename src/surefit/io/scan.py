@@ -78,9 +78,11 @@ class Scan:
         ] or [self]
 
 
-def scan_option(name: str, value: str | int) -> str:
+def scan_option(name: str, *values: str) -> str:
     """Write an option for reading as the user would type it."""
-    return spell(f"surefit.scan(path, {name}={value!r})", option(name, str(value)))
+    given = values[0] if len(values) == 1 else list(values)
+    flags = " ".join(option(name, value) for value in values)
+    return spell(f"surefit.scan(path, {name}={given!r})", flags)
 
 
 def _shown(path: Path) -> str:

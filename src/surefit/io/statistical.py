@@ -36,7 +36,8 @@ class StatisticalFile(FileTable):
     def __init__(self, scan: Scan, kind: str) -> None:
         super().__init__(scan)
         self.kind = kind
-        if kind == "dta" and not stata.is_whole(scan.path):
+        is_cut = kind == "xport" and scan.path.stat().st_size % 80  # its records have 80 bytes
+        if is_cut or (kind == "dta" and not stata.is_whole(scan.path)):
             raise DataError(f"Cannot read {scan.name}: it is cut short, or damaged.")
         declared = scan.encoding or self._declared_encoding()
         # A code page that the file declares is left to pyreadstat, which knows it by that name.
@@ -64,11 +65,15 @@ class StatisticalFile(FileTable):
             return "UTF-8" if stata.is_unicode(self.scan.path) else None
         if self.kind == "por":
             return "UTF-8"
-        self.as_bytes = False
+        import pyreadstat
+
+        read = getattr(pyreadstat, f"read_{self.kind}")
         try:
-            return self._read(metadataonly=True)[1].file_encoding
+            return read(str(self.scan.path), metadataonly=True)[1].file_encoding
         except UnicodeDecodeError:  # a label that ends within a character
             return "UTF-8"
+        except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, LookupError):
+            return None  # reading it again will tell whether more than its text is damaged
 
     def _texts(self) -> Iterator[bytes]:
         """Yield all the file's text, but none that Stata may have cut within a character."""
@@ -90,7 +95,7 @@ class StatisticalFile(FileTable):
         """A character that is cut off at the end is dropped, and a damaged one shows its bytes."""
         if not (self.as_bytes and isinstance(text, str)) or text.isascii():
             return text
-        with self.reading(UnicodeError):
+        with self.reading():
             decoder = codecs.getincrementaldecoder(self.encoding)("backslashreplace")
             return decoder.decode(text.encode(BYTES))
 
@@ -107,7 +112,7 @@ class StatisticalFile(FileTable):
 
     def stored_pieces(self, columns: Sequence[int], cells: int) -> Iterator[Piece]:
         stored = [self.metadata.column_names[j] for j in columns]
-        with self.reading(UnicodeError):
+        with self.reading():
             frame, _ = self._read(usecols=stored, disable_datetime_conversion=True)
             arrays = [self._array(frame[name], name) for name in stored]
         for j, name, array in zip(columns, stored, arrays, strict=True):

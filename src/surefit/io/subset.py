@@ -47,6 +47,6 @@ class Subset(Table):
 
 def _taken(column: Column, rows: Integers) -> Column:
     if isinstance(column, Numbers):
-        return Numbers(np.asarray(column.values[rows]), column.boolean, column.ambiguity)
+        return replace(column, values=np.asarray(column.values[rows]), digest=None)
     numbers: Any = column.numbers and _taken(column.numbers, rows)
     return replace(column, codes=column.codes[rows], numbers=numbers)

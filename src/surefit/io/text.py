@@ -2,8 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from surefit.arrays import Flags, Integers
-from surefit.errors import DataError, in_formula, quote, spell
-from surefit.faults import AS_LEVELS, LEAVE_OUT, Fault
+from surefit.errors import DataError, count, in_formula, quote, spell
+from surefit.faults import AS_LEVELS, AS_NUMBERS, LEAVE_OUT, Fault
+from surefit.io.amounts import parse_amounts
 from surefit.io.columns import Column, Labels, Numbers, Role
 from surefit.io.data_checks import is_like_an_id
-from surefit.io.numbers import Style, is_missing, parse_numbers, parse_plain, tidy
+from surefit.io.numbers import (
+    Parsed,
+    Style,
+    is_missing,
+    means_missing,
+    parse_numbers,
+    parse_plain,
+    tidy,
+)
 from surefit.io.provenance import Provenance
 from surefit.io.scan import scan_option
 from surefit.io.spellings import TRUTHS
@@ -119,15 +128,18 @@ class Reader:
         self.counts = texts.counts
         self.name, self.table, self.style = name, table, style or table.style
 
+    def parsed(self, role: Role) -> Parsed:
+        return (parse_amounts if role is Role.AMOUNT else parse_numbers)(self.distinct, self.style)
+
     def read(self, role: Role) -> Column:
         if role.is_text:
             return self._labels(marks_are_levels=role is not Role.TEXT)
-        parsed = parse_numbers(self.distinct, self.style)
+        parsed = self.parsed(role)
         words = ~(parsed.numeric | parsed.missing)
         if words.any() and words.sum() <= 12:
             lowered = pc.utf8_lower(pc.utf8_trim_whitespace(self.distinct.filter(pa.array(words))))
             truth = [TRUTHS.get(word) for word in lowered.to_pylist()]
-            typed = self.style.from_file or role in (Role.NUMBER, Role.FLAG)
+            typed = self.style.from_file or role is Role.FLAG or role.is_number
             if typed and None not in truth and not parsed.numeric.any():
                 values = parsed.values.copy()
                 values[words] = truth
@@ -147,25 +159,34 @@ class Reader:
             if role is not Role.AUTO or mostly:
                 raise self._not_a_number(words, role)
             return self._without_marks(self._checked(self._labels()))
+        if parsed.units is not None:
+            self._refuse_mixed_units(parsed)
         if parsed.ambiguous.any():
-            point, comma = (self._option("decimal", mark) for mark in ".,")
             raise self._fault(
                 parsed.ambiguous,
                 "Decimals or thousands",
                 "whose mark could be for decimals or for thousands",
-                f"Name the decimal mark with {point} or {comma}.",
-                decimal=[self.style.likely_decimal or ","],
+                f"If 1,234 is over a thousand and 1.234 is not, use {self._decimal_option('.')}. "
+                f"If it is the other way round, use {self._decimal_option(',')}.",
             )
         _agree(self.distinct, parsed.decimal, self.name, self.table)
         ambiguity = self._ambiguity(parsed) if role is Role.AUTO else None
-        return Numbers(parsed.values[self.codes], ambiguity=ambiguity)
+        had_units = parsed.units is not None
+        return Numbers(parsed.values[self.codes], ambiguity=ambiguity, had_units=had_units)
 
-    def _option(self, name: str, value: str) -> str:
-        return (
-            scan_option(name, value)
-            if self.style.from_file
-            else f"pandas.read_csv({name}={value!r})"
-        )
+    def _refuse_mixed_units(self, parsed: Parsed) -> None:
+        """Beside 5%, a bare 0.05 could be either. Only 0 is the same in any unit."""
+        counted = parsed.numeric & (parsed.values != 0)
+        first = int(np.argmax(counted))
+        if (others := counted & (parsed.units != parsed.units[first])).any():
+            why = f"which is not in the same unit as {quote(self.distinct[first].as_py().strip())}"
+            raise self._fault(others, "Mixed units", why, "Write all its values in one unit.")
+
+    def _decimal_option(self, mark: str) -> str:
+        if self.style.from_file:
+            return scan_option("decimal", mark)
+        thousands = "," if mark == "." else "."
+        return f"pandas.read_csv(decimal={mark!r}, thousands={thousands!r})"
 
     def _numeric_texts(self, parsed: Any) -> Any:
         return pc.utf8_trim_whitespace(self.distinct.filter(pa.array(parsed.numeric)))
@@ -208,31 +229,56 @@ class Reader:
         cause: str,
         why: str,
         advice: str,
-        rewrite: str = LEAVE_OUT,
-        **options: Iterable[str],
+        rewrite: str | None = None,
+        missing: Sequence[str] = (),
     ) -> DataError:
-        """Point at the first row with a chosen text. The `options` for a file would avoid it."""
+        """Point at the first row with a chosen text. Offer only a remedy that takes no side."""
         rows = chosen[self.codes]
         value = self.distinct[int(self.codes[np.argmax(rows)])].as_py().strip()
         problem = (
             f"Column {quote(self.name)} has {quote(value)} in {self.table.where(rows)}, {why}."
         )
-        pairs = tuple((name, x) for name in options for x in options[name] if self.style.from_file)
-        return Fault(self.name, cause, problem, advice, rewrite, pairs).error()
+        options = tuple(("missing", mark) for mark in missing)
+        fault = Fault(self.name, cause, problem, advice, options=options)
+        return (fault if rewrite is None else replace(fault, rewrite=rewrite)).error()
 
     def _not_a_number(self, words: Flags, role: Role) -> DataError:
         texts = [text.strip() for text in self.distinct.filter(pa.array(words))[:6].to_pylist()]
-        advice = "Correct it, or empty the cell if the value is missing."
-        few = len(texts) <= 5
-        if words[self.codes[0]] and self.counts[words].sum() == 1:
-            advice += " If it is in a row of units or a second header, remove that row."
-        if self.style.from_file and few:
-            advice += f" To treat it as missing, use {self._option('missing', texts[0][:60])}."
-        why = "but must hold numbers"
+        why = "but otherwise holds numbers" if role is Role.AUTO else "but must hold numbers"
+        if role is not Role.AMOUNT and self._are_amounts_with_signs():
+            advice = self._amounts_advice()
+            if role is not Role.AUTO:
+                advice += " A model that was fitted to bare numbers scores only bare numbers."
+            return self._fault(words, "Numbers with units", why, advice)
+        rows = int(self.counts[words].sum())
+        marks = texts if self.style.from_file and len(texts) <= 5 else []
+        how = f"use {scan_option('missing', *marks)}" if marks else "empty those cells"
+        if marks and all(map(means_missing, marks)):
+            advice = f"If the value is unknown, {how}. If it stands for 0, write 0 in its place."
+            return self._fault(words, "Marks among numbers", why, advice, missing=marks)
+        choices = [
+            f"If nothing is known of the value, {how}. That drops {count(rows, 'row')}, and biases "
+            "the fit if the text says that the value was high or low.",
+            "If it is a slip, or one number can stand for it, write that number in the data. The "
+            "fit then takes that number as exact.",
+        ]
         if role is Role.AUTO:
-            why = "but otherwise holds numbers"
-            advice = f"{advice} {as_levels_advice(self.name)}"
-        return self._fault(words, "Text among numbers", why, advice, missing=texts if few else [])
+            choices.append(f"{as_levels_advice(self.name)} That assumes no order or spacing.")
+        if words[self.codes[0]] and rows <= 3:
+            option = spell("surefit.scan(path, first_row=...)", "--first-row")
+            how = f"give {option} the first line of data" if self.style.from_file else "remove that"
+            choices.append(f"If it is in a row of units or a second header, {how}.")
+        return self._fault(
+            words, "Text among numbers", why, "\n  ".join(["The choices:", *choices])
+        )
+
+    def _are_amounts_with_signs(self) -> bool:
+        parsed = parse_amounts(self.distinct[:1000], self.style)
+        return bool((parsed.numeric | parsed.missing).all()) and parsed.units is not None
+
+    def _amounts_advice(self) -> str:
+        signed = f"+{in_formula(self.name)}"
+        return f"To take 4.5% as 4.5 and $5 as 5, write I({signed}), or {signed} within a function."
 
     def _without_marks(self, labels: Labels) -> Labels:
         """Refuse a mark such as NA among the words of a file, unless the user has settled it."""
@@ -242,15 +288,13 @@ class Reader:
         if not (marks and self.style.from_file):
             return labels
         flags = self._flags(marks)
-        first = tidy(self.distinct[int(np.argmax(flags))].as_py())
+        rows = count(int(self.counts[flags].sum()), "row")
         advice = (
-            f"If it is missing, use {self._option('missing', first)}. If it is a level, use "
-            f"{self._option('keep', first)}."
+            f"If the value is unknown, use {scan_option('missing', *marks)}, which drops {rows}. "
+            f"If it is a level, such as none or not applicable, use {scan_option('keep', *marks)}."
         )
-        # Where it is common it likely means "none", and dropping those rows would lose most data.
-        likely = {"keep" if self.counts[flags].sum() > self.counts.sum() / 3 else "missing": marks}
         why = "which could be a level or a missing value"
-        raise self._fault(flags, "A level or a missing value", why, advice, LEAVE_OUT, **likely)
+        raise self._fault(flags, "A level or a missing value", why, advice)
 
     def _checked(self, labels: Labels) -> Labels:
         """Refuse text that is probably not a set of categories, or not the set that was meant."""
@@ -258,26 +302,30 @@ class Reader:
         rows = int(self.counts.sum())
         words = [level for level in levels if not is_missing(level)]
         some, as_levels = words[:200], as_levels_advice(self.name)
-        rewrite = AS_LEVELS if len(levels) <= min(50, rows / 10) else LEAVE_OUT
         if len(dates := set(filter(_DATE.fullmatch, some))) > len(some) / 2:
             why, advice = "which is a date or time", date_advice(self.name)
+            rewrite = AS_LEVELS if len(levels) <= min(50, rows / 10) else LEAVE_OUT
             raise self._fault(self._flags(dates), DATES, why, advice, rewrite)
         dressed = set(filter(_DRESSED.fullmatch, some))
         if len(dressed) > 0.8 * len(some) and _are_amounts(dressed, rows):
             worded = {text for text in dressed if not re.fullmatch(r"-?[\d.,]+", text)} or dressed
             why = "a number with a unit or a sign attached"
-            advice = "Leave just the number."
+            signed = self._are_amounts_with_signs()
+            advice = self._amounts_advice() if signed else "Leave just the number, in one unit."
             raise self._fault(
-                self._flags(worded), "Numbers with units", why, f"{advice} {as_levels}"
+                self._flags(worded),
+                "Numbers with units",
+                why,
+                f"{advice} {as_levels}",
+                AS_NUMBERS if signed else None,
             )
         seen: dict[str, str] = {}
         for level in words if not is_like_an_id(len(levels), rows) else ():
             if (twin := seen.setdefault(_bare(level), level)) != level:
                 why = f"which differs from {quote(twin)} only by case, spaces or punctuation"
-                advice = f"Spell them alike if they are the same. {as_levels}"
-                raise self._fault(
-                    self._flags([level]), "Levels that are nearly alike", why, advice, rewrite
-                )
+                merged = f"recode({in_formula(self.name)}, {{{level!r}: {twin!r}}})"
+                advice = f"If they are the same, spell them alike or write {merged}. {as_levels}"
+                raise self._fault(self._flags([level]), "Levels that are nearly alike", why, advice)
         return labels
 
 

@@ -226,7 +226,7 @@ def _design(saved: SavedDesign) -> Design:
     )
     _require(not any(each.withholds for each in saved.groups.values()), "random")
     for name, (low, high) in saved.ranges.items():
-        _require(saved.columns.get(name) is Role.NUMBER and 0 < high - low < np.inf, "ranges")
+        _require(saved.columns.get(name, Role.TEXT).is_number and 0 < high - low < np.inf, "ranges")
     return Design(
         terms,
         factors,
