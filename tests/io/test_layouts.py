@@ -55,6 +55,7 @@ NOTES = {
     "\nSpecial value\n:,not available\n": 2,
     '"Notes: these are\nprovisional",,\n': 1,
     "* provisional\n": 1,
+    "-----\n(30 rows)\n": 2,
     "1 The figures were revised.\n2 So were these.": 2,
     "All the figures were rounded to the nearest half.\n": 1,
 }
@@ -96,6 +97,7 @@ HEADINGS = {
     ),
     "place,x,y\n地区,面积,产量\n没有单位,元,元\n": "2 further header rows",
     "place,x,y\n,km,kg\n": "1 further header row",
+    "place,x,y\n,$,-\n": "1 further header row",
     "place,Sizes,\n,x,y\n": "1 further header row",
     ",1,2\nplace,x,y\n": "1 title line",
     "1,2,3\nplace,x,y\n": "1 title line",
@@ -108,12 +110,29 @@ def test_several_rows_of_headings(head, source):
         check(source(head + ROWS, header=header), HEADINGS[head])
 
 
+@pytest.mark.parametrize(
+    "above",
+    [
+        '"Data Source","Indicators",\n\n"Last Updated Date","2024-06-28",\n\n',
+        "# a long comment on the data\n" * 40,
+    ],
+)
+def test_a_wide_table_below_a_preamble(above, tmp_path):
+    rows = [["place", "x", "y", *range(1960, 2020)]]
+    rows += [[f"Town {x}, Rep.", x, y, *np.arange(60) / 7] for x, y in zip(X, Y, strict=True)]
+    lines = ("".join(f'"{cell}",' for cell in row) + "\n" for row in rows)
+    (path := tmp_path / "t.csv").write_text(above + "".join(lines))
+    close(surefit.fit("y ~ x", path).coef["x"], SLOPE)
+
+
 def test_a_row_of_labels_names_the_columns_in_tables(source):
     fit = surefit.fit("y ~ x", source("place,x,y\n地区,面积,产量\n没有单位,元,元\n" + ROWS))
     assert "面积" in fit.table().to_markdown()
 
 
-@pytest.mark.parametrize("first", ["Bern,absent,absent", "Bern,<1,>99", "Bern,ND,trace", ",km,"])
+@pytest.mark.parametrize(
+    "first", ["Bern,absent,absent", "Bern,<1,>99", "Bern,ND,trace", "Bern,km,"]
+)
 def test_a_first_row_that_could_be_data_is_asked_about(first, source):
     text = f"place,x,y\n{first}\n{ROWS}"
     with pytest.raises(DataError, match="first_row="):

@@ -292,7 +292,8 @@ def _separator(head: list[str]) -> str:
     """The headings show what could separate: under one word, "1,5" or "New York" is a value."""
     from clevercsv import Detector
 
+    head = [line for line in head if not line.startswith("#")] or head
     worded = "".join(head[:1] + [line for line in head if not marks_for(line)])
     marks = [x for x in ",;\t|" if x in worded] + [" "] * (" " in "".join(head[:1]).strip())
-    sample = "".join(line[:400].rstrip("\r\n").replace("\0", "") + "\n" for line in head[:30])
+    sample = "".join(line[:2000].rstrip("\r\n").replace("\0", "") + "\n" for line in head[:16])
     return getattr(Detector().detect(sample, delimiters=marks), "delimiter", "") or "\t"

@@ -30,8 +30,8 @@ HEAD = 200
 _YEAR = re.compile("(?:1[89]|20)[0-9][0-9]")
 _READING = re.compile(r"(?i)\W*[0-9].*|n\.?d\.?|bl?[qdl]+|trace|none|negative|未检出|阴性")
 """What may stand for a number that was measured."""
-_IMPORT_ID = re.compile(r"""\{["']ImportId""")
-"""Qualtrics ends its headings with a row of these."""
+_LAST_HEADING = re.compile(r"""\{["']ImportId|没有单位""")
+"""How the last row of headings begins in the exports of Qualtrics and of CSMAR."""
 
 
 class EmptyFile(DataError):
@@ -83,22 +83,20 @@ def find_layout(records: Iterable[Record], scan: Scan, row_names: bool) -> Layou
     head = _without_notes(head, max(before, start))
     rows = [cells for _, cells in head]
     width = Counter(map(len, reversed(rows[max(before, start) :]))).most_common(1)[0][0]
-    header = scan.header
-    if first_row and (header is False or not before):
-        start, header = before, False
-    elif not given:
+    header = False if first_row and not before else scan.header
+    if not given:
         places = range(before or len(rows) - 1)
         start = next((k for k in places if not _is_title(head, k, width, apart)), before)
-        header = header or (start < before if first_row else header)
     line, first = head[start]
-    if header is None and (header := _is_header(first, rows[start + 1 :])) is None:
+    if header is None and (header := _is_header(first, rows[max(start + 1, before) :])) is None:
         raise DataError(
             f"The first row of {scan.name} ({listing(first, 4)}) could be names or data. Say "
             f"which with {scan_option('header', 'yes')} or {scan_option('header', 'no')}."
         )
     if not header or (first_row and start >= before):
+        start = before if first_row else start
         after = head[start - 1][0] if start else 0
-        names = _numbered(len(first), rows[start:])
+        names = _numbered(len(rows[start]), rows[start:])
         return Layout(names, None, after, head[start:], apart, start)
     end = before or start + 1 + _further_headings(rows[start + 1 :], width)
     names, headings = _fitted(first, rows[end:], width, row_names), rows[start + 1 : end]
@@ -158,20 +156,21 @@ def _further_headings(rows: list[list[str]], width: int) -> int:
     """Count the rows below the names that are plainly no data, such as labels or units."""
     rows = list(itertools.takewhile(lambda row: len(row) == width, rows))
     for k, row in enumerate(rows[:2]):
-        if _IMPORT_ID.match(row[0]):
+        if _LAST_HEADING.match(row[0]):
             return k + 1
     if not (k := next((k for k, row in enumerate(rows[:6]) if count_numbers(row)), 0)):
         return 0
     below = [set(map(shape, filter(is_word, column))) for column in zip(*rows[k:], strict=True)]
-    numeric, found = numeric_columns(rows[k : k + 40]), []
+    numeric, plain = numeric_columns(rows[k : k + 40]), []
     for row in rows[:k]:
         words = {x for j in numeric if (x := row[j].strip()) and not means_missing(x)}
         recurs = any(shape(cell) in others for cell, others in zip(row, below, strict=True))
         if recurs or not (words := set(itertools.filterfalse(_READING.fullmatch, words))):
             break
-        found.append(len(words))
-    # One word in a row, such as "absent", could be a value.
-    return len(found) if max(found, default=0) > 1 else 0
+        # One word beside a label, such as "absent", could be a value.
+        labels = [cell for j, cell in enumerate(row) if j not in numeric]
+        plain.append(len(words) > 1 or (bool(labels) and is_blank(labels)))
+    return len(plain) if any(plain) else 0
 
 
 def _is_header(first: list[str], body: list[list[str]]) -> bool | None:

@@ -1,6 +1,7 @@
 """Telling the notes below a table from its last rows. A line that could be a row stays one."""
 
 import re
+from functools import cached_property
 
 from surefit.io.cells import (
     Record,
@@ -20,7 +21,8 @@ _LABEL = re.compile(
     re.IGNORECASE,
 )
 _SIGN = re.compile(
-    r"[*†‡#©※①-⑨]|[(\[（]\w{1,2}[)\]）]\s*\w|\d\d?[.)、]?\s+\w+ \w|copyright", re.IGNORECASE
+    r"[*†‡#©※①-⑨]|[(\[（]\w{1,2}[)\]）]\s*\w|\d\d?[.)、]?\s+\w+ \w|[\W_]{3,}$|\(\d+ rows|copyright",
+    re.IGNORECASE,
 )
 
 
@@ -30,13 +32,15 @@ class Notes:
     def __init__(self, layout: Layout) -> None:
         self.width = len(layout.names)
         self.lead = next((j for j, name in enumerate(layout.names) if name), 0)
-        full = [(line, row) for line, row in layout.body if len(row) == self.width]
-        full = [(line, row) for line, row in full if count_filled(row) > 1] or full
-        self.numeric = numeric_columns([row for _, row in full[:40]])
-        rows = [(line, row) for line, row in full if self._could_be_row(row)]
-        self.labels = {shape(cell) for _, row in rows for cell in row[: self.lead + 1]}
-        self.longest = max((len(x) for _, row in rows for x in row[: self.lead + 1]), default=0)
-        self.has_gaps = any(line in layout.apart for line, _ in rows[1:])
+        whole = [record for record in layout.body if len(record[1]) == self.width]
+        self.first = [record for record in whole if count_filled(record[1]) > 1] or whole
+        self.numeric = numeric_columns([row for _, row in self.first[:20]])
+        self.apart = layout.apart
+
+    @cached_property
+    def rows(self) -> list[Record]:
+        """Under a short table, the first records include the notes. These do not."""
+        return [record for record in self.first if self._could_be_row(record[1])]
 
     def among(self, tail: list[Record]) -> list[Record]:
         """Return the notes with which some records end."""
@@ -70,9 +74,10 @@ class Notes:
         text = "".join(cells[: self.lead + 1]).strip()
         if self.width == 1 or not is_word(text) or (count_numbers(cells) and self._is_full(cells)):
             return False
-        if any(label.startswith(shape(text)) for label in self.labels):
+        labels = {shape(cell) for _, row in self.rows for cell in row[: self.lead + 1]}
+        if any(label.startswith(shape(text)) for label in labels):
             return False
-        is_signed = _SIGN.match(text) and not any(map(_SIGN.match, self.labels))
-        is_long = len(text) > 2 * max(self.longest, 5) and not text.replace(" ", "").isalpha()
-        is_long |= len(text) > 3 * max(self.longest, 10)
-        return bool(is_signed or is_long or (apart and not self.has_gaps))
+        is_signed = _SIGN.match(text) and not any(map(_SIGN.match, labels))
+        is_long = len(text) > 2 * max([12, *map(len, labels)])
+        is_apart = apart and not any(line in self.apart for line, _ in self.rows[1:])
+        return bool(is_signed or is_long or is_apart)

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import feather, parquet
 
+from surefit.errors import DataError
 from surefit.io.batch import Batch
 from surefit.io.files import LARGE_BATCH, FileTable, Piece, in_pieces
 from surefit.io.lazy_columns import Cursor
@@ -64,8 +65,12 @@ class FeatherFile(_ArrowFile):
         return 0.0
 
     def stored_pieces(self, columns: Sequence[int], cells: int) -> Iterator[Piece]:
-        with self.reading():
-            table = feather.read_table(self.scan.path, list(columns), memory_map=False)
+        try:
+            with self.reading():
+                table = feather.read_table(self.scan.path, list(columns), memory_map=False)
+        except MemoryError:
+            reason = "it is damaged, or its columns need more memory than there is"
+            raise DataError(f"Cannot read {self.scan.name}: {reason}.") from None
         arrays = list(map(self._plain, table.columns, table.column_names))
         return in_pieces(arrays, self.batch_rows(cells, len(arrays)))
 

@@ -264,7 +264,7 @@ class Reader:
         ]
         if role is Role.AUTO:
             choices.append(f"{as_levels_advice(self.name)} That assumes no order or spacing.")
-        if words[self.codes[0]] and rows <= 3:
+        if words[self.codes[0]] and rows <= 10:
             option = spell("surefit.scan(path, first_row=...)", "--first-row")
             how = f"give {option} the first line of data" if self.style.from_file else "remove that"
             choices.append(f"If it is in a row of units or a second header, {how}.")
