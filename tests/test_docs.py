@@ -29,7 +29,7 @@ def output_of(language, code, names):
         with contextlib.redirect_stdout(io.StringIO()) as printed:
             exec(code, names)  # noqa: S102
         return printed.getvalue()
-    commands = [shlex.split(line) for line in code.replace("\\\n", " ").splitlines()]
+    commands = [shlex.split(line) for line in code.splitlines()]
     runs = [CliRunner().invoke(app, words[1:]) for words in commands if words[:1] == ["surefit"]]
     assert not any(run.exit_code for run in runs), [run.output for run in runs]
     return "".join(run.stdout for run in runs)

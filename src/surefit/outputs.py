@@ -20,11 +20,18 @@ def refuse_input(path: str | os.PathLike[str], inputs: Iterable[str | os.PathLik
             original = os.fstat(0) if source == "-" else os.stat(os.path.expanduser(source))
         except (OSError, ValueError):
             continue
-        if os.path.samestat(target, original) and stat.S_ISREG(target.st_mode):
+        if _is_same_file(target, original) and stat.S_ISREG(target.st_mode):
             raise DataError(
                 f"{quote(path, 200)} is an input, so it will not be overwritten. Choose another "
                 "name."
             )
+
+
+def _is_same_file(one: os.stat_result, other: os.stat_result) -> bool:
+    """Some network drives give every file the number 0. There, its size and time must serve."""
+    if one.st_ino and other.st_ino:
+        return os.path.samestat(one, other)
+    return (one.st_size, one.st_mtime) == (other.st_size, other.st_mtime)
 
 
 def check_output(path: str | os.PathLike[str], inputs: Iterable[str | os.PathLike[str]]) -> Path:

@@ -51,6 +51,7 @@ def main() -> None:
     # exit, would take a fifth of a short run.
     gc.set_threshold(200_000)
     try:
-        app(prog_name="surefit")
+        # On Windows, typer would expand every word that has a * or a ~, even in quotes.
+        app(prog_name="surefit", windows_expand_args=False)
     finally:
         gc.freeze()

@@ -18,7 +18,7 @@ EXAMPLES = """\b
 Examples:
   surefit predict model.json new.csv --output scored.csv
   surefit predict model.json new.xlsx --interval confidence --output scored.parquet
-  gunzip -c new.csv.gz | surefit predict model.json - --kind class --unseen nan
+  surefit predict model.json new.csv.gz --kind class --unseen nan
 """
 
 

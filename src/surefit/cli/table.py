@@ -1,6 +1,8 @@
 """`surefit table`."""
 
+import glob
 import json
+import os
 from typing import Annotated, Any
 
 import typer
@@ -13,12 +15,18 @@ from surefit.engine.progress import progress
 EXAMPLES = """\b
 Examples:
   surefit table small.json large.json --output table.docx
-  surefit table a.json b.json --style economics --keep union --label union="Union member"
+  surefit table a.json b.json --style economics --keep union --label "union=Union member"
 """
 
 
 def _names(meaning: str, metavar: str = "NAME") -> Any:
     return typer.Option(metavar=metavar, help=f"{meaning} Repeatable.")
+
+
+def _matching(pattern: str) -> list[str]:
+    """Expand a pattern such as *.json, which a shell on Windows leaves to the command."""
+    full = os.path.expanduser(pattern)
+    return [pattern] if os.path.exists(full) else sorted(glob.glob(full)) or [pattern]
 
 
 def command(
@@ -48,7 +56,7 @@ def command(
     with reporting():
         with progress():
             table = surefit.table(
-                *map(surefit.load, models),
+                *(surefit.load(path) for given in models for path in _matching(given)),
                 style=options.word(style),
                 names=name,
                 keep=keep,
