@@ -1,10 +1,12 @@
 """The pieces of SQL that differ between databases: names, text, numbers and subqueries."""
 
 import itertools
+import json
 import math
 import re
 import sqlite3
 import struct
+import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from functools import partial
@@ -28,9 +30,18 @@ FEW_BRANCHES = 3
 POSTGRES_NAME = 63
 """PostgreSQL cuts a name down to this many bytes."""
 
-_BY_CODE = re.compile(r"([\\\x01-\x1f\x7f-\x9f])")
+_UNWRITTEN = r"\\\x01-\x1f\x7f-\x9f"
 """Backslashes and control characters, which are never written as they are."""
 _SPACES = [code for code in range(0x3001) if chr(code).isspace()]
+
+_IS_UTF8 = r"LENGTH(E'\xf0\xa1\xa1\xa1') = 1"
+"""Bytes that are valid in every PostgreSQL database, and are one character only in UTF-8.
+
+Unlike asking for the encoding, this is a constant. So the planner drops the branch that is not
+taken, which might not run in that database, or not be allowed in a generated column.
+"""
+_UNICODE = "CASE GETDATABASEENCODING() WHEN 'SQL_ASCII' THEN 'SQL_ASCII' ELSE 'UTF8' END"
+"""What to convert text to. SQL_ASCII holds any bytes, and they need not be valid UTF-8."""
 
 
 class Dialect:
@@ -98,14 +109,26 @@ class Dialect:
 
     def text(self, value: str) -> str:
         """Write a string. Backslashes and control characters go by code, whatever the settings."""
-        if "\0" in value:
-            raise DataError(f"SQL cannot hold the level {quote(value)}. Clean the data and refit.")
-        parts = _BY_CODE.split(value)
+        accents = _loose_accents(value) if self.postgres else ""
+        runs = f"|[{accents}]+" if accents else ""
+        parts = re.split(f"([{_UNWRITTEN}]{runs})", _storable(value))
         pieces = [
-            self._characters([ord(part)]) if k % 2 else "'" + part.replace("'", "''") + "'"
+            self._by_code(part) if k % 2 else "'" + part.replace("'", "''") + "'"
             for k, part in enumerate(parts)
         ]
         return self.join("||", pieces)
+
+    def _by_code(self, text: str) -> str:
+        """Write some controls, or some loose accents. Past ASCII, codes depend on the encoding."""
+        by_code = self._characters(list(map(ord, text)))
+        if text.isascii() or not self.postgres:
+            return by_code
+        converted = _from_hex(f"'{text.encode().hex()}'", "'UTF8'")
+        if not text.isprintable():
+            return self.when(_IS_UTF8, by_code, converted)
+        # Where loose accents cannot be stored, this spelling need only match nothing.
+        holds_any_bytes = "GETDATABASEENCODING() = 'SQL_ASCII'"
+        return self.case([(_IS_UTF8, by_code), (holds_any_bytes, converted)], "CHR(127)")
 
     def _characters(self, codes: list[int]) -> str:
         if self.sqlite:
@@ -142,7 +165,8 @@ class Dialect:
         text = f"CAST({self.identifier(name)} AS TEXT)"
         if not trimmed:
             return text
-        return f"TRIM(REPLACE({text}, {self._characters([160])}, ' '), {self._characters(_SPACES)})"
+        tidy = f"TRIM(REPLACE({text}, {self._characters([160])}, ' '), {self._characters(_SPACES)})"
+        return self.when(_IS_UTF8, tidy, _trimmed_as_bytes(text)) if self.postgres else tidy
 
     def when(self, test: str, then: str, otherwise: str | None = None) -> str:
         return self.case([(test, then)], otherwise)
@@ -170,8 +194,7 @@ class Dialect:
             if len(keys) <= 8:
                 return self.switch(key, {k: table[k] for k in keys})
             middle = len(keys) // 2
-            by_bytes = ' COLLATE "C"' if self.postgres and isinstance(keys[0], str) else ""
-            test = f"{key}{by_bytes} < {self.literal(keys[middle])}"
+            test = f"{key} < {self.literal(keys[middle])}"
             return self.when(test, halved(keys[:middle], key), halved(keys[middle:], key))
 
         if len(table) <= LISTED:
@@ -179,6 +202,13 @@ class Dialect:
         if self.duckdb:
             entries = ", ".join(table.values())
             return _limited(f"([{entries}][{self._position(key, list(table))}])")
+        if self.postgres and isinstance(next(iter(table)), str):
+            # The order of texts depends on the database's encoding, so search by their positions.
+            positions = json.dumps(
+                {_storable(x): k for k, x in enumerate(table)}, ensure_ascii=False
+            )
+            key = f"CAST((SELECT CAST({self.text(positions)} AS JSONB)) ->> {key} AS INTEGER)"
+            return self.lookup(key, dict(enumerate(table.values())))
         return self.let(key, partial(halved, sorted(table)))
 
     def is_among(self, key: str, known: Sequence[Any]) -> str:
@@ -199,7 +229,7 @@ class Dialect:
         if not isinstance(names[0], str):  # adding zero turns -0 into 0
             key = f"HEX(CAST(CAST({self.real(key)} + 0e0 AS BIT) AS BLOB))"
             names = [struct.pack(">d", number + 0.0).hex().upper() for number in names]
-        elif any(map(_BY_CODE.search, names)):
+        elif re.search(f"[{_UNWRITTEN}]", "".join(names)):
             key = f"HEX({key})"
             names = [name.encode().hex().upper() for name in names]
         code = f"ENUM_CODE(TRY_CAST({key} AS ENUM({', '.join(map(self.text, names))})))"
@@ -240,6 +270,33 @@ class Dialect:
         return self.let(
             texts[k], lambda name: self.using([*texts[:k], name, *texts[k + 1 :]], body)
         )
+
+
+def _storable(level: str) -> str:
+    if "\0" in level:
+        raise DataError(f"SQL cannot hold the level {quote(level)}. Clean the data and refit.")
+    return level
+
+
+def _loose_accents(text: str) -> str:
+    """Return the accents, and parts of Korean syllables, that could be joined to their letters.
+
+    A level is also matched in that spelling, which few encodings have.
+    """
+    loose = sorted(set(text) - set(unicodedata.normalize("NFC", text)))
+    return "".join(x for x in loose if unicodedata.combining(x) or "\u1100" <= x <= "\u11ff")
+
+
+def _trimmed_as_bytes(text: str) -> str:
+    """In PostgreSQL, trim a text as UTF-8, since its own encoding may lack some of the spaces."""
+    spaces = "|".join(chr(code).encode().hex() for code in _SPACES)
+    digits = f"ENCODE(CONVERT_TO({text}, {_UNICODE}), 'hex')"
+    breakable = f"REGEXP_REPLACE({digits}, 'c2a0(?=(..)*$)', '20', 'g')"
+    return _from_hex(f"REGEXP_REPLACE({breakable}, '^({spaces})+|({spaces})+$', '', 'g')", _UNICODE)
+
+
+def _from_hex(digits: str, encoding: str) -> str:
+    return f"CONVERT_FROM(DECODE({digits}, 'hex'), {encoding})"
 
 
 def _limited(sql: str) -> str:
