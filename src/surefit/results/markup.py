@@ -3,21 +3,10 @@
 import re
 from html import escape
 
+from surefit.results.latex_text import latex_text
 from surefit.results.sheet import Row, Sheet
 from surefit.results.text import printable
 
-_LATEX = {char: "\\" + char for char in "&%$#_{}"}
-_LATEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-_LATEX |= {
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",
-    "]": "{]}",
-    "*": "{*}",
-    "×": r"$\times$",
-    "²": r"$^2$",
-}
 _RULES = "border-collapse:collapse;border-top:2px solid;border-bottom:2px solid"
 _NOTES = "caption-side:bottom;text-align:left;font-size:.85em;padding-top:.3em"
 
@@ -73,14 +62,11 @@ def markdown_table(sheet: Sheet) -> str:
 def latex_table(sheet: Sheet) -> str:
     """Write a tabular with booktabs rules."""
 
-    def escaped(text: str) -> str:
-        return "".join(_LATEX.get(char, char) for char in printable(text))
-
     def line(cells: list[str], is_indented: bool = False) -> str:
         names, numbers = cells[: sheet.text_columns], cells[sheet.text_columns :]
-        signed = (re.sub(r"(?<![\w])-(?=[\dI])", "$-$", escaped(x)) for x in numbers)
+        signed = (re.sub(r"(?<![\w])-(?=[\dI])", "$-$", latex_text(x)) for x in numbers)
         indent = r"\quad " if is_indented else ""
-        return indent + " & ".join([*map(escaped, names), *signed]) + r" \\"
+        return indent + " & ".join([*map(latex_text, names), *signed]) + r" \\"
 
     def spanning(width: int, side: str, content: str) -> str:
         return r"\multicolumn{" + str(width) + "}{" + side + "}{" + content + "}"
@@ -88,7 +74,7 @@ def latex_table(sheet: Sheet) -> str:
     left, size = sheet.text_columns, len(sheet.heading)
     lines = [r"\begin{tabular}{" + "l" * left + "r" * (size - left) + "}", r"\toprule"]
     if sheet.spanners:
-        spans = (spanning(n, "c" if n > 1 else "r", escaped(text)) for text, n in sheet.spanners)
+        spans = (spanning(n, "c" if n > 1 else "r", latex_text(text)) for text, n in sheet.spanners)
         lines.append(" & ".join(spans) + r" \\")
     lines += [line(sheet.heading), r"\midrule"]
     for row in sheet.rows:
@@ -100,5 +86,5 @@ def latex_table(sheet: Sheet) -> str:
     width = min(max(sum(sheet.widths), 50), 75)
     for note in sheet.notes:
         side = "l" if len(note) <= width else f"p{{{width // 2}em}}"
-        lines.append(spanning(size, side, r"\footnotesize " + escaped(note)) + r" \\")
+        lines.append(spanning(size, side, r"\footnotesize " + latex_text(note)) + r" \\")
     return "\n".join([*lines, r"\end{tabular}", ""])

@@ -11,7 +11,13 @@ from surefit.results.sheet import Sheet
 from surefit.results.text import printable
 
 MOST_WORD_ROWS = 5000
+MOST_WORD_COLUMNS = 63
+"""Word itself allows no more."""
 MOST_EXCEL_ROWS = 1_000_000
+
+POINTS = 10
+CHARACTER, MARGIN, WIDEST_PAGE = 0.175, 2.0, 55.8
+"""In centimetres: a digit at that size, the page's margins, and the widest page that Word has."""
 
 
 def write_word(sheet: Sheet, path: Path) -> None:
@@ -21,19 +27,20 @@ def write_word(sheet: Sheet, path: Path) -> None:
     from docx.shared import Cm, Pt
 
     _check_size(sheet, MOST_WORD_ROWS, "Word")
-    document = docx.Document()
+    if len(sheet.heading) > MOST_WORD_COLUMNS:
+        raise DataError(
+            f"A table for Word may have {MOST_WORD_COLUMNS} columns, and this has "
+            f"{len(sheet.heading):,}. Write it for Excel, or as CSV."
+        )
+    document, widths = docx.Document(), sheet.widths
+    scale = _fit_page(document.sections[0], CHARACTER * sum(widths))
     document.core_properties.author = document.core_properties.comments = ""
     style = document.styles["Normal"]
-    style.font.name, style.font.size = "Times New Roman", Pt(10)
+    style.font.name, style.font.size = "Times New Roman", Pt(round(2 * POINTS * scale) / 2)
     style.paragraph_format.space_before = style.paragraph_format.space_after = Pt(1)
-    table, widths = document.add_table(0, len(sheet.heading)), sheet.widths
-    section = document.sections[0]
-    section.left_margin = section.right_margin = Cm(2)
-    if sum(widths) > 110:
-        section.page_width, section.page_height = section.page_height, section.page_width
-    unit = min(0.17, (25 if sum(widths) > 110 else 17.5) / sum(widths))
+    table = document.add_table(0, len(sheet.heading))
     for column, width in zip(table.columns, widths, strict=True):
-        column.width = Cm(unit * width)
+        column.width = Cm(scale * CHARACTER * width)
 
     def add(texts: list[str], rules: Mapping[str, int], is_bold: bool = False) -> Any:
         cells = table.add_row().cells
@@ -56,10 +63,28 @@ def write_word(sheet: Sheet, path: Path) -> None:
     for number, row in enumerate(sheet.rows, 1):
         rules = {"top": 6 * row.has_rule, "bottom": 12 * (number == len(sheet.rows))}
         cells = add(row.cells, {side: size for side, size in rules.items() if size})
-        cells[0].paragraphs[0].paragraph_format.left_indent = Cm(0.4 * row.is_indented)
+        cells[0].paragraphs[0].paragraph_format.left_indent = Cm(0.35 * scale * row.is_indented)
     if sheet.notes:
-        document.add_paragraph().add_run(printable(" ".join(sheet.notes))).font.size = Pt(9)
+        notes = document.add_paragraph().add_run(printable(" ".join(sheet.notes)))
+        notes.font.size = min(style.font.size, Pt(9))
     document.save(str(path))
+
+
+def _fit_page(section: Any, width: float) -> float:
+    """Make the page hold a table of this many centimetres. Return the scale to set that at.
+
+    The page is turned if the table would shrink by over 10%, and widened if by over 30%.
+    """
+    from docx.enum.section import WD_ORIENT
+    from docx.shared import Cm
+
+    section.left_margin = section.right_margin = Cm(MARGIN)
+    if 0.9 * width + 2 * MARGIN > section.page_width.cm:
+        wanted = Cm(min(0.7 * width + 2 * MARGIN, WIDEST_PAGE))
+        section.orientation = WD_ORIENT.LANDSCAPE
+        section.page_width, section.page_height = section.page_height, section.page_width
+        section.page_width = max(section.page_width, wanted)
+    return min(1.0, (section.page_width.cm - 2 * MARGIN) / width)
 
 
 def _draw_rules(cell: Any, rules: Mapping[str, int]) -> None:

@@ -1,18 +1,37 @@
 """Numbers and tables as plain text."""
 
 import math
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
 from rich.cells import cell_len
 
+_PART_OF_SPELLING = re.compile(
+    "([\xad\u180e\u200c\u200d\u2060]"  # the soft hyphen, and joiners
+    "|[\u061c\u200e\u200f]"  # marks that have a direction as letters do, and override none
+    "|[\u0600-\u0605\u06dd\u070f\u0890\u0891\u08e2\U000110bd\U000110cd]"  # signs that span digits
+    "|(?<=[\u0e00-\u109f\u1780-\u17ff])\u200b"  # the end of a word, in scripts such as Thai
+    "|\U0001f3f4[\U000e0030-\U000e007a]{3,7}\U000e007f)"  # flags such as Scotland's
+)
+_HIDDEN = "Cc", "Cf", "Cs", "Zl", "Zp"
+_NOT_IN_XML = "\ufffe\uffff"
+
 
 def printable(text: str) -> str:
-    """Make control characters visible, so that a name cannot steer the terminal."""
-    return "".join(
-        ascii(char)[1:-1] if unicodedata.category(char) in ("Cc", "Cf", "Cs", "Zl", "Zp") else char
-        for char in text
-    )
+    """Make control characters visible, so that a name cannot steer a terminal or spoil a file.
+
+    The invisible characters that some scripts and emoji are spelled with are kept.
+    """
+    if text.isprintable():
+        return text
+    parts = _PART_OF_SPELLING.split(text)
+    return "".join(part if k % 2 else "".join(map(_visible, part)) for k, part in enumerate(parts))
+
+
+def _visible(char: str) -> str:
+    is_hidden = unicodedata.category(char) in _HIDDEN or char in _NOT_IN_XML
+    return ascii(char)[1:-1] if is_hidden else char
 
 
 def number(value: float, digits: int = 5) -> str:
