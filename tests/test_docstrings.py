@@ -12,7 +12,7 @@ from support import ROOT
 import surefit
 from surefit import estimators, options
 from surefit.families import LINKS
-from surefit.likelihoods import FAMILIES, SYNONYMS
+from surefit.likelihoods import FAMILIES, likelihood_for
 from surefit.results.plots import EstimatePlots, Plots
 from surefit.results.result_table import ResultTable
 
@@ -61,4 +61,7 @@ def test_the_docstring_is_complete_and_true(thing, tmp_path, monkeypatch):
 
 def test_an_editor_offers_the_names_that_work():
     assert set(get_args(options.LinkName)) == set(LINKS)
-    assert set(get_args(options.FamilyName)) == {*FAMILIES, *SYNONYMS} - {"tweedie"}
+    offered = set(get_args(options.FamilyName))
+    assert (
+        {likelihood_for(x).family.name for x in offered} == set(FAMILIES) - {"tweedie"} <= offered
+    )

@@ -8,6 +8,7 @@ FamilyName: TypeAlias = Literal[
     "normal",
     "binomial",
     "logistic",
+    "bernoulli",
     "poisson",
     "gamma",
     "inverse_gaussian",

@@ -106,6 +106,9 @@ def _covariance(flags: SamplingFlags) -> Any:
 
 def _family(flags: ModelFlags) -> Any:
     """Return the family's name, or the family itself if its parameter was given."""
+    from surefit.families.names import family_and_link
+    from surefit.likelihoods import FAMILIES
+
     parameters = [
         ("power", flags.power, "tweedie", surefit.Tweedie),
         ("theta", flags.theta, "negative_binomial", surefit.NegativeBinomial),
@@ -114,7 +117,7 @@ def _family(flags: ModelFlags) -> Any:
     for parameter, value, owner, kind in parameters:
         if value is None:
             continue
-        if flags.family != owner:
+        if family_and_link(flags.family, list(FAMILIES)) != (owner, None):
             raise FormulaError(f"{option(parameter)} is for {option('family', owner)}.")
         family = kind(value)
     return family

@@ -1,6 +1,6 @@
 """How a response depends on its linear predictors. Each kind is registered here."""
 
-from surefit.errors import FormulaError, choose, option
+from surefit.errors import FormulaError, option, quote
 from surefit.families import (
     Binomial,
     Family,
@@ -14,6 +14,7 @@ from surefit.families import (
     Quasipoisson,
     Tweedie,
 )
+from surefit.families.names import family_and_link
 from surefit.likelihoods.base import Likelihood
 from surefit.likelihoods.classes import ClassLikelihood
 from surefit.likelihoods.exponential import ExponentialLikelihood
@@ -41,16 +42,19 @@ LIKELIHOODS: dict[type[Family], type[Likelihood]] = {
 }
 """A family gets the first that it is an instance of. Any other is an exponential family."""
 
-SYNONYMS = {"linear": "gaussian", "normal": "gaussian", "logistic": "binomial"}
-
 
 def likelihood_for(family: str | Family, link: str | None = None) -> Likelihood:
     """Look up the user's names."""
     if isinstance(family, type) and issubclass(family, Family):
         raise FormulaError(f"{option('family')} takes an object: write {family.__name__}(...).")
     if not isinstance(family, Family):
-        name = choose("family", SYNONYMS.get(str(family), family), list(FAMILIES))
-        family = FAMILIES[name]()
+        name, implied = family_and_link(family, list(FAMILIES))
+        if implied and link not in (None, implied):
+            raise FormulaError(
+                f"The family {quote(family)} has the {implied} link, and not {quote(link)}. Write "
+                f"{option('family', name)} with the link that you mean."
+            )
+        family, link = FAMILIES[name](), link or implied
     special = (kind for base, kind in LIKELIHOODS.items() if isinstance(family, base))
     kind = next(special, ExponentialLikelihood)
     return kind(family, family.link_named(family.default_link if link is None else link))
