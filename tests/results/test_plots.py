@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import statsmodels.formula.api as smf
 from matplotlib import pyplot
+from matplotlib.contour import ContourSet
 from scipy import stats
 from support import close
 
@@ -83,3 +84,26 @@ def test_a_picture_that_does_not_suit_is_refused(frame):
     with pytest.raises(surefit.FormulaError, match="two numeric"):
         surefit.fit("real ~ x", frame).plot.boundary()
     assert not pyplot.get_fignums()
+
+
+@pytest.mark.parametrize("family", ["multinomial", "ordinal"])
+def test_boundaries_lie_where_the_likeliest_of_several_classes_changes(family, frame):
+    frame = frame.assign(band=np.digitize(frame.real, frame.real.quantile([0.33, 0.67])))
+    fit = surefit.fit("band ~ x + z", frame, family=family)
+    ax = fit.plot()
+    lines = [each for each in ax.collections if isinstance(each, ContourSet)]
+    points = np.concatenate([path.vertices for each in lines for path in each.get_paths()])
+    chances = np.sort(fit.predict({"x": points[:, 0], "z": points[:, 1]}), axis=1)
+    assert len(lines) == 3 and (chances[:, -1] - chances[:, -2]).max() < 0.002
+    dots = [len(each.get_offsets()) for each in ax.collections if each not in lines]
+    assert dots == frame.band.value_counts().sort_index().tolist()
+
+
+def test_a_logic_gate_has_a_boundary_but_two_factors_have_none():
+    gate = {"a": [0, 0, 1, 1], "b": [0, 1, 0, 1], "y": [0, 1, 1, 1]}
+    options = {"family": "bernoulli", "solver": surefit.GradientDescent(0.5, epochs=50)}
+    fit = surefit.fit("y ~ a + b", gate, **options)
+    a, b = fit.plot().collections[-1].get_paths()[0].vertices.T
+    close(a + b, -fit.coef["Intercept"] / fit.coef["a"], 1e-3)
+    with pytest.raises(surefit.FormulaError, match="two numeric predictors"):
+        surefit.fit("y ~ C(a) + b", gate, **options).plot.boundary()

@@ -28,16 +28,16 @@ def test_it_takes_the_steps_of_torch_sgd(scale, batch_size, frame):
         accuracy = ((eta > 0) == y[rows]).double().mean().item()
         return torch.nn.functional.binary_cross_entropy_with_logits(eta, y[rows]), accuracy
 
-    history = []
+    history = [[0, np.log(2), 1 - frame.flag.mean()]]
     for epoch in range(1, 26):
-        if epoch in (10, 20, 25):
-            value, accuracy = loss(slice(None))
-            history.append([epoch, value.item(), accuracy])
         order = rng.permutation(300)
         for start in range(0, 300, batch_size or 300):
             optimiser.zero_grad()
             loss(order[start : start + (batch_size or 300)])[0].backward()
             optimiser.step()
+        if epoch in (10, 20, 25):
+            value, accuracy = loss(slice(None))
+            history.append([epoch, value.item(), accuracy])
     settings = {"batch_size": batch_size, "scale": scale, "log_every": 10, "seed": 5}
     fit = train(frame, "flag ~ g + z", learning_rate=0.02, momentum=0.9, epochs=25, **settings)
     slopes = coef.detach().numpy()[1:] / size
@@ -84,7 +84,7 @@ def test_a_budget_that_ends_short_says_so(frame):
     close(fit.certificate.distance, np.sqrt(gap @ np.linalg.solve(best.covariance, gap)))
     assert not fit.certificate.converged and fit.table().iloc[:, 1:].isna().all().all()
     assert f"NOT CONVERGED: the optimum has loss {-best.loglik / 300:.6g}" in str(fit)
-    assert fit.history.epoch.tolist() == [200, 400]
+    assert fit.history.epoch.tolist() == [*range(50), *range(50, 401, 10)]
     close(fit.predict(), special.expit(fit.design_matrix() @ fit.coef))
     assert train(frame, learning_rate=1.0, epochs=400).certificate.converged
 
@@ -120,9 +120,53 @@ def test_a_chosen_step_is_never_said_to_diverge(frame):
         )
 
 
-def test_separation_is_still_reported(frame):
+def test_without_epochs_separation_is_an_error(frame):
     with pytest.raises(SeparationError):
-        train(frame, "I(x > 0) ~ x", epochs=10)
+        train(frame, "I(x > 0) ~ x", learning_rate=0.5)
+
+
+def test_set_epochs_are_run_on_separable_rows_and_claim_no_optimum(frame, tmp_path):
+    x, y, want = np.c_[np.ones(300), frame.x, frame.z], frame.x > 0, np.zeros(3)
+    for _ in range(80):
+        want += 0.3 * x.T @ (y - special.expit(x @ want)) / 300
+    fit = train(frame, "I(x > 0) ~ x + z + I(2 * z)", learning_rate=0.3, epochs=80, scale=None)
+    fit.save(tmp_path / "m.json")
+    for each in fit, surefit.load(tmp_path / "m.json"):
+        close(each.coef, [*want, np.nan], 1e-11, nan=True)
+        close(each.predict(frame), special.expit(x @ want))
+        assert not (each.certificate.converged or each.certificate.exists)
+        assert each.table().iloc[:, 1:].isna().all().all()
+        assert "NO OPTIMUM EXISTS" in str(each) and "NO OPTIMUM" in each.table().to_markdown()
+    with pytest.raises(ConvergenceError, match="separated data has none"):
+        fit.anova()
+    loss, _ = fit.plot.history()
+    assert len(loss.lines) == 1 and "No optimum" in loss.get_title("left")
+    fit.report(tmp_path / "report.html")
+    assert "NO OPTIMUM" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("family", "y"),
+    [
+        ("binomial", [0, 0, 0, 1, 1, 1]),
+        ("probit", [0, 0, 0, 1, 1, 1]),
+        ("multinomial", [0, 0, 1, 1, 2, 2]),
+        ("ordinal", [0, 0, 1, 1, 2, 2]),
+    ],
+)
+def test_a_chosen_step_lasts_on_separable_rows(family, y):
+    fit = train({"y": y, "x": range(6)}, "y ~ x", family, epochs=3000)
+    assert list(fit.predict(kind="class")) == y and fit.history.epoch.iloc[-1] == 3000
+    assert np.isfinite(fit.coef).all() and fit.history.loss.iloc[-1] < 1e-6
+
+
+def test_the_loss_of_least_squares_is_the_mean_squared_error(frame):
+    for solver in surefit.Newton(), GradientDescent(0.01, epochs=30):
+        fit = surefit.fit("real ~ x", frame, weights="w", solver=solver)
+        want = np.average((frame.real - fit.predict()) ** 2, weights=frame.w)
+        close(fit.history.loss.iloc[-1], want)
+    close(fit.history.loss[0], np.average(frame.real**2, weights=frame.w))
+    assert fit.plot.history().get_ylabel() == "loss (mean squared error)"
 
 
 def test_newton_fills_the_history_too(frame):

@@ -37,6 +37,8 @@ def require_optimum(fitted: Fitted, what: str) -> None:
             f"{what} does not hold under the {fitted.penalty.title}, which biases the estimates. "
             "Fit without the penalty, on other rows than those that chose the terms."
         )
+    if fitted.run and not fitted.run.has_optimum:
+        raise ConvergenceError(f"{what} needs the optimum, and separated data has none.")
     if not fitted.certificate.converged:
         raise ConvergenceError(
             f"{what} needs the optimum, and gradient descent stopped short of it."

@@ -159,7 +159,9 @@ class SolverFlags(NamedTuple):
     epochs: Annotated[int | None, _descent("N", "By default, until the optimum.")] = None
     batch_size: Annotated[int | None, _descent("N", "Rows per step; all by default.")] = None
     scale: Annotated[Text, _descent("standard|max|none", "How to scale columns.")] = None
-    log_every: Annotated[int | None, _descent("N", "Epochs between reports (200).")] = None
+    log_every: Annotated[
+        int | None, _descent("N", "Epochs between reports; else 1, then more.")
+    ] = None
     seed: Annotated[int | None, flag("N", "For mini-batches, and for folds.")] = None
     device: Annotated[Text, flag("cpu|cuda|auto", "Run in PyTorch on a GPU.")] = None
     scheduler: Annotated[Text, flag("ADDRESS", "Run on this Dask cluster.")] = None

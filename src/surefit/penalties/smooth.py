@@ -7,7 +7,7 @@ import numpy as np
 
 from surefit import limits
 from surefit.arrays import Integers
-from surefit.errors import ConvergenceError, DataError, FormulaError, listing
+from surefit.errors import ConvergenceError, DataError, FormulaError, SeparationError, listing
 from surefit.formula.frame import EXTREME
 from surefit.likelihoods import Likelihood
 from surefit.linalg import NullSpace
@@ -18,7 +18,7 @@ from surefit.penalties.base import Method, Refitted, Solution, Solver
 from surefit.solvers.aliasing import aliased_by_terms
 from surefit.solvers.basis import OutOfRange
 from surefit.solvers.certificate import certify
-from surefit.solvers.gradient_descent import GradientDescent, descend
+from surefit.solvers.gradient_descent import GradientDescent, descend, descend_without_optimum
 from surefit.solvers.limit import RecessionCone, set_aside
 from surefit.solvers.loss import Loss
 from surefit.solvers.newton import TOLERANCE, Newton, Problem, Separated, explain, maximise
@@ -57,7 +57,12 @@ class SmoothSolver(Solver):
         return Refitted([(optimum.basis.bind(self.used.rows), optimum.working)])
 
     def solve(self, likelihood: Likelihood) -> Solution:
-        optimum, run = self._maximise(likelihood), None
+        try:
+            optimum, run = self._maximise(likelihood), None
+        except SeparationError:
+            if not (isinstance(self.method, GradientDescent) and self.method.epochs):
+                raise
+            return self._train_without_optimum(self.method)
         optimum = replace(optimum, iterations=self.refit_steps or optimum.iterations)
         used = self.used.with_likelihood(likelihood)
         loss = Loss.of(used.rows.coarse(), likelihood)
@@ -83,6 +88,22 @@ class SmoothSolver(Solver):
             self.aliased,
             self.recession,
             run,
+        )
+
+    def _train_without_optimum(self, settings: GradientDescent) -> Solution:
+        """Whoever sets the epochs asks for that much training, and not for an estimate."""
+        sample = self.whole
+        loss = Loss.of(sample.rows.coarse(), self.problem.likelihood)
+        end, run = descend_without_optimum(self.problem, settings, loss)
+        certificate = replace(
+            certify(sample, end, self.problem.likelihood.is_convex, 0),
+            converged=False,
+            distance=run.distance,
+            exists=False,
+            method="gradient descent",
+        )
+        return Solution(
+            sample, end.coef, end.measures, certificate, loss, end, end.basis.null, run=run
         )
 
     def _maximise(self, likelihood: Likelihood) -> Optimum:

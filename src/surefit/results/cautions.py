@@ -91,7 +91,11 @@ def _lost_rows(fitted: Fitted) -> Iterator[str]:
 
 def _not_converged(fitted: Fitted) -> Iterator[str]:
     run = fitted.run
-    if run and not run.converged:
+    if run and not run.has_optimum:
+        yield "NO OPTIMUM EXISTS: some or all rows can be predicted perfectly (separation)."
+        yield "More epochs would lower the loss and enlarge some coefficients without end."
+        yield "The model predicts, but its coefficients have no standard errors or p-values."
+    elif run and not run.converged:
         yield (
             f"NOT CONVERGED: the optimum has loss {run.best_loss:.6g}, and is "
             f"{run.distance:.3g} standard errors from here."

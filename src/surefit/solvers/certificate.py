@@ -42,6 +42,8 @@ class Certificate:
         if self.kkt is not None:
             claim = "global optimum" if self.convex else "local optimum (objective not convex)"
             return f"{claim}; KKT conditions hold to {max(self.kkt, 1e-16):.0e} for every column"
+        if not self.converged and math.isnan(self.distance):
+            return f"NOT CONVERGED, and no optimum exists; {rank}"
         if not self.converged:
             return f"NOT CONVERGED, {self.distance:.3g} SE from the optimum; {rank}"
         if self.separated_rows:

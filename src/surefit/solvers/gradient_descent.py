@@ -36,14 +36,17 @@ class GradientDescent:
     """Gradient descent from zero on the mean negative log-likelihood.
 
     Each step is `v = momentum * v + gradient; coef -= learning_rate * v`, as in `torch.optim.SGD`.
+    For least squares, the gradient is that of half the mean squared error.
 
     Args:
         learning_rate: The step size. By default it is chosen, and adapted, from the curvature.
         momentum: By default 0 if you give a learning rate, and otherwise chosen with it.
         epochs: How many times to go through the rows. By default, until the optimum is reached.
+            If you set them, they are run even on separable data, where no optimum exists.
         batch_size: Rows per step. By default all of them.
         scale: `"standard"`, `"max"` (divide by the largest magnitude) or None.
-        log_every: Epochs between the rows of `fit.history`.
+        log_every: Epochs between the rows of `fit.history`. By default 1 up to epoch 50, then 10
+            up to 500, and so on.
         seed: For the order of the mini-batches.
 
     Example:
@@ -58,7 +61,7 @@ class GradientDescent:
     epochs: int | None = None
     batch_size: int | None = None
     scale: Literal["standard", "max"] | None = "standard"
-    log_every: int = 200
+    log_every: int | None = None
     seed: int = 0
 
     def __post_init__(self) -> None:
@@ -66,7 +69,7 @@ class GradientDescent:
             choose("scale", self.scale, ["standard", "max"])
         for name, least in ("epochs", 1), ("batch_size", 1), ("log_every", 1), ("seed", 0):
             value = getattr(self, name)
-            optional = value is None and name in ("epochs", "batch_size")
+            optional = value is None and name != "seed"
             if not (optional or (isinstance(value, Integral) and int(value) >= least)):
                 raise FormulaError(f"{option(name)} must be a whole number, {least} or more.")
         rate, momentum = self.learning_rate, self.momentum
@@ -85,10 +88,14 @@ class Run:
     loss: float
     accuracy: float
     best_loss: float
-    """The loss at the optimum."""
+    """The loss at the optimum. Like the distance, it is NaN if there is none."""
     learning_rate: float
     momentum: float
     batch_size: int | None
+
+    @property
+    def has_optimum(self) -> bool:
+        return not math.isnan(self.best_loss)
 
 
 def descend(
@@ -98,8 +105,7 @@ def descend(
     rows, likelihood = problem.rows, problem.likelihood
     trainer = _Trainer(problem, settings, best, loss)
     arrived = trainer.train()
-    working = trainer.scaling.working(trainer.scaled)
-    coef = trainer.scaling.basis.to_raw(working)
+    coef = trainer.coef
     if not likelihood.is_convex:  # it may be heading for another local optimum
         with suppress(NoProgress):
             solver = NewtonSolver(rows, likelihood, best.basis, best.basis.from_raw(coef))
@@ -112,21 +118,37 @@ def descend(
     distance = in_standard_errors(squared, spread)
     exact = squared <= (10 * TOLERANCE) ** 2 * trainer.point.mass  # a perfect fit has no errors
     converged = arrived or exact or (spread > 0 and distance <= CLOSE)
-    end = loss.progress(Checkpoint(trainer.epoch, trainer.point.deviance, trainer.point.correct))
-    run = Run(
-        converged,
-        distance if spread or converged else math.inf,
-        end.loss,
-        end.accuracy,
-        loss.progress(Checkpoint(0, best.measures.deviance, 0.0)).loss,
-        trainer.rate,
-        trainer.momentum,
-        settings.batch_size and int(settings.batch_size),
+    best_loss = loss.progress(Checkpoint(0, best.measures.deviance, 0.0)).loss
+    return trainer.outcome(
+        best, converged, distance if spread or converged else math.inf, best_loss
     )
-    measures = sums.Measures(trainer.point.deviance, trainer.point.pearson)
-    return replace(
-        best, coef=coef, measures=measures, iterations=trainer.epoch, trace=trainer.trace
-    ), run
+
+
+def descend_without_optimum(
+    problem: Problem, settings: GradientDescent, loss: Loss
+) -> tuple[Optimum, Run]:
+    """Use up the epochs on separated rows. The information returned is that of a constant mean."""
+    rows, likelihood = problem.rows, problem.likelihood
+    basis = Basis.centred(rows).ranked(rows, problem.choose_aliased)
+    working = cold_start(rows, likelihood, basis, problem.intercept)
+    point = sums.evaluate(basis.bind(rows), likelihood, working, Curvature.EXPECTED)
+    factor = basis.factor(point.hessian, math.inf)
+    assert factor and point.hessian is not None
+    measures = sums.Measures(point.deviance, point.pearson)
+    start = Optimum(
+        basis, working, basis.to_raw(working), point.hessian, factor, measures, math.nan
+    )
+    trainer = _Trainer(problem, settings, start, loss)
+    trainer.train()
+    return trainer.outcome(start, False, math.nan, math.nan)
+
+
+def _default_stride(epoch: int) -> int:
+    """Space the history's rows so that a run of any length makes a curve."""
+    stride = 1
+    while epoch > 50 * stride:
+        stride *= 10
+    return stride
 
 
 class _Trainer:
@@ -158,6 +180,7 @@ class _Trainer:
         settings, length = self.settings, 1
         budget = int(settings.epochs or MOST_EPOCHS)
         automatic = settings.learning_rate is None
+        self._log(self.point.deviance, self.point.correct)
         while self.epoch < budget:
             scaled = self.scaled
             before = self.point
@@ -183,7 +206,7 @@ class _Trainer:
             length *= 2
             self._adapt(before, worse)
             if not settings.epochs and self._has_arrived():
-                if not self.trace or self.trace[-1].epoch < self.epoch:
+                if self.trace[-1].epoch < self.epoch:
                     self._log(self.point.deviance, self.point.correct)
                 return True
         if not automatic and self._far_above(1.1):
@@ -191,6 +214,22 @@ class _Trainer:
         if not settings.epochs:
             raise self._too_slow()
         return False
+
+    @property
+    def coef(self) -> Floats:
+        return self.scaling.basis.to_raw(self.scaling.working(self.scaled))
+
+    def outcome(
+        self, base: Optimum, converged: bool, distance: float, best_loss: float
+    ) -> tuple[Optimum, Run]:
+        """Return `base` with the coefficients that training ended at, and how the run went."""
+        end, size = self.loss.progress(self.trace[-1]), self.settings.batch_size
+        steps = self.rate, self.momentum, size and int(size)
+        run = Run(converged, distance, end.loss, end.accuracy, best_loss, *steps)
+        measures = sums.Measures(self.point.deviance, self.point.pearson)
+        return replace(
+            base, coef=self.coef, measures=measures, iterations=self.epoch, trace=self.trace
+        ), run
 
     @property
     def _noisy(self) -> bool:
@@ -219,8 +258,6 @@ class _Trainer:
         per_row = self.loss.weight / rows.height
         gradient_at = sums.gradient_pass(likelihood, rows.compiled)
         for self.epoch in range(self.epoch + 1, until + 1):  # noqa: B020
-            if self.epoch % self.settings.log_every == 0 or self.epoch == budget:
-                self._log(*sums.deviance_and_correct(rows, likelihood, scaling.working(scaled)))
             batches: Iterable[Rows] = [rows]
             if self._noisy:
                 batches = rows.batches(self.random.permutation(rows.height), self.batch)
@@ -229,6 +266,9 @@ class _Trainer:
                 gradient = scaling.gradient(ascent) / (-per_row * batch.height)
                 velocity = self.momentum * velocity + gradient
                 scaled = scaled - self.rate * velocity
+            stride = self.settings.log_every or _default_stride(self.epoch)
+            if self.epoch % stride == 0 or self.epoch == budget:
+                self._log(*sums.deviance_and_correct(rows, likelihood, scaling.working(scaled)))
         self.scaled, self.velocity = scaled, velocity
 
     def _log(self, deviance: float, correct: float) -> None:

@@ -1,10 +1,11 @@
-"""The training loss: the mean negative log-likelihood, at dispersion 1."""
+"""The training loss: the mean squared error, or else the mean negative log-likelihood."""
 
 import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from surefit.engine.rows import Rows
+from surefit.families import Family, Gaussian
 from surefit.likelihoods import Likelihood
 from surefit.solvers.optimum import Checkpoint
 from surefit.solvers.sums import weight_and_loglik
@@ -22,18 +23,25 @@ class Progress(NamedTuple):
         return f"epoch {self.epoch:,}: loss {self.loss:.6f}{accuracy}"
 
 
+def is_squared_error(family: Family) -> bool:
+    """Tell whether a family's loss is the mean squared error."""
+    return isinstance(family, Gaussian)
+
+
 @dataclass(frozen=True)
 class Loss:
-    """Turns a deviance into the loss. The mean is over the prior weights."""
+    """Turns a deviance into the loss. The mean is over the prior weights, at dispersion 1."""
 
     weight: float
     saturated: float
+    is_squared_error: bool
 
     @classmethod
     def of(cls, rows: Rows, likelihood: Likelihood) -> "Loss":
-        return cls(*weight_and_loglik(rows, likelihood, 1.0))
+        return cls(*weight_and_loglik(rows, likelihood, 1.0), is_squared_error(likelihood.family))
 
     def progress(self, checkpoint: Checkpoint) -> Progress:
         """Return the loss and accuracy at a checkpoint."""
-        loss = (checkpoint.deviance / 2 - self.saturated) / self.weight
-        return Progress(checkpoint.epoch, loss, checkpoint.correct / self.weight)
+        deviance = checkpoint.deviance
+        total = deviance if self.is_squared_error else deviance / 2 - self.saturated
+        return Progress(checkpoint.epoch, total / self.weight, checkpoint.correct / self.weight)

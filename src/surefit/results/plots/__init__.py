@@ -18,7 +18,16 @@ from surefit.model.grid import Predictors
 from surefit.options import IntervalMethod
 from surefit.outputs import check_output, writing
 from surefit.results.coefficients import Bounds
-from surefit.results.plots import canvas, diagnostics, experience, forest, levels, paths, training
+from surefit.results.plots import (
+    boundary,
+    canvas,
+    diagnostics,
+    experience,
+    forest,
+    levels,
+    paths,
+    training,
+)
 from surefit.results.plots import fitted as fitted_plots
 from surefit.results.plots.means import draw_means
 
@@ -74,8 +83,8 @@ class Plots:
             return self.cv(ax=ax)
         if 0 < len(self._model.spec.design.variables) <= 2:
             predictors = self._predictors(data)
-            if fitted_plots.has_boundary(self._model, predictors):
-                return fitted_plots.boundary(self._model, predictors, ax)
+            if boundary.suits(self._fitted, predictors):
+                return boundary.draw(self._model, predictors, ax)
             if fitted_plots.has_curves(
                 predictors
             ) and self._model.spec.likelihood.n_predictors < len(canvas.COLOURS):
@@ -88,7 +97,7 @@ class Plots:
 
     @engine()
     def boundary(self, *, ax: Axes | None = None, data: Any = None) -> Axes:
-        """Draw two classes on two predictors, with the probability and the decision boundary.
+        """Draw the classes on two predictors, with the probability and the decision boundaries.
 
         Args:
             ax: The Axes to draw on. By default there is a new figure.
@@ -102,7 +111,7 @@ class Plots:
             >>> fit.plot.boundary().get_ylabel()
             'income'
         """
-        return fitted_plots.boundary(self._model, self._predictors(data), ax)
+        return boundary.draw(self._model, self._predictors(data), ax)
 
     @engine()
     def curve(

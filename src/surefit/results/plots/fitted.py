@@ -4,8 +4,6 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import LinearSegmentedColormap
-from matplotlib.lines import Line2D
 
 from surefit.analysis.population import Population
 from surefit.arrays import Array, Floats, to_numpy
@@ -18,16 +16,9 @@ from surefit.model.tally import Tally
 from surefit.model_frame.exposure import exposure_of
 from surefit.model_frame.labels import Labeller
 from surefit.results.plots import canvas
-from surefit.results.plots.canvas import BLUE, COLOURS, DASHES, GREY, MARKERS, ORANGE
+from surefit.results.plots.canvas import COLOURS, DASHES, GREY, MARKERS
 
-SHADES = LinearSegmentedColormap.from_list("classes", ["#B5D6EC", "#FFFFFF", "#F6CDB2"])
 MOST_LEVELS = 40
-
-
-def has_boundary(model: Model, predictors: Predictors) -> bool:
-    """Tell whether the model classifies by exactly two numbers."""
-    numeric = len(predictors.names) == 2 and not predictors.levels
-    return numeric and not model.absorbed and model.spec.likelihood.family.takes_trials
 
 
 def has_curves(predictors: Predictors) -> bool:
@@ -48,42 +39,6 @@ def partner(predictors: Predictors, name: str) -> str | None:
     together = (names for term in terms if name in (names := design.variables_of(term)))
     others = (other for names in together for other in names if other != name)
     return next((other for other in others if is_legible(predictors, name, other)), None)
-
-
-def boundary(model: Model, predictors: Predictors, ax: Axes | None) -> Axes:
-    """Draw the classes, the probability of the event, and where that is one half."""
-    sample, spec = predictors.sample, model.spec
-    if not has_boundary(model, predictors):
-        raise FormulaError(
-            "A decision boundary needs a binomial model with two numeric predictors. This one has "
-            f"the {spec.likelihood.family.name} family and {listing(predictors.names) or 'none'}. "
-            "Try plot.curve()."
-        )
-    ax, (first, second) = canvas.axes(ax), predictors.names
-    x, y = np.meshgrid(predictors.span(first, 0.05), predictors.span(second, 0.05))
-    grid = {first: x.ravel(), second: y.ravel()}
-    chance = score_grid(model, grid, _typical_offset(predictors)).means().reshape(x.shape)
-    shading = ax.contourf(x, y, chance, np.linspace(0, 1, 21), cmap=SHADES)
-    bar = ax.figure.colorbar(shading, ax=ax, ticks=np.linspace(0, 1, 5))
-    (text,), font = canvas.lettering([_mean_label(model)])
-    bar.set_label(text, **font)
-    response = sample.rows.collect(lambda block: block.response)
-    names = [f"{spec.response.label} = {name}" for name in spec.classes or ()]
-    drawn, weights = canvas.shown(len(response)), predictors.tally.weights
-    entries: list[tuple[Any, object]] = []
-    for k, name in enumerate(names or ["mostly failures", "mostly successes"]):
-        rows = drawn[(response[drawn] > 0.5) == k]
-        style = canvas.dots(len(drawn), (BLUE, ORANGE)[k], MARKERS[k])
-        style = canvas.sized(style, weights[rows], weights.mean())
-        ax.scatter(predictors.values[first][rows], predictors.values[second][rows], **style)
-        entries.append((Line2D([], [], ls="", color=style["color"], marker=MARKERS[k]), name))
-    if np.nanmin(chance) < 0.5 < np.nanmax(chance):
-        ax.contour(x, y, chance, [0.5], colors="black", linewidths=1.5)
-        entries.append((Line2D([], [], color="black"), "boundary"))
-    canvas.legend(ax, entries, below=True)
-    title_of = Labeller(spec, {}).column
-    canvas.label(ax, title_of(first), title_of(second), " ".join(spec.formula.split()))
-    return ax
 
 
 def curve(
@@ -108,7 +63,7 @@ def curve(
     levels = predictors.levels.get(name)
     x = np.arange(len(levels)) if levels else predictors.span(name)
     groups = predictors.examples(by) if by else list(classes or [None])
-    offset, entries = _typical_offset(predictors), []
+    offset, entries = typical_offset(predictors), []
     population = Population(model, held=frozenset())
     for k, group in enumerate(groups):
         constants = held | {by: group} if by else held
@@ -173,7 +128,7 @@ def _label_curve(
             band = f"Band: {level:.0%} interval of the difference from the average row"
         else:
             title += f" with {level:.0%} interval"
-    canvas.label(ax, title_of(name), _mean_label(model), title)
+    canvas.label(ax, title_of(name), mean_label(model), title)
     conditions = [f"{title_of(other)} = {_distinct_text(x, [x])}" for other, x in held.items()]
     if population.bends:
         conditions.append("a group whose effects are zero")
@@ -265,7 +220,7 @@ def _observations(ax: Axes, predictors: Predictors, name: str, by: str | None) -
         ax.scatter(x[groups == k], y[groups == k], **style)
 
 
-def _typical_offset(predictors: Predictors) -> float:
+def typical_offset(predictors: Predictors) -> float:
     """A rate is drawn for one unit of exposure. Any other offset is held at its median."""
     sample = predictors.sample
     if not sample.spec.has_offset:
@@ -275,7 +230,7 @@ def _typical_offset(predictors: Predictors) -> float:
     return float(predictors.tally.quantiles(offsets, 0.5))
 
 
-def _mean_label(model: Model) -> str:
+def mean_label(model: Model) -> str:
     spec = model.spec
     name, trials = Labeller(spec, {}).response, spec.extras.trials
     if spec.likelihood.has_classes:

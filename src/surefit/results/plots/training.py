@@ -12,6 +12,7 @@ from surefit.inference.estimate import MeanEstimate
 from surefit.model.fitted import Fitted
 from surefit.results.plots import canvas
 from surefit.results.plots.canvas import BLUE, COLOURS, DASHES, GREY
+from surefit.solvers.loss import is_squared_error
 
 
 def run_name(fitted: Fitted) -> str:
@@ -58,12 +59,30 @@ def _panel(ax: Axes, runs: list[tuple[str, Fitted]], metric: str, with_legend: b
         ax.set_xlim(left=-0.2)
     else:
         ax.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-    if metric == "loss" and (run := next((f.run for _, f in runs if f.run), None)):
+    if (
+        metric == "loss"
+        and (run := next((f.run for _, f in runs if f.run), None))
+        and run.has_optimum
+    ):
         entries.append((ax.axhline(run.best_loss, color=GREY, linewidth=0.8, zorder=1), "optimum"))
     if with_legend:
         canvas.legend(ax, entries)
-    names = {"loss": "loss (mean negative log-likelihood)", "accuracy": "accuracy at threshold 0.5"}
-    canvas.label(ax, "epoch" if any(f.run for _, f in runs) else "iteration", names[metric])
+    step = "epoch" if any(f.run for _, f in runs) else "iteration"
+    is_endless = with_legend and all(f.run and not f.run.has_optimum for _, f in runs)
+    title = "No optimum exists: the data is separated" if is_endless else ""
+    canvas.label(ax, step, _metric_label(metric, [fitted for _, fitted in runs]), title)
+
+
+def _metric_label(metric: str, fits: list[Fitted]) -> str:
+    likelihoods = [fitted.model.spec.likelihood for fitted in fits]
+    if metric == "accuracy":
+        has_classes = any(each.has_classes for each in likelihoods)
+        return "accuracy of the likeliest class" if has_classes else "accuracy at threshold 0.5"
+    names = (
+        "mean squared error" if is_squared_error(each.family) else "mean negative log-likelihood"
+        for each in likelihoods
+    )
+    return f"loss ({' or '.join(dict.fromkeys(names))})"
 
 
 def likelihood(estimate: MeanEstimate, level: float, ax: Axes | None) -> Axes:

@@ -24,9 +24,9 @@ from surefit.results.coefficients import Bounds, coefficient_table, shows_ratios
 from surefit.results.components import random_cells, smooth_cells
 from surefit.results.frames import confusion_cells
 from surefit.results.group_effects import group_labels
+from surefit.results.plots import boundary, forest, paths, training
 from surefit.results.plots import diagnostics as residual_plots
 from surefit.results.plots import fitted as overlays
-from surefit.results.plots import forest, paths, training
 from surefit.results.plots.experience import draw_by_column, draw_lift
 from surefit.results.plots.levels import caterpillar
 from surefit.results.report import page
@@ -115,8 +115,8 @@ def curves(fitted: Fitted, predictors: Predictors, level: float) -> Iterator[str
         partial(overlays.curve, model, predictors, name, overlays.partner(predictors, name), level)
         for name in names[:n_shown]
     ]
-    if overlays.has_boundary(model, predictors):
-        drawings.insert(0, partial(overlays.boundary, model, predictors))
+    if boundary.suits(fitted, predictors):
+        drawings.insert(0, partial(boundary.draw, model, predictors))
     if fitted.run:
         drawings.append(partial(training.history, [(training.run_name(fitted), fitted)], None))
     if len(predictors.names) > 1:
