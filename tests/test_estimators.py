@@ -1,10 +1,13 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
-from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRegressor
-from sklearn.model_selection import GridSearchCV
+from sklearn.feature_selection import RFE, SelectFromModel
+from sklearn.linear_model import Lasso, LinearRegression, LogisticRegression, PoissonRegressor
+from sklearn.model_selection import GridSearchCV, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -88,7 +91,7 @@ def test_categories_stay_categories(frame):
     want = smf.logit("flag ~ x + C(k) + g", frame).fit(disp=0, tol=1e-12).predict()
     for new in rows, frame[["x", "k", "g"]]:
         close(model.predict_proba(new)[:, 1], want)
-    assert model.coef_.shape == (1, 6) and model.n_features_in_ == 3
+    assert len(model.result_.coef) == 7 and model.n_features_in_ == 3
     with pytest.raises(ValueError, match="NaN"):
         GLMRegressor().fit(rows.assign(k=rows.k.where(frame.x > 0)), frame.real)
     with pytest.raises(surefit.DataError, match="in another order"):
@@ -117,3 +120,125 @@ def test_text_a_formula_and_an_offset(frame):
         model = GLMRegressor("poisson", formula=formula).fit(X, y, offset=offset)
         close(model.predict(X, offset=offset), want, 1e-7)
         close(model.predict(X), want / frame.z, 1e-7)
+
+
+def mean_over(levels, score, rows):
+    return np.mean([score(rows.assign(**level)) for level in levels], axis=0)
+
+
+@pytest.mark.parametrize("kind", [object, "category"])
+@pytest.mark.parametrize(
+    "formula", [None, "g * x + h", "fill(.)", "C(g, reference='c') + s(x) + h"]
+)
+def test_a_new_level_gets_the_average_of_the_known_ones(formula, kind, frame):
+    X = frame[["g", "x", "h"]].astype({"g": kind})
+    model = GLMClassifier(formula=formula).fit(X, frame.flag)
+    new = X[:6].assign(g=["new", "b", "other", "new", "c", "a"]).astype({"g": kind})
+    want = mean_over([{"g": x} for x in "abc"], model.decision_function, new)
+    want[[1, 4, 5]] = model.decision_function(new.iloc[[1, 4, 5]])
+    close(model.decision_function(new), want)
+    close(model.predict_proba(new)[:, 1], 1 / (1 + np.exp(-want)))
+    pairs = [{"g": g, "h": h} for g in "abc" for h in set(frame.h)]
+    both = new[:1].assign(h="new")
+    close(model.decision_function(both), mean_over(pairs, model.decision_function, both))
+
+
+def test_a_new_level_is_scored_as_by_ridge_on_every_level(frame):
+    X, new = frame[["g", "x"]], pd.DataFrame({"g": ["new"], "x": [0.5]})
+    every_level = pd.get_dummies(X).astype(float).to_numpy()
+    want = PoissonRegressor(alpha=1e-7, solver="newton-cholesky", tol=1e-13)
+    want = want.fit(every_level, frame["count"]).predict([[0.5, 0, 0, 0]])
+    for names in {}, {"a": "z"}:
+        model = GLMRegressor("poisson", alpha=1e-7).fit(X.replace(names), frame["count"])
+        close(model.predict(new), want, 1e-5)
+    with pytest.raises(surefit.DataError, match="new level"):
+        GLMRegressor("poisson").fit(X, frame["count"]).predict(new)
+
+
+def test_new_levels_with_several_classes_an_array_an_offset_or_a_gap(frame):
+    X = frame[["k", "x"]].to_numpy()
+    known = np.c_[np.unique(frame.k), np.ones(frame.k.nunique())]
+    classes = GLMClassifier(formula="C(x1) + x2").fit(X, frame.g)
+    odds = np.exp(classes.decision_function(known).mean(axis=0))
+    close(classes.predict_proba([[99, 1]])[0], odds / odds.sum())
+    counts = GLMRegressor("poisson", alpha=0.1, formula="C(x1) + x2")
+    counts.fit(X, frame["count"], offset=frame.off)
+    want = np.exp(np.log(counts.predict(known)).mean() + np.array([1, 2]))
+    close(counts.predict([[99, 1], [98, 1]], offset=[1, 2]), want)
+    for gap in [np.nan, 1], [99, np.nan]:
+        with pytest.raises(surefit.DataError, match="Row 1 has no prediction"):
+            counts.predict([[99, 1], gap])
+
+
+def test_a_smooth_brings_its_own_penalty(frame):
+    X, weights = frame[["x", "z"]], {"weights": "w", "cov": "model"}
+    want = surefit.fit("flag ~ s(x) + z", frame, family="binomial", **weights).predict()
+    model = GLMClassifier(formula="s(x) + z").fit(X, frame.flag, frame.w)
+    close(model.predict_proba(X)[:, 1], want)
+    want = surefit.fit("real ~ s(x)", frame).predict()
+    close(GLMRegressor(formula="s(x)").fit(X, frame.real).predict(X), want)
+    with pytest.raises(surefit.FormulaError, match="their own penalties"):
+        GLMClassifier(C=0.1, formula="s(x)").fit(X, frame.flag)
+
+
+def test_a_level_of_one_row_spoils_no_fold_beside_a_smooth(frame):
+    X = frame[["g", "x"]].assign(g=["rare", *frame.g[1:]])
+    model = GLMClassifier(formula="s(x) + g")
+    chances = cross_val_predict(model, X, frame.flag, cv=3, method="predict_proba")
+    assert ((chances > 1e-4) & (chances < 1 - 1e-4)).all()
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        GLMRegressor(),
+        GLMRegressor(formula="s(curved) + noise + shop + useless"),
+        GLMRegressor(formula="poly(curved, 3) + fill(noise) + (1|shop)"),
+        GLMRegressor(formula="curved + noise | shop + useless"),
+        GLMClassifier(),
+    ],
+)
+def test_selection_keeps_the_features_that_matter_when_some_are_text(model):
+    rng = np.random.default_rng(0)
+    shop, curved = rng.integers(0, 4, 400), rng.normal(size=400)
+    X = pd.DataFrame({"useless": rng.choice([*"uvw"], 400), "noise": rng.normal(size=400)})
+    X = X.assign(shop=np.array([*"abcd"])[shop], curved=curved * 1000)
+    y = shop + curved + 0.1 * curved**3 + rng.normal(size=400) / 2
+    if isinstance(model, GLMClassifier):
+        y = np.digitize(y, [1, 2])
+    selector = pickle.loads(pickle.dumps(SelectFromModel(model).fit(X, y)))
+    assert list(selector.get_feature_names_out()) == ["shop", "curved"]
+    assert selector.transform(X).shape == (400, 2)
+    with pytest.raises(AttributeError, match=r"result_\.coef"):
+        _ = selector.estimator_.coef_
+
+
+def test_an_importance_is_the_spread_of_a_features_terms(frame):
+    want = smf.wls("real ~ g + x", frame, weights=frame.w).fit().params
+    effects = frame.g.map(lambda level: want.get(f"g[T.{level}]", 0.0))
+    spreads = [np.cov(x, aweights=frame.w, ddof=0) ** 0.5 for x in (want["x"] * frame.x, effects)]
+    model = GLMRegressor().fit(frame[["x", "g"]], frame.real, frame.w)
+    close(model.feature_importances_, spreads)
+    unnamed = frame[["x", "g"]].set_axis([0, 1], axis=1)
+    close(model.fit(unnamed, frame.real, frame.w).feature_importances_, spreads)
+    assert not hasattr(model.fit(frame[["x"]], frame.real), "feature_importances_")
+
+
+def test_importances_for_several_classes_do_not_depend_on_the_first(frame):
+    X, y = frame[["x", "g", "z"]], np.digitize(frame.real, frame.real.quantile([0.33, 0.67]))
+    one, other = (GLMClassifier(C=np.inf).fit(X, labels) for labels in (y, 2 - y))
+    close(one.feature_importances_, other.feature_importances_, 1e-7)
+    slopes = np.append(0, one.result_.coef.filter(regex=r"\bx\b"))
+    close(one.feature_importances_[0], np.linalg.norm(slopes - slopes.mean()) * frame.x.std(ddof=0))
+
+
+def test_selectors_choose_among_numbers_as_with_scikit_learns_models():
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(200, 6))
+    y = X @ [5, 0, 0.4, 0, 1, 0] + rng.normal(size=200) / 4
+    for ours, theirs in [
+        (SelectFromModel(GLMRegressor(alpha=0.1, l1_ratio=1)), SelectFromModel(Lasso(0.1))),
+        (RFE(GLMRegressor()), RFE(LinearRegression())),
+    ]:
+        assert list(ours.fit(X, y).get_support()) == list(theirs.fit(X, y).get_support())
+        assert list(ours.get_support(indices=True)) == [0, 2, 4]
