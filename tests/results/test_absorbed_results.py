@@ -178,7 +178,7 @@ def test_compare_tests_the_effects(data):
         ("real ~ | unit", {}, r"y ~ 1 \| group"),
         ("real ~ x |", {}, "name the variables"),
         ("real ~ x | real", {}, "also among the groups"),
-        ("real ~ w | x", {}, "every group of 'x' has one row only"),
+        ("real ~ w | floor(x * 1e12)", {}, "has one row only"),
         ("g ~ x | unit", {"family": "multinomial"}, "not offered with the multinomial family"),
         ("real ~ x | unit", {"penalty": surefit.ElasticNet(0.1)}, "not offered with a penalty"),
         ("real ~ x | unit", {"solver": surefit.GradientDescent()}, "with gradient descent"),

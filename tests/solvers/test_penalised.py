@@ -257,7 +257,7 @@ def test_a_term_that_a_smooth_repeats_is_aliased():
 
 def test_separation_in_the_unpenalised_part_is_found():
     data = clinics().eval("y = count * (g != 'q')")
-    with pytest.raises(surefit.SeparationError, match=r"'g' is 'q'.*\(1\|g\)") as caught:
+    with pytest.raises(surefit.SeparationError, match="(?s)'g' is 'q'.*Merge each") as caught:
         surefit.fit("y ~ g + s(x) + (1|a)", data, family="poisson")
     assert "Firth" not in str(caught.value) and caught.value.columns == ["g"]
     assert surefit.fit("y ~ s(x) + (1|g) + (1|a)", data, family="poisson").certificate.converged

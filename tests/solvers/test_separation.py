@@ -138,6 +138,6 @@ def test_many_separated_levels_need_no_linear_program(monkeypatch):
     )
     frame["g"], frame["y"] = "g" + frame.g, rng.poisson(0.25, 24_000)
     monkeypatch.setattr("scipy.optimize.linprog", None)
-    with pytest.raises(surefit.SeparationError, match=r"lump\(g.*\(1\|g\)") as caught:
+    with pytest.raises(surefit.SeparationError, match=r"(?s)lump\(g.*\(1\|g\)") as caught:
         surefit.fit("y ~ x + g", frame, family="poisson")
     assert caught.value.rows == (frame.groupby("g").y.transform("sum") == 0).sum()
