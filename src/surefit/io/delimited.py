@@ -19,7 +19,7 @@ import pyarrow.compute as pc
 from surefit.arrays import Flags, Integers
 from surefit.errors import DataError, count, option
 from surefit.io.cells import Record, is_blank, is_word
-from surefit.io.encodings import encoding_of, open_bytes, sample_of
+from surefit.io.encodings import encoding_of, open_bytes, words_in
 from surefit.io.layout import HEAD
 from surefit.io.numbers import marks_for
 from surefit.io.records import RecordFile, Run
@@ -39,7 +39,7 @@ class TextFile(RecordFile):
 
     def __init__(self, scan: Scan) -> None:
         super().__init__(scan)
-        self.encoding = scan.encoding or encoding_of([sample_of(scan)]) or ""
+        self.encoding = scan.encoding or encoding_of(words_in(scan)) or ""
         head = self._head(scan.header_line - 1 if scan.header_line else 0)
         if head and head[0].count("\0") > 1:
             raise self._not_text()

@@ -29,17 +29,17 @@ def open_bytes(scan: Scan) -> Iterator[Any]:
         raise DataError(f"Cannot read {scan.name}: {reason}.") from None
 
 
-def sample_of(scan: Scan) -> bytes:
-    """Return the first lines of a text file that are not all ASCII."""
+def words_in(scan: Scan) -> list[bytes]:
+    """Return a text file's first words that are not ASCII. Digits would drown out what they say."""
     with open_bytes(scan) as stream:
         chunks = iter(lambda: stream.read(2**18) + stream.readline(2**18), b"")
-        return next((chunk for chunk in chunks if not chunk.isascii()), b"")
+        text = next((chunk for chunk in chunks if not chunk.isascii()), b"")
+    return [x for x in dict.fromkeys(re.split(rb"[\x01-\x2f;]+", text)) if not x.isascii()]
 
 
-def encoding_of(texts: Iterable[bytes]) -> str | None:
-    """Judge by the words alone, which digits would drown out. Return None for what is not text."""
+def encoding_of(words: Iterable[bytes]) -> str | None:
+    """Return None for what is not text."""
     import chardet
 
-    words = (x for text in texts for x in re.split(rb"[\x01-\x2f;]+", text) if not x.isascii())
-    sample = b" ".join(dict.fromkeys(itertools.islice(words, 20_000)))
+    sample = b" ".join(itertools.islice(words, 1000))
     return chardet.detect(sample, compat_names=False, include_encodings=CANDIDATES)["encoding"]

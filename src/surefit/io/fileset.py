@@ -11,7 +11,7 @@ from typing import Any
 from surefit.engine.parts import Parts, Store, Stream
 from surefit.errors import DataError, quote
 from surefit.io.batch import Batch
-from surefit.io.encodings import encoding_of, sample_of
+from surefit.io.encodings import encoding_of, words_in
 from surefit.io.files import LARGE_BATCH, FileTable
 from surefit.io.formats import format_of, open_file
 from surefit.io.layout import EmptyFile
@@ -34,10 +34,10 @@ def _stamp(scan: Scan) -> tuple[int, ...] | None:
 
 def _with_encodings(scans: list[Scan]) -> list[Scan]:
     """Text files that are not in Unicode share a code page, so that all read a word alike."""
-    texts = (scan for scan in scans if format_of(scan) == "text")
-    others = [x for x in texts if "utf" not in str(encoding_of([sample_of(x)]))]
-    shared = encoding_of(map(sample_of, others))
-    return [replace(scan, encoding=shared) if scan in others else scan for scan in scans]
+    words = {scan: words_in(scan)[:1000] for scan in scans if format_of(scan) == "text"}
+    pooled = {x: 0 for own in words.values() if "utf" not in str(encoding_of(own)) for x in own}
+    shared = encoding_of(pooled)
+    return [replace(x, encoding=shared) if pooled.keys() & words.get(x, ()) else x for x in scans]
 
 
 class FileSet(SplitTable):

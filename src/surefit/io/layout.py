@@ -82,7 +82,8 @@ def find_layout(records: Iterable[Record], scan: Scan, row_names: bool) -> Layou
     start = sum(line < given for line, _ in head)
     head = _without_notes(head, max(before, start))
     rows = [cells for _, cells in head]
-    width = Counter(map(len, reversed(rows[max(before, start) :]))).most_common(1)[0][0]
+    voters = [row for row in rows[max(before, start) :] if not _is_comment(row)] or rows
+    width = Counter(map(len, reversed(voters))).most_common(1)[0][0]
     header = False if first_row and not before else scan.header
     if not given:
         places = range(before or len(rows) - 1)
@@ -202,10 +203,16 @@ def _is_header(first: list[str], body: list[list[str]]) -> bool | None:
     return None if (steps > 0).all() or (steps < 0).all() else False
 
 
+def _is_comment(cells: list[str]) -> bool:
+    return cells[0] == "#" or cells[0].startswith("# ")
+
+
 def _is_title(head: list[Record], k: int, width: int, apart: set[int]) -> bool:
     cells, below = head[k][1], [row for _, row in head[k + 1 :]]
     if not count_words(cells):
         return _numbers_the_columns(cells, below)
+    if _is_comment(cells) and len(cells) != width:
+        return True
     indexed = len(cells) == width and cells[0] == ""  # an index column has no heading
     if count_filled(cells) <= median(map(count_filled, below)) / 2 and not (
         indexed and count_numbers(below[0])

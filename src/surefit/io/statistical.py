@@ -76,12 +76,11 @@ class StatisticalFile(FileTable):
             return None  # reading it again will tell whether more than its text is damaged
 
     def _texts(self) -> Iterator[bytes]:
-        """Yield all the file's text, but none that Stata may have cut within a character."""
+        """Yield the texts that are not ASCII, but none that Stata may have cut in a character."""
 
         def whole(texts: Any) -> Iterator[bytes]:
-            return (
-                x.encode(BYTES) for x in texts if isinstance(x, str) and len(x) not in (80, 244)
-            )
+            raw = (x.encode(BYTES) for x in texts if isinstance(x, str) and not x.isascii())
+            return (x for x in raw if len(x) not in (80, 244))
 
         yield from whole([*self.metadata.column_names, *self.metadata.column_labels])
         for labels in self.metadata.value_labels.values():
