@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -239,8 +239,7 @@ class Reader:
             f"Column {quote(self.name)} has {quote(value)} in {self.table.where(rows)}, {why}."
         )
         options = tuple(("missing", mark) for mark in missing)
-        fault = Fault(self.name, cause, problem, advice, options=options)
-        return (fault if rewrite is None else replace(fault, rewrite=rewrite)).error()
+        return Fault(self.name, cause, problem, advice, rewrite, options).error()
 
     def _not_a_number(self, words: Flags, role: Role) -> DataError:
         texts = [text.strip() for text in self.distinct.filter(pa.array(words))[:6].to_pylist()]
