@@ -1,6 +1,7 @@
 """One message names every problem, and ends with something that works when it is pasted."""
 
 import json
+import re
 import shlex
 
 import numpy as np
@@ -38,48 +39,74 @@ FAULTY = [
 ]
 
 
-def wanted():
-    rows = passengers().drop(index=7).astype({"fare": float})
-    return smf.logit("I(status - 1) ~ x + g + alley + port + fare + zone", rows).fit(disp=0).llf
+def tidy_enough():
+    """Only an ID, a mark for an unknown fare and a percent sign stand in the way."""
+    rows = passengers()[["x", "g", "PassengerId", "full name", "fare"]]
+    share = (passengers().x.abs() * 10).round(2)
+    rows = rows.assign(alive=passengers().status - 1, share=share.astype(str) + "%")
+    clean = rows.assign(share=share).drop(index=7).astype({"fare": float})
+    return rows, smf.logit("alive ~ x + g + fare + share", clean).fit(disp=0).llf
 
 
-@pytest.mark.parametrize(
-    "formula", ["status ~ .", "status ~ " + " + ".join(["x", "g", "alley", "port", *FAULTY[1:]])]
-)
-def test_the_command_that_is_suggested_works(formula, tmp_path):
-    passengers().to_csv(path := tmp_path / "the passengers.csv", index=False)
-    refused = run("fit", path, formula, "--family", "binomial", "--keep", "NA", "--json")
-    assert refused.exit_code == 2 and all(f"'{name}'" in refused.stderr for name in FAULTY)
-    assert refused.stderr.count("IDs:") == 1
-    program, *words = shlex.split(refused.stderr.splitlines()[-1])
+def test_the_command_that_is_offered_gives_the_right_fit(tmp_path):
+    rows, loglik = tidy_enough()
+    rows.to_csv(path := tmp_path / "the passengers.csv", index=False)
+    refused = run("fit", path, "alive ~ .", "--family", "binomial", "--json")
+    assert refused.exit_code == 2 and refused.stderr.count("IDs:") == 1
+    lead, command = refused.stderr.splitlines()[-2:]
+    assert lead == "This leaves out 'PassengerId', 'full name', and works:"
+    program, *words = shlex.split(command)
     assert program == "surefit"
-    close(json.loads(run(*words).stdout)["loglik"], wanted())
+    close(json.loads(run(*words).stdout)["loglik"], loglik)
 
 
 @pytest.mark.parametrize("block_rows", [None, 70])
-def test_the_call_that_is_suggested_works(block_rows, tmp_path):
-    passengers().to_csv(path := tmp_path / "rows.csv", index=False)
+def test_the_call_that_is_offered_gives_the_right_fit(block_rows, tmp_path):
+    rows, loglik = tidy_enough()
+    rows.to_csv(path := tmp_path / "rows.csv", index=False)
     with pytest.raises(DataError) as caught:
         surefit.fit(
-            "status ~ .",
-            surefit.scan(path, block_rows, keep="NA"),
-            family=surefit.Binomial(),
-            cov="HC1",
+            "alive ~ .", surefit.scan(path, block_rows), family=surefit.Binomial(), cov="HC1"
         )
-    assert sorted(caught.value.columns) == sorted(FAULTY)
-    close(eval(str(caught.value).splitlines()[-1]).loglik, wanted())  # noqa: S307
+    close(eval(str(caught.value).splitlines()[-1]).loglik, loglik)  # noqa: S307
+
+
+@pytest.mark.parametrize("block_rows", [None, 70])
+def test_every_fault_is_listed_even_where_there_is_a_choice(block_rows, tmp_path):
+    passengers().to_csv(path := tmp_path / "rows.csv", index=False)
+    with pytest.raises(DataError) as caught:
+        surefit.fit("status ~ .", surefit.scan(path, block_rows, keep="NA"), family="binomial")
+    assert sorted(caught.value.columns) == sorted(FAULTY) and "works" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    ["status ~ x", "x ~ g + PassengerId", "x ~ sailed", "x ~ zone", "x ~ port", "x ~ ticket"],
+)
+def test_no_command_is_offered_that_would_take_a_side(formula, tmp_path):
+    passengers().to_csv(path := tmp_path / "rows.csv", index=False)
+    with pytest.raises(DataError) as caught:
+        surefit.fit(formula, path, family="binomial" if "status" in formula else "gaussian")
+    assert "works" not in str(caught.value)
 
 
 def test_a_frame_gets_a_formula(frame):
-    rows = (
-        frame[["real", "x", "k"]]
-        .astype({"k": str})
-        .assign(day=pd.Timestamp(0), id=range(300), z=[[1]] * 300)
-    )
-    with pytest.raises(DataError, match="4 columns") as caught:
-        surefit.fit("real ~ 0 + x + . + x:day + offset(x)", rows)
+    rows = frame[["real", "x", "k"]].assign(id=range(300))
+    with pytest.raises(DataError, match="leaves out 'id'") as caught:
+        surefit.fit("real ~ 0 + x + . + offset(x)", rows)
     fit = surefit.fit(str(caught.value).splitlines()[-1], rows)
     close(fit.coef + np.array([1, 0]), smf.ols("real ~ 0 + x + k", frame).fit().params)
+
+
+def test_following_the_choices_for_a_top_code(frame, tmp_path):
+    capped = frame.assign(births=frame.k.astype(str).where(frame.k < 3, "≥3"))
+    capped.to_csv(path := tmp_path / "rows.csv", index=False)
+    with pytest.raises(DataError) as caught:
+        surefit.fit("real ~ births", path)
+    term = re.search(r"I\(\+recode.*?\)\)", str(caught.value))[0].replace("number", "3")
+    close(
+        surefit.fit(f"real ~ {term}", path).coef, smf.ols("real ~ k.clip(0, 3)", frame).fit().params
+    )
 
 
 def test_nothing_is_suggested_that_does_not_work(frame):

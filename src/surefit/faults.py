@@ -8,7 +8,7 @@ from surefit.errors import DataError, count, in_formula, listing
 
 T = TypeVar("T")
 
-LEAVE_OUT, AS_LEVELS, AS_NUMBERS = "", "C({})", "I(+{})"
+LEAVE_OUT, AS_NUMBERS = "", "I(+{})"
 SHOWN = 12
 """Columns that get a line of their own under one cause. The rest are only named."""
 ABOUT_GAPS = (

@@ -111,7 +111,7 @@ def test_plain_text_is_refused_with_advice_that_works(kind, voters):
     with pytest.raises(surefit.DataError, match="in order") as caught:
         surefit.fit("party ~ age", data, family="ordinal")
     response = str(caught.value).partition("Write ")[2].partition(" ~")[0]
-    with pytest.raises(surefit.FormulaError):  # pasted as it is, it must not fit the alphabet's order
+    with pytest.raises(surefit.FormulaError):  # as it is, it must not fit the alphabet's order
         surefit.fit(f"{response} ~ age", data, family="ordinal")
     order = "'Democrat', 'Independent', 'Republican'"
     response = response.replace("'lowest', ..., 'highest'", order)

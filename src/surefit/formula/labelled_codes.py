@@ -57,7 +57,7 @@ class CodeUses:
         for expression in expressions:
             for name, role in roles(expression.node):
                 if role is not Role.LEVELS:
-                    (uses.amounts if role is Role.NUMBER else uses.bare).add(name)
+                    (uses.amounts if role.is_number else uses.bare).add(name)
             for node in walk(expression.node):
                 match node:
                     case Membership(Name(name), texts):

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from surefit.arrays import Flags, Integers
 from surefit.errors import DataError, count, in_formula, quote, spell
-from surefit.faults import AS_LEVELS, AS_NUMBERS, LEAVE_OUT, Fault
+from surefit.faults import AS_NUMBERS, Fault
 from surefit.io.amounts import parse_amounts
 from surefit.io.columns import Column, Labels, Numbers, Role
 from surefit.io.data_checks import is_like_an_id
@@ -258,8 +258,9 @@ class Reader:
         choices = [
             f"If nothing is known of the value, {how}. That drops {count(rows, 'row')}, and biases "
             "the fit if the text says that the value was high or low.",
-            "If it is a slip, or one number can stand for it, write that number in the data. The "
-            "fit then takes that number as exact.",
+            "If it is a slip, or one number can stand for it, put that number in the data, or "
+            f"write I(+recode({in_formula(self.name)}, {{{texts[0]!r}: number}})). The fit takes "
+            "it as exact.",
         ]
         if role is Role.AUTO:
             choices.append(f"{as_levels_advice(self.name)} That assumes no order or spacing.")
@@ -303,8 +304,7 @@ class Reader:
         some, as_levels = words[:200], as_levels_advice(self.name)
         if len(dates := set(filter(_DATE.fullmatch, some))) > len(some) / 2:
             why, advice = "which is a date or time", date_advice(self.name)
-            rewrite = AS_LEVELS if len(levels) <= min(50, rows / 10) else LEAVE_OUT
-            raise self._fault(self._flags(dates), DATES, why, advice, rewrite)
+            raise self._fault(self._flags(dates), DATES, why, advice)
         dressed = set(filter(_DRESSED.fullmatch, some))
         if len(dressed) > 0.8 * len(some) and _are_amounts(dressed, rows):
             worded = {text for text in dressed if not re.fullmatch(r"-?[\d.,]+", text)} or dressed
