@@ -99,13 +99,13 @@ def test_a_frame_gets_a_formula(frame):
 
 
 def test_following_the_choices_for_a_top_code(frame, tmp_path):
-    capped = frame.assign(births=frame.k.astype(str).where(frame.k < 3, "≥3"))
+    capped = frame.assign(births=frame.k.astype(str).where(frame.k < 4, "≥4"))
     capped.to_csv(path := tmp_path / "rows.csv", index=False)
     with pytest.raises(DataError) as caught:
         surefit.fit("real ~ births", path)
-    term = re.search(r"I\(\+recode.*?\)\)", str(caught.value))[0].replace("number", "3")
+    term = re.search(r"I\(\+recode.*?\)\)", str(caught.value))[0].replace("number", "5")
     close(
-        surefit.fit(f"real ~ {term}", path).coef, smf.ols("real ~ k.clip(0, 3)", frame).fit().params
+        surefit.fit(f"real ~ {term}", path).coef, smf.ols("real ~ k.replace(4, 5)", frame).fit().params
     )
 
 
