@@ -105,7 +105,8 @@ def test_following_the_choices_for_a_top_code(frame, tmp_path):
         surefit.fit("real ~ births", path)
     term = re.search(r"I\(\+recode.*?\)\)", str(caught.value))[0].replace("number", "5")
     close(
-        surefit.fit(f"real ~ {term}", path).coef, smf.ols("real ~ k.replace(4, 5)", frame).fit().params
+        surefit.fit(f"real ~ {term}", path).coef,
+        smf.ols("real ~ k.replace(4, 5)", frame).fit().params,
     )
 
 
@@ -115,9 +116,19 @@ def test_nothing_is_suggested_that_does_not_work(frame):
     assert "works" not in str(caught.value)
 
 
-def test_a_response_of_labels_gets_its_family(frame, tmp_path):
-    frame.to_csv(tmp_path / "rows.csv")
-    assert run("fit", tmp_path / "rows.csv", "h ~ x").stderr.endswith("'h ~ x' --family binomial\n")
+def test_a_response_of_labels_keeps_the_family_that_was_asked_for(frame):
+    with pytest.raises(DataError, match=r"binomial.*I\(h == 'class'\)") as caught:
+        surefit.fit("h ~ x", frame, family="poisson", cov="HC0")
+    assert "works" not in str(caught.value)
+
+
+@pytest.mark.parametrize(("mark", "level"), [("unknown", "unknown"), ("-", "a")])
+def test_no_command_takes_a_level_or_a_nil_for_missing(mark, level, frame, tmp_path):
+    rows = frame.assign(x=frame.x.astype(str).mask(frame.index < 2, mark))
+    rows.assign(g=frame.g.replace("a", level)).to_csv(tmp_path / "rows.csv")
+    with pytest.raises(DataError, match=mark) as caught:
+        surefit.fit("real ~ x + g", tmp_path / "rows.csv")
+    assert "works" not in str(caught.value)
 
 
 @pytest.mark.parametrize("block_rows", [None, 70])

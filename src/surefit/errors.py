@@ -1,6 +1,7 @@
 """The errors that surefit raises, and helpers for wording them."""
 
 import difflib
+import re
 from collections.abc import Iterable, Sequence
 from contextvars import ContextVar
 
@@ -8,6 +9,9 @@ from surefit.shell import command_text
 
 COMMAND_LINE: ContextVar[Sequence[str]] = ContextVar("command_line", default=())
 """The words of the command that is running, if surefit was not called from Python."""
+
+_JOINERS = {r"\u200c": "\u200c", r"\u200d": "\u200d"}
+"""These are invisible, but Persian, the scripts of India and emoji are spelled with them."""
 
 
 class SurefitError(Exception):
@@ -100,7 +104,8 @@ def option(name: str, value: str | None = None) -> str:
 def quote(value: object, most: int = 60) -> str:
     """Show a user's name or value on one line, with control characters made visible."""
     text = str(value)
-    return repr(text if len(text) <= most else text[: most - 3] + "...")
+    shown = repr(text if len(text) <= most else text[: most - 3] + "...")
+    return re.sub(r"\\(?:u200[cd]|.)", lambda escape: _JOINERS.get(escape[0], escape[0]), shown)
 
 
 def in_formula(name: str) -> str:

@@ -9,12 +9,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from surefit.errors import COMMAND_LINE, SurefitError, listing
+from surefit.errors import COMMAND_LINE, FormulaError, SurefitError, listing
 from surefit.faults import LEAVE_OUT, Fault, FaultyColumns
 from surefit.formula.parser import Formula
 from surefit.formula.syntax import Expression, Name, Prepared
 from surefit.formula.tokens import written
+from surefit.io import Role, Table, as_table
+from surefit.io.infer_types import typed_parts
 from surefit.io.scan import Scan
+from surefit.model_frame.prepare import ModelRequest
 from surefit.shell import command_text
 
 ROUNDS = 8
@@ -40,25 +43,19 @@ class Call:
     options: dict[str, Any]
 
     def given(self, options: Sequence[tuple[str, str]]) -> "Call":
-        """Return the call with some more options, for the fit or for reading its file."""
-        call = self
+        """Return the call with some more marks for reading its file."""
+        data = self.data
         for name, value in options:
-            if name not in _SCAN_OPTIONS:
-                call = replace(call, options=call.options | {name: value})
-            elif name == "decimal":
-                call = replace(call, data=replace(call.data, decimal=value))
-            else:
-                call = replace(
-                    call, data=replace(call.data, **{name: (*getattr(call.data, name), value)})
-                )
-        return call
+            data = replace(data, **{name: (*getattr(data, name), value)})
+        return replace(self, data=data)
 
 
 def with_every_fault(
-    first: FaultyColumns, call: Call, parsed: Formula, attempt: Callable[[Call], object]
+    first: FaultyColumns, call: Call, asked: ModelRequest, attempt: Callable[[Call], object]
 ) -> FaultyColumns:
     """Return an error that lists all the faults, and ends with what works if anything does."""
-    faults = list(first.faults)
+    faults, parsed = list(first.faults), asked.formula
+    used = [*parsed.mentioned, *asked.extras.given.values()]
     for _ in range(ROUNDS):
         options = _options(faults)
         if not (formula := _rewritten(call.formula, parsed, faults)):
@@ -71,10 +68,14 @@ def with_every_fault(
             if not (new := [x for x in error.faults if (x.column, x.cause) not in known]):
                 break
             faults += new
+        except FormulaError:  # of the changes, and not of the user's formula
+            break
         except SurefitError as error:
             return FaultyColumns.of(faults, f"\n\nWith that put right, this would remain: {error}")
         else:
             if not all(_is_sure(fault, parsed) for fault in faults):
+                break
+            if options and _marks_hit_other_columns(call, changed, used, faults):
                 break
             left_out = [x.column for x in faults if x.rewrite == LEAVE_OUT and not x.options]
             lead = f"This leaves out {listing(left_out, 200)}, and" if left_out else "This"
@@ -93,10 +94,25 @@ def _is_sure(fault: Fault, parsed: Formula) -> bool:
     return fault.rewrite is not None
 
 
+def _marks_hit_other_columns(
+    call: Call, changed: Call, used: Sequence[str], faults: list[Fault]
+) -> bool:
+    """A mark is missing in every column, but in another it may be a level."""
+    own = {fault.column for fault in faults if fault.options}
+    others = dict.fromkeys((x for x in used if x not in own), Role.MARKED)
+
+    def gaps(data: Any) -> int:
+        def count(part: Table) -> int:
+            flags = (column.missing() for column in part.read(others).values())
+            return sum(int(x.sum()) for x in flags if x is not None)
+
+        return typed_parts(as_table(data), others, ()).run(count)
+
+    return bool(others) and gaps(changed.data) > gaps(call.data)
+
+
 def _options(faults: list[Fault]) -> list[tuple[str, str]]:
-    """Gather the options. They hold for all columns, so a mark that one needs kept is kept."""
-    options = dict.fromkeys(option for fault in faults for option in fault.options)
-    return [(name, x) for name, x in options if name != "missing" or ("keep", x) not in options]
+    return list(dict.fromkeys(option for fault in faults for option in fault.options))
 
 
 def _rewritten(text: str, parsed: Formula, faults: list[Fault]) -> str | None:
@@ -108,7 +124,7 @@ def _rewritten(text: str, parsed: Formula, faults: list[Fault]) -> str | None:
     for name in edits.keys() & parsed.response.variables:
         if edits[name] == LEAVE_OUT or parsed.response.node != Name(name):
             return None
-        response = edits.pop(name).format(response)
+        response = edits.pop(name).replace("{}", response, 1)
     dropped = {name for name, edit in edits.items() if edit == LEAVE_OUT}
     factors = {
         key: _edited(x, edits)

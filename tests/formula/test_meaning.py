@@ -24,6 +24,7 @@ HANDLED = {
     "I(x * where(h == 'u', 1, where(k > 2, z, 0)))": lambda d: (
         d.x * d.z.where(d.k > 2, 0).where(d.h == "v", 1)
     ),
+    "where(missing(log(z)), 0, z)": lambda d: d.z.fillna(0),
     "where(z > 2, 1, 0)": lambda d: (d.z > 2).where(d.z.notna()),
     "C(where(h == 'v', z > 2, 0))": lambda d: (d.z > 2).where(d.z.notna() | (d.h == "u")),
     "center(where(h == 'v', z, 0))": lambda d: d.z.where(d.h == "v", 0),
@@ -65,6 +66,51 @@ def test_an_indicator_that_could_mark_nothing_is_refused(gappy):
     fit = surefit.fit("real ~ where(missing(z), 0, z) + missing(z)", gappy)
     close(fit.coef.iloc[1], smf.ols("real ~ z", gappy).fit().params.z)
     close(fit.marginal_effects().estimate, fit.coef.iloc[1])
+
+
+def test_the_term_that_is_offered_for_an_idle_indicator_keeps_its_meaning(gappy):
+    with pytest.raises(DataError, match=r"where\(missing\(z\), 0, I\(k >= z\)\)"):
+        surefit.fit("real ~ I(k >= z) + missing(z)", gappy)
+
+
+def test_a_two_part_term_has_a_rating_table_and_a_picture(gappy):
+    rows = gappy.assign(v=(gappy.h == "v") * 1, z=gappy.z.round())
+    fit = surefit.fit("count ~ v + where(v == 1, z, 0)", rows, family="poisson")
+    relativities = fit.rating_table().relativity
+    cell = relativities[relativities.index.get_level_values(0).str.contains("×")]
+    assert cell.isna().sum() == 1 == relativities.isna().sum()
+    fit = surefit.fit("real ~ where(missing(z), 0, k >= z) | g + k", rows)
+    assert len(fit.plot().get_yticklabels()) == 1
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "fill(C(k, reference=3))",
+        "lump(C(k, reference=3), 5)",
+        "recode(C(k, levels=[3, 1, 2, 4]), {1: 'one'})",
+    ],
+)
+def test_a_reference_within_another_function(term, frame):
+    close(surefit.fit(f"real ~ {term}", frame).coef.iloc[0], frame.real[frame.k == 3].mean())
+
+
+def test_a_top_code_as_a_number_in_sql(frame, database):
+    rows = frame.assign(k=frame.k.astype(str).replace("4", "≥4"))
+    fit, new = surefit.fit("real ~ I(+recode(k, {'≥4': 5}))", rows), {"k": ["≥4", "7", "1.5", "x"]}
+    want = fit.coef.iloc[0] + fit.coef.iloc[1] * np.array([5, 7, 1.5, np.nan])
+    close(fit.predict(new, unseen="nan"), want, nan=True)
+    close(database[1](fit.to_sql(database[0]), pd.DataFrame(new)), want, nan=True)
+
+
+def test_whole_numbers_are_not_taken_for_float32(frame):
+    rows = frame.assign(start=np.round(5e6 * (1 + frame.z / 1.5)))
+    rows["end"] = rows.start + rows.k
+    close(
+        surefit.fit("real ~ start + end", rows).coef.iloc[2],
+        smf.ols("real ~ z + k", rows).fit().params.k,
+        1e-4,
+    )
 
 
 def test_missingness_as_the_response(gappy):
@@ -111,6 +157,7 @@ def test_recoding_as_numbers(frame, database):
         "I(dose > 0.3) + I(dose < 0.7) + I(-0.1 == dose)",
         "I(dose <= 0.3) + I(0.7 <= dose) + I(dose != 0.1)",
         "I(dose in [0.3, 0.7])",
+        "I(where(missing(dose), 0, dose) > 0.3) + I(-dose > -0.7)",
     ],
 )
 def test_a_float32_value_is_the_decimal_that_it_was_typed_as(term, frame, database):
@@ -134,6 +181,8 @@ def summed(frame):
         ("a + b + {}", {}),
         ("scale(a) + scale(b) + scale({})", {}),
         ("g:a + g:b + g:{}", {}),
+        ("(a + b + {}) * k", {}),
+        ("a + b + {} + I(a > 15) + I(b > 200) + I(a**2)", {}),
         ("a + b + {} | unit", {}),
         ("a + b + {} + (1|k)", {}),
         ("a + b + {}", {"family": "poisson", "cov": "HC3"}),

@@ -22,6 +22,8 @@ from surefit import DataError, FormulaError
         ("real ~ x ＋（1｜k）", "real ~ x + (1|k)"),
         ("real ~ x｜k", "real ~ x | k"),
         ("real ~ I（地区＝＝“东，南”）", "real ~ I(地区 == '东，南')"),
+        ("real ~ I(x > 0 & !missing(gappy))", "real ~ I(x > 0)"),
+        ("real ~ I(x ~= 0 && z≥2 || k≤1)", "real ~ I(z >= 2 or k == 1)"),
         ("real ~ ln(z) + cond(x > 0, x, 0)", "real ~ log(z) + where(x > 0, x, 0)"),
         ("real ~ I(!is.na(gappy) & gappy > 2)", "real ~ I(where(missing(gappy), 0, gappy > 2))"),
     ],
@@ -45,6 +47,10 @@ def test_a_mistyped_name_with_brackets_is_not_taken_for_a_call(frame):
         ("real ~ x + z | k + z", "'z' on both sides.*instruments"),
         ("real ~ x + log(z) | k + log(z)", "instruments"),
         ("real ~ x + C(g) | k + g", "instruments"),
+        ("real ~ x + z + I(z^2) | k + n + I(n^2)", "instruments"),
+        ("real ~ ifelse(x < 0, NA, x)", "no NA"),
+        ("real ~ ifelse(x < 0, 'low', 'high')", "To make groups"),
+        ("real ~ recode(word, {'absent': 0, 'seperated': 1})", "but has 'separated'"),
         ("real ~ x | z", "measurement.*Instrumental"),
         ("real ~ z + (x = k)", "Instrumental"),
         ("real ~ i.k", r"write C\(k\)"),
@@ -68,7 +74,7 @@ def test_a_mistyped_name_with_brackets_is_not_taken_for_a_call(frame):
 )
 def test_refused(formula, words, frame):
     with pytest.raises((FormulaError, DataError), match=words):
-        surefit.fit(formula, frame)
+        surefit.fit(formula, frame.assign(word=np.where(frame.flag, "absent", "separated")))
 
 
 @pytest.mark.parametrize(
@@ -97,6 +103,12 @@ def test_the_range_that_is_offered_is_statas():
         surefit.fit("y ~ r1-r3", rows)
     offered = re.search(r"columns, write (.*)\.$", str(caught.value))[1]
     assert list(surefit.fit(f"y ~ {offered}", rows).coef.index[1:]) == names[1:5]
+
+
+def test_a_message_spells_a_persian_name_as_it_is_typed(frame):
+    name = "بی\u200cکار"
+    with pytest.raises(DataError, match=f"did you mean '{name}'"):
+        surefit.fit("real ~ بیکار", frame.rename(columns={"x": name}))
 
 
 def test_robust(frame, tmp_path):

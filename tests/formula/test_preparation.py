@@ -142,10 +142,10 @@ def test_means_are_of_the_bands_and_the_filled_level():
 
 @pytest.mark.parametrize("terms", ["fill(.)", "fill(post) + x", "post + s(x) + (1|h)"])
 def test_the_suggested_formula_keeps_the_rest_of_the_model(terms, frame, tmp_path):
-    frame["post"] = "00" + (frame.index % 30 + 100).astype(str)
+    frame["post"] = (frame.index % 30 + 0.5).astype(str) + "%"
     frame[["real", "post", "x", "h"]].to_csv(path := tmp_path / "rows.csv", index=False)
-    with pytest.raises(surefit.DataError, match="leading zeros") as caught:
+    with pytest.raises(surefit.DataError, match="a sign attached") as caught:
         surefit.fit(f"real ~ {terms}", path)
     fit = surefit.fit(str(caught.value).splitlines()[-1].strip(), path)
-    assert sum("post" in name for name in fit.coef.index) == 29
+    assert sum("I(+post)" in name for name in fit.coef.index) == 1
     assert len(fit.edf) == len(fit.random_sd) == ("|" in terms)

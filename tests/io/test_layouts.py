@@ -232,3 +232,20 @@ def test_a_doubtful_mark_is_left_to_the_user(mark, scale, tmp_path):
         surefit.fit("y ~ x", path)
     assert "works" not in str(caught.value)
     close(surefit.fit("y ~ x", surefit.scan(path, decimal=mark)).coef["x"], SLOPE * scale)
+
+
+@pytest.mark.parametrize(
+    "last", ["Maria de los Angeles Fernandez y Garcia,a,1,,", "*Li,b,0,,", "\nWu,a,1,supp,supp"]
+)
+def test_a_row_without_its_numbers_is_no_note(last, tmp_path):
+    rows = "".join(f"P{k},{'ab'[k % 2]},{'ny'[k % 3 > 0]},{k},{k * k}\n" for k in range(30))
+    last = last.replace(",1,", ",y,").replace(",0,", ",n,")
+    (tmp_path / "rows.csv").write_text(f"name,g,y,age,score\n{rows}{last}\nZo,b,y,,\n")
+    assert surefit.fit("y ~ g", tmp_path / "rows.csv", family="binomial").nobs == 32
+
+
+def test_a_model_of_percents_scores_no_money(frame):
+    fit = surefit.fit("real ~ I(+share)", frame.assign(share=frame.n.astype(str) + "%"))
+    assert fit.predict({"share": ["7%"]}) == fit.predict({"share": [7]})
+    with pytest.raises(DataError, match=r"is in '\$', but the model was fitted to '%'"):
+        fit.predict({"share": ["$7"]})

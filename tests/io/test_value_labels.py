@@ -53,7 +53,7 @@ def test_following_the_advice_on_a_code_for_no_answer(formula, label, survey, tm
 
 def test_the_other_choices(survey, tmp_path):
     path = written(survey, tmp_path / "survey.dta", income={-8: "Not applicable"})
-    fit = surefit.fit("real ~ where(income == -8, 0, income)", path)
+    fit = surefit.fit("real ~ where(income < 0, 0, income)", path)
     close(fit.coef, smf.ols("real ~ np.maximum(income, 0)", survey).fit().params)
     close(fit.predict(path), fit.predict())
     fit = surefit.fit("real ~ I(+income)", surefit.scan(path, keep="Not applicable"))
@@ -70,11 +70,101 @@ def test_a_code_for_no_answer_is_not_scored(survey, tmp_path):
         with pytest.raises(DataError, match="'Refused' for -8"):
             method(path)
     assert np.isnan(fit.predict(surefit.scan(path, missing="Refused"))).sum() == 43
+    assert np.isnan(fit.predict(path, unseen="nan")).sum() == 43
+
+
+def test_a_code_must_be_handled_in_every_term(survey, tmp_path):
+    path = written(survey, tmp_path / "survey.dta", income={-8: "Not applicable"})
+    for other in "I(income**2)", "where(income > 30, 1, 0)":
+        with pytest.raises(DataError, match="Not applicable"):
+            surefit.fit(f"real ~ where(income == -8, 0, income) + {other}", path)
+    fit = surefit.fit("real ~ I(+income) + I(income == -8)", path)
+    close(
+        fit.coef.iloc[1], smf.ols("real ~ income", survey.query("income > 0")).fit().params.income
+    )
+
+
+@pytest.mark.parametrize(
+    ("codes", "labels", "named"),
+    [
+        ([0, 1, 2, 88], {88: "DontKnow"}, "88"),
+        ([1, 2, 3, 8], {1: "a", 2: "b", 3: "c", 8: "Tidak tahu"}, "8"),
+        ([0, 50, 998, -7], {998: "998. Don't recognize", -7: "-7. No post data"}, "-7, .* 998"),
+        ([0, 7, 8, 9], {8: "eight or more", 9: "Ukjent"}, "9"),
+        ([-8, 12, 12, 12], {-8: "Refused"}, "-8"),
+    ],
+)
+def test_a_code_that_stands_apart_is_no_amount(codes, labels, named, frame, tmp_path):
+    path = written(frame.assign(k=np.array(codes)[frame.k - 1]), tmp_path / "a.dta", k=labels)
+    with pytest.raises(DataError, match=f"no answer: [^:]*? for {named}, first"):
+        surefit.fit("real ~ I(+k)", path)
+
+
+@pytest.mark.parametrize(
+    ("codes", "labels", "term"),
+    [
+        ([20, 50, 70, 89], {89: "89 or older"}, "center(k)"),
+        ([-2, -1, 0, 1], {-2: "worse", 1: "better"}, "I(+k)"),
+        ([6, 7, 8, 9], {6: "a", 7: "b", 8: "c", 9: "d"}, "center(k)"),
+    ],
+)
+def test_top_codes_and_scales_are_amounts(codes, labels, term, frame, tmp_path):
+    rows = frame.assign(k=np.array(codes)[frame.k - 1])
+    fit = surefit.fit(f"real ~ {term}", written(rows, tmp_path / "a.dta", k=labels))
+    close(fit.coef.iloc[1], smf.ols("real ~ k", rows).fit().params.k)
+
+
+@pytest.mark.parametrize("mark", ["Refused", -8])
+@pytest.mark.parametrize("term", ["income", "fill(income)", "fill(C(income))"])
+def test_a_model_remembers_the_codes_that_were_missing(term, mark, survey, tmp_path, database):
+    rows = survey.assign(income=survey.income.clip(upper=25))
+    path = written(rows, tmp_path / "survey.dta", income={-8: "Refused"})
+    surefit.fit(f"real ~ {term}", surefit.scan(path, missing=mark)).save(tmp_path / "m")
+    fit, clean = surefit.load(tmp_path / "m"), rows.assign(income=rows.income.replace(-8, np.nan))
+    want = surefit.fit(f"real ~ {term}", clean).predict(clean)
+    rows.to_csv(tmp_path / "codes.csv")
+    for new in rows, path, tmp_path / "codes.csv":
+        close(fit.predict(new), want, nan=True)
+    close(fit.predict({"income": -8}), want[:1], nan=True)
+    close(database[1](fit.to_sql(database[0]), rows), want, nan=True)
+
+
+def test_several_files_with_other_labels(survey, frame, tmp_path):
+    written(survey[:150], tmp_path / "wave1.dta")
+    written(survey[150:], tmp_path / "wave2.dta", income={-8: "Refused"})
+    fit = surefit.fit("real ~ income", surefit.scan(tmp_path / "wave*.dta", missing="Refused"))
+    close(fit.coef, smf.ols("real ~ income", survey.query("income > 0")).fit().params)
+    written(frame, tmp_path / "site1.dta", k=SITES)
+    written(frame, tmp_path / "site2.dta", k=SITES | {3: "Lima", 4: "Oslo"})
+    fit = surefit.fit("real ~ I(k == 'Oslo')", tmp_path / "site*.dta")
+    with pytest.raises(DataError, match="another in the next"):
+        fit.predict({"k": [4]})
+
+
+@pytest.mark.parametrize(
+    ("terms", "same"),
+    [
+        ("C(k, reference=3)", "C(k, reference=3)"),
+        ("recode(k, {1: 'east', 2: 'west', 4: 'west'})", "recode(k, {4: 2})"),
+        ("k + I(k == 2):x", "C(k) + I(k == 2):x"),
+        ("k + I(+k):x", "C(k) + k:x"),
+    ],
+)
+def test_a_formula_may_name_labelled_levels_by_their_codes(terms, same, frame, tmp_path, database):
+    fit = surefit.fit(f"real ~ {terms}", written(frame, tmp_path / "a.dta", k=SITES))
+    want = surefit.fit(f"real ~ {same}", frame)
+    close(fit.coef.iloc[0], want.coef.iloc[0])
+    close(fit.means("k").estimate, want.means("k").estimate)
+    frame.to_csv(tmp_path / "codes.csv")
+    close(fit.predict(tmp_path / "codes.csv"), want.predict())
+    for new in frame, frame.assign(k=frame.k.map(SITES)):
+        close(fit.predict(new), want.predict())
+        close(database[1](fit.to_sql(database[0]), new), want.predict())
 
 
 def test_a_scale_with_labelled_ends(frame, tmp_path):
     path = written(frame, tmp_path / "scale.dta", k={1: "never", 4: "always"})
-    with pytest.raises(DataError, match=r"'never' for 1, 'always' for 4.*\+k"):
+    with pytest.raises(DataError, match=r"'never' for 1, 'always' for 4.*write \+k.*To leave"):
         surefit.fit("real ~ log(k)", path)
     fit = surefit.fit("real ~ log(+k)", path)
     close(fit.predict(path), smf.ols("real ~ np.log(k)", frame).fit().fittedvalues)
@@ -88,6 +178,7 @@ def test_no_answer_among_labelled_answers(frame, tmp_path):
     for formula, family in [
         ("I(+k) ~ x", "gaussian"),
         ("k ~ x", "ordinal"),
+        ("recode(k, {'no': 1, 'maybe': 2, 'yes': 3}) ~ x", "ordinal"),
         ("I(k == 'yes') ~ x", "binomial"),
     ]:
         with pytest.raises(DataError, match="'Refused' for 4"):

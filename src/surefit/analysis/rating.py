@@ -22,7 +22,7 @@ from surefit.formula.builder import formula_builder
 from surefit.formula.design import Design, Span
 from surefit.formula.frame import Frame
 from surefit.formula.gaps import GapRules
-from surefit.formula.syntax import Category, Expression
+from surefit.formula.syntax import Expression, coding_of
 from surefit.formula.terms import Levels
 from surefit.formula.terms.preparation import GapIndicator
 from surefit.io import Role, as_table
@@ -185,11 +185,7 @@ class _Tariff:
         """A reference that the user chose is the first to stay in the base, and a number last."""
         if axis.kind != "factor":
             return 2
-        node = self.design.factors[axis.key].expression.node
-        is_chosen = isinstance(node, Category) and (
-            node.reference is not None or node.wants_largest
-        )
-        return 0 if is_chosen else 1
+        return 0 if coding_of(self.design.factors[axis.key].expression.node).is_chosen else 1
 
     def _name(self, axes: tuple[Axis, ...]) -> str:
         return TIMES.join(self.listings[axis].name for axis in axes)

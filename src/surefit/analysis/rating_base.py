@@ -47,12 +47,13 @@ class Cells:
 
     def hand_down(self, lower: "Cells", base: Mapping[Axis, int], averaged: bool) -> None:
         """Move into a block with fewer axes the values at the base of the others, or their mean."""
-        beyond, margin = self._beyond(lower), self.eta
+        beyond = self._beyond(lower)
+        margin = known = np.where(np.isnan(self.eta), 0.0, self.eta)  # a gap may leave a cell none
         for k in beyond:
             margin = margin.take([base[self.axes[k]]], k)
         if averaged:
             exposure = self.totals["exposure"]
-            sums, sizes = (x.sum(beyond, keepdims=True) for x in (exposure * self.eta, exposure))
+            sums, sizes = (x.sum(beyond, keepdims=True) for x in (exposure * known, exposure))
             margin = np.divide(sums, sizes, out=margin.copy(), where=sizes > 0)
         own = [axis for axis in self.axes if axis in lower.axes]
         lower.eta = lower.eta + margin.squeeze(beyond).transpose([*map(own.index, lower.axes)])

@@ -105,7 +105,7 @@ def fit(
         except FaultyColumns as error:
             if isinstance(data, Table):  # there is no formula of the user's to rewrite
                 raise
-            raise with_every_fault(error, call, request.model.formula, _rehearse) from None
+            raise with_every_fault(error, call, request.model, _rehearse) from None
 
 
 def fit_by(by: str | Sequence[str], formula: str, data: Any, **options: Any) -> FitSet:

@@ -158,7 +158,8 @@ class Adapter(BaseEstimator):  # type: ignore[misc]
             raise DataError(
                 f"Row {np.argwhere(np.isnan(predictions))[0, 0]} has no prediction: it depends on "
                 "a gap, a new level or features that were collinear in training, or its mean is "
-                "out of range. Use a penalty, or another link."
+                "out of range. A penalty gives new levels a prediction, and so does (1|column) "
+                "in a formula."
             )
         return predictions
 

@@ -13,6 +13,7 @@ import pandas as pd
 
 from surefit.arrays import Floats
 from surefit.formula.design import Design
+from surefit.formula.syntax import walk
 
 ROWS_AT_ONCE = 200_000
 
@@ -30,7 +31,9 @@ class KnownLevels:
         for factor in design.factors.values():
             if factor.levels and len(names := factor.expression.variables) == 1:
                 own = rows[names[0]].drop_duplicates()
-                if len(own) <= factor.size:  # or it is banded or pooled, which takes any value
+                if not any(
+                    getattr(x, "function", "") == "cut" for x in walk(factor.expression.node)
+                ):
                     values[names[0]] = own
         together = (design.variables_of(span.term) for span in design.spans)
         return cls(values, {name for names in together if len(names) > 1 for name in names})

@@ -53,17 +53,18 @@ def _takes(request: Request, penalty: Penalty) -> bool:
 def _other_terms(found: SeparationFound, spec: ModelSpec, request: Request) -> Iterator[str]:
     takes_random = not (spec.segment or spec.weighting.kind == SAMPLING)
     takes_random = takes_random and not unsuited_to_penalised(request)
+    rest = " The other columns need a remedy too." if len(found.columns) > 1 else ""
     for factor in found.factors:
         text, name = factor.expression.text, factor.expression.column
         how = "Merge each such level of " + quote(name or factor.expression.label) + " with others"
         if name and text in found.fewest and not spec.segment:  # lump counts all segments' rows
             how = f"Write lump({in_formula(name)}, {found.fewest[text]}) for {text}"
-        yield f"{how}. That assumes that the levels which are merged have the same effect."
+        yield f"{how}. That assumes that the levels which are merged have the same effect.{rest}"
         is_alone = [term for term in spec.design.terms if text in term] == [(text,)]
         if name and is_alone and takes_random and factor.size >= 5:
             yield (
                 f"Write (1|{in_formula(name)}) for {text}. That assumes that the levels' effects "
-                "are random, and unrelated to the other predictors."
+                f"are random, and unrelated to the other predictors.{rest}"
             )
     which = "that column" if len(found.columns) == 1 else "those columns"
     yield f"Leave out or coarsen {which}. The other effects are then not adjusted as they were."

@@ -1,11 +1,12 @@
 """Parsing the part of a formula after `|`, which lists the absorbed factors."""
 
+import ast
 from collections.abc import Sequence
 
 from surefit.errors import DataError, FormulaError, listing, quote
 from surefit.formula.dialects import NO_INSTRUMENTS
 from surefit.formula.expressions import column_expression, parse_expression, parse_factor
-from surefit.formula.syntax import Expression, Learned, Name, Prepared, walk
+from surefit.formula.syntax import Expression, Learned, Name, Operation, Prepared, walk
 from surefit.formula.terms.grouping import Grouping
 from surefit.formula.tokens import Token, split_at, written
 
@@ -51,6 +52,12 @@ def refuse_instruments(
         return frozenset(map(meaning, factors))
 
     left, right = {whole(x) for x in terms if x}, set(map(whole, absorbed))
+    for node in (each.node for factor in absorbed for each in factor):
+        if isinstance(node, Operation) and node.operator in (ast.Pow, "log", "sqrt"):
+            raise FormulaError(
+                "A power or a logarithm after the | is a list of instruments, and not a group. "
+                f"{NO_INSTRUMENTS} Here, each level of what follows the | gets an effect."
+            )
     repeated = [x for x in left & right if not any(x < other for other in left - right)]
     if repeated and left - right and right - left:
         names = listing(sorted(":".join(sorted(x)) for x in repeated))

@@ -18,7 +18,7 @@ from surefit.formula.expressions import column_expression
 from surefit.formula.parser import Term
 from surefit.formula.penalised import RandomTerm, SmoothTerm
 from surefit.formula.ranges import Range
-from surefit.formula.syntax import Category, Expression, Learned, Name, Prepared, walk
+from surefit.formula.syntax import Expression, Learned, Name, Prepared, coding_of, walk
 from surefit.formula.terms import Encoding, Levels, Number, States, Transform
 from surefit.formula.terms.grouping import Grouping
 from surefit.formula.terms.smooth import Smooth
@@ -67,14 +67,6 @@ class Factor:
     def reference(self) -> int:
         """The column that is left out where the model has a constant already."""
         return self.encoding.reference if isinstance(self.encoding, Levels) else 0
-
-    @property
-    def has_named_reference(self) -> bool:
-        """Whether the formula chose it."""
-        node = self.expression.node
-        return isinstance(node, Category) and (
-            node.reference is not None or node.wants_largest or bool(node.levels)
-        )
 
     @property
     def size(self) -> int:
@@ -363,7 +355,11 @@ class Design:
         found = []
         for span in self.listed_spans:
             factors = [self.factors[text] for text, _ in span.piece]
-            named = [(k, x.reference) for k, x in enumerate(factors) if x.has_named_reference]
+            named = [
+                (k, x.reference)
+                for k, x in enumerate(factors)
+                if coding_of(x.expression.node).is_chosen
+            ]
             for j, cell in enumerate(self.cells(span) if named else (), span.start):
                 found += [j] * any(cell[k] == reference for k, reference in named)
         return found

@@ -1,10 +1,10 @@
 """What people write who come from Stata, R or a Chinese keyboard, and what to write here."""
 
 import re
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Sequence
 
 from surefit.errors import in_formula, option, spell
-from surefit.formula.tokens import NAME_CHARACTER
+from surefit.formula.tokens import NAME_CHARACTER, Token
 
 NO_INSTRUMENTS = "Instrumental variables are not offered."
 _NO_LAGS = (
@@ -19,6 +19,8 @@ _FUNCTIONS = {
     "relevel": 'To choose the reference level, write C({x}, reference="level").',
     "i": 'For levels, write C({x}, reference="level"). To cross them with z, add :z.',
     "ordered": 'To order the levels, write C({x}, levels=["lowest", ..., "highest"]).',
+    "inlist": "Write I({x} in [1, 2]).",
+    "inrange": "Write I(1 <= {x} <= 5).",
     "as.numeric": "To take a column as amounts, write I(+{x}).",
     "rcs": "For a restricted cubic spline with 5 knots, write ns({x}, df=4). Its knots are at "
     "evenly spaced quantiles, unless you give them.",
@@ -26,8 +28,11 @@ _FUNCTIONS = {
     **dict.fromkeys(("lag", "lead", "diff", "l", "f", "d", "L", "F", "D"), _NO_LAGS),
 }
 _STATA_PREFIX = re.compile(r"(?:(?P<kind>[ic])|i?b(?P<base>\d+)|[LFDSlfds]+\d*)\.(?P<name>.+)")
-_WIDE = "（）［］【】｛｝，：＊／｜－＝＜＞“”‘’"
-_NARROW = str.maketrans(_WIDE, "()[][]{},:*/|-=<>\"\"''")
+_PAIRS = {"&&": "&", "||": "|", "~=": "!="}
+_WIDE = "（）［］【】｛｝，：＊／｜－＝＜＞“”‘’、≥≤≠"
+_NARROW = str.maketrans(
+    dict(zip(_WIDE, [*"()[][]{},:*/|-=<>\"\"'',", ">=", "<=", "!="], strict=True))
+)
 
 
 def instead_of_function(name: str, first_argument: str) -> str | None:
@@ -38,7 +43,11 @@ def instead_of_function(name: str, first_argument: str) -> str | None:
 
 
 def instead_of_prefix(word: str, is_column: Callable[[str], bool]) -> str | None:
-    """Say what to write for a column with one of Stata's prefixes, such as `i.year`."""
+    """Say what to write for a column with a prefix of Stata's, such as `i.year`, or for a gap."""
+    if word in ("NA", "."):
+        return (
+            f"A formula has no {word}. Test for a gap with missing(x), or mark a code as missing."
+        )
     if not (match := _STATA_PREFIX.fullmatch(word)) or not is_column(match["name"]):
         return None
     name = in_formula(match["name"])
@@ -56,6 +65,8 @@ def instead_of_operator(rest: str) -> str | None:
         return "For Stata's a#b, write a:b, and for a##b, write a*b. Write C(a) for levels."
     if rest.startswith("%in%"):
         return "For R's x %in% c(1, 2), write I(x in [1, 2])."
+    if re.match(r"if\b", rest):
+        return "To fit only some rows, choose them in the data first."
     if rest.startswith("="):
         return f"{NO_INSTRUMENTS} To test for equality, write I(a == b)."
     if re.match(r"(?i),\s*(?:r|robust|vce|cl|cluster)\b", rest):
@@ -68,6 +79,18 @@ def instead_of_operator(rest: str) -> str | None:
             f"is {option('weights')}."
         )
     return None
+
+
+def with_our_operators(tokens: Sequence[Token]) -> list[Token]:
+    """Take R's && and || for & and |, and Stata's ~= for !=."""
+    joined: list[Token] = []
+    for token in tokens:
+        pair = joined[-1].text + token.text if joined and token.kind == "operator" else ""
+        if pair in _PAIRS and joined[-1].kind == "operator":
+            joined[-1] = joined[-1]._replace(text=_PAIRS[pair])
+        else:
+            joined.append(token)
+    return joined
 
 
 def robust_errors() -> str:

@@ -1,6 +1,7 @@
 """Parsing an expression. Python's parser supplies the grammar, and runs nothing."""
 
 import ast
+import itertools
 import math
 import warnings
 from collections.abc import Sequence
@@ -9,7 +10,12 @@ from typing import Any
 
 from surefit import limits
 from surefit.errors import FormulaError, count, listing, quote, unknown
-from surefit.formula.dialects import SEVERAL_VARIABLES, instead_of_function, instead_of_operator
+from surefit.formula.dialects import (
+    SEVERAL_VARIABLES,
+    instead_of_function,
+    instead_of_operator,
+    with_our_operators,
+)
 from surefit.formula.functions import ARITHMETIC, CONSTANTS, ELEMENTWISE, SYNONYMS, TESTS
 from surefit.formula.syntax import (
     Category,
@@ -21,6 +27,7 @@ from surefit.formula.syntax import (
     Operation,
     Prepared,
     constant_in,
+    walk,
 )
 from surefit.formula.terms import LEARNERS, PREPARERS
 from surefit.formula.tokens import Token, tokenize, unwritten, written
@@ -30,8 +37,8 @@ from surefit.io.spellings import in_float32
 
 _KEYWORDS = {word: word for word in ("and", "or", "not", "in", "True", "False", "None")}
 _KEYWORDS |= {"TRUE": "True", "FALSE": "False"}
-_WORDS = {"&": "and", "|": "or", "~": "not"}
-_IN_PYTHON = {"^": "**", "!": "not", "#": "?"}
+_WORDS = {"&": "and", "|": "or", "~": "not", "!": "not"}
+_IN_PYTHON = {"^": "**", "!": "~", "#": "?"}
 """Python would take # for the start of a comment. It refuses ?, as we must."""
 _TREATMENT = ("Treatment", "contr.treatment")
 FUNCTIONS = [*ELEMENTWISE, *LEARNERS, *PREPARERS, "C", "I", "offset"]
@@ -45,6 +52,7 @@ def column_expression(name: str) -> Expression:
 
 def parse_expression(tokens: Sequence[Token]) -> Expression:
     """Parse and check. The text is normalised as Python prints it, so `x**2` is `x ** 2`."""
+    tokens = with_our_operators(tokens)
     tree = _python_tree(tokens)
     if any(map(_binds_too_tightly, ast.walk(tree))):
         # Python would read `a > 2 & b > 0` as `a > (2 & b) > 0`. Nobody means that.
@@ -136,6 +144,11 @@ def _node(tree: ast.expr, whole: bool = False) -> Node:
             return tests[0] if len(tests) == 1 else Operation(ast.And, tests)
         case ast.Call() if function := _function(tree):
             return _call(function, tree, whole)
+        case ast.Constant(str() as text):
+            raise FormulaError(
+                f"The text {quote(text)} can only be compared with a column. To make groups, use "
+                "numbers or a test, as in C(where(x > 40, 1, 0)), or cut or recode."
+            )
     raise FormulaError(
         f"A formula cannot compute {quote(ast.unparse(tree))}. It takes columns, numbers, "
         "arithmetic, comparisons and a fixed set of functions."
@@ -171,8 +184,8 @@ def _numeric_test(operator: type, left: Node, right: Node) -> Operation:
     test = Operation(operator, (left, right))
     for column, other in (left, right), (right, left):
         number = constant_in(other)
-        is_stored = isinstance(column.operand if isinstance(column, Prepared) else column, Name)
-        if is_stored and number is not None and (twin := in_float32(number)) is not None:
+        is_short = len([*itertools.islice(walk(column), 30)]) < 30  # it is written twice
+        if is_short and number is not None and (twin := in_float32(number)) is not None:
             if operator in (ast.Eq, ast.LtE, ast.GtE):
                 return Operation(ast.Or, (test, Operation(ast.Eq, (column, twin))))
             return Operation(ast.And, (test, Operation(ast.NotEq, (column, twin))))

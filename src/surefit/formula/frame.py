@@ -22,7 +22,7 @@ from surefit.formula.gaps import GapRules, needed_columns
 from surefit.formula.interpreter import Interpreter
 from surefit.formula.syntax import Expression, Operation
 from surefit.formula.terms import Levels, States, Transform
-from surefit.formula.terms.codebook import codebook_of
+from surefit.formula.terms.codebook import Codebook
 from surefit.formula.terms.grouping import Grouping
 from surefit.io import ArrayTable, Column, Labels, Level, Numbers, Role, Table
 from surefit.io.columns import Digest, whole_where_possible
@@ -48,8 +48,8 @@ class Frame(Interpreter):
         rules: GapRules = GapRules(),  # noqa: B008 (it is immutable)
     ) -> None:
         columns = table.read(roles)
-        for name in columns if states else ():
-            if codebook := codebook_of(states or {}, name):
+        for name in columns:
+            if states and (codebook := states.get(Codebook.key(name))):
                 columns[name] = codebook.decoded(columns[name], name, table)
         if table.height * len(columns) >= COMPILED_FROM:
             found = map_in_order(_digested, columns.values())

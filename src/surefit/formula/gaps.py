@@ -25,9 +25,10 @@ CONJUNCTIONS, DISJUNCTIONS = (ast.And, ast.BitAnd), (ast.Or, ast.BitOr)
 
 
 def is_gap_test(node: Node) -> TypeGuard[Prepared]:
-    """Tell whether this is `missing` of a column."""
-    is_call = isinstance(node, Prepared) and node.function == "missing"
-    return is_call and isinstance(getattr(node, "operand", None), Name)
+    """Tell whether this is `missing` of something for which nothing is learned."""
+    if not (isinstance(node, Prepared) and node.function == "missing"):
+        return False
+    return not any(isinstance(x, Learned | Prepared) for x in walk(node.operand))
 
 
 def is_choice(node: Node) -> TypeGuard[Operation]:

@@ -22,6 +22,7 @@ from surefit.formula.syntax import (
     roles,
 )
 from surefit.formula.terms import States
+from surefit.formula.terms.codebook import codebook_of
 from surefit.formula.terms.preparation import AS_IT_IS
 from surefit.io import Column, Labels, Numbers, Role, Table
 from surefit.io.convert import as_numbers
@@ -190,6 +191,8 @@ class Interpreter:
     def _numbers(self, node: Node) -> Floats:
         column = self._column(node)
         if isinstance(column, Labels) and isinstance(node, Name):  # another use wants levels
+            if not column.numbers and (codes := codebook_of(self.states, node.name).code_of):
+                column = column.renamed([str(codes.get(level, level)) for level in column.levels])
             column = as_numbers(column, node.name, self.table)
         elif isinstance(column, Labels):
             if not self.are_scores(node):

@@ -1,78 +1,145 @@
 """Refusing to compute with a code that Stata, SPSS or SAS has labelled, as -9 for "Refused"."""
 
 import ast
-import re
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from surefit.errors import in_formula, quote
 from surefit.faults import Fault, refuse_faults
+from surefit.formula.functions import TESTS
 from surefit.formula.interpreter import Interpreter
 from surefit.formula.syntax import (
+    Category,
     Expression,
+    Learned,
     Membership,
     Name,
+    Node,
     Operation,
+    Prepared,
     constant_in,
     roles,
     walk,
 )
-from surefit.io import Numbers, Role
+from surefit.io import Numbers, Role, no_answer
 from surefit.io.columns import ValueLabels
 from surefit.io.scan import scan_option
 
-_NO_ANSWER = re.compile(
-    r"(?:[\W\d_]|\b(?:valid|legitimate|user|system)\b)*+"
-    r"(?:refus(?:ed|al)|declined|prefer not|(?:do not|don.?t) know|can.?t choose|unknown|missing"
-    r"|skip(?:ped)?|inapplicable|no (?:answer|response|information)|non.?response|dk|iap|niu|n/?a"
-    r"|not (?:applicable|in universe|asked|answered|stated|ascertained|reported|known|available)"
-    r"|不适用|不知道|不清楚|不详|未知|拒绝回答|拒答|缺失值?|无法(?:回答|判断)|[未无]回答)"
-    r"(?: (?:to answer|to say|value|data|or .*))?\s*(?:[^\w\s].*)?",
-    re.IGNORECASE,
-)
-_USUAL_CODE = re.compile(r"-9*[6-9]|9+[6-9]")
 
-
-@dataclass
+@dataclass(frozen=True)
 class CodeUses:
     """What a model does with its columns, as far as that bears on their codes."""
 
-    amounts: set[str] = field(default_factory=set)
-    """The columns that it computes with."""
-    bare: set[str] = field(default_factory=set)
-    """Those that it takes as they come, as numbers or as levels."""
-    tested: set[str] = field(default_factory=set)
-    """Those in which a code would silently count as some real answer, even as a level."""
-    vouched: set[str] = field(default_factory=set)
-    """Those that are known to be amounts, as `+x` says."""
-    named: set[tuple[str, float | str]] = field(default_factory=set)
-    """The codes and labels that it tests a column for, and so handles itself."""
+    expressions: Sequence[Expression] = ()
+    numbers: Sequence[str] = ()
+    """The columns of weights and the like."""
+    response: Expression | None = None
+    """Unless its classes have no order, so that no answer is a class like any other."""
+    are_classes: bool = False
+    """Whether the response's values are classes, and so need not be amounts."""
+    is_fitted: bool = False
+    """If so, the columns are known to be amounts, and only new codes are in doubt."""
 
-    @classmethod
-    def of(cls, expressions: Iterable[Expression], numbers: Iterable[str]) -> "CodeUses":
-        """`numbers` are the columns of weights and the like, which are known to be amounts."""
-        uses = cls(set(numbers), vouched=set(numbers))
-        for expression in expressions:
-            for name, role in roles(expression.node):
-                if role is not Role.LEVELS:
-                    (uses.amounts if role.is_number else uses.bare).add(name)
-            for node in walk(expression.node):
-                match node:
-                    case Membership(Name(name), texts):
-                        uses.tested.add(name)
-                        uses.named |= {(name, text) for text in texts}
-                    case Operation(ast.UAdd, (Name(name),)):
-                        uses.vouched.add(name)
-                    case Operation(ast.Eq | ast.NotEq, (Name(name), other) | (other, Name(name))):
-                        if (code := constant_in(other)) is not None:
-                            uses.named.add((name, code))
-        return uses
+    def roles_of(self, name: str) -> set[Role]:
+        """Return the ways in which a column is read. The order of classes makes amounts of them."""
+        found = {role for x in self.expressions for other, role in roles(x.node) if other == name}
+        is_ranked = self.are_classes and self.response and self.response.column == name
+        return found | ({Role.AMOUNT} if name in self.numbers or is_ranked else set())
+
+    def hides(self, name: str) -> bool:
+        """Tell whether a code that is a level would still pass for some real answer."""
+        nodes = (node for expression in self.expressions for node in walk(expression.node))
+        is_tested = any(isinstance(x, Membership) and x.column.name == name for x in nodes)
+        return is_tested or (self.response is not None and name in self.response.variables)
+
+    def handles(self, code: "_Code") -> bool:
+        """Tell whether no term takes this code as it is, or else one gives it an effect."""
+        others = [x for x in self.expressions if x is not self.response]
+        if code.column in self.numbers:
+            return False
+        if any(code.is_indicated_by(x.node) for x in others):
+            others = []
+        if self.response and code.reaches(self.response.node, None):
+            return False
+        return not any(code.reaches(x.node, code.is_level) for x in others)
+
+
+@dataclass(frozen=True)
+class _Code:
+    """One labelled value of a column."""
+
+    column: str
+    value: float
+    label: str
+    is_level: bool
+    """Whether the column, where it stands bare, has levels."""
+
+    def truth_of(self, test: Node) -> bool | None:
+        """Decide a comparison of the column with a number, where the column has this code."""
+        match test:
+            case Membership(Name(self.column), texts):
+                return self.label in texts
+            case Operation(ast.And | ast.BitAnd | ast.Or | ast.BitOr as operator, operands):
+                truths = [*map(self.truth_of, operands)]
+                deciding = operator in (ast.Or, ast.BitOr)
+                return deciding if deciding in truths else None if None in truths else not deciding
+            case Operation(ast.Not | ast.Invert, (operand,)):
+                return None if (truth := self.truth_of(operand)) is None else not truth
+            case Operation(type() as operator, operands) if operator in TESTS:
+                own = Name(self.column), Operation(ast.UAdd, (Name(self.column),))
+                values = [self.value if x in own else constant_in(x) for x in operands]
+                return None if None in values else bool(TESTS[operator](*values))
+        return None
+
+    def is_indicated_by(self, node: Node) -> bool:
+        """Tell a test for this code by its name, such as `x == -9` or `x in [-9, -8]`."""
+        match node:
+            case Operation(ast.Or | ast.BitOr, operands):
+                return any(map(self.is_indicated_by, operands))
+            case Membership() | Operation(ast.Eq):
+                return bool(self.truth_of(node))
+        return False
+
+    def reaches(self, node: Node, is_level: bool | None) -> bool:
+        """Tell whether this code would be taken for a real value.
+
+        As a level it is not, except in the response, for which `is_level` is None.
+        """
+        match node:
+            case Name(name):
+                return name == self.column and not is_level
+            case Membership(Name(name)):
+                return name == self.column and not self.truth_of(node)
+            case Operation("where", (test, yes, no)) if (truth := self.truth_of(test)) is not None:
+                taken, other = (self.reaches(x, False) for x in ((yes, no) if truth else (no, yes)))
+                return taken or (not other and self.reaches(test, False))
+            case Operation(ast.Eq | ast.NotEq as operator) if self.truth_of(node) is not None:
+                return self.truth_of(node) != (operator is ast.Eq)
+            case Operation(_, operands):
+                return not self.is_indicated_by(node) and any(
+                    self.reaches(x, False) for x in operands
+                )
+            case Prepared(function="recode") if self._is_among(node.options.get("groups")):
+                return False
+            case Learned(operand=operand) | Prepared(role=Role.NUMBER, operand=operand):
+                return self.reaches(operand, False)
+            case Category(operand) | Prepared(role=Role.LEVELS, operand=operand):
+                return self.reaches(operand, None if is_level is None else True)
+            case Prepared(operand=operand):
+                return self.reaches(operand, is_level)
+        return False
+
+    def _is_among(self, groups: object) -> bool:
+        return isinstance(groups, dict) and (self.value in groups or self.label in groups)
 
 
 def refuse_labelled_codes(frame: Interpreter, uses: CodeUses) -> None:
-    """Refuse a code for no answer, and in a column that is not vouched for, any odd label."""
+    """Refuse a code for no answer, and in a column that is not vouched for, any odd label.
+
+    A lenient frame leaves out the rows that have one.
+    """
     if frame.table.value_labels:
         refuse_faults(_faults(frame, uses))
 
@@ -81,64 +148,59 @@ def _faults(frame: Interpreter, uses: CodeUses) -> Iterator[Fault]:
     for name, column in frame.columns.items():
         labels = frame.table.value_labels_of(name)
         codes = column if isinstance(column, Numbers) else column.numbers
-        if not (labels and codes) or len(labels.names) <= 2:  # two codes are two real answers
+        if not (labels and codes):
             continue
-        is_amount = name in uses.amounts or (name in uses.bare and column is codes)
-        doubtful = _for_no_answer(labels) if is_amount or name in uses.tested else []
-        is_certain = bool(doubtful := _unsettled(frame, name, labels, codes, doubtful, uses))
-        if not is_certain and is_amount and name not in uses.vouched:
-            doubtful = _unsettled(frame, name, labels, codes, _out_of_place(labels), uses)
-        if doubtful:
-            yield _fault(frame, name, labels, codes, doubtful, is_certain)
+        is_level = not (isinstance(column, Numbers) or labels.ambiguity)
+        for is_certain, doubtful in _doubtful(name, labels, is_level, uses):
+            found = (_Code(name, x, labels.labelled[x], is_level) for x in doubtful)
+            kept = frame.table.style.keep
+            unsettled = [
+                code
+                for code in found
+                if not (code.label in kept or f"{code.value:.15g}" in kept or uses.handles(code))
+                and frame.flagged(codes.values == code.value) is not None
+            ]
+            if (rows := frame.flagged(np.isin(codes.values, [x.value for x in unsettled]))) is None:
+                continue
+            if frame.lenient:
+                frame.exclude(rows)
+            else:
+                yield _fault(unsettled, frame.table.where(rows), is_certain, uses)
+            break
 
 
-def _for_no_answer(labels: ValueLabels) -> list[float]:
-    return [code for code, label in labels.labelled.items() if _NO_ANSWER.fullmatch(label)]
+def _doubtful(
+    name: str, labels: ValueLabels, is_level: bool, uses: CodeUses
+) -> Iterator[tuple[bool, list[float]]]:
+    """Yield the codes that surely stand for no answer, and then those that may."""
+    read_as = uses.roles_of(name)
+    is_amount = any(x.is_number for x in read_as) or (Role.AUTO in read_as and not is_level)
+    if is_amount or uses.hides(name):
+        apart = no_answer.by_their_place(labels) if is_amount else []
+        yield True, sorted({*no_answer.by_their_words(labels), *apart})
+    is_vouched_for = uses.is_fitted or Role.AMOUNT in read_as or len(labels.names) <= 2
+    if is_amount and labels.ambiguity and not is_vouched_for:
+        yield False, [x for x, label in labels.labelled.items() if not no_answer.is_bound(label)]
 
 
-def _out_of_place(labels: ValueLabels) -> list[float]:
-    """Among amounts any label is odd. Among labels, so is a code such as 99 or -8."""
-    return [x for x in labels.labelled if labels.ambiguity or _USUAL_CODE.fullmatch(f"{x:g}")]
-
-
-def _unsettled(
-    frame: Interpreter,
-    name: str,
-    labels: ValueLabels,
-    codes: Numbers,
-    doubtful: list[float],
-    uses: CodeUses,
-) -> list[float]:
-    """Keep those that are in a row that counts, and that the user has not provided for."""
-
-    def is_settled(code: float) -> bool:
-        label = labels.labelled[code]
-        is_kept = not {f"{code:.15g}", label}.isdisjoint(frame.table.style.keep)
-        return is_kept or not uses.named.isdisjoint([(name, code), (name, label)])
-
-    open_ones = (code for code in doubtful if not is_settled(code))
-    return [code for code in open_ones if frame.flagged(codes.values == code) is not None]
-
-
-def _fault(
-    frame: Interpreter,
-    name: str,
-    labels: ValueLabels,
-    codes: Numbers,
-    doubtful: Sequence[float],
-    is_certain: bool,
-) -> Fault:
-    shown = ", ".join(f"{quote(labels.labelled[x])} for {x:.15g}" for x in doubtful[:6])
-    rows = frame.flagged(np.isin(codes.values, doubtful))
-    assert rows is not None
-    what = "a code for no answer" if is_certain else "a label on a value that it uses as a number"
-    problem = f"Column {quote(name)} has {what}: {shown}, first in {frame.table.where(rows)}."
-    x, code, label = in_formula(name), f"{doubtful[0]:.15g}", labels.labelled[doubtful[0]]
-    as_amount = scan_option("keep", label) if is_certain else f"+{x} for {x}, as in I(+{x})"
-    advice = (
-        f"To leave those rows out, use {scan_option('missing', label)}, or to drop that code in "
-        f"every column, {scan_option('missing', code)}. If it stands for a known amount, such as "
-        f"0, write where({x} == {code}, 0, {x}). If {code} is itself the amount, use {as_amount}. "
-        f"To make levels of all the values, write C({x})."
-    )
-    return Fault(name, "Labelled codes", problem, advice)
+def _fault(codes: Sequence[_Code], where: str, is_certain: bool, uses: CodeUses) -> Fault:
+    name, value = codes[0].column, f"{codes[0].value:.15g}"
+    x, labels = in_formula(name), [code.label for code in codes[:12]]
+    shown = ", ".join(f"{quote(code.label)} for {code.value:.15g}" for code in codes[:12])
+    what = "a code for no answer" if is_certain else "labels for only some of its values"
+    choices = [
+        f"To leave out the rows with no answer, use {scan_option('missing', *labels)}, or to drop "
+        f"a code in every column, {scan_option('missing', value)}."
+    ]
+    if not is_certain:
+        choices.insert(0, f"If those are amounts, as the ends of a scale are, write +{x} for {x}.")
+    elif not uses.is_fitted:
+        choices.append(
+            f"If a code stands for a known amount, write where({x} == {value}, amount, {x})."
+        )
+    if is_certain:
+        choices.append(f"If the codes are real answers, use {scan_option('keep', *labels)}.")
+    if not (uses.is_fitted or (uses.response and name in uses.response.variables)):
+        choices.append(f"To make levels of all the values, write C({x}).")
+    problem = f"Column {quote(name)} has {what}: {shown}, first in {where}."
+    return Fault(name, "Labelled codes", problem, " ".join(choices))

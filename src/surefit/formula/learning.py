@@ -22,24 +22,24 @@ from surefit.formula.penalised import RandomTerm
 from surefit.formula.pooling import without_pooled
 from surefit.formula.ranges import extremes_of, numbers_in, ranges_of
 from surefit.formula.syntax import (
-    Category,
     Expression,
     Learned,
     Membership,
     Name,
     Node,
     Prepared,
+    coding_of,
     roles,
     walk,
 )
 from surefit.formula.terms import LEARNERS, PREPARERS, Levels, Number, States
-from surefit.formula.terms.codebook import Codebook
+from surefit.formula.terms.codebook import Codebook, codebook_of
 from surefit.formula.terms.grouping import Distinct, Grouping
 from surefit.formula.terms.options import BadOption, Unsuitable
 from surefit.formula.terms.preparation import GapIndicator
 from surefit.formula.terms.scaling import Affine
-from surefit.io import Column, Labels, Level, Numbers, Role, Table
-from surefit.io.columns import Seen, ValueLabels, whole_where_possible
+from surefit.io import Column, Labels, Level, Numbers, Role
+from surefit.io.columns import Seen, whole_where_possible
 from surefit.io.data_checks import check_column
 from surefit.io.numbers import is_missing, tidy
 from surefit.io.spellings import is_written_as
@@ -54,34 +54,24 @@ class Kind:
     role: Role
     """How to read new data so that it is of the same kind."""
     ambiguity: str | None
-    value_labels: tuple[ValueLabels, ...] = ()
-    """Those of each file, if the levels are its labels."""
+    unit: str = ""
 
     @classmethod
-    def of(cls, column: Column, table: Table, name: str) -> "Kind":
+    def of(cls, column: Column) -> "Kind":
         if isinstance(column, Numbers):
-            role = Role.AMOUNT if column.had_units else Role.NUMBER
-            return cls(Role.FLAG if column.boolean else role, column.ambiguity)
+            role = Role.AMOUNT if column.unit else Role.NUMBER
+            return cls(Role.FLAG if column.boolean else role, column.ambiguity, column.unit)
         if not column.has_text:
             truths = any(isinstance(level, bool) for level in column.levels)
             return cls(Role.FLAG if truths else Role.NUMBER, None)
         texts = map(str, column.levels if column.declared else ())
         untidy = any(tidy(text) != text or text in NEVER_LEVELS for text in texts)
-        role = Role.VERBATIM if untidy else text_role(column.levels)
-        labels = table.value_labels_of(name) if table.value_labels else None
-        return cls(role, None, (labels,) if labels else ())
-
-    @property
-    def codebook(self) -> Codebook | None:
-        """What the codes of its levels stand for."""
-        return Codebook.of(self.value_labels) if self.value_labels else None
+        return cls(Role.VERBATIM if untidy else text_role(column.levels), None)
 
     def __add__(self, other: "Kind") -> "Kind":
         # Rows that are all missing tell nothing, and look like numbers.
-        labels = self.value_labels + tuple(
-            x for x in other.value_labels if x not in self.value_labels
-        )
-        return Kind(self.role.together_with(other.role), self.ambiguity or other.ambiguity, labels)
+        role = self.role.together_with(other.role)
+        return Kind(role, self.ambiguity or other.ambiguity, self.unit or other.unit)
 
 
 def text_role(levels: Iterable[Level]) -> Role:
@@ -131,6 +121,10 @@ class _Operand:
     @property
     def pooled(self) -> str | None:
         return getattr(self.states.get(getattr(self.node.operand, "key", "")), "other", None)
+
+    @property
+    def codebook(self) -> Codebook:
+        return codebook_of(self.states, next(iter(dict(roles(self.node))), None))
 
     def numbers(self) -> Values:
         def own(frame: Frame) -> Floats:
@@ -242,8 +236,8 @@ def learn_design(
     factors = {}
     for expression, seen in zip(expressions, found, strict=True):
         if seen:
-            levels = Levels.learn(expression, seen)
-            if isinstance(expression.node, Category) and expression.node.wants_largest:
+            levels = Levels.learn(expression, seen, codebook_of(states, expression.variables[0]))
+            if coding_of(expression.node).wants_largest:
                 task = partial(
                     _level_sizes, factor=Factor(expression, levels), states=states, sizes=sizes
                 )

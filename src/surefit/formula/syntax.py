@@ -67,6 +67,11 @@ class Category:
     wants_largest: bool = False
     """Whether the reference is the level with the most exposure, weight or rows."""
 
+    @property
+    def is_chosen(self) -> bool:
+        """Whether the formula chooses the reference."""
+        return self.reference is not None or self.wants_largest or bool(self.levels)
+
 
 Node: TypeAlias = float | Name | Operation | Membership | Learned | Prepared | Category
 
@@ -110,6 +115,15 @@ def roles(node: Node, role: Role = Role.AUTO) -> Iterator[tuple[str, Role]]:
             yield from roles(operand, node.role or role)
         case Category(operand):
             yield from roles(operand, Role.LEVELS)
+
+
+def coding_of(node: Node) -> Category:
+    """Return the `C()` that chooses a factor's reference or order, even one within `fill`."""
+    while isinstance(node, Category | Prepared):
+        if isinstance(node, Category) and node.is_chosen:
+            return node
+        node = node.operand
+    return Category(node)
 
 
 def constant_in(node: Node) -> float | None:

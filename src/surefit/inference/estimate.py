@@ -119,7 +119,7 @@ def estimate_mean(sample: Any, family: Family, trials: Any) -> MeanEstimate:
     frame = Frame(MappingTable(columns), dict.fromkeys(columns, Role.NUMBER) | {SAMPLE: Role.AUTO})
     weights = read_weights(frame, extras, family, PRIOR)
     summary = summarise_response(frame, name := column_expression(SAMPLE), extras, family)
-    classes = classes_of(summary, name, extras, likelihood_for(family))
+    classes = classes_of(summary, name, extras, likelihood_for(family), {})
     response = read_response(frame, name, extras, family, weights, summary, classes, PRIOR)
     if family.quasi and not summary.is_whole(family, PRIOR):
         refuse_fractions(frame, name, family, response)

@@ -102,8 +102,8 @@ class Numbers:
     """Why these numbers may have been meant as categories."""
     digest: Digest | None = None
     """Known for large data. Its `values` may be left in their file, and be only like an array."""
-    had_units: bool = False
-    """Whether they were written with a percent sign or a currency."""
+    unit: str = ""
+    """The percent sign or currency that they were written with."""
 
     @cached_property
     def finite(self) -> bool:
@@ -226,14 +226,19 @@ class ValueLabels:
     labelled: dict[Any, str]
     """The codes that occur and have a label."""
     absent: list[Any]
-    """Those whose label the user has marked as missing."""
+    """The labelled codes that the user has marked as missing, by their label or their number."""
 
     @classmethod
     def of(
         cls, labels: dict[Level, str], codes: list[Any], missing: Sequence[str]
     ) -> "ValueLabels":
         names = {code: str(whole_where_possible([code])[0]) for code in sorted(codes)}
-        absent = [code for code in names if labels.get(code, "").strip() in filter(None, missing)]
+        marks = set(filter(None, missing))
+        absent = [
+            code
+            for code, label in labels.items()
+            if label.strip() in marks or str(whole_where_possible([code])[0]) in marks
+        ]
         names = {k: x for k, x in names.items() if x not in missing and k not in absent}
         labelled = {code: labels[code].strip() for code in names if labels.get(code, "").strip()}
         times = Counter(labels.values())

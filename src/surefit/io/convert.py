@@ -72,8 +72,9 @@ def _without_missing(column: Any, style: Style) -> Any:
 
 def _labelled(column: Any, labels: ValueLabels, role: Role, style: Style) -> Any:
     """Name the codes, in their order, unless the model wants the numbers."""
-    if labels.absent and isinstance(column, Numbers):
-        column = Numbers(np.where(np.isin(column.values, labels.absent), np.nan, column.values))
+    absent = [code for code in labels.absent if not isinstance(code, str)]
+    if absent and isinstance(column, Numbers):
+        column = Numbers(np.where(np.isin(column.values, absent), np.nan, column.values))
     if not labels.names or role in (Role.NUMBER, Role.FLAG):
         return column
     numbers = column if isinstance(column, Numbers) else None

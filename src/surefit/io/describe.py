@@ -35,7 +35,9 @@ def describe_table(table: Table) -> pd.DataFrame:
         }
     frame = pd.DataFrame([rows[name] for name in names], names, COLUMNS)
     frame[["values", "problem"]] = (
-        frame[["values", "problem"]].map(lambda x: x if isinstance(x, str) else "").astype(str)
+        frame[["values", "problem"]]
+        .map(lambda x: x.replace("\n ", "") if isinstance(x, str) else "")
+        .astype(str)
     )
     return frame.astype({"missing": "Int64", "levels": "Int64", "lowest": float, "highest": float})
 

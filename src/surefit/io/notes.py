@@ -40,7 +40,7 @@ class Notes:
     @cached_property
     def rows(self) -> list[Record]:
         """Under a short table, the first records include the notes. These do not."""
-        return [record for record in self.first if self._could_be_row(record[1])]
+        return [record for record in self.first if self._has_values(record[1])]
 
     def among(self, tail: list[Record]) -> list[Record]:
         """Return the notes with which some records end."""
@@ -59,15 +59,22 @@ class Notes:
     def _is_full(self, cells: list[str]) -> bool:
         return len(cells) == self.width and count_filled(cells) > max(self.width / 2, 1)
 
-    def _could_be_row(self, cells: list[str]) -> bool:
+    def _has_values(self, cells: list[str]) -> bool:
         values = [cells[j] for j in self.numeric if j < len(cells)]
         return count_numbers(values) + self._is_full(cells) > count_words(values)
+
+    def _could_be_row(self, cells: list[str]) -> bool:
+        """A row may lack its numbers, or have words for them. A note has no cells beside words."""
+        if len(cells) != self.width or count_filled(cells) < 2:
+            return self._has_values(cells)
+        words = count_words([cells[j] for j in self.numeric])
+        return self._has_values(cells) or not words or count_filled(cells) > words + 1
 
     def _is_labelled(self, cells: list[str]) -> bool:
         if not _LABEL.match("".join(cells).strip()):
             return False
         is_prose = len(cells) != self.width or any(x.startswith(" ") for x in cells[1:2])
-        return is_prose or not self._could_be_row(cells)
+        return is_prose or not self._has_values(cells)
 
     def _begins_notes(self, cells: list[str], apart: bool) -> bool:
         """A row that is cut short, or has only its label, is like the labels above it."""

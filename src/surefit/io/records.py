@@ -20,7 +20,8 @@ from surefit.io.provenance import PassedOver
 from surefit.io.scan import scan_option
 
 TOTALS = {"total", "totals", "grandtotal", "subtotal", "summe", "gesamt", "totaal", "totale"}
-TOTALS |= {"合计", "总计", "小计", "总和", "合計", "總計", "小計"}
+TOTALS |= {"合计", "总计", "小计", "总和", "合計", "總計", "小計", "全国", "全國"}
+TOTALS |= {"mean", "average", "sd", "平均", "平均值", "均值", "标准差"}
 
 
 class Run(NamedTuple):

@@ -171,8 +171,8 @@ class Reader:
             )
         _agree(self.distinct, parsed.decimal, self.name, self.table)
         ambiguity = self._ambiguity(parsed) if role is Role.AUTO else None
-        had_units = parsed.units is not None
-        return Numbers(parsed.values[self.codes], ambiguity=ambiguity, had_units=had_units)
+        unit = "" if parsed.units is None else str(max(parsed.units[parsed.numeric], default=""))
+        return Numbers(parsed.values[self.codes], ambiguity=ambiguity, unit=unit)
 
     def _refuse_mixed_units(self, parsed: Parsed) -> None:
         """Beside 5%, a bare 0.05 could be either. Only 0 is the same in any unit."""
@@ -253,7 +253,10 @@ class Reader:
         marks = texts if self.style.from_file and len(texts) <= 5 else []
         how = f"use {scan_option('missing', *marks)}" if marks else "empty those cells"
         if marks and all(map(means_missing, marks)):
-            advice = f"If the value is unknown, {how}. If it stands for 0, write 0 in its place."
+            advice = f"If the value is unknown, {how}."
+            if any(not mark.strip("-–—/\\") for mark in marks):
+                advice += " If a dash or a slash stands for 0, write 0 in its place."
+                marks = []
             return self._fault(words, "Marks among numbers", why, advice, missing=marks)
         choices = [
             f"If nothing is known of the value, {how}. That drops {count(rows, 'row')}, and biases "

@@ -33,7 +33,7 @@ class Omitted:
     @classmethod
     def of(cls, sample: ModelFrame) -> "Omitted":
         spec = sample.spec
-        height, complete, counted, missing = sample.row_counts
+        height, complete, counted, missing, _ = sample.row_counts
         names = spec.extras.beside(spec.response_roles | spec.design.roles) if missing else ()
         lacking = {name: missing[name] for name in names if name in missing}
         return cls(height - complete, lacking, complete - counted, spec.passed_over)

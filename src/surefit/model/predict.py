@@ -47,9 +47,9 @@ class Scored:
             spec = replace(spec, offsets=[], extras=Extras(), design=spec.design.bare())
         check_columns(spec, table)
         frame = Frame(table, spec.predictor_roles(table), spec.design.states, spec.gap_rules)
+        frame.treat_unseen(unseen)
         if table.value_labels:
             refuse_labelled_codes(frame, spec.code_uses)
-        frame.treat_unseen(unseen)
         rows = cls._rows(model, frame, spec, bare)
         if rows.is_small and rows.height:
             rows = rows.keep()

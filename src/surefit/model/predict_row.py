@@ -190,11 +190,11 @@ class RowScorer:
             value = value[0]
         if value is None or value != value:  # NaN differs from itself
             return None
+        codebook = codebook_of(self.spec.design.states, column)
         if self.spec.design.roles.get(column, Role.NUMBER).is_text:
-            if type(value) is str and tidy(value) == value and not is_missing(value):
-                codebook = codebook_of(self.spec.design.states, column)
-                if not (codebook and value in codebook.label_of):
-                    return value
+            is_tidy = type(value) is str and tidy(value) == value and not is_missing(value)
+            if is_tidy and value not in codebook.label_of and value not in codebook.absent_texts:
+                return value
         elif type(value) in _PLAIN_TYPES and type(value) is not str and abs(value) < 2**53:
-            return float(value)
+            return None if value in codebook.absent else float(value)
         raise NotPlain

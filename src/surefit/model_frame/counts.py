@@ -1,13 +1,13 @@
 """Counting the rows that a fit can use, and refusing too few."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from surefit.engine.parts import Parts
 from surefit.errors import DataError, count, in_formula, quote, spell
 from surefit.faults import ABOUT_GAPS, Fault
 from surefit.formula.design import Design
 from surefit.formula.frame import Frame
-from surefit.formula.gaps import GapRules, is_gap_test
+from surefit.formula.gaps import GapRules, is_gap_test, needed_columns
 from surefit.formula.syntax import Expression, roles, walk
 from surefit.model_frame.frame import RowCounts
 
@@ -36,17 +36,18 @@ def count_rows(frames: Parts[Frame]) -> RowCounts:
 
 
 def refuse_idle_indicators(
-    row_counts: RowCounts, predictors: Iterable[Expression], rules: GapRules
+    row_counts: RowCounts, predictors: Sequence[Expression], rules: GapRules
 ) -> None:
     """Refuse `x + missing(x)`, in which x drops every row that the indicator would mark."""
     tests = (node for each in predictors for node in walk(each.node) if is_gap_test(node))
     for name in (name for test in tests for name, _ in roles(test)):
         if name not in rules.optional and (rows := row_counts.missing[name]):
             x = in_formula(name)
+            term = next((each.text for each in predictors if name in needed_columns(each.node)), x)
             raise DataError(
-                f"missing({x}) would mark no row, since {quote(name)} is also used where it needs "
-                f"a value, which drops its {count(rows, 'gap')}. To keep those rows, say there "
-                f"what a gap counts as: where(missing({x}), 0, {x}) takes it for 0.",
+                f"missing({x}) would mark no row, since {quote(term)} needs a value, which drops "
+                f"{count(rows, 'row')}. To keep them, say what that term is at a gap: "
+                f"where(missing({x}), 0, {term}) takes it for 0.",
                 [name],
             )
 

@@ -54,6 +54,8 @@ class RowCounts(NamedTuple):
     counted: int
     missing: Counter[str]
     """How many values each column lacks."""
+    labelled: int = 0
+    """How many of the table's parts have value labels."""
 
     @classmethod
     def of(cls, frame: Frame) -> "RowCounts":
@@ -62,7 +64,8 @@ class RowCounts(NamedTuple):
             height if x is None else np.count_nonzero(x) for x in (frame.complete, frame.counted)
         )
         missing = {name: int(np.count_nonzero(flags)) for name, flags in frame.missing.items()}
-        return cls(height, *map(int, sizes), Counter(missing))  # type: ignore[call-arg, arg-type]
+        labelled = int(bool(frame.table.value_labels))
+        return cls(height, *map(int, sizes), Counter(missing), labelled)  # type: ignore[call-arg, arg-type]
 
     def mostly_missing(self, names: Container[str]) -> list[Fault]:
         """Find those of some columns that cost a fit over half of its rows."""

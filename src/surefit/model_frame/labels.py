@@ -52,6 +52,7 @@ class Labeller:
             return self.column(expression.column)
         text, suffix = expression.label, ""
         text = text[2:-1] if text.startswith("I(") else text
+        text = text.removeprefix("+")
         if isinstance(node, Learned) and is_curve(factor):
             text, node = node.operand_text, node.operand
         while isinstance(node, Category | Prepared):

@@ -29,7 +29,7 @@ from surefit.formula.terms.codebook import Codebook
 from surefit.io import ArrayTable, Level, Role, Table
 from surefit.io.infer_types import typed_parts
 from surefit.likelihoods import ClassLikelihood, Likelihood
-from surefit.model_frame.codebooks import with_needed_codes
+from surefit.model_frame.codebooks import learn_codebooks, with_needed_codes
 from surefit.model_frame.counts import count_rows, refuse_idle_indicators, too_few_rows
 from surefit.model_frame.frame import ModelFrame, Part, RowCounts, rows_of
 from surefit.model_frame.groups import group_vectors, strata_of
@@ -46,7 +46,7 @@ from surefit.model_frame.response import (
     summarise_response,
 )
 from surefit.model_frame.segment_rows import in_segment
-from surefit.model_frame.spec import ModelSpec
+from surefit.model_frame.spec import ModelSpec, code_uses
 from surefit.model_frame.weights import FREQUENCY, PRIOR, SAMPLING, Weighting, exposure_power
 
 
@@ -105,21 +105,27 @@ def prepare(
     expressions = [response, *predictors, *formula.offsets, *grouped]
     rules = GapRules.of(expressions, extras.beside({}))
     tables = typed_parts(table, extras.beside(roles), lazy_names)
-    frames = _weighed(
-        tables, roles, extras, family, {}, asked.weights, rules, _code_uses(asked, predictors)
+    uses = code_uses(response, [*predictors, *formula.offsets], extras, likelihood)
+    weighed = partial(
+        _weighed, tables, roles, extras, family, kind=asked.weights, rules=rules, uses=uses
     )
-    refuse_idle_indicators(count_rows(frames), predictors, rules)
-    states = learn_states(frames, [response], {})
+    frames, states = weighed({}), States()
+    if (row_counts := count_rows(frames)).labelled:
+        states |= learn_codebooks(frames, list(extras.beside(roles)))
+        if any(book.absent for book in states.values()):  # another file may have them unlabelled
+            frames = weighed(states)
+            row_counts = count_rows(frames)
+    refuse_idle_indicators(row_counts, predictors, rules)
+    states = learn_states(frames, [response], states)
     frames, classes, weighting, fractional, row_counts, nobs = _responses(asked, frames, states)
-    names = [*roles, *extras.required]
-    off_edges, kinds = frames.run(partial(_edges_and_kinds, family=family, names=names))
+    off_edges, kinds = frames.run(partial(_edges_and_kinds, family=family, names=list(roles)))
     refuse_one_class(off_edges, response, family)
-    kinds = dict(zip(names, kinds, strict=True))
+    kinds = dict(zip(roles, kinds, strict=True))
     states = learn_states(frames, [*formula.offsets, *predictors, *grouped], states)
     sizes = [name for job, name in extras.numbers.items() if job != "offset"]
     if not design:
         design = learn_design(formula, frames, states, kinds, max(row_counts.height, nobs), sizes)
-    states |= {Codebook.key(x): book for x in kinds if (book := kinds[x].codebook)}
+    states |= {Codebook.key(name): Codebook(unit=x.unit) for name, x in kinds.items() if x.unit}
     design = replace(design, states=states | design.states) if states else design
     if classes and isinstance(likelihood, ClassLikelihood):
         likelihood = likelihood.with_classes(len(classes))
@@ -183,7 +189,7 @@ def _responses(
     response, extras, likelihood = asked.formula.response, asked.extras, asked.likelihood
     family = likelihood.family
     summary = _summary(frames, response, extras, family, states)
-    classes = classes or classes_of(summary, response, extras, likelihood)
+    classes = classes or classes_of(summary, response, extras, likelihood, states)
     kind = asked.weights or (SAMPLING if summary.has_sampling_weights(family) else PRIOR)
     frames = _with_response(frames, response, extras, family, states, summary, classes, kind)
     fractional = bool(family.quasi) and not summary.is_whole(family, kind)
@@ -196,18 +202,6 @@ def _responses(
         weighting = replace(weighting, inferred=asked.weights is None, divisor=mean)
     nobs = round(_total_weight(frames, extras)) if kind == FREQUENCY else row_counts.counted
     return _Responses(frames, classes, weighting, fractional, row_counts, nobs)
-
-
-def _code_uses(asked: ModelRequest, predictors: list[Expression]) -> CodeUses:
-    formula, family = asked.formula, asked.likelihood.family
-    expressions = [formula.response, *predictors, *formula.offsets]
-    uses = CodeUses.of(expressions, asked.extras.numbers.values())
-    if name := formula.response.column:
-        if family.categorical or (family.takes_trials and asked.extras.trials is None):
-            uses.vouched.add(name)  # its values are classes
-        if family.name != "multinomial":  # there, no answer is a class like any other
-            uses.tested.add(name)
-    return uses
 
 
 def _check_offsets(asked: ModelRequest) -> None:
@@ -265,7 +259,7 @@ def prepare_again(
         spec.code_uses,
     )
     summary = _summary(frames, response, extras, family, states)
-    classes = spec.classes or classes_of(summary, response, extras, likelihood)
+    classes = spec.classes or classes_of(summary, response, extras, likelihood, states)
     frames = _with_response(frames, response, extras, family, states, summary, classes, kind)
     return _sample(spec, frames, count_rows(frames), unseen=unseen)
 
@@ -344,7 +338,7 @@ def _with_response(
 def _edges_and_kinds(
     frame: _Frame, family: Family, names: list[str]
 ) -> tuple[tuple[int, ...], Any]:
-    kinds = tuple(Kind.of(frame.columns[name], frame.table, name) for name in names)
+    kinds = tuple(Kind.of(frame.columns[name]) for name in names)
     return off_the_edges(frame, frame.response.values, family), kinds
 
 

@@ -16,7 +16,9 @@ from surefit.families import Family
 from surefit.faults import Fault
 from surefit.formula.extras import Extras
 from surefit.formula.frame import Frame
-from surefit.formula.syntax import Category, Expression
+from surefit.formula.syntax import Expression, coding_of
+from surefit.formula.terms import States
+from surefit.formula.terms.codebook import Codebook, codebook_of
 from surefit.formula.terms.levels import ordered_levels, reference_of
 from surefit.formula.tokens import written
 from surefit.io import Column, Labels, Level, Numbers
@@ -159,14 +161,18 @@ def _last_place(values: Floats) -> float:
 
 
 def classes_of(
-    summary: ResponseSummary, expression: Expression, extras: Extras, likelihood: Likelihood
+    summary: ResponseSummary,
+    expression: Expression,
+    extras: Extras,
+    likelihood: Likelihood,
+    states: States,
 ) -> tuple[Level, ...] | None:
     """Return the response's classes, with the reference, or failure, first."""
-    family = likelihood.family
+    family, codebook = likelihood.family, codebook_of(states, expression.variables[0])
     if summary.seen and isinstance(likelihood, ClassLikelihood):
-        return _several_classes(expression, summary.seen, likelihood)
+        return _several_classes(expression, summary.seen, likelihood, codebook)
     if summary.seen:
-        return _two_classes(expression, summary.seen, extras, family)
+        return _two_classes(expression, summary.seen, extras, family, codebook)
     if family.takes_trials and extras.trials is None and not summary.beyond_binary:
         return (False, True) if summary.boolean else (0, 1)
     return None
@@ -246,11 +252,10 @@ def _not_counts(values: Floats, tolerance: float = 1e-7) -> Flags:
 
 
 def _several_classes(
-    expression: Expression, seen: Seen, likelihood: ClassLikelihood
+    expression: Expression, seen: Seen, likelihood: ClassLikelihood, codebook: Codebook
 ) -> tuple[Level, ...]:
-    levels = ordered_levels(expression, seen)
+    levels = ordered_levels(expression, seen, codebook)
     name = quote(expression.label)
-    node = expression.node
     if len(levels) < 2:
         problem = f"The response {name} has one class only, {listing(levels)}: a fit needs two."
     elif len(levels) > limits.CLASSES:
@@ -259,13 +264,15 @@ def _several_classes(
             f"the {likelihood.family.name} family takes at most {limits.CLASSES} classes."
         )
     else:
-        is_listed = isinstance(node, Category) and bool(node.levels)
+        is_listed = bool(coding_of(expression.node).levels)
         is_declared = seen.ranked and seen.order is not None
         is_ordered = is_listed or is_declared or not isinstance(levels[0], str)
         text = written(expression.column) if expression.column else expression.text
         try:
             return tuple(
-                likelihood.arranged(levels, reference_of(expression, levels), is_ordered, text)
+                likelihood.arranged(
+                    levels, reference_of(expression, levels, codebook), is_ordered, text
+                )
             )
         except DataError as error:
             problem = str(error)
@@ -273,17 +280,20 @@ def _several_classes(
 
 
 def _two_classes(
-    expression: Expression, seen: Seen, extras: Extras, family: Family
+    expression: Expression, seen: Seen, extras: Extras, family: Family, codebook: Codebook
 ) -> tuple[Level, Level]:
-    levels, name = ordered_levels(expression, seen), quote(expression.label)
+    levels, name = ordered_levels(expression, seen, codebook), quote(expression.label)
     if not family.takes_trials or extras.trials is not None:
         problem = f"The response {name} holds labels ({listing(levels, 4)})."
         advice = "It must hold numbers."
         if len(levels) == 2 and extras.trials is None:
-            advice += f" For 2 classes, use {option('family', 'binomial')}."
-            options = (("family", "binomial"),)
+            advice += (
+                f" For a logistic model, use {option('family', 'binomial')}. To keep this family, "
+                f"say which class counts as 1: I({expression.text} == 'class') ~ ..."
+            )
+            stand_in = f"I({{}} == {str(levels[1])!r})"
             raise Fault(
-                expression.variables[0], "The response", problem, advice, None, options
+                expression.variables[0], "The response", problem, advice, stand_in=stand_in
             ).error()
         if 2 < len(levels) <= limits.CLASSES and extras.trials is None:
             advice += (
@@ -303,7 +313,7 @@ def _two_classes(
             f"I({expression.text} == 'class') ~ ..."
         )
     else:
-        failure = reference_of(expression, levels)
+        failure = reference_of(expression, levels, codebook)
         return levels[failure], levels[1 - failure]
     raise DataError(problem, expression.variables)
 

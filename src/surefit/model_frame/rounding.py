@@ -3,6 +3,7 @@
 A stored sum differs from the sum of its parts by that rounding, which is no information.
 """
 
+import math
 from collections import Counter
 from functools import partial
 
@@ -11,12 +12,16 @@ import numpy as np
 from surefit.arrays import Flags, Floats
 from surefit.formula.design import Design, Factor
 from surefit.formula.frame import Frame
+from surefit.formula.functions import TESTS
 from surefit.formula.gaps import is_gap_test
-from surefit.formula.syntax import Learned
+from surefit.formula.syntax import Learned, Operation
 from surefit.formula.terms.scaling import Affine
 from surefit.io import ArrayTable, Numbers, Role
 from surefit.linalg.nullspace import FLOAT32_NOISE
 from surefit.model_frame.frame import ModelFrame, Part
+
+CLEAR = 1e-3
+"""A remainder of about this share of a column is far from the rounding of a float32."""
 
 
 def stored_rounding(sample: ModelFrame, sizes: Floats) -> Floats:
@@ -40,25 +45,35 @@ def stored_rounding(sample: ModelFrame, sizes: Floats) -> Floats:
 
 
 def _carriers(design: Design) -> dict[str, Factor]:
-    """Find the factors that are the only number made from a column, and multiply only levels.
+    """Find the factors of one column whose powers and products cannot be taken for its rounding.
 
-    The powers and products that we compute are exact for the values as they were stored, however
-    nearly collinear they are.
+    Those that we compute are exact for the values as they were stored. But of a column that varies
+    little, such as a year, they leave as small a remainder as rounding does.
     """
-    numbers = {
-        text: factor
-        for text, factor in design.factors.items()
-        if not (factor.levels or is_gap_test(factor.expression.node))
-    }
-    uses = Counter(name for factor in numbers.values() for name in factor.expression.variables)
+
+    def spread(factor: Factor) -> float:
+        ends = (design.ranges.get(name, (1.0, 1.0)) for name in factor.expression.variables)
+        return min(min((high - low) / max(-low, high), 1.0) for low, high in ends)
+
+    numbers = {text: x for text, x in design.factors.items() if not (x.levels or _is_test(x))}
+    powers = Counter(name for x in numbers.values() for name in x.expression.variables * x.size)
     products = (own for term in design.terms if len(own := numbers.keys() & term) > 1)
-    multiplied = set().union(*products)
+    risky = set().union(*(x for x in products if math.prod(spread(numbers[f]) for f in x) < CLEAR))
     return {
         text: factor
         for text, factor in numbers.items()
-        if [uses[name] for name in factor.expression.variables] == [1]
-        and not (factor.transform or text in multiplied)
+        if len(names := factor.expression.variables) == 1
+        and not (factor.transform or text in risky)
+        and (
+            powers[names[0]] == 1
+            or (powers[names[0]] <= 4 and spread(factor) ** powers[names[0]] > CLEAR)
+        )
     }
+
+
+def _is_test(factor: Factor) -> bool:
+    node = factor.expression.node
+    return is_gap_test(node) or (isinstance(node, Operation) and node.operator in TESTS)
 
 
 def _shift(factor: Factor, design: Design) -> float:
@@ -83,7 +98,11 @@ def _evidence(part: Part, names: list[str]) -> tuple[tuple[int, int], ...]:
 
 
 def _has_last_bit(values: Floats) -> Flags:
-    return np.asarray(values, np.float32).view(np.int32) % 2 == 1
+    """Whole numbers and halves may need that bit, and yet be exact."""
+    may_be_rounded = abs(values) < 2**20
+    if values.dtype == np.float32:
+        may_be_rounded |= abs(values) > 2**24
+    return may_be_rounded & (np.asarray(values, np.float32).view(np.int32) % 2 == 1)
 
 
 def _stored_values(frame: Frame, name: str) -> Floats | None:

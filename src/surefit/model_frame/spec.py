@@ -93,11 +93,10 @@ class ModelSpec:
 
     @cached_property
     def code_uses(self) -> CodeUses:
-        """Its columns were found to be amounts in training, so only new codes are in doubt."""
-        design = self.design
-        expressions = [self.response, *(x.expression for x in design.factors.values())]
-        uses = CodeUses.of([*expressions, *self.offsets], self.extras.numbers.values())
-        return replace(uses, vouched=uses.amounts | uses.bare)
+        """What the fitted model does with its columns."""
+        factors = [factor.expression for factor in self.design.factors.values()]
+        uses = code_uses(self.response, [*factors, *self.offsets], self.extras, self.likelihood)
+        return replace(uses, is_fitted=True)
 
     def predictor_roles(self, table: Table) -> dict[str, Role]:
         """Return the columns to read for the linear predictor."""
@@ -106,3 +105,14 @@ class ModelSpec:
             roles = dict.fromkeys(table.unfinite_predictors(), Role.NUMBER)
         extras = (self.extras.offset, self.extras.exposure)
         return roles | {x: Role.NUMBER for x in extras if x is not None and x not in roles}
+
+
+def code_uses(
+    response: Expression, others: list[Expression], extras: Extras, likelihood: Likelihood
+) -> CodeUses:
+    """Gather what decides which labelled codes a model may be given."""
+    family, numbers = likelihood.family, list(extras.numbers.values())
+    if family.name == "multinomial" and response.column:
+        return CodeUses(others, numbers)
+    are_classes = family.categorical or (family.takes_trials and extras.trials is None)
+    return CodeUses([response, *others], numbers, response, are_classes)

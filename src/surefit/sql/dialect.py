@@ -160,6 +160,15 @@ class Dialect:
         value = self.real(f"CAST({column} AS INTEGER)" if boolean else column)
         return value if boolean else f"NULLIF({value}, 'NaN')"
 
+    def number_in(self, text: str) -> str:
+        """Read a text as a number, which is NULL unless the text is a plain one."""
+        if self.duckdb:
+            return f"TRY_CAST({text} AS DOUBLE)"
+        test = f"{text} ~ '^-?[0-9]+([.][0-9]*)?$'"
+        if self.sqlite:
+            test = f"{text} GLOB '*[0-9]*' AND LTRIM({text}, '-') NOT GLOB '*[^0-9.]*'"
+        return self.when(test, self.real(text))
+
     def text_column(self, name: str, trimmed: bool) -> str:
         """Read a column's text, perhaps trimmed as `predict` does it."""
         text = f"CAST({self.identifier(name)} AS TEXT)"

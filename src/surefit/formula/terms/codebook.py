@@ -1,23 +1,28 @@
-"""The codes behind a file's value labels, so that new rows may hold either."""
+"""What a column's values stood for in training, so that new rows are read alike."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
 from surefit.errors import DataError, in_formula, quote
-from surefit.io import Column, Labels, Level, Table
+from surefit.io import Column, Labels, Level, Numbers, Table
 from surefit.io.columns import ValueLabels, whole_where_possible
+from surefit.io.spellings import number_in
 
 
 @dataclass(frozen=True)
 class Codebook:
-    """For one column, each code as text, and its label."""
+    """The codes behind a file's value labels, as text, or the unit of some amounts."""
 
-    codes: tuple[str, ...]
-    labels: tuple[str, ...]
+    codes: tuple[str, ...] = ()
+    labels: tuple[str, ...] = ()
+    """One for each code. One that differs from file to file is listed with each of its labels."""
+    absent: tuple[float, ...] = ()
+    """The labelled codes that were marked as missing."""
+    unit: str = ""
 
     kind: ClassVar[str] = "codebook"
 
@@ -27,62 +32,119 @@ class Codebook:
         return f"codes of {column}"
 
     @classmethod
-    def of(cls, files: Iterable[ValueLabels]) -> "Codebook | None":
-        """A code whose label differs from file to file is left out."""
-        pairs = {
-            (str(whole_where_possible([code])[0]), label): None
-            for labels in files
-            for code, label in labels.names.items()
-        }
-        meanings: dict[str, list[str]] = {}
-        for code, label in pairs:
-            meanings.setdefault(code, []).append(label)
-        clear = {code: own[0] for code, own in meanings.items() if own not in ([code], [""])}
-        clear = {code: label for code, label in clear.items() if len(meanings[code]) == 1}
-        return cls(tuple(clear), tuple(clear.values())) if clear else None
+    def of(cls, files: Iterable[ValueLabels]) -> "Codebook":
+        files = list(files)
+        named = (pair for labels in files for pair in labels.names.items() if pair[1])
+        pairs = dict.fromkeys((_as_text(code), label) for code, label in named)
+        kept = [(code, label) for code, label in pairs if code != label]
+        absent = {float(x) for labels in files for x in labels.absent if not isinstance(x, str)}
+        return cls(tuple(x for x, _ in kept), tuple(x for _, x in kept), tuple(sorted(absent)))
 
     def is_valid(self) -> bool:
-        return len(self.codes) == len(self.labels) == len(set(self.codes))
+        return len(self.codes) == len(self.labels) and bool(np.isfinite(self.absent).all())
 
     def among(self, levels: set[Level]) -> "Codebook":
-        """Return it without the entries that bear on none of these levels."""
-        kept = [x for x in zip(self.codes, self.labels, strict=True) if not levels.isdisjoint(x)]
-        return Codebook(tuple(code for code, _ in kept), tuple(label for _, label in kept))
+        """Return it with no label but those of these levels."""
+        pairs = list(zip(self.codes, self.labels, strict=True))
+        wanted = {code for code, label in pairs if code in levels or label in levels}
+        kept = [(code, x if x in levels else f"({code})") for code, x in pairs if code in wanted]
+        return replace(self, codes=tuple(x for x, _ in kept), labels=tuple(x for _, x in kept))
 
     @cached_property
     def label_of(self) -> dict[Level, str]:
-        """By each spelling of its code. A database writes 3 as 3.0 if the column is of floats."""
-        found: dict[Level, str] = dict(zip(self.codes, self.labels, strict=True))
-        return {f"{code}.0": x for code, x in found.items() if "." not in str(code)} | found
+        """By each spelling of its code."""
+        pairs = zip(self.codes, self.labels, strict=True)
+        return {spelling: label for code, label in pairs for spelling in _spellings(code)}
 
     @cached_property
-    def two_faced(self) -> list[str]:
-        """The texts that are one level's label and another's code."""
-        return sorted(set(self.labels) & set(self.codes))
+    def code_of(self) -> dict[Level, float]:
+        """By its label, each code that is a number."""
+        pairs = zip(self.labels, map(number_in, self.codes), strict=True)
+        return {label: code for label, code in pairs if code is not None}
+
+    @cached_property
+    def absent_texts(self) -> list[str]:
+        """Every spelling of the codes that are missing."""
+        return [spelling for code in self.absent for spelling in _spellings(_as_text(code))]
+
+    @cached_property
+    def unclear(self) -> list[str]:
+        """The codes that had several labels, or that were also another code's label."""
+        pairs = zip(self.codes, self.labels, strict=True)
+        labels = set(self.labels)
+        return sorted({x for x, label in pairs if x in labels or self.label_of[x] != label})
+
+    def level_for(self, typed: Any, levels: Iterable[Level]) -> Any:
+        """Return the label of a number in a formula, unless a level is spelled like that number."""
+        is_number = isinstance(typed, int | float) and not isinstance(typed, bool)
+        if not is_number or (text := _as_text(typed)) in levels or text in self.unclear:
+            return typed
+        return self.label_of.get(text, typed)
 
     def decoded(self, column: Column, name: str, table: Table) -> Column:
-        """Put labels in the place of any codes. A labelled file has done that already."""
-        if not isinstance(column, Labels) or (table.value_labels and table.value_labels_of(name)):
+        """Put labels in the place of any codes, and gaps in the place of the missing ones."""
+        if isinstance(column, Numbers):
+            return self._amounts(column, name)
+        if own := table.value_labels and table.value_labels_of(name):  # it has its labels already
+            gone = {own.names[code] for code in self.absent if code in own.names}
+            named = column.renamed([None if x in gone else x for x in column.levels])
+        else:
+            self._refuse_unclear(column, name, table)
+            names = self.label_of | {x: x for x in self.labels} | dict.fromkeys(self.absent_texts)
+            named = column.renamed([names.get(level, level) for level in column.levels])
+        return replace(named, numbers=column.numbers and self._amounts(column.numbers, name))
+
+    def _amounts(self, column: Numbers, name: str) -> Numbers:
+        if self.unit and column.unit not in ("", self.unit):
+            raise DataError(
+                f"Column {quote(name)} is in {quote(column.unit)}, but the model was fitted to "
+                f"{quote(self.unit)}.",
+                [name],
+            )
+        if not self.absent or not (is_absent := np.isin(column.values, self.absent)).any():
             return column
-        if self.two_faced and not (table.style.from_file or column.numbers):
-            return column  # in memory, text is meant as text
-        if doubtful := [x for x in self.two_faced if x in column.levels]:
+        return Numbers(np.where(is_absent, np.nan, column.values))
+
+    def _refuse_unclear(self, column: Labels, name: str, table: Table) -> None:
+        doubtful = set(self.unclear)
+        if not (table.style.from_file or column.numbers):  # in memory, a label is meant as one
+            doubtful -= set(self.labels)
+        if doubtful := {x for code in doubtful for x in _spellings(code)} & set(column.levels):
             rows = column.spread([x in doubtful for x in column.levels], False, np.bool_)
             if rows.any():
                 raise self.ambiguity(name, f" in {table.where(rows)}")
-        return column.renamed([self.label_of.get(level, level) for level in column.levels])
 
     def ambiguity(self, name: str, where: str = "") -> DataError:
         """Explain why a column may be read neither as codes nor as labels."""
-        text = self.two_faced[0]
+        code = self.unclear[0]
+        why = "was the code of one label in one file, and of another in the next"
+        advice = "Score its labels."
+        if code in self.labels:
+            why = "was one level's label and another's code"
+            advice = (
+                f"Score a file with its value labels, or fit C(+{in_formula(name)}), whose levels "
+                "are the codes."
+            )
         return DataError(
             f"Column {quote(name)}{where} may hold labels or codes: where the model was fitted, "
-            f"{text} was a label, and also the code of {quote(self.label_of[text])}. Score a file "
-            f"with its value labels, or fit C(+{in_formula(name)}), whose levels are the codes.",
+            f"{code} {why}. {advice}",
             [name],
         )
 
 
-def codebook_of(states: Mapping[str, Any], column: str) -> Codebook | None:
-    """Return a column's codebook, if the model was fitted to its labels."""
-    return states.get(Codebook.key(column))
+def _as_text(code: Level) -> str:
+    return str(whole_where_possible([code])[0])
+
+
+def _spellings(code: str) -> tuple[str, ...]:
+    """A database writes 3 as 3.0 if the column is of floats."""
+    return (code,) if "." in code else (code, f"{code}.0")
+
+
+_NONE = Codebook()
+
+
+def codebook_of(states: Mapping[str, Any], column: str | None) -> Codebook:
+    """Return a column's codebook, which is empty unless it had value labels or a unit."""
+    found: Codebook = states.get(Codebook.key(column or ""), _NONE)
+    return found

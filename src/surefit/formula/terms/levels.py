@@ -8,8 +8,9 @@ import numpy as np
 
 from surefit.arrays import Integers, positions_among
 from surefit.errors import DataError, listing, quote, unknown
-from surefit.formula.syntax import Category, Expression
+from surefit.formula.syntax import Expression, coding_of
 from surefit.formula.terms.base import Encoding
+from surefit.formula.terms.codebook import Codebook
 from surefit.io import Column, Labels, Level, Numbers
 from surefit.io.columns import Seen
 from surefit.io.spellings import is_written_as, positions_by_spelling
@@ -25,9 +26,9 @@ class Levels(Encoding):
     kind = "levels"
 
     @classmethod
-    def learn(cls, expression: Expression, seen: Seen) -> "Levels":
-        levels = ordered_levels(expression, seen)
-        return cls(tuple(levels), reference_of(expression, levels))
+    def learn(cls, expression: Expression, seen: Seen, codebook: Codebook) -> "Levels":
+        levels = ordered_levels(expression, seen, codebook)
+        return cls(tuple(levels), reference_of(expression, levels, codebook))
 
     @property
     def size(self) -> int:
@@ -69,31 +70,40 @@ class Levels(Encoding):
         return labels.spread(positions, -1, np.int16 if self.size < 2**15 else np.int32)
 
 
-def ordered_levels(expression: Expression, seen: Seen) -> list[Level]:
-    """Return the levels that occur, in the order that the data or `C(levels=...)` gives."""
-    levels, node = seen.ordered(), expression.node
-    if isinstance(node, Category) and node.levels:
-        if unlisted := [level for level in levels if level not in node.levels]:
-            raise DataError(
-                f"{quote(expression.label)} does not list {listing(unlisted)}, which the data has.",
-                expression.variables,
-            )
-        return sorted(levels, key=node.levels.index)
-    return levels
+def ordered_levels(expression: Expression, seen: Seen, codebook: Codebook) -> list[Level]:
+    """Return the levels that occur, in the order that the data or `C(levels=...)` gives.
+
+    Those that a function around the `C()` adds come last.
+    """
+    levels, coding = seen.ordered(), coding_of(expression.node)
+    if not coding.levels:
+        return levels
+    found = (_position(typed, levels, codebook) for typed in coding.levels)
+    listed = dict.fromkeys(levels[k] for k in found if k is not None)
+    unlisted = [level for level in levels if level not in listed]
+    if unlisted and (coding is expression.node or not listed):
+        raise DataError(
+            f"{quote(expression.label)} does not list {listing(unlisted)}, which the data has.",
+            expression.variables,
+        )
+    return [*listed, *unlisted]
 
 
-def reference_of(expression: Expression, levels: list[Level]) -> int:
+def reference_of(expression: Expression, levels: list[Level], codebook: Codebook) -> int:
     """Return the position of the reference level."""
-    node = expression.node
-    if not isinstance(node, Category) or node.reference is None:
+    if (reference := coding_of(expression.node).reference) is None:
         return 0
-    texts = [str(level) for level in levels]
-    if node.reference in levels:
-        return levels.index(node.reference)
-    matches = [k for k, level in enumerate(levels) if is_written_as(level, str(node.reference))]
-    if len(matches) == 1:
-        return matches[0]
+    if (found := _position(reference, levels, codebook)) is not None:
+        return found
     raise DataError(
-        f"In {quote(expression.label)}: {unknown('level', node.reference, texts)}",
+        f"In {quote(expression.label)}: {unknown('level', reference, [*map(str, levels)])}",
         expression.variables,
     )
+
+
+def _position(typed: Level, levels: list[Level], codebook: Codebook) -> int | None:
+    """Find the level that a formula names, by its text, its number or its code."""
+    if (typed := codebook.level_for(typed, levels)) in levels:
+        return levels.index(typed)
+    matches = [k for k, level in enumerate(levels) if is_written_as(level, str(typed))]
+    return matches[0] if len(matches) == 1 else None

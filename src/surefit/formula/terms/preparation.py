@@ -1,6 +1,7 @@
 """Functions that change a column before it is coded: `cut`, `fill`, `lump` and `recode`."""
 
 import bisect
+import difflib
 import itertools
 import math
 from abc import ABC, abstractmethod
@@ -13,7 +14,8 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 
 from surefit.arrays import Flags, positions_among
-from surefit.errors import listing
+from surefit.errors import listing, quote
+from surefit.formula.terms.codebook import Codebook
 from surefit.formula.terms.options import BadOption, Unsuitable, real_option, whole_option
 from surefit.io import Column, Labels, Level, Numbers
 from surefit.io.spellings import (
@@ -40,6 +42,8 @@ class Operand(Protocol):
     def pooled(self) -> str | None:
         """The level that new ones go to, if it has one."""
 
+    @property
+    def codebook(self) -> Codebook: ...
     def numbers(self) -> Values: ...
     def counts(self) -> Counter[Level]:
         """Count the rows of each level, in the levels' order."""
@@ -193,6 +197,7 @@ class Regrouping(Preparation):
         if not (isinstance(groups, dict) and groups):
             raise BadOption('give the new names, as in recode(g, {"a": "north", "b": "north"})')
         levels = list(x.counts())
+        groups = {x.codebook.level_for(key, levels): name for key, name in groups.items()}
         has_text = not levels or isinstance(levels[0], str)
         positions = positions_by_spelling(levels)
 
@@ -209,6 +214,10 @@ class Regrouping(Preparation):
             if own := levels_named(key):
                 targets |= dict.fromkeys(own, _name_of(name))
                 continue
+            others = [str(x) for x in levels if has_text and x not in groups]
+            is_word = not any(map(str.isdigit, str(key)))  # Zone 12 is no slip for Zone 1
+            if is_word and (near := difflib.get_close_matches(str(key), others, 1, 0.85)):
+                raise Unsuitable(f"it has no level {quote(key)}, but has {quote(near[0])}")
             level = str(key) if has_text else number_in(str(key))
             if level is not None:
                 unseen[level] = _name_of(name)

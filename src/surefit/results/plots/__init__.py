@@ -81,7 +81,9 @@ class Plots:
         """
         if (net := self._fitted.shrinkage) and net.validation:
             return self.cv(ax=ax)
-        if 0 < len(self._model.spec.design.variables) <= 2:
+        design = self._model.spec.design
+        absorbed = {name for grouping in design.absorbed for name in grouping.columns}
+        if 0 < len(design.variables) <= 2 and absorbed.isdisjoint(design.variables):
             predictors = self._predictors(data)
             if boundary.suits(self._fitted, predictors):
                 return boundary.draw(self._model, predictors, ax)
@@ -89,7 +91,7 @@ class Plots:
                 predictors
             ) and self._model.spec.likelihood.n_predictors < len(canvas.COLOURS):
                 return fitted_plots.curve(self._model, predictors, None, None, level, ax)
-        if self._model.spec.design.smooths:
+        if design.smooths:
             return self.curve(level=level, ax=ax, data=data)
         if self._fitted.run:
             return self.history(ax=ax)

@@ -20,7 +20,7 @@ def run_name(fitted: Fitted) -> str:
     if not (run := fitted.run):
         return fitted.certificate.method.capitalize()
     batch = f", batch {run.batch_size}" if run.batch_size else ""
-    return f"rate {run.learning_rate:.2g}, momentum {run.momentum:.2g}{batch}"
+    return f"rate {run.learning_rate:.2g}, momentum {round(run.momentum, 6):.2g}{batch}"
 
 
 def history(runs: list[tuple[str, Fitted]], metric: str | None, ax: Any) -> Any:

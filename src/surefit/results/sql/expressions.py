@@ -68,12 +68,28 @@ class Translator:
     def _text(self, name: str, trimmed: bool) -> str:
         """Read a column of text, with labels in the place of any codes."""
         sql, text = self.sql, self.sql.text_column(name, trimmed)
-        if not (codebook := codebook_of(self.design.states, name)) or not codebook.codes:
-            return text
-        if codebook.two_faced:
+        codebook = codebook_of(self.design.states, name)
+        if codebook.unclear:
             raise codebook.ambiguity(name, " in a database")
+        if codebook.absent:
+            text = sql.when(sql.is_among(text, codebook.absent_texts), "NULL", text)
+        if not codebook.codes:
+            return text
         labels = {code: sql.text(label) for code, label in codebook.label_of.items()}
-        return f"COALESCE({sql.lookup(text, labels)}, {text})"
+        return f"COALESCE({sql.lookup(self.sql.text_column(name, trimmed), labels)}, {text})"
+
+    def _number(self, name: str) -> str:
+        """Read a column of numbers, which may be the codes of some labels."""
+        sql, role = self.sql, self.design.roles.get(name, Role.NUMBER)
+        codebook = codebook_of(self.design.states, name)
+        if role.is_text and codebook.code_of:
+            text = self._text(name, trimmed=True)
+            codes = {label: sql.written(code) for label, code in codebook.code_of.items()}
+            return f"COALESCE({sql.lookup(text, codes)}, {sql.number_in(text)})"
+        value = sql.numeric_column(name, role is Role.FLAG)
+        for code in codebook.absent:
+            value = f"NULLIF({value}, {sql.number(code)})"
+        return value
 
     def is_present(self, node: Node) -> str:
         """Test that a row has every column which this needs."""
@@ -103,7 +119,7 @@ class Translator:
         sql = self.sql
         match node:
             case Name(name):
-                return sql.numeric_column(name, self.design.roles.get(name) is Role.FLAG)
+                return self._number(name)
             case Category(operand):
                 return self._operand(operand)
             case Prepared(function="recode"):
@@ -136,10 +152,11 @@ class Translator:
     def _scores(self, node: Prepared) -> str:
         """Write a recoding as numbers. A number that it does not list stays as it is."""
         scores = self.sql.real(self._prepared(node))
-        is_number = (
-            isinstance(node.operand, Name) and not self.design.roles[node.operand.name].is_text
-        )
-        return f"COALESCE({scores}, {self.value(node.operand)})" if is_number else scores
+        if not isinstance(operand := node.operand, Name):
+            return scores
+        given = self._label(operand)
+        given = self.sql.number_in(given) if self.design.roles[operand.name].is_text else given
+        return f"COALESCE({scores}, {given})"
 
     def _addends(self, node: Node) -> list[Operand]:
         """Flatten a sum, whose depth would otherwise grow with every operand."""
