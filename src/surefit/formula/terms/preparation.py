@@ -13,7 +13,7 @@ from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
-from surefit.arrays import Flags, positions_among
+from surefit.arrays import Flags
 from surefit.errors import listing, quote
 from surefit.formula.terms.codebook import Codebook
 from surefit.formula.terms.options import BadOption, Unsuitable, real_option, whole_option
@@ -137,10 +137,10 @@ class Bands(Preparation):
     def apply(self, column: Column, gaps: Flags) -> Column:
         assert isinstance(column, Numbers)
         values = np.asarray(column.values, np.float64)
-        if self._twins:
-            found = positions_among(np.array(list(self._twins)), values)
-            values = np.where(found < 0, values, np.array(list(self._twins.values()))[found])
-        codes = np.searchsorted(self.breaks, values, "left" if self.right else "right")
+        side: Any = "left" if self.right else "right"
+        codes = np.searchsorted(self.breaks, values, side)
+        for twin, at in self._twins.items():
+            codes[values == twin] = np.searchsorted(self.breaks, at, side)
         return Labels(np.where(gaps, -1, codes).astype(np.int32), self.names, True, ranked=True)
 
     def of_one(self, value: Any) -> Any:
