@@ -10,6 +10,7 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from typing import Any, TextIO
 
 import numpy as np
@@ -172,19 +173,26 @@ class TextFile(RecordFile):
 
     def _chunks(self, text: TextIO, size: int) -> Iterator[tuple[str, Iterator[str]]]:
         """Yield whole lines, with those after them. Reading ahead keeps all notes for the last."""
-        ahead = io.StringIO()
-        while chunk := ahead.read() + text.read(size) + next(self._lines(text), ""):
-            if len(following := text.read(TAIL)) < TAIL:
-                if chunk := self._without_notes(chunk + following):
+
+        def read() -> str:
+            chunk = text.read(size)
+            chunk += next(self._lines(text), "")
+            return chunk
+
+        chunk = read()
+        while chunk:
+            ahead = _Unread(read())
+            if len(ahead.text) < TAIL:
+                if chunk := self._without_notes(chunk + ahead.text):
                     yield chunk, iter(())
                 return
-            ahead = io.StringIO(following + next(self._lines(text), ""), newline="")
-            more = itertools.chain(ahead, self._lines(text))
+            more = itertools.chain(ahead.lines(), self._lines(text))
             while (
                 self.width == 1 and _lines_of(chunk[-80:])[-1].isspace() and (x := next(more, ""))
             ):
                 chunk += x  # so that only the file's last chunk ends with empty lines
             yield chunk, more
+            chunk = ahead.text[ahead.taken :] or read()
 
     def _without_notes(self, chunk: str) -> str:
         lines = _lines_of(chunk[-TAIL:])[len(chunk) > TAIL :]
@@ -270,6 +278,19 @@ class TextFile(RecordFile):
             return text, self.separator
         rows = _lines_of(rows) if isinstance(rows, str) else rows
         return "".join("\x1f".join(cell.findall(row)) + "\n" for row in rows), "\x1f"
+
+
+@dataclass
+class _Unread:
+    """The next chunk, of which a row that runs on may take the first lines."""
+
+    text: str
+    taken: int = 0
+
+    def lines(self) -> Iterator[str]:
+        for line in io.StringIO(self.text, newline=""):
+            self.taken += len(line)
+            yield line
 
 
 def _lines_of(chunk: str) -> list[str]:
