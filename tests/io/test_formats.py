@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import pickle
+import re
 import zipfile
 from functools import partial
 
@@ -308,3 +309,28 @@ def test_damage_to_a_typed_file_only_ever_gives_our_errors(write, frame, tmp_pat
         except DataError:
             refused += 1
     assert refused
+
+
+def test_merged_cells_in_opendocument(tmp_path):
+    def row(*cells):
+        return f"<t:table-row>{''.join(cells)}</t:table-row>"
+
+    word = '<t:table-cell o:value-type="string" {}><x:p>{}</x:p></t:table-cell>'.format
+    number = '<t:table-cell o:value-type="float" o:value="{}"/>'.format
+    rows = row(word("", "y"), word("", "g"))
+    for level, first, second in ("a", 1, 2), ("b", 5, 8):
+        rows += row(number(first), word('t:number-rows-spanned="2"', level))
+        rows += row(number(second), "<t:covered-table-cell/>")
+    space = 'xmlns:{0}="urn:oasis:names:tc:opendocument:xmlns:{0}:1.0"'.format
+    content = (
+        f"<o:document-content {space('office')} {space('table')} {space('text')}><o:body>"
+        f'<o:spreadsheet><t:table t:name="A">{rows}</t:table></o:spreadsheet></o:body>'
+        "</o:document-content>"
+    )
+    prefixes = {"o": "office", "t": "table", "x": "text"}
+    content = re.sub(r"(?<=[< /])([otx]):", lambda found: f"{prefixes[found[1]]}:", content)
+    with zipfile.ZipFile(tmp_path / "a.ods", "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", f"<manifest:manifest {space('manifest')}/>")
+        archive.writestr("content.xml", content)
+    close(surefit.fit("y ~ 0 + g", tmp_path / "a.ods").coef, [1.5, 6.5])

@@ -235,7 +235,13 @@ def test_a_doubtful_mark_is_left_to_the_user(mark, scale, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "last", ["Maria de los Angeles Fernandez y Garcia,a,1,,", "*Li,b,0,,", "\nWu,a,1,supp,supp"]
+    "last",
+    [
+        "Maria de los Angeles Fernandez y Garcia,a,1,,",
+        "*Li,b,0,,",
+        "\nWu,a,1,supp,supp",
+        "\nWu,a,1,<1,<1",
+    ],
 )
 def test_a_row_without_its_numbers_is_no_note(last, tmp_path):
     rows = "".join(f"P{k},{'ab'[k % 2]},{'ny'[k % 3 > 0]},{k},{k * k}\n" for k in range(30))

@@ -162,6 +162,54 @@ def test_a_formula_may_name_labelled_levels_by_their_codes(terms, same, frame, t
         close(database[1](fit.to_sql(database[0]), new), want.predict())
 
 
+@pytest.mark.parametrize(
+    "terms", ["I(+income) * x + I(income == -8)", "I(+income) + I(income in [-8, 30])"]
+)
+def test_an_indicator_that_does_not_take_up_the_code(terms, survey, tmp_path):
+    with pytest.raises(DataError, match="Refused"):
+        surefit.fit(f"real ~ {terms}", written(survey, tmp_path / "a.dta", income={-8: "Refused"}))
+
+
+def test_recoding_some_codes_as_numbers(frame, tmp_path):
+    rows = frame.assign(sex=2 - frame.flag)
+    path = written(rows, tmp_path / "a.dta", sex={1: "Male", 2: "Female"}, k=SITES)
+    fit = surefit.fit("recode(sex, {2: 0}) ~ recode(k, {4: 3})", path, family="binomial")
+    close(fit.coef, smf.logit("flag ~ C(k.clip(0, 3))", frame).fit(disp=0).params)
+
+
+@pytest.mark.parametrize(
+    "term", ["fill(k)", "missing(word)", "I(word == 'yes')", "fill(lump(g, 5))"]
+)
+def test_what_spss_declares_missing_is_remembered(term, frame, tmp_path, database):
+    rows = frame.assign(k=frame.k.replace(4, 99), word=frame.g.map({"a": "Y", "b": "N", "c": "X"}))
+    rows["g"] = frame.k
+    labels = {"word": {"Y": "yes", "N": "no", "X": "Refused"}, "g": SITES | {4: "Refused"}}
+    path = tmp_path / "a.sav"
+    pyreadstat.write_sav(rows, str(path), variable_value_labels=labels, missing_ranges={"k": [99]})
+    fit = surefit.fit(f"real ~ {term}", surefit.scan(path, missing="Refused"))
+    named = rows.replace(labels)
+    clean = named.replace({"k": {99: np.nan}, "word": {"Refused": None}, "g": {"Refused": None}})
+    want = surefit.fit(f"real ~ {term}", clean).predict(clean)
+    close(fit.predict(path), want, nan=True)
+    for new in rows, named:
+        close(fit.predict(new), want, nan=True)
+        close(database[1](fit.to_sql(database[0]), new), want, nan=True)
+
+
+def test_labels_that_differ_between_files_are_refused(frame, tmp_path):
+    fit = surefit.fit("real ~ I(k == 'Oslo')", written(frame, tmp_path / "site1.dta", k=SITES))
+    with pytest.raises(DataError, match="'oslo', but the model knows that code as 'Oslo'"):
+        fit.predict(written(frame, tmp_path / "new.dta", k=SITES | {3: "oslo"}))
+    written(frame, tmp_path / "site2.dta")
+    for formula, cov in ("real ~ x | k", None), ("real ~ x", surefit.Cluster("k")):
+        with pytest.raises(DataError, match="in some of the files"):
+            surefit.fit(formula, tmp_path / "site*.dta", cov=cov)
+    close(
+        surefit.fit("real ~ x | C(+k)", tmp_path / "site*.dta").coef,
+        smf.ols("real ~ x + C(k)", frame).fit().params.x,
+    )
+
+
 def test_a_scale_with_labelled_ends(frame, tmp_path):
     path = written(frame, tmp_path / "scale.dta", k={1: "never", 4: "always"})
     with pytest.raises(DataError, match=r"'never' for 1, 'always' for 4.*write \+k.*To leave"):

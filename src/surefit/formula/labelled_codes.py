@@ -1,7 +1,7 @@
 """Refusing to compute with a code that Stata, SPSS or SAS has labelled, as -9 for "Refused"."""
 
 import ast
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,6 +39,8 @@ class CodeUses:
     """Unless its classes have no order, so that no answer is a class like any other."""
     are_classes: bool = False
     """Whether the response's values are classes, and so need not be amounts."""
+    products: Container[str] = ()
+    """The columns that are in interactions, where an indicator does not take up a code."""
     is_fitted: bool = False
     """If so, the columns are known to be amounts, and only new codes are in doubt."""
 
@@ -59,8 +61,9 @@ class CodeUses:
         others = [x for x in self.expressions if x is not self.response]
         if code.column in self.numbers:
             return False
-        if any(code.is_indicated_by(x.node) for x in others):
-            others = []
+        has_own_effect = any(code.is_singled_out_by(x.node) for x in others)
+        if has_own_effect and code.column not in self.products:
+            others = [x for x in others if x.variables != [code.column]]
         if self.response and code.reaches(self.response.node, None):
             return False
         return not any(code.reaches(x.node, code.is_level) for x in others)
@@ -92,6 +95,12 @@ class _Code:
                 values = [self.value if x in own else constant_in(x) for x in operands]
                 return None if None in values else bool(TESTS[operator](*values))
         return None
+
+    def is_singled_out_by(self, node: Node) -> bool:
+        """Tell a test for this code and no other."""
+        is_single = isinstance(node, Operation) and node.operator is ast.Eq
+        is_single |= isinstance(node, Membership) and len(node.texts) == 1
+        return is_single and bool(self.truth_of(node))
 
     def is_indicated_by(self, node: Node) -> bool:
         """Tell a test for this code by its name, such as `x == -9` or `x in [-9, -8]`."""

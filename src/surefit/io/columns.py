@@ -225,30 +225,42 @@ class ValueLabels:
     """Why the column may hold amounts after all."""
     labelled: dict[Any, str]
     """The codes that occur and have a label."""
-    absent: list[Any]
-    """The labelled codes that the user has marked as missing, by their label or their number."""
+    absent: dict[Any, str]
+    """The codes that the file or the user has marked as missing, with any labels."""
+    unused: dict[Any, str]
+    """The labelled codes that do not occur."""
 
     @classmethod
     def of(
-        cls, labels: dict[Level, str], codes: list[Any], missing: Sequence[str]
+        cls,
+        labels: dict[Level, str],
+        codes: list[Any],
+        missing: Sequence[str],
+        declared: Sequence[Any] = (),
     ) -> "ValueLabels":
-        names = {code: str(whole_where_possible([code])[0]) for code in sorted(codes)}
-        marks = set(filter(None, missing))
-        absent = [
-            code
-            for code, label in labels.items()
-            if label.strip() in marks or str(whole_where_possible([code])[0]) in marks
-        ]
-        names = {k: x for k, x in names.items() if x not in missing and k not in absent}
-        labelled = {code: labels[code].strip() for code in names if labels.get(code, "").strip()}
-        times = Counter(labels.values())
+        """`missing` are the user's marks, and `declared` the codes that the file calls missing."""
+        times, marks = Counter(labels.values()), set(filter(None, missing))
+        tidy = {code: label.strip() for code, label in labels.items() if label.strip()}
+        marked = (code for code, label in tidy.items() if marks & {label, code_text(code)})
+        absent = {code: tidy.get(code, "") for code in (*marked, *declared)}
+        names = {code: code_text(code) for code in sorted(codes) if code not in absent}
+        names = {code: text for code, text in names.items() if text not in missing}
+        labelled = {code: tidy[code] for code in names if code in tidy}
+        unused = {code: label for code, label in tidy.items() if code not in labelled}
         for code, label in labelled.items():
             names[code] = label if times[labels[code]] == 1 else f"{label} ({names[code]})"
         if len(labelled) == len(names) or not labelled:
-            return cls(names if labelled else {}, None, labelled, absent)
+            return cls(names if labelled else {}, None, labelled, absent, unused)
         code, label = next(iter(labelled.items()))
-        doubt = f"has labels for only some of its values, such as {quote(label)} for {code}"
-        return cls(names, doubt, labelled, absent)
+        doubt = (
+            f"has labels for only some of its values, such as {quote(label)} for {code_text(code)}"
+        )
+        return cls(names, doubt, labelled, absent, unused)
+
+
+def code_text(code: Level) -> str:
+    """Write a code, which a reader may have made a float."""
+    return str(whole_where_possible([code])[0])
 
 
 def numeric_levels(distinct: Any) -> list[Level]:

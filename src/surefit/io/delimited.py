@@ -175,7 +175,7 @@ class TextFile(RecordFile):
         """Yield whole lines, with those after them. Reading ahead keeps all notes for the last."""
 
         def read() -> str:
-            chunk = text.read(size)
+            chunk = text.read(max(size, TAIL))
             chunk += next(self._lines(text), "")
             return chunk
 

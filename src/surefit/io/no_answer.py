@@ -29,7 +29,12 @@ def by_their_words(labels: ValueLabels) -> list[float]:
     """Find the likes of "Refused". Where two codes make a yes and a no, that is an answer."""
     if set(labels.names) in ({0, 1}, {1, 2}):
         return []
-    return [code for code, label in labels.labelled.items() if _NO_ANSWER.fullmatch(label)]
+    return [code for code, label in labels.labelled.items() if says_no_answer(label)]
+
+
+def says_no_answer(label: str) -> bool:
+    """Judge one label."""
+    return bool(_NO_ANSWER.fullmatch(label))
 
 
 def by_their_place(labels: ValueLabels) -> list[float]:

@@ -24,6 +24,7 @@ _SIGN = re.compile(
     r"[*†‡#©※①-⑨]|[(\[（]\w{1,2}[)\]）]\s*\w|\d\d?[.)、]?\s+\w+ \w|[\W_]{3,}$|\(\d+ rows|copyright",
     re.IGNORECASE,
 )
+_READING = re.compile(r"\W*\d\S*\s*")
 
 
 class Notes:
@@ -67,7 +68,7 @@ class Notes:
         """A row may lack its numbers, or have words for them. A note has no cells beside words."""
         if len(cells) != self.width or count_filled(cells) < 2:
             return self._has_values(cells)
-        words = count_words([cells[j] for j in self.numeric])
+        words = count_words([cells[j] for j in self.numeric if not _READING.fullmatch(cells[j])])
         return self._has_values(cells) or not words or count_filled(cells) > words + 1
 
     def _is_labelled(self, cells: list[str]) -> bool:

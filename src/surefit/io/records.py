@@ -21,7 +21,7 @@ from surefit.io.scan import scan_option
 
 TOTALS = {"total", "totals", "grandtotal", "subtotal", "summe", "gesamt", "totaal", "totale"}
 TOTALS |= {"合计", "总计", "小计", "总和", "合計", "總計", "小計", "全国", "全國"}
-TOTALS |= {"mean", "average", "sd", "平均", "平均值", "均值", "标准差"}
+TOTALS |= {"mean", "sd", "平均", "平均值", "均值", "标准差"}
 
 
 class Run(NamedTuple):

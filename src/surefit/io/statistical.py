@@ -3,6 +3,7 @@
 import codecs
 import re
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -106,6 +107,13 @@ class StatisticalFile(FileTable):
         with self.reading(pyreadstat.ReadstatError, pyreadstat.PyreadstatError):
             return read(str(path or self.scan.path), **options)
 
+    @cached_property
+    def _missing_ranges(self) -> dict[str, Any]:
+        """The codes that an SPSS file declares to be missing."""
+        if self.kind != "sav":
+            return {}
+        return dict(self._read(metadataonly=True, user_missing=True)[1].missing_ranges)
+
     def memory(self, columns: int) -> float:
         return 0.0
 
@@ -115,11 +123,17 @@ class StatisticalFile(FileTable):
             frame, _ = self._read(usecols=stored, disable_datetime_conversion=True)
             arrays = [self._array(frame[name], name) for name in stored]
         for j, name, array in zip(columns, stored, arrays, strict=True):
-            if name in self.labels_by_code and not pa.types.is_temporal(array.type):
-                pairs = self.labels_by_code[name].items()
+            ranges = self._missing_ranges.get(name, ())
+            if (name in self.labels_by_code or ranges) and not pa.types.is_temporal(array.type):
+                pairs = self.labels_by_code.get(name, {}).items()
                 labels = {self._decoded(code): self._decoded(label) for code, label in pairs}
-                codes = array.unique().drop_null().to_pylist()
-                self.value_labels[self.names[j]] = ValueLabels.of(labels, codes, self.scan.missing)
+                ends = [(x["lo"], x["hi"]) for x in ranges]
+                declared = [x for x in labels if any(low <= x <= high for low, high in ends)]
+                declared += [low for low, high in ends if low == high]
+                codes = array.unique().drop_null().to_pylist() if labels else []
+                self.value_labels[self.names[j]] = ValueLabels.of(
+                    labels, codes, self.scan.missing, declared
+                )
         return in_pieces(arrays, self.batch_rows(cells, len(stored)))
 
     def _array(self, column: Any, name: str) -> Any:

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import pyarrow as pa
 from surefit.errors import DataError, listing, option, quote, unknown
 from surefit.io.cells import Record, is_blank
 from surefit.io.layout import EmptyFile
+from surefit.io.opendocument import merged_cells
 from surefit.io.records import RecordFile, Run
 from surefit.io.scan import Scan
 
@@ -33,7 +35,7 @@ class Workbook(RecordFile):
             if not names:
                 raise EmptyFile(f"There is no data in {scan.name}: it has no sheets.")
             for name in names:
-                if (found := _sheet(book, name))[0].start:
+                if (found := _sheet(book, name, scan.path))[0].start:
                     break
             sheet, merged = found
             self.rows = _cells(sheet, scan.name)
@@ -90,7 +92,7 @@ def _named(sheet: str | int, book: Any) -> str:
     raise DataError(unknown("sheet", sheet, names))
 
 
-def _sheet(book: Any, name: str) -> tuple[Any, list[Any]]:
+def _sheet(book: Any, name: str, path: Path) -> tuple[Any, list[Any]]:
     """Return a sheet, and the corners of its merged cells."""
     from python_calamine import MergedCellsNotSupported
 
@@ -98,7 +100,7 @@ def _sheet(book: Any, name: str) -> tuple[Any, list[Any]]:
         sheet = book.get_sheet_by_name(name, load_merged_cells=True)
         return sheet, sheet.merged_cell_ranges
     except MergedCellsNotSupported:  # OpenDocument
-        return book.get_sheet_by_name(name, load_merged_cells=False), []
+        return book.get_sheet_by_name(name, load_merged_cells=False), merged_cells(path, name)
 
 
 def _cells(sheet: Any, name: str) -> list[list[Any]]:

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from surefit.engine.parts import Parts
+from surefit.errors import DataError, in_formula, quote
 from surefit.formula.frame import Frame
 from surefit.formula.syntax import Membership, walk
 from surefit.formula.terms.codebook import Codebook
 from surefit.formula.terms.preparation import Regrouping
-from surefit.io import Level
+from surefit.io import Labels, Level
 from surefit.io.columns import ValueLabels
 from surefit.model_frame.spec import ModelSpec
 
@@ -16,11 +17,27 @@ from surefit.model_frame.spec import ModelSpec
 def learn_codebooks(frames: Parts[Frame], names: Sequence[str]) -> dict[str, Codebook]:
     """Return a state for each of these columns that has value labels in some file."""
 
-    def labels(frame: Frame) -> tuple[list[ValueLabels], ...]:
-        return tuple([x] if (x := frame.table.value_labels_of(name)) else [] for name in names)
+    def labels(frame: Frame) -> tuple[tuple[list[ValueLabels], int, int], ...]:
+        def of(name: str) -> tuple[list[ValueLabels], int, int]:
+            own, column = frame.table.value_labels_of(name), frame.columns[name]
+            has_levels = isinstance(column, Labels) and bool(column.levels)
+            is_named = bool(own and own.names)
+            return [own] if own else [], has_levels and is_named, has_levels and not is_named
 
-    found = zip(names, frames.run(labels), strict=True)
-    return {Codebook.key(name): Codebook.of(files) for name, files in found if files}
+        return tuple(map(of, names))
+
+    books = {}
+    for name, (files, named, unnamed) in zip(names, frames.run(labels), strict=True):
+        if named and unnamed:
+            raise DataError(
+                f"Column {quote(name)} has value labels in some of the files, and not in others. "
+                f"Label it in all. If the codes mean the same in each, C(+{in_formula(name)}) "
+                "makes levels of them.",
+                [name],
+            )
+        if files:
+            books[Codebook.key(name)] = Codebook.of(files)
+    return books
 
 
 def with_needed_codes(spec: ModelSpec) -> ModelSpec:

@@ -105,14 +105,17 @@ def prepare(
     expressions = [response, *predictors, *formula.offsets, *grouped]
     rules = GapRules.of(expressions, extras.beside({}))
     tables = typed_parts(table, extras.beside(roles), lazy_names)
-    uses = code_uses(response, [*predictors, *formula.offsets], extras, likelihood)
+    uses = code_uses(
+        response, [*predictors, *formula.offsets], extras, likelihood, _products(formula)
+    )
     weighed = partial(
         _weighed, tables, roles, extras, family, kind=asked.weights, rules=rules, uses=uses
     )
     frames, states = weighed({}), States()
     if (row_counts := count_rows(frames)).labelled:
         states |= learn_codebooks(frames, list(extras.beside(roles)))
-        if any(book.absent for book in states.values()):  # another file may have them unlabelled
+        if any(book.absent for book in states.values()) and len(frames) > 1:
+            # Another file may have those codes without their labels.
             frames = weighed(states)
             row_counts = count_rows(frames)
     refuse_idle_indicators(row_counts, predictors, rules)
@@ -202,6 +205,15 @@ def _responses(
         weighting = replace(weighting, inferred=asked.weights is None, divisor=mean)
     nobs = round(_total_weight(frames, extras)) if kind == FREQUENCY else row_counts.counted
     return _Responses(frames, classes, weighting, fractional, row_counts, nobs)
+
+
+def _products(formula: Formula) -> set[str]:
+    """Name the columns that are multiplied by something else, or whose effect varies by group."""
+    terms = [term for term in formula.terms if len(term) > 1]
+    terms += [x.term for x in formula.smooths if x.by] + [
+        t for x in formula.random for t in x.terms
+    ]
+    return {name for term in terms for text in term for name in formula.factors[text].variables}
 
 
 def _check_offsets(asked: ModelRequest) -> None:

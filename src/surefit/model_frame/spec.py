@@ -1,6 +1,6 @@
 """What a model is, apart from its estimates."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -108,11 +108,15 @@ class ModelSpec:
 
 
 def code_uses(
-    response: Expression, others: list[Expression], extras: Extras, likelihood: Likelihood
+    response: Expression,
+    others: list[Expression],
+    extras: Extras,
+    likelihood: Likelihood,
+    products: Container[str] = (),
 ) -> CodeUses:
     """Gather what decides which labelled codes a model may be given."""
     family, numbers = likelihood.family, list(extras.numbers.values())
     if family.name == "multinomial" and response.column:
-        return CodeUses(others, numbers)
+        return CodeUses(others, numbers, products=products)
     are_classes = family.categorical or (family.takes_trials and extras.trials is None)
-    return CodeUses([response, *others], numbers, response, are_classes)
+    return CodeUses([response, *others], numbers, response, are_classes, products)

@@ -9,7 +9,8 @@ import numpy as np
 
 from surefit.errors import DataError, in_formula, quote
 from surefit.io import Column, Labels, Level, Numbers, Table
-from surefit.io.columns import ValueLabels, whole_where_possible
+from surefit.io.columns import ValueLabels, code_text
+from surefit.io.no_answer import says_no_answer
 from surefit.io.spellings import number_in
 
 
@@ -21,7 +22,9 @@ class Codebook:
     labels: tuple[str, ...] = ()
     """One for each code. One that differs from file to file is listed with each of its labels."""
     absent: tuple[float, ...] = ()
-    """The labelled codes that were marked as missing."""
+    """The codes that were marked as missing, or that stood for no answer and did not occur."""
+    absent_words: tuple[str, ...] = ()
+    """Their labels, and any such codes that are not numbers."""
     unit: str = ""
 
     kind: ClassVar[str] = "codebook"
@@ -35,10 +38,19 @@ class Codebook:
     def of(cls, files: Iterable[ValueLabels]) -> "Codebook":
         files = list(files)
         named = (pair for labels in files for pair in labels.names.items() if pair[1])
-        pairs = dict.fromkeys((_as_text(code), label) for code, label in named)
+        pairs = dict.fromkeys((code_text(code), label) for code, label in named)
         kept = [(code, label) for code, label in pairs if code != label]
-        absent = {float(x) for labels in files for x in labels.absent if not isinstance(x, str)}
-        return cls(tuple(x for x, _ in kept), tuple(x for _, x in kept), tuple(sorted(absent)))
+        absent = {code: x for labels in files for code, x in labels.absent.items()}
+        unused = (pair for labels in files for pair in labels.unused.items())
+        occurring = {code for labels in files for code in labels.names}
+        absent |= {x: label for x, label in unused if x not in occurring and says_no_answer(label)}
+        words = {*absent.values(), *(x for x in absent if isinstance(x, str))}
+        return cls(
+            tuple(code for code, _ in kept),
+            tuple(label for _, label in kept),
+            tuple(sorted(float(x) for x in absent if not isinstance(x, str))),
+            tuple(sorted(words - {"", *(label for _, label in pairs)})),
+        )
 
     def is_valid(self) -> bool:
         return len(self.codes) == len(self.labels) and bool(np.isfinite(self.absent).all())
@@ -65,7 +77,8 @@ class Codebook:
     @cached_property
     def absent_texts(self) -> list[str]:
         """Every spelling of the codes that are missing."""
-        return [spelling for code in self.absent for spelling in _spellings(_as_text(code))]
+        texts = (spelling for code in self.absent for spelling in _spellings(code_text(code)))
+        return [x for x in texts if x not in self.labels] + list(self.absent_words)
 
     @cached_property
     def unclear(self) -> list[str]:
@@ -77,7 +90,7 @@ class Codebook:
     def level_for(self, typed: Any, levels: Iterable[Level]) -> Any:
         """Return the label of a number in a formula, unless a level is spelled like that number."""
         is_number = isinstance(typed, int | float) and not isinstance(typed, bool)
-        if not is_number or (text := _as_text(typed)) in levels or text in self.unclear:
+        if not is_number or (text := code_text(typed)) in levels or text in self.unclear:
             return typed
         return self.label_of.get(text, typed)
 
@@ -86,7 +99,8 @@ class Codebook:
         if isinstance(column, Numbers):
             return self._amounts(column, name)
         if own := table.value_labels and table.value_labels_of(name):  # it has its labels already
-            gone = {own.names[code] for code in self.absent if code in own.names}
+            self._refuse_other_labels(own, name)
+            gone = {*self.absent_words, *(own.names[x] for x in self.absent if x in own.names)}
             named = column.renamed([None if x in gone else x for x in column.levels])
         else:
             self._refuse_unclear(column, name, table)
@@ -104,6 +118,19 @@ class Codebook:
         if not self.absent or not (is_absent := np.isin(column.values, self.absent)).any():
             return column
         return Numbers(np.where(is_absent, np.nan, column.values))
+
+    def _refuse_other_labels(self, own: ValueLabels, name: str) -> None:
+        """A known code with a new label may be the same level or another."""
+        its_labels, ours = {*own.names.values(), *own.unused.values()}, set(self.labels)
+        for code, label in own.labelled.items():
+            known = self.label_of.get(code_text(code))
+            if known and known not in its_labels and own.names[code] not in ours:
+                raise DataError(
+                    f"Column {quote(name)} calls its code {code_text(code)} {quote(label)}, but "
+                    f"the model knows that code as {quote(known)}. If they are the same, score "
+                    "the codes without their labels.",
+                    [name],
+                )
 
     def _refuse_unclear(self, column: Labels, name: str, table: Table) -> None:
         doubtful = set(self.unclear)
@@ -130,10 +157,6 @@ class Codebook:
             f"{code} {why}. {advice}",
             [name],
         )
-
-
-def _as_text(code: Level) -> str:
-    return str(whole_where_possible([code])[0])
 
 
 def _spellings(code: str) -> tuple[str, ...]:

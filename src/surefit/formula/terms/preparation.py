@@ -18,6 +18,7 @@ from surefit.errors import listing, quote
 from surefit.formula.terms.codebook import Codebook
 from surefit.formula.terms.options import BadOption, Unsuitable, real_option, whole_option
 from surefit.io import Column, Labels, Level, Numbers
+from surefit.io.columns import code_text
 from surefit.io.spellings import (
     as_typed,
     in_float32,
@@ -208,7 +209,12 @@ class Regrouping(Preparation):
 
         if not any(map(levels_named, groups)):
             raise Unsuitable(f"none of those is among its levels, which are {listing(levels)}")
-        targets = {level: str(level) for level in levels}
+        # Beside new numbers, a labelled level that is not named keeps its number.
+        are_numbers = all(isinstance(name, int | float) for name in groups.values())
+        codes = x.codebook.code_of if are_numbers else {}
+        targets = {
+            level: code_text(codes[level]) if level in codes else str(level) for level in levels
+        }
         unseen: dict[Level, str] = {}  # levels that only new data may have
         for key, name in groups.items():
             if own := levels_named(key):

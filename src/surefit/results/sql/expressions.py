@@ -71,7 +71,7 @@ class Translator:
         codebook = codebook_of(self.design.states, name)
         if codebook.unclear:
             raise codebook.ambiguity(name, " in a database")
-        if codebook.absent:
+        if codebook.absent_texts:
             text = sql.when(sql.is_among(text, codebook.absent_texts), "NULL", text)
         if not codebook.codes:
             return text
