@@ -255,3 +255,11 @@ def test_a_model_of_percents_scores_no_money(frame):
     assert fit.predict({"share": ["7%"]}) == fit.predict({"share": [7]})
     with pytest.raises(DataError, match=r"is in '\$', but the model was fitted to '%'"):
         fit.predict({"share": ["$7"]})
+
+
+@pytest.mark.parametrize("label", ["Average", "Median", "SUB-TOTAL", "全国"])
+def test_a_last_row_that_sums_up_the_others_is_refused(label, tmp_path):
+    rows = "".join(f"P{k},{k},{k * k}\n" for k in range(9))
+    (tmp_path / "rows.csv").write_text(f"name,x,y\n{rows}{label},4,22.7\n", "utf-8")
+    with pytest.raises(DataError, match="totals row"):
+        surefit.fit("y ~ x", tmp_path / "rows.csv")

@@ -170,6 +170,23 @@ def test_an_indicator_that_does_not_take_up_the_code(terms, survey, tmp_path):
         surefit.fit(f"real ~ {terms}", written(survey, tmp_path / "a.dta", income={-8: "Refused"}))
 
 
+def test_recoding_by_label_leaves_the_other_labels(frame, tmp_path):
+    path = written(frame, tmp_path / "a.dta", k=SITES)
+    fit = surefit.fit("real ~ recode(k, {'Oslo': 1})", path)
+    close(fit.predict(), frame.groupby("k").real.transform("mean"))
+    path = written(frame.replace({"k": {4: 88}}), tmp_path / "b.dta", k=SITES | {88: "Ukjent"})
+    with pytest.raises(DataError, match="'Ukjent' for 88"):
+        surefit.fit("real ~ I(+recode(k, {1: 0, 2: 0, 3: 1}))", path)
+
+
+def test_the_test_of_a_where_may_mark_its_rows(survey, tmp_path):
+    path = written(survey, tmp_path / "a.dta", income={-8: "Refused"})
+    fit = surefit.fit("real ~ where(income < 0, 0, income) + I(income < 0)", path)
+    close(
+        fit.coef.iloc[1], smf.ols("real ~ income", survey.query("income > 0")).fit().params.income
+    )
+
+
 def test_recoding_some_codes_as_numbers(frame, tmp_path):
     rows = frame.assign(sex=2 - frame.flag)
     path = written(rows, tmp_path / "a.dta", sex={1: "Male", 2: "Female"}, k=SITES)

@@ -9,6 +9,7 @@ import numpy as np
 from surefit.errors import in_formula, quote
 from surefit.faults import Fault, refuse_faults
 from surefit.formula.functions import TESTS
+from surefit.formula.gaps import passing_gaps_on
 from surefit.formula.interpreter import Interpreter
 from surefit.formula.syntax import (
     Category,
@@ -48,7 +49,17 @@ class CodeUses:
         """Return the ways in which a column is read. The order of classes makes amounts of them."""
         found = {role for x in self.expressions for other, role in roles(x.node) if other == name}
         is_ranked = self.are_classes and self.response and self.response.column == name
-        return found | ({Role.AMOUNT} if name in self.numbers or is_ranked else set())
+        is_known = name in self.numbers or is_ranked or name in self._recoded_amounts()
+        return found | ({Role.AMOUNT} if is_known else set())
+
+    def _recoded_amounts(self) -> Iterator[str]:
+        """Name the columns that `recode` hands on to arithmetic, or as the response."""
+        operands = [self.response.node] if self.response else []
+        for node in (node for expression in self.expressions for node in walk(expression.node)):
+            operands += passing_gaps_on(node) if isinstance(node, Operation | Learned) else ()
+        for node in operands:
+            if isinstance(node, Prepared) and node.function == "recode":
+                yield from (name for name, _ in roles(node))
 
     def hides(self, name: str) -> bool:
         """Tell whether a code that is a level would still pass for some real answer."""
@@ -58,7 +69,10 @@ class CodeUses:
 
     def handles(self, code: "_Code") -> bool:
         """Tell whether no term takes this code as it is, or else one gives it an effect."""
-        others = [x for x in self.expressions if x is not self.response]
+        nodes = (node for expression in self.expressions for node in walk(expression.node))
+        # The test of a `where` may also stand alone, to mark the rows that it replaced.
+        marks = [x.operands[0] for x in nodes if isinstance(x, Operation) and x.operator == "where"]
+        others = [x for x in self.expressions if x is not self.response and x.node not in marks]
         if code.column in self.numbers:
             return False
         has_own_effect = any(code.is_singled_out_by(x.node) for x in others)
@@ -114,7 +128,7 @@ class _Code:
     def reaches(self, node: Node, is_level: bool | None) -> bool:
         """Tell whether this code would be taken for a real value.
 
-        As a level it is not, except in the response, for which `is_level` is None.
+        As a level it is not, except in the response or in arithmetic, where `is_level` is None.
         """
         match node:
             case Name(name):
@@ -128,12 +142,12 @@ class _Code:
                 return self.truth_of(node) != (operator is ast.Eq)
             case Operation(_, operands):
                 return not self.is_indicated_by(node) and any(
-                    self.reaches(x, False) for x in operands
+                    self.reaches(x, None) for x in operands
                 )
             case Prepared(function="recode") if self._is_among(node.options.get("groups")):
                 return False
             case Learned(operand=operand) | Prepared(role=Role.NUMBER, operand=operand):
-                return self.reaches(operand, False)
+                return self.reaches(operand, None)
             case Category(operand) | Prepared(role=Role.LEVELS, operand=operand):
                 return self.reaches(operand, None if is_level is None else True)
             case Prepared(operand=operand):

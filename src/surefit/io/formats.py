@@ -57,7 +57,8 @@ def format_of(source: Scan) -> str:
         # What is wrong with a damaged one is for the reader of workbooks to say.
         damage = zipfile.BadZipFile, NotImplementedError, UnicodeError, OSError
         with suppress(*damage), zipfile.ZipFile(source.path) as archive:
-            if not any(name.startswith(("xl/", "content.xml")) for name in archive.namelist()):
+            parts = "xl/", "workbook.", "content.xml"
+            if not any(name.startswith(parts) for name in archive.namelist()):
                 what = "a zip archive or a document, and not a workbook"
                 raise DataError(f"Cannot read {source.name}: it is {what}. {_UNPACK}.")
     return next((name for name, x in _SIGNATURES.items() if re.match(x, start)), "text")

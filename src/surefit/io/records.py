@@ -21,7 +21,8 @@ from surefit.io.scan import scan_option
 
 TOTALS = {"total", "totals", "grandtotal", "subtotal", "summe", "gesamt", "totaal", "totale"}
 TOTALS |= {"合计", "总计", "小计", "总和", "合計", "總計", "小計", "全国", "全國"}
-TOTALS |= {"mean", "sd", "平均", "平均值", "均值", "标准差"}
+SUMMARIES = {"mean", "average", "median", "sd", "平均", "平均值", "均值", "中位数", "标准差"}
+"""These count only in the first column, since elsewhere Average is often a rating."""
 
 
 class Run(NamedTuple):
@@ -89,7 +90,8 @@ class RecordFile(FileTable):
         rows = [row for row in tail if sum(bool(x.strip()) for x in row[1]) > 1]  # not a footnote
         line, cells = rows[-1] if rows else (0, [])
         for j, label in enumerate(map(str.strip, cells)):
-            if _bare(label) not in TOTALS or label in self.scan.keep:
+            is_summary = _bare(label) in TOTALS or (_bare(label) in SUMMARIES and not j)
+            if not is_summary or label in self.scan.keep:
                 continue
             counts = (
                 x for run in self.runs([j], 10**6) for x in run.arrays[0].value_counts().tolist()
@@ -103,4 +105,4 @@ class RecordFile(FileTable):
 
 
 def _bare(label: str) -> str:
-    return "".join(label.split()).rstrip(":：").casefold()
+    return "".join(label.split()).rstrip(":：").replace("-", "").casefold()

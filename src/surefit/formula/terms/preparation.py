@@ -198,6 +198,8 @@ class Regrouping(Preparation):
         if not (isinstance(groups, dict) and groups):
             raise BadOption('give the new names, as in recode(g, {"a": "north", "b": "north"})')
         levels = list(x.counts())
+        # Where numbers become numbers, a labelled level that is not named keeps its own.
+        codes = x.codebook.code_of if are_numbers(groups) else {}
         groups = {x.codebook.level_for(key, levels): name for key, name in groups.items()}
         has_text = not levels or isinstance(levels[0], str)
         positions = positions_by_spelling(levels)
@@ -209,9 +211,6 @@ class Regrouping(Preparation):
 
         if not any(map(levels_named, groups)):
             raise Unsuitable(f"none of those is among its levels, which are {listing(levels)}")
-        # Beside new numbers, a labelled level that is not named keeps its number.
-        are_numbers = all(isinstance(name, int | float) for name in groups.values())
-        codes = x.codebook.code_of if are_numbers else {}
         targets = {
             level: code_text(codes[level]) if level in codes else str(level) for level in levels
         }
@@ -343,6 +342,12 @@ def filling(x: Operand) -> Preparation:
     levels = tuple(x.counts())
     missing = x.pooled if x.pooled and not x.has_gaps else _unused("missing", levels)
     return Regrouping(levels, tuple(map(str, levels)), missing=missing)
+
+
+def are_numbers(groups: Any) -> bool:
+    """Tell whether a recoding takes numbers to numbers."""
+    pairs = groups.items() if isinstance(groups, dict) else ()
+    return bool(pairs) and all(isinstance(x, int | float) for pair in pairs for x in pair)
 
 
 def _name_of(target: Any) -> str:
