@@ -258,8 +258,9 @@ def test_a_model_of_percents_scores_no_money(frame):
 
 
 @pytest.mark.parametrize("label", ["Average", "Median", "SUB-TOTAL", "全国"])
-def test_a_last_row_that_sums_up_the_others_is_refused(label, tmp_path):
-    rows = "".join(f"P{k},{k},{k * k}\n" for k in range(9))
-    (tmp_path / "rows.csv").write_text(f"name,x,y\n{rows}{label},4,22.7\n", "utf-8")
+@pytest.mark.parametrize("more", ["", ",Std. Dev.,2.7,22.1\n"])
+def test_a_last_row_that_sums_up_the_others_is_refused(label, more, tmp_path):
+    rows = "".join(f"{k},P{k},{k},{k * k}\n" for k in range(9))
+    (tmp_path / "rows.csv").write_text(f"id,name,x,y\n{rows},{label},4,22.7\n{more}", "utf-8")
     with pytest.raises(DataError, match="totals row"):
         surefit.fit("y ~ x", tmp_path / "rows.csv")

@@ -32,6 +32,8 @@ USES = [
     "real ~ center(income)",
     "real ~ fill(income)",
     "real ~ I(income > 30)",
+    "real ~ where(income < 30, 30, income)",
+    "real ~ cut(recode(income, {20: 21}), [30])",
     "real ~ x + (0 + income|g)",
     "real ~ x + offset(income / 50)",
     "income ~ x",
@@ -146,6 +148,7 @@ def test_several_files_with_other_labels(survey, frame, tmp_path):
     [
         ("C(k, reference=3)", "C(k, reference=3)"),
         ("recode(k, {1: 'east', 2: 'west', 4: 'west'})", "recode(k, {4: 2})"),
+        ("recode(k, {4: 2, 1: 'east'})", "recode(k, {4: 2})"),
         ("k + I(k == 2):x", "C(k) + I(k == 2):x"),
         ("k + I(+k):x", "C(k) + k:x"),
     ],
@@ -185,6 +188,23 @@ def test_the_test_of_a_where_may_mark_its_rows(survey, tmp_path):
     close(
         fit.coef.iloc[1], smf.ols("real ~ income", survey.query("income > 0")).fit().params.income
     )
+
+
+@pytest.mark.parametrize("groups", ["{'ill': 1}", "{'well': 0}"])
+@pytest.mark.parametrize("labels", [{1: "ill", 2: "well"}, {3: "well", 2: "ill"}])
+def test_one_class_that_is_recoded_says_which_is_the_event(groups, labels, frame, tmp_path):
+    codes = {label: code for code, label in labels.items()}
+    rows = frame.assign(y=np.where(frame.flag, codes["ill"], codes["well"]))
+    fit = surefit.fit(
+        f"recode(y, {groups}) ~ x", written(rows, tmp_path / "a.dta", y=labels), family="binomial"
+    )
+    close(fit.coef, smf.logit("flag ~ x", frame).fit(disp=0).params)
+
+
+def test_a_code_that_is_missing_already_cannot_be_tested_for(survey, tmp_path):
+    path = written(survey, tmp_path / "a.dta", income={-8: "Refused"})
+    with pytest.raises(DataError, match=r"missing\(income\)"):
+        surefit.fit("real ~ where(income == -8, 0, income)", surefit.scan(path, missing="Refused"))
 
 
 def test_recoding_some_codes_as_numbers(frame, tmp_path):

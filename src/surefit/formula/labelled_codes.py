@@ -1,8 +1,8 @@
 """Refusing to compute with a code that Stata, SPSS or SAS has labelled, as -9 for "Refused"."""
 
 import ast
-from collections.abc import Container, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Container, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -25,7 +25,7 @@ from surefit.formula.syntax import (
     walk,
 )
 from surefit.io import Numbers, Role, no_answer
-from surefit.io.columns import ValueLabels
+from surefit.io.columns import ValueLabels, code_text
 from surefit.io.scan import scan_option
 
 
@@ -56,7 +56,10 @@ class CodeUses:
         """Name the columns that `recode` hands on to arithmetic, or as the response."""
         operands = [self.response.node] if self.response else []
         for node in (node for expression in self.expressions for node in walk(expression.node)):
-            operands += passing_gaps_on(node) if isinstance(node, Operation | Learned) else ()
+            computes = (
+                isinstance(node, Operation | Learned) or getattr(node, "role", None) is Role.NUMBER
+            )
+            operands += passing_gaps_on(node) if computes else ()
         for node in operands:
             if isinstance(node, Prepared) and node.function == "recode":
                 yield from (name for name, _ in roles(node))
@@ -67,12 +70,16 @@ class CodeUses:
         is_tested = any(isinstance(x, Membership) and x.column.name == name for x in nodes)
         return is_tested or (self.response is not None and name in self.response.variables)
 
+    def tested_among(self, name: str, absent: Mapping[float, str]) -> list[float]:
+        """Find those of some codes that a term tests a column for, or recodes."""
+        nodes = [x for expression in self.expressions for x in walk(expression.node)]
+        nodes = [x for x in nodes if name in dict(roles(x))]
+        codes = (_Code(name, code, label, False) for code, label in absent.items())
+        return [x.value for x in codes if any(map(x.is_named_by, nodes))]
+
     def handles(self, code: "_Code") -> bool:
         """Tell whether no term takes this code as it is, or else one gives it an effect."""
-        nodes = (node for expression in self.expressions for node in walk(expression.node))
-        # The test of a `where` may also stand alone, to mark the rows that it replaced.
-        marks = [x.operands[0] for x in nodes if isinstance(x, Operation) and x.operator == "where"]
-        others = [x for x in self.expressions if x is not self.response and x.node not in marks]
+        others = [x for x in self.expressions if x is not self.response]
         if code.column in self.numbers:
             return False
         has_own_effect = any(code.is_singled_out_by(x.node) for x in others)
@@ -92,6 +99,15 @@ class _Code:
     label: str
     is_level: bool
     """Whether the column, where it stands bare, has levels."""
+    answers: Sequence[float] = ()
+    """The column's values that are in no doubt."""
+
+    def is_set_apart_by(self, test: Node) -> bool:
+        """Tell a test that names this code, or that tells it from every real answer."""
+        if (truth := self.truth_of(test)) is None:
+            return False
+        others = (replace(self, value=x, label="").truth_of(test) for x in self.answers)
+        return self.is_indicated_by(test) or truth not in others
 
     def truth_of(self, test: Node) -> bool | None:
         """Decide a comparison of the column with a number, where the column has this code."""
@@ -136,15 +152,14 @@ class _Code:
             case Membership(Name(name)):
                 return name == self.column and not self.truth_of(node)
             case Operation("where", (test, yes, no)) if (truth := self.truth_of(test)) is not None:
-                taken, other = (self.reaches(x, False) for x in ((yes, no) if truth else (no, yes)))
-                return taken or (not other and self.reaches(test, False))
+                return self.reaches(yes if truth else no, None) or self.reaches(test, None)
             case Operation(ast.Eq | ast.NotEq as operator) if self.truth_of(node) is not None:
                 return self.truth_of(node) != (operator is ast.Eq)
             case Operation(_, operands):
-                return not self.is_indicated_by(node) and any(
+                return not self.is_set_apart_by(node) and any(
                     self.reaches(x, None) for x in operands
                 )
-            case Prepared(function="recode") if self._is_among(node.options.get("groups")):
+            case Prepared(function="recode") if self.is_named_by(node):
                 return False
             case Learned(operand=operand) | Prepared(role=Role.NUMBER, operand=operand):
                 return self.reaches(operand, None)
@@ -154,8 +169,11 @@ class _Code:
                 return self.reaches(operand, is_level)
         return False
 
-    def _is_among(self, groups: object) -> bool:
-        return isinstance(groups, dict) and (self.value in groups or self.label in groups)
+    def is_named_by(self, node: Node) -> bool:
+        """Tell a test for just this code, or a `recode` of it."""
+        groups = node.options.get("groups") if isinstance(node, Prepared) else None
+        is_key = isinstance(groups, dict) and (self.value in groups or self.label in groups)
+        return is_key or self.is_singled_out_by(node)
 
 
 def refuse_labelled_codes(frame: Interpreter, uses: CodeUses) -> None:
@@ -173,9 +191,12 @@ def _faults(frame: Interpreter, uses: CodeUses) -> Iterator[Fault]:
         codes = column if isinstance(column, Numbers) else column.numbers
         if not (labels and codes):
             continue
+        if not uses.is_fitted and (named := uses.tested_among(name, labels.absent)):
+            yield _missing_already(name, named[0])
         is_level = not (isinstance(column, Numbers) or labels.ambiguity)
         for is_certain, doubtful in _doubtful(name, labels, is_level, uses):
-            found = (_Code(name, x, labels.labelled[x], is_level) for x in doubtful)
+            answers = [float(x) for x in labels.names if x not in doubtful]
+            found = (_Code(name, x, labels.labelled[x], is_level, answers) for x in doubtful)
             kept = frame.table.style.keep
             unsettled = [
                 code
@@ -204,6 +225,13 @@ def _doubtful(
     is_vouched_for = uses.is_fitted or Role.AMOUNT in read_as or len(labels.names) <= 2
     if is_amount and labels.ambiguity and not is_vouched_for:
         yield False, [x for x, label in labels.labelled.items() if not no_answer.is_bound(label)]
+
+
+def _missing_already(name: str, code: float) -> Fault:
+    x = in_formula(name)
+    problem = f"The formula names code {code_text(code)} of {quote(name)}, which counts as missing."
+    advice = f"Test for it with missing({x}), or make a level of the gaps with fill(C({x}))."
+    return Fault(name, "Codes that are missing", problem, advice)
 
 
 def _fault(codes: Sequence[_Code], where: str, is_certain: bool, uses: CodeUses) -> Fault:

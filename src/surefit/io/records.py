@@ -22,7 +22,7 @@ from surefit.io.scan import scan_option
 TOTALS = {"total", "totals", "grandtotal", "subtotal", "summe", "gesamt", "totaal", "totale"}
 TOTALS |= {"合计", "总计", "小计", "总和", "合計", "總計", "小計", "全国", "全國"}
 SUMMARIES = {"mean", "average", "median", "sd", "平均", "平均值", "均值", "中位数", "标准差"}
-"""These count only in the first column, since elsewhere Average is often a rating."""
+"""These count only as the first cell of a row, since elsewhere Average is often a rating."""
 
 
 class Run(NamedTuple):
@@ -86,11 +86,12 @@ class RecordFile(FileTable):
             run = following
 
     def _refuse_totals(self, tail: list[Record]) -> None:
-        """Refuse a last row that is labelled as a total, if no other row has that label."""
+        """Refuse a total among the last rows, if no other row has its label."""
         rows = [row for row in tail if sum(bool(x.strip()) for x in row[1]) > 1]  # not a footnote
-        line, cells = rows[-1] if rows else (0, [])
-        for j, label in enumerate(map(str.strip, cells)):
-            is_summary = _bare(label) in TOTALS or (_bare(label) in SUMMARIES and not j)
+        labels = ((line, j, cells) for line, cells in rows for j in range(len(cells)))
+        for line, j, cells in labels:
+            label, is_first = cells[j].strip(), not "".join(cells[:j]).strip()
+            is_summary = _bare(label) in TOTALS or (_bare(label) in SUMMARIES and is_first)
             if not is_summary or label in self.scan.keep:
                 continue
             counts = (
@@ -99,7 +100,7 @@ class RecordFile(FileTable):
             if sum(x["counts"] for x in counts if _bare(x["values"] or "") == _bare(label)) == 1:
                 raise DataError(
                     f"{self.unit.capitalize()} {line} of {self.scan.name} looks like a totals row, "
-                    f"since it comes last and is the only one labelled {quote(label)}. If so, "
+                    f"since it is at the end and is the only one labelled {quote(label)}. If so, "
                     f"remove it. If it is data, use {scan_option('keep', label)}."
                 )
 

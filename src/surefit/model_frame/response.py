@@ -16,7 +16,7 @@ from surefit.families import Family
 from surefit.faults import Fault
 from surefit.formula.extras import Extras
 from surefit.formula.frame import Frame
-from surefit.formula.syntax import Expression, coding_of
+from surefit.formula.syntax import Expression, Prepared, coding_of
 from surefit.formula.terms import States
 from surefit.formula.terms.codebook import Codebook, codebook_of
 from surefit.formula.terms.levels import ordered_levels, reference_of
@@ -314,8 +314,17 @@ def _two_classes(
         )
     else:
         failure = reference_of(expression, levels, codebook)
+        if _is_recoded(expression) and (levels[0] == "1" or levels[1] == "0"):
+            failure = 1  # the other class may have kept its label
         return levels[failure], levels[1 - failure]
     raise DataError(problem, expression.variables)
+
+
+def _is_recoded(expression: Expression) -> bool:
+    node = expression.node
+    return (
+        isinstance(node, Prepared) and node.function == "recode" and not coding_of(node).is_chosen
+    )
 
 
 def _out_of_trials(

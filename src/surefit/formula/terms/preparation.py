@@ -200,7 +200,7 @@ class Regrouping(Preparation):
         levels = list(x.counts())
         # Where numbers become numbers, a labelled level that is not named keeps its own.
         codes = x.codebook.code_of if are_numbers(groups) else {}
-        groups = {x.codebook.level_for(key, levels): name for key, name in groups.items()}
+        groups = _with_labels(groups, x.codebook, levels, keeps_codes=bool(codes))
         has_text = not levels or isinstance(levels[0], str)
         positions = positions_by_spelling(levels)
 
@@ -348,6 +348,18 @@ def are_numbers(groups: Any) -> bool:
     """Tell whether a recoding takes numbers to numbers."""
     pairs = groups.items() if isinstance(groups, dict) else ()
     return bool(pairs) and all(isinstance(x, int | float) for pair in pairs for x in pair)
+
+
+def _with_labels(
+    groups: dict[Any, Any], codebook: Codebook, levels: list[Level], keeps_codes: bool
+) -> dict[Any, Any]:
+    """Put labels for codes. A code that becomes another joins that level, if it stays."""
+    labelled = {codebook.level_for(key, levels): name for key, name in groups.items()}
+    for key, name in groups.items() if not keeps_codes else ():
+        level, joined = codebook.level_for(key, levels), codebook.level_for(name, levels)
+        if level != key and joined not in labelled:
+            labelled[level] = joined
+    return labelled
 
 
 def _name_of(target: Any) -> str:
