@@ -134,6 +134,10 @@ def test_recoding_as_numbers(frame, database):
     rows = frame.assign(status=np.where(frame.flag, "dead", "living"))
     fit = surefit.fit("recode(status, {'dead': 1, 'living': 0}) ~ x", rows, family="binomial")
     close(fit.coef, smf.logit("flag ~ x", frame).fit(disp=0).params)
+    named = surefit.fit(
+        "recode(status, {'dead': 'yes', 'living': 'no'}) ~ x", rows, family="binomial"
+    )
+    close(named.coef, fit.coef)
     scored = frame.assign(u=frame.g.map({"a": 5, "b": 0, "c": 2}), v=frame.k.replace(4, 10))
     scores = "recode(g, {'a': 5, 'b': 0, 'c': 2})"
     close(surefit.fit(f"{scores} ~ x", frame).coef, smf.ols("u ~ x", scored).fit().params)

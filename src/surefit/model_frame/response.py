@@ -23,7 +23,7 @@ from surefit.formula.terms.levels import ordered_levels, reference_of
 from surefit.formula.tokens import written
 from surefit.io import Column, Labels, Level, Numbers
 from surefit.io.columns import Seen
-from surefit.io.spellings import positions_by_spelling
+from surefit.io.spellings import number_in, positions_by_spelling
 from surefit.io.values import first_distinct
 from surefit.likelihoods import ClassLikelihood, Likelihood
 from surefit.model_frame.weights import FREQUENCY, PRIOR
@@ -314,8 +314,9 @@ def _two_classes(
         )
     else:
         failure = reference_of(expression, levels, codebook)
-        if _is_recoded(expression) and (levels[0] == "1" or levels[1] == "0"):
-            failure = 1  # the other class may have kept its label
+        if _is_recoded(expression):  # 1 is the event, or else it is as if the data held the names
+            ranks = [(x == "1", x != "0", number_in(str(x)) or 0.0, str(x)) for x in levels]
+            failure = ranks.index(min(ranks))
         return levels[failure], levels[1 - failure]
     raise DataError(problem, expression.variables)
 
