@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from surefit.covariances import errors_behind
 from surefit.errors import FormulaError
 from surefit.fitting.pipeline import fit_table
 from surefit.fitting.request import Request
@@ -38,7 +39,7 @@ def crude_fits(fitted: Fitted, table: Table) -> Iterator[Fitted]:
         likelihood = likelihood_for(type(likelihood.family)(), likelihood.link.name)
     penalty = fitted.penalty if fitted.penalty.has_standard_errors else NoPenalty()
     method = Newton(separation="limit" if fitted.certificate.separated_rows else "error")
-    variant = model.covariance.settings.get("variant")
+    errors = errors_behind(model.covariance)
     for name in design.variables:
         if formula := _alone(whole, design, name):
             asked = ModelRequest(
@@ -50,7 +51,7 @@ def crude_fits(fitted: Fitted, table: Table) -> Iterator[Fitted]:
                 robust=model.covariance.is_robust,
                 allows_wide=False,
             )
-            yield fit_table(Request(asked, penalty, method, variant, None), table)
+            yield fit_table(Request(asked, penalty, method, errors, None), table)
 
 
 def _alone(whole: Formula, design: Design, name: str) -> Formula | None:

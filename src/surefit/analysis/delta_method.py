@@ -11,10 +11,10 @@ from scipy.linalg import block_diag
 from surefit.analysis.fit_with_data import FitWithData
 from surefit.analysis.population import Population
 from surefit.arrays import Floats, to_numpy
-from surefit.covariances import estimate_covariance
+from surefit.covariances import errors_behind
 from surefit.covariances.bayesian import Bayesian
 from surefit.covariances.cluster_sums import cluster_totals, row_scores
-from surefit.covariances.sandwich import Bread
+from surefit.covariances.equations import EstimatingEquations
 from surefit.engine.rows import Block
 from surefit.errors import option, quote
 from surefit.fitting.penalised import PenalisedModel
@@ -25,10 +25,8 @@ from surefit.linalg import Root
 from surefit.linalg.levels.sums import at_rows, spans_of
 from surefit.linalg.matrix import Dense, Layout, Matrix
 from surefit.linalg.root import narrow_root
-from surefit.model_frame.frame import ModelFrame
 from surefit.solvers.basis import Basis
 from surefit.solvers.newton import Newton
-from surefit.solvers.optimum import Optimum
 from surefit.solvers.within import Projection, Within
 
 
@@ -51,7 +49,7 @@ def estimand_of(
         estimand = with_data.covariance.of_functions(values, gradients)
         if not _may_fit_each_cluster(with_data):
             return estimand
-        bread = Bread.of(with_data.sample, with_data.optimum)
+        equations = with_data.equations
     elif not abs(gradients[:, width:]).sum() > 1e-12:  # the absorbed effects have cancelled
         return with_data.covariance.of_functions(values, gradients[:, :width])
     elif (variant := model.covariance.settings.get("variant")) not in (None, "HC0", "HC1"):
@@ -61,13 +59,14 @@ def estimand_of(
         )
         return Estimand(values, np.full((len(values), 1), np.nan), Reference(model.df), reason)
     else:
-        sample, optimum, gradients = _with_effects_as_columns(with_data, gradients)
-        estimand = estimate_covariance(sample, optimum, variant).of_functions(values, gradients)
+        equations, gradients = _with_effects_as_columns(with_data, gradients)
+        estimand = (
+            errors_behind(model.covariance).estimate(equations).of_functions(values, gradients)
+        )
         estimand = replace(estimand, reference=Reference(model.df))
         if not _may_fit_each_cluster(with_data):
             return estimand
-        bread = Bread.of(sample, optimum)
-    return _with_what_clusters_hide(estimand, bread, gradients, are_means)
+    return _with_what_clusters_hide(estimand, equations, gradients, are_means)
 
 
 def add_reasons(table: pd.DataFrame, reasons: Sequence[str], estimand: Estimand) -> None:
@@ -105,7 +104,7 @@ def _may_fit_each_cluster(with_data: FitWithData) -> bool:
 
 
 def _with_what_clusters_hide(
-    estimand: Estimand, bread: Bread, gradients: Floats, are_means: bool
+    estimand: Estimand, equations: EstimatingEquations, gradients: Floats, are_means: bool
 ) -> Estimand:
     """Allow for a model in which each cluster has an effect of its own.
 
@@ -113,9 +112,9 @@ def _with_what_clusters_hide(
     effects. No residual can measure them. Where they are the lesser part of a difference, they are
     added as for independent rows. A mean rests on them, and so gets no error.
     """
-    derivatives, sample = bread.derivatives, bread.sample
-    white = bread.optimum.basis.raw_root(bread.root).after(gradients)
-    directions = Root(bread.root.times(white.T))
+    derivatives, sample = equations.derivatives, equations.sample
+    white = equations.basis.raw_root(equations.bread_root).after(gradients)
+    directions = Root(equations.bread_root.times(white.T))
 
     def columns(block: Block) -> list[Floats]:
         score, information = map(to_numpy, derivatives(block))
@@ -123,11 +122,11 @@ def _with_what_clusters_hide(
         return [np.column_stack([score, abs(score), information]), *moves]
 
     for way, name in enumerate(sample.spec.extras.clusters):
-        found = cluster_totals(bread.rows, columns, len(white) + 3, (way,))
+        found = cluster_totals(equations.rows, columns, len(white) + 3, (way,))
         totals = np.vstack([sums for _, sums in found])
         if abs(totals[:, 0]).sum() > 1e-6 * totals[:, 1].sum():
             continue
-        dispersion = bread.optimum.measures.pearson / (sample.nobs - bread.rank)
+        dispersion = equations.pearson / (sample.nobs - equations.df_model)
         hidden = narrow_root((totals[:, 3:] * np.sqrt(dispersion / totals[:, 2:3])).T)
         sizes, measured = ((x**2).sum(axis=1) for x in (hidden, estimand.root))
         root = np.hstack([hidden, estimand.root])
@@ -143,8 +142,8 @@ def _with_what_clusters_hide(
 
 def _with_effects_as_columns(
     with_data: FitWithData, gradients: Floats
-) -> tuple[ModelFrame, Optimum, Floats]:
-    """Return rows and an optimum in which the functions depend on columns alone, and the gradients.
+) -> tuple[EstimatingEquations, Floats]:
+    """Return equations in which the functions depend on columns alone, and the gradients.
 
     The covariance of all the effects is too large to form. But each function depends on them along
     just one direction. With those directions as further columns, the usual covariance applies.
@@ -165,15 +164,16 @@ def _with_effects_as_columns(
     basis = Basis(optimum.basis.columns, np.zeros(width + extra), Layout.separate(width + extra))
     nothing = Projection(basis.centre, np.zeros((len(directions), width + extra)))
     wider = replace(
-        optimum,
+        with_data.equations,
+        sample=replace(with_data.sample, rows=rows),
         basis=basis,
         working=np.append(optimum.working, np.zeros(extra)),
-        factor=replace(optimum.factor, root=Root(root)),
+        bread_root=Root(root),
         within=Within(nothing, 0 * within.effects, within.system),
     )
     in_basis = own @ optimum.basis.to_raw(np.eye(width))
     gradients = np.hstack([in_basis, by_level.T @ directions])
-    return replace(with_data.sample, rows=rows), wider, gradients
+    return wider, gradients
 
 
 def _orthonormal_directions(within: Within, gradients: Floats) -> Floats:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from surefit.arrays import Floats, Integers
-from surefit.covariances import Covariance, covariance_with_rows
+from surefit.covariances import Covariance, EstimatingEquations, errors_behind
 from surefit.engine.rows import Rows
 from surefit.errors import ConvergenceError, FormulaError
 from surefit.inference.statistics import mean_weights
@@ -108,7 +108,7 @@ class FitWithData:
 
     @cached_property
     def optimum(self) -> Optimum:
-        """What a covariance is estimated from."""
+        """The estimate, with its information."""
         solver, statistics = self.at_optimum[0], self.fitted.statistics
         information, factor = solver.information()
         measures = Measures(statistics.deviance, statistics.pearson)
@@ -125,12 +125,17 @@ class FitWithData:
         )
 
     @cached_property
+    def equations(self) -> EstimatingEquations:
+        """What a covariance is estimated from."""
+        return EstimatingEquations.of(self.sample, self.optimum)
+
+    @cached_property
     def covariance(self) -> Covariance:
         """The fit's covariance, able to give any combination its own degrees of freedom."""
         own = self.fitted.model.covariance
         if not own.needs_rows:
             return own
-        return covariance_with_rows(self.sample, self.optimum, own.settings["variant"])
+        return errors_behind(own).estimate(self.equations)
 
     def least_deviance(self, problem: Problem) -> tuple[float, int]:
         """Return the lowest deviance that a model can approach, attained or not, and its rank."""

@@ -4,9 +4,9 @@ from dataclasses import replace
 from typing import Any
 
 from surefit.analysis.fit_with_data import FitWithData, require_optimum
-from surefit.covariances import estimate_covariance
+from surefit.covariances import errors_for
 from surefit.errors import DataError, FormulaError, listing
-from surefit.fitting.request import check_covariance, variant_of, with_clusters
+from surefit.fitting.request import check_covariance
 from surefit.io import Table
 from surefit.model.fitted import Fitted, Omitted
 from surefit.model.origin import fitted_rows
@@ -28,7 +28,7 @@ def with_covariance(fitted: Fitted, table: Table, cov: Any) -> Fitted:
 
     earlier = (*spec.extras.clusters, spec.extras.strata, *spec.extras.required)
     required = tuple(name for name in earlier if name and name in fitted.omitted.missing)
-    spec = replace(spec, extras=replace(with_clusters(spec.extras, cov), required=required))
+    spec = replace(spec, extras=replace(errors_for(cov).needing(spec.extras), required=required))
     read = prepare_again(spec, table)
     gappy = [name for name in read.row_counts.missing if name not in fitted.omitted.missing]
     if gappy and not spec.segment and Omitted.of(read).incomplete > fitted.omitted.incomplete:
@@ -39,7 +39,7 @@ def with_covariance(fitted: Fitted, table: Table, cov: Any) -> Fitted:
         )
     unchecked = replace(fitted, model=replace(fitted.model, spec=spec), fingerprint=None)
     with_data = FitWithData(unchecked, *fitted_rows(unchecked, read))
-    covariance = estimate_covariance(with_data.sample, with_data.optimum, variant_of(cov))
+    covariance = errors_for(cov).estimate(with_data.equations).without_rows()
     model = replace(unchecked.model, covariance=covariance)
     return replace(
         unchecked,

@@ -9,7 +9,8 @@ import numpy as np
 from surefit.arrays import Flags, Floats
 from surefit.covariances.base import Covariance
 from surefit.covariances.cluster_sums import cluster_totals, row_scores
-from surefit.covariances.sandwich import Bread
+from surefit.covariances.equations import EstimatingEquations
+from surefit.covariances.sandwich import sandwich_of_whitened
 from surefit.engine.rows import Block, Rows
 from surefit.errors import DataError, quote
 from surefit.linalg import Root
@@ -31,21 +32,21 @@ class Clustered(Covariance):
     kind = "cluster"
 
     @classmethod
-    def estimate(cls, bread: Bread) -> "Clustered":
-        sample, names = bread.sample, bread.sample.spec.extras.clusters
-        meat, groups = np.zeros((bread.root.width,) * 2), {}
+    def estimate(cls, equations: EstimatingEquations) -> "Clustered":
+        sample, names = equations.sample, equations.sample.spec.extras.clusters
+        meat, groups = np.zeros((equations.bread_root.width,) * 2), {}
         for size in range(1, len(names) + 1):
             for ways in itertools.combinations(range(len(names)), size):
-                own, groups[ways] = _meat(bread, ways)
+                own, groups[ways] = _meat(equations, ways)
                 meat += own if size % 2 else -own
         counts = {name: groups[(k,)] for k, name in enumerate(names)}
         coarsest = min(counts, key=counts.__getitem__)
         fewest = counts[coarsest]
         meat *= fewest / max(fewest - 1, 1)
         if sample.spec.likelihood.is_least_squares:
-            meat *= (sample.nobs - 1) / (sample.nobs - _parameters(bread))
+            meat *= (sample.nobs - 1) / (sample.nobs - _parameters(equations))
         # The root keeps only the meat's positive eigenvalues, so it is never indefinite.
-        root = clustered_root(bread, meat, coarsest, fewest)
+        root = clustered_root(equations, meat, coarsest, fewest)
         return cls(root, fewest - 1.0, names[0], counts.pop(names[0]), counts)
 
     def __str__(self) -> str:
@@ -60,13 +61,13 @@ def _absorbed_as(spec: ModelSpec, name: str) -> int | None:
     return columns.index([name]) if [name] in columns else None
 
 
-def _meat(bread: Bread, ways: tuple[int, ...]) -> tuple[Floats, int]:
+def _meat(equations: EstimatingEquations, ways: tuple[int, ...]) -> tuple[Floats, int]:
     """Return the sum of the squares of the clusters' whitened scores, and how many there are."""
-    spec, scores, root = bread.sample.spec, bread.scores, bread.root
+    spec, scores, root = equations.sample.spec, equations.scores, equations.bread_root
     factor = _absorbed_as(spec, spec.extras.clusters[ways[0]])
-    if len(ways) == 1 and factor is not None and bread.optimum.within:  # numbered already
-        weights = bread.optimum.within.system.weights
-        rows = bread.rows.map(lambda block: block.changed(levels=block.levels[:, [factor]]))
+    if len(ways) == 1 and factor is not None and equations.within:  # numbered already
+        weights = equations.within.system.weights
+        rows = equations.rows.map(lambda block: block.changed(levels=block.levels[:, [factor]]))
         width = rows.width
         sums = level_sums(rows, len(weights), lambda b: Lines(lines_of(b.design), scores(b), width))
         own = spans_of(spec.design.absorbed_sizes)[factor]
@@ -74,7 +75,7 @@ def _meat(bread: Bread, ways: tuple[int, ...]) -> tuple[Floats, int]:
         return totals.T @ totals, int(np.count_nonzero(weights[own]))
     meat, groups = np.zeros((root.width,) * 2), 0
     columns = partial(row_scores, scores=scores, root=root)
-    for _, totals in cluster_totals(bread.rows, columns, root.width, ways):
+    for _, totals in cluster_totals(equations.rows, columns, root.width, ways):
         meat, groups = meat + totals.T @ totals, groups + len(totals)
     return meat, groups
 
@@ -104,22 +105,22 @@ def _cluster_is_constant(rows: Rows, levels: int) -> Flags:
     return np.asarray((differ == 0).any(axis=1))
 
 
-def _parameters(bread: Bread) -> int:
+def _parameters(equations: EstimatingEquations) -> float:
     """Count the k of (n - 1) / (n - k). Levels within a cluster cost it no degree of freedom."""
-    if not (within := bread.optimum.within):
-        return bread.rank
-    crossed = [f for f, is_nested in enumerate(nested_factors(bread.sample)) if not is_nested]
-    return bread.rank - within.rank + max(within.system.redundancy.rank_of(crossed), 1)
+    if not (within := equations.within):
+        return equations.df_model
+    crossed = [f for f, is_nested in enumerate(nested_factors(equations.sample)) if not is_nested]
+    return equations.df_model - within.rank + max(within.system.redundancy.rank_of(crossed), 1)
 
 
-def clustered_root(bread: Bread, meat: Floats, cluster: str, groups: int) -> Root:
+def clustered_root(equations: EstimatingEquations, meat: Floats, cluster: str, groups: int) -> Root:
     """Return the sandwich's root, unless the clusters leave nothing to measure."""
     if groups < 2:
         raise DataError(
             f"Clustering needs two groups or more, but {quote(cluster)} has one.", [cluster]
         )
-    root = bread.around_whitened(meat)
-    if bread.typical_variance and bread.root.width and not root.row_lengths().any():
+    root = sandwich_of_whitened(equations, meat)
+    if equations.pearson and equations.bread_root.width and not root.row_lengths().any():
         raise DataError(
             f"The model fits each group of {quote(cluster)} exactly on average, so clustering by "
             "it leaves no variation to measure. Cluster by finer groups.",

@@ -16,7 +16,8 @@ from surefit.covariances.base import Covariance
 from surefit.covariances.cluster_df import ClusterDf, Leverages
 from surefit.covariances.cluster_sums import HELD, cluster_totals
 from surefit.covariances.clustered import clustered_root, nested_factors
-from surefit.covariances.sandwich import FULL_LEVERAGE, Bread
+from surefit.covariances.equations import EstimatingEquations
+from surefit.covariances.sandwich import FULL_LEVERAGE
 from surefit.engine.rows import Block
 from surefit.errors import DataError, FormulaError, quote
 from surefit.inference.distributions import Reference
@@ -48,10 +49,10 @@ class FewClusters(Covariance):
     kind = "few clusters"
 
     @classmethod
-    def estimate(cls, bread: Bread, variant: str) -> "FewClusters":
-        name, rank = bread.sample.spec.extras.clusters[0], bread.root.width
-        orthonormal, size = _orthonormal_basis(bread, variant)
-        derivatives = bread.derivatives
+    def estimate(cls, equations: EstimatingEquations, variant: str) -> "FewClusters":
+        name, rank = equations.sample.spec.extras.clusters[0], equations.bread_root.width
+        orthonormal, size = _orthonormal_basis(equations, variant)
+        derivatives = equations.derivatives
 
         def columns(block: Block) -> Iterator[Floats]:
             score, weights = (to_numpy(each)[:, None] for each in derivatives(block))
@@ -61,7 +62,7 @@ class FewClusters(Covariance):
                 yield basis * column[:, None]
 
         def clusters() -> Iterator[tuple[Floats, Leverages]]:
-            for _, sums in cluster_totals(bread.rows, columns, size * (size + 1)):
+            for _, sums in cluster_totals(equations.rows, columns, size * (size + 1)):
                 values, axes = np.linalg.eigh(sums[:, size:].reshape(-1, size, size))
                 # What a cluster's own rows alone determine has no residual to restore.
                 factors = np.where(values < FULL_LEVERAGE, abs(1 - values) ** POWERS[variant], 0)
@@ -73,16 +74,18 @@ class FewClusters(Covariance):
             scores = np.einsum("gjk,gk->gj", leverages.axes[:, :rank], along)
             meat, groups = meat + scores.T @ scores, groups + len(sums)
             kept = [*kept, leverages] if groups * size**2 <= 4 * HELD else []
-        root = clustered_root(bread, meat, name, groups)
+        root = clustered_root(equations, meat, name, groups)
         if variant == "CR3":
             return cls(root, groups - 1.0, name, groups, variant, None)
-        coefficients = bread.optimum.basis.raw_root(bread.root).rows(np.arange(bread.rows.width))
+        coefficients = equations.basis.raw_root(equations.bread_root).rows(
+            np.arange(equations.rows.width)
+        )
         coefficients = np.pad(coefficients, [(0, 0), (0, size - rank)])
         of_any = ClusterDf(lambda: kept or (x for _, x in clusters()), coefficients, groups)
         own = of_any.each(coefficients)
         by_term = [
             (each.tolist(), *of_any.joint(coefficients[each]))
-            for each in _tested_together(bread)
+            for each in _tested_together(equations)
             if 1 < len(each) < groups
         ]
         df = float(own.min(initial=groups - 1))
@@ -131,21 +134,23 @@ class FewClusters(Covariance):
         return f"{self}; t on Satterthwaite's degrees of freedom, {self.df:.3g} to {most:.3g}"
 
 
-def _tested_together(bread: Bread) -> Iterator[Integers]:
+def _tested_together(equations: EstimatingEquations) -> Iterator[Integers]:
     """Yield the fitted columns of each term, and for least squares all but the intercept."""
-    spec, fitted = bread.sample.spec, np.sort(bread.optimum.basis.columns)
+    spec, fitted = equations.sample.spec, np.sort(equations.basis.columns)
     for term in spec.design.terms:
         yield fitted[[spec.column_terms[j] == term for j in fitted]]
     if spec.likelihood.is_least_squares:
         yield fitted[spec.design.intercept :]
 
 
-def _orthonormal_basis(bread: Bread, variant: str) -> tuple[Callable[[Block], Floats], int]:
+def _orthonormal_basis(
+    equations: EstimatingEquations, variant: str
+) -> tuple[Callable[[Block], Floats], int]:
     """Return what gives Q before its weights, with the design's own part first, and its width."""
-    sample, within = bread.sample, bread.optimum.within
+    sample, within = equations.sample, equations.within
     if sample.spec.likelihood.has_classes:
         raise FormulaError(f"{variant} is not offered for a response of several classes.")
-    root, panels = bread.root.rows(np.arange(bread.root.height)), []
+    root, panels = equations.bread_root.rows(np.arange(equations.bread_root.height)), []
     size = root.shape[1]
     nested = nested_factors(sample) if within else []
     if within and not all(nested):  # factors that are nested in the clusters change nothing

@@ -17,7 +17,8 @@ from surefit.arrays import Array, Flags, Floats, Integers, to_numpy
 from surefit.covariances.base import Covariance
 from surefit.covariances.cluster_sums import GroupSums, Scores, cluster_totals, row_scores, summed
 from surefit.covariances.clustered import clustered_root
-from surefit.covariances.sandwich import Bread, row_meat
+from surefit.covariances.equations import EstimatingEquations
+from surefit.covariances.sandwich import row_meat, sandwich_of, sandwich_of_whitened
 from surefit.engine.rows import Block, Rows
 from surefit.errors import DataError, quote
 from surefit.formula.extras import Extras
@@ -40,20 +41,22 @@ class DesignBased(Covariance):
     kind = "survey"
 
     @classmethod
-    def estimate(cls, bread: Bread) -> "DesignBased":
-        sample, extras = bread.sample, bread.sample.spec.extras
+    def estimate(cls, equations: EstimatingEquations) -> "DesignBased":
+        sample, extras = equations.sample, equations.sample.spec.extras
         if extras.cluster is None and extras.strata is None:  # the scores average zero already
             units, count, (size,) = sample.nobs, 1, _stratum_sizes(sample)
-            root = bread.around(row_meat(bread)).scaled(math.sqrt(size / (size - 1)))
+            root = sandwich_of(equations, row_meat(equations)).scaled(math.sqrt(size / (size - 1)))
         else:
-            meat, units, count = survey_meat(sample, bread.rows, bread.scores, bread.root)
+            meat, units, count = survey_meat(
+                sample, equations.rows, equations.scores, equations.bread_root
+            )
             if extras.cluster is None:
-                root = bread.around_whitened(meat)
+                root = sandwich_of_whitened(equations, meat)
             else:
-                root = clustered_root(bread, meat, extras.cluster, units)
+                root = clustered_root(equations, meat, extras.cluster, units)
         df = units - count
         if extras.cluster is None:
-            df -= math.ceil(bread.rank / sample.spec.likelihood.df_per_row) - 1
+            df -= math.ceil(equations.df_model / sample.spec.likelihood.df_per_row) - 1
         if df <= 0:
             raise DataError(
                 "The rows used leave no degrees of freedom for design-based errors. Merge some "

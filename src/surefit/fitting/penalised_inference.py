@@ -9,7 +9,7 @@ from scipy.linalg import rq, solve_triangular
 
 from surefit.arrays import Array, Floats
 from surefit.covariances.bayesian import Bayesian, LargestGroup
-from surefit.covariances.model_based import residual_df
+from surefit.covariances.equations import residual_df
 from surefit.errors import DataError
 from surefit.families import Tweedie
 from surefit.fitting.penalised import CurveColumns, PenalisedModel

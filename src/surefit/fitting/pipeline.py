@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from surefit.covariances import Covariance, Unavailable, estimate_covariance
+from surefit.covariances import Covariance, EstimatingEquations, Unavailable
 from surefit.covariances.survey import design_based_se
 from surefit.errors import FormulaError, SurefitError, option, quote
 from surefit.fitting.absorbed import AbsorbedSolver
@@ -142,7 +142,7 @@ def infer(sample: ModelFrame, solution: Solution, request: Request) -> Fitted:
         statistics = with_excess(statistics, with_effects_of(solution), solution.coef)
     covariance: Covariance = Unavailable.for_coefficients(len(solution.coef))
     if optimum and request.penalty.has_standard_errors and solution.certificate.converged:
-        covariance = estimate_covariance(used, optimum, request.variant)
+        covariance = request.errors.estimate(EstimatingEquations.of(used, optimum)).without_rows()
     return Fitted(
         Model(
             used.spec,

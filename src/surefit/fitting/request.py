@@ -6,7 +6,7 @@ from typing import Any
 
 from surefit import limits
 from surefit.arrays import Torch
-from surefit.covariances import HC, Cluster
+from surefit.covariances import HC, Cluster, Errors, errors_for
 from surefit.errors import DataError, FormulaError, choose, option, spell
 from surefit.formula.design import Design
 from surefit.formula.dialects import robust_errors
@@ -33,8 +33,7 @@ class Request:
     model: ModelRequest
     penalty: Penalty
     method: Method
-    variant: str | None
-    """One of the HC or CR kinds. Otherwise the covariance follows from the weights and clusters."""
+    errors: Errors
     device: Torch | None
 
 
@@ -43,7 +42,8 @@ def requested(formula: str, data: Any, given: Mapping[str, Any]) -> tuple[Reques
     cov, penalty = given["cov"], given["penalty"] or NoPenalty()
     kind, weights = _weights(given["weights"], cov)
     extras = Extras(weights, given["offset"], given["exposure"], given["trials"])
-    extras = replace(with_clusters(extras, cov), required=tuple(given.get("by", ())))
+    errors = errors_for(cov)
+    extras = replace(errors.needing(extras), required=tuple(given.get("by", ())))
     if penalty.dealt_by is not None:
         extras = replace(extras, cluster=penalty.dealt_by)
 
@@ -57,28 +57,14 @@ def requested(formula: str, data: Any, given: Mapping[str, Any]) -> tuple[Reques
         extras=extras,
         likelihood=likelihood_for(given["family"], given["link"]),
         weights=kind,
-        robust=cov not in (None, "model"),
+        robust=errors.is_robust,
         allows_wide=penalty.allows_wide,
     )
-    request = Request(model, penalty, given["solver"] or Newton(), variant_of(cov), device)
+    request = Request(model, penalty, given["solver"] or Newton(), errors, device)
     if model.formula.absorbed or model.formula.is_penalised:
         request = replace(request, device=None) if given["device"] == "auto" else request
         check_request(request)
     return request, table
-
-
-def with_clusters(extras: Extras, cov: Any) -> Extras:
-    """Return the extra columns, with just those that this covariance groups the rows by."""
-    if not isinstance(cov, Cluster):
-        return replace(extras, cluster=None, other_clusters=(), strata=None)
-    return replace(extras, cluster=cov.column, other_clusters=cov.others, strata=cov.strata)
-
-
-def variant_of(cov: Any) -> str | None:
-    """Return the HC or CR kind that was asked for, if any."""
-    if isinstance(cov, Cluster):
-        return None if cov.kind == "CR1" else cov.kind
-    return cov if cov in HC else None
 
 
 def _beyond_newton(request: Request) -> str | None:

@@ -1,0 +1,118 @@
+"""What every covariance is estimated from: the equations that the coefficients solve."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from surefit.arrays import Array, Floats
+from surefit.engine.fusion import Fused
+from surefit.engine.rows import Block, Rows, weigh
+from surefit.errors import DataError
+from surefit.linalg import Root
+from surefit.linalg.matrix import Bordered
+from surefit.model_frame.frame import ModelFrame
+from surefit.solvers.basis import Basis
+from surefit.solvers.optimum import Optimum
+from surefit.solvers.within import Within
+
+LEVELS = 32
+"""From this many, a factor takes one entry for each level in the root, and not a whole column."""
+
+
+@dataclass(frozen=True)
+class EstimatingEquations:
+    """The sum over the rows of each one's design times its score, which is zero at the estimate.
+
+    A sandwich covariance is bread @ meat @ bread. The bread is the inverse of the equations'
+    derivative, and the meat is their variance. All but `sample` is in the working `basis`.
+    """
+
+    sample: ModelFrame
+    basis: Basis
+    working: Floats
+    bread_root: Root
+    df_model: float
+    """How many coefficients and absorbed effects were estimated."""
+    pearson: float
+    within: Within | None = None
+    """Any absorbed effects, which are partialled out of the design."""
+
+    @classmethod
+    def of(cls, sample: ModelFrame, optimum: Optimum) -> "EstimatingEquations":
+        """Return the likelihood's equations."""
+        root, pearson = _inverse_information(sample, optimum), optimum.measures.pearson
+        return cls(
+            sample, optimum.basis, optimum.working, root, optimum.rank, pearson, optimum.within
+        )
+
+    @cached_property
+    def rows(self) -> Rows:
+        """The rows with the design that `working` multiplies."""
+        if self.sample.nobs <= self.df_model:
+            raise DataError(
+                "The model is saturated, so it has no residuals for robust errors to use."
+            )
+        rows = self.sample.rows
+        return self.basis.bind(self.within.bind(rows) if self.within else rows)
+
+    @property
+    def df_resid(self) -> float:
+        """The model's own reference: t if the dispersion is estimated, and else the normal."""
+        return residual_df(self.sample, self.df_model)
+
+    # Each of these is a task, which refers to no rows but those of the block that it is given.
+
+    @property
+    def derivatives(self) -> Callable[[Block], tuple[Array, ...]]:
+        """Gives each row's score and information, with its weight."""
+        likelihood, working = self.sample.spec.likelihood, self.working
+
+        def formula(y: Array, prior: Array, eta: Array) -> tuple[Array, ...]:
+            return tuple(weigh(each, prior) for each in likelihood.derivatives(y, eta))
+
+        terms = Fused(formula, self.rows.compiled)
+        return lambda block: terms(block.response, block.weights, block.predictor(working))
+
+    @property
+    def scores(self) -> Callable[[Block], Array]:
+        """Gives each row's score, with its weight."""
+        derivatives = self.derivatives
+        return lambda block: derivatives(block)[0]
+
+    @property
+    def leverages(self) -> Callable[..., Array]:
+        """Gives each row's leverage, given any variance that absorbed effects add to its fit."""
+        derivatives, root = self.derivatives, self.bread_root
+
+        def task(block: Block, of_effects: Array = 0.0) -> Array:
+            return derivatives(block.single())[1] * (root.variances(block.design) + of_effects)
+
+        return task
+
+
+def residual_df(sample: ModelFrame, df_model: float) -> float:
+    """Return the degrees of freedom of t, which are infinite where the dispersion is known."""
+    estimated = sample.spec.likelihood.family.estimates_dispersion
+    return float(sample.nobs - df_model) if estimated else math.inf
+
+
+def _inverse_information(sample: ModelFrame, optimum: Optimum) -> Root:
+    """Return its root in the optimum's basis, with the largest factor eliminated."""
+    basis, design = optimum.basis, sample.spec.design
+    if optimum.within:  # no factor's columns are orthogonal once the effects are taken out
+        return optimum.factor.root
+    span = max(design.spans, key=lambda span: span.stop - span.start)
+    is_large = span.stop - span.start >= LEVELS and not sample.spec.likelihood.has_classes
+    if not is_large or optimum.factor.root.positions.size:
+        return optimum.factor.root
+    own = np.intersect1d(np.arange(span.start, span.stop), basis.columns)
+    own = np.setdiff1d(own[basis.centre[own] == 0], list(basis.derived)).astype(np.intp)
+    # No row has two of a factor's columns, unless it interacts with a spline or the like.
+    is_factor = all(
+        x.levels or x.size == 1 for x in (design.factors[text] for text, _ in span.piece)
+    )
+    eliminated = is_factor and basis.factor(Bordered.of(optimum.information, own), math.inf)
+    return (eliminated or optimum.factor).root
