@@ -24,7 +24,8 @@ from surefit.solvers.absorbed.separation import maximise_in_the_limit
 from surefit.solvers.basis import Basis
 from surefit.solvers.limit import set_aside
 from surefit.solvers.newton import Newton, OnBoundary, Problem, Separated, maximise
-from surefit.solvers.newton_solver import NewtonSolver, NoProgress
+from surefit.solvers.newton_solver import NewtonSolver
+from surefit.solvers.objective import NoProgress
 from surefit.solvers.optimum import Optimum
 from surefit.solvers.sums import Measures
 from surefit.solvers.within import Within

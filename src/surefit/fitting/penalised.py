@@ -33,7 +33,7 @@ from surefit.solvers.laplace.search import Estimate, Extra, NoMode, approach, es
 from surefit.solvers.laplace.strengths import CollinearSlopes, Strengths
 from surefit.solvers.limit import set_aside
 from surefit.solvers.newton import Problem, Separated, explain, maximise
-from surefit.solvers.newton_solver import Stop
+from surefit.solvers.objective import Stop
 from surefit.solvers.separated_levels import refuse_separated_levels
 from surefit.solvers.separation_error import separation_error
 from surefit.solvers.sums import Curvature

@@ -31,8 +31,9 @@ from surefit.solvers import sums
 from surefit.solvers.certificate import Certificate
 from surefit.solvers.dispersion import greatest_loglik
 from surefit.solvers.laplace.monotone import constrained
-from surefit.solvers.laplace.search import Estimate, NoMode
+from surefit.solvers.laplace.search import Estimate
 from surefit.solvers.loss import Loss
+from surefit.solvers.objective import NoProgress
 from surefit.solvers.optimum import Checkpoint
 
 
@@ -60,7 +61,7 @@ class PenalisedFit:
             budget = posed.budget
             try:
                 self.mode, self.blocked = constrained(rows, likelihood, self.mode, rises, budget)
-            except NoMode:
+            except NoProgress:
                 raise posed.no_mode() from None
         self.system = criterion.system_for_errors(self.point.x, self.mode)
         self.inverse = self.system.inverse(held=False)

@@ -22,7 +22,7 @@ from surefit.solvers.gradient_descent import GradientDescent, descend, descend_w
 from surefit.solvers.limit import RecessionCone, set_aside
 from surefit.solvers.loss import Loss
 from surefit.solvers.newton import TOLERANCE, Newton, Problem, Separated, explain, maximise
-from surefit.solvers.newton_solver import NoProgress
+from surefit.solvers.objective import NoProgress
 from surefit.solvers.optimum import Optimum
 from surefit.solvers.penalised import SmoothPenalty
 from surefit.solvers.separated_levels import refuse_separated_levels

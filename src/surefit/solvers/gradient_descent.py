@@ -18,7 +18,8 @@ from surefit.solvers.basis import Basis
 from surefit.solvers.certificate import in_standard_errors
 from surefit.solvers.loss import Loss
 from surefit.solvers.newton import TOLERANCE, Problem
-from surefit.solvers.newton_solver import NewtonSolver, NoProgress, rounding_noise
+from surefit.solvers.newton_solver import NewtonSolver
+from surefit.solvers.objective import NoProgress, rounding_noise
 from surefit.solvers.optimum import Checkpoint, Optimum
 from surefit.solvers.scaling import Scaling
 from surefit.solvers.start import cold_start

@@ -17,7 +17,8 @@ from surefit.errors import ConvergenceError, FormulaError, choose, count, option
 from surefit.likelihoods import ClassLikelihood, Likelihood, likelihood_for
 from surefit.solvers.basis import Basis, ChooseAliased, Rounding
 from surefit.solvers.least_squares import least_squares
-from surefit.solvers.newton_solver import NewtonSolver, NoProgress, Stop
+from surefit.solvers.newton_solver import NewtonSolver
+from surefit.solvers.objective import NoProgress, Stop
 from surefit.solvers.optimum import Optimum
 from surefit.solvers.pairwise import pairwise_logit
 from surefit.solvers.penalised import PenalisedNewton, SmoothPenalty

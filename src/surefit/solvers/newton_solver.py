@@ -1,11 +1,8 @@
-"""Newton's method with a line search, in a basis that adapts to the weights."""
+"""The deviance of an ordinary model, in a basis that adapts to the weights."""
 
 import math
 from collections.abc import Callable
-from enum import Enum, auto
 from typing import NamedTuple
-
-import numpy as np
 
 from surefit.arrays import EPS, Floats
 from surefit.engine.merge import Peak
@@ -15,32 +12,12 @@ from surefit.linalg import LinearSystem
 from surefit.linalg.matrix import Gram
 from surefit.solvers import sums
 from surefit.solvers.basis import ACCURATE, Basis
+from surefit.solvers.objective import NOISE_FLOOR, NoProgress, Objective, Stop, is_finite
 from surefit.solvers.optimum import Checkpoint, Optimum
 from surefit.solvers.sums import Curvature, Evaluation, Measures
 
 STEERING = 1e5
 """The amplification that is tolerable in a step that is not the last."""
-
-NOISE_FLOOR = 1e-6
-"""A step this small that has stopped shrinking is rounding noise."""
-
-OVERSHOOT = 6.0
-"""How far in eta a step may carry a row past its response. Much more, and its weight underflows."""
-
-
-class Stop(Enum):
-    """Why Newton's method ended short of an optimum."""
-
-    BUDGET = auto()
-    BOUNDARY = auto()
-    STALLED = auto()
-
-
-class NoProgress(Exception):
-    """Newton's method cannot go on."""
-
-    def __init__(self, reason: Stop) -> None:
-        self.reason = reason
 
 
 class Reach(NamedTuple):
@@ -57,12 +34,8 @@ class Reach(NamedTuple):
         return math.sqrt(self.squared_length * float(step**2 @ (1 / self.scales)))
 
 
-class NewtonSolver:
-    """Minimises the deviance from a given point.
-
-    It stops on the size of the Newton step, measured by how far that moves any row's linear
-    predictor. That test is free of units, and coefficients that run away never pass it.
-    """
+class NewtonSolver(Objective):
+    """Minimises the deviance from a given point."""
 
     penalised = False
 
@@ -75,43 +48,35 @@ class NewtonSolver:
     ) -> None:
         self.rows, self.likelihood = rows, likelihood
         self.basis, self.bound, self.working = basis, basis.bind(rows), working
-        self.point = self._evaluate(working, Curvature.OBSERVED)
+        self.begin(self._evaluate(working, Curvature.OBSERVED))
         self.step = 0 * working
-        self.decrement = math.inf
-        self.trace = [Checkpoint(0, self.point.deviance, self.point.correct)]
-        self._allowance, self._blocked = OVERSHOOT, 0
         self._factored: tuple[Evaluation | None, LinearSystem | None] = None, None
-        self.patience = math.inf
-        """How many more steps may be shortened before giving up."""
-        self.met_boundary = False
         self.reach: Reach | None = None
-
-    @property
-    def iterations(self) -> int:
-        """The number of steps taken."""
-        return len(self.trace) - 1
 
     def converge(
         self, tolerance: float, budget: int, watch: Callable[["NewtonSolver"], None] | None = None
     ) -> Optimum:
         """Take steps until one moves no row by more than `tolerance`. `watch` sees each."""
-        if not is_finite(self.point):
-            raise NoProgress(Stop.STALLED)
-        while True:
-            previous = self.decrement
-            factor, exact = self._choose_step(STEERING)
-            enough = max(tolerance, NOISE_FLOOR) if self.decrement > previous / 2 else tolerance
-            if abs(self.decrement) <= enough**2 * self.point.mass:
-                if factor.amplification > ACCURATE:
-                    factor, exact = self._choose_step(ACCURATE)
-                measures = self._measure(enough)
-                if exact and measures.shift <= enough and math.isfinite(measures.deviance):
-                    return self._finish(factor, measures)
-            if watch:
-                watch(self)
-            if self.iterations >= budget:
-                raise NoProgress(Stop.BUDGET)
-            self._advance()
+        self.minimise(tolerance, budget, lambda: watch(self) if watch else None)
+        return self._finish(self._factor, self._measures)
+
+    def solve(self) -> None:
+        self._factor, self._is_newtons = self._choose_step(STEERING)
+
+    def is_last(self, enough: float) -> bool:
+        if self._factor.amplification > ACCURATE:
+            self._factor, self._is_newtons = self._choose_step(ACCURATE)
+        self._measures = measures = self._measure(enough)
+        return self._is_newtons and measures.shift <= enough and math.isfinite(measures.deviance)
+
+    def evaluate(self, length: float) -> Evaluation:
+        # The full step is nearly always taken, and others seldom.
+        curvature, step = Curvature.OBSERVED if length == 1 else Curvature.NONE, length * self.step
+        return self._evaluate(self.working + step, curvature, step)
+
+    def take(self, length: float, trial: Evaluation) -> Evaluation:
+        self.working = self.working + length * self.step
+        return trial if length == 1 else self._evaluate(self.working, Curvature.OBSERVED)
 
     def proves_full_rank(self) -> bool:
         """Tell whether the Hessian here shows that no column is aliased, or nearly so."""
@@ -136,7 +101,7 @@ class NewtonSolver:
             if enough and self.iterations >= least:
                 self.working = self.working + self.step
                 return factor
-            self._advance()
+            self.advance()
         raise NoProgress(Stop.BUDGET)
 
     def _measure(self, enough: float) -> Measures:
@@ -200,38 +165,6 @@ class NewtonSolver:
         if not is_finite(self.point):
             raise NoProgress(Stop.STALLED)
 
-    def _advance(self) -> None:
-        """Go as far along the step as lowers the deviance, allowing for its rounding noise."""
-        here, length, curvature = self.point, 1.0, Curvature.OBSERVED
-        noise = rounding_noise(here.deviance, here.mass)
-        blocked = overshot = False
-        for _ in range(200):
-            step = length * self.step
-            trial = self._evaluate(self.working + step, curvature, step)
-            gain = here.deviance - trial.deviance
-            if not is_finite(trial):
-                blocked = self.met_boundary = self.likelihood.is_bounded
-            elif trial.overshoot > self._allowance:
-                overshot = True
-            elif gain >= 1e-4 * length * self.decrement - noise or trial.shift <= NOISE_FLOOR:
-                break
-            self.patience -= 1
-            if self.patience < 0:
-                raise NoProgress(Stop.STALLED)
-            length *= 0.5 if length > 1e-3 else 0.1
-            curvature = Curvature.NONE  # the full step is nearly always taken; others seldom
-        else:
-            raise NoProgress(Stop.STALLED)
-        self.working = self.working + step
-        if curvature is Curvature.NONE:
-            trial = self._evaluate(self.working, Curvature.OBSERVED)
-        self.point = trial
-        self.trace.append(Checkpoint(len(self.trace), trial.deviance, trial.correct))
-        self._allowance = 2 * self._allowance if overshot else OVERSHOOT
-        self._blocked = self._blocked + 1 if blocked else 0
-        if self._blocked >= 12:
-            raise NoProgress(Stop.BOUNDARY)
-
     def _refuse_a_plateau(self, factor: LinearSystem, measures: Measures) -> None:
         """A step can also vanish because its gradient is lost in rounding, far down a slope."""
         noise = factor.random_direction() * (EPS * math.sqrt(measures.pearson / self.rows.height))
@@ -259,13 +192,3 @@ class NewtonSolver:
             self.iterations,
             self.trace,
         )
-
-
-def rounding_noise(deviance: float, mass: float) -> float:
-    """Bound the error in a deviance, most of which comes from rounding the linear predictor."""
-    size = abs(deviance)
-    return 1e3 * EPS * (size + math.sqrt(size) * math.sqrt(mass) + EPS * mass)
-
-
-def is_finite(point: Evaluation) -> bool:
-    return math.isfinite(point.deviance + point.mass) and bool(np.isfinite(point.gradient).all())

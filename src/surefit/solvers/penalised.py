@@ -13,7 +13,8 @@ from surefit.errors import ConvergenceError
 from surefit.likelihoods import Likelihood
 from surefit.linalg import LinearSystem
 from surefit.solvers.basis import Basis
-from surefit.solvers.newton_solver import NewtonSolver, NoProgress
+from surefit.solvers.newton_solver import NewtonSolver
+from surefit.solvers.objective import NoProgress
 from surefit.solvers.secant import Secants
 from surefit.solvers.sums import Curvature, Evaluation
 

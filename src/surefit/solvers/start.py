@@ -15,7 +15,8 @@ from surefit.errors import ConvergenceError, option
 from surefit.likelihoods import ClassLikelihood, Likelihood, likelihood_for
 from surefit.solvers import sums
 from surefit.solvers.basis import Basis
-from surefit.solvers.newton_solver import NewtonSolver, NoProgress
+from surefit.solvers.newton_solver import NewtonSolver
+from surefit.solvers.objective import NoProgress
 from surefit.solvers.sums import Curvature
 
 

@@ -14,7 +14,8 @@ from surefit.likelihoods import Likelihood
 from surefit.linalg import LinearSystem
 from surefit.solvers import sums
 from surefit.solvers.basis import Basis, OutOfRange
-from surefit.solvers.newton_solver import STEERING, NewtonSolver, NoProgress, Reach, is_finite
+from surefit.solvers.newton_solver import STEERING, NewtonSolver, Reach
+from surefit.solvers.objective import NoProgress, is_finite
 from surefit.solvers.secant import Secants
 from surefit.solvers.start import first_solver
 

@@ -20,7 +20,7 @@ from surefit.penalties.elastic_net.setup import Columns, for_many_passes, start_
 from surefit.solvers import sums
 from surefit.solvers.basis import Basis
 from surefit.solvers.newton import Problem, explain
-from surefit.solvers.newton_solver import Stop, rounding_noise
+from surefit.solvers.objective import Stop, rounding_noise
 
 ALWAYS_WHOLE = 300
 """Up to this many columns, screening saves less than it costs."""

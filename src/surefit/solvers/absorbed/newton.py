@@ -26,15 +26,8 @@ from surefit.solvers import sums
 from surefit.solvers.basis import ACCURATE, ROUNDS, Basis, OutOfRange
 from surefit.solvers.level_system import LevelSystem
 from surefit.solvers.newton import TOLERANCE, WARM_TOLERANCE, Problem
-from surefit.solvers.newton_solver import (
-    NOISE_FLOOR,
-    OVERSHOOT,
-    STEERING,
-    NoProgress,
-    Stop,
-    is_finite,
-    rounding_noise,
-)
+from surefit.solvers.newton_solver import STEERING
+from surefit.solvers.objective import NoProgress, Objective, Stop
 from surefit.solvers.optimum import Checkpoint, Optimum
 from surefit.solvers.start import typical_mean
 from surefit.solvers.sums import Curvature, Evaluation, Measures
@@ -68,8 +61,11 @@ class Step(NamedTuple):
     unsolved: float
     """The most by which an exact solve could add to that."""
 
+    def times(self, length: float) -> "Step":
+        return self._replace(working=length * self.working, effects=length * self.effects)
 
-class AbsorbedNewton:
+
+class AbsorbedNewton(Objective):
     """The linear predictor is the partialled columns times `working`, plus `effects`."""
 
     def __init__(self, problem: Problem, sizes: Sequence[int]) -> None:
@@ -109,7 +105,7 @@ class AbsorbedNewton:
         within = self.projection.bind(rows).map(with_effects(effects, rows.compiled))
         return self.basis.bind(within) if self.basis.derived else within
 
-    def evaluate(
+    def pass_over(
         self,
         rows: Rows,
         likelihood: Likelihood,
@@ -201,14 +197,14 @@ class AbsorbedNewton:
         """Project the columns exactly, without weights, and leave out those that are spanned."""
         plain = self.rows.map(lambda b: b.changed(weights=None, offset=None))
         self.projection = replace(self.projection, by_level=0 * self.projection.by_level)
-        point = self.evaluate(plain, LEAST_SQUARES)
+        point = self.pass_over(plain, LEAST_SQUARES)
         spreads = np.sqrt(np.asarray(point.evaluation.hessian).diagonal())
         sizes = spreads + abs(self.projection.centre) * math.sqrt(plain.height)
         in_range = sizes / math.sqrt(plain.height) < limits.MAGNITUDE
         if not in_range.all():
             raise OutOfRange(np.flatnonzero(~in_range))
         self.absorb(point, EXACT, 1.0)
-        self.absorb(self.evaluate(plain, LEAST_SQUARES, tabulate=False), 1e-10, 1.0)
+        self.absorb(self.pass_over(plain, LEAST_SQUARES, tabulate=False), 1e-10, 1.0)
 
         noise = NOISE + SPANNED * spreads / np.where(sizes > 0, sizes, 1.0)
         basis = replace(self.basis, noise_sizes=sizes, noise=noise)
@@ -239,11 +235,11 @@ class AbsorbedNewton:
 
     def regress(self, rows: Rows, tolerance: float) -> Step:
         """Take one step of least squares, and return the part of it that the effects alone make."""
-        point = self.evaluate(rows, LEAST_SQUARES)
+        point = self.pass_over(rows, LEAST_SQUARES)
         after, step = self.absorb(point, tolerance, tolerance)
         if not (self.is_ranked or self._shows_full_rank(point.evaluation, after.evaluation)):
             self._find_rank()
-            after, step = self.absorb(self.evaluate(rows, LEAST_SQUARES), tolerance, tolerance)
+            after, step = self.absorb(self.pass_over(rows, LEAST_SQUARES), tolerance, tolerance)
         self.is_ranked = True
         factor = self.basis.factor(after.evaluation.hessian, STEERING)
         self._take(self._with_coefficients(step, after.evaluation, factor) if factor else step)
@@ -255,7 +251,7 @@ class AbsorbedNewton:
         self.regress(self.rows, EXACT)
         previous = math.inf
         for _ in range(ROUNDS):
-            point = self.evaluate(self.rows, LEAST_SQUARES, tabulate=False)
+            point = self.pass_over(self.rows, LEAST_SQUARES, tabulate=False)
             (here, _, _), step = self.absorb(point, 100 * EXACT, 1e-8)
             if not (factor := self._factor(here.hessian, ACCURATE)):
                 continue
@@ -307,38 +303,49 @@ class AbsorbedNewton:
 
     def converge(self, budget: int, watch: Callable[[Step], None]) -> Optimum:
         """Take steps until one moves no row by more than the tolerance. `watch` sees each."""
-        tolerance = WARM_TOLERANCE if self.rows.compiled else 10 * TOLERANCE
-        point = self.evaluate(self.rows, self.likelihood)
-        self.trace = [Checkpoint(0, point.evaluation.deviance, point.evaluation.correct)]
-        previous = math.inf
-        for _ in range(budget):
-            if not is_finite(point.evaluation):
-                break
-            # A typical row's last move, squared, is about its next one.
-            expected = previous / point.evaluation.mass
-            is_last = expected <= tolerance
-            loose = min(max(math.sqrt(expected), 1e-4), 1e-2)
-            accuracy = (100 * EXACT, 1e-8) if is_last else (loose, loose)
-            (here, _, _), step = self.absorb(point, *accuracy)
-            if not (factor := self._factor(here.hessian, ACCURATE if is_last else STEERING)):
-                point = self.evaluate(self.rows, self.likelihood)
-                continue
-            step = self._with_coefficients(step, here, factor)
-            enough = max(tolerance, NOISE_FLOOR) if step.decrement > previous / 2 else tolerance
-            previous = step.decrement
-            if is_last and abs(step.decrement) <= enough**2 * here.mass:
-                measures = self._measure(step)
-                if measures.shift <= enough and math.isfinite(measures.deviance):
-                    self._take(step)
-                    self.trace.append(Checkpoint(len(self.trace), measures.deviance, here.correct))
-                    if not self.likelihood.is_canonical:
-                        here, factor = self.information()
-                    return self._optimum(here, factor, measures, step)
-            watch(step)
-            point = self._advance(here, step)
-        else:
-            raise NoProgress(Stop.BUDGET)
+        self._tolerance = WARM_TOLERANCE if self.rows.compiled else 10 * TOLERANCE
+        self._sums = self.pass_over(self.rows, self.likelihood)
+        self.begin(self._sums.evaluation)
+        self.minimise(self._tolerance, budget, lambda: watch(self.step))
+        here, factor, step = self.point, self._system, self.step
+        self._take(step)
+        self.trace.append(Checkpoint(len(self.trace), self._measures.deviance, here.correct))
+        if not self.likelihood.is_canonical:
+            here, factor = self.information()
+        return self._optimum(here, factor, self._measures, step)
+
+    def solve(self) -> None:
+        """The effects are solved for only as closely as the step is likely to be long."""
+        # A typical row's last move, squared, is about its next one.
+        expected = self.decrement / self.point.mass
+        self._is_accurate = expected <= self._tolerance
+        loose = min(max(math.sqrt(abs(expected)), 1e-4), 1e-2)
+        accuracy = (100 * EXACT, 1e-8) if self._is_accurate else (loose, loose)
+        for _ in range(ROUNDS):
+            (self.point, _, _), step = self.absorb(self._sums, *accuracy)
+            limit = ACCURATE if self._is_accurate else STEERING
+            if factor := self._factor(self.point.hessian, limit):
+                self._system, self.step = factor, self._with_coefficients(step, self.point, factor)
+                self.decrement = self.step.decrement
+                return
+            self._sums = self.pass_over(self.rows, self.likelihood)
         raise NoProgress(Stop.STALLED)
+
+    def is_last(self, enough: float) -> bool:
+        if not self._is_accurate:
+            return False
+        self._measures = sums.measure(
+            self.along(self.step), self.likelihood, np.ones(1), np.ones(1)
+        )
+        return self._measures.shift <= enough and math.isfinite(self._measures.deviance)
+
+    def evaluate(self, length: float) -> Evaluation:
+        self._sums = self.pass_over(self.rows, self.likelihood, self.step.times(length))
+        return self._sums.evaluation
+
+    def take(self, length: float, trial: Evaluation) -> Evaluation:
+        self._take(self.step.times(length))
+        return trial
 
     def along(self, step: Step) -> Rows:
         """Return rows that are at this point, and whose one column is the step."""
@@ -351,28 +358,12 @@ class AbsorbedNewton:
 
         return self._bound(self.rows, self.effects).map(change, width=1)
 
-    def _measure(self, step: Step) -> Measures:
-        return sums.measure(self.along(step), self.likelihood, np.ones(1), np.ones(1))
-
-    def _advance(self, here: Evaluation, step: Step) -> Point:
-        """Go as far along the step as lowers the deviance, and carries no row far past its fit."""
-        for _ in range(60):
-            point = self.evaluate(self.rows, self.likelihood, step)
-            trial = point.evaluation
-            noise = rounding_noise(here.deviance, here.mass)
-            gains = here.deviance - trial.deviance >= 1e-4 * step.decrement - noise
-            is_safe = is_finite(trial) and trial.overshoot <= OVERSHOOT
-            if is_safe and (gains or trial.shift <= NOISE_FLOOR):
-                self._take(step)
-                self.trace.append(Checkpoint(len(self.trace), trial.deviance, trial.correct))
-                return point
-            step = Step(step.working / 2, step.effects / 2, step.decrement / 2, 0.0)
-        raise NoProgress(Stop.STALLED)
-
     def information(self) -> tuple[Evaluation, LinearSystem]:
         """Project the columns exactly at the expected weights here, and factor what is left."""
         for attempt in range(ROUNDS):
-            point = self.evaluate(self.rows, self.likelihood, None, Curvature.EXPECTED, not attempt)
+            point = self.pass_over(
+                self.rows, self.likelihood, None, Curvature.EXPECTED, not attempt
+            )
             (here, _, _), _ = self.absorb(point, 100 * EXACT, 1.0)
             is_exact = self._kept_its_digits(point.evaluation, here)
             if is_exact and (factor := self._factor(here.hessian, ACCURATE)):

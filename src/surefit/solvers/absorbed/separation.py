@@ -17,7 +17,7 @@ from surefit.errors import ConvergenceError
 from surefit.linalg.levels.sums import at_rows
 from surefit.solvers.absorbed.newton import LEAST_SQUARES, AbsorbedNewton, Step
 from surefit.solvers.newton import Problem, explain
-from surefit.solvers.newton_solver import NoProgress, Stop
+from surefit.solvers.objective import NoProgress, Stop
 from surefit.solvers.optimum import Optimum
 
 
@@ -78,7 +78,10 @@ def _check(solver: AbsorbedNewton, hints: list[Direction]) -> None:
         gains = sides * problem.rows.collect(direction.moves)
         candidates = gains > 1e-3
         while candidates.any():
-            direction = _leaving_alone(problem, solver.sizes, ~candidates, direction)
+            try:
+                direction = _leaving_alone(problem, solver.sizes, ~candidates, direction)
+            except NoProgress:  # this hint is lost in rounding, and proves nothing
+                break
             moves = problem.rows.collect(direction.moves)
             # What the other rows still move by is rounding. A separated row is far beyond that.
             noise = abs(moves[~candidates]).max(initial=0)

@@ -22,10 +22,11 @@ from surefit.engine.rows import Rows
 from surefit.families import Family, Gaussian
 from surefit.likelihoods import Likelihood
 from surefit.linalg.mixed_system import Indefinite, Inverse, MixedSystem
-from surefit.linalg.scaling import Scaling
 from surefit.solvers.dispersion import peak_loglik
-from surefit.solvers.laplace.passes import NUDGE, Variant, WorkingModel, tilt, working_model
+from surefit.solvers.laplace.mode import Mode, PenalisedDeviance
+from surefit.solvers.laplace.passes import NUDGE, Variant, tilt, working_model
 from surefit.solvers.laplace.strengths import Strengths
+from surefit.solvers.objective import NoProgress
 from surefit.solvers.sums import Curvature
 
 INNER_TOLERANCE = 3e-8
@@ -39,40 +40,6 @@ SMALL = 20_000
 def takes_pearson(family: Family) -> bool:
     """Tell whether a family's strengths are estimated at Pearson's dispersion."""
     return family.estimates_dispersion and not isinstance(family, Gaussian)
-
-
-@dataclass(frozen=True)
-class Mode:
-    """The minimum of the penalised working model."""
-
-    model: WorkingModel
-    system: MixedSystem
-    spherical: Floats
-    coef: Floats
-    penalised_deviance: float
-    gradient: Floats
-    """That of the working log-likelihood, which the penalty balances."""
-
-    @classmethod
-    def of(cls, model: WorkingModel, scaling: Scaling, near: Floats, held: bool) -> "Mode":
-        """Solve from a spherical vector nearby, whose free part may be `held`."""
-        system = MixedSystem(model.information, model.pattern, scaling)
-        pull = scaling.structure.penalised_part(near)
-        spherical = near + system.solve(model.at(scaling.times(near))[1], pull, held)
-        return cls.at(model, system, spherical)
-
-    @classmethod
-    def at(cls, model: WorkingModel, system: MixedSystem, spherical: Floats) -> "Mode":
-        coef = system.scaling.times(spherical)
-        deviance, gradient = model.at(coef)
-        pull = system.structure.penalised_part(spherical)
-        return cls(model, system, spherical, coef, deviance + float(pull @ pull), gradient)
-
-    @property
-    def decrement(self) -> float:
-        """The information in the step from where the model was measured."""
-        step = self.coef - self.model.coef
-        return abs(float(step @ (self.model.gradient - self.gradient)))
 
 
 class Point(NamedTuple):
@@ -188,41 +155,10 @@ class Criterion:
 
     def settle(self, x: Floats, start: Mode, tolerance: float, held: bool = False) -> Mode | None:
         """Minimise the penalised deviance by Newton's method, from a working model's minimum."""
-        rows, likelihood = self.posed(self.log_extra(x))
-        scaling, pattern = start.system.scaling, start.model.pattern
-
-        def measured(
-            at: Floats, kind: Curvature = Curvature.OBSERVED
-        ) -> tuple[WorkingModel, float]:
-            model = working_model(rows, pattern, likelihood, scaling.times(at), kind)
-            pull = scaling.structure.penalised_part(at)
-            is_finite = np.isfinite(model.gradient).all() and math.isfinite(model.deviance)
-            return model, model.deviance + float(pull @ pull) if is_finite else math.inf
-
-        trial = start.spherical
-        accepted, lowest = trial - scaling.structure.penalised_part(trial), math.inf
-        previous = math.inf
-        for _ in range(self.budget):
-            model, objective = measured(trial)
-            if lowest == math.inf and not objective <= 1.1 * abs(start.penalised_deviance) + 1:
-                # The working model has misled, so see how the free coefficients do alone.
-                lowest = measured(accepted)[1]
-            if not math.isfinite(min(lowest, objective)):
-                return None
-            if not objective <= lowest + 1e-10 * abs(lowest) + 1e-12:
-                trial = (trial + accepted) / 2
-                continue
-            accepted, lowest = trial, objective
-            try:
-                mode = Mode.of(model, scaling, trial, held)
-            except Indefinite:
-                steering = measured(trial, Curvature.STEERING)[0]
-                trial = Mode.of(steering, scaling, trial, held).spherical
-                continue
-            move = math.sqrt(mode.decrement / model.mass) if model.mass else 0.0
-            if move <= tolerance or previous / 2 < move < 1e-6:
-                return mode
-            trial, previous = mode.spherical, move
+        objective = PenalisedDeviance(*self.posed(self.log_extra(x)), start, held)
+        with suppress(NoProgress):
+            objective.minimise(tolerance, self.budget)
+            return objective.mode
         return None
 
     # The criterion

@@ -1,15 +1,13 @@
 """Holding smooths to one direction. A spline whose B-spline coefficients rise, rises itself."""
 
-import math
 
 import numpy as np
 
 from surefit.arrays import Floats
 from surefit.engine.rows import Rows
 from surefit.likelihoods import Likelihood
-from surefit.solvers.laplace.criterion import Mode
-from surefit.solvers.laplace.passes import working_model
-from surefit.solvers.laplace.search import NoMode
+from surefit.solvers.laplace.mode import Mode, PenalisedDeviance
+from surefit.solvers.laplace.passes import WorkingModel
 from surefit.solvers.sums import Curvature
 
 
@@ -20,23 +18,27 @@ def constrained(
 
     Also return the directions in which the constraints hold it, orthonormal in the system's root.
     """
-    scaling, pattern = mode.system.scaling, mode.model.pattern
-    structure = scaling.structure
-    accepted, lowest = mode.spherical, math.inf
-    mode, blocked = _projected(mode, rises)
-    trial = mode.spherical
-    for _ in range(budget):
-        model = working_model(rows, pattern, likelihood, scaling.times(trial), Curvature.STEERING)
-        objective = model.deviance + float((structure.penalised_part(trial) ** 2).sum())
-        if not objective <= lowest * (1 + 1e-12):
-            trial = (trial + accepted) / 2
-            continue
-        accepted, lowest = trial, objective
-        mode, blocked = _projected(Mode.of(model, scaling, trial, False), rises)
-        if mode.decrement <= 1e-16 * model.mass:
-            return mode, blocked
-        trial = mode.spherical
-    raise NoMode
+    objective = _Monotone(rows, likelihood, mode, rises)
+    objective.minimise(1e-8, budget)
+    return objective.mode, objective.blocked
+
+
+class _Monotone(PenalisedDeviance):
+    """Each step leads to a point that satisfies the constraints, as all the way there does."""
+
+    curvature = Curvature.STEERING
+
+    def __init__(self, rows: Rows, likelihood: Likelihood, free: Mode, rises: Floats) -> None:
+        self.rises = rises
+        start, self.blocked = _projected(free, rises)
+        super().__init__(rows, likelihood, start)
+
+    def _start_nearer(self, far: Floats) -> None:
+        """The free coefficients alone need not satisfy the constraints."""
+
+    def minimum_of(self, model: WorkingModel) -> Mode:
+        mode, self.blocked = _projected(super().minimum_of(model), self.rises)
+        return mode
 
 
 def _projected(mode: Mode, rises: Floats) -> tuple[Mode, Floats]:

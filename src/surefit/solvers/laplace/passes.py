@@ -9,6 +9,7 @@ from scipy import sparse
 
 from surefit.arrays import Array, Floats
 from surefit.engine.fusion import Fused
+from surefit.engine.merge import Peak
 from surefit.engine.rows import Block, Rows, weigh
 from surefit.likelihoods import Likelihood
 from surefit.linalg.border import Pattern
@@ -37,6 +38,8 @@ class WorkingModel:
     gradient: Floats
     information: Parts
     pattern: Pattern
+    moves: tuple[Peak, Peak] = Peak(0.0), Peak(0.0)
+    """The `shift` and the `overshoot` of any step that led here, as in an `Evaluation`."""
 
     def at(self, coef: Floats) -> tuple[float, Floats]:
         """Return its deviance, and its log-likelihood's gradient."""
@@ -82,20 +85,31 @@ def pattern_of(rows: Rows, width: int, levels: int) -> Pattern:
 
 
 def working_model(
-    rows: Rows, pattern: Pattern, likelihood: Likelihood, coef: Floats, curvature: Curvature
+    rows: Rows,
+    pattern: Pattern,
+    likelihood: Likelihood,
+    coef: Floats,
+    curvature: Curvature,
+    step: Floats | None = None,
 ) -> WorkingModel:
     """Measure the deviance and its derivatives."""
     terms = Fused(evaluation_formula(likelihood, curvature), rows.compiled)
 
-    def task(block: Block) -> tuple[Floats, Floats, Parts]:
-        design, given = block.design, (block.response, block.weights, block.predictor(coef))
-        score, weights, deviance, pearson, _, mass, *_ = terms(*given)
+    def task(block: Block) -> tuple[Floats, Floats, Parts, tuple[Peak, ...]]:
+        design, given = block.design, [block.response, block.weights, block.predictor(coef)]
+        given += [] if step is None else [design.dot(step)]
+        score, weights, deviance, pearson, _, mass, *moves = terms(*given)
         parts = _information(design, pattern, np.broadcast_to(weights, score.shape))
-        return np.array([deviance, pearson, mass], float), design.tdot(score), parts
+        return (
+            np.array([deviance, pearson, mass], float),
+            design.tdot(score),
+            parts,
+            tuple(map(Peak, moves)),
+        )
 
-    numbers, gradient, parts = rows.run(task)
+    numbers, gradient, parts, (shift, overshoot) = rows.run(task)
     deviance, pearson, mass = numbers.tolist()
-    return WorkingModel(coef, deviance, pearson, mass, gradient, parts, pattern)
+    return WorkingModel(coef, deviance, pearson, mass, gradient, parts, pattern, (shift, overshoot))
 
 
 def _information(design: Matrix, pattern: Pattern, weights: Floats) -> Parts:

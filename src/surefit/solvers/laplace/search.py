@@ -10,8 +10,9 @@ import numpy as np
 
 from surefit.arrays import Floats
 from surefit.engine.progress import announce
-from surefit.solvers.laplace.criterion import SMALL, Criterion, Mode, Point
+from surefit.solvers.laplace.criterion import SMALL, Criterion, Point
 from surefit.solvers.laplace.curvature import Curvature, Slopes
+from surefit.solvers.laplace.mode import Mode
 from surefit.solvers.laplace.passes import WorkingModel, working_model
 from surefit.solvers.laplace.pearson import (
     has_small_groups,
