@@ -19,7 +19,7 @@ from surefit.likelihoods import Likelihood
 from surefit.linalg import NullSpace
 from surefit.linalg.border import Pattern
 from surefit.linalg.matrix import Appended
-from surefit.linalg.mixed_system import Indefinite
+from surefit.linalg.mixed_system import Indefinite, MixedSystem
 from surefit.linalg.scaling import Component, Structure
 from surefit.model.components import columns_of, sd_names
 from surefit.model_frame.frame import ModelFrame
@@ -29,7 +29,7 @@ from surefit.solvers.aliasing import aliased_among
 from surefit.solvers.basis import Basis, OutOfRange
 from surefit.solvers.laplace.criterion import Criterion, Point
 from surefit.solvers.laplace.passes import pattern_of, working_model
-from surefit.solvers.laplace.search import Estimate, Extra, NoMode, approach, estimate
+from surefit.solvers.laplace.search import Estimate, Extra, NoMode, OutOfBounds, approach, estimate
 from surefit.solvers.laplace.strengths import CollinearSlopes, Strengths
 from surefit.solvers.limit import set_aside
 from surefit.solvers.newton import Problem, Separated, explain, maximise
@@ -105,6 +105,19 @@ class PenalisedModel:
                 "Leave it out.",
                 columns,
             ) from None
+        if any(smooth.by for smooth in self.design.smooths):
+            self.strengths = self._without_idle_curves(self.strengths)
+
+    def _without_idle_curves(self, strengths: Strengths) -> Strengths:
+        """Hold straight the curve of a level whose few rows its line fits exactly anyway."""
+        structure = strengths.structure
+        scaling = strengths.scaling(np.full(strengths.size, 1.0))
+        system = MixedSystem(self.first.information, self.first.pattern, scaling)
+        shrinkage, whitenings = system.inverse(held=False).shrinkage(), list(strengths.whitenings)
+        for number in range(len(self.curves)):
+            if structure.components[number].copies - shrinkage[number] < 1e-11:
+                whitenings[number] = 0 * whitenings[number]
+        return replace(strengths, whitenings=whitenings)
 
     def _fit_unpenalised(self) -> tuple[Basis, Floats]:
         """Fit the unpenalised columns, and return their basis and working coefficients.
@@ -253,6 +266,8 @@ class PenalisedModel:
             found = estimate(criterion, self.first, partial(self._watch, criterion), dispersion)
         except (NoMode, Indefinite):
             raise self.no_mode() from None
+        except OutOfBounds as ended:
+            raise ended.error from None
         minimum = found.minimum
         if unknown := criterion.likelihood.unknown:
             se_of_log = np.linalg.norm(minimum.root[criterion.extra_at])
@@ -268,21 +283,30 @@ class PenalisedModel:
         """Return the error for a penalised deviance whose minimum was not found."""
         likelihood = self.sample.spec.likelihood
         if self.budget <= 20:
-            reason = Stop.BUDGET
-        else:
-            reason = Stop.BOUNDARY if likelihood.is_bounded else Stop.STALLED
-        return ConvergenceError(explain(reason, likelihood, self.budget))
+            return ConvergenceError(explain(Stop.BUDGET, likelihood, self.budget))
+        link, family = likelihood.link.name, likelihood.family
+        message = "The search for the strengths of the smooths and random terms found no optimum."
+        if likelihood.is_bounded:
+            message += f" Under the {link} link the means must stay in the {family.name} range."
+        elif not likelihood.is_convex:
+            message += (
+                f" Under the {link} link the {family.name} likelihood need not have one peak."
+            )
+        return ConvergenceError(
+            f"{message} Terms of a fixed size need no such search: ns(x, df=4) for a curve, or "
+            "C(group) for effects that are not shrunk."
+        )
 
     def _watch(self, criterion: Criterion, point: Point) -> None:
         """End the search once a parameter has run out of its range."""
         for number, place in enumerate(self.strengths.places):
             if abs(point.x[place]).max() > self.strengths.ranges[number] + 11:
-                raise self._runaway(number)
+                raise OutOfBounds(self._runaway(number))
         if unknown := criterion.likelihood.unknown:
             bottom, top = map(math.log, unknown.search_range(1.0))
             log_extra = criterion.log_extra(point.x)
             if not bottom < log_extra < top:
-                raise ConvergenceError(unknown.no_estimate(log_extra > 0))
+                raise OutOfBounds(ConvergenceError(unknown.no_estimate(log_extra > 0)))
 
     def _runaway(self, number: int) -> SurefitError:
         name, columns = self._named(number)

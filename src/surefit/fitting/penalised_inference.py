@@ -128,7 +128,8 @@ class PenalisedFit:
         wald, df = self._wald(curve, reference_df)
         if wald < 1e-20:  # a constraint holds the curve flat, and this is only rounding
             wald = 0.0
-        test = Test.of(wald, df, Reference(self._denominator_df(curve)))
+        reference = Reference(self._denominator_df(curve))
+        test = Test.of(wald, df, reference) if df else Test.none("its level has one row", 0)
         test = test.as_f() if self.covariance.uses_t else test
         knots, edf = len(curve.smooth.knots), max(edf, 0.0)
         summary = Curve(
@@ -239,13 +240,13 @@ class PenalisedFit:
     def _certificate(self) -> Certificate:
         minimum, basis = self.found.minimum, self.posed.basis
         # An inner step is taken after it is measured, and leaves about its square.
-        inner = self.mode.decrement / math.sqrt(self.mode.model.mass * self.point.dispersion)
         is_exact = self.sample.spec.likelihood.is_least_squares
+        size = math.sqrt(self.mode.model.mass * self.point.dispersion)
         free_part = Root(self._root[: len(basis.centre), self.structure.penalised :])
         triangle = rq(basis.raw_root(free_part).dense[basis.columns], mode="r")
         return Certificate(
             converged=True,
-            distance=minimum.distance + (0.0 if is_exact else inner),
+            distance=minimum.distance + (0.0 if is_exact else self.mode.decrement / size),
             iterations=minimum.steps,
             rank=len(basis.columns),
             columns=len(basis.centre),

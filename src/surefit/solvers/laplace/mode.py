@@ -9,7 +9,7 @@ from surefit.likelihoods import Likelihood
 from surefit.linalg.mixed_system import Indefinite, MixedSystem
 from surefit.linalg.scaling import Scaling
 from surefit.solvers.laplace.passes import WorkingModel, working_model
-from surefit.solvers.objective import NoProgress, Objective, Stop, is_finite
+from surefit.solvers.objective import NOISE_FLOOR, NoProgress, Objective, Stop, is_finite
 from surefit.solvers.sums import Curvature, Evaluation
 
 
@@ -117,4 +117,6 @@ class PenalisedDeviance(Objective):
 
     def is_last(self, enough: float) -> bool:
         """No row can run away under the penalty, so a typical row's move is measure enough."""
-        return self._is_newtons or enough > 0.1
+        if not self._is_newtons and enough <= NOISE_FLOOR:  # a saddle, which is no mode
+            raise NoProgress(Stop.STALLED)
+        return True

@@ -1,6 +1,5 @@
 """Holding smooths to one direction. A spline whose B-spline coefficients rise, rises itself."""
 
-
 import numpy as np
 
 from surefit.arrays import Floats

@@ -7,9 +7,11 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from surefit.arrays import Floats
 from surefit.engine.progress import announce
+from surefit.linalg.mixed_system import Indefinite
 from surefit.solvers.laplace.criterion import SMALL, Criterion, Point
 from surefit.solvers.laplace.curvature import Curvature, Slopes
 from surefit.solvers.laplace.mode import Mode
@@ -26,6 +28,16 @@ Watch = Callable[[Point], None]
 
 DISPERSION_TOLERANCE = 1e-7
 """How far, relatively, the dispersion behind the strengths may be from Pearson's."""
+TURNS = 8
+FINEST = 1000.0
+"""The most information in a unit of a free coefficient, so that small steps stay small."""
+
+
+class OutOfBounds(Exception):
+    """A parameter has run out of its range. `error` says which, and what that means."""
+
+    def __init__(self, error: Exception) -> None:
+        self.error = error
 
 
 class NoMode(Exception):
@@ -56,11 +68,20 @@ def estimate(
 
     A criterion that `takes_pearson` may be given another `dispersion` in its place.
     """
-    point, hessian = approach(criterion, model, watch)
     is_settled = not criterion.takes_pearson or dispersion is not None
-    if criterion.takes_pearson and dispersion:
-        point = point._replace(dispersion=dispersion)
-    best = _polish(criterion, point, hessian, watch, is_settled)
+
+    def from_start(turns: int) -> Estimate:
+        point, hessian = approach(criterion, model, watch, turns)
+        if criterion.takes_pearson and dispersion:
+            point = point._replace(dispersion=dispersion)
+        return _polish(criterion, point, hessian, watch, is_settled)
+
+    try:
+        best = from_start(TURNS)
+    except (NoMode, Indefinite, OutOfBounds):
+        best = None
+    if not (best and best.minimum.is_reached):  # the working models may have misled
+        best = from_start(0)
     for _ in range(5):  # the criterion may have other minima
         rivals = _rivals(criterion, best, watch)
         enough = best.minimum.point.value - 1e-5
@@ -74,9 +95,12 @@ def estimate(
     return best
 
 
-def approach(criterion: Criterion, model: WorkingModel, watch: Watch) -> tuple[Point, Floats]:
+def approach(
+    criterion: Criterion, model: WorkingModel, watch: Watch, turns: int = TURNS
+) -> tuple[Point, Floats]:
     """By turns, tune the strengths to the working model, and renew that.
 
+    With no turns, the first strengths stay, and only the mode is found.
     The dispersion stays that of the model without random terms, which their effects cannot lower.
     """
     strengths, (rows, likelihood) = criterion.strengths, criterion.posed()
@@ -88,11 +112,11 @@ def approach(criterion: Criterion, model: WorkingModel, watch: Watch) -> tuple[P
     estimated = likelihood.family.estimates_dispersion
     has_groups = bool(structure.random_columns)
     dispersion = model.pearson / criterion.nobs if estimated else 1.0
-    for turn in range(8):
+    for turn in range(turns or 1):
         announce(f"Estimating the strength of the penalties: turn {turn + 1}")
         is_near = mode and mode.decrement < 0.01 * mode.model.mass
-        if mode and (turn or not (likelihood.is_least_squares or is_near)):
-            mode = criterion.settle(x, mode, 0.2)
+        if mode and (turn or not (likelihood.is_least_squares or (is_near and turns))):
+            mode = criterion.settle(x, mode, 0.2 if turns else 1e-3)
         if mode and has_groups and not likelihood.is_convex:  # or it may have no minimum
             pattern, scaling = mode.model.pattern, mode.system.scaling
             safe = working_model(rows, pattern, likelihood, mode.coef, Kind.STEERING)
@@ -101,6 +125,8 @@ def approach(criterion: Criterion, model: WorkingModel, watch: Watch) -> tuple[P
             dispersion = mode.model.pearson / criterion.nobs
         if not (point := mode and criterion.assess(x, mode, dispersion)):
             raise NoMode
+        if not turns:
+            return point, search.hessian(point)
         found = search.roughly(point, search.hessian(point) if hessian is None else hessian, 0.02)
         point, hessian = found.point, found.hessian
         x, mode = point.x, point.mode
@@ -108,16 +134,23 @@ def approach(criterion: Criterion, model: WorkingModel, watch: Watch) -> tuple[P
             kept_its_digits = mode.model.deviance < 100 * mode.penalised_deviance
             if kept_its_digits and mode.system.amplification < 300:
                 break
-        elif not criterion.is_restricted or mode.decrement < 0.01 * mode.model.mass:
+        elif _is_near_enough(criterion, mode):
             break
     return point, hessian  # type: ignore[return-value]
+
+
+def _is_near_enough(criterion: Criterion, mode: Mode) -> bool:
+    """Under maximum likelihood the exact search has further to go in any case."""
+    is_near = mode.decrement < (0.01 if criterion.is_restricted else 1.0) * mode.model.mass
+    has_dispersion = criterion.likelihood.family.estimates_dispersion
+    return is_near and (mode.decrement < mode.penalised_deviance or not has_dispersion)
 
 
 def _polish(
     criterion: Criterion, point: Point, hessian: Floats, watch: Watch, is_settled: bool = True
 ) -> Estimate:
     """Minimise the exact criterion over all its parameters, from a point of the strengths alone."""
-    size, structure, mode = criterion.strengths.size, criterion.strengths.structure, point.mode
+    size = criterion.strengths.size
     is_least_squares = criterion.likelihood.is_least_squares
     x = point.x
     if criterion.likelihood.unknown:
@@ -126,10 +159,7 @@ def _polish(
         x = np.append(x, math.log(point.dispersion))
     extras, free = range(size, len(x)), np.empty(0)
     if not (criterion.is_restricted or is_least_squares):
-        directions = mode.system.root[structure.penalised :, structure.penalised :]
-        origin = mode.coef[structure.free]
-        criterion = replace(criterion, held=(origin, directions * math.sqrt(mode.model.mass)))
-        free = np.full(len(origin), 2 * mode.model.mass / point.dispersion)
+        criterion, free = _holding(criterion, point)
     x = np.append(x, 0 * free)
     if criterion.is_steady and not (extras or is_least_squares):
         point, hessian = _corrected(criterion, point)
@@ -141,7 +171,29 @@ def _polish(
     first[:size, :size] = hessian
     for k, step, near in Search(criterion.exact).neighbours(start, extras):
         first[k] = first[:, k] = (near.gradient - start.gradient) / step
-    return _minimised(criterion, start, first, watch, is_settled)
+    found = _minimised(criterion, start, first, watch, is_settled)
+    held, point = slice(criterion.held_at, None), found.minimum.point
+    if found.minimum.hessian.diagonal()[held].max(initial=0) < 30 * FINEST:
+        return found
+    # The errors have turned out far smaller, so the Hessian was measured with steps too long.
+    criterion, free = _holding(criterion, point)
+    if not (start := criterion.exact(np.append(point.x[: held.start], 0 * free), point)):
+        raise NoMode
+    hessian = block_diag(found.minimum.hessian[: held.start, : held.start], np.diag(free))
+    return _minimised(criterion, start, hessian, watch, is_settled=True)
+
+
+def _holding(criterion: Criterion, point: Point) -> tuple[Criterion, Floats]:
+    """Make outer parameters of the free coefficients, and return their curvatures.
+
+    A unit of each moves a typical row by 1, unless that is very many standard errors.
+    """
+    mode, structure = point.mode, criterion.strengths.structure
+    unit = min(mode.model.mass, FINEST * point.dispersion)
+    directions = mode.system.root[structure.penalised :, structure.penalised :] * math.sqrt(unit)
+    origin = mode.coef[structure.free]
+    curvatures = np.full(len(origin), 2 * unit / point.dispersion)
+    return replace(criterion, held=(origin, directions)), curvatures
 
 
 def _minimised(
@@ -220,7 +272,7 @@ def _corrected(criterion: Criterion, point: Point) -> tuple[Point, Floats]:
 def _rivals(criterion: Criterion, best: Estimate, watch: Watch) -> Iterator[Estimate]:
     """Yield the minima that other starts lead to. A dip in the working model may lead to none."""
     for start in _other_starts(criterion, best):
-        with suppress(NoMode):
+        with suppress(NoMode, Indefinite, OutOfBounds):
             yield _polish(criterion, *start, watch)
 
 
