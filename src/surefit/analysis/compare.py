@@ -44,6 +44,8 @@ class _Candidate:
 
     with_data: FitWithData
     is_restricted: bool
+    nodes: int
+    """Of the quadrature that is common to all the models."""
 
     @property
     def fitted(self) -> Fitted:
@@ -98,7 +100,9 @@ class _Candidate:
     def marginal(self) -> Statistics:
         """Its statistics under the common likelihood, for which it may be fitted again."""
         components, statistics = self.fitted.model.components, self.fitted.statistics
-        if not components or components.method != "REML" or self.is_restricted:
+        if not components or self.is_restricted:
+            return statistics
+        if components.method != "REML" and components.nodes == self.nodes:
             return statistics
         sample = self.with_data.sample
         if self.is_monotone:
@@ -106,7 +110,7 @@ class _Candidate:
         if statistics.theta_se and not self.family_has_dispersion:  # theta is estimated anew
             family = type(sample.spec.likelihood.family)()
             sample = sample.with_likelihood(replace(sample.spec.likelihood, family=family))
-        found = PenalisedModel(sample, Newton().max_iterations).estimate(is_restricted=False)
+        found = PenalisedModel(sample, Newton().max_iterations).estimate(False, nodes=self.nodes)
         loglik, _ = marginal_likelihood(self.with_data.sample, found)
         return replace(statistics, loglik=loglik, parameters=self.size + self.family_has_dispersion)
 
@@ -138,10 +142,14 @@ def compare(analysed: Sequence[FitWithData], test: str | None) -> pd.DataFrame:
         each.sample.spec.likelihood.is_least_squares
         and design.random
         and not design.smooths
+        and each.fitted.model.components
+        and each.fitted.model.components.method == "REML"
         and _fixed_part(each) == _fixed_part(analysed[0])
         for each, design in zip(analysed, designs, strict=True)
     )
-    candidates = [_Candidate(each, is_restricted) for each in analysed]
+    nodes = {x.nodes for each in analysed if (x := each.fitted.model.components)}
+    common = 1 if 1 in nodes else max(nodes, default=1)
+    candidates = [_Candidate(each, is_restricted, common) for each in analysed]
     tests = [_test_pair(pair, candidates, test) for pair in itertools.pairwise(candidates)]
     has_groups = any(design.random for design in designs)
     shown = [x.marginal if has_groups else x.fitted.statistics for x in candidates]
@@ -156,6 +164,11 @@ def compare(analysed: Sequence[FitWithData], test: str | None) -> pd.DataFrame:
     if any(design.is_penalised for design in designs):
         table.attrs["method"] = "REML" if is_restricted else "maximum likelihood"
     table.attrs["notes"] = list(_notes(candidates, tests, table))
+    if common == 1 and len(nodes) > 1:
+        table.attrs["notes"].append(
+            "Not every model was fitted by quadrature, so all are compared in Laplace's "
+            "approximation."
+        )
     return table
 
 

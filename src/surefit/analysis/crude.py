@@ -39,6 +39,9 @@ def crude_fits(fitted: Fitted, table: Table) -> Iterator[Fitted]:
         likelihood = likelihood_for(type(likelihood.family)(), likelihood.link.name)
     penalty = fitted.penalty if fitted.penalty.has_standard_errors else NoPenalty()
     method = Newton(separation="limit" if fitted.certificate.separated_rows else "error")
+    if components := fitted.model.components:
+        reml = None if components.method == "REML" else False
+        method = Newton(quadrature=1 if components.nodes == 1 else None, reml=reml)
     errors = errors_behind(model.covariance)
     for name in design.variables:
         if formula := _alone(whole, design, name):

@@ -31,7 +31,8 @@ def variance_table(with_data: FitWithData, level: float) -> pd.DataFrame:
         raise FormulaError("This model has no random terms. They are written (1|group).")
     reach, family = float(critical_value(level, math.inf)), model.spec.likelihood.family
     posed = PenalisedModel(with_data.sample, Newton().max_iterations)
-    criterion = posed.criterion(model.components.method == "REML", isinstance(family, Gaussian))
+    is_restricted = model.components.method == "REML"
+    criterion = posed.criterion(is_restricted, isinstance(family, Gaussian), model.components.nodes)
     found = posed.minimised(criterion)
 
     def spread(x: Floats) -> float:

@@ -60,7 +60,12 @@ def _penalty(flags: PenaltyFlags, seed: int | None) -> Any:
 
 
 def _solver(flags: SolverFlags, seed: int | None) -> Any:
-    newton = surefit.Newton(flags.max_iterations, word(flags.separation))
+    newton = surefit.Newton(
+        flags.max_iterations,
+        word(flags.separation),
+        flags.quadrature,
+        False if flags.no_reml else None,
+    )
     given = _given(
         learning_rate=flags.learning_rate,
         momentum=flags.momentum,
@@ -77,7 +82,9 @@ def _solver(flags: SolverFlags, seed: int | None) -> Any:
             raise FormulaError(f"{option(next(iter(given)))} needs --solver gd.")
         return newton
     if newton != surefit.Newton():
-        raise FormulaError("--separation and --max-iterations are for --solver newton.")
+        raise FormulaError(
+            "--separation, --max-iterations, --quadrature and --no-reml are for --solver newton."
+        )
     return surefit.GradientDescent(**given)
 
 

@@ -153,6 +153,12 @@ class SolverFlags(NamedTuple):
         str, flag("error|limit", "With limit, set separated rows aside and fit the rest.")
     ] = "error"
     max_iterations: Annotated[int, flag("N", "Newton steps allowed.")] = 200
+    quadrature: Annotated[
+        int | None, flag("N", "Nodes for a lone random effect; 1 is Laplace's approximation.")
+    ] = None
+    no_reml: Annotated[
+        bool, switch("--no-reml", "Fit a linear mixed model by maximum likelihood.")
+    ] = False
     solver: Annotated[str, flag("newton|gd", "Newton's method, or gradient descent.")] = "newton"
     learning_rate: Annotated[float | None, _descent("RATE", "The step; chosen by default.")] = None
     momentum: Annotated[float | None, _descent("SHARE", "From 0 to below 1.")] = None

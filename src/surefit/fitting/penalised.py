@@ -29,6 +29,12 @@ from surefit.solvers.aliasing import aliased_among
 from surefit.solvers.basis import Basis, OutOfRange
 from surefit.solvers.laplace.criterion import Criterion, Point
 from surefit.solvers.laplace.passes import pattern_of, working_model
+from surefit.solvers.laplace.quadrature import (
+    Quadrature,
+    Unsettled,
+    first_nodes,
+    settled,
+)
 from surefit.solvers.laplace.search import Estimate, Extra, NoMode, OutOfBounds, approach, estimate
 from surefit.solvers.laplace.strengths import CollinearSlopes, Strengths
 from surefit.solvers.limit import set_aside
@@ -229,16 +235,41 @@ class PenalisedModel:
                     columns,
                 )
 
-    def estimate(self, is_restricted: bool, dispersion: float | None = None) -> Estimate:
+    def _require_repeats(self) -> None:
+        """One binary response cannot show how alike a group's responses are."""
+        sample = self.sample
+        if (
+            sample.nobs > self.strengths.structure.levels
+            or not sample.spec.likelihood.family.takes_trials
+        ):
+            return
+        if (
+            sample.rows.run(lambda block: block.weigh(np.ones(len(block.response))).sum())
+            <= sample.nobs
+        ):
+            name, columns = self._named(0)
+            raise DataError(
+                f"Each level of the random term {quote(name)} has one binary response, so the "
+                "data cannot show its variance. Leave it out, or use a coarser group.",
+                columns,
+            )
+
+    def estimate(
+        self, is_restricted: bool, dispersion: float | None = None, nodes: int | None = 1
+    ) -> Estimate:
         """Find the strengths, or raise an error that says why they have no estimate.
 
         A `dispersion` stands in for Pearson's. A Tweedie power needs the likelihood's own, so that
-        is estimated first, and is then held while the strengths are found again.
+        is estimated first, and is then held while the strengths are found again. With `nodes` of
+        None, they are added until the estimates settle.
         """
         likelihood = self.sample.spec.likelihood
         unknown, has_dispersion = likelihood.unknown, likelihood.family.estimates_dispersion
-        criterion = self.criterion(is_restricted, bool(unknown) and has_dispersion)
-        found = self.minimised(criterion, dispersion)
+        if nodes != 1:
+            self._require_repeats()
+        first = nodes or first_nodes(self.sample.nobs, self.strengths.structure.levels)
+        criterion = self.criterion(is_restricted, bool(unknown) and has_dispersion, first)
+        found = self.minimised(criterion, dispersion, adds_nodes=nodes is None)
         if not unknown:
             return found
         log_extra = criterion.log_extra(found.minimum.point.x)
@@ -249,8 +280,10 @@ class PenalisedModel:
             found = self.minimised(at_power, dispersion)
         return replace(found, extra=Extra(math.exp(log_extra), se_of_log))
 
-    def criterion(self, is_restricted: bool, searches_dispersion: bool = False) -> Criterion:
-        return Criterion(
+    def criterion(
+        self, is_restricted: bool, searches_dispersion: bool = False, nodes: int = 1
+    ) -> Criterion:
+        return (Criterion if nodes == 1 else Quadrature)(
             self.rows,
             self.sample.spec.likelihood,
             self.sample.nobs,
@@ -258,12 +291,27 @@ class PenalisedModel:
             is_restricted,
             searches_dispersion,
             self.budget,
+            nodes=nodes,
         )
 
-    def minimised(self, criterion: Criterion, dispersion: float | None = None) -> Estimate:
+    def minimised(
+        self, criterion: Criterion, dispersion: float | None = None, adds_nodes: bool = False
+    ) -> Estimate:
         """Search one criterion, and check that its minimum is an estimate."""
         try:
             found = estimate(criterion, self.first, partial(self._watch, criterion), dispersion)
+            if adds_nodes:
+                found = settled(found, partial(self._watch, criterion))
+        except Unsettled as error:
+            name, columns = self._named(0)
+            raise ConvergenceError(
+                f"The standard deviation of {quote(name)} has no estimate that can be trusted. It "
+                f"has reached {error.sd:.3g}, at which the group all but decides the response, and "
+                f"it still changes with {error.nodes:,} nodes of quadrature. Without the random "
+                "term, errors clustered by that group give the effects in the population, which "
+                "are smaller than those within a group.",
+                columns,
+            ) from None
         except (NoMode, Indefinite):
             raise self.no_mode() from None
         except OutOfBounds as ended:

@@ -253,7 +253,7 @@ class PenalisedFit:
             condition_number=DenseSystem.condition_number(Root(triangle), np.arange(len(triangle))),
             exists=True,
             convex=False,
-            method="laplace",
+            method="laplace" if self.found.criterion.nodes == 1 else "quadrature",
         )
 
     def fitted(self) -> Fitted:
@@ -270,6 +270,7 @@ class PenalisedFit:
             criterion.whole_value(self.point),
             tuple(curve for curve, _ in curves),
             tuple(map(self._random_effects, random)),
+            criterion.nodes,
         )
         aliased = self.posed.basis.null
         if aliased:  # the penalised columns have no part in it

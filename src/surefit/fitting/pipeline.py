@@ -11,6 +11,7 @@ from surefit.covariances.survey import design_based_se
 from surefit.errors import FormulaError, SurefitError, option, quote
 from surefit.fitting.absorbed import AbsorbedSolver
 from surefit.fitting.basis_size import with_more_knots
+from surefit.fitting.marginal import nodes_for, takes_reml
 from surefit.fitting.outer import estimate_extra
 from surefit.fitting.penalised import PenalisedModel
 from surefit.fitting.penalised_inference import PenalisedFit
@@ -66,9 +67,9 @@ def _fit_penalised(sample: ModelFrame, request: Request, table: Table | None) ->
     assert isinstance(request.method, Newton)
     spec = sample.spec
     _refuse_sampling_weights(spec, "Smooths and random terms are")
+    is_restricted, nodes = takes_reml(spec, request.method), nodes_for(spec, request.method)
     posed = PenalisedModel(sample, request.method.max_iterations)
-    is_restricted = spec.likelihood.is_least_squares or bool(spec.design.smooths)
-    result = PenalisedFit(posed, posed.estimate(is_restricted))
+    result = PenalisedFit(posed, posed.estimate(is_restricted, nodes=nodes))
     fitted = result.fitted()
     if table is None and not spec.segment:
         return fitted

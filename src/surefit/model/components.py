@@ -55,6 +55,8 @@ class Components:
     """Minus twice that log-likelihood."""
     curves: tuple[Curve, ...]
     random: tuple[RandomEffects, ...]
+    nodes: int = 1
+    """Of the quadrature that integrated the random effects. One is Laplace's approximation."""
 
     def suits(self, design: Design) -> bool:
         """Tell whether its parts have the shapes that a fit of this design would give them."""

@@ -45,6 +45,10 @@ class Newton:
         separation: What to do where no finite estimate exists. `"error"` raises a
             `SeparationError`, and `"limit"` sets the separated rows aside and returns the limiting
             fit.
+        quadrature: How many nodes integrate a lone random effect out of a binomial or Poisson
+            model. 1 is Laplace's approximation. By default a binomial model takes as many as make
+            its likelihood exact, and the others take 1.
+        reml: `False` fits a linear mixed model by maximum likelihood, in place of REML.
 
     Example:
         >>> rows = {"claims": [0, 0, 2, 3], "zone": ["b", "b", "a", "a"]}
@@ -56,11 +60,18 @@ class Newton:
 
     max_iterations: int = 200
     separation: Literal["error", "limit"] = "error"
+    quadrature: int | None = None
+    reml: bool | None = None
 
     def __post_init__(self) -> None:
         choose("separation", self.separation, ["error", "limit"])
         if not isinstance(self.max_iterations, Integral) or self.max_iterations < 1:
             raise FormulaError(f"{option('max_iterations')} must be a positive whole number.")
+        nodes = 1 if self.quadrature is None else self.quadrature
+        if isinstance(nodes, bool) or not isinstance(nodes, Integral) or not 1 <= nodes <= 500:
+            raise FormulaError(f"{option('quadrature')} must be a whole number from 1 to 500.")
+        if not isinstance(self.reml, bool | np.bool_ | None):
+            raise FormulaError(f"{option('reml')} must be True or False.")
 
 
 class Separated(Exception):

@@ -40,6 +40,8 @@ def facts(fitted: Fitted) -> Iterator[Fact]:
         yield "Errors", model.covariance.heading()
     if model.components:
         how = "" if model.spec.likelihood.is_least_squares else ", in Laplace's approximation"
+        if model.components.nodes > 1:
+            how = f", by adaptive quadrature with {model.components.nodes} nodes"
         yield "Method", f"{model.components.method}{how}"
     yield from _descent(fitted)
     yield from _shrinkage(fitted)

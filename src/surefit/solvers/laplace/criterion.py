@@ -82,6 +82,8 @@ class Criterion:
     held: tuple[Floats, Floats] | None = None
     """The free coefficients' origin, and the directions in which their parameters move them."""
     _peaks: dict[tuple[float, float], float] = field(default_factory=dict)
+    nodes: int = 1
+    """For each group's integral. One is Laplace's approximation."""
 
     @property
     def extra_at(self) -> int:
@@ -215,7 +217,7 @@ class Criterion:
             tolerance = tolerance or (LARGE_TOLERANCE if is_large else INNER_TOLERANCE)
             mode = self.settle(x, start, tolerance, bool(self.held))
             if point := mode and self.assess(x, mode, near.dispersion):
-                return self._with_moving_weights(point)
+                return self.with_moving_weights(point)
         return None
 
     def _tilted(self, point: Point, tilt: Floats) -> tuple[Point, Floats]:
@@ -237,7 +239,8 @@ class Criterion:
             gradient[self.held_at :] = of_free @ self.held[1]
         return point, moved
 
-    def _with_moving_weights(self, point: Point) -> Point | None:
+    def with_moving_weights(self, point: Point) -> Point | None:
+        """Complete a point that was assessed as if the weights were fixed."""
         mode, dispersion, log_extra = point.mode, point.dispersion, self.log_extra(point.x)
         nudges = (NUDGE, -NUDGE) if self.likelihood.unknown else ()
         others = [self.variant(log_extra + nudge) for nudge in nudges]

@@ -142,19 +142,23 @@ def predictor_variances(design: Matrix, pattern: Pattern, inverse: Parts, compil
     return np.asarray(variances)
 
 
+def information_slopes(likelihood: Likelihood, compiled: bool) -> Fused:
+    """Return what gives the derivative of each row's weighted information in its predictor."""
+
+    def slope(y: Array, prior: Array, eta: Array) -> tuple[Array]:
+        step = NUDGE * likelihood.unit(eta)
+        above, below = (likelihood.observed_information(y, eta + x) for x in (step, -step))
+        return (weigh((above - below) / (2 * step), prior),)
+
+    return Fused(slope, compiled)
+
+
 def tilt(
     rows: Rows, model: WorkingModel, own: Variant, inverse: Parts, others: Sequence[Variant]
 ) -> Tilt:
     """The log-determinant changes with each row's weight by the variance of its predictor."""
     coef, pattern, compiled = model.coef, model.pattern, rows.compiled
-    likelihood = own.likelihood
-
-    def growth(y: Array, prior: Array, eta: Array) -> tuple[Array]:
-        step = NUDGE * likelihood.unit(eta)
-        above, below = (likelihood.observed_information(y, eta + x) for x in (step, -step))
-        return (weigh((above - below) / (2 * step), prior),)
-
-    growths = Fused(growth, compiled)
+    growths = information_slopes(own.likelihood, compiled)
     formulas = [
         Fused(evaluation_formula(x.likelihood, Curvature.OBSERVED), compiled) for x in others
     ]

@@ -91,7 +91,7 @@ def estimate(
         best = lower
         if not is_settled:
             point, hessian = lower.minimum.point, lower.minimum.hessian
-            best = _minimised(lower.criterion, point, hessian, watch, is_settled)
+            best = minimised_from(lower.criterion, point, hessian, watch, is_settled)
     return best
 
 
@@ -171,7 +171,7 @@ def _polish(
     first[:size, :size] = hessian
     for k, step, near in Search(criterion.exact).neighbours(start, extras):
         first[k] = first[:, k] = (near.gradient - start.gradient) / step
-    found = _minimised(criterion, start, first, watch, is_settled)
+    found = minimised_from(criterion, start, first, watch, is_settled)
     held, point = slice(criterion.held_at, None), found.minimum.point
     if found.minimum.hessian.diagonal()[held].max(initial=0) < 30 * FINEST:
         return found
@@ -180,7 +180,7 @@ def _polish(
     if not (start := criterion.exact(np.append(point.x[: held.start], 0 * free), point)):
         raise NoMode
     hessian = block_diag(found.minimum.hessian[: held.start, : held.start], np.diag(free))
-    return _minimised(criterion, start, hessian, watch, is_settled=True)
+    return minimised_from(criterion, start, hessian, watch, is_settled=True)
 
 
 def _holding(criterion: Criterion, point: Point) -> tuple[Criterion, Floats]:
@@ -196,7 +196,7 @@ def _holding(criterion: Criterion, point: Point) -> tuple[Criterion, Floats]:
     return replace(criterion, held=(origin, directions)), curvatures
 
 
-def _minimised(
+def minimised_from(
     criterion: Criterion, start: Point, hessian: Floats, watch: Watch, is_settled: bool
 ) -> Estimate:
     """Go to the nearest minimum. Unless the dispersion `is_settled`, make it Pearson's there."""

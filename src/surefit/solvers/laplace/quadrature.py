@@ -1,0 +1,173 @@
+"""The likelihood of a model with one random effect for each group, by adaptive quadrature.
+
+Each group's integral is a Gauss-Hermite sum, centred on its mode and scaled by the curvature there.
+One node is Laplace's approximation, which is poor where a group holds a few binary responses.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+from scipy.special import logsumexp, roots_hermitenorm
+
+from surefit.arrays import Array, Floats
+from surefit.engine.fusion import Fused
+from surefit.engine.rows import Block, weigh
+from surefit.linalg.matrix import Grouped
+from surefit.solvers.laplace.criterion import Criterion, Point
+from surefit.solvers.laplace.passes import information_slopes
+from surefit.solvers.laplace.search import Estimate, NoMode, Watch, minimised_from
+from surefit.solvers.outer import Search
+
+MOST_NODES = 10_000
+MOST_ENTRIES = 10_000_000
+"""Once the nodes times the levels pass this, no more are added."""
+SETTLED = 1e-4
+"""How far twice the nodes may move the estimates, in standard errors."""
+ENTRIES = 2**16
+"""How many pairs of a row and a node are evaluated at a time."""
+
+
+class Unsettled(Exception):
+    """The most nodes still move the estimates. `sd` is the random effect's, where they ended."""
+
+    def __init__(self, sd: float, nodes: int) -> None:
+        self.sd, self.nodes = sd, nodes
+
+
+@dataclass(frozen=True)
+class Quadrature(Criterion):
+    """Minus twice the marginal log-likelihood, for a family with no parameter of its own."""
+
+    def with_moving_weights(self, point: Point) -> Point | None:
+        """Replace Laplace's value and gradient. The latter allows for how the nodes move."""
+        assert self.held
+        mode, structure = point.mode, self.strengths.structure
+        sd, centres = float(mode.system.scaling.largest[0, 0]), mode.spherical[structure.size :]
+        information = mode.model.information.blocks[0, 0]
+        scales = (1 + sd**2 * information) ** -0.5
+        standard, weights = (x[:, None] for x in _rule(self.nodes))
+        effects = centres + scales * standard  # a row for each node, and a column for each level
+        moves = sd * scales * standard
+        deviances, scores, growth = self._by_level(mode.coef, moves)
+        terms = np.log(weights * scales) + (standard**2 - effects**2 - deviances) / 2
+        logliks = logsumexp(terms, axis=0)
+        posterior = np.exp(terms - logliks)
+
+        # The log-likelihood's slopes in each level's sd**2 * information and in its centre, the
+        # last over the curvature. Both vanish as nodes are added.
+        slopes = posterior * (sd * scores - effects)
+        of_curvature = -(1 / scales + (standard * slopes).sum(axis=0)) * scales**3 / 2
+        of_centre = (slopes.sum(axis=0) + of_curvature * sd**3 * growth) * scales**2
+        of_sd = (
+            (posterior * effects * scores).sum(axis=0)
+            + of_curvature * sd * (2 * information + sd * growth * centres)
+            + of_centre * (mode.gradient[structure.width :] - sd * centres * information)
+        )
+        of_coef = self._by_column(mode.coef, moves, posterior, sd**2 * of_curvature, sd * of_centre)
+        of_strength = self.strengths.gradient(point.x, [np.array([[of_sd.sum()]])])
+        gradient = -2 * np.append(of_strength, of_coef[structure.free] @ self.held[1])
+        value = -2 * (float(logliks.sum()) + self._peak(0.0, 0.0))
+        is_finite = np.isfinite([value, *gradient]).all()
+        return point._replace(value=value, gradient=gradient) if is_finite else None
+
+    def _by_level(self, coef: Floats, moves: Floats) -> tuple[Floats, Floats, Floats]:
+        """Sum the deviance and the score at each node, and the information's slope at the mode."""
+        likelihood, size = self.likelihood, moves.shape[1]
+        growths = information_slopes(likelihood, self.rows.compiled)
+        terms = Fused(
+            lambda y, eta: (likelihood.unit_deviance(y, eta), likelihood.derivatives(y, eta)[0]),
+            self.rows.compiled,
+        )
+
+        def task(block: Block) -> tuple[Floats, Floats, Array]:
+            (levels, values), eta = _group_of(block), block.predictor(coef)
+            deviances, scores = np.empty((2, *moves.shape))
+            for nodes, (deviance, score) in _at_nodes(terms, block, eta, moves):
+                places = (levels + size * np.arange(len(score))[:, None]).ravel()
+                for sums, each in (deviances, deviance), (scores, score * values):
+                    sums[nodes].flat = np.bincount(places, each.ravel(), size * len(score))
+            growth = growths(block.response, block.weights, eta)[0] * values**3
+            return deviances, scores, np.bincount(levels, growth, size)
+
+        return self.rows.run(task)
+
+    def _by_column(
+        self,
+        coef: Floats,
+        moves: Floats,
+        posterior: Floats,
+        of_curvature: Floats,
+        of_centre: Floats,
+    ) -> Floats:
+        """Return the log-likelihood's gradient in the coefficients."""
+        likelihood = self.likelihood
+        growths = information_slopes(likelihood, self.rows.compiled)
+        terms = Fused(lambda y, eta: likelihood.derivatives(y, eta)[:1], self.rows.compiled)
+
+        def task(block: Block) -> Floats:
+            (levels, values), y, eta = _group_of(block), block.response, block.predictor(coef)
+            total = of_curvature[levels] * values**2 * growths(y, block.weights, eta)[0]
+            information = block.weigh(likelihood.observed_information(y, eta))
+            total -= of_centre[levels] * values * information
+            for nodes, (score,) in _at_nodes(terms, block, eta, moves):
+                total += np.einsum("kn,kn->n", posterior[nodes][:, levels], score)
+            return np.asarray(block.design.tdot(total))
+
+        return self.rows.run(task)
+
+
+@cache
+def _rule(nodes: int) -> tuple[Floats, Floats]:
+    """Return the nodes and weights for a standard normal, without any whose weight underflows."""
+    standard, weights = roots_hermitenorm(nodes)
+    return standard[weights > 1e-250], weights[weights > 1e-250] / math.sqrt(2 * math.pi)
+
+
+def _group_of(block: Block) -> tuple[Array, Floats]:
+    """Return each row's level, and what multiplies that level's effect."""
+    assert isinstance(block.design, Grouped)
+    return block.design.levels, block.design.values[0]
+
+
+def _at_nodes(
+    terms: Fused, block: Block, eta: Floats, moves: Floats
+) -> Iterator[tuple[slice, list[Floats]]]:
+    """Yield some of the nodes at a time, with the rows' weighted terms there."""
+    (levels, values), step = _group_of(block), max(ENTRIES // max(len(eta), 1), 1)
+    for start in range(0, len(moves), step):
+        nodes = slice(start, start + step)
+        moved = eta + values * moves[nodes][:, levels]
+        found = terms(np.tile(block.response, len(moved)), moved.ravel())
+        yield nodes, [weigh(x.reshape(moved.shape), block.weights) for x in found]
+
+
+def first_nodes(rows: int, levels: int) -> int:
+    """Return a number to start from. With small groups, Laplace's estimates can be far astray."""
+    return 1 if rows >= 20 * levels else 11
+
+
+def settled(found: Estimate, watch: Watch) -> Estimate:
+    """Double the nodes until that changes nothing. The criterion returned has the last number."""
+    criterion, minimum = found.criterion, found.minimum
+    while True:
+        finer = replace(Quadrature(**vars(criterion)), nodes=max(2 * criterion.nodes + 1, 5))
+        if not (point := finer.exact(minimum.point.x, minimum.point)):
+            raise NoMode
+        move = float(np.linalg.norm((point.gradient - minimum.point.gradient) @ minimum.root)) / 2
+        entries = len(_rule(finer.nodes)[0]) * criterion.strengths.structure.levels
+        is_last = finer.nodes > MOST_NODES or (finer.nodes > 50 and entries > MOST_ENTRIES)
+        if move <= SETTLED and (is_last or abs(point.value - minimum.point.value) <= 10 * SETTLED):
+            break
+        if is_last:
+            raise Unsettled(abs(float(point.mode.system.scaling.largest[0, 0])), finer.nodes)
+        search = Search(finer.exact, 1, watch)
+        criterion, minimum = finer, search.roughly(point, minimum.hessian, SETTLED / 2)
+    if criterion is not found.criterion:  # the Hessian has yet to be measured here
+        found = minimised_from(criterion, minimum.point, minimum.hessian, watch, is_settled=True)
+    if not (point := finer.exact(found.minimum.point.x, found.minimum.point)):
+        raise NoMode
+    minimum = replace(found.minimum, point=point, distance=found.minimum.distance + move)
+    return replace(found, criterion=finer, minimum=minimum)
