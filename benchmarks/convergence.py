@@ -148,7 +148,8 @@ def verdict(seed, theirs):
     """Say how our fit compares with R's."""
     rows, formula, (family, link, *_) = problem(seed)
     try:
-        fit = surefit.fit(formula, rows, family=family, link=link)
+        laplace = surefit.Newton(quadrature=1)  # as the peers' criteria are
+        fit = surefit.fit(formula, rows, family=family, link=link, solver=laplace)
     except surefit.SurefitError as error:
         if np.isnan(theirs.se):
             return "neither has an optimum", ""

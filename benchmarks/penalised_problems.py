@@ -81,7 +81,8 @@ def problem(seed):
 
 def fitted(frame, formula, family):
     """Return the criterion, and each smooth's multiple of its squared second derivative."""
-    fit = surefit.fit(formula, frame, family=family, link="log" if family == "gamma" else None)
+    link, laplace = "log" if family == "gamma" else None, surefit.Newton(quadrature=1)
+    fit = surefit.fit(formula, frame, family=family, link=link, solver=laplace)
     strengths = []
     if len(fit.edf):
         posed = PenalisedModel(fit._with_data(None).sample, 200)

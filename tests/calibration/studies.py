@@ -185,6 +185,20 @@ STUDIES = [
         LOGIT,
     ),
     Study(
+        "Mixed, logistic, 150 very unlike groups of 4",
+        World("binary", 600, 150, -1, group_sd=3),
+        RANDOM,
+        LIKELIHOOD,
+        LOGIT,
+    ),
+    Study(
+        "Mixed, by maximum likelihood, 8 groups of 5",
+        World("normal", 40, 8, group_sd=1),
+        RANDOM,
+        WALD,
+        {"solver": surefit.Newton(reml=False)},
+    ),
+    Study(
         "Mixed, negative binomial, 18 groups",
         World("overdispersed", 270, 18, 1, group_sd=0.5),
         RANDOM,

@@ -140,6 +140,41 @@ def test_a_linear_mixed_model_by_maximum_likelihood():
     close(table.loglik.iloc[0], theirs.llf)
 
 
+def test_maximum_likelihood_has_the_exact_tests_of_a_balanced_design():
+    rows = visits(7, groups=8).assign(a=lambda d: d.g % 2, step=lambda d: d.index % 4)
+    rows["y"] = rows.x + 3 * (rows.g // 2)
+    fit = surefit.fit("y ~ a + step + (1|g)", rows, solver=surefit.Newton(reml=False))
+    within = smf.ols("y ~ step + C(g)", rows).fit()
+    between = smf.ols("y ~ a", rows.groupby("g").mean()).fit()
+    close(fit.p_values[["a", "step"]], [between.pvalues["a"], within.pvalues["step"]], 1e-3)
+
+
+def test_an_upper_bound_far_from_an_estimate_of_zero():
+    rows = visits(8, groups=30).assign(y=lambda d: 1 * d.index.isin([5, 77]))
+    fit = surefit.fit(FORMULA, rows, family="binomial")
+    sd = fit.random_table()["upper"].iloc[0]
+    best = optimize.minimize(lambda at: -loglik([*at, sd], rows), [-2 * sd - 3, 0])
+    close(2 * (fit.loglik + best.fun), stats.chi2.isf(0.05, 1), 1e-3)
+
+
+def test_a_table_keeps_approximations_apart():
+    rows = visits(0)
+    exact, rough = (
+        surefit.fit(FORMULA, rows, family="binomial", solver=surefit.Newton(quadrature=nodes))
+        for nodes in (None, 2)
+    )
+    assert "different approximations" in str(surefit.table(exact, rough))
+    assert str(surefit.table(rough, crude=True)).count(f"{np.exp(rough.coef['x']):.2f}") == 2
+
+
+def test_a_variance_that_the_data_cannot_show_is_refused():
+    with pytest.raises(surefit.DataError, match="has one binary response"):
+        surefit.fit(FORMULA, visits(0, size=1), family="binomial")
+    rows = visits(0, groups=12).assign(y=lambda d: d.g % 2)
+    with pytest.raises(surefit.ConvergenceError, match="Intercept.g"):
+        surefit.fit(FORMULA, rows, family="binomial")
+
+
 @pytest.mark.parametrize(
     ("formula", "family", "options", "message"),
     [

@@ -41,7 +41,7 @@ def crude_fits(fitted: Fitted, table: Table) -> Iterator[Fitted]:
     method = Newton(separation="limit" if fitted.certificate.separated_rows else "error")
     if components := fitted.model.components:
         reml = None if components.method == "REML" else False
-        method = Newton(quadrature=1 if components.nodes == 1 else None, reml=reml)
+        method = Newton(quadrature=None if components.is_settled else components.nodes, reml=reml)
     errors = errors_behind(model.covariance)
     for name in design.variables:
         if formula := _alone(whole, design, name):

@@ -20,6 +20,9 @@ from surefit.solvers.laplace.search import Estimate
 from surefit.solvers.newton import Newton
 from surefit.solvers.outer import Search
 
+FEW_LEVELS, FAR_NODES = 2000, 191
+"""With so few levels an upper bound can lie far out, where quadrature needs so many nodes."""
+
 
 def variance_table(with_data: FitWithData, level: float) -> pd.DataFrame:
     """Profile the criterion that the model was fitted by.
@@ -32,7 +35,10 @@ def variance_table(with_data: FitWithData, level: float) -> pd.DataFrame:
     reach, family = float(critical_value(level, math.inf)), model.spec.likelihood.family
     posed = PenalisedModel(with_data.sample, Newton().max_iterations)
     is_restricted = model.components.method == "REML"
-    criterion = posed.criterion(is_restricted, isinstance(family, Gaussian), model.components.nodes)
+    nodes = model.components.nodes
+    if model.components.is_settled and posed.strengths.structure.levels <= FEW_LEVELS:
+        nodes = max(2 * nodes + 1, FAR_NODES)
+    criterion = posed.criterion(is_restricted, isinstance(family, Gaussian), nodes)
     found = posed.minimised(criterion)
 
     def spread(x: Floats) -> float:

@@ -25,6 +25,8 @@ class Satterthwaite:
     dispersion_df: float
     is_restricted: bool = True
     """Whether the variances are REML's. Maximum likelihood's are too small with few groups."""
+    dispersion_lost: float = 0.0
+    """The share of the residual variance that is lost, if it is maximum likelihood's too."""
 
     def each(self, rows: Floats) -> Reference:
         """Return the distribution of each row's t."""
@@ -41,7 +43,7 @@ class Satterthwaite:
         df = 2 / ((errors**2).sum(axis=0) + 2 / self.dispersion_df).clip(1e-300)
         kept = np.ones(len(df))
         if not self.is_restricted:
-            lost = np.trace(self.changes, axis1=1, axis2=2) @ errors / 2
+            lost = np.trace(self.changes, axis1=1, axis2=2) @ errors / 2 + self.dispersion_lost
             kept = (1 - lost).clip(np.minimum(1 / df, 1.0).clip(0.1), 1.0)
         is_normal = (df > NORMAL_FROM) & math.isinf(self.dispersion_df)
         return Reference(np.where(is_normal, math.inf, df * kept), np.where(is_normal, 1.0, kept))

@@ -271,6 +271,7 @@ class PenalisedFit:
             tuple(curve for curve, _ in curves),
             tuple(map(self._random_effects, random)),
             criterion.nodes,
+            self.found.has_enough_nodes,
         )
         aliased = self.posed.basis.null
         if aliased:  # the penalised columns have no part in it

@@ -7,6 +7,7 @@ from surefit.arrays import Floats
 from surefit.covariances.bayesian import VarianceErrors
 from surefit.covariances.satterthwaite import Satterthwaite
 from surefit.engine.rows import Block
+from surefit.families import Gaussian
 from surefit.linalg.root import narrow_root
 from surefit.solvers.laplace.search import Estimate
 
@@ -19,9 +20,14 @@ def satterthwaite(found: Estimate, df_resid: float) -> Satterthwaite | None:
     if not changes.size:
         return None
     root = narrow_root(found.minimum.root[: len(changes)])
-    if criterion.likelihood.is_least_squares:  # the dispersion was profiled, so it moves with them
-        df_resid = float(criterion.nobs - changes.shape[-1])
-    return Satterthwaite(np.einsum("kab,km->mab", changes, root), df_resid, criterion.is_restricted)
+    changes, free = np.einsum("kab,km->mab", changes, root), changes.shape[-1]
+    if not isinstance(criterion.likelihood.family, Gaussian):
+        return Satterthwaite(changes, df_resid, criterion.is_restricted)
+    # The dispersion was profiled, so it moves with the strengths.
+    if not criterion.is_restricted:
+        return Satterthwaite(changes, float(criterion.nobs), False, free / criterion.nobs)
+    is_linear = criterion.likelihood.is_least_squares
+    return Satterthwaite(changes, float(criterion.nobs - free) if is_linear else df_resid)
 
 
 def variance_errors(found: Estimate, free_errors: Floats | None) -> VarianceErrors:

@@ -57,6 +57,8 @@ class Components:
     random: tuple[RandomEffects, ...]
     nodes: int = 1
     """Of the quadrature that integrated the random effects. One is Laplace's approximation."""
+    is_settled: bool = False
+    """Whether nodes were added until the likelihood was exact."""
 
     def suits(self, design: Design) -> bool:
         """Tell whether its parts have the shapes that a fit of this design would give them."""

@@ -108,7 +108,17 @@ def _why_not_comparable(first: Fitted, second: Fitted) -> str | None:
             )
         if _is_reml(first) and not (_is_reml(second) and set(a.names) == set(b.names)):
             return "a REML likelihood compares only with another that has the same fixed terms"
+        if len({_approximation(each) for each in (first, second)} - {None}) > 1:
+            return "the models' likelihoods are in different approximations"
     return None
+
+
+def _approximation(fitted: Fitted) -> float | None:
+    """Return the nodes that integrated any random effects, which are infinite if it was exact."""
+    if not (components := fitted.model.components):
+        return None
+    is_exact = components.is_settled or fitted.model.spec.likelihood.is_least_squares
+    return math.inf if is_exact else components.nodes
 
 
 def _is_reml(fitted: Fitted) -> bool:

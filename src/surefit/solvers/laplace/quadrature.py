@@ -170,4 +170,4 @@ def settled(found: Estimate, watch: Watch) -> Estimate:
     if not (point := finer.exact(found.minimum.point.x, found.minimum.point)):
         raise NoMode
     minimum = replace(found.minimum, point=point, distance=found.minimum.distance + move)
-    return replace(found, criterion=finer, minimum=minimum)
+    return replace(found, criterion=finer, minimum=minimum, has_enough_nodes=True)

@@ -59,6 +59,8 @@ class Estimate:
     minimum: Minimum[Point]
     slopes: Slopes
     extra: Extra | None = None
+    has_enough_nodes: bool = False
+    """Whether twice the nodes of quadrature were shown to change nothing."""
 
 
 def estimate(
