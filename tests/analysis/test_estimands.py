@@ -15,9 +15,10 @@ from surefit.analysis.population import expected_derivatives
 from surefit.families.links import LINKS
 
 R = json.loads(Path(__file__).with_name("derived.json").read_text())
+LAPLACE = surefit.Newton(quadrature=1)  # as in glmmTMB, on which the answers are built
 POPULATIONS = {
     "poisson": ("count ~ z + g + (z|a)", {"family": "poisson"}),
-    "logit": ("flag ~ z + g + (1|a)", {"family": "binomial"}),
+    "logit": ("flag ~ z + g + (1|a)", {"family": "binomial", "solver": LAPLACE}),
     "cloglog": ("I(count > 1) ~ z + g + (z|a)", {"family": "binomial", "link": "cloglog"}),
 }
 

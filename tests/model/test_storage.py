@@ -69,7 +69,10 @@ RELEASED = json.loads((FIXTURES / "as_released.json").read_text())
 FITTED_OTHERWISE = (
     "v2-few clusters",
     "v2-mixed counts",
+    "v2-prepared groups",
     "v2-smooth and mixed",
+    "v3-mixed counts",
+    "v3-prepared groups",
     "v3-smooth and mixed",
 )
 FILES = {f"{path.parent.name}-{path.stem}": path for path in sorted(FIXTURES.glob("v*/*.json"))}

@@ -19,12 +19,13 @@ from surefit.solvers.laplace import criterion, search
 
 R = json.loads(Path(__file__).with_name("penalised.json").read_text())
 POISSON, GAMMA = {"family": "poisson", "exposure": "t"}, {"family": "gamma", "link": "log"}
+LAPLACE = surefit.Newton(quadrature=1)
 CASES = {
     "slopes": ("real ~ z + g + (1 + z|a) + (1|b)", {"weights": "w"}),
     "nested": ("real ~ z + g + (1|area/a)", {}),
     "apart": ("real ~ z + (1 + z||a)", {}),
     "logistic": ("flag ~ z + (1|a) + (1|b)", {"family": "binomial"}),
-    "probit": ("flag ~ z + (1|a)", {"family": "binomial", "link": "probit"}),
+    "probit": ("flag ~ z + (1|a)", {"family": "binomial", "link": "probit", "solver": LAPLACE}),
     "poisson": ("count ~ z + (z|a)", POISSON),
     "theta": ("count ~ z + (1|a)", {"family": "negative_binomial", "exposure": "t"}),
     "gamma": ("amount ~ z + (1|a)", GAMMA),
