@@ -1,7 +1,10 @@
 """The largest inputs accepted. Each is checked before the memory it guards is allocated."""
 
 COLUMNS = 10_000
-"""Design columns. The information matrix has this many squared entries (0.8 GB)."""
+"""Design columns but for random effects. The information has this many squared entries (0.8 GB)."""
+
+FACTOR_ENTRIES = 60_000_000
+"""Entries in the sparse factor of the random groups other than the largest (0.5 GB)."""
 
 FORMULA_LENGTH = 200_000
 """Characters in a formula."""

@@ -1,7 +1,9 @@
 """The covariance of a model with smooths or random terms, which takes their penalty as a prior.
 
 Its intervals allow for the bias that shrinking brings. `root` covers every column before those of
-the largest random group, and the free coefficients depend only on its last columns.
+the largest random group, and the free coefficients depend only on its last columns. Where other
+groups have many levels too, it lacks a column for each of their effects, and `other_groups` stands
+for those.
 """
 
 from dataclasses import dataclass, replace
@@ -9,16 +11,22 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from surefit.arrays import Array, Floats, Integers
 from surefit.covariances.base import Covariance
+from surefit.covariances.other_groups import OtherGroups
 from surefit.covariances.satterthwaite import Satterthwaite
 from surefit.formula.design import Design
 from surefit.inference.distributions import Reference
 from surefit.inference.estimand import Estimand
 from surefit.linalg.border import Pattern
 from surefit.linalg.matrix import Grouped, Matrix
+from surefit.linalg.matrix.appended import entries_of
 from surefit.linalg.root import PANEL
+
+GRADIENT_ENTRIES = 5_000_000
+"""How many entries of the rows' gradients in the effects are held at a time."""
 
 
 @dataclass(frozen=True)
@@ -79,6 +87,7 @@ class Bayesian(Covariance):
     largest: LargestGroup | None
     satterthwaite: Satterthwaite | None
     variance_errors: VarianceErrors | None = None
+    other_groups: OtherGroups | None = None
 
     kind, is_robust = "bayesian", False
 
@@ -95,6 +104,8 @@ class Bayesian(Covariance):
         )
         errors = self.variance_errors
         if errors and not errors.is_valid(lines, self.root.width):
+            return False
+        if self.other_groups and not (group and self.other_groups.is_valid(self.root.height)):
             return False
         return not group or (group.is_valid(*self.root.dense.shape) and group.roots[0].size == own)
 
@@ -142,14 +153,21 @@ class Bayesian(Covariance):
         """A gradient in some levels' effects brings in their uncertainty."""
         height, group = self.root.height, self.largest
         root = gradients[:, :height] @ self.root.dense[: gradients.shape[1]]
+        noise, through_levels = [], sparse.csr_array((len(values), height))
         if group and gradients[:, height:].any():
             by_level = gradients[:, height:].reshape(len(values), len(group.roots), -1)
             present = np.flatnonzero(by_level.any(axis=(0, 1)))
             by_level = by_level[:, :, present]
             for line, own in zip(self._couplings(present), by_level.swapaxes(0, 1), strict=True):
-                root -= (own @ line) @ self._centred_root
-            noise = np.einsum("fjl,jkl->fkl", by_level, group.roots[:, :, present])
-            root = np.hstack([noise.reshape(len(values), -1), root])
+                through_levels += sparse.csr_array(own) @ line
+            root -= through_levels @ self._centred_root
+            own = np.einsum("fjl,jkl->fkl", by_level, group.roots[:, :, present])
+            noise.append(own.reshape(len(values), -1))
+        if self.other_groups:
+            direct = sparse.csr_array(gradients[:, :height])
+            direct.resize(through_levels.shape)
+            noise.append(self.other_groups.root(direct - through_levels))
+        root = np.hstack([*noise, root])
         return Estimand(values, root, self._reference_of(root))
 
     def with_variances(self, estimand: Estimand, gradients: Floats) -> Estimand:
@@ -183,7 +201,23 @@ class Bayesian(Covariance):
         for start in range(0, self.root.width, PANEL):
             part = self._at_rows(design, slice(start, start + PANEL))
             variances += (part * part).sum(axis=1)
+        if self.other_groups:
+            longest = int(np.diff(group.starts).max()) * len(group.roots)
+            step = max(GRADIENT_ENTRIES // max(longest, 1), 1)
+            for start in range(0, design.height, step):
+                rows = slice(start, start + step)
+                variances[rows] += self.other_groups.variances(self._gradients(design.select(rows)))
         return variances
+
+    def _gradients(self, design: Matrix) -> Any:
+        """Return how each row's predictor moves with the effects outside the largest group."""
+        assert isinstance(design, Grouped)
+        index, entries = entries_of(design.left)
+        at = np.tile(np.arange(design.height), len(index)), index.ravel()
+        gradients = sparse.csr_array((entries.ravel(), at), (design.height, self.root.height))
+        for line, values in zip(self._couplings(design.levels), design.values, strict=True):
+            gradients -= sparse.diags_array(values) @ line
+        return gradients
 
     def reference_of_predictors(self, design: Matrix) -> Reference:
         """Return the distribution that goes with each of `of_predictors`."""

@@ -21,6 +21,7 @@ from surefit.linalg.border import Pattern
 from surefit.linalg.matrix import Appended
 from surefit.linalg.mixed_system import Indefinite, MixedSystem
 from surefit.linalg.scaling import Component, Structure
+from surefit.linalg.sparse_cholesky import TooMuchFill
 from surefit.model.components import columns_of, sd_names
 from surefit.model_frame.frame import ModelFrame
 from surefit.model_frame.rounding import stored_rounding
@@ -95,7 +96,10 @@ class PenalisedModel:
         self.rows = self._in_basis(sample.rows)
         likelihood = _at_start(sample.spec.likelihood)
         start = np.pad(start, (0, self.design.width - len(start)))
-        pattern = pattern_of(self.rows, structure.width, structure.levels)
+        try:
+            pattern = pattern_of(self.rows, structure)
+        except TooMuchFill:
+            raise self.design.too_entangled() from None
         is_large = self.rows.height > 10 * SAMPLE
         if is_large and not (self.design.random or likelihood.is_least_squares):
             start = self._fit_a_sample(structure, pattern, start)

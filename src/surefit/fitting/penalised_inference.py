@@ -7,9 +7,10 @@ from functools import cached_property, partial
 import numpy as np
 from scipy.linalg import rq, solve_triangular
 
-from surefit.arrays import Array, Floats
+from surefit.arrays import Array, Floats, Integers
 from surefit.covariances.bayesian import Bayesian, LargestGroup
 from surefit.covariances.equations import residual_df
+from surefit.covariances.other_groups import OtherGroups
 from surefit.errors import DataError
 from surefit.families import Tweedie
 from surefit.fitting.penalised import CurveColumns, PenalisedModel
@@ -21,6 +22,7 @@ from surefit.inference.statistics import Statistics, log_likelihood, statistics_
 from surefit.inference.totals import loglik_of_totals
 from surefit.linalg import NullSpace, Root
 from surefit.linalg.dense_system import DenseSystem
+from surefit.linalg.remainder import SparseRemainder
 from surefit.model.components import Components, Curve, RandomEffects, uncentring
 from surefit.model.fitted import Fitted, Omitted
 from surefit.model.model import Model
@@ -54,7 +56,7 @@ class PenalisedFit:
             self.extra_se = parameter.slope(extra.value) * extra.se_of_log
         rows, likelihood = criterion.posed(criterion.log_extra(self.point.x))
         self.mode = self.point.mode
-        self.blocked = np.empty((self.structure.size, 0))
+        self.blocked = np.empty((self.mode.system.root.shape[1], 0))
         """The directions in which monotone smooths are held by their constraints."""
         rises = self._rises()
         if len(rises):
@@ -65,12 +67,16 @@ class PenalisedFit:
                 raise posed.no_mode() from None
         self.system = criterion.system_for_errors(self.point.x, self.mode)
         self.inverse = self.system.inverse(held=False)
+        self._first_free = self.system.remainder.first_free
         self.coef = self._raw(self.mode.coef)
         self.measures = sums.measure(self.sample.rows, likelihood, self.coef)
 
     def _raw(self, working: Floats) -> Floats:
         size = len(self.posed.basis.centre)
         return np.concatenate([self.posed.basis.to_raw(working[:size]), working[size:]])
+
+    def _information(self, columns: Integers) -> Floats:
+        return self.system.pattern.rest_at(self.system.information.rest, columns[:, None], columns)
 
     def _rises(self) -> Floats:
         """Return the differences of B-spline coefficients that may not be negative."""
@@ -93,8 +99,11 @@ class PenalisedFit:
     @cached_property
     def _lost(self) -> Floats:
         """What constraints take from each spherical coefficient's degrees of freedom."""
-        directions = self.mode.system.root @ self.blocked
-        duals = solve_triangular(self.mode.system.root, self.blocked, trans="T")
+        root, dense = self.mode.system.root, self.mode.system.remainder.dense_rows
+        directions = root @ self.blocked
+        duals = np.zeros_like(directions)
+        if self.blocked.size:
+            duals[dense] = solve_triangular(root[dense], self.blocked, trans="T")
         duals[: self.structure.penalised] -= directions[: self.structure.penalised]
         return np.asarray((directions * duals).sum(axis=1))
 
@@ -123,7 +132,8 @@ class PenalisedFit:
         own = np.append(np.arange(place.start, place.stop), line)
         lost = float(self._lost[own].sum())
         edf = len(own) - self._shrinkage[number] - lost
-        squared_shrinkage = float((self.inverse.spherical[place, : structure.penalised] ** 2).sum())
+        root = self.system.root
+        squared_shrinkage = float(((root[place] @ root[: structure.penalised].T) ** 2).sum())
         reference_df = len(own) - squared_shrinkage - lost
         wald, df = self._wald(curve, reference_df)
         if wald < 1e-20:  # a constraint holds the curve flat, and this is only rounding
@@ -141,7 +151,7 @@ class PenalisedFit:
         """A curve of something that varies between groups has the df of its straight part."""
         if not (estimated := self.covariance.satterthwaite):
             return self.covariance.df
-        return float(estimated.each(self._root[[curve.line], self.structure.penalised :]).df[0])
+        return float(estimated.each(self._root[[curve.line], self._first_free :]).df[0])
 
     def _wald(self, curve: CurveColumns, reference_df: float) -> tuple[float, int]:
         """Return Wood's statistic and its rank.
@@ -149,7 +159,7 @@ class PenalisedFit:
         That is Wald's for the curve's values at the rows, in the directions that it has used.
         """
         columns = np.append(curve.bands, curve.line)
-        gram = self.system.information.rest[np.ix_(columns, columns)]
+        gram = self._information(columns)
         sizes = np.sqrt(abs(gram.diagonal())).clip(1e-150)
         sums = gram[:, :-1].sum(axis=1)  # the B-splines add up to 1, so this takes out the mean
         gram = gram - np.outer(sums, sums) / max(sums[:-1].sum(), 1e-300)
@@ -166,17 +176,17 @@ class PenalisedFit:
     @cached_property
     def _exact_free_root(self) -> Floats | None:
         """Under maximum likelihood, the exact Hessian's root, relative to the information's."""
-        criterion, first = self.found.criterion, self.structure.penalised
+        criterion = self.found.criterion
         if not (criterion.held and len(criterion.held[0])):
             return None
         exact = criterion.held[1] @ self.found.minimum.root[criterion.held_at :]
-        inner = self.system.root[first:, first:] * math.sqrt(self.dispersion)
+        inner = self.system.free_root * math.sqrt(self.dispersion)
         return np.asarray(solve_triangular(inner, exact))
 
     @cached_property
     def _root(self) -> Floats:
-        """A root of the coefficients' covariance, in the working basis."""
-        root, first = self.system.root * math.sqrt(self.dispersion), self.structure.penalised
+        """The dense columns of a root of the coefficients' covariance, in the working basis."""
+        root, first = self.system.root * math.sqrt(self.dispersion), self._first_free
         if (exact := self._exact_free_root) is not None:
             root[:, first:] = root[:, first:] @ np.linalg.cholesky(exact @ exact.T)
         return self.system.scaling.times(root)
@@ -190,7 +200,7 @@ class PenalisedFit:
     @cached_property
     def covariance(self) -> Bayesian:
         system, design, largest = self.system, self.design, None
-        size, first = len(self.posed.basis.centre), self.structure.penalised
+        size, first = len(self.posed.basis.centre), self._first_free
         if self.structure.levels:
             largest = LargestGroup(
                 system.effect_roots * math.sqrt(self.dispersion),
@@ -202,7 +212,10 @@ class PenalisedFit:
         root = Root(np.ascontiguousarray(self._raw(self._root)))
         df = residual_df(self.sample, self.edf)
         errors = variance_errors(self.found, self._free_errors()) if design.random else None
-        return Bayesian(root, df, design.listed, largest, satterthwaite(self.found, df), errors)
+        estimated, others = satterthwaite(self.found, df), None
+        if isinstance(system.remainder, SparseRemainder):
+            others = OtherGroups.of(system.remainder, self.dispersion)
+        return Bayesian(root, df, design.listed, largest, estimated, errors, others)
 
     def _random_effects(self, number: int) -> RandomEffects:
         term = self.design.random[number - len(self.posed.curves)]
@@ -211,7 +224,8 @@ class PenalisedFit:
             lines = self.structure.lines(number)
             blocks = self.inverse.parts.blocks[lines, lines]
         else:
-            blocks = self.inverse.parts.rest[each.columns[:, None], each.columns]
+            rest = self.inverse.parts.rest
+            blocks = self.system.pattern.rest_at(rest, each.columns[:, None], each.columns)
         variances = np.einsum("jk,kml,jm->jl", change, blocks, change) * self.dispersion
         root = change @ self.system.scaling.factors[number] * math.sqrt(self.point.dispersion)
         rows = self.sample.parts.run(partial(_rows_by_level, self.design.groups[term.group]))
@@ -233,7 +247,7 @@ class PenalisedFit:
         # Having estimated the strengths makes the curves vary more, which AIC must pay for.
         moves = self.found.slopes.mode.T @ self.found.minimum.root
         bands = np.concatenate([np.append(x.bands, x.line) for x in self.posed.curves])
-        information = self.system.information.rest[np.ix_(bands, bands)]
+        information = self._information(bands)
         added = float((moves[bands] * (information @ moves[bands])).sum()) / self.dispersion
         return replace(statistics, parameters=statistics.parameters + min(added, most_added))
 
@@ -242,7 +256,7 @@ class PenalisedFit:
         # An inner step is taken after it is measured, and leaves about its square.
         is_exact = self.sample.spec.likelihood.is_least_squares
         size = math.sqrt(self.mode.model.mass * self.point.dispersion)
-        free_part = Root(self._root[: len(basis.centre), self.structure.penalised :])
+        free_part = Root(self._root[: len(basis.centre), self._first_free :])
         triangle = rq(basis.raw_root(free_part).dense[basis.columns], mode="r")
         return Certificate(
             converged=True,

@@ -134,15 +134,14 @@ class Design:
     def spans(self) -> list[Span]:
         """The pieces of all terms, in column order."""
         spans: list[Span] = []
-        start = 0
+        start = fixed = 0
         for term, piece, group in self._pieces():
             size = math.prod(self.factors[text].size - reduced for text, reduced in piece)
             size *= self.groups[group].size if group else 1
             spans.append(Span(term, piece, start, start + size, group))
             start += size
-            if start > self.widest and not (group and group == self.largest_group):
-                if group:
-                    raise self._too_many_levels()
+            fixed += 0 if group else size
+            if fixed > self.widest:
                 raise self.too_wide(f"The design has over {limits.COLUMNS:,} columns, the limit.")
         return spans
 
@@ -165,7 +164,7 @@ class Design:
     def largest_group(self) -> str | None:
         """The random terms' group with the most levels.
 
-        Its columns come last, and have no limit.
+        Its columns come last.
         """
         return max(self.groups, key=lambda group: self.groups[group].size, default=None)
 
@@ -175,13 +174,15 @@ class Design:
         starts = (x.start for x in self.spans if x.group and x.group == self.largest_group)
         return next(starts, self.width)
 
-    def _too_many_levels(self) -> DataError:
-        others = [each for key, each in self.groups.items() if key != self.largest_group]
+    def too_entangled(self) -> DataError:
+        """Return the error for random groups whose sparse factor would be too large."""
+        groups = self.groups.values()
         return DataError(
-            f"Only the largest group of the random terms may have any number of levels. All other "
-            f"columns may number {limits.COLUMNS:,}, and {listing(x.label for x in others)} would "
-            "bring more. Leave out or coarsen one of the groups.",
-            [name for each in others for name in each.columns],
+            f"The levels of the random groups {listing(x.label for x in groups)} meet each other, "
+            f"or the other columns, in so many ways that the fit would need a table of over "
+            f"{limits.FACTOR_ENTRIES:,} numbers, the limit. Leave out or coarsen one of the "
+            "groups.",
+            list(dict.fromkeys(name for each in groups for name in each.columns)),
         )
 
     @property

@@ -13,6 +13,8 @@ import numpy as np
 from scipy import sparse
 
 from surefit.arrays import Floats, Integers
+from surefit.linalg.matrix import Matrix
+from surefit.linalg.matrix.banded import quadratic_forms
 
 WRITTEN_ENTRIES = 500_000
 """How much of a border is written out at a time."""
@@ -46,10 +48,25 @@ class Pattern:
     def lengths(self) -> Integers:
         return np.diff(self.starts)
 
+    @property
+    def rows(self) -> Integers:
+        """Each entry's level."""
+        return np.arange(self.levels).repeat(self.lengths)
+
+    @cached_property
+    def mirror(self) -> Integers:
+        """In a symmetric pattern, where each entry's transpose is."""
+        return np.asarray(self.matrix(np.arange(len(self.columns))).tocsc().data)
+
+    @cached_property
+    def in_lower_triangle(self) -> Integers:
+        """In a symmetric pattern, whichever of an entry and its transpose is there."""
+        return np.maximum(np.arange(len(self.columns)), self.mirror)
+
     @cached_property
     def _places(self) -> Integers:
         """Where each entry is when the border is written out."""
-        return np.arange(self.levels).repeat(self.lengths) * self.width + self.columns
+        return self.rows * self.width + self.columns
 
     @cached_property
     def _uses_kernels(self) -> bool:
@@ -88,7 +105,7 @@ class Pattern:
         products = np.einsum("je,je->e", data, self.per_entry(by_level))
         return np.bincount(self.columns, products, self.width).astype(np.float64, copy=False)
 
-    def matrix(self, line: Floats) -> Any:
+    def matrix(self, line: Any) -> Any:
         """Return one line as a SciPy matrix."""
         return sparse.csr_array((line, self.columns, self.starts), (self.levels, self.width))
 
@@ -115,6 +132,24 @@ class Pattern:
         for entries, places, rows in self._written(data):
             product[:, entries] = (rows @ square).reshape(len(data), -1)[:, places]
         return product
+
+    # A symmetric matrix among the other columns, which this class holds written out
+
+    def rest_times(self, rest: Floats, values: Floats) -> Floats:
+        """Return it times a vector or a matrix."""
+        return rest @ values
+
+    def rest_at(self, rest: Floats, rows: Integers, columns: Integers) -> Floats:
+        """Return some of its entries."""
+        return rest[rows, columns]
+
+    def rest_gram(self, left: Matrix, weights: Floats) -> Floats:
+        """Return the one that is X'WX."""
+        return left.gram(weights)
+
+    def rest_forms(self, left: Matrix, rest: Floats, compiled: bool) -> Floats:
+        """Return x @ rest @ x for each row x."""
+        return quadratic_forms(left, rest, compiled)
 
     def _written(self, data: Floats) -> Iterator[tuple[slice, Any, Floats]]:
         step = max(WRITTEN_ENTRIES // max(self.width, 1), 256)

@@ -12,8 +12,10 @@ import numpy as np
 
 from surefit.arrays import Floats
 from surefit.linalg.border import Pattern
-from surefit.linalg.dense_system import DenseSystem
+from surefit.linalg.remainder import DenseRemainder, Remainder, RemainderInverse, SparseRemainder
+from surefit.linalg.remainder import Indefinite as Indefinite
 from surefit.linalg.scaling import Scaling
+from surefit.linalg.sparse_pattern import SparsePattern
 
 
 class Parts(NamedTuple):
@@ -24,12 +26,14 @@ class Parts(NamedTuple):
     blocks: Floats
 
     def times(self, pattern: Pattern, vector: Floats) -> Floats:
-        rest = vector[: len(self.rest)]
+        rest = vector[: pattern.width]
         if not pattern.levels:
             return self.rest @ rest
         own = vector[len(rest) :].reshape(len(self.blocks), -1)
         below = pattern.dot(self.border, rest) + _applied(self.blocks, own)
-        return np.append(self.rest @ rest + pattern.tdot(self.border, own), below)
+        return np.append(
+            pattern.rest_times(self.rest, rest) + pattern.tdot(self.border, own), below
+        )
 
 
 def _applied(blocks: Floats, lines: Floats) -> Floats:
@@ -55,10 +59,6 @@ def inverse_roots(blocks: Floats) -> Floats:
     return roots
 
 
-class Indefinite(Exception):
-    """The penalised information is not positive definite."""
-
-
 class MixedSystem:
     """The penalised information of a model with smooths or random terms, factored.
 
@@ -73,42 +73,44 @@ class MixedSystem:
         self.effect_roots: Floats = np.einsum("jm,mkl->jkl", factor, self.level_roots)
         """For each level, a root of its effects' covariance given all other coefficients."""
         self.coupling = self.by_entry(_transposed(self.effect_roots), information.border)
-        self.reduced = scaling.transposed(information.rest - pattern.gram(self.coupling))
-        matrix = scaling.transposed(self.reduced.T)
-        matrix[np.diag_indices(self.structure.penalised)] += 1.0
-        dense = DenseSystem.of(matrix)
-        if dense is None or not np.isfinite(self.level_roots).all():
+        if not np.isfinite(self.level_roots).all():
             raise Indefinite
-        self.root, self.amplification = dense.root.dense, dense.amplification
-        """An upper triangular root of the inverse, outside the largest group."""
+        reduced = information.rest - pattern.gram(self.coupling)
+        self.remainder: Remainder = (
+            SparseRemainder(reduced, scaling, pattern)
+            if isinstance(pattern, SparsePattern)
+            else DenseRemainder(reduced, scaling)
+        )
+        self.root, self.amplification = self.remainder.root, self.remainder.amplification
+
+    @property
+    def free_root(self) -> Floats:
+        """An upper triangular root of the free coefficients' block of the inverse."""
+        return self.root[self.structure.penalised :, self.remainder.first_free :]
 
     def by_entry(self, blocks: Floats, border: Floats) -> Floats:
         return _applied(self.pattern.per_entry(blocks), border)
 
-    def _root(self, held: bool) -> Floats:
-        return self.root[:, : self.structure.penalised] if held else self.root
-
     def log_determinant(self, held: bool) -> float:
-        diagonals = self._root(held).diagonal(), self.level_roots.diagonal()
-        return -2 * sum(float(np.log(each).sum()) for each in diagonals)
+        own = -2 * float(np.log(self.level_roots.diagonal()).sum())
+        return self.remainder.log_determinant(held) + own
 
     def solve(self, gradient: Floats, less: Floats | None = None, held: bool = False) -> Floats:
         """Return the inverse times T' @ gradient - less."""
-        s, root, scaling = self.structure, self._root(held), self.scaling
+        s, scaling = self.structure, self.scaling
         less = np.zeros(s.length) if less is None else less
         if not s.levels:
-            return root @ ((scaling.transposed(gradient) - less) @ root)
+            return self.remainder.solve(scaling.transposed(gradient) - less, held)
         shape = len(scaling.largest), s.levels
         own = scaling.largest.T @ gradient[s.width :].reshape(shape) - less[s.size :].reshape(shape)
         own = _applied(_transposed(self.level_roots), own)
         others = gradient[: s.width] - self.pattern.tdot(self.coupling, own)
-        rest = root @ ((scaling.transposed(others) - less[: s.size]) @ root)
+        rest = self.remainder.solve(scaling.transposed(others) - less[: s.size], held)
         own -= self.pattern.dot(self.coupling, scaling.times(rest))
         return np.append(rest, _applied(self.level_roots, own))
 
     def inverse(self, held: bool) -> "Inverse":
-        root = self._root(held)
-        return Inverse(self, root @ root.T)
+        return Inverse(self, self.remainder.inverse(held))
 
 
 @dataclass(frozen=True)
@@ -116,13 +118,12 @@ class Inverse:
     """Those entries of the inverse that leverages and gradients need."""
 
     system: MixedSystem
-    spherical: Floats
+    remainder: RemainderInverse
     """Its block outside the largest group."""
 
     @cached_property
     def _rest(self) -> Floats:
-        times = self.system.scaling.times
-        return times(times(self.spherical).T)
+        return self.remainder.covariance()
 
     @cached_property
     def _carried(self) -> Floats:
@@ -150,13 +151,13 @@ class Inverse:
         """Return the degrees of freedom that the penalty takes from each component."""
         roots, structure = self.system.level_roots, self.system.structure
         own = (_product(roots, self._inflation) * roots).sum(axis=1)
-        diagonal = np.append(self.spherical.diagonal(), own)
+        diagonal = np.append(self.remainder.diagonal(), own)
         return [float(diagonal[place].sum()) for place in structure.places]
 
     def log_determinant_slopes(self) -> list[Floats]:
         """Differentiate the log-determinant in each component's factor."""
         system, structure = self.system, self.system.structure
-        slopes = system.scaling.slopes(2 * system.reduced.T, self.spherical)
+        slopes = self.remainder.slopes()
         spread = _product(_product(system.information.blocks, system.effect_roots), self._inflation)
         largest = 2 * np.einsum("jml,kml->jk", spread - self._crossed, system.level_roots)
         for number in np.flatnonzero(structure.is_largest).tolist():

@@ -55,6 +55,12 @@ class Structure:
         return [bool(each.columns[0, 0] >= self.width) for each in self.components]
 
     @cached_property
+    def other_groups(self) -> list[int]:
+        """The components that are random terms outside the largest group."""
+        pairs = enumerate(zip(self.components, self.is_largest, strict=True))
+        return [k for k, (each, largest) in pairs if each.curves is None and not largest]
+
+    @cached_property
     def penalised(self) -> int:
         """How many spherical coefficients come before the free ones."""
         pairs = zip(self.components, self.is_largest, strict=True)
@@ -114,7 +120,7 @@ class Scaling:
         out[s.free] = rows[s.penalised : s.size]
         for each, place, factor in self._all if len(rows) > s.size else self._others:
             scaled = factor @ rows[place].reshape(len(factor), -1)
-            own = scaled.reshape(len(factor), each.copies, -1)
+            own = scaled.reshape(len(factor), each.copies, rows.shape[1])
             out[each.columns] = own if each.curves is None else each.curves @ own
         return out.reshape(len(out), *spherical.shape[1:])
 
@@ -125,7 +131,7 @@ class Scaling:
         out[s.penalised :] = rows[s.free]
         for each, place, factor in self._others:
             own = factor.T @ each.gathered(rows).reshape(len(factor), -1)
-            out[place] = own.reshape(-1, rows.shape[1])
+            out[place] = own.reshape(out[place].shape)
         return out.reshape(s.size, *values.shape[1:])
 
     def slopes(self, left: Floats, right: Floats) -> list[Floats]:

@@ -3,30 +3,36 @@
 import numpy as np
 from numba import types
 
-from surefit.linalg.kernels.compiler import INDEX, MATRIX, WHOLE, Floats, Integers, kernel
+from surefit.linalg.kernels.compiler import INDEX, MATRIX, WHOLE, Floats, Integers, helper, kernel
 
-_COLUMNS = types.Array(types.int32, 1, "C", readonly=True)
+COLUMNS = types.Array(types.int32, 1, "C", readonly=True)
 
 
-@kernel(WHOLE, _COLUMNS, WHOLE, INDEX)
+@helper(reorder=False)
+def place_of(starts: Integers, columns: Integers, row: int, wanted: int) -> int:
+    """Find where an entry is stored. For one that is not, give another place in its row."""
+    at = starts[np.uint64(row)]
+    left = starts[np.uint64(row + 1)] - at
+    if wanted < left and columns[np.uint64(at + wanted)] == wanted:  # a dense column
+        return at + wanted
+    while left > 1:
+        half = left >> 1
+        at += half * (columns[np.uint64(at + half)] <= wanted)
+        left -= half
+    return at
+
+
+@kernel(WHOLE, COLUMNS, WHOLE, INDEX)
 def positions(starts: Integers, columns: Integers, rows: Integers, index: Integers) -> Integers:
     """Find where the entries in some `rows` and in their columns `index` are stored."""
     out = np.empty(index.shape, np.int64)
     for i in range(len(rows)):
-        start, size = starts[rows[i]], starts[rows[i] + 1] - starts[rows[i]]
         for slot in range(len(index)):
-            wanted, at, left = index[slot, i], start, size
-            if wanted < size and columns[np.uint64(start + wanted)] == wanted:  # a dense column
-                at, left = start + wanted, 1
-            while left > 1:
-                half = left >> 1
-                at += half * (columns[np.uint64(at + half)] <= wanted)
-                left -= half
-            out[slot, i] = at
+            out[slot, i] = place_of(starts, columns, rows[i], index[slot, i])
     return out
 
 
-@kernel(WHOLE, _COLUMNS, MATRIX, types.int64)
+@kernel(WHOLE, COLUMNS, MATRIX, types.int64)
 def gram(starts: Integers, columns: Integers, data: Floats, width: int) -> Floats:
     """Return the lower triangle of the sum of B.T @ B, for each line of `data`."""
     out = np.zeros((width, width))
@@ -40,7 +46,7 @@ def gram(starts: Integers, columns: Integers, data: Floats, width: int) -> Float
     return out
 
 
-@kernel(WHOLE, _COLUMNS, MATRIX, MATRIX, reorder=False)
+@kernel(WHOLE, COLUMNS, MATRIX, MATRIX, reorder=False)
 def times(starts: Integers, columns: Integers, data: Floats, square: Floats) -> Floats:
     """Return B @ square at the stored entries only, for each line of `data`."""
     out = np.empty(data.shape)

@@ -87,7 +87,7 @@ class CompiledBanded(Banded):
         from surefit.linalg.kernels import bands
 
         weights = np.ones(self.height) if weights is None else np.ascontiguousarray(weights)
-        sums = bands.gram(*_contiguous_entries(self.left), *self.bands, weights, self.width)
+        sums = bands.gram(*contiguous_entries(self.left), *self.bands, weights, self.width)
         gram: Floats = np.triu(sums) + np.triu(sums, 1).T
         gram[: self.left.width, : self.left.width] = self.left.gram(weights)
         return gram
@@ -112,7 +112,7 @@ def quadratic_forms(matrix: Matrix, square: Floats, compiled: bool) -> Floats:
             left, own = matrix.left, matrix.bands
         else:
             left, own = matrix, (np.arange(0), np.arange(0))
-        return np.asarray(bands.quadratic_forms(*_contiguous_entries(left), *own, square))
+        return np.asarray(bands.quadratic_forms(*contiguous_entries(left), *own, square))
     if dense := written(matrix):
         return np.asarray(np.vecdot(dense.array @ square, dense.array))
     index, values = entries_of(matrix)
@@ -123,6 +123,7 @@ def quadratic_forms(matrix: Matrix, square: Floats, compiled: bool) -> Floats:
     return np.asarray(sum(lines))
 
 
-def _contiguous_entries(matrix: Matrix) -> tuple[Integers, Floats]:
+def contiguous_entries(matrix: Matrix) -> tuple[Integers, Floats]:
+    """Return `entries_of` it, as the kernels take them."""
     index, values = entries_of(matrix)
     return np.ascontiguousarray(index, np.int32), np.ascontiguousarray(values)

@@ -15,7 +15,7 @@ def migrated(entries: Entries) -> Entries:
     """Return the same model in the current version."""
     if entries["version"] not in range(1, VERSION + 1):
         raise ValueError("its version is not one that surefit has written")
-    # A file of version 2 only lacks some entries, whose defaults give the results that it had.
+    # A file of version 2 or 3 only lacks some entries, whose defaults give the results that it had.
     return _from_version_1(entries) if entries["version"] == 1 else entries
 
 

@@ -67,6 +67,4 @@ class Curvature:
 
 def _free_root(point: Point) -> Floats:
     """Return a root of the free coefficients' covariance, if the strengths were known."""
-    system = point.mode.system
-    first = system.structure.penalised
-    return system.root[first:, first:] * math.sqrt(point.dispersion)
+    return point.mode.system.free_root * math.sqrt(point.dispersion)

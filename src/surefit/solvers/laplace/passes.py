@@ -17,6 +17,8 @@ from surefit.linalg.matrix import Grouped, Matrix
 from surefit.linalg.matrix.appended import entries_of
 from surefit.linalg.matrix.banded import quadratic_forms
 from surefit.linalg.mixed_system import Parts
+from surefit.linalg.scaling import Structure
+from surefit.linalg.sparse_pattern import SparsePattern, is_sparse
 from surefit.solvers.sums import Curvature, evaluation_formula
 
 NUDGE = 1e-4
@@ -64,9 +66,10 @@ class Tilt(NamedTuple):
     """For each variant a row: its deviance, its weights times the leverages, and its gradient."""
 
 
-def pattern_of(rows: Rows, width: int, levels: int) -> Pattern:
+def pattern_of(rows: Rows, structure: Structure) -> Pattern:
     """Find which columns each level of the largest group meets. Every level meets column 0."""
-    if levels * width <= FULL_ENTRIES:
+    width, levels = structure.width, structure.levels
+    if levels * width <= FULL_ENTRIES and not is_sparse(structure):
         starts, columns = width * np.arange(levels + 1), np.tile(np.arange(width), levels)
         return Pattern(starts, columns.astype(np.int32), width)
 
@@ -81,7 +84,8 @@ def pattern_of(rows: Rows, width: int, levels: int) -> Pattern:
         columns = np.append(np.tile(dense, len(present)), index[~is_dense])
         return sparse.csr_array((np.ones(len(at), bool), (at, columns)), (levels, width))
 
-    return Pattern.of(rows.run(task), rows.compiled)
+    border = Pattern.of(rows.run(task), rows.compiled)
+    return SparsePattern.around(border, structure) if is_sparse(structure) else border
 
 
 def working_model(
@@ -123,7 +127,8 @@ def _information(design: Matrix, pattern: Pattern, weights: Floats) -> Parts:
         [np.bincount(design.levels, line * other, design.size) for other in design.values]
         for line in weighted
     ]
-    return Parts(design.left.gram(weights), np.array(border, float), np.array(blocks))
+    rest = pattern.rest_gram(design.left, weights)
+    return Parts(rest, np.array(border, float), np.array(blocks))
 
 
 def predictor_variances(design: Matrix, pattern: Pattern, inverse: Parts, compiled: bool) -> Floats:
@@ -138,7 +143,7 @@ def predictor_variances(design: Matrix, pattern: Pattern, inverse: Parts, compil
         places = pattern.positions(design.levels, index)
         for line, own in zip(design.values, inverse.border, strict=True):
             variances += 2 * line * np.einsum("sn,sn->n", own.take(places), entries)
-        variances += quadratic_forms(design.left, inverse.rest, compiled)
+        variances += pattern.rest_forms(design.left, inverse.rest, compiled)
     return np.asarray(variances)
 
 

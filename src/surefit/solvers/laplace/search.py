@@ -192,7 +192,7 @@ def _holding(criterion: Criterion, point: Point) -> tuple[Criterion, Floats]:
     """
     mode, structure = point.mode, criterion.strengths.structure
     unit = min(mode.model.mass, FINEST * point.dispersion)
-    directions = mode.system.root[structure.penalised :, structure.penalised :] * math.sqrt(unit)
+    directions = mode.system.free_root * math.sqrt(unit)
     origin = mode.coef[structure.free]
     curvatures = np.full(len(origin), 2 * unit / point.dispersion)
     return replace(criterion, held=(origin, directions)), curvatures

@@ -42,7 +42,7 @@ class Strengths:
         for number, each in enumerate(structure.components):
             columns = each.columns
             if each.curves is not None:
-                own = parts.rest[np.ix_(columns[0], columns[0])]
+                own = model.pattern.rest_at(parts.rest, columns.T, columns)
                 sizes = np.sqrt(np.einsum("jk,jk->k", each.curves, own @ each.curves).clip(1e-300))
                 whitenings.append(np.array([[1 / sizes.max()]]))
                 ranges.append(min(float(np.arcsinh(sizes.max() / sizes.min())) + 2, 30.0))
@@ -51,7 +51,7 @@ class Strengths:
             if structure.is_largest[number]:
                 blocks = parts.blocks[structure.lines(number), structure.lines(number)]
             else:
-                blocks = parts.rest[columns[:, None], columns]
+                blocks = model.pattern.rest_at(parts.rest, columns[:, None], columns)
             factored = DenseSystem.of(blocks.mean(axis=-1))
             if not factored or factored.amplification > 1e5:
                 raise CollinearSlopes(number)
