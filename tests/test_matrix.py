@@ -28,6 +28,8 @@ ABSORBED = ["absorbed", "absorbed counts", "absorbed limit", "absorbed flags", "
 ABSORBED += ["absorbed bands"]
 PENALISED = ["smooth", "mixed", "mixed counts", "smooth and mixed", "prepared groups"]
 KINDS += [*ABSORBED, "few clusters", *PENALISED, "power", "prepared", "filled"]
+PENALISED += ["many groups"]
+KINDS += ["many groups"]
 
 
 def drawn(ax):

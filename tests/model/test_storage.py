@@ -106,7 +106,7 @@ def test_files_of_every_format_version_still_open(name):
     earlier = AS_RELEASED if path.parent.name == "v1" else {}
     loaded, fresh = surefit.load(path), earlier.get(path.stem, models.fitted)(path.stem)
     close(loaded.evaluate(models.data()).deviance, fresh.evaluate().deviance, 1e-7)
-    if path.parent.name == "v3":  # it withholds the levels that were set aside, as a pickle does
+    if path.parent.name >= "v3":  # it withholds the levels that were set aside, as a pickle does
         fresh = pickle.loads(pickle.dumps(fresh))
     close(loaded.table(), fresh.table(), 1e-7, 1e-12, nan=True)
     close(

@@ -81,6 +81,7 @@ MODELS = {
         {"family": "poisson"},
     ),
     "mixed": ("real ~ z + I(2 * z) + (1 + x|g/h) + (1|n)", {"weights": "w"}),
+    "many groups": ("real ~ x + g + (1|ward) + (1|nurse) + (1|day) + (1|bed)", {}),
     "mixed counts": ("I(count * k) ~ x + (1|k)", {"family": "negative_binomial", "exposure": "z"}),
     "smooth and mixed": ("amount ~ x + s(x, k=5) + (1|k)", {"family": "gamma", "link": "log"}),
     "power": ("I(amount * flag) ~ x", {"family": surefit.Tweedie(), "exposure": "z"}),
@@ -108,6 +109,8 @@ def _data(seed):
     frame = frame.assign(
         gappy=gappy, spotty=frame.k.map({1: "u", 2: "v", 3: "w"}).where(frame.index % 5 > 0)
     )
+    cuts = {"ward": frame.x * 60, "nurse": frame.z * 100, "day": frame.off * 2000}
+    frame = frame.assign(bed=frame.amount * 120 // 1, **{name: x // 1 for name, x in cuts.items()})
     return frame.assign(yes=frame.flag == 1, **{'it\'s "y"': frame.real, '怪 `名` "q"': odd})
 
 

@@ -189,7 +189,7 @@ class Bayesian(Covariance):
     def _couplings(self, levels: Integers) -> list[Any]:
         """Return those of some of the largest group's levels, as a sparse matrix for each line."""
         assert self.largest
-        pattern = Pattern(self.largest.starts, self.largest.columns, self.root.height)
+        pattern = Pattern(self.largest.starts, self.largest.columns, self.root.height, False)
         return [pattern.matrix(line)[levels] for line in self.largest.coupling]
 
     def of_predictors(self, design: Matrix) -> Array:

@@ -27,7 +27,7 @@ class Pattern:
     starts: Integers
     columns: Integers
     width: int
-    compiled: bool = False
+    compiled: bool
 
     @classmethod
     def of(cls, met: Any, compiled: bool) -> "Pattern":

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -69,7 +69,7 @@ class Elimination:
         if not cholesky.eliminate(starts, self.factor.columns, self.head, values):
             return None
         tail = values[starts[self.head] :]
-        if not self.on_triangle(lapack.dpotrf, tail):
+        if not self.on_triangle(partial(lapack.dpotrf, overwrite_a=True), tail):
             return None
         return SparseCholesky(self, values) if np.isfinite(values[starts[:-1]]).all() else None
 
@@ -79,12 +79,9 @@ class Elimination:
             return True
         square = np.zeros(self.triangle.shape)
         square[self.triangle] = tail
-        result, failed = routine(square.T, lower=True, **{_OVERWRITE[routine]: True})
+        result, failed = routine(square.T, lower=True)
         tail[:] = result.T[self.triangle]
         return not failed
-
-
-_OVERWRITE = {lapack.dpotrf: "overwrite_a", lapack.dpotri: "overwrite_c"}
 
 
 @dataclass(frozen=True)
@@ -127,7 +124,7 @@ class SparseCholesky:
         plan, (starts, rows, values) = self.plan, self._arrays
         inverse, first = np.zeros(len(values)), starts[plan.head]
         inverse[first:] = values[first:]
-        plan.on_triangle(lapack.dpotri, inverse[first:])
+        plan.on_triangle(partial(lapack.dpotri, overwrite_c=True), inverse[first:])
         cholesky.invert(starts, rows, plan.head, values, inverse)
         return inverse
 

@@ -4,7 +4,7 @@ Two of their levels meet only if some level of the largest group meets both. The
 columns are few, and are taken to meet everything.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -95,27 +95,21 @@ def _meetings(border: Any, terms: list[Integers]) -> Any:
     return sparse.csr_array(sparse.vstack(parts, format="csr"))
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class SparsePattern(Pattern):
     """A matrix among the other columns is then just a line of the entries that `square` has."""
 
     square: Pattern
-    effects: Effects | None = field(default=None, repr=False)
+    effects: Effects | None = None
     """A pass over the rows has no use for it, so it is not sent to other processes."""
 
     @classmethod
     def around(cls, border: Pattern, structure: Structure) -> "SparsePattern":
         effects = Effects(structure, border)
-        own = border.starts, border.columns, border.width, True
-        return cls(*own, square=effects.square, effects=effects)
+        return cls(border.starts, border.columns, border.width, True, effects.square, effects)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Pattern.__new__, (SparsePattern,), self._for_passes
-
-    @property
-    def _for_passes(self) -> dict[str, Any]:
-        names = "starts", "columns", "width", "compiled", "square"
-        return {name: getattr(self, name) for name in names}
+        return SparsePattern, (self.starts, self.columns, self.width, self.compiled, self.square)
 
     @cached_property
     def _arrays(self) -> tuple[Integers, ...]:

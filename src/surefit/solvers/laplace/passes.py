@@ -71,7 +71,7 @@ def pattern_of(rows: Rows, structure: Structure) -> Pattern:
     width, levels = structure.width, structure.levels
     if levels * width <= FULL_ENTRIES and not is_sparse(structure):
         starts, columns = width * np.arange(levels + 1), np.tile(np.arange(width), levels)
-        return Pattern(starts, columns.astype(np.int32), width)
+        return Pattern(starts, columns.astype(np.int32), width, False)
 
     def task(block: Block) -> Any:
         design = block.design
