@@ -167,13 +167,23 @@ def test_too_much_fill_is_refused(monkeypatch):
             surefit.fit("y ~ (1|a) + (1|b)", data)
 
 
+def test_the_order_keeps_a_shuffled_chain_from_filling_in():
+    links = np.random.default_rng(0).permutation(2000)
+    at = np.arange(1999).repeat(2), np.c_[links[:-1], links[1:]].ravel()
+    root = sparse.csr_array((np.ones(len(at[0])), at))
+    matrix = sparse.csr_array(root.T @ root)
+    plan = sparse_cholesky.Elimination.of(matrix, sparse_cholesky.least_degree_first(matrix, root))
+    assert len(plan.factor.columns) < 2.01 * 2000
+
+
 @pytest.mark.parametrize("head", [0, 25, 60])
 def test_the_factor_wherever_lapack_takes_over(head, monkeypatch):
     rng = np.random.default_rng(head)
     half, rows = (rng.normal(size=(n, 60)) * (rng.random((n, 60)) < 0.04) for n in (70, 200))
     matrix = half.T @ half + np.eye(60)
     monkeypatch.setattr(sparse_cholesky, "_quickest_head", lambda _: head)
-    plan, at = sparse_cholesky.Elimination.of(sparse.csr_array(matrix)), np.nonzero(matrix)
+    order = sparse_cholesky.least_degree_first(*map(sparse.csr_array, (matrix, half)))
+    plan, at = sparse_cholesky.Elimination.of(sparse.csr_array(matrix), order), np.nonzero(matrix)
     factor, inverse = plan.factored(plan.places(*at), matrix[at]), np.linalg.inv(matrix)
     close(2 * np.log(factor.pivots).sum(), np.linalg.slogdet(matrix)[1])
     close(factor.inverse[plan.places(*at)], inverse[at])

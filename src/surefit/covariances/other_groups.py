@@ -41,6 +41,7 @@ class OtherGroups:
     """Given the free and smooth coefficients, the effects' errors are `loadings` times noise.
 
     That noise has `size` entries, and `precision` is the lower triangle of its inverse covariance.
+    They are in an order that keeps its factor sparse.
     """
 
     size: int
@@ -55,11 +56,12 @@ class OtherGroups:
             for number, factor in zip(effects.numbers, remainder.factors, strict=True)
         ]
         scaling = sparse.block_diag(by_term, format="coo") * math.sqrt(dispersion)
-        rows, columns = effects.block.rows, effects.block.columns
+        ranks = effects.plan.ranks
+        rows, columns = ranks[effects.block.rows], ranks[effects.block.columns]
         lower = rows >= columns
         return cls(
             len(effects.columns),
-            Entries(effects.columns[scaling.row], scaling.col, scaling.data),
+            Entries(effects.columns[scaling.row], ranks[scaling.col], scaling.data),
             Entries(rows[lower], columns[lower], remainder.block[lower]),
         )
 
@@ -72,7 +74,7 @@ class OtherGroups:
     def _factor(self) -> SparseCholesky:
         lower, every = self.precision, np.arange(self.size)
         at = np.r_[lower.rows, lower.columns, every], np.r_[lower.columns, lower.rows, every]
-        plan = Elimination.of(sparse.csr_array((np.ones(len(at[0]), bool), at)))
+        plan = Elimination.of(sparse.csr_array((np.ones(len(at[0]), bool), at)), every)
         factor = plan.factored(plan.places(lower.rows, lower.columns), lower.values)
         if factor is None:
             raise DataError("The covariance of this model's random effects is damaged.")

@@ -29,11 +29,10 @@ class Elimination:
     """From this column on, the factor is a full triangle."""
 
     @classmethod
-    def of(cls, matrix: Any) -> "Elimination":
+    def of(cls, matrix: Any, order: Integers) -> "Elimination":
         """Plan for a symmetric SciPy matrix, of which only the positions of the entries count."""
         from surefit.linalg.kernels import cholesky
 
-        order = _least_degree_first(matrix)
         ordered = Pattern.of(matrix[order][:, order], True)
         given = ordered.starts, ordered.columns
         lengths, parents = cholesky.column_lengths(*given, limits.FACTOR_ENTRIES)
@@ -146,23 +145,26 @@ class SparseCholesky:
         return forms
 
 
-def _least_degree_first(matrix: Any) -> Integers:
-    """Return SuperLU's minimum degree order, after which come the rows that are nearly full.
+def least_degree_first(matrix: Any, root: Any) -> Integers:
+    """Return an order that keeps the factor sparse, for a matrix with the entries of root.T @ root.
 
-    Those would make its search slow. SciPy gives the order only with a factorisation, so this asks
-    for an incomplete one that drops everything off the diagonal.
+    It is COLAMD's, with the rows that are nearly full put last. SciPy gives that only with a
+    factorisation, so this asks for an incomplete one, of a triangle that holds a faint `root`.
     """
     lengths = np.diff(matrix.indptr)
     is_full = lengths > 10 * math.sqrt(len(lengths))
-    order = np.flatnonzero(~is_full)
+    order, full = np.flatnonzero(~is_full), np.flatnonzero(is_full)
     if len(order):
-        own = matrix[order][:, order]
-        faint = sparse.csc_matrix((np.full(own.nnz, 1e-9), own.indices, own.indptr), own.shape)
-        dominant = faint + sparse.identity(len(order), format="csc")
-        settings = {"diag_pivot_thresh": 0.0, "options": {"SymmetricMode": True}}
-        found = spilu(dominant, 0.5, 1, permc_spec="MMD_AT_PLUS_A", **settings)
-        order = order[np.argsort(found.perm_c)]
-    return np.append(order, np.flatnonzero(is_full))
+        top, bottom = sparse.eye_array(len(order)), sparse.eye_array(root.shape[0])
+        faint = 1e-9 * (root[:, order] != 0)
+        triangle = sparse.block_array([[top, None], [faint, bottom]], format="csc")
+        triangle.indices, triangle.indptr = (
+            each.astype(np.intc) for each in (triangle.indices, triangle.indptr)
+        )
+        settings = {"panel_size": 1, "relax": 1, "options": {"SymmetricMode": True}}
+        found = spilu(triangle, 0.5, 1, permc_spec="COLAMD", diag_pivot_thresh=0.0, **settings)
+        order = order[np.argsort(found.perm_c[: len(order)])]
+    return np.append(order, full[np.argsort(lengths[full], kind="stable")])
 
 
 def _quickest_head(lengths: Integers) -> int:

@@ -18,7 +18,7 @@ from surefit.linalg.border import Pattern
 from surefit.linalg.matrix import Matrix
 from surefit.linalg.matrix.banded import contiguous_entries
 from surefit.linalg.scaling import Structure
-from surefit.linalg.sparse_cholesky import Elimination, TooMuchFill
+from surefit.linalg.sparse_cholesky import Elimination, TooMuchFill, least_degree_first
 
 SPARSE_FROM = 400
 """From this many effects outside the largest group, a sparse factor repays loading the kernels."""
@@ -46,8 +46,11 @@ class Effects:
         if len(self.columns) * len(self.dense_columns) > limits.FACTOR_ENTRIES:
             raise TooMuchFill
 
-        met = _meetings(border.matrix(np.ones(len(border.columns), bool))[:, self.columns], terms)
-        self.block, self.plan = Pattern.of(met, True), Elimination.of(met)
+        alike = _alike(terms)
+        meets = border.matrix(np.ones(len(border.columns), bool))[:, self.columns] @ alike
+        met = _meetings(meets, alike)
+        self.block = Pattern.of(met, True)
+        self.plan = Elimination.of(met, least_degree_first(met, meets))
         rows, columns = self.block.rows, self.block.columns
         self.mirror, self.diagonal = self.block.mirror, np.flatnonzero(rows == columns)
         self.in_factor = self.plan.places(rows, columns)
@@ -74,15 +77,19 @@ class Effects:
         return np.concatenate([np.dot(x, lines).ravel() for x, lines in pairs]).take(self.mirror)
 
 
-def _meetings(border: Any, terms: list[Integers]) -> Any:
-    """Return which effects meet. All of a level's effects count as one."""
+def _alike(terms: list[Integers]) -> Any:
+    """Return which effects are of the same level of the same term."""
     firsts = np.cumsum([0, *(each.shape[1] for each in terms)])
     pairs = zip(firsts[:-1], terms, strict=True)
     levels = np.concatenate([first + np.indices(each.shape)[1].ravel() for first, each in pairs])
     size = len(levels)
     same = sparse.csr_array((np.ones(size, bool), levels, np.arange(size + 1)))
-    alike = same @ same.T
-    border = sparse.csr_array(border @ alike)
+    return sparse.csr_array(same @ same.T)
+
+
+def _meetings(border: Any, alike: Any) -> Any:
+    """Return which effects meet, given those that each level of the largest group meets."""
+    size = border.shape[1]
     across, parts, total = border.T.tocsr(), [], 0
     # A few rows at a time, so that a refusal comes before the memory is spent.
     at_most = (across @ np.diff(border.indptr).astype(np.int64)).clip(max=size).cumsum()
