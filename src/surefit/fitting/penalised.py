@@ -19,7 +19,7 @@ from surefit.likelihoods import Likelihood
 from surefit.linalg import NullSpace
 from surefit.linalg.border import Pattern
 from surefit.linalg.matrix import Appended
-from surefit.linalg.mixed_system import Indefinite, MixedSystem
+from surefit.linalg.mixed_system import Indefinite
 from surefit.linalg.scaling import Component, Structure
 from surefit.linalg.sparse_cholesky import TooMuchFill
 from surefit.model.components import columns_of, sd_names
@@ -122,7 +122,7 @@ class PenalisedModel:
         """Hold straight the curve of a level whose few rows its line fits exactly anyway."""
         structure = strengths.structure
         scaling = strengths.scaling(np.full(strengths.size, 1.0))
-        system = MixedSystem(self.first.information, self.first.pattern, scaling)
+        system = self.first.system(scaling)
         shrinkage, whitenings = system.inverse(held=False).shrinkage(), list(strengths.whitenings)
         for number in range(len(self.curves)):
             if structure.components[number].copies - shrinkage[number] < 1e-11:

@@ -4,6 +4,7 @@ That group has a small block for each level. Arrays of such blocks have the leve
 axis.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -12,10 +13,14 @@ import numpy as np
 
 from surefit.arrays import Floats
 from surefit.linalg.border import Pattern
+from surefit.linalg.dense_system import DenseSystem
 from surefit.linalg.remainder import DenseRemainder, Remainder, RemainderInverse, SparseRemainder
 from surefit.linalg.remainder import Indefinite as Indefinite
 from surefit.linalg.scaling import Scaling
 from surefit.linalg.sparse_pattern import SparsePattern
+
+WEAK = 1e5
+"""A direction is weak if its information is smaller than the terms that make it up by this much."""
 
 
 class Parts(NamedTuple):
@@ -63,9 +68,16 @@ class MixedSystem:
     """The penalised information of a model with smooths or random terms, factored.
 
     It solves in spherical coefficients. Where the free ones are `held`, they take no part.
+    `squares` gives V'X'WXV from the rows, and is called only if some variance is huge.
     """
 
-    def __init__(self, information: Parts, pattern: Pattern, scaling: Scaling) -> None:
+    def __init__(
+        self,
+        information: Parts,
+        pattern: Pattern,
+        scaling: Scaling,
+        squares: Callable[[Floats], Floats],
+    ) -> None:
         self.information, self.pattern, self.scaling = information, pattern, scaling
         self.structure, factor = scaling.structure, scaling.largest
         inner = np.einsum("mj,mnl,nk->jkl", factor, information.blocks, factor)
@@ -82,6 +94,30 @@ class MixedSystem:
             else DenseRemainder(reduced, scaling)
         )
         self.root, self.amplification = self.remainder.root, self.remainder.amplification
+        self.weak = np.zeros(self.root.shape[1], bool)
+        """Which of the root's columns have effects that all but cancel the other coefficients."""
+        if scaling.huge:
+            self._measure_weak_directions(squares)
+
+    def _measure_weak_directions(self, squares: Callable[[Floats], Floats]) -> None:
+        """Their lengths were lost to cancellation, but a sum of squares over the rows has none."""
+        every = np.arange(self.structure.width)
+        diagonal = self.pattern.rest_at(self.information.rest, every, every)
+        self.weak = abs(diagonal) @ self.scaling.times(self.root) ** 2 > WEAK
+        if not self.weak.any():
+            return
+        directions = self.completed(self.root[:, self.weak])
+        pulls = self.structure.penalised_part(directions)
+        measured = DenseSystem.of(squares(self.scaling.times(directions)) + pulls.T @ pulls)
+        if measured is None:
+            raise Indefinite
+        self.root[:, self.weak] = self.root[:, self.weak] @ measured.root.dense
+
+    def completed(self, columns: Floats) -> Floats:
+        """Add to some of the root's columns their rows for the largest group."""
+        moves = (self.pattern.dot(self.coupling, x) for x in self.scaling.times(columns).T)
+        own = [-_applied(self.level_roots, each).ravel() for each in moves]
+        return np.vstack([columns, np.transpose(own)])
 
     @property
     def free_root(self) -> Floats:
@@ -110,7 +146,7 @@ class MixedSystem:
         return np.append(rest, _applied(self.level_roots, own))
 
     def inverse(self, held: bool) -> "Inverse":
-        return Inverse(self, self.remainder.inverse(held))
+        return Inverse(self, self.remainder.columns(held))
 
 
 @dataclass(frozen=True)
@@ -118,12 +154,16 @@ class Inverse:
     """Those entries of the inverse that leverages and gradients need."""
 
     system: MixedSystem
-    remainder: RemainderInverse
-    """Its block outside the largest group."""
+    root: Floats
+    """Those columns of the system's root that take part."""
+
+    @cached_property
+    def _remainder(self) -> RemainderInverse:
+        return self.system.remainder.inverse(self.root)
 
     @cached_property
     def _rest(self) -> Floats:
-        return self.remainder.covariance()
+        return self._remainder.covariance()
 
     @cached_property
     def _carried(self) -> Floats:
@@ -147,17 +187,43 @@ class Inverse:
         blocks = _product(_product(roots, self._inflation), _transposed(roots))
         return Parts(self._rest, -self.system.by_entry(roots, self._carried), blocks)
 
+    def _level_sum(self, number: int) -> Floats:
+        """Add up a component's diagonal blocks of the inverse."""
+        structure, roots = self.system.structure, self.system.level_roots
+        if not structure.is_largest[number]:
+            return self._remainder.level_sum(number)
+        own = roots[structure.lines(number)]
+        return np.asarray(np.einsum("jml,kml->jk", _product(own, self._inflation), own))
+
     def shrinkage(self) -> list[float]:
         """Return the degrees of freedom that the penalty takes from each component."""
-        roots, structure = self.system.level_roots, self.system.structure
-        own = (_product(roots, self._inflation) * roots).sum(axis=1)
-        diagonal = np.append(self.remainder.diagonal(), own)
-        return [float(diagonal[place].sum()) for place in structure.places]
+        numbers = range(len(self.system.structure.components))
+        return [float(self._level_sum(number).trace()) for number in numbers]
 
     def log_determinant_slopes(self) -> list[Floats]:
         """Differentiate the log-determinant in each component's factor."""
+        system, scaling = self.system, self.system.scaling
+        weak = system.weak[: self.root.shape[1]]
+        if not weak.any():
+            return self._slopes()
+        # Weak directions are kept apart, since their outer products would swamp the others' digits.
+        strong, directions = (
+            Inverse(system, self.root[:, ~weak]),
+            system.completed(self.root[:, weak]),
+        )
+        moved = [system.information.times(system.pattern, x) for x in scaling.times(directions).T]
+        slopes = scaling.slopes(2 * np.transpose(moved), directions)
+        slopes = [x + y for x, y in zip(slopes, strong._slopes(), strict=True)]
+        for number, correction in scaling.huge.items():
+            factor, each = scaling.factors[number], system.structure.components[number]
+            lines = directions[system.structure.places[number]].reshape(len(factor), -1)
+            free = each.copies * np.eye(len(factor)) - strong._level_sum(number) - lines @ lines.T
+            slopes[number] += correction @ (2 * free - factor.T @ slopes[number])
+        return slopes
+
+    def _slopes(self) -> list[Floats]:
         system, structure = self.system, self.system.structure
-        slopes = self.remainder.slopes()
+        slopes = self._remainder.slopes()
         spread = _product(_product(system.information.blocks, system.effect_roots), self._inflation)
         largest = 2 * np.einsum("jml,kml->jk", spread - self._crossed, system.level_roots)
         for number in np.flatnonzero(structure.is_largest).tolist():

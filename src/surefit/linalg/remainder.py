@@ -45,14 +45,14 @@ class Remainder(ABC):
         return root @ (vector @ root)
 
     @abstractmethod
-    def inverse(self, held: bool) -> "RemainderInverse":
-        """Return those entries of the inverse that the information has."""
+    def inverse(self, root: Floats) -> "RemainderInverse":
+        """Return what is needed of the inverse, in which only these columns of `root` count."""
 
 
 class RemainderInverse(ABC):
     @abstractmethod
-    def diagonal(self) -> Floats:
-        """Return that of the spherical coefficients."""
+    def level_sum(self, number: int) -> Floats:
+        """Add up a component's diagonal blocks, of which it has one for each copy."""
 
     @abstractmethod
     def covariance(self) -> Floats:
@@ -78,16 +78,19 @@ class DenseRemainder(Remainder):
         self.root, self.amplification = dense.root.dense, dense.amplification
         self.dense_rows = slice(None)
 
-    def inverse(self, held: bool) -> RemainderInverse:
-        return _DenseInverse(self, self.columns(held))
+    def inverse(self, root: Floats) -> RemainderInverse:
+        return _DenseInverse(self, root)
 
 
 class _DenseInverse(RemainderInverse):
     def __init__(self, remainder: DenseRemainder, root: Floats) -> None:
         self.remainder, self.spherical = remainder, root @ root.T
 
-    def diagonal(self) -> Floats:
-        return self.spherical.diagonal()
+    def level_sum(self, number: int) -> Floats:
+        structure = self.remainder.scaling.structure
+        place, each = structure.places[number], structure.components[number]
+        own = self.spherical[place, place].reshape(2 * (each.dimension, each.copies))
+        return np.asarray(own.trace(axis1=1, axis2=3))
 
     def covariance(self) -> Floats:
         times = self.remainder.scaling.times
@@ -137,8 +140,8 @@ class SparseRemainder(Remainder):
         solution[rows] += self.factor.finished(self.factor.whitened(vector[None, rows]))[0]
         return solution
 
-    def inverse(self, held: bool) -> RemainderInverse:
-        return _SparseInverse(self, self.columns(held))
+    def inverse(self, root: Floats) -> RemainderInverse:
+        return _SparseInverse(self, root)
 
 
 class _SparseInverse(RemainderInverse):
@@ -149,10 +152,15 @@ class _SparseInverse(RemainderInverse):
         self.scaled = remainder.scaling.times(root)
         self.block = remainder.factor.inverse.take(self.effects.in_factor)
 
-    def diagonal(self) -> Floats:
-        diagonal: Floats = np.vecdot(self.root, self.root)
-        diagonal[self.effects.rows] += self.block[self.effects.diagonal]
-        return diagonal
+    def level_sum(self, number: int) -> Floats:
+        structure, effects = self.remainder.scaling.structure, self.effects
+        place, size = structure.places[number], structure.components[number].dimension
+        lines = self.root[place].reshape(size, -1)
+        if number not in effects.numbers:
+            return lines @ lines.T
+        own = np.searchsorted(effects.rows, np.r_[place]).reshape(size, -1)
+        blocks = self.block.take([effects.block.positions(line, own) for line in own])
+        return np.asarray(lines @ lines.T + blocks.sum(axis=-1))
 
     def covariance(self) -> Floats:
         from surefit.linalg.kernels.square import outer_products

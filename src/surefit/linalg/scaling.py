@@ -4,7 +4,7 @@ A variance of zero is then just a zero in T, and nothing is infinite. The spheri
 penalised coefficients outside the largest group, the free ones, and last the largest group's.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -100,8 +100,17 @@ class Structure:
 class Scaling:
     """T. Each component has a square factor, which is a root of its covariance."""
 
-    def __init__(self, structure: Structure, factors: Sequence[Floats]) -> None:
+    def __init__(
+        self, structure: Structure, factors: Sequence[Floats], huge: Mapping[int, Floats]
+    ) -> None:
         self.structure, self.factors = structure, factors
+        self.huge = huge
+        """For each random term whose variance dwarfs the noise, A @ F @ inv(F.T @ A @ F + I).
+
+        F is its factor, and A a typical level's information. A derivative in its effects is then a
+        tiny difference of large numbers, but F.T times that derivative is known by other means.
+        This matrix takes the discrepancy to a correction.
+        """
         parts = list(zip(structure.components, structure.places, factors, strict=True))
         self._all = parts
         self._others = [
@@ -133,6 +142,14 @@ class Scaling:
             own = factor.T @ each.gathered(rows).reshape(len(factor), -1)
             out[place] = own.reshape(out[place].shape)
         return out.reshape(s.size, *values.shape[1:])
+
+    def balanced(self, gradient: Floats, spherical: Floats) -> Floats:
+        """Take the rounding out of the log-likelihood's gradient at the mode, in place."""
+        for number, correction in self.huge.items():
+            each, place, factor = self._all[number]
+            pull = spherical[place].reshape(each.columns.shape)
+            gradient[each.columns] += correction @ (pull - factor.T @ gradient[each.columns])
+        return gradient
 
     def slopes(self, left: Floats, right: Floats) -> list[Floats]:
         """Differentiate the trace of left.T @ T @ right in each factor. They have columns."""

@@ -151,7 +151,7 @@ class Criterion:
         if likelihood.is_canonical or not self.is_restricted:
             return system
         model = working_model(rows, system.pattern, likelihood, mode.coef, Curvature.EXPECTED)
-        return MixedSystem(model.information, system.pattern, system.scaling)
+        return model.system(system.scaling)
 
     # The inner loop
 

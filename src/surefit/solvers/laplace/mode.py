@@ -28,7 +28,7 @@ class Mode:
     @classmethod
     def of(cls, model: WorkingModel, scaling: Scaling, near: Floats, held: bool) -> "Mode":
         """Solve from a spherical vector nearby, whose free part may be `held`."""
-        system = MixedSystem(model.information, model.pattern, scaling)
+        system = model.system(scaling)
         pull = scaling.structure.penalised_part(near)
         spherical = near + system.solve(model.at(scaling.times(near))[1], pull, held)
         return cls.at(model, system, spherical)
@@ -37,6 +37,7 @@ class Mode:
     def at(cls, model: WorkingModel, system: MixedSystem, spherical: Floats) -> "Mode":
         coef = system.scaling.times(spherical)
         deviance, gradient = model.at(coef)
+        gradient = system.scaling.balanced(gradient, spherical)
         pull = system.structure.penalised_part(spherical)
         return cls(model, system, spherical, coef, deviance + float(pull @ pull), gradient)
 

@@ -1,7 +1,8 @@
 """The passes over the rows that a model with a quadratic penalty needs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,8 +17,8 @@ from surefit.linalg.border import Pattern
 from surefit.linalg.matrix import Grouped, Matrix
 from surefit.linalg.matrix.appended import entries_of
 from surefit.linalg.matrix.banded import quadratic_forms
-from surefit.linalg.mixed_system import Parts
-from surefit.linalg.scaling import Structure
+from surefit.linalg.mixed_system import MixedSystem, Parts
+from surefit.linalg.scaling import Scaling, Structure
 from surefit.linalg.sparse_pattern import SparsePattern, is_sparse
 from surefit.solvers.sums import Curvature, evaluation_formula
 
@@ -40,8 +41,13 @@ class WorkingModel:
     gradient: Floats
     information: Parts
     pattern: Pattern
+    squares: Callable[[Floats], Floats]
+    """Takes a pass to give the information in some directions, with no cancellation."""
     moves: tuple[Peak, Peak] = Peak(0.0), Peak(0.0)
     """The `shift` and the `overshoot` of any step that led here, as in an `Evaluation`."""
+
+    def system(self, scaling: Scaling) -> MixedSystem:
+        return MixedSystem(self.information, self.pattern, scaling, self.squares)
 
     def at(self, coef: Floats) -> tuple[float, Floats]:
         """Return its deviance, and its log-likelihood's gradient."""
@@ -111,9 +117,24 @@ def working_model(
             tuple(map(Peak, moves)),
         )
 
+    def squares(directions: Floats, block: Block) -> Floats:
+        weights = terms(block.response, block.weights, block.predictor(coef))[1]
+        moves = block.design.dot(directions)
+        return np.asarray((moves.T * weights) @ moves)
+
     numbers, gradient, parts, (shift, overshoot) = rows.run(task)
     deviance, pearson, mass = numbers.tolist()
-    return WorkingModel(coef, deviance, pearson, mass, gradient, parts, pattern, (shift, overshoot))
+    return WorkingModel(
+        coef,
+        deviance,
+        pearson,
+        mass,
+        gradient,
+        parts,
+        pattern,
+        lambda x: rows.run(partial(squares, x)),
+        (shift, overshoot),
+    )
 
 
 def _information(design: Matrix, pattern: Pattern, weights: Floats) -> Parts:

@@ -65,13 +65,13 @@ def _left_out_ratio(criterion: Criterion, point: Point, effects: Inverse) -> flo
     """
     rows, likelihood = criterion.posed(criterion.log_extra(point.x))
     model, dispersion, parts = point.mode.model, point.dispersion, effects.parts
-    compiled = rows.compiled
+    coef, pattern, compiled = model.coef, model.pattern, rows.compiled
 
     def task(block: Block) -> Floats:
-        y, eta = block.response, block.predictor(model.coef)
+        y, eta = block.response, block.predictor(coef)
         copies = np.ones(len(y)) if block.repeats is None else block.repeats
         weights = block.weigh(np.ones(len(y))) / copies
-        fitted = predictor_variances(block.design, model.pattern, parts, compiled)
+        fitted = predictor_variances(block.design, pattern, parts, compiled)
         leverages = fitted * weights * likelihood.observed_information(y, eta)
         variances = fitted / (1 - leverages).clip(1e-9)
         shift = -variances * weights * likelihood.derivatives(y, eta)[0]

@@ -16,6 +16,9 @@ from surefit.linalg.dense_system import DenseSystem
 from surefit.linalg.scaling import Scaling, Structure
 from surefit.solvers.laplace.passes import WorkingModel
 
+HUGE = 2000.0
+"""Past this ratio of an effect to its level's noise, the information has lost too many digits."""
+
 
 class CollinearSlopes(Exception):
     """The columns of this component repeat each other."""
@@ -83,12 +86,16 @@ class Strengths:
         return [place for place, _ in self._triangles]
 
     def scaling(self, x: Floats) -> Scaling:
-        factors = []
-        for whitening, (place, entries) in zip(self.whitenings, self._triangles, strict=True):
+        factors, huge = [], {}
+        for number, (place, entries) in enumerate(self._triangles):
+            whitening = self.whitenings[number]
             triangle = np.zeros_like(whitening)
-            triangle[entries] = np.sinh(x[place])
+            triangle[entries] = sizes = np.sinh(x[place])
             factors.append(whitening @ triangle)
-        return Scaling(self.structure, factors)
+            if self.structure.components[number].curves is None and HUGE < abs(sizes).max() < 1e100:
+                left, values, right = np.linalg.svd(triangle)
+                huge[number] = np.linalg.solve(whitening.T, left * values / (1 + values**2)) @ right
+        return Scaling(self.structure, factors, huge)
 
     def gradient(self, x: Floats, *slopes: list[Floats]) -> Floats:
         """Turn some derivatives in the factors into their sum's gradient in the parameters."""
