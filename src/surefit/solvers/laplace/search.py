@@ -134,7 +134,7 @@ def approach(
         x, mode = point.x, point.mode
         if likelihood.is_least_squares:  # it is exact, unless the squares have cancelled
             kept_its_digits = mode.model.deviance < 100 * mode.penalised_deviance
-            if kept_its_digits and mode.system.amplification < 300:
+            if kept_its_digits and mode.system.amplification < 300 and not mode.system.weak.any():
                 break
         elif _is_near_enough(criterion, mode):
             break
