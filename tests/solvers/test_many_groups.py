@@ -12,6 +12,7 @@ import pytest
 from scipy import sparse
 from support import close
 from support.clinics import clinics
+from support.sparse_path import force_sparse, is_sparse
 
 import surefit
 from surefit import limits
@@ -24,6 +25,7 @@ CASES = {
     "slopes": ("real ~ z + g + (z|a) + (z|b) + (1|area)", {"weights": "w"}),
     "nested": ("real ~ z + I(2 * z) + (1|area/a/g)", {}),
     "apart": ("real ~ z + (1|a) + (1 + z||b)", {}),
+    "factor slopes": ("real ~ z + (1|a) + (0 + g|b)", {"weights": surefit.Frequency("w")}),
     "no fixed terms": ("count ~ 0 + (1|a) + (1|b)", POISSON),
     "logistic": ("flag ~ z + (1|a) + (1|b)", {"family": "binomial"}),
     "theta": ("count ~ z + (1|a) + (1|b)", {"family": "negative_binomial"}),
@@ -31,10 +33,6 @@ CASES = {
     "curves": ("count ~ z + s(x, k=6) + (1|a) + (1|b)", POISSON),
     "monotone": ("real ~ z + s(x, k=6, monotone='down') + (1|a) + (1|b)", {}),
 }
-
-
-def is_sparse(fit):
-    return fit._fitted.model.covariance.other_groups is not None
 
 
 def answers(fit, data):
@@ -62,7 +60,7 @@ def test_the_sparse_factor_gives_what_the_dense_one_does(name, monkeypatch, tmp_
     (formula, options), data = CASES[name], clinics(400)
     data["b"] = (data.b + 7 * data.area) % 21  # so that some levels never meet
     dense = surefit.fit(formula, data, **options)
-    monkeypatch.setattr(sparse_pattern, "SPARSE_FROM", 1)
+    force_sparse(monkeypatch)
     fit = surefit.fit(formula, data, **options)
     assert is_sparse(fit) and not is_sparse(dense)
     found = answers(fit, data)
@@ -74,10 +72,11 @@ def test_the_sparse_factor_gives_what_the_dense_one_does(name, monkeypatch, tmp_
 
 def test_profile_intervals_and_comparisons_are_the_same(monkeypatch):
     data, found = clinics(200), []
-    for first in 1000, 1:
-        monkeypatch.setattr(sparse_pattern, "SPARSE_FROM", first)
+    for wanted in False, True:
+        if wanted:
+            force_sparse(monkeypatch)
         small, fit = (surefit.fit(f"real ~ {x} + (1|a) + (1|b)", data) for x in ("1", "z"))
-        assert is_sparse(fit) == (first == 1)
+        assert is_sparse(fit) == wanted
         tables = fit.random_table()[["lower", "upper"]], surefit.compare(small, fit).loglik
         intervals = fit.predict(data[:9].assign(b=99), interval="prediction")
         found.append(np.concatenate([np.ravel(each) for each in (*tables, intervals)]))
@@ -158,6 +157,11 @@ def test_balanced_nesting_past_the_limit_on_columns_has_closed_forms(tmp_path):
     assert (tmp_path / "model.json").stat().st_size < 1000 * schools
 
 
+def test_groups_whose_levels_all_meet_stay_dense(monkeypatch):
+    monkeypatch.setattr(sparse_pattern, "SPARSE_FROM", 1)
+    assert not is_sparse(surefit.fit("real ~ (1|a) + (1|b)", clinics()))
+
+
 def test_too_much_fill_is_refused(monkeypatch):
     rng = np.random.default_rng(0)
     data = {name: rng.integers(0, size, 5000) for name, size in [("a", 1500), ("b", 600), ("y", 9)]}
@@ -194,7 +198,7 @@ def test_the_factor_wherever_lapack_takes_over(head, monkeypatch):
 
 @pytest.mark.parametrize("part", ["loadings", "precision"])
 def test_a_file_whose_entries_are_out_of_range_is_refused(part, monkeypatch, tmp_path):
-    monkeypatch.setattr(sparse_pattern, "SPARSE_FROM", 1)
+    force_sparse(monkeypatch)
     surefit.fit("real ~ (1|a) + (1|b)", clinics(200)).save(path := tmp_path / "model.json")
     entries = json.loads(path.read_text())
     del entries["checksum"]

@@ -69,11 +69,13 @@ class Pattern:
         return self.rows * self.width + self.columns
 
     @cached_property
-    def _uses_kernels(self) -> bool:
+    def is_thin(self) -> bool:
         """A kernel's step costs about thirty times one of BLAS, but it skips the zeros."""
-        written = self.levels * self.width**2
-        is_large = self.compiled or written > 1e9
-        return bool(is_large and 30.0 * (self.lengths @ self.lengths) < written)
+        return bool(30.0 * (self.lengths @ self.lengths) < self.levels * self.width**2)
+
+    @cached_property
+    def _uses_kernels(self) -> bool:
+        return (self.compiled or self.levels * self.width**2 > 1e9) and self.is_thin
 
     def positions(self, levels: Integers, index: Integers) -> Integers:
         """Find some rows' entries, given their levels and a line of columns for each slot."""

@@ -24,7 +24,8 @@ SPARSE_FROM = 400
 """From this many effects outside the largest group, a sparse factor repays loading the kernels."""
 
 
-def is_sparse(structure: Structure) -> bool:
+def has_many_effects(structure: Structure) -> bool:
+    """Tell whether the groups other than the largest have that many."""
     return sum(structure.components[k].columns.size for k in structure.other_groups) >= SPARSE_FROM
 
 
@@ -110,11 +111,6 @@ class SparsePattern(Pattern):
     effects: Effects | None = None
     """A pass over the rows has no use for it, so it is not sent to other processes."""
 
-    @classmethod
-    def around(cls, border: Pattern, structure: Structure) -> "SparsePattern":
-        effects = Effects(structure, border)
-        return cls(border.starts, border.columns, border.width, True, effects.square, effects)
-
     def __reduce__(self) -> tuple[Any, ...]:
         return SparsePattern, (self.starts, self.columns, self.width, self.compiled, self.square)
 
@@ -157,3 +153,11 @@ class SparsePattern(Pattern):
 
         square = self.square.starts, self.square.columns
         return np.asarray(quadratic_forms(*square, *contiguous_entries(left), rest))
+
+
+def quickest_pattern(border: Pattern, structure: Structure) -> Pattern:
+    """Return a sparse one around a border, unless the effects are few or most of them meet."""
+    if not (has_many_effects(structure) and (border.is_thin or border.width > limits.COLUMNS)):
+        return border
+    effects = Effects(structure, border)
+    return SparsePattern(border.starts, border.columns, border.width, True, effects.square, effects)

@@ -19,7 +19,7 @@ from surefit.linalg.matrix.appended import entries_of
 from surefit.linalg.matrix.banded import quadratic_forms
 from surefit.linalg.mixed_system import MixedSystem, Parts
 from surefit.linalg.scaling import Scaling, Structure
-from surefit.linalg.sparse_pattern import SparsePattern, is_sparse
+from surefit.linalg.sparse_pattern import has_many_effects, quickest_pattern
 from surefit.solvers.sums import Curvature, evaluation_formula
 
 NUDGE = 1e-4
@@ -75,7 +75,7 @@ class Tilt(NamedTuple):
 def pattern_of(rows: Rows, structure: Structure) -> Pattern:
     """Find which columns each level of the largest group meets. Every level meets column 0."""
     width, levels = structure.width, structure.levels
-    if levels * width <= FULL_ENTRIES and not is_sparse(structure):
+    if levels * width <= FULL_ENTRIES and not has_many_effects(structure):
         starts, columns = width * np.arange(levels + 1), np.tile(np.arange(width), levels)
         return Pattern(starts, columns.astype(np.int32), width, False)
 
@@ -90,8 +90,7 @@ def pattern_of(rows: Rows, structure: Structure) -> Pattern:
         columns = np.append(np.tile(dense, len(present)), index[~is_dense])
         return sparse.csr_array((np.ones(len(at), bool), (at, columns)), (levels, width))
 
-    border = Pattern.of(rows.run(task), rows.compiled)
-    return SparsePattern.around(border, structure) if is_sparse(structure) else border
+    return quickest_pattern(Pattern.of(rows.run(task), rows.compiled), structure)
 
 
 def working_model(
