@@ -24,7 +24,7 @@ POISSON = {"family": "poisson", "exposure": "t"}
 CASES = {
     "slopes": ("real ~ z + g + (z|a) + (z|b) + (1|area)", {"weights": "w"}),
     "nested": ("real ~ z + I(2 * z) + (1|area/a/g)", {}),
-    "apart": ("real ~ z + (1|a) + (1 + z||b)", {}),
+    "apart": ("real ~ z + (1|a) + (1 + z||b)", {"solver": surefit.Newton(reml=False)}),
     "factor slopes": ("real ~ z + (1|a) + (0 + g|b)", {"weights": surefit.Frequency("w")}),
     "no fixed terms": ("count ~ 0 + (1|a) + (1|b)", POISSON),
     "logistic": ("flag ~ z + (1|a) + (1|b)", {"family": "binomial"}),
