@@ -15,7 +15,7 @@ from support import close, oracle
 import surefit
 from surefit import ConvergenceError, DataError, FormulaError
 from surefit.penalties import PENALTIES, Penalty
-from surefit.penalties.smooth import SmoothSolver
+from surefit.penalties.differentiable import SmoothSolver
 
 RESPONSES = {
     "gaussian": ("real", ["identity", "log", "inverse", "sqrt"]),

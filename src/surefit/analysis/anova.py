@@ -24,8 +24,8 @@ from surefit.model.fitted import Fitted
 from surefit.model.model import Model
 from surefit.model_frame.spec import ModelSpec
 from surefit.solvers.aliasing import aliased_among
+from surefit.solvers.differentiable_penalty import constrained
 from surefit.solvers.newton import Newton, maximise
-from surefit.solvers.penalised import constrained
 
 TITLES = {"chi2": "likelihood-ratio tests", "F": "F tests", "wald": "Wald tests"}
 ADDS_NOTHING = "the term adds no column that the others do not span"

@@ -84,7 +84,7 @@ def _with_random_terms(
     covariance, width = with_data.fitted.model.covariance, with_data.sample.rows.width
     assert isinstance(covariance, Bayesian)
     gradients[:, population.averaged_columns] = 0.0
-    if not population.bends:
+    if not population.depends_on_variances:
         return covariance.of_functions(values, gradients)
     if not covariance.variance_errors:  # the earliest saved models lack them
         posed = PenalisedModel(with_data.sample, Newton().max_iterations)

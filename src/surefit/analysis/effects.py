@@ -116,7 +116,7 @@ def marginal_effects(
     index = pd.MultiIndex.from_tuples(keys, names=[*names, None]) if names else [x[0] for x in keys]
     table = pd.DataFrame({"contrast": contrasts, **estimand.columns(level)}, index)
     why = "it needs a prediction that the data leaves undetermined"
-    if population and population.bends and model.spec.likelihood.link.is_decreasing:
+    if population and population.depends_on_variances and model.spec.likelihood.link.is_decreasing:
         why = why if model.aliased else NO_MEAN
     add_reasons(table, [why if np.isnan(x) else "" for x in estimates], estimand)
     table.attrs |= averaging.described | {
@@ -143,7 +143,11 @@ def _averages(model: Model, case: Scenario, facts: _Facts) -> dict[tuple[str, st
     averages: dict[tuple[str, str], _Average] = {}
     outcomes = model.spec.likelihood.outcomes(model.spec.classes or ())
     for outcome in outcomes:
-        kind = _PopulationEffects if facts.population and facts.population.bends else _Effects
+        kind = (
+            _PopulationEffects
+            if facts.population and facts.population.depends_on_variances
+            else _Effects
+        )
         task = partial(kind.all, model=model, facts=facts, outcome=outcome)
         averages |= parts.run(lambda part, task=task: task(held(part)))
     # A gap cannot be raised, so a filled number's effect is averaged over the rows that have it.

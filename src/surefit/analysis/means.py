@@ -118,7 +118,7 @@ def _sums(
     eta = scored.eta[part.positions].T
     if np.isnan(scored.means()[part.positions]).any():
         return _Sums(1.0, totals * np.nan, gradients, [_why_not(model, held)])
-    if population and population.bends:
+    if population and population.depends_on_variances:
         mean = population.mean(eta, population.loadings(held.rows), weights)
         totals[0], gradients[0] = (
             mean.value,

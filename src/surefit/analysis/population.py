@@ -51,7 +51,7 @@ class Population:
         return [group for group in self.fitted.spec.design.groups if group not in self.held]
 
     @property
-    def bends(self) -> bool:
+    def depends_on_variances(self) -> bool:
         """Whether the effects' variance matters, as it does unless the mean is linear in them."""
         is_linear = self.on_link_scale or self._link.name == "identity"
         return bool(self.averaged) and not is_linear
@@ -90,7 +90,7 @@ class Population:
     @property
     def n_variances(self) -> int:
         """The length of `in_variances`."""
-        return len(self._lines) ** 2 + 1 if self.bends else 0
+        return len(self._lines) ** 2 + 1 if self.depends_on_variances else 0
 
     def loadings(
         self, rows: Rows, columns: Integers | None = None, others: Floats | None = None

@@ -13,7 +13,7 @@ from surefit.engine.rows import Block
 from surefit.errors import ConvergenceError, quote
 from surefit.inference.distributions import critical_value
 from surefit.solvers import sums
-from surefit.solvers.penalised import constrained
+from surefit.solvers.differentiable_penalty import constrained
 from surefit.solvers.sums import Curvature
 
 PRECISION = 1e-6

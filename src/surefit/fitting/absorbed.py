@@ -14,7 +14,7 @@ from surefit.linalg.levels.sums import spans_of
 from surefit.model_frame.frame import ModelFrame
 from surefit.model_frame.rounding import stored_rounding
 from surefit.penalties.base import Refitted, Solution, Solver
-from surefit.penalties.smooth import aliased_columns, out_of_range
+from surefit.penalties.differentiable import aliased_columns, out_of_range
 from surefit.solvers.absorbed.recovery import factors_behind, recover_effects
 from surefit.solvers.absorbed.separation import (
     Direction,

@@ -25,7 +25,7 @@ from surefit.linalg.sparse_cholesky import TooMuchFill
 from surefit.model.components import columns_of, sd_names
 from surefit.model_frame.frame import ModelFrame
 from surefit.model_frame.rounding import stored_rounding
-from surefit.penalties.smooth import aliased_columns, out_of_range
+from surefit.penalties.differentiable import aliased_columns, out_of_range
 from surefit.solvers.aliasing import aliased_among
 from surefit.solvers.basis import Basis, OutOfRange
 from surefit.solvers.laplace.criterion import Criterion, Point
@@ -205,8 +205,10 @@ class PenalisedModel:
             sums = self.sample.rows.run(lambda b: b.design.tdot(_copies(b)))
             for term in design.smooths:
                 own = [curve for curve in self.curves if curve.text == term.curve]
-                bends = own[0].smooth.bends(np.sum([sums[curve.bands] for curve in own], axis=0))
-                components += [Component(curve.bands[None], bends) for curve in own]
+                curves = own[0].smooth.penalised_curves(
+                    np.sum([sums[curve.bands] for curve in own], axis=0)
+                )
+                components += [Component(curve.bands[None], curves) for curve in own]
         components += [Component(columns_of(design, term)) for term in design.random]
         group = design.largest_group
         levels = design.groups[group].size if group else 0
@@ -224,7 +226,9 @@ class PenalisedModel:
         sample, family = self.sample, self.sample.spec.likelihood.family
         if not family.estimates_dispersion:
             return
-        if not self.first.pearson > 1e-26 * self.first.mass or sample.nobs <= len(structure.free):
+        if not self.first.pearson > 1e-26 * self.first.total_information or sample.nobs <= len(
+            structure.free
+        ):
             raise DataError(
                 "The unpenalised terms fit the response exactly, so no noise is left against which "
                 "to judge a smooth or a random term. Leave those out."

@@ -255,7 +255,7 @@ class PenalisedFit:
         minimum, basis = self.found.minimum, self.posed.basis
         # An inner step is taken after it is measured, and leaves about its square.
         is_exact = self.sample.spec.likelihood.is_least_squares
-        size = math.sqrt(self.mode.model.mass * self.point.dispersion)
+        size = math.sqrt(self.mode.model.total_information * self.point.dispersion)
         free_part = Root(self._root[: len(basis.centre), self._first_free :])
         triangle = rq(basis.raw_root(free_part).dense[basis.columns], mode="r")
         return Certificate(

@@ -13,12 +13,12 @@ from surefit.model_frame.frame import ModelFrame
 from surefit.penalties.shrinkage import Shrinkage
 from surefit.solvers.absorbed.effects import AbsorbedEffects
 from surefit.solvers.certificate import Certificate
+from surefit.solvers.differentiable_penalty import SmoothPenalty
 from surefit.solvers.gradient_descent import GradientDescent, Run
 from surefit.solvers.limit import RecessionCone
 from surefit.solvers.loss import Loss
 from surefit.solvers.newton import Newton
 from surefit.solvers.optimum import Optimum
-from surefit.solvers.penalised import SmoothPenalty
 from surefit.solvers.sums import Measures
 
 Method: TypeAlias = Newton | GradientDescent

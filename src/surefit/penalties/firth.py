@@ -10,8 +10,8 @@ from surefit.likelihoods import Likelihood
 from surefit.model_frame.frame import ModelFrame
 from surefit.model_frame.weights import SAMPLING
 from surefit.penalties.base import Method, Penalty, Solver
-from surefit.penalties.smooth import SmoothSolver
-from surefit.solvers.penalised import Position, SmoothPenalty
+from surefit.penalties.differentiable import SmoothSolver
+from surefit.solvers.differentiable_penalty import Position, SmoothPenalty
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from surefit.likelihoods import Likelihood
 from surefit.model_frame.frame import ModelFrame
 from surefit.penalties.base import Method, Penalty, Solver
-from surefit.penalties.smooth import SmoothSolver
+from surefit.penalties.differentiable import SmoothSolver
 
 
 @dataclass(frozen=True)

@@ -117,7 +117,9 @@ def descend(
     estimated = likelihood.family.estimates_dispersion
     spread = math.sqrt(best.measures.pearson / max(freedom, 1)) if estimated else 1.0
     distance = in_standard_errors(squared, spread)
-    exact = squared <= (10 * TOLERANCE) ** 2 * trainer.point.mass  # a perfect fit has no errors
+    exact = (
+        squared <= (10 * TOLERANCE) ** 2 * trainer.point.total_information
+    )  # a perfect fit has no errors
     converged = arrived or exact or (spread > 0 and distance <= CLOSE)
     best_loss = loss.progress(Checkpoint(0, best.measures.deviance, 0.0)).loss
     return trainer.outcome(
@@ -191,7 +193,7 @@ class _Trainer:
             self._run(min(epoch + length, budget), budget)
             self.point = self._evaluate(self.scaling.working(self.scaled))
             worse = not self.point.deviance <= before.deviance + rounding_noise(
-                before.deviance, before.mass
+                before.deviance, before.total_information
             )
             failed = not self._is_valid(self.point) or self._far_above(1.5 if automatic else 1e6)
             if automatic and (failed or (worse and not self._noisy)):
@@ -249,8 +251,8 @@ class _Trainer:
         here = self.point
         estimated = self.likelihood.family.estimates_dispersion
         dispersion = here.pearson / self.rows.height if estimated else 1.0
-        wanted = min(TOLERANCE**2 * here.mass, 1e-14 * dispersion)
-        return self._remaining(here) <= max(wanted, (100 * EPS) ** 2 * here.mass)
+        wanted = min(TOLERANCE**2 * here.total_information, 1e-14 * dispersion)
+        return self._remaining(here) <= max(wanted, (100 * EPS) ** 2 * here.total_information)
 
     def _run(self, until: int, budget: int) -> None:
         rows, scaling, likelihood = self.rows, self.scaling, self.likelihood

@@ -16,12 +16,12 @@ from surefit.engine.rows import Block, Rows
 from surefit.errors import ConvergenceError, FormulaError, choose, count, option, spell
 from surefit.likelihoods import ClassLikelihood, Likelihood, likelihood_for
 from surefit.solvers.basis import Basis, ChooseAliased, Rounding
+from surefit.solvers.differentiable_penalty import PenalisedNewton, SmoothPenalty
 from surefit.solvers.least_squares import least_squares
 from surefit.solvers.newton_solver import NewtonSolver
 from surefit.solvers.objective import NoProgress, Stop
 from surefit.solvers.optimum import Optimum
 from surefit.solvers.pairwise import pairwise_logit
-from surefit.solvers.penalised import PenalisedNewton, SmoothPenalty
 from surefit.solvers.separation import Separation, separate, suspects
 from surefit.solvers.start import cold_start, other_starts, typical_mean
 from surefit.solvers.warm import warm_start
@@ -153,7 +153,7 @@ def maximise(problem: Problem, budget: int) -> Optimum:
     if warm:
         with suppress(NoProgress):
             solver = NewtonSolver(rows, likelihood, warm.basis, warm.working)
-            solver.reach = warm.reach
+            solver.longest_row = warm.longest_row
             solver.patience = 4  # more than that, and the samples have missed something
             return solver.converge(WARM_TOLERANCE if warm.arrived else TOLERANCE, budget, watch)
     basis = problem.ranked(basis)

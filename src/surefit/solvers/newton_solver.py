@@ -20,7 +20,7 @@ STEERING = 1e5
 """The amplification that is tolerable in a step that is not the last."""
 
 
-class Reach(NamedTuple):
+class LongestRow(NamedTuple):
     """The length of the longest row in a basis, with each column's square scaled."""
 
     basis: Basis
@@ -51,7 +51,7 @@ class NewtonSolver(Objective):
         self.begin(self._evaluate(working, Curvature.OBSERVED))
         self.step = 0 * working
         self._factored: tuple[Evaluation | None, LinearSystem | None] = None, None
-        self.reach: Reach | None = None
+        self.longest_row: LongestRow | None = None
 
     def converge(
         self, tolerance: float, budget: int, watch: Callable[["NewtonSolver"], None] | None = None
@@ -97,7 +97,7 @@ class NewtonSolver(Objective):
             factor, _ = self._choose_step(STEERING)
             # There is no use in fitting a sample more closely than it resembles all the rows.
             noise = self.rows.width * self.point.pearson / self.rows.height
-            enough = self.decrement <= max(rough**2 * self.point.mass, noise)
+            enough = self.decrement <= max(rough**2 * self.point.total_information, noise)
             if enough and self.iterations >= least:
                 self.working = self.working + self.step
                 return factor
@@ -111,7 +111,11 @@ class NewtonSolver(Objective):
         worth_measuring = self.rows.is_small and self.decrement > 1e-18 * here.deviance
         if plain and not (likelihood.family.estimates_dispersion or worth_measuring):
             # Across so short a step the deviance is quadratic, and no unit is less than 1.
-            shift = Peak(self.reach.largest_move(self.basis, self.step) if self.reach else math.inf)
+            shift = Peak(
+                self.longest_row.largest_move(self.basis, self.step)
+                if self.longest_row
+                else math.inf
+            )
             if not shift <= enough:
                 shift = sums.largest_move(self.bound, self.step)
             return Measures(here.deviance - self.decrement, here.pearson, shift)

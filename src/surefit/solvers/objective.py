@@ -85,7 +85,9 @@ class Objective(ABC):
             previous = self.decrement
             self.solve()
             enough = max(tolerance, NOISE_FLOOR) if self.decrement > previous / 2 else tolerance
-            if abs(self.decrement) <= enough**2 * self.point.mass and self.is_last(enough):
+            if abs(self.decrement) <= enough**2 * self.point.total_information and self.is_last(
+                enough
+            ):
                 return
             watch()
             if self.iterations >= budget:
@@ -95,7 +97,7 @@ class Objective(ABC):
     def advance(self) -> None:
         """Go as far along the step as lowers the deviance, allowing for its rounding noise."""
         here, length = self.point, 1.0
-        noise = rounding_noise(here.deviance, here.mass)
+        noise = rounding_noise(here.deviance, here.total_information)
         blocked = overshot = False
         for _ in range(200):
             trial = self.evaluate(length)
@@ -120,11 +122,17 @@ class Objective(ABC):
             raise NoProgress(Stop.BOUNDARY)
 
 
-def rounding_noise(deviance: float, mass: float) -> float:
+def rounding_noise(deviance: float, total_information: float) -> float:
     """Bound the error in a deviance, most of which comes from rounding the linear predictor."""
     size = abs(deviance)
-    return 1e3 * EPS * (size + math.sqrt(size) * math.sqrt(mass) + EPS * mass)
+    return (
+        1e3
+        * EPS
+        * (size + math.sqrt(size) * math.sqrt(total_information) + EPS * total_information)
+    )
 
 
 def is_finite(point: Evaluation) -> bool:
-    return math.isfinite(point.deviance + point.mass) and bool(np.isfinite(point.gradient).all())
+    return math.isfinite(point.deviance + point.total_information) and bool(
+        np.isfinite(point.gradient).all()
+    )

@@ -38,7 +38,7 @@ class Evaluation(NamedTuple):
     """The weight of the rows, or trials, that a threshold of 0.5 classifies correctly."""
     gradient: Floats
     hessian: Gram | None
-    mass: float
+    total_information: float
     """The information in a change of one `Likelihood.unit` in every row."""
     shift: Peak
     """The largest change that the step here made in any row's eta, in such units."""
@@ -48,9 +48,16 @@ class Evaluation(NamedTuple):
     @classmethod
     def of(cls, gradient: Floats, hessian: Gram | None, *numbers: Any) -> "Evaluation":
         """`numbers` are the last results of `evaluation_formula`."""
-        deviance, pearson, correct, mass, shift, overshoot = map(float, numbers)
+        deviance, pearson, correct, total_information, shift, overshoot = map(float, numbers)
         return cls(
-            deviance, pearson, correct, gradient, hessian, mass, Peak(shift), Peak(overshoot)
+            deviance,
+            pearson,
+            correct,
+            gradient,
+            hessian,
+            total_information,
+            Peak(shift),
+            Peak(overshoot),
         )
 
 
@@ -62,7 +69,7 @@ def evaluation_formula(likelihood: Likelihood, curvature: Curvature) -> Callable
     def formula(y: Array, prior: Array, eta: Array, move: Array = None) -> tuple[Array, ...]:
         unit, losses = likelihood.unit(eta), likelihood.unit_deviance(y, eta)
         score, weights = likelihood.derivatives(y, eta)
-        mass = total(by_row(diagonal(weights) * unit * unit), prior)
+        total_information = total(by_row(diagonal(weights) * unit * unit), prior)
         pearson = likelihood.pearson_squares(y, eta, score, weights)
         shift = overshoot = 0.0
         if move is not None:
@@ -82,7 +89,7 @@ def evaluation_formula(likelihood: Likelihood, curvature: Curvature) -> Callable
             total(inside(likelihood, eta, losses), prior),
             total(pearson, prior),
             _correct(likelihood, y, eta, prior),
-            mass,
+            total_information,
             shift,
             overshoot,
         )

@@ -14,7 +14,7 @@ from surefit.likelihoods import Likelihood
 from surefit.linalg import LinearSystem
 from surefit.solvers import sums
 from surefit.solvers.basis import Basis, OutOfRange
-from surefit.solvers.newton_solver import STEERING, NewtonSolver, Reach
+from surefit.solvers.newton_solver import STEERING, LongestRow, NewtonSolver
 from surefit.solvers.objective import NoProgress, is_finite
 from surefit.solvers.secant import Secants
 from surefit.solvers.start import first_solver
@@ -40,7 +40,7 @@ class Warm(NamedTuple):
     working: Floats
     arrived: bool
     """Whether the start should be within the tolerance already."""
-    reach: Reach | None = None
+    longest_row: LongestRow | None = None
 
 
 def warm_start(
@@ -101,7 +101,7 @@ def _quasi_newton(
     share = guide.rows.height / rows.height
     # The largest change in a row's eta is some eight times the typical one; more in a rare level.
     excess = 8 * math.sqrt(min(max(rows.width / (rows.stored + 1), 1), 50))
-    goal = (tolerance / excess) ** 2 * guide.point.mass / share
+    goal = (tolerance / excess) ** 2 * guide.point.total_information / share
     bound = guide.basis.bind(rows)
     working = guide.working
     secants = Secants()
@@ -125,7 +125,7 @@ def _corrected_newton(rows: Rows, guide: NewtonSolver) -> Warm | None:
     """Take one Newton step on all the rows, and let the sample say what it will have missed."""
     likelihood, basis, start = guide.likelihood, guide.basis, guide.working
     assert guide.point.hessian is not None
-    scales = guide.point.mass / guide.point.hessian.diagonal()
+    scales = guide.point.total_information / guide.point.hessian.diagonal()
     evaluate = sums.evaluation_task(likelihood, start, sums.Curvature.OBSERVED, rows.compiled)
 
     def task(block: Block) -> tuple[sums.Evaluation, Peak]:
@@ -144,4 +144,6 @@ def _corrected_newton(rows: Rows, guide: NewtonSolver) -> Warm | None:
     here, near, there = (gradient_at(guide.bound, start + share * step) for share in (0, nudge, 1))
     beyond_linear = (there - here - (near - here) / nudge) * rows.height / guide.rows.height
     corrected = start + step + factor.solve(beyond_linear)
-    return Warm(basis, corrected, arrived=True, reach=Reach(basis, scales, float(longest)))
+    return Warm(
+        basis, corrected, arrived=True, longest_row=LongestRow(basis, scales, float(longest))
+    )

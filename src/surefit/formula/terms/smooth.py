@@ -78,7 +78,7 @@ class Smooth(StraightEnded):
             values = values * step + pieces[piece, power]
         return (piece - 1).clip(0, len(self.knots) - 2).astype(np.int32), values
 
-    def bends(self, sums: Floats) -> Floats:
+    def penalised_curves(self, sums: Floats) -> Floats:
         """Return curves whose squared curvatures each add up to 1, with no cross terms.
 
         They average zero over rows on which the columns have these `sums`. With a straight line

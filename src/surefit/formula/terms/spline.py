@@ -252,8 +252,8 @@ class NaturalBSpline(StraightEnded):
         from scipy.interpolate import BSpline
 
         every = BSpline(np.pad(self.knots, 3, mode="edge"), np.eye(len(self.knots) + 2), 3)
-        bends = every([self.knots[0], self.knots[-1]], 2)[:, 1:]
-        straight = np.linalg.qr(bends.T, mode="complete")[0][:, 2:]
+        second_derivatives = every([self.knots[0], self.knots[-1]], 2)[:, 1:]
+        straight = np.linalg.qr(second_derivatives.T, mode="complete")[0][:, 2:]
         return self.of_b_splines(np.pad(straight, [(1, 0), (0, 0)]) @ coef)
 
 

@@ -102,7 +102,7 @@ class Proximal:
         """Go to other coefficients, or on to another likelihood."""
         self.likelihood, self.curvature = likelihood, None
         found = sums.evaluate(self.bound, likelihood, working, sums.Curvature.NONE)
-        self.mass = found.mass
+        self.total_information = found.total_information
         self._move_to(working, Trial(found.deviance, found.gradient))
 
     def _move_to(self, working: Floats, point: Trial) -> None:
@@ -227,7 +227,9 @@ class Proximal:
         assert self.curvature
         step = self.curvature.minimise(penalty, own, gradient, slack) - own
         cost = 2 * self.weight * penalty.of(own)
-        allowed = deviance + cost + rounding_noise(deviance, self.mass) + 100 * EPS * cost
+        allowed = (
+            deviance + cost + rounding_noise(deviance, self.total_information) + 100 * EPS * cost
+        )
         for _ in range(60):
             working = self.working.copy()
             working[members] += step

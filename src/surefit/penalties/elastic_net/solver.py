@@ -15,12 +15,12 @@ from surefit.model_frame.frame import ModelFrame
 from surefit.model_frame.selection import chosen_coefficients
 from surefit.model_frame.weights import FREQUENCY
 from surefit.penalties.base import Refitted, Solution, Solver
+from surefit.penalties.differentiable import out_of_range
 from surefit.penalties.elastic_net.path import Point, alphas_for, follow
 from surefit.penalties.elastic_net.proximal import AT_THE_END, Proximal
 from surefit.penalties.elastic_net.settings import PathSettings
 from surefit.penalties.elastic_net.validation import Folds, cross_validate
 from surefit.penalties.shrinkage import Shrinkage, Validation
-from surefit.penalties.smooth import out_of_range
 from surefit.solvers.basis import OutOfRange
 from surefit.solvers.certificate import Certificate
 from surefit.solvers.limit import set_aside

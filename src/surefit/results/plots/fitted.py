@@ -77,11 +77,11 @@ def curve(
             ax.vlines(at, low, high, colors="black", linewidth=2, zorder=3)
             (line,) = ax.plot(at, mean, MARKERS[k], color=COLOURS[k], mec="black", ms=8, zorder=3)
         else:
-            dashes = "-" if population.bends else DASHES[k % 4]
+            dashes = "-" if population.depends_on_variances else DASHES[k % 4]
             ax.fill_between(x, low, high, color=COLOURS[k], alpha=0.2, linewidth=0)
             (line,) = ax.plot(x, mean, dashes, color=COLOURS[k], linewidth=2, zorder=3)
         entries.append((line, _distinct_text(group, groups)))
-        if population.bends:
+        if population.depends_on_variances:
             means = population.means_by_row(scored.eta, scored.new_level_loadings(bare=True))
             if levels:
                 ax.plot(at, means, "_", color=COLOURS[k], ms=18, mew=2, zorder=4)
@@ -130,7 +130,7 @@ def _label_curve(
             title += f" with {level:.0%} interval"
     canvas.label(ax, title_of(name), mean_label(model), title)
     conditions = [f"{title_of(other)} = {_distinct_text(x, [x])}" for other, x in held.items()]
-    if population.bends:
+    if population.depends_on_variances:
         conditions.append("a group whose effects are zero")
         band = f"{style}: the population's mean, over all groups"
     elif model.absorbed or model.spec.design.random:

@@ -190,7 +190,7 @@ class AbsorbedNewton(Objective):
         factor = self.basis.factor(after.hessian) if in_range[self.basis.columns].all() else None
         if not factor:
             return False
-        sizes = sizes + 1e-9 * abs(self.projection.centre) * math.sqrt(before.mass)
+        sizes = sizes + 1e-9 * abs(self.projection.centre) * math.sqrt(before.total_information)
         return bool((sizes @ abs(factor.root.dense) < 300).all())
 
     def _find_rank(self) -> None:
@@ -317,7 +317,7 @@ class AbsorbedNewton(Objective):
     def solve(self) -> None:
         """The effects are solved for only as closely as the step is likely to be long."""
         # A typical row's last move, squared, is about its next one.
-        expected = self.decrement / self.point.mass
+        expected = self.decrement / self.point.total_information
         self._is_accurate = expected <= self._tolerance
         loose = min(max(math.sqrt(abs(expected)), 1e-4), 1e-2)
         accuracy = (100 * EXACT, 1e-8) if self._is_accurate else (loose, loose)
@@ -392,8 +392,17 @@ def _squares(y: Array, prior: Array, eta: Array) -> tuple[Array, ...]:
     """What `evaluation_formula` comes to for least squares, where a step needs no watching."""
     residual, ones = y - eta, namespace(y).ones_like(y)
     squares = total(residual * residual, prior)
-    mass = total(ones, prior)
-    return weigh(residual, prior), weigh(ones, prior), squares, squares, math.nan, mass, 0.0, 0.0
+    total_information = total(ones, prior)
+    return (
+        weigh(residual, prior),
+        weigh(ones, prior),
+        squares,
+        squares,
+        math.nan,
+        total_information,
+        0.0,
+        0.0,
+    )
 
 
 def _less_offset(block: Block) -> Floats:

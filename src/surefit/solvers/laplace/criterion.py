@@ -24,7 +24,7 @@ from surefit.likelihoods import Likelihood
 from surefit.linalg.mixed_system import Indefinite, Inverse, MixedSystem
 from surefit.solvers.dispersion import peak_loglik
 from surefit.solvers.laplace.mode import Mode, PenalisedDeviance
-from surefit.solvers.laplace.passes import NUDGE, Variant, tilt, working_model
+from surefit.solvers.laplace.passes import NUDGE, Variant, log_det_slopes, working_model
 from surefit.solvers.laplace.strengths import Strengths
 from surefit.solvers.objective import NoProgress
 from surefit.solvers.sums import Curvature
@@ -51,16 +51,18 @@ class Point(NamedTuple):
     mode: Mode
     dispersion: float
     inverse: Inverse | None = None
-    tilt: Floats | None = None
+    log_det_gradient: Floats | None = None
     """The log-determinant's gradient in the coefficients, where the model was measured."""
 
     @property
     def posterior_mean(self) -> Floats:
         """The coefficients' mean, to first order. Counts of rare events leave it off the mode."""
-        if self.tilt is None:
+        if self.log_det_gradient is None:
             return self.mode.coef
         system = self.mode.system
-        return self.mode.coef - self.dispersion / 2 * system.scaling.times(system.solve(self.tilt))
+        return self.mode.coef - self.dispersion / 2 * system.scaling.times(
+            system.solve(self.log_det_gradient)
+        )
 
 
 @dataclass(frozen=True)
@@ -170,7 +172,11 @@ class Criterion:
         with suppress(Indefinite):
             mode = Mode.of(near.mode.model, self.strengths.scaling(x), near.mode.spherical, False)
             point = self.assess(x, mode, near.dispersion, with_gradient)
-            return point if not point or near.tilt is None else self._tilted(point, near.tilt)[0]
+            return (
+                point
+                if not point or near.log_det_gradient is None
+                else self._with_linear_term(point, near.log_det_gradient)[0]
+            )
         return None
 
     def assess(
@@ -220,18 +226,18 @@ class Criterion:
                 return self.with_moving_weights(point)
         return None
 
-    def _tilted(self, point: Point, tilt: Floats) -> tuple[Point, Floats]:
+    def _with_linear_term(self, point: Point, log_det_gradient: Floats) -> tuple[Point, Floats]:
         """Add a term that is linear in the mode. Also return how it would move the mode."""
         mode, x, gradient = point.mode, point.x, point.gradient
         system, model = mode.system, mode.model
-        value = point.value + float(tilt @ (mode.coef - model.coef))
-        point = point._replace(value=value, tilt=tilt)
+        value = point.value + float(log_det_gradient @ (mode.coef - model.coef))
+        point = point._replace(value=value, log_det_gradient=log_det_gradient)
         if not gradient.size:
             return point, gradient
         # One solve gives the effect of the mode's move for all the parameters at once.
-        adjoint = system.solve(tilt, held=bool(self.held))
+        adjoint = system.solve(log_det_gradient, held=bool(self.held))
         moved = system.scaling.times(adjoint)
-        left = tilt - model.information.times(model.pattern, moved)
+        left = log_det_gradient - model.information.times(model.pattern, moved)
         slopes = system.scaling.slopes(np.c_[left, mode.gradient], np.c_[mode.spherical, adjoint])
         gradient[: self.extra_at] += self.strengths.gradient(x, slopes)
         if self.held and len(x) > self.held_at:
@@ -245,8 +251,10 @@ class Criterion:
         nudges = (NUDGE, -NUDGE) if self.likelihood.unknown else ()
         others = [self.variant(log_extra + nudge) for nudge in nudges]
         assert point.inverse
-        found = tilt(self.rows, mode.model, self.variant(log_extra), point.inverse.parts, others)
-        point, moved = self._tilted(point, found.gradient)
+        found = log_det_slopes(
+            self.rows, mode.model, self.variant(log_extra), point.inverse.parts, others
+        )
+        point, moved = self._with_linear_term(point, found.gradient)
         if nudges:
             change = (found.variants[0] - found.variants[1]) / (2 * NUDGE)
             weights, scores = change[1], change[2:]

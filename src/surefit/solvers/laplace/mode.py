@@ -85,7 +85,13 @@ class PenalisedDeviance(Objective):
         pull = self.scaling.structure.penalised_part(spherical)
         deviance = model.deviance + float(pull @ pull)
         return Evaluation(
-            deviance, model.pearson, math.nan, model.gradient, None, model.mass, *model.moves
+            deviance,
+            model.pearson,
+            math.nan,
+            model.gradient,
+            None,
+            model.total_information,
+            *model.moves,
         )
 
     def minimum_of(self, model: WorkingModel) -> Mode:

@@ -36,7 +36,7 @@ class WorkingModel:
     coef: Floats
     deviance: float
     pearson: float
-    mass: float
+    total_information: float
     """The information in a change of one unit in every row's linear predictor."""
     gradient: Floats
     information: Parts
@@ -63,7 +63,7 @@ class Variant(NamedTuple):
     reweighed: Any = None
 
 
-class Tilt(NamedTuple):
+class LogDetSlopes(NamedTuple):
     """How the criterion changes through the rows' weights."""
 
     gradient: Floats
@@ -107,10 +107,10 @@ def working_model(
     def task(block: Block) -> tuple[Floats, Floats, Parts, tuple[Peak, ...]]:
         design, given = block.design, [block.response, block.weights, block.predictor(coef)]
         given += [] if step is None else [design.dot(step)]
-        score, weights, deviance, pearson, _, mass, *moves = terms(*given)
+        score, weights, deviance, pearson, _, total_information, *moves = terms(*given)
         parts = _information(design, pattern, np.broadcast_to(weights, score.shape))
         return (
-            np.array([deviance, pearson, mass], float),
+            np.array([deviance, pearson, total_information], float),
             design.tdot(score),
             parts,
             tuple(map(Peak, moves)),
@@ -122,12 +122,12 @@ def working_model(
         return np.asarray((moves.T * weights) @ moves)
 
     numbers, gradient, parts, (shift, overshoot) = rows.run(task)
-    deviance, pearson, mass = numbers.tolist()
+    deviance, pearson, total_information = numbers.tolist()
     return WorkingModel(
         coef,
         deviance,
         pearson,
-        mass,
+        total_information,
         gradient,
         parts,
         pattern,
@@ -178,9 +178,9 @@ def information_slopes(likelihood: Likelihood, compiled: bool) -> Fused:
     return Fused(slope, compiled)
 
 
-def tilt(
+def log_det_slopes(
     rows: Rows, model: WorkingModel, own: Variant, inverse: Parts, others: Sequence[Variant]
-) -> Tilt:
+) -> LogDetSlopes:
     """The log-determinant changes with each row's weight by the variance of its predictor."""
     coef, pattern, compiled = model.coef, model.pattern, rows.compiled
     growths = information_slopes(own.likelihood, compiled)
@@ -188,13 +188,13 @@ def tilt(
         Fused(evaluation_formula(x.likelihood, Curvature.OBSERVED), compiled) for x in others
     ]
 
-    def task(block: Block) -> Tilt:
+    def task(block: Block) -> LogDetSlopes:
         design, y, eta = block.design, block.response, block.predictor(coef)
         variances, variants = predictor_variances(design, pattern, inverse, compiled), []
         for other, terms in zip(others, formulas, strict=True):
             score, weights, deviance, *_ = terms(y, other.reweighed(block).weights, eta)
             variants.append(np.append([deviance, variances @ weights], design.tdot(score)))
         prior = own.reweighed(block).weights if own.reweighed else block.weights
-        return Tilt(design.tdot(variances * growths(y, prior, eta)[0]), np.array(variants))
+        return LogDetSlopes(design.tdot(variances * growths(y, prior, eta)[0]), np.array(variants))
 
     return rows.run(task)

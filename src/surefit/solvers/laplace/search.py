@@ -116,7 +116,7 @@ def approach(
     dispersion = model.pearson / criterion.nobs if estimated else 1.0
     for turn in range(turns or 1):
         announce(f"Estimating the strength of the penalties: turn {turn + 1}")
-        is_near = mode and mode.decrement < 0.01 * mode.model.mass
+        is_near = mode and mode.decrement < 0.01 * mode.model.total_information
         if mode and (turn or not (likelihood.is_least_squares or (is_near and turns))):
             mode = criterion.settle(x, mode, 0.2 if turns else 1e-3)
         if mode and has_groups and not likelihood.is_convex:  # or it may have no minimum
@@ -143,7 +143,9 @@ def approach(
 
 def _is_near_enough(criterion: Criterion, mode: Mode) -> bool:
     """Under maximum likelihood the exact search has further to go in any case."""
-    is_near = mode.decrement < (0.01 if criterion.is_restricted else 1.0) * mode.model.mass
+    is_near = (
+        mode.decrement < (0.01 if criterion.is_restricted else 1.0) * mode.model.total_information
+    )
     has_dispersion = criterion.likelihood.family.estimates_dispersion
     return is_near and (mode.decrement < mode.penalised_deviance or not has_dispersion)
 
@@ -191,7 +193,7 @@ def _holding(criterion: Criterion, point: Point) -> tuple[Criterion, Floats]:
     A unit of each moves a typical row by 1, unless that is very many standard errors.
     """
     mode, structure = point.mode, criterion.strengths.structure
-    unit = min(mode.model.mass, FINEST * point.dispersion)
+    unit = min(mode.model.total_information, FINEST * point.dispersion)
     directions = mode.system.free_root * math.sqrt(unit)
     origin = mode.coef[structure.free]
     curvatures = np.full(len(origin), 2 * unit / point.dispersion)
@@ -264,10 +266,10 @@ def _at_its_own_dispersion(
 
 def _corrected(criterion: Criterion, point: Point) -> tuple[Point, Floats]:
     """Measure once how the weights move, and finish on the working model that allows for it."""
-    if not (tilted := criterion.exact(point.x, point, 0.02)):
+    if not (measured := criterion.exact(point.x, point, 0.02)):
         raise NoMode
     search = Search(criterion.working, criterion.strengths.size)
-    found = search.minimise(tilted, search.hessian(tilted))
+    found = search.minimise(measured, search.hessian(measured))
     return found.point, found.hessian
 
 

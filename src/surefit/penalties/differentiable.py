@@ -18,13 +18,13 @@ from surefit.penalties.base import Method, Refitted, Solution, Solver
 from surefit.solvers.aliasing import aliased_by_terms
 from surefit.solvers.basis import OutOfRange
 from surefit.solvers.certificate import certify
+from surefit.solvers.differentiable_penalty import SmoothPenalty
 from surefit.solvers.gradient_descent import GradientDescent, descend, descend_without_optimum
 from surefit.solvers.limit import RecessionCone, set_aside
 from surefit.solvers.loss import Loss
 from surefit.solvers.newton import TOLERANCE, Newton, Problem, Separated, explain, maximise
 from surefit.solvers.objective import NoProgress
 from surefit.solvers.optimum import Optimum
-from surefit.solvers.penalised import SmoothPenalty
 from surefit.solvers.separated_levels import refuse_separated_levels
 from surefit.solvers.separation_error import separation_error
 
