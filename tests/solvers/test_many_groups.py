@@ -129,8 +129,8 @@ def test_rows_that_come_in_parts(source, monkeypatch, tmp_path):
     else:
         for module in fileset, split:
             monkeypatch.setattr(module, "SCANNED_IN_MEMORY", 0)
-        data.to_csv(tmp_path / "rows.csv", index=False)
-        parts = surefit.scan(tmp_path / "rows.csv", 1500)
+        data.to_parquet(tmp_path / "rows.parquet")
+        parts = surefit.scan(tmp_path / "rows.parquet", 1500)
     real = sparse_pattern.SparsePattern.rest_gram  # a worker gets its pattern through a pickle
     want = surefit.fit(formula, data, family="poisson")
     monkeypatch.setattr(
