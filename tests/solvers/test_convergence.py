@@ -60,6 +60,15 @@ def test_precise_measurements_have_the_errors_of_their_own_regression(noise):
     close(fit.se["x"], np.sqrt(fit.dispersion * np.linalg.inv(slopes.T @ slopes)[0, 0]), 2e-3)
 
 
+def test_one_high_group_does_not_capture_the_slope():
+    rng, rows = groups(13, 12)
+    rows.loc[106:, "g"] = 9
+    effects = 2 * rows.b.clip(None, 0) + 5 * (rows.g == 9)
+    rows["y"] = np.exp(1 + 0.4 * rows.x + effects) + 0.01 * rng.normal(size=108)
+    fit = surefit.fit("y ~ x + (1|g)", rows, link="log")
+    close(fit.coef["x"], 0.4, 5e-3)
+
+
 def test_a_random_intercept_alone():
     rng, rows = groups(2, 8)
     rows["y"] = rows.b + rng.normal(size=72)

@@ -216,3 +216,9 @@ def test_small_groups_do_not_load_the_compiler():
         "sys.exit('numba' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_factor_that_is_both_fixed_and_random_is_named(monkeypatch):
+    force_sparse(monkeypatch)
+    with pytest.raises(surefit.DataError, match="other terms span the random term 'Intercept.b'"):
+        surefit.fit("real ~ z + C(b) + (1|a) + (1|b) + (1|area)", clinics())

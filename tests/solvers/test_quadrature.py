@@ -167,6 +167,20 @@ def test_a_table_keeps_approximations_apart():
     assert str(surefit.table(rough, crude=True)).count(f"{np.exp(rough.coef['x']):.2f}") == 2
 
 
+def test_a_variance_that_laplace_makes_up_is_refused():
+    rng, g = np.random.default_rng(0), np.arange(2000) // 4
+    rows = pd.DataFrame({"g": g, "h": g // 10, "x": rng.normal(size=2000)})
+    rows["y"] = 1 * (rng.random(2000) < 0.01)
+    both, laplace = f"{FORMULA} + (1|h)", surefit.Newton(quadrature=1)
+    with pytest.raises(surefit.ConvergenceError, match="Laplace's approximation fails for 'g'"):
+        surefit.fit(both, rows, family="binomial")
+    exact = surefit.fit(FORMULA, rows, family="binomial")
+    asked_for = surefit.fit(both, rows, family="binomial", solver=laplace)
+    assert exact.random_sd.iloc[0] < 2 < 4 < asked_for.random_sd.iloc[0]
+    with pytest.raises(surefit.ConvergenceError, match="overstates"):
+        surefit.compare(exact, asked_for)
+
+
 def test_a_variance_that_the_data_cannot_show_is_refused():
     with pytest.raises(surefit.DataError, match="has one binary response"):
         surefit.fit(FORMULA, visits(0, size=1), family="binomial")

@@ -20,6 +20,7 @@ from surefit.analysis.fit_with_data import FitWithData, averaging_weights, requi
 from surefit.analysis.nesting import adds_theta, is_nested, kind_of, restriction_test
 from surefit.arrays import Floats
 from surefit.errors import DataError, FormulaError, choose, listing
+from surefit.fitting.marginal import require_sound_laplace
 from surefit.fitting.penalised import PenalisedModel, curves_of
 from surefit.fitting.penalised_inference import marginal_likelihood
 from surefit.fitting.power import at_power
@@ -111,6 +112,7 @@ class _Candidate:
             family = type(sample.spec.likelihood.family)()
             sample = sample.with_likelihood(replace(sample.spec.likelihood, family=family))
         found = PenalisedModel(sample, Newton().max_iterations).estimate(False, nodes=self.nodes)
+        require_sound_laplace(sample, found)
         loglik, _ = marginal_likelihood(self.with_data.sample, found)
         return replace(statistics, loglik=loglik, parameters=self.size + self.family_has_dispersion)
 

@@ -1,9 +1,22 @@
 """Which marginal likelihood a model with smooths or random terms is fitted by."""
 
-from surefit.errors import FormulaError, spell
+import numpy as np
+
+from surefit.arrays import Floats
+from surefit.engine.rows import Block
+from surefit.errors import ConvergenceError, FormulaError, listing, spell
 from surefit.model.components import columns_of
+from surefit.model_frame.frame import ModelFrame
 from surefit.model_frame.spec import ModelSpec
+from surefit.solvers.laplace.quadrature import overstated_loglik
+from surefit.solvers.laplace.search import Estimate
 from surefit.solvers.newton import Newton
+
+OVERSTATED = 0.1
+"""The most by which Laplace's approximation may flatter the log-likelihood, for each event.
+
+In simulations, the standard deviations beyond this were twice the true ones or more.
+"""
 
 
 def takes_reml(spec: ModelSpec, method: Newton) -> bool:
@@ -37,6 +50,30 @@ def nodes_for(spec: ModelSpec, method: Newton) -> int | None:
             f"{spell('quadrature=', '--quadrature')}, this model takes Laplace's approximation."
         )
     return int(method.quadrature)
+
+
+def require_sound_laplace(sample: ModelFrame, found: Estimate) -> None:
+    """Refuse an optimum that the approximation has made, as it does of rare events in pairs."""
+    design, likelihood = sample.spec.design, sample.spec.likelihood
+    is_binomial = likelihood.family.takes_trials and not likelihood.family.estimates_dispersion
+    if found.criterion.nodes > 1 or not is_binomial or likelihood.is_bounded:
+        return
+
+    def outcomes(block: Block) -> Floats:
+        return np.array([block.weigh(y).sum() for y in (block.response, 1 - block.response)])
+
+    excess = overstated_loglik(found)
+    if excess > 2 and excess > OVERSTATED * sample.rows.run(outcomes).min():
+        assert design.largest_group
+        columns = design.groups[design.largest_group].columns
+        raise ConvergenceError(
+            f"Laplace's approximation fails for {listing(columns)}, as it does where events are "
+            f"few. It overstates the log-likelihood by {excess:.0f}, and so finds far too large "
+            "a variance. A model with one random effect and no smooth needs no approximation, "
+            "unless it is compared with a model that does. To see what Laplace's approximation "
+            f"gives, use {spell('solver=surefit.Newton(quadrature=1)', '--quadrature 1')}.",
+            columns,
+        )
 
 
 def _against_quadrature(spec: ModelSpec) -> str | None:

@@ -43,6 +43,7 @@ from surefit.solvers.newton import Problem, Separated, explain, maximise
 from surefit.solvers.objective import Stop
 from surefit.solvers.separated_levels import refuse_separated_levels
 from surefit.solvers.separation_error import separation_error
+from surefit.solvers.start import cold_start
 from surefit.solvers.sums import Curvature
 
 SAMPLE = 20_000
@@ -104,6 +105,8 @@ class PenalisedModel:
         if is_large and not (self.design.random or likelihood.is_least_squares):
             start = self._fit_a_sample(structure, pattern, start)
         self.first = working_model(self.rows, pattern, likelihood, start, Curvature.STEERING)
+        if self.design.random and self.design.intercept and not likelihood.is_convex:
+            self._ignore_a_captured_fit(pattern, likelihood)
         dispersion = sample.dispersion(self.first.pearson, 0)
         self._require_noise(structure)
         try:
@@ -161,6 +164,19 @@ class PenalisedModel:
             limit = set_aside(problem, separated, self.budget)
             raise separation_error(plain, limit) from None
         return found.basis, found.working
+
+    def _ignore_a_captured_fit(self, pattern: Pattern, likelihood: Likelihood) -> None:
+        """Start from a constant if, without the groups, the slopes have bent to a few high rows.
+
+        The other rows then have almost no weight, and the search would never find their groups.
+        """
+        plain = unpenalised_part(self.sample).rows
+        constant = cold_start(plain, likelihood, self.basis, True)
+        constant = np.pad(constant, (0, self.design.width - len(constant)))
+        flat = working_model(self.rows, pattern, likelihood, constant, Curvature.STEERING)
+        ours, level = (x.information.blocks[0, 0] for x in (self.first, flat))
+        if np.median(ours / level.clip(1e-300)) < 1e-4:
+            self.first = flat
 
     def _fit_a_sample(self, structure: Structure, pattern: Pattern, start: Floats) -> Floats:
         """Return curves that save a few passes over all the rows."""
@@ -355,6 +371,12 @@ class PenalisedModel:
 
     def _watch(self, criterion: Criterion, point: Point) -> None:
         """End the search once a parameter has run out of its range."""
+        if (
+            criterion.is_restricted
+            and point.inverse
+            and abs(point.x[: criterion.extra_at]).max() > 3
+        ):
+            self._require_unspanned(point, point.inverse.shrinkage())
         for number, place in enumerate(self.strengths.places):
             if abs(point.x[place]).max() > self.strengths.ranges[number] + 11:
                 raise OutOfBounds(self._runaway(number))
@@ -374,23 +396,27 @@ class PenalisedModel:
             columns,
         )
 
-    def _require_identified(self, found: Estimate) -> None:
-        """Refuse a random term whose variance could be anything."""
-        point, first = found.minimum.point, len(self.curves)
-        shrinkage = point.mode.system.inverse(held=False).shrinkage()
-        scalars = {}  # the terms with one variance that is not zero, by its parameter
-        for number, each in list(enumerate(self.strengths.structure.components))[first:]:
-            place = self.strengths.places[number]
-            edf = each.columns.size - shrinkage[number]
-            size = abs(point.x[place]).max()
-            if found.criterion.is_restricted and size > 0.1 and edf < 1e-6:
+    def _require_unspanned(self, point: Point, shrinkage: list[float]) -> None:
+        """Under REML, a term that the others span has no degrees of freedom at any variance."""
+        for number, each in enumerate(self.strengths.structure.components):
+            size = abs(point.x[self.strengths.places[number]]).max()
+            if each.curves is None and size > 0.1 and each.columns.size - shrinkage[number] < 1e-6:
                 name, columns = self._named(number)
                 raise DataError(
                     f"The other terms span the random term {quote(name)}, so its variance has no "
                     "estimate. Keep that factor as a fixed term or as a random one, and not both.",
                     columns,
                 )
-            if each.dimension == 1 and size:
+
+    def _require_identified(self, found: Estimate) -> None:
+        """Refuse a random term whose variance could be anything."""
+        point, first = found.minimum.point, len(self.curves)
+        if found.criterion.is_restricted:
+            self._require_unspanned(point, point.mode.system.inverse(held=False).shrinkage())
+        scalars = {}  # the terms with one variance that is not zero, by its parameter
+        for number, each in list(enumerate(self.strengths.structure.components))[first:]:
+            place = self.strengths.places[number]
+            if each.dimension == 1 and point.x[place].any():
                 scalars[place.start] = number
         # The criterion is flat along a direction that trades one term's variance for another's.
         hessian = found.minimum.hessian[np.ix_(list(scalars), list(scalars))]

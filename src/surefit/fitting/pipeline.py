@@ -11,7 +11,7 @@ from surefit.covariances.survey import design_based_se
 from surefit.errors import FormulaError, SurefitError, option, quote
 from surefit.fitting.absorbed import AbsorbedSolver
 from surefit.fitting.basis_size import with_more_knots
-from surefit.fitting.marginal import nodes_for, takes_reml
+from surefit.fitting.marginal import nodes_for, require_sound_laplace, takes_reml
 from surefit.fitting.outer import estimate_extra
 from surefit.fitting.penalised import PenalisedModel
 from surefit.fitting.penalised_inference import PenalisedFit
@@ -69,7 +69,10 @@ def _fit_penalised(sample: ModelFrame, request: Request, table: Table | None) ->
     _refuse_sampling_weights(spec, "Smooths and random terms are")
     is_restricted, nodes = takes_reml(spec, request.method), nodes_for(spec, request.method)
     posed = PenalisedModel(sample, request.method.max_iterations)
-    result = PenalisedFit(posed, posed.estimate(is_restricted, nodes=nodes))
+    found = posed.estimate(is_restricted, nodes=nodes)
+    if request.method.quadrature is None:
+        require_sound_laplace(sample, found)
+    result = PenalisedFit(posed, found)
     fitted = result.fitted()
     if table is None and not spec.segment:
         return fitted

@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp, roots_hermitenorm
@@ -17,6 +18,7 @@ from surefit.engine.fusion import Fused
 from surefit.engine.rows import Block, weigh
 from surefit.linalg.matrix import Grouped
 from surefit.solvers.laplace.criterion import Criterion, Point
+from surefit.solvers.laplace.mode import Mode
 from surefit.solvers.laplace.passes import information_slopes
 from surefit.solvers.laplace.search import Estimate, NoMode, Watch, minimised_from
 from surefit.solvers.outer import Search
@@ -37,22 +39,41 @@ class Unsettled(Exception):
         self.sd, self.nodes = sd, nodes
 
 
+class Integrands(NamedTuple):
+    """The first three have a row for each node. All have a column for each level."""
+
+    terms: Floats
+    """The logarithms of what adds up to the level's likelihood."""
+    effects: Floats
+    scores: Floats
+    scales: Floats
+    """The nodes' spread, in standard deviations of the effects."""
+    growth: Floats
+    """The slope of the level's information in its effect, at the mode."""
+
+
 @dataclass(frozen=True)
 class Quadrature(Criterion):
     """Minus twice the marginal log-likelihood, for a family with no parameter of its own."""
+
+    def integrands(self, mode: Mode) -> Integrands:
+        """Evaluate the largest group's, with any other effects held at the mode."""
+        sd = float(mode.system.scaling.largest[0, 0])
+        scales = (1 + sd**2 * mode.model.information.blocks[0, 0]) ** -0.5
+        standard, weights = (x[:, None] for x in _rule(self.nodes))
+        effects = mode.spherical[self.strengths.structure.size :] + scales * standard
+        deviances, scores, growth = self._by_level(mode.coef, sd * scales * standard)
+        terms = np.log(weights * scales) + (standard**2 - effects**2 - deviances) / 2
+        return Integrands(terms, effects, scores, scales, growth)
 
     def with_moving_weights(self, point: Point) -> Point | None:
         """Replace Laplace's value and gradient. The latter allows for how the nodes move."""
         assert self.held
         mode, structure = point.mode, self.strengths.structure
         sd, centres = float(mode.system.scaling.largest[0, 0]), mode.spherical[structure.size :]
-        information = mode.model.information.blocks[0, 0]
-        scales = (1 + sd**2 * information) ** -0.5
-        standard, weights = (x[:, None] for x in _rule(self.nodes))
-        effects = centres + scales * standard  # a row for each node, and a column for each level
+        information, standard = mode.model.information.blocks[0, 0], _rule(self.nodes)[0][:, None]
+        terms, effects, scores, scales, growth = self.integrands(mode)
         moves = sd * scales * standard
-        deviances, scores, growth = self._by_level(mode.coef, moves)
-        terms = np.log(weights * scales) + (standard**2 - effects**2 - deviances) / 2
         logliks = logsumexp(terms, axis=0)
         posterior = np.exp(terms - logliks)
 
@@ -142,6 +163,21 @@ def _at_nodes(
         moved = eta + values * moves[nodes][:, levels]
         found = terms(np.tile(block.response, len(moved)), moved.ravel())
         yield nodes, [weigh(x.reshape(moved.shape), block.weights) for x in found]
+
+
+def overstated_loglik(found: Estimate) -> float:
+    """Return by how much Laplace's approximation flatters the largest group's integrals.
+
+    It is taken as zero where that group has several effects, or its variance is small.
+    """
+    mode = found.minimum.point.mode
+    sd = mode.system.scaling.largest
+    if sd.size != 1 or sd.item() ** 2 * mode.model.information.blocks.max() < 0.1:
+        return 0.0
+    finer = replace(Quadrature(**vars(found.criterion)), nodes=15)
+    terms, middle = finer.integrands(mode).terms, finer.nodes // 2
+    laplace = terms[middle] - math.log(_rule(finer.nodes)[1][middle])
+    return float((laplace - logsumexp(terms, axis=0)).sum())
 
 
 def first_nodes(rows: int, levels: int) -> int:
