@@ -6,6 +6,7 @@ from typing import Any
 from surefit.analysis.fit_with_data import FitWithData, require_optimum
 from surefit.combinations import require_combination
 from surefit.covariances import errors_for
+from surefit.covariances.blocked_clusters import small_blocks
 from surefit.covariances.options import by_matched_sets
 from surefit.errors import DataError, FormulaError, listing, quote
 from surefit.fitting.infer import spanned_cluster
@@ -48,6 +49,7 @@ def with_covariance(fitted: Fitted, table: Table, cov: Any) -> Fitted:
     covariance = equations.completed(errors.estimate(equations))
     spanned = spanned_cluster(equations, covariance)
     model = replace(unchecked.model, covariance=covariance.without_rows(), spanned_cluster=spanned)
+    model = replace(model, small_blocks=small_blocks(with_data.sample, covariance, model.kept))
     if model.components:  # the curves' tests depend on it
         _require_same_curves(with_data)
         curves = with_data.penalised.components(covariance).curves

@@ -10,7 +10,7 @@ import numpy as np
 
 from surefit.analysis.delta_method import with_effects_as_columns
 from surefit.analysis.fit_with_data import FitWithData
-from surefit.arrays import Array, Flags, Floats
+from surefit.arrays import Flags, Floats
 from surefit.covariances.cluster_sums import cluster_totals, row_scores
 from surefit.engine.rows import Block
 from surefit.inference.estimand import Estimand
@@ -51,14 +51,9 @@ def rest_on_own_clusters(
         equations, white = with_effects_as_columns(with_data, gradients)
     else:
         white = equations.coefficient_root.after(gradients[:, : equations.coefficient_root.height])
-    rows, root, derivatives = equations.rows, equations.bread_root, equations.derivatives
-    if not root.width:
+    if not (root := equations.bread_root).width:
         return flags
-    has_classes = spec.likelihood.has_classes
-
-    def root_of_information(block: Block) -> Array:
-        score, information = derivatives(block)[:2]
-        return score if has_classes else abs(information) ** 0.5  # a score's square estimates it
+    rows, root_of_information = equations.information_terms
 
     def terms(block: Block) -> Floats:
         return np.hstack(list(row_scores(block, root_of_information, root)))

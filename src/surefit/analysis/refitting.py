@@ -48,7 +48,13 @@ class Refitter:
     def each(
         self, formula: Formula, may_separate: bool = False, spec: ModelSpec | None = None
     ) -> list[Fitted]:
-        """Fit each copy. A row that the fit left out for a missing value stays out.
+        """Fit each copy."""
+        return fit_copies(self.request(formula, may_separate, spec), self.tables)
+
+    def request(
+        self, formula: Formula, may_separate: bool = False, spec: ModelSpec | None = None
+    ) -> Request:
+        """Ask for such a fit. A row that the fit left out for a missing value stays out.
 
         With `may_separate`, they may be limiting fits, where the family has those.
         """
@@ -78,5 +84,4 @@ class Refitter:
             robust=model.covariance.is_robust,
             allows_wide=False,
         )
-        request = Request(asked, penalty, method, errors_behind(model.covariance), None)
-        return fit_copies(request, self.tables)
+        return Request(asked, penalty, method, errors_behind(model.covariance), None)

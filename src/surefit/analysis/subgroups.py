@@ -18,19 +18,31 @@ from surefit.analysis.own_clusters import rest_on_own_clusters
 from surefit.analysis.refitting import Refitter
 from surefit.arrays import Flags, Floats, Integers
 from surefit.engine.progress import announce, listening
-from surefit.errors import DataError, FormulaError, SurefitError, option, quote, unknown
+from surefit.errors import (
+    DataError,
+    FormulaError,
+    SeparationError,
+    SurefitError,
+    option,
+    quote,
+    unknown,
+)
+from surefit.fitting.pipeline import fit_prepared
 from surefit.formula.design import Design, Factor
 from surefit.formula.expressions import parse_factor
 from surefit.formula.names import expression_for
 from surefit.formula.parsed import Formula
 from surefit.formula.syntax import Category, Expression
-from surefit.inference.distributions import Test
+from surefit.inference.distributions import Reference, Test
 from surefit.inference.rubin import pooled, pooled_p_values
 from surefit.io import Table
 from surefit.model.fitted import Fitted
 from surefit.model.origin import training_sample
 from surefit.model.pooling import can_be_pooled
-from surefit.model_frame.cluster_counts import clusters_by_factor
+from surefit.model_frame.cluster_counts import clusters_by_factor, levels_of_factor
+from surefit.model_frame.frame import ModelFrame
+from surefit.model_frame.groups import distinct_rows
+from surefit.model_frame.prepare import prepare
 from surefit.model_frame.spec import ModelSpec
 
 MOST_SUBGROUPS = 30
@@ -142,19 +154,44 @@ def _with_rows(copies: Sequence[Fitted], tables: Sequence[Table]) -> list[FitWit
     return [FitWithData(copy, *training_sample(copy, table)) for copy, table in pairs]
 
 
+def _fitted(refitter: Refitter, formula: Formula, *texts: str) -> list[FitWithData]:
+    """Fit each copy. Cox's model reaches its limit by leaving out the cells with no events."""
+    try:
+        return _with_rows(refitter.each(formula, may_separate=True), refitter.tables)
+    except SeparationError:
+        if not refitter.fitted.model.spec.risk:
+            raise
+    request, copies = refitter.request(formula), []
+    for table in refitter.tables:
+        whole = prepare(request.model, table, None, trust_matrix=False)
+        cells, events = _cells(whole, *texts), whole.rows.collect(lambda block: block.response)
+        sample = whole.where(np.bincount(cells, events)[cells] > 0)
+        copies.append(FitWithData(fit_prepared(sample, request, None), sample, whole))
+    return copies
+
+
+def _cells(sample: ModelFrame, *texts: str) -> Integers:
+    """Number the rows' combinations of those of some factors that have levels."""
+    codes = [levels_of_factor(sample, x) for x in texts if sample.spec.design.factors[x].levels]
+    return distinct_rows(np.column_stack(codes))[0]
+
+
 def _within(refitter: Refitter, text: str, group: Expression, level: float) -> Subgrouping:
     """A subgroup with no events in an arm has no finite effect, and leaves the others exact."""
     main = _with_terms(refitter.formula, group, (group.text,))
-    small = refitter.each(main, may_separate=True)
-    factor = small[0].model.spec.design.factors[group.text]
+    small = _fitted(refitter, main, group.text)
+    factor = small[0].fitted.model.spec.design.factors[group.text]
     if factor.size > MOST_SUBGROUPS:
         raise DataError(
             f"It has {factor.size:,} values, and the limit is {MOST_SUBGROUPS}. Make bands of a "
             "number, as in cut(age, [65])."
         )
-    each = refitter.each(_with_terms(main, group, (text, group.text)), may_separate=True)
-    copies = _with_rows(each, refitter.tables)
-    table = _effects(copies, text, group.text, level)
+    copies = _fitted(refitter, _with_terms(main, group, (text, group.text)), group.text, text)
+    each, table = [copy.fitted for copy in copies], _effects(copies, text, group.text, level)
+    if copies[0].sample.spec.extras.clusters:
+        table["clusters"] = clusters_by_factor(copies[0].sample, group.text).min(axis=0)[
+            table["subgroup"]
+        ]
     if (is_hidden := _lack_clusters(copies[0], table, text, group.text)).any():
         table.loc[is_hidden, ["estimate", "se", "statistic", "p_value", "lower", "upper"]] = np.nan
         test = Test.none("a subgroup has too few clusters", 0)
@@ -163,7 +200,7 @@ def _within(refitter: Refitter, text: str, group: Expression, level: float) -> S
         large = refitter.together(each)
         test = wald_of(large, _columns(large, text, group.text), np.arange(0))
         return Subgrouping(large, factor, table, test, "wald")
-    pairs = zip(small, copies, refitter.tables, strict=True)
+    pairs = zip(small, copies, strict=True)
     tests, names = zip(*(_interaction(*pair, text, group.text) for pair in pairs), strict=True)
     test = next((x for x in tests if math.isnan(x.p_value)), tests[0])
     if each[1:] and not math.isnan(test.p_value):
@@ -175,18 +212,23 @@ def _lack_clusters(copy: FitWithData, table: pd.DataFrame, text: str, group: str
     """Flag the rows whose clusters' scores add up to zero, and so give no error."""
     if not copy.sample.spec.extras.clusters:
         return np.zeros(1, bool)
-    is_lone = clusters_by_factor(copy.sample, group).min(axis=0) == 1
     weights = _weights(copy.fitted, text, group)[table["subgroup"], table["arm"]]
     are_settled = rest_on_own_clusters(copy, weights) & table["is_known"].to_numpy()
-    return np.asarray(is_lone[table["subgroup"]] | are_settled)
+    return np.asarray((table["clusters"] == 1) | are_settled)
 
 
-def _interaction(small: Fitted, copy: FitWithData, rows: Table, *term: str) -> tuple[Test, str]:
+def _interaction(small: FitWithData, copy: FitWithData, *term: str) -> tuple[Test, str]:
     """Return one copy's test of the interaction, and its name."""
     large = copy.fitted
     if default_test(large) == "wald" or not large.penalty.is_comparable:
         return wald_of(large, _columns(large, *term), np.arange(0), copy.covariance), "wald"
-    row = compare([*_with_rows([small], [rows]), copy], None).iloc[-1]
+    if large.statistics.risk and copy.sample.nobs < copy.whole.nobs:
+        idle = int(_cells(small.sample, *term).max() - _cells(copy.sample, *term).max())
+        df = round(large.statistics.rank - small.fitted.statistics.rank) + idle
+        change = max(small.fitted.statistics.deviance - large.statistics.deviance, 0.0)
+        test = Test.of(change, df, Reference(math.inf)) if df else Test.none(ADDS_NOTHING)
+        return test, "chi2"
+    row = compare([small, copy], None).iloc[-1]
     test = Test(row["statistic"], row["df"], row.get("df_denominator", math.inf), row["p_value"])
     reason = ADDS_NOTHING if math.isnan(test.p_value) else ""
     return test._replace(reason=reason), default_test(large)

@@ -134,6 +134,19 @@ class EstimatingEquations:
         return lambda block: derivatives(block)[0]
 
     @property
+    def information_terms(self) -> tuple[Rows, Callable[[Block], Array]]:
+        """Rows, and what to multiply each by, whose squares add up to about the information."""
+        derivatives, has_classes = self.derivatives, self.sample.spec.likelihood.has_classes
+
+        def task(block: Block) -> Array:
+            score, information = derivatives(block)[:2]
+            return (
+                score if has_classes else abs(information) ** 0.5
+            )  # a score's square estimates it
+
+        return self.rows, task
+
+    @property
     def leverages(self) -> Callable[..., Array]:
         """Gives each row's leverage, given any variance that absorbed effects add to its fit."""
         derivatives, root = self.derivatives, self.bread_root

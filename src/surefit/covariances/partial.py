@@ -6,13 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from surefit.arrays import Array
+from surefit.arrays import Array, Floats
 from surefit.covariances.equations import EstimatingEquations
 from surefit.engine.rows import Block, Rows
 from surefit.errors import FormulaError, quote, spell
 from surefit.likelihoods import PartialLikelihood
 from surefit.likelihoods.base import design_of
-from surefit.likelihoods.partial.base import ByRow, row_weights
+from surefit.likelihoods.partial.base import ByRow, Conditioned, row_weights
 from surefit.linalg.matrix import Dense, Layout
 from surefit.linalg.root import Root
 from surefit.model_frame.cluster_counts import clusters_by_level
@@ -46,11 +46,29 @@ def weights_for_scores(block: Block) -> tuple[Array, ...]:
 @dataclass(frozen=True)
 class PartialEquations(EstimatingEquations):
     @cached_property
-    def rows(self) -> Rows:
+    def _sets(self) -> tuple[Rows, Conditioned]:
         likelihood, bound = self.sample.spec.likelihood, self.basis.bind(self.sample.rows)
         assert isinstance(likelihood, PartialLikelihood)
-        residuals = likelihood.at(bound, self.working, design_of).score_residuals()
-        return with_residuals(self.sample, bound, residuals, bound.width)
+        return bound, likelihood.at(bound, self.working, design_of)
+
+    @cached_property
+    def rows(self) -> Rows:
+        bound, sets = self._sets
+        return with_residuals(self.sample, bound, sets.score_residuals(), bound.width)
+
+    @property
+    def information_terms(self) -> tuple[Rows, Callable[[Block], Array]]:
+        """With no event, a residual is the expected events times the distance from the sets."""
+        (bound, sets), working = self._sets, self.working
+        residuals, with_expected = sets.score_residuals(), sets.with_expected()
+
+        def terms(block: Block) -> Floats:
+            expected = np.exp(with_expected(block).predictor(working)).clip(1e-200)
+            without_events = block.changed(response=0 * block.response)
+            return np.asarray(residuals(without_events) / np.sqrt(expected)[:, None])
+
+        rows = with_residuals(self.sample, bound, terms, bound.width)
+        return rows, lambda block: np.sqrt(row_weights(block))
 
     @property
     def derivatives(self) -> Callable[[Block], tuple[Array, ...]]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from surefit.arrays import Floats
 from surefit.covariances import Covariance, EstimatingEquations, Unavailable
+from surefit.covariances.blocked_clusters import small_blocks
 from surefit.covariances.clustered import spanned_clusters
 from surefit.covariances.partial import equations_of, has_small_sets
 from surefit.engine.rows import HeldRows
@@ -60,6 +61,8 @@ def infer(sample: ModelFrame, solution: Solution, request: Request) -> Fitted:
         spanned_cluster(equations, covariance) if equations else None,
         baseline,
     )
+    if covariance.is_robust and not request.device:
+        model = replace(model, small_blocks=small_blocks(used, covariance, model.kept))
     return Fitted(
         model,
         statistics,

@@ -35,6 +35,8 @@ class Model:
     spanned_cluster: str | None = None
     """A column of clusters to each of which the columns give an effect, with no error measured."""
     baseline: Baseline | None = None
+    small_blocks: str | None = None
+    """A factor whose levels each hold a few whole clusters, which the model compares."""
 
     @cached_property
     def coef(self) -> Floats:

@@ -23,10 +23,16 @@ def clusters_by_level(sample: ModelFrame, codes: Integers, size: int) -> Integer
 
 def clusters_by_factor(sample: ModelFrame, text: str) -> Integers:
     """Do the same for the levels of one of the design's factors."""
+    size = sample.spec.design.factors[text].size
+    return clusters_by_level(sample, levels_of_factor(sample, text), size)
+
+
+def levels_of_factor(sample: ModelFrame, text: str) -> Integers:
+    """Return each row's level of one of the design's factors."""
     design = sample.spec.design
 
     def codes(part: Part) -> Integers:
         values = part.frame.factor_values(design, learned=True)[text]
         return np.asarray(values, np.int64)[part.positions]
 
-    return clusters_by_level(sample, sample.collect(codes), design.factors[text].size)
+    return np.asarray(sample.collect(codes))

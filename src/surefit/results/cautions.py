@@ -76,6 +76,7 @@ def cautions(fitted: Fitted) -> tuple[Caution, ...]:
             "few clusters": _few_clusters(fitted),
             "doubtful errors for serial correlation": serial_doubts(model),
             "an effect for each cluster": _spanned_cluster(model),
+            "clusters in small blocks": _small_blocks(model),
             "perfect fit": _perfect(fitted),
         }
     return tuple(Caution(topic, text) for topic, texts in found.items() for text in texts)
@@ -314,6 +315,15 @@ def _spanned_cluster(model: Model) -> Iterator[str]:
             "and of the intercept are far too small. Those of terms that vary within the clusters "
             "hold, unless they interact with those effects.",
             quoted(model.spanned_cluster),
+        )
+
+
+def _small_blocks(model: Model) -> Iterator[str]:
+    if model.small_blocks:
+        yield say(
+            "Each level of {0} holds only a few clusters, so the standard errors of what differs "
+            "between clusters are too small. Cluster by {0} instead.",
+            quoted(model.small_blocks),
         )
 
 

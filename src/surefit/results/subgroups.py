@@ -19,7 +19,7 @@ from surefit.model.fitted import Fitted
 from surefit.model_frame.labels import Labeller
 from surefit.outputs import writing
 from surefit.results import office
-from surefit.results.cautions import UNIMPUTED, cautions
+from surefit.results.cautions import FEW_CLUSTERS, UNIMPUTED, cautions
 from surefit.results.coefficients import (
     counts_events,
     counts_heading,
@@ -154,7 +154,7 @@ def subgroup_frame(
         reasons = np.where(each.table["is_known"], "", why)
         lone = say("Not shown: a subgroup has too few clusters for its error to be measured.")
         reasons = np.where(each.table.get("is_lone", False), lone, reasons)
-        table = each.table.drop(columns="is_lone", errors="ignore")
+        table = each.table.drop(columns=["is_lone", "clusters"], errors="ignore")
         tables.append(table.assign(p_interaction=each.test.p_value, reason=reasons))
     frame = pd.concat(tables).drop(columns=["subgroup", "arm", "is_known"])
     levels = ["variable", "level", *["arm"] * has_several]
@@ -228,6 +228,16 @@ def _notes(
         name = Labeller(each.fitted.model.spec).factor(each.factor) if each.factor else ""
         if (lost := each.fitted.omitted.incomplete - fitted.omitted.incomplete) > 0:
             yield say("In no subgroup, for lack of {}: {}.", name, counted(lost, "row"))
+        fewest = each.table["clusters"].min() if "clusters" in each.table else math.inf
+        covariance = each.fitted.model.covariance
+        if 1 < fewest < min(FEW_CLUSTERS, covariance.fewest_clusters) and (
+            "variant" not in covariance.settings
+        ):
+            yield say(
+                "A subgroup of {} has only {} clusters, so its interval tends to be too short.",
+                name,
+                int(fewest),
+            )
         if math.isnan(each.test.p_value):
             yield say("{}: {}", name, say("No test: {}.", say(each.test.reason)))
 

@@ -148,13 +148,14 @@ def _linear_program(points: Floats) -> tuple[Floats, Flags]:
     white = points @ whiten
     white /= np.linalg.norm(white, axis=1, keepdims=True).clip(1e-150)
     size = white.shape[1]
-    result = linprog(
-        np.concatenate([np.zeros(size), -np.ones(count)]),
-        sparse.hstack([sparse.csr_array(-white), sparse.eye_array(count)]),
-        np.zeros(count),
-        bounds=[(-1e9, 1e9)] * size + [(0, 1)] * count,
-        options={"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10},
-    )
-    if result.x is None:
-        return np.zeros(len(units)), np.ones(count, bool)
-    return whiten @ result.x[:size], result.x[size:] < 0.5
+    for bound in 1e9, 1e6, 1e3:  # a long mix finds narrow gaps, but its rounding may foil HiGHS
+        result = linprog(
+            np.concatenate([np.zeros(size), -np.ones(count)]),
+            sparse.hstack([sparse.csr_array(-white), sparse.eye_array(count)]),
+            np.zeros(count),
+            bounds=[(-bound, bound)] * size + [(0, 1)] * count,
+            options={"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10},
+        )
+        if result.x is not None:
+            return whiten @ result.x[:size], result.x[size:] < 0.5
+    return np.zeros(len(units)), np.ones(count, bool)

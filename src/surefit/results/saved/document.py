@@ -178,6 +178,7 @@ class Document(Struct, omit_defaults=True):
     absorbed: SavedEffects | None = None
     penalised: SavedPenalised | None = None
     spanned_cluster: str | None = None
+    small_blocks: str | None = None
     segment: dict[str, Level] = field(default_factory=dict)
     titles: dict[str, str] = field(default_factory=dict)
     instrument_tests: InstrumentTests | None = None

@@ -113,6 +113,7 @@ def restore(saved: Document) -> Fitted:
             components,
             saved.spanned_cluster,
             _baseline(saved.baseline, spec),
+            saved.small_blocks,
         ),
         statistics,
         saved.certificate,

@@ -100,6 +100,7 @@ def _document(fitted: Fitted) -> Document:
         segment=spec.segment,
         baseline=_baseline(model.baseline) if model.baseline else None,
         spanned_cluster=model.spanned_cluster,
+        small_blocks=model.small_blocks,
         absorbed=_effects(model.absorbed) if model.absorbed else None,
         penalised=SavedPenalised(model.finite[listed:].tolist(), vars(model.components))
         if model.components

@@ -71,6 +71,13 @@ PHRASES = {
     "Few clusters: {} has only {} groups, so these standard errors tend to be too small.{}": (
         "聚类数过少：{}仅有{}个聚类，标准误往往偏小。{}"
     ),
+    "Each level of {0} holds only a few clusters, so the standard errors of what differs between "
+    "clusters are too small. Cluster by {0} instead.": (
+        "{0}的每个水平仅含少数几个聚类，聚类间变量的标准误偏小。请改按{0}聚类。"
+    ),
+    "A subgroup of {} has only {} clusters, so its interval tends to be too short.": (
+        "{}的一个亚组仅有{}个聚类，其置信区间往往偏窄。"
+    ),
     "Each cluster of {} has an effect of its own, so the standard errors of those effects and "
     "of the intercept are far too small. Those of terms that vary within the clusters hold, "
     "unless they interact with those effects.": (
