@@ -12,6 +12,7 @@ from support import close
 from support.follow_up import follow_up
 
 import surefit
+from surefit.likelihoods.partial.efron import Ties
 
 PLAIN = "Surv(time, dead) ~ x + arm"
 
@@ -239,3 +240,13 @@ def test_the_concordance_counts_every_comparable_pair(seed):
     pairs = pairs[outlasts & (pairs.start_j < pairs.time)]
     wins = (np.sign(fit.coef.x * (pairs.x - pairs.x_j)) + 1) / 2
     close(fit.concordance, np.average(wins, weights=pairs.k * pairs.k_j))
+
+
+@pytest.mark.parametrize("ratio", [1e-6, 0.1, 0.11, 1.0])
+def test_efrons_means_are_those_over_each_risk_set(ratio):
+    counts = np.array([2, 18, 19, 5000])
+    for count, found in zip(counts, np.transpose(Ties.of(counts, np.full(4, ratio))), strict=True):
+        f = np.arange(count) / count
+        r = 1 / (1 - f * ratio)
+        terms = -np.log1p(-f * ratio), r, f * r, r * r, f * r * r, (f * r) ** 2
+        assert found == pytest.approx(np.mean(terms, axis=1), rel=1e-13, abs=1e-15)

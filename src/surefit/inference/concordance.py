@@ -43,7 +43,7 @@ class _Exits(NamedTuple):
     @classmethod
     def of(cls, line: Timeline, y: Floats, weights: Floats) -> "_Exits":
         """A row that is never at risk has no weight."""
-        times, is_event, own = line.last.clip(0), y > 0, weights * (line.last >= 0)
+        times, is_event, own = line.last.clip(0).astype(np.int32), y > 0, weights * (line.last >= 0)
         further = []
         if (mixed := np.flatnonzero(is_event & (y < 1))).size:  # a row of several trials
             own = own * np.where(is_event, y, 1.0)
@@ -76,7 +76,8 @@ def concordance_of(sample: ModelFrame, coef: Floats, by_sets: bool) -> Concordan
         return Concordance(math.nan, math.nan, 0)
     discordant = _discordant(exits, line.strata, eta[exits.rows], so_far, sample.rows.compiled)
     share = float(exits.weights @ discordant) / total
-    influences = exits.weights * (discordant - share * pairs) * (2 / total)
+    influences = np.add(discordant, np.multiply(pairs, -share, pairs), discordant)
+    influences *= exits.weights  # in place throughout, since fresh memory costs more than the sums
     if groups is not None or by_sets:
         strata = line.strata[exits.times]
         units = strata if groups is None else pd.factorize(groups[:, 0])[0][exits.rows]
@@ -88,10 +89,11 @@ def concordance_of(sample: ModelFrame, coef: Floats, by_sets: bool) -> Concordan
     else:
         squares = (
             influences if isinstance(exits.rows, slice) else np.bincount(exits.rows, influences)
-        ) ** 2
+        )
+        squares *= squares
         squares = squares if repeats is None else squares / repeats
     informative = np.count_nonzero(np.bincount(line.strata, by_time) > 0)
-    return Concordance(1 - share, math.sqrt(squares.sum()), int(informative))
+    return Concordance(1 - share, 2 * math.sqrt(squares.sum()) / total, int(informative))
 
 
 def _joined(blocks: Sequence[Array]) -> Array:
@@ -110,7 +112,7 @@ def _comparable(exits: _Exits, strata: Integers) -> tuple[Floats, Floats, Floats
     so_far, gone = (np.append(0.0, np.cumsum(x)) for x in (events, events + others))
     outlasting, before = gone[ends] - gone[1:] + others, so_far[ends - sizes[strata], None]
     table = np.column_stack([so_far[1:], so_far[:-1] + outlasting]) - before
-    return table.reshape(-1)[cells], events * outlasting, so_far
+    return table.take(cells), events * outlasting, so_far
 
 
 def _discordant(
@@ -118,26 +120,30 @@ def _discordant(
 ) -> Floats:
     """Return the weight of those that it is discordant with. Ties are broken both ways in turn."""
     size, span = len(eta), max(np.ptp(eta), 1e-300)
-    steps = min(2.0 ** (62 - size.bit_length()), span / (ROUNDING * max(abs(eta).max(), span)))
-    places, falling = sorted_with_order(((eta.max() - eta) * (steps / span)).astype(np.int64))
+    steps = min(
+        2.0 ** (62 - size.bit_length()), span / (ROUNDING * max(eta.max(), -eta.min(), span))
+    )
+    places, falling = sorted_with_order((eta.max() - eta) * (steps / span))
     is_apart = np.zeros(size - 1, bool)
     if strata[0] != strata[-1]:  # a later stratum ranks lower, so no pair of two is discordant
         owners, moved = sorted_with_order(strata[exits.times[falling]])
         places, falling, is_apart = places[moved], falling[moved], np.diff(owners) > 0
     is_tied = (np.diff(places) <= 1) & ~is_apart
     # A row is compared with the events before its rank. One look-up gives that and its status.
-    codes = (2 * exits.times + 2 - exits.is_event).astype(np.int32)
+    codes = (2 * exits.times + 2 - exits.is_event).astype(np.int32, copy=False)
 
     def in_order(order: Integers) -> Floats:
-        own = codes[order]
+        own = codes.take(order)
         ranks, is_event = own >> 1, (own & 1).astype(bool)
-        weights = exits.weights[order]
-        events_before, gone = earlier_sums(ranks, weights * is_event, weights, compiled)
-        found = np.empty(size)
-        found[order] = (
-            so_far[ranks] - events_before + is_event * (weights.cumsum() - weights - gone)
-        )
-        return found
+        weights = exits.weights[order] if np.ptp(exits.weights) else exits.weights
+        of_events = weights * is_event
+        events_before, gone = earlier_sums(ranks, of_events, weights, compiled)
+        pairs = np.cumsum(weights, out=of_events)
+        pairs -= np.add(gone, weights, gone)
+        pairs *= is_event
+        pairs += np.subtract(so_far.take(ranks, out=gone, mode="clip"), events_before, gone)
+        gone[order] = pairs
+        return gone
 
     runs = np.diff(np.flatnonzero(np.diff(is_tied, prepend=False, append=False)))[::2]
     if runs @ (runs + 1.0) <= NEGLIGIBLE * size**2:

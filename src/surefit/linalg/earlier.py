@@ -5,16 +5,24 @@ import numpy as np
 from surefit.arrays import Floats, Integers
 
 
-def sorted_with_order(keys: Integers) -> tuple[Integers, Integers]:
-    """Sort some numbers, and give the stable order, several times faster than `argsort`.
+def sorted_with_order(keys: Integers | Floats) -> tuple[Integers, Integers]:
+    """Sort whole parts, and give the stable order, several times faster than `argsort`.
 
     They must not be negative, and must leave room in 63 bits for the rows' numbers.
     """
     shift = len(keys).bit_length()
-    packed = keys.astype(np.int64, copy=False) << shift
-    packed |= np.arange(len(keys))
+    packed, order = keys.astype(np.int64), np.arange(len(keys))
+    packed <<= shift
+    packed |= order
     packed.sort()
-    return packed >> shift, packed & (1 << shift) - 1
+    np.bitwise_and(packed, (1 << shift) - 1, order)
+    return np.right_shift(packed, shift, packed), order
+
+
+def rough_order(values: Floats) -> Integers:
+    """Return an order in which the sizes of some numbers rise, as far as single precision tells."""
+    bits = np.abs(values).astype(np.float32).view(np.int32)
+    return sorted_with_order(bits)[1]
 
 
 def earlier_sums(ranks: Integers, first: Floats, second: Floats, compiled: bool) -> Floats:

@@ -80,19 +80,21 @@ def _totals(
     bands = None if is_one_band else _bands(eta, width)
     for band in [0.0] if bands is None else np.unique(bands).tolist():
         own = weights if bands is None else weights * (bands == band)
-        risk = own * np.exp(eta if bands is None else np.where(own > 0, eta - band * width, 0.0))
-        is_present = own if bands is None and block.weights is None else np.sign(own)
-        counts = y * (is_present if block.repeats is None else is_present * block.repeats)
+        lines = np.empty((3 + len(entries), len(y)))
+        risk = np.exp(eta if bands is None else np.where(own > 0, eta - band * width, 0), lines[0])
+        if bands is None and block.weights is None:
+            lines[1:-2], lines[-2:] = 1.0, y
+        else:
+            risk *= own
+            lines[1:-2], lines[-2] = np.sign(own), y * own
+            lines[-1] = y * np.sign(own) * (1.0 if block.repeats is None else block.repeats)
         found[band] = sums = _Band(
             CellSums((size, 3 + len(entries)), compiled),
             CellSums((size, design.width), compiled) if design else None,
         )
-        presence = [is_present] * len(entries)
-        sums.risk.adding(
-            exits, np.ones(len(eta)), Entries.of_lines(risk, *presence, y * own, counts)
-        )
+        sums.risk.adding(exits, np.ones(len(eta)), Entries(np.arange(len(lines)), lines))
         for cells in entries:
-            sums.risk.adding(cells, np.full(len(eta), -1.0), Entries.of_lines(risk, is_present))
+            sums.risk.adding(cells, np.full(len(eta), -1.0), Entries(np.arange(2), lines[:2]))
         if sums.columns and rows:
             sums.columns.adding(exits, risk, rows)
             for cells in entries:

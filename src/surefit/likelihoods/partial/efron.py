@@ -6,15 +6,18 @@ the tied events has gone. If they hold a `ratio` of the whole set's risk, the jt
 """
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaln, xlogy
+from scipy.special import comb, gammaln, xlogy, zeta
 
 from surefit.arrays import Floats, Integers
 from surefit.engine.threads import map_in_order
 
 AT_ONCE = 2**15
+POWERS, SMALL_RATIO = 18, 0.1
+"""Up to that ratio, a series of so many powers is exact to rounding."""
 
 Terms = Callable[[Integers, Floats, Floats], Sequence[Floats]]
 """Takes, for some of those risk sets, the time, f, and 1 / (1 - f * ratio)."""
@@ -55,7 +58,28 @@ class Ties(NamedTuple):
             fr = f * r
             return np.log(r), r, fr, r * r, fr * r, fr * fr
 
-        return cls(*sums_over_ties(counts, ratios, terms, 6) / counts.clip(1))
+        is_series = (counts > POWERS) & (ratios <= SMALL_RATIO)
+        means = sums_over_ties(counts * ~is_series, ratios, terms, 6) / counts.clip(1)
+        if is_series.any():
+            means[:, is_series] = _by_series(counts[is_series], ratios[is_series])
+        return cls(*means)
+
+
+@cache
+def _faulhaber() -> Floats:
+    """Row k holds the mean of f**k over the risk sets, as a polynomial in 1 / d."""
+    k, i = np.indices((POWERS + 2, POWERS + 2))
+    numbers = [1.0, -0.5, *(-n * zeta(1.0 - n) for n in range(2, POWERS + 2))]  # Bernoulli's
+    return np.asarray(comb(k + 1, i) * numbers * (i <= k) / (k + 1))
+
+
+def _by_series(counts: Integers, ratios: Floats) -> list[Floats]:
+    """Return the `Ties` as power series in the ratio, whose cost does not grow with the counts."""
+    moments = np.vander(1 / counts, POWERS + 2, True) @ _faulhaber().T
+    powers, k = np.vander(ratios, POWERS, True), np.arange(POWERS)
+    plain, f, ff = (powers * moments[:, j : j + POWERS] for j in range(3))
+    log_r = plain[:, 1:] @ (1 / k[1:])
+    return [log_r, plain.sum(axis=1), f.sum(axis=1), *(x @ (k + 1.0) for x in (plain, f, ff))]
 
 
 def saturated_log_r(counts: Integers) -> Floats:

@@ -12,6 +12,8 @@ import numpy as np
 import pandas as pd
 
 from surefit.arrays import Array, Flags, Floats, Integers
+from surefit.engine.threads import map_in_order
+from surefit.linalg.earlier import rough_order
 
 SAME_TIME = 1e-10
 """Times that differ by this share of a typical one are tied. 0.1 + 0.2 is not quite 0.3."""
@@ -31,10 +33,14 @@ def merge_repeats(values: Array) -> tuple[Integers, Array]:
 
 def count_up_to(rising: Array, values: Array) -> Integers:
     """Count, for each value, the entries of `rising` that are no greater."""
-    codes, distinct = merge_repeats(values)
-    order, counts = np.argsort(distinct), np.empty(len(distinct), np.intp)
-    counts[order] = np.searchsorted(rising, distinct[order], "right")  # in order, for the cache
-    return counts[codes]
+
+    def of_some(some: Array) -> Integers:
+        codes, distinct = merge_repeats(some)
+        order, counts = rough_order(distinct), np.empty(len(distinct), np.intp)
+        counts[order] = np.searchsorted(rising, distinct[order], "right")  # in order, for the cache
+        return counts[codes]
+
+    return np.concatenate(map_in_order(of_some, np.array_split(values, len(values) // 2**17 + 1)))
 
 
 @dataclass(frozen=True, eq=False)
