@@ -49,7 +49,13 @@ def test_a_lone_censored_row_is_named_as_separation():
 
 
 @pytest.mark.parametrize(
-    "formula", ["Surv(t, died) ~ arm + strata(pair)", "t ~ arm + x + pair", "t ~ arm + x | pair"]
+    "formula",
+    [
+        "Surv(t, died) ~ arm + strata(pair)",
+        "t ~ arm + s(x) + pair",
+        "t ~ arm + x + pair",
+        "t ~ arm + x | pair",
+    ],
 )
 def test_paired_clusters_are_told_to_cluster_by_the_pair(formula, tmp_path):
     data = trial([10] * 40)
@@ -62,7 +68,7 @@ def test_paired_clusters_are_told_to_cluster_by_the_pair(formula, tmp_path):
     ):
         assert "Cluster by 'pair' instead" in str(each)
     assert "instead" not in str(fit.with_cov(surefit.Cluster("pair")))
-    within = formula.replace("arm + x", "x").replace("arm", "x")
+    within = formula.replace("arm + ", "x + " * ("strata" in formula))
     assert "instead" not in str(surefit.fit(within, data, cov=BY_SITE))
 
 
@@ -84,3 +90,8 @@ def test_a_subgroup_with_no_events_in_an_arm_leaves_the_others_exact():
     assert table["estimate"].iloc[2:].tolist() == pytest.approx(large.params[3:], rel=1e-6)
     p_value = chi2.sf(2 * (large.llf - small.llf), 3)
     assert table["p_interaction"].iloc[1] == pytest.approx(p_value, rel=1e-5)
+    data["placebo"] = 1 * is_placebo
+    clustered = surefit.fit("Surv(t, died) ~ placebo", data, cov=BY_SITE)
+    table = clustered.subgroups("placebo", "region", exponentiate=False)
+    assert table["estimate"].iloc[2:].tolist() == pytest.approx(large.params[3:], rel=1e-6)
+    assert table["p_interaction"].isna().all()  # Wald's test would pass over that subgroup

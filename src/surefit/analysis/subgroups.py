@@ -39,7 +39,7 @@ from surefit.io import Table
 from surefit.model.fitted import Fitted
 from surefit.model.origin import training_sample
 from surefit.model.pooling import can_be_pooled
-from surefit.model_frame.cluster_counts import clusters_by_factor, levels_of_factor
+from surefit.model_frame.cluster_counts import clusters_by_factor, values_of_factor
 from surefit.model_frame.frame import ModelFrame
 from surefit.model_frame.groups import distinct_rows
 from surefit.model_frame.prepare import prepare
@@ -170,9 +170,15 @@ def _fitted(refitter: Refitter, formula: Formula, *texts: str) -> list[FitWithDa
     return copies
 
 
+def _lacks_cells(copy: FitWithData) -> bool:
+    return bool(copy.fitted.statistics.risk) and copy.sample.nobs < copy.whole.nobs
+
+
 def _cells(sample: ModelFrame, *texts: str) -> Integers:
-    """Number the rows' combinations of those of some factors that have levels."""
-    codes = [levels_of_factor(sample, x) for x in texts if sample.spec.design.factors[x].levels]
+    """Number the rows' combinations of some factors. A number counts if it has two values."""
+    found = {x: np.unique(values_of_factor(sample, x), return_inverse=True) for x in texts}
+    factors = sample.spec.design.factors
+    codes = [own for x, (values, own) in found.items() if factors[x].levels or len(values) <= 2]
     return distinct_rows(np.column_stack(codes))[0]
 
 
@@ -196,7 +202,7 @@ def _within(refitter: Refitter, text: str, group: Expression, level: float) -> S
         table.loc[is_hidden, ["estimate", "se", "statistic", "p_value", "lower", "upper"]] = np.nan
         test = Test.none("a subgroup has too few clusters", 0)
         return Subgrouping(each[0], factor, table.assign(is_lone=is_hidden), test, "wald")
-    if each[1:] and can_be_pooled(each):
+    if each[1:] and can_be_pooled(each) and not any(map(_lacks_cells, copies)):
         large = refitter.together(each)
         test = wald_of(large, _columns(large, text, group.text), np.arange(0))
         return Subgrouping(large, factor, table, test, "wald")
@@ -221,8 +227,10 @@ def _interaction(small: FitWithData, copy: FitWithData, *term: str) -> tuple[Tes
     """Return one copy's test of the interaction, and its name."""
     large = copy.fitted
     if default_test(large) == "wald" or not large.penalty.is_comparable:
+        if _lacks_cells(copy):
+            return Test.none("a subgroup has no events in one of its arms", 0), "wald"
         return wald_of(large, _columns(large, *term), np.arange(0), copy.covariance), "wald"
-    if large.statistics.risk and copy.sample.nobs < copy.whole.nobs:
+    if _lacks_cells(copy):
         idle = int(_cells(small.sample, *term).max() - _cells(copy.sample, *term).max())
         df = round(large.statistics.rank - small.fitted.statistics.rank) + idle
         change = max(small.fitted.statistics.deviance - large.statistics.deviance, 0.0)

@@ -13,7 +13,7 @@ from surefit.covariances.base import Covariance
 from surefit.covariances.cluster_sums import cluster_totals
 from surefit.engine.rows import Block
 from surefit.formula.terms.grouping import Grouping
-from surefit.model_frame.cluster_counts import clusters_by_level, levels_of_factor
+from surefit.model_frame.cluster_counts import clusters_by_level, values_of_factor
 from surefit.model_frame.frame import ModelFrame
 
 FEWEST_BLOCKS, MOST_CLUSTERS = 5, 5
@@ -24,7 +24,7 @@ def small_blocks(sample: ModelFrame, covariance: Covariance, kept: Integers) -> 
     """Name such a factor, if one of the other `kept` coefficients compares whole clusters."""
     spec, clusters = sample.spec, covariance.settings.get("groups")
     is_default = "variant" not in covariance.settings and len(spec.extras.clusters) == 1
-    if not (clusters and is_default) or spec.design.is_penalised or spec.likelihood.has_classes:
+    if not (clusters and is_default) or spec.design.random or spec.likelihood.has_classes:
         return None
     for label, codes, size in _candidates(sample, clusters):
         if clusters_by_level(sample, codes, size).sum() > clusters:
@@ -52,7 +52,7 @@ def _candidates(sample: ModelFrame, clusters: int) -> Iterator[tuple[str, Intege
             yield each.label, levels(each), each.size
     for text, factor in design.factors.items():
         if (text,) in design.terms and factor.levels and may_be(factor.size):
-            yield factor.expression.label, levels_of_factor(sample, text), factor.size
+            yield factor.expression.label, values_of_factor(sample, text), factor.size
 
 
 def _is_any_constant_in_clusters(sample: ModelFrame, columns: Integers) -> bool:

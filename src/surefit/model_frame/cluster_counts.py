@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from surefit.arrays import Integers, to_numpy
+from surefit.arrays import Array, Integers, to_numpy
 from surefit.engine.rows import Block
 from surefit.model_frame.frame import ModelFrame, Part
 from surefit.model_frame.groups import distinct_rows
@@ -24,15 +24,17 @@ def clusters_by_level(sample: ModelFrame, codes: Integers, size: int) -> Integer
 def clusters_by_factor(sample: ModelFrame, text: str) -> Integers:
     """Do the same for the levels of one of the design's factors."""
     size = sample.spec.design.factors[text].size
-    return clusters_by_level(sample, levels_of_factor(sample, text), size)
+    return clusters_by_level(sample, values_of_factor(sample, text), size)
 
 
-def levels_of_factor(sample: ModelFrame, text: str) -> Integers:
-    """Return each row's level of one of the design's factors."""
+def values_of_factor(sample: ModelFrame, text: str) -> Array:
+    """Return each row's level of one of the design's factors, or its number."""
     design = sample.spec.design
 
-    def codes(part: Part) -> Integers:
+    def codes(part: Part) -> Array:
         values = part.frame.factor_values(design, learned=True)[text]
-        return np.asarray(values, np.int64)[part.positions]
+        return np.asarray(values, np.int64 if design.factors[text].levels else float)[
+            part.positions
+        ]
 
     return np.asarray(sample.collect(codes))

@@ -75,6 +75,7 @@ PHRASES = {
     "clusters are too small. Cluster by {0} instead.": (
         "{0}的每个水平仅含少数几个聚类，聚类间变量的标准误偏小。请改按{0}聚类。"
     ),
+    "a subgroup has no events in one of its arms": "某亚组的一个组别中没有事件",
     "A subgroup of {} has only {} clusters, so its interval tends to be too short.": (
         "{}的一个亚组仅有{}个聚类，其置信区间往往偏窄。"
     ),
