@@ -1,4 +1,4 @@
-"""What goes with absorbed effects, smooths, random terms, instruments, `Surv()` and `strata()`.
+"""What goes with absorbed effects, smooths, random terms, instruments, `Surv()` and `auto()`.
 
 The refusals, and the manual's table, are both made from `REFUSED`.
 """
@@ -18,6 +18,7 @@ class Feature(StrEnum):
     RANDOM = "random terms"
     INSTRUMENTS = "instruments"
     CONDITIONED = "Surv() and strata()"
+    AUTO = "auto()"
     EVENT_STUDY = "event()"
     ROBUST = "robust errors"
     CLUSTERED = "clustered errors"
@@ -43,12 +44,15 @@ class Feature(StrEnum):
     RATING_TABLE = "a rating table"
     SQL = "saving and SQL"
     TO_TORCH = "to_torch"
+    IMPUTED = "imputed copies"
+    REFITTING = "subgroups, other errors afterwards, and variance inflation"
 
 
 ABSORBED, SMOOTHS, RANDOM = EFFECTS = Feature.ABSORBED, Feature.SMOOTHS, Feature.RANDOM
 INSTRUMENTS = Feature.INSTRUMENTS
 CONDITIONED = Feature.CONDITIONED
-KINDS = *EFFECTS, INSTRUMENTS, CONDITIONED
+AUTO = Feature.AUTO
+KINDS = *EFFECTS, INSTRUMENTS, CONDITIONED, AUTO
 
 INSTEAD = {
     ABSORBED: "For up to a few thousand levels, write + C(group) in place of | group.",
@@ -122,6 +126,27 @@ NOT_CONDITIONED = {
 """Why each of these features does not go with a partial likelihood."""
 
 
+_SEARCH = "The search takes ordinary terms beside it. It finds curves and shrinks levels itself."
+_CHOSEN = "The terms were chosen on these rows. Cross-validation compares such models."
+_ONE = "The search is for one linear predictor."
+_DEPENDENT = "The terms would be chosen as if the rows were independent. Cross-validate by groups."
+NOT_WITH_AUTO = {
+    **dict.fromkeys((*EFFECTS, INSTRUMENTS, CONDITIONED, Feature.EVENT_STUDY), _SEARCH),
+    **dict.fromkeys((Feature.CLUSTERED, Feature.SEVERAL_WAYS, Feature.SERIAL), _DEPENDENT),
+    **dict.fromkeys((Feature.ORDINAL, Feature.MULTINOMIAL, Feature.PROPORTIONAL_ODDS), _ONE),
+    **dict.fromkeys((Feature.LIKELIHOOD, Feature.CRUDE, Feature.INFLUENCE), _CHOSEN),
+    Feature.REFITTING: "Each would need a new search. Fit again with the terms or errors wanted.",
+    Feature.LEVERAGE: "Use HC1.",
+    Feature.PENALTY: "It has a penalty of its own.",
+    Feature.DESCENT: "Its strengths are estimated from the Hessian.",
+    Feature.LIMIT: "Its own terms are always finite.",
+    Feature.DEVICE: "It is computed in NumPy.",
+    Feature.TO_TORCH: "A module takes the listed columns only.",
+    Feature.IMPUTED: "It gives gaps effects of their own, so fit it to the rows as they are.",
+}
+"""Why each of these features does not go with `auto()`."""
+
+
 class Terms(Protocol):
     """A formula or a design."""
 
@@ -135,11 +160,13 @@ class Terms(Protocol):
     def instruments(self) -> object: ...
     @property
     def is_conditioned(self) -> bool: ...
+    @property
+    def auto(self) -> object: ...
 
 
 def kinds_in(terms: Terms) -> list[Feature]:
     found = terms.absorbed, terms.smooths, terms.random, terms.instruments, terms.is_conditioned
-    return [kind for kind, own in zip(KINDS, found, strict=True) if own]
+    return [kind for kind, own in zip(KINDS, (*found, terms.auto), strict=True) if own]
 
 
 def clashing(kinds: list[Feature], *features: Feature) -> Iterator[tuple[Feature, Feature]]:
@@ -150,7 +177,8 @@ def clashing(kinds: list[Feature], *features: Feature) -> Iterator[tuple[Feature
 
 def _why_not(kind: Feature, feature: Feature) -> str | None:
     refused, why = REFUSED.get(feature, ((), ""))
-    return NOT_CONDITIONED.get(feature) if kind is CONDITIONED else why * (kind in refused)
+    own = {CONDITIONED: NOT_CONDITIONED, AUTO: NOT_WITH_AUTO}.get(kind)
+    return own.get(feature) if own else why * (kind in refused)
 
 
 def goes_with(terms: Terms, *features: Feature) -> bool:
@@ -159,25 +187,25 @@ def goes_with(terms: Terms, *features: Feature) -> bool:
 
 def require_combination(terms: Terms, *features: Feature) -> None:
     """Refuse the first of these features that some of the terms do not go with."""
-    for kind, feature in clashing(
-        [CONDITIONED] * terms.is_conditioned + kinds_in(terms), *features
-    ):
+    kinds = kinds_in(terms)
+    asked = (*kinds, *features) if AUTO in kinds else features
+    first = [AUTO] if AUTO in kinds else [CONDITIONED] * terms.is_conditioned + kinds
+    for kind, feature in clashing(first, *asked):
         has_other = kind in INSTEAD and feature is not Feature.SEVERAL_WAYS
         instead = f" {INSTEAD[kind]}" if has_other else ""
         name = option("device") if feature is Feature.DEVICE else feature
-        raise FormulaError(
-            f"{_capital(kind)} are not offered with {name}. {_why_not(kind, feature)}{instead}"
-        )
+        subject = f"{_capital(kind)} {'is' if kind is AUTO else 'are'}"
+        raise FormulaError(f"{subject} not offered with {name}. {_why_not(kind, feature)}{instead}")
 
 
 def _capital(words: str) -> str:
-    return words[0].upper() + words[1:]
+    return words if words == AUTO else words[0].upper() + words[1:]
 
 
 def manual_table() -> str:
     """Return the table of what goes with what, in Markdown."""
     rows = [["With", *map(_capital, KINDS), "Why not"], ["---"] * (len(KINDS) + 2)]
-    for feature in (x for x in Feature if x not in (ABSORBED, CONDITIONED)):
+    for feature in (x for x in Feature if x not in (ABSORBED, CONDITIONED, AUTO)):
         is_code = feature in (Feature.TO_TORCH, Feature.EVENT_STUDY)
         reasons = [_why_not(kind, feature) for kind in KINDS]
         cells = (

@@ -155,7 +155,7 @@ class Bayesian(Covariance):
     def of_functions(self, values: Floats, gradients: Floats) -> Estimand:
         """A gradient in some levels' effects brings in their uncertainty."""
         height, group = self.root.height, self.largest
-        root = gradients[:, :height] @ self.root.dense[: gradients.shape[1]]
+        root = self.root.after(np.pad(gradients, [(0, 0), (0, height)])[:, :height])
         noise, through_levels = [], sparse.csr_array((len(values), height))
         if group and gradients[:, height:].any():
             by_level = gradients[:, height:].reshape(len(values), len(group.roots), -1)

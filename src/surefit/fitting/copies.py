@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from surefit.combinations import Feature, require_combination
 from surefit.engine.progress import announce, listening
 from surefit.errors import DataError, FormulaError, SurefitError, listing, option
 from surefit.fitting.pipeline import fit_prepared, fit_table
@@ -20,6 +21,7 @@ def fit_copies(request: Request, tables: Sequence[Table]) -> list[Fitted]:
     """The first copy settles the levels, knots, bands and scales. There may be just that one."""
     if len(tables) == 1:
         return [fit_table(request, tables[0])]
+    require_combination(request.model.formula, Feature.IMPUTED)
     if request.model.weights == FREQUENCY:
         raise FormulaError(
             "Frequency weights are not offered with imputed copies, since the repeats of a row "

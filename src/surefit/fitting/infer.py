@@ -12,6 +12,7 @@ from surefit.covariances.clustered import spanned_clusters
 from surefit.covariances.partial import equations_of, has_small_sets
 from surefit.engine.rows import HeldRows
 from surefit.engine.threads import map_in_order
+from surefit.fitting.auto import AutoSolution
 from surefit.fitting.instrument_tests import instrument_tests
 from surefit.fitting.penalised_errors import PenalisedEquations
 from surefit.fitting.penalised_optimum import PenalisedSolution
@@ -38,6 +39,8 @@ def infer(sample: ModelFrame, solution: Solution, request: Request) -> Fitted:
     equations: EstimatingEquations | None = None
     if penalised:
         statistics, equations = penalised.adjusted(statistics), PenalisedEquations.at(penalised)
+    elif isinstance(solution, AutoSolution):
+        covariance = solution.covariance
     elif stages:
         equations = stages.equations
     elif solution.optimum and request.penalty.has_standard_errors:
@@ -60,6 +63,7 @@ def infer(sample: ModelFrame, solution: Solution, request: Request) -> Fitted:
         penalised.components(covariance) if penalised else None,
         spanned_cluster(equations, covariance) if equations else None,
         baseline,
+        findings=solution.findings if isinstance(solution, AutoSolution) else None,
     )
     if covariance.is_robust and not request.device:
         model = replace(model, small_blocks=small_blocks(used, covariance, model.kept))

@@ -76,7 +76,7 @@ class PenalisedModel:
         self.curves, self.level_weights = list(curves_of(sample.spec)), level_weights(sample)
         self.held_dispersions: dict[int, float] = {}
         """For each curve whose strength is held, the dispersion at which it was estimated."""
-        likelihood, self.absorbed = _at_start(sample.spec.likelihood), None
+        likelihood, self.absorbed = at_start(sample.spec.likelihood), None
         if self.design.absorbed:
             self.absorbed = AbsorbedSmooths(sample, likelihood, budget, columns)
             self.sample, straight = self.absorbed.used, self.absorbed.optimum
@@ -85,7 +85,7 @@ class PenalisedModel:
             self.absorbed.require_variation()
         else:
             self.sample = sample
-            self.basis, start = self._fit_unpenalised(columns, start)
+            self.basis, start = fit_unpenalised(sample, budget, columns, start)
             self.rows, start = self._in_basis(sample.rows), self._padded(start)
         structure = structure_of(self.sample, self.basis.columns)
         self.checks = Checks(self.sample, structure, budget)
@@ -123,44 +123,6 @@ class PenalisedModel:
                 whitenings[number] = 0 * whitenings[number]
         return replace(strengths, whitenings=whitenings)
 
-    def _fit_unpenalised(
-        self, columns: Integers | None, start: Floats | None
-    ) -> tuple[Basis, Floats]:
-        """Fit the unpenalised columns, and return their basis and working coefficients.
-
-        The penalised coefficients cannot run away, so these alone decide rank and existence.
-        """
-        plain = unpenalised_part(self.sample)
-        spec, rows = plain.spec, plain.rows
-        if not (spec.width if columns is None else len(columns)):
-            return Basis(np.arange(0), np.zeros(spec.width), spec.layout), np.zeros(spec.width)
-        problem = Problem(
-            rows,
-            _at_start(spec.likelihood),
-            spec.has_intercepts_among(columns),
-            columns,
-            choose_aliased=partial(aliased_beside_lines, self.sample.spec),
-            start=start,
-            rounding=partial(stored_rounding, plain),
-        )
-        if columns is None:
-            refuse_separated_levels(plain, problem)
-        found = None
-        if rows.height > 4 * SAMPLE:  # if a sample has an estimate and full rank, so have all rows
-            with suppress(Separated, ConvergenceError, OutOfRange), listening(None):
-                found = maximise(replace(problem, rows=rows.spread(SAMPLE)), 12)
-        try:
-            found = found if found and not found.basis.null else maximise(problem, self.budget)
-        except OutOfRange as error:
-            raise out_of_range(plain, error) from None
-        except Separated as separated:
-            limit = set_aside(problem, separated, self.budget)
-            raise separation_error(plain, limit) from None
-        if not spec.likelihood.has_classes:
-            return found.basis, found.working
-        basis = with_even_thresholds(found.basis, spec.likelihood.n_predictors)
-        return basis, basis.from_raw(found.coef)
-
     def _ignore_a_captured_fit(self, pattern: Pattern, likelihood: Likelihood) -> None:
         """Start from a constant if, without the groups, the slopes have bent to a few high rows.
 
@@ -176,7 +138,7 @@ class PenalisedModel:
     def _fit_a_sample(self, structure: Structure, pattern: Pattern, start: Floats) -> Floats:
         """Return curves that save a few passes over all the rows."""
         rows = self._in_basis(self.sample.rows.spread(2 * SAMPLE)).keep()
-        likelihood = _at_start(self.sample.spec.likelihood)
+        likelihood = at_start(self.sample.spec.likelihood)
         model = working_model(rows, pattern, likelihood, start, Curvature.STEERING)
         criterion = Criterion(
             rows,
@@ -305,6 +267,45 @@ class PenalisedModel:
         raise NoMode
 
 
-def _at_start(likelihood: Likelihood) -> Likelihood:
+def fit_unpenalised(
+    sample: ModelFrame, budget: int, columns: Integers | None, start: Floats | None
+) -> tuple[Basis, Floats]:
+    """Fit the unpenalised columns, and return their basis and working coefficients.
+
+    The penalised coefficients cannot run away, so these alone decide rank and existence.
+    """
+    plain = unpenalised_part(sample)
+    spec, rows = plain.spec, plain.rows
+    if not (spec.width if columns is None else len(columns)):
+        return Basis(np.arange(0), np.zeros(spec.width), spec.layout), np.zeros(spec.width)
+    problem = Problem(
+        rows,
+        at_start(spec.likelihood),
+        spec.has_intercepts_among(columns),
+        columns,
+        choose_aliased=partial(aliased_beside_lines, sample.spec),
+        start=start,
+        rounding=partial(stored_rounding, plain),
+    )
+    if columns is None:
+        refuse_separated_levels(plain, problem)
+    found = None
+    if rows.height > 4 * SAMPLE:  # if a sample has an estimate and full rank, so have all rows
+        with suppress(Separated, ConvergenceError, OutOfRange), listening(None):
+            found = maximise(replace(problem, rows=rows.spread(SAMPLE)), 12)
+    try:
+        found = found if found and not found.basis.null else maximise(problem, budget)
+    except OutOfRange as error:
+        raise out_of_range(plain, error) from None
+    except Separated as separated:
+        limit = set_aside(problem, separated, budget)
+        raise separation_error(plain, limit) from None
+    if not spec.likelihood.has_classes:
+        return found.basis, found.working
+    basis = with_even_thresholds(found.basis, spec.likelihood.n_predictors)
+    return basis, basis.from_raw(found.coef)
+
+
+def at_start(likelihood: Likelihood) -> Likelihood:
     """Give any extra parameter its first value."""
     return likelihood.unknown.at(1.0) if likelihood.unknown else likelihood

@@ -18,7 +18,7 @@ from surefit.fitting.power import sample_at
 from surefit.formula.terms.grouping import Grouping
 from surefit.inference.statistics import Statistics, log_likelihood
 from surefit.inference.totals import loglik_of_totals
-from surefit.linalg import NullSpace, Root
+from surefit.linalg import Root
 from surefit.linalg.dense_system import DenseSystem
 from surefit.model.components import Components, Curve, RandomEffects, uncentring
 from surefit.model_frame.frame import ModelFrame, Part
@@ -256,18 +256,13 @@ class PenalisedOptimum:
                 f"The smooths and random terms pass through all {sample.nobs:,} rows, so no noise "
                 "is left to estimate. Use fewer of them, or a smaller k."
             )
-        if aliased:  # the penalised columns have no part in it
-            padding = 0, len(self.coef) - len(self.posed.basis.centre)
-            vectors = np.pad(aliased.vectors, [padding, (0, 0)])
-            rounding = None if aliased.rounding is None else np.pad(aliased.rounding, padding)
-            aliased = NullSpace(aliased.columns, vectors, np.pad(aliased.sizes, padding), rounding)
         return PenalisedSolution(
             sample,
             self.coef,
             self.measures,
             self._certificate(),
             Loss.of(sample.rows.coarse(), sample.spec.likelihood),
-            aliased=aliased,
+            aliased=aliased and aliased.padded(len(self.coef)),
             absorbed=self.effects,
             extra_se=self.extra_se,
             penalised=self,

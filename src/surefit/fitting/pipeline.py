@@ -6,6 +6,7 @@ from functools import partial
 from surefit.covariances.survey import design_based_se
 from surefit.errors import FormulaError, SurefitError, option, quote
 from surefit.fitting.absorbed import AbsorbedSolver
+from surefit.fitting.auto import AutoSolution, solve_auto
 from surefit.fitting.basis_size import with_more_knots
 from surefit.fitting.clustered_smooths import allowing_for_clusters
 from surefit.fitting.infer import infer
@@ -60,6 +61,8 @@ def fit_prepared(sample: ModelFrame, request: Request, table: Table | None) -> F
         raise with_remedies(found, sample.spec, request) from None
     except NoMaximum as found:
         raise with_remedies(no_maximum_error(sample, found), sample.spec, request) from None
+    if isinstance(solution, AutoSolution):
+        return infer(solution.sample, solution, request)
     may_grow = sample.spec.design.smooths and (table is not None or sample.spec.segment)
     if not (may_grow and (formula := with_more_knots(request.model.formula, solution))):
         return infer(sample, solution, request)
@@ -114,6 +117,8 @@ def solve(sample: ModelFrame, request: Request) -> Solution:
     likelihood = sample.spec.likelihood
     if (parameter := likelihood.unknown) and likelihood.family.estimates_dispersion:
         _refuse_sampling_weights(sample.spec, parameter)
+    if sample.spec.design.auto:
+        return solve_auto(sample, request)
     if sample.spec.design.is_penalised:
         assert isinstance(request.method, Newton)
         optimum = solve_penalised(sample, request.method, request.errors.is_robust)

@@ -133,6 +133,7 @@ def features_of(request: Request) -> list[Feature]:
         Feature.INSTRUMENTS: model.formula.instrumented,
         Feature.EVENT_STUDY: event_among(model.formula.factors.values()),
         Feature.OTHER_FAMILIES: not (model.likelihood.is_least_squares or model.formula.risk),
+        Feature.CLUSTERED: model.formula.auto and (model.extras.cluster or model.extras.strata),
         Feature.SEVERAL_WAYS: model.extras.other_clusters,
         Feature.ORDINAL: model.likelihood.has_classes and not model.likelihood.is_stacked,
         Feature.MULTINOMIAL: model.likelihood.is_stacked,

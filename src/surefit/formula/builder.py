@@ -4,13 +4,15 @@ import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from surefit.arrays import Floats, Integers, Selection
-from surefit.engine.threads import map_and_merge
+from surefit.engine.threads import map_and_merge, map_in_order
 from surefit.formula.design import Design, Span
+from surefit.formula.terms.grid import Grid
 from surefit.formula.terms.smooth import Smooth
 from surefit.io.lazy_columns import Cursor, LazyColumn
 from surefit.linalg.matrix import (
@@ -20,10 +22,13 @@ from surefit.linalg.matrix import (
     CompiledBanded,
     CompiledCoded,
     CompiledColumns,
+    CompiledTables,
     Dense,
     Grouped,
     Matrix,
     Overlay,
+    Place,
+    Tables,
     is_plain,
 )
 
@@ -83,6 +88,7 @@ def formula_builder(
     products = [*slot_products, *plan.grouped, *([] if bare else plan.dense)]
     needed = {text for product in products for text, _ in product}
     needed |= {text for span in plan.bands for text, _ in span.piece}
+    positions = _positions(design, plan.axes, values, height)
     if kept is None:
         needed |= {text for lookups, _ in plan.slots for text, _ in lookups}
     if plan.grouped:
@@ -97,6 +103,9 @@ def formula_builder(
         matrix = dense_and_coded(selection, parts, size)
         if plan.bands:
             matrix = _with_bands(matrix, design, plan.bands, parts, derivative_of, compiled)
+        if plan.tables:
+            kind = CompiledTables if compiled else Tables
+            matrix = kind(matrix, positions(selection), plan.tables)
         if plan.grouped and (group := design.largest_group):
             lines = _multiplied(plan.grouped, parts, categorical, size)
             matrix = Grouped.of(matrix, parts[group], lines, design.groups[group].size)
@@ -123,7 +132,7 @@ def formula_builder(
             rest = CompiledCoded(index, entries, plan.width, plan.large)
         return Overlay(top, plan.positions, rest) if top.width else rest
 
-    in_place = bool(bare) and not plan.bands
+    in_place = bool(bare) and not (plan.bands or plan.tables)
     return Builder(build, plan.stored, compiled, in_place, cached)
 
 
@@ -147,13 +156,30 @@ def _transformed(
     deferred: dict[str, Callable[[Any], Any]] = {}
     for text, factor in design.factors.items():
         transform = factor.transform
-        if transform and not isinstance(transform, Smooth):
+        if transform and not (isinstance(transform, Smooth) or factor.is_auto):
             expand = transform.slopes if text == derivative_of else transform.apply
             if height * factor.size <= KEPT_ENTRIES:
                 values[text] = expand(values[text])
             else:
                 deferred[text] = expand
     return values, deferred
+
+
+def _positions(
+    design: Design, axes: list[str], values: dict[str, Any], height: int
+) -> Callable[[Selection], Floats]:
+    """Return what places some rows along the axes of `auto()`'s tables."""
+    pairs = [(design.factors[text].encoding, values[text]) for text in axes]
+
+    def located(selection: Selection, pair: tuple[Any, Any]) -> Floats:
+        encoding, own = pair[0], pair[1][selection]
+        return encoding.positions(own) if isinstance(encoding, Grid) else own.clip(0).astype(float)
+
+    if height * len(axes) > KEPT_ENTRIES:
+        return lambda selection: np.array([located(selection, pair) for pair in pairs])
+    most = math.inf if height > 50_000 else 1
+    kept = np.array(map_in_order(partial(located, slice(None)), pairs, most))
+    return lambda selection: kept[:, selection]
 
 
 def _multiplied(
@@ -227,7 +253,8 @@ class _Plan:
 
     A slot has at most one entry in each row. It is a lookup for each of its categories, which
     together give the entry's column, and the product that gives its value. The dense and coded
-    columns are `width` in all. After them come the smooths' `bands` and the largest random group.
+    columns are `width` in all. After them come the smooths' `bands` and the largest random group,
+    or the `tables` of `auto()`.
     """
 
     def __init__(self, design: Design) -> None:
@@ -236,9 +263,13 @@ class _Plan:
         self.large: tuple[int, range] | None = None
         self.bands: list[Span] = []
         self.grouped: list[Product] = []
+        self.axes: list[str] = []
+        self.tables: list[Place] = []
         spans = []
         for span in design.spans:
-            if span.group and span.group == design.largest_group:
+            if design.is_found(span.term):
+                self._add_table(design, span)
+            elif span.group and span.group == design.largest_group:
                 self.grouped += _products(design, span)
             elif span.piece and isinstance(design.factors[span.piece[0][0]].encoding, Smooth):
                 self.bands.append(span)
@@ -266,7 +297,8 @@ class _Plan:
     @property
     def stored(self) -> int:
         """How many entries each row stores."""
-        return len(self.dense) + len(self.slots) + 4 * len(self.bands) + len(self.grouped)
+        tables = 4 * (len(self.bands) + len(self.tables))
+        return len(self.dense) + len(self.slots) + tables + len(self.grouped)
 
     def index(self, codes: dict[str, Any], height: int) -> Integers:
         """Return each row's column in each slot."""
@@ -280,6 +312,11 @@ class _Plan:
 
         map_and_merge(fill, range(0, max(height, 1), 65_536))
         return index
+
+    def _add_table(self, design: Design, span: Span) -> None:
+        self.axes += [text for text in span.term if text not in self.axes]
+        axes = ((self.axes.index(text), design.factors[text].size) for text in span.term)
+        self.tables.append(Place(span.start, *itertools.chain(*axes)))
 
     def _add_random_slots(self, design: Design, span: Span, group: str) -> None:
         size = design.groups[group].size

@@ -15,7 +15,7 @@ from surefit.arrays import Floats, Integers
 from surefit.errors import DataError, FormulaError, listing, quote
 from surefit.faults import Fault, absorb_advice
 from surefit.formula.coding import Piece, pieces_of
-from surefit.formula.expressions import column_expression
+from surefit.formula.expressions import column_expression, parse_factor
 from surefit.formula.parsed import Term
 from surefit.formula.penalised import RandomTerm, SmoothTerm
 from surefit.formula.ranges import Range
@@ -52,8 +52,11 @@ class Factor:
         return cls(expression)
 
     def plainly_named(self, states: States) -> "Factor":
-        """A filled column that had no gaps keeps its own name."""
+        """A filled column that had no gaps keeps its own name, as does one in `auto()`."""
         node = self.expression.node
+        if isinstance(node, Learned | Prepared) and self.is_auto:
+            label = parse_factor(node.operand_text).column or node.operand_text
+            return replace(self, expression=replace(self.expression, label=label))
         if not (isinstance(node, Prepared) and node.function == "fill"):
             return self
         if not isinstance(node.operand, Name):
@@ -63,6 +66,10 @@ class Factor:
         if had_gaps:
             return self
         return replace(self, expression=replace(self.expression, label=node.operand.name))
+
+    @property
+    def is_auto(self) -> bool:
+        return getattr(self.expression.node, "function", None) == "auto"
 
     @property
     def levels(self) -> tuple[Level, ...] | None:
@@ -126,6 +133,15 @@ class Instruments:
 
 
 @dataclass(frozen=True)
+class Auto:
+    """The terms of `auto()`. Each has a column for every knot or level, or every two of a pair."""
+
+    terms: tuple[Term, ...]
+    left_out: dict[str, str]
+    """Why each of some inputs has no term."""
+
+
+@dataclass(frozen=True)
 class Design:
     """What a formula has learned: all that it takes to make its columns, and no training rows.
 
@@ -153,6 +169,7 @@ class Design:
     instruments: Instruments | None = None
     spanned: tuple[Term, ...] = ()
     """Under a partial likelihood, the constant and the strata's factors, which get no columns."""
+    auto: Auto | None = None
 
     @classmethod
     @lru_cache(maxsize=4)
@@ -176,7 +193,7 @@ class Design:
             size *= self.groups[group].size if group else 1
             spans.append(Span(term, piece, start, start + size, group))
             start += size
-            fixed += 0 if group else size
+            fixed += 0 if group or self.is_found(term) else size
             if fixed > self.widest:
                 raise self.too_wide(f"The design has over {limits.COLUMNS:,} columns, the limit.")
         return spans
@@ -189,6 +206,15 @@ class Design:
         yield from (each for each in random if each[2] != self.largest_group)
         yield from ((x.term, tuple((text, False) for text in x.term), None) for x in self.smooths)
         yield from (each for each in random if each[2] == self.largest_group)
+        yield from ((x, tuple((text, False) for text in x), None) for x in self.found_terms)
+
+    @property
+    def found_terms(self) -> tuple[Term, ...]:
+        """Those of any `auto()`."""
+        return self.auto.terms if self.auto else ()
+
+    def is_found(self, term: Term) -> bool:
+        return bool(term) and self.factors[term[0]].is_auto
 
     def _coded(self, terms: Sequence[Term]) -> Iterator[tuple[Term, Piece]]:
         splits = {text for text, factor in self.factors.items() if factor.encoding.spans_intercept}
@@ -226,7 +252,7 @@ class Design:
 
     @property
     def is_penalised(self) -> bool:
-        return bool(self.smooths or self.random)
+        return bool(self.smooths or self.random or self.auto)
 
     @cached_property
     def listed_spans(self) -> list[Span]:

@@ -53,7 +53,7 @@ _IN_PYTHON = {"^": "**", "!": "~", "#": "?"}
 """Python would take # for the start of a comment. It refuses ?, as we must."""
 _TREATMENT = ("Treatment", "contr.treatment")
 SHIFTS = ("lag", "lead", "diff")
-FUNCTIONS = [*ELEMENTWISE, *LEARNERS, *PREPARERS, *SHIFTS, "days", "event", "C", "I", "offset"]
+FUNCTIONS = [*ELEMENTWISE, *(LEARNERS | PREPARERS), *SHIFTS, "days", "event", "C", "I", "offset"]
 FUNCTIONS += ["Surv", "strata"]
 
 
@@ -88,6 +88,11 @@ def parse_expression(tokens: Sequence[Token]) -> Expression:
 def parse_factor(text: str) -> Expression:
     """Parse the text of one factor or response."""
     return parse_expression(tokenize(text)[:-1])
+
+
+def parse_literal(tokens: Sequence[Token]) -> Any:
+    """Parse an option's value, such as a number or a dict of texts."""
+    return _literal(_python_tree(tokens))
 
 
 def shifted_named(name: str) -> Shifted | None:
@@ -256,7 +261,7 @@ def _call(name: str, tree: ast.Call, whole: bool) -> Node:
         if tree.keywords or len(tree.args) != wanted:
             raise FormulaError(f"In {quote(text)}, {name} takes {count(wanted, 'argument')}.")
         return Operation(name, tuple(map(_node, tree.args)))
-    if name in PREPARERS:
+    if name in PREPARERS and (name != "auto" or (tree.args and _function(tree.args[0]) == "C")):
         return _prepared(name, tree)
     if name not in ("C", "event", "offset", *LEARNERS):
         if advice := instead_of_function(name, ast.unparse(tree.args[0]) if tree.args else "x"):

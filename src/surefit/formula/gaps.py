@@ -1,7 +1,7 @@
 """Which missing values cost a row, and which the formula handles.
 
-`fill` and `missing` handle every gap. `where`, `and` and `or` handle those in an operand that does
-not decide the result, as R's `ifelse`, `&` and `|` do.
+`fill`, `missing` and `auto` handle every gap. `where`, `and` and `or` handle those in an operand
+that does not decide the result, as R's `ifelse`, `&` and `|` do.
 """
 
 import ast
@@ -56,6 +56,8 @@ def passing_gaps_on(node: Node) -> tuple[Node, ...]:
         return (node.column,)
     if isinstance(node, Operation):
         return node.operands
+    if isinstance(node, Learned) and node.function == "auto":
+        return ()
     if isinstance(node, Learned | Category) or (isinstance(node, Prepared) and not node.takes_gaps):
         return (node.operand,)
     return ()

@@ -5,7 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,10 +15,12 @@ from surefit.engine.parts import Parts
 from surefit.errors import DataError, FormulaError, listing, quote, unknown
 from surefit.faults import refuse_faults
 from surefit.formula.absorbed import refuse_measurements
+from surefit.formula.auto_inputs import with_auto
 from surefit.formula.design import Design, Factor, Instruments
 from surefit.formula.event import pairs_in, require_comparison
 from surefit.formula.expressions import parse_factor
 from surefit.formula.frame import Frame
+from surefit.formula.operand import Operand
 from surefit.formula.parsed import Formula, Term
 from surefit.formula.penalised import RandomTerm
 from surefit.formula.pooling import without_pooled
@@ -37,7 +39,7 @@ from surefit.formula.syntax import (
     walk,
 )
 from surefit.formula.terms import LEARNERS, PREPARERS, Levels, Number, States
-from surefit.formula.terms.codebook import Codebook, codebook_of
+from surefit.formula.terms.codebook import codebook_of
 from surefit.formula.terms.event import EventCells
 from surefit.formula.terms.grouping import Distinct, Grouping
 from surefit.formula.terms.options import BadOption, Unsuitable
@@ -49,7 +51,6 @@ from surefit.io.data_checks import check_column
 from surefit.io.numbers import is_missing, tidy
 from surefit.io.spellings import is_written_as
 from surefit.io.text import NEVER_LEVELS
-from surefit.io.values import RepeatedValues, Tally, Values
 
 
 @dataclass(frozen=True)
@@ -98,74 +99,8 @@ def learn_states(frames: Parts[Frame], expressions: Iterable[Expression], known:
     return without_pooled(states, [key for key in states if key not in known], expressions)
 
 
-@dataclass(frozen=True)
-class _Operand:
-    """What a function is applied to, on the rows that count and have a value for it."""
-
-    frames: Parts[Frame]
-    node: Learned | Prepared
-    states: States
-
-    def _column(self, frame: Frame) -> Column:
-        frame = frame.knowing(self.states)
-        if isinstance(self.node, Learned):
-            return Numbers(frame.operand_of(self.node))
-        return frame.prepared_from(self.node)
-
-    def _known(self, frame: Frame, values: Any) -> Any:
-        gaps = frame.among_counted(frame.gaps(self.node.operand)) > 0
-        return frame.among_counted(values)[~gaps] if gaps.any() else frame.among_counted(values)
-
-    @cached_property
-    def has_levels(self) -> bool:
-        return bool(self.frames.run(lambda frame: int(isinstance(self._column(frame), Labels))))
-
-    @cached_property
-    def has_gaps(self) -> bool:
-        return bool(
-            self.frames.run(lambda f: int(f.flagged(f.gaps(self.node.operand)) is not None))
-        )
-
-    @property
-    def pooled(self) -> str | None:
-        return getattr(self.states.get(getattr(self.node.operand, "key", "")), "other", None)
-
-    @property
-    def codebook(self) -> Codebook:
-        return codebook_of(self.states, next(iter(dict(roles(self.node))), None))
-
-    def numbers(self) -> Values:
-        def own(frame: Frame) -> Floats:
-            return np.asarray(
-                self._known(frame, getattr(self._column(frame), "values", None)), float
-            )
-
-        if self.frames.run(lambda frame: frame.repeats is not None):
-            return RepeatedValues(
-                self.frames.run(lambda f: Tally.of(own(f), self._known(f, f.repeats)))
-            )
-        return Values(self.frames.map(own))
-
-    def counts(self) -> Counter[Level]:
-        def own(frame: Frame) -> tuple[Any, ...]:
-            labels = self._column(frame).as_labels()
-            repeats = None if frame.repeats is None else self._known(frame, frame.repeats)
-            rows = np.bincount(self._known(frame, labels.codes), repeats, len(labels.levels))
-            return +Counter(dict(zip(labels.levels, rows.tolist(), strict=True))), [
-                labels.levels * labels.declared
-            ]
-
-        counts, orders = self.frames.run(own)
-        is_declared = set(counts) <= set(orders[0])
-        levels = [x for x in orders[0] if x in counts] if is_declared else sorted(counts)
-        return Counter({level: counts[level] for level in whole_where_possible(levels)})
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {"node": self.node, "states": self.states}  # a task must not carry all the parts
-
-
 def _learn(frames: Parts[Frame], node: Learned | Prepared, states: States) -> Any:
-    operand = _Operand(frames, node, states)
+    operand = Operand(frames, node, states)
     values = operand.numbers() if isinstance(node, Learned) else None
     try:
         if isinstance(node, Event):
@@ -230,7 +165,10 @@ def learn_design(
     formula, states = _with_indicators(formula, states)
     lines = [formula.factors[smooth.line] for smooth in formula.smooths]  # known to be numbers
     expressions = [each for each in formula.factors.values() if each not in lines]
-    numbers = [x for x in numbers_in(formula.factors.values()) if kinds[x].role.is_number]
+    inputs = formula.auto.inputs if formula.auto else ()
+    numbers = [
+        x for x in numbers_in([*formula.factors.values(), *inputs]) if kinds[x].role.is_number
+    ]
 
     def survey(frame: Frame) -> tuple[Any, ...]:
         ends = tuple(extremes_of(frame.columns[name], frame.counted) for name in numbers)
@@ -269,6 +207,10 @@ def learn_design(
     )
     design = replace(design, spanned=formula.spanned)
     require_comparison(frames, design)
+    if formula.auto:
+        design = with_auto(design, formula.auto, frames, height)
+        roles = {name: kinds[name].role for name in design.variables} | roles
+        return replace(design, roles=roles, ranges={x: ranges[x] for x in roles if x in ranges})
     if formula.is_penalised:
         design = _with_penalised(design, formula, frames)
     return _with_instruments_apart(design, formula) if formula.instrumented else design

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
+from surefit.formula.auto import AutoCall
 from surefit.formula.penalised import RandomTerm, SmoothTerm
 from surefit.formula.risk import Risk, as_levels
 from surefit.formula.syntax import Expression
@@ -42,6 +43,7 @@ class Formula:
     slopes: dict[int, tuple[Expression, ...]] = field(default_factory=dict)
     """By the number of an absorbed factor, the numbers that have a slope in each of its levels."""
     risk: Risk | None = None
+    auto: AutoCall | None = None
 
     @property
     def is_conditioned(self) -> bool:
@@ -103,11 +105,12 @@ class Formula:
         """The columns that it reads, with any shifted ones under their own names."""
         every = self.response, *self.factors.values(), *self.offsets, *self.grouping, *self.trends
         every += self.risk.expressions if self.risk else ()
+        every += self.auto.inputs if self.auto else ()
         return [name for expression in every for name in expression.variables]
 
     @property
     def is_penalised(self) -> bool:
-        return bool(self.smooths or self.random)
+        return bool(self.smooths or self.random or self.auto)
 
 
 def _texts_of(terms: Iterable[Term], texts: Mapping[str, str]) -> list[str]:

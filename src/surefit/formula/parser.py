@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeAlias
 from surefit import limits
 from surefit.errors import FormulaError, quote
 from surefit.formula.absorbed import refuse_listed_instruments, split_absorbed
+from surefit.formula.auto import AutoCall
 from surefit.formula.dialects import instead_of_operator
 from surefit.formula.expressions import SHIFTS, column_expression, parse_expression, parse_factor
 from surefit.formula.instruments import check_instruments, split_instruments
@@ -27,6 +28,7 @@ Terms: TypeAlias = dict[frozenset[str], Term]
 """An ordered set, in which a:b and b:a are one term."""
 
 _INTERCEPT: Terms = {frozenset(): ()}
+_AUTO = "auto(...)"
 
 
 def parse(formula: str, others: Callable[[list[str]], Sequence[str]]) -> Formula:
@@ -61,13 +63,16 @@ def parse(formula: str, others: Callable[[list[str]], Sequence[str]]) -> Formula
         terms = [*terms, *instrumented]
     if response.column in grouped:
         raise FormulaError(f"The response {quote(response.label)} is also among the groups.")
+    inputs = parser.auto.inputs if parser.auto else ()
+    if parser.auto and not (() in terms or absorbed or risk):
+        raise FormulaError("auto() needs the intercept, since each of its terms averages zero.")
     if not (terms or absorbed or smooths or random or risk):
         raise FormulaError("The formula has no term to estimate. Write `y ~ 1` for a mean alone.")
     every_term = [*terms, *instruments, *((*smooth.term, smooth.line) for smooth in smooths)]
     every_term += [term for each in random for term in each.terms]
     used = {text: factors[text] for term in every_term for text in term}
     _check_event(used, every_term, terms[: len(terms) - len(instrumented)])
-    if any(factor.node == response.node for factor in used.values()):
+    if any(factor.node == response.node for factor in (*used.values(), *inputs)):
         raise FormulaError(f"The response {quote(response.label)} is also among the predictors.")
     if risk and times:
         refuse_terms_in_time(risk, [*used.values(), *offsets])
@@ -79,7 +84,7 @@ def parse(formula: str, others: Callable[[list[str]], Sequence[str]]) -> Formula
         terms,
         used,
         offsets,
-        mentioned=_columns_of([response, *times]) + read + grouped,
+        mentioned=_columns_of([response, *times]) + read + grouped + _columns_of(inputs),
         only_in_dot=frozenset(read).difference(typed, interacting),
         absorbed=absorbed,
         smooths=smooths,
@@ -91,6 +96,7 @@ def parse(formula: str, others: Callable[[list[str]], Sequence[str]]) -> Formula
         instruments=instruments,
         slopes=slopes,
         risk=risk,
+        auto=parser.auto,
     )
 
 
@@ -121,7 +127,7 @@ class _LastPart(NamedTuple):
         parsers = [_Parser(formula, side, no_dot) for side in sides]
         found = [tuple(sorted(filter(None, x.right_side().values()), key=len)) for x in parsers]
         factors = {text: each for x in parsers for text, each in x.factors.items()}
-        if any(x.penalised or x.strata_terms for x in parsers) or any(
+        if any(x.penalised or x.auto or x.strata_terms for x in parsers) or any(
             x.is_offset for x in factors.values()
         ):
             raise FormulaError(
@@ -208,6 +214,7 @@ class _Parser:
         self.groups: dict[str, tuple[Expression, ...]] = {}
         self.strata_terms: dict[str, tuple[Expression, ...]] = {}
         """The variables of each call of `strata`, by the text that stands for it."""
+        self.auto: AutoCall | None = None
         self.taken_out: set[frozenset[str]] = set()
         self.absent: list[tuple[str, str]] = []
 
@@ -216,6 +223,12 @@ class _Parser:
         terms = sorted(self.right_side().values(), key=len)
         used = {text for term in terms for text in term}
         self.strata_terms = {text: own for text, own in self.strata_terms.items() if text in used}
+        if any(_AUTO in term and term[1:] for term in terms):
+            raise FormulaError("auto() cannot be part of an interaction. It finds its own pairs.")
+        terms, self.auto = (
+            [x for x in terms if _AUTO not in x],
+            self.auto if _AUTO in used else None,
+        )
         special = [term for term in terms if self.penalised.keys() & term]
         if any(len(term) > 1 for term in special):
             raise FormulaError(
@@ -404,9 +417,38 @@ class _Parser:
                 self.strata_terms[text := Risk((), variables).strata_text] = variables
                 self.factors[text] = Expression(text, text, variables[0].node)
                 return _set_of([(text,)])
+            if token.text == "auto":
+                return self._auto(start)
             calls = _each_shift(self.tokens[start : self.at])
             return _union(*(self._single(parse_expression(call)) for call in calls))
         return self._single(column_expression(token.text))
+
+    def _auto(self, start: int) -> Terms:
+        """Take a call of `auto`. A dot in it leaves out the columns that are named outside it."""
+        if self.auto:
+            raise FormulaError("A formula takes one auto(). List all its columns there.")
+        outside = _words(self.tokens[:start] + self.tokens[self.at :])
+
+        def expand(tokens: list[Token]) -> list[Expression]:
+            taken = outside + elsewhere(tokens)
+            inner = _Parser(
+                self.formula, [*tokens, self.tokens[-1]], lambda own: self.others(own + taken)
+            )
+            terms = [term for term in inner.right_side().values() if term]
+            if any(term[1:] or term[0] not in inner.factors for term in terms):
+                raise FormulaError("auto() takes single columns, and finds their pairs itself.")
+            self.absent += inner.absent
+            self.factors |= {x: each for x, each in inner.factors.items() if each.column}
+            return [inner.factors[text] for (text,) in terms]
+
+        def elsewhere(tokens: list[Token]) -> list[str]:
+            """Name the columns in the other arguments, so that `auto(., C(zip))` has one zip."""
+            others = (x for x in split_at(inside, ",") if x != tokens)
+            return [name for x in others if len(split_at(x, "=")) == 1 for name in _words(x)]
+
+        inside = self.tokens[start + 2 : self.at - 1]
+        self.auto = AutoCall.parse(inside, expand)
+        return _set_of([(_AUTO,)])
 
     def _random(self, parts: list[list[Token]]) -> Terms:
         """Take `(terms | group)`. With two bars, each of the terms has a variance alone."""
@@ -415,6 +457,7 @@ class _Parser:
         terms = sorted(inner.right_side().values(), key=len) if parts[0] else []
         is_plain = not (
             inner.penalised
+            or inner.auto
             or inner.strata_terms
             or any(x.is_offset for x in inner.factors.values())
         )
@@ -439,6 +482,8 @@ class _Parser:
             if token[:2] in (("name", "offset"), ("name", "s")) and following.is_operator("("):
                 call = self.tokens[k : self._closing(k + 1, "(", ")") + 1]
                 taken += parse_expression(call).sources
+            elif token[:2] == ("name", "auto") and following.is_operator("("):
+                taken += _words(self.tokens[k + 2 : self._closing(k + 1, "(", ")")])
             elif token[:2] == ("name", "strata") and following.is_operator("("):
                 taken += _columns_of(strata_in(self.tokens[k : self._closing(k + 1, "(", ")") + 1]))
             elif token.is_operator("(") and (not k or self.tokens[k - 1].kind == "operator"):
@@ -460,6 +505,13 @@ class _Parser:
             self.penalised[expression.text], factors = smooth
             self.factors |= {each.text: each for each in factors}
         return _set_of([(expression.text,)])
+
+
+def _words(tokens: list[Token]) -> list[str]:
+    """Return the names that are not those of functions or of arguments."""
+    pairs = itertools.zip_longest(tokens, tokens[1:])
+    names = ((x, after) for x, after in pairs if x.kind in ("name", "quoted"))
+    return [x.text for x, after in names if not (after and after.is_operator("(", "="))]
 
 
 def _each_shift(call: list[Token]) -> list[list[Token]]:

@@ -23,6 +23,13 @@ def is_like_an_id(levels: int, height: int) -> bool:
     return levels > max(20, 0.9 * height)
 
 
+def numbers_rows(name: str, values: Values, height: int) -> bool:
+    """Tell whether a column counts the rows, or has an ID's name and a number for each."""
+    is_count = values.low in (0, 1) and values.high - values.low + 1 < 1.5 * height and height > 20
+    may_be = is_count or (_ID_NAME.fullmatch(name) and height > 5)
+    return bool(may_be) and values.size > 0.9 * height and _all_different_integers(values.parts)
+
+
 def check_column(
     name: str, found: Seen | str | None, numbers: Callable[[], Parts[Floats]], height: int
 ) -> Fault | None:

@@ -66,6 +66,16 @@ class Values:
         found = np.unique(np.concatenate(self.parts.listed(lambda x: first_distinct(x, most + 1))))
         return found if len(found) <= most else None
 
+    def neighbours(self, values: Floats) -> Floats:
+        """Return the nearest numbers below and above each of some values, where there are any."""
+
+        def nearest(x: Floats) -> list[float]:
+            below = (-x.max(initial=-np.inf, where=x < value) for value in values)
+            return [*below, *(x.min(initial=np.inf, where=x > value) for value in values)]
+
+        found = np.min(self.parts.listed(nearest), axis=0) * np.repeat([-1, 1], len(values))
+        return np.asarray(found[np.isfinite(found)])
+
     def count_distinct(self) -> int:
         """Count the different values."""
         return int(_Ranking(self.parts, distinct=True).sizes.sum())

@@ -37,6 +37,13 @@ class NullSpace:
         own = self.sizes[self.columns] == 0
         return NullSpace(self.columns[own], self.vectors[:, own], self.sizes, self.rounding) or None
 
+    def padded(self, width: int) -> "NullSpace":
+        """Return it for a design with further columns, which have no part in it."""
+        padding = 0, width - len(self.sizes)
+        vectors = np.pad(self.vectors, [padding, (0, 0)])
+        rounding = None if self.rounding is None else np.pad(self.rounding, padding)
+        return NullSpace(self.columns, vectors, np.pad(self.sizes, padding), rounding)
+
     def leading(self, before: int, width: int) -> "NullSpace | None":
         """Keep the vectors of the columns `before` one, in a design cut to this `width`."""
         own = self.columns < before

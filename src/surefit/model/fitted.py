@@ -198,7 +198,7 @@ class Fitted:
         if s.risk:
             own = {"events": s.events, **vars(s.risk)}
             scalars |= {name: x for name, x in own.items() if x is not None}
-        if likelihood.is_least_squares and not self.model.components:
+        if likelihood.is_least_squares and not self.model.spec.design.is_penalised:
             scalars["f_statistic"] = self.overall_test.statistic
             scalars["f_p_value"] = self.overall_test.p_value
         if s.extra_se:

@@ -13,6 +13,7 @@ from surefit.io import ArrayTable, Table
 from surefit.linalg import NullSpace
 from surefit.model.baseline import Baseline
 from surefit.model.components import Components
+from surefit.model.findings import Findings
 from surefit.model_frame.frame import ModelFrame
 from surefit.model_frame.spec import ModelSpec
 from surefit.solvers.absorbed.effects import AbsorbedEffects
@@ -37,6 +38,7 @@ class Model:
     baseline: Baseline | None = None
     small_blocks: str | None = None
     """A factor whose levels each hold a few whole clusters, which the model compares."""
+    findings: Findings | None = None
 
     @cached_property
     def coef(self) -> Floats:
@@ -62,16 +64,17 @@ class Model:
         spec, design = self.spec, self.spec.design
         if design.instruments:
             return replace(self, spec=spec.without_instruments)
-        if not isinstance(self.covariance, Unavailable) or self.aliased or self.recession:
+        is_shrunk = isinstance(self.covariance, Unavailable) or design.auto
+        if not is_shrunk or self.aliased or self.recession:
             return self
-        used = np.bincount(spec.layout.columns, self.finite != 0, design.width) > 0
+        used = np.bincount(spec.whole_layout.columns, self.finite != 0, design.width) > 0
         unused = {x for x in design.spans if x.term and not used[x.start : x.stop].any()}
         if not unused or len(unused) == len(design.spans):
             return self
         kept = np.concatenate([np.arange(x.start, x.stop) for x in design.spans if x not in unused])
         offset_columns = [name for offset in spec.offsets for name in offset.variables]
         design = design.without(unused, offset_columns)
-        coef = self.finite[spec.layout.coefficients_of(kept)]
+        coef = self.finite[spec.whole_layout.coefficients_of(kept)]
         covariance = Unavailable.for_coefficients(len(coef))
         return Model(replace(spec, design=design), coef, covariance, baseline=self.baseline)
 

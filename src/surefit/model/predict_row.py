@@ -136,7 +136,9 @@ class RowScorer:
             if positions:
                 values[text] = positions[self._value(node, row)]
             elif transform:
-                values[text] = transform.apply(np.array([self._number(node.operand, row)]))[0]
+                is_gap = node.function == "auto" and self._value(node.operand, row) is None
+                x = math.nan if is_gap else self._number(node.operand, row)
+                values[text] = transform.apply(np.array([x]))[0]
             else:
                 values[text] = self._number(node, row)
         return values

@@ -91,6 +91,8 @@ class PredictionRequest:
         return self._needed(table).spec.design
 
     def _needed(self, table: Table) -> Model:
+        if self.interval and self.model.findings:  # a term that is zero is still uncertain
+            return self.model
         return self.model.needed_for(table)
 
     def _further_columns(self) -> list[str]:

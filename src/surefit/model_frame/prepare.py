@@ -15,6 +15,7 @@ from surefit.engine.split import SplitRows
 from surefit.errors import DataError, FormulaError, option, quote, spell
 from surefit.families import Family
 from surefit.faults import refuse_faults
+from surefit.formula.auto_inputs import with_dates
 from surefit.formula.condition import with_condition
 from surefit.formula.design import Design
 from surefit.formula.extras import Extras
@@ -96,12 +97,15 @@ def prepare(
     _check_offsets(asked)
     design = _matrix_design(formula, table)
     predictors = [] if design else list(formula.factors.values())
+    if formula.auto:
+        formula = replace(formula, auto=with_dates(formula.auto, table))
+    inputs = formula.auto.reading if formula.auto else []
     risk = formula.risk or Risk()
     grouping, numbers = [*formula.grouping, *risk.strata], [*formula.trends, *risk.times]
     as_levels = [replace(each, node=Category(each.node)) for each in grouping]
     as_numbers = [replace(x, node=Operation(ast.USub, (x.node,))) for x in numbers]
-    roles = roles_of([response, *predictors, *formula.offsets, *as_levels, *as_numbers])
-    grouped = grouping + numbers
+    roles = roles_of([response, *predictors, *formula.offsets, *as_levels, *as_numbers, *inputs])
+    grouped = grouping + numbers + inputs
     if design and isinstance(table, ArrayTable) and not trust_matrix:
         roles |= dict.fromkeys(table.unfinite_predictors(), Role.NUMBER)
     lazy_names = _lazy_names(predictors, [response, *formula.offsets, *grouped], extras)
@@ -112,7 +116,7 @@ def prepare(
     conditions = [extras.condition] if extras.condition else []
     uses = code_uses(
         response,
-        [*predictors, *formula.offsets, *conditions, *as_numbers],
+        [*predictors, *formula.offsets, *conditions, *as_numbers, *inputs],
         extras,
         likelihood,
         _products(formula),

@@ -18,6 +18,7 @@ from surefit.model.model import Model
 from surefit.model_frame.spec import ModelSpec
 from surefit.results.components import boundary_notes, smooth_notes
 from surefit.results.event_study import event_doubts
+from surefit.results.findings import given_away
 from surefit.results.imputation_doubts import imputation_doubts
 from surefit.results.instruments import weakness
 from surefit.results.time_doubts import lagged_response, serial_doubts
@@ -64,6 +65,7 @@ def cautions(fitted: Fitted) -> tuple[Caution, ...]:
         found |= {
             WEAK: weakness(fitted.instruments),
             "weights taken as sampling weights": _inferred_weights(model.spec),
+            "a column may give the response away": given_away(model),
             "aliased columns": _aliased(model),
             "variance on a boundary": boundary_notes(model),
             "restricted smooth": smooth_notes(model),

@@ -78,6 +78,7 @@ from surefit.results.cautions import cautions
 from surefit.results.coefficients import Bounds, coefficient_table, shows_ratios
 from surefit.results.components import correlations, smooth_table, standard_deviations
 from surefit.results.event_study import event_frame
+from surefit.results.findings import importance_frame, mean_spreads
 from surefit.results.fit_rows import ONE_COPY, FitRows
 from surefit.results.frames import path_frames
 from surefit.results.group_effects import group_effects
@@ -1168,6 +1169,32 @@ class Fit(FitRows):
             if question and evaluation.gini is not None and math.isnan(evaluation.gini):
                 return WithoutGini(evaluation, question)
             return evaluation
+
+    @engine()
+    def importance(self, data: Any = None, **words: Unpack[Words]) -> ResultTable:
+        """Measure each term's share of the prediction.
+
+        Args:
+            data: The training rows, which a loaded model without `auto()` needs.
+            **words: The `language`, and `labels` for variables and levels.
+
+        Returns:
+            A row for each term, the largest first. `sd` is the standard deviation over the fitted
+            rows of what it adds to the linear predictor, and `share` is its part of the sum of
+            those variances. With `auto()` there is also each found term's `edf`.
+
+        Example:
+            >>> fit = surefit.fit("income ~ age + education", "examples/anes96.csv")
+            >>> fit.importance().round(2)
+                       share    sd
+            education    1.0  2.21
+            age          0.0  0.12
+        """
+        with worded(**words):
+            model, data = self._fitted.model, as_source(data)
+            spreads = model.findings.spreads if model.findings else None
+            spreads = spreads or mean_spreads(self._copies_with_data(data))
+            return self._result(importance_frame(model, spreads), data)
 
     @engine()
     def actual_vs_expected(

@@ -11,6 +11,7 @@ from surefit.model.model import Model
 from surefit.results.cautions import caution_texts
 from surefit.results.components import correlations, smooth_table, standard_deviations
 from surefit.results.event_study import event_frame
+from surefit.results.findings import importance_frame
 from surefit.results.frames import path_frames
 from surefit.results.instruments import tests_frame
 from surefit.wording import worded
@@ -108,6 +109,9 @@ def _pooling(fitted: Fitted) -> dict[str, Any]:
 
 
 def _components(model: Model) -> dict[str, Any]:
+    if (found := model.findings) and (auto := model.spec.design.auto):
+        terms = importance_frame(model, found.spreads).to_dict("index")
+        return {"importance": terms, "left_out": auto.left_out, "give_aways": found.give_aways}
     if not (components := model.components):
         return {}
     return {

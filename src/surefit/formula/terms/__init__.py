@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 from surefit.formula.terms.base import Encoding, Transform
 from surefit.formula.terms.codebook import Codebook
 from surefit.formula.terms.event import EventCells
+from surefit.formula.terms.grid import Grid
 from surefit.formula.terms.levels import Levels
 from surefit.formula.terms.number import Number
 from surefit.formula.terms.polynomial import Orthogonal, Powers
@@ -60,6 +61,7 @@ LEARNERS = {
     "cr": Learner(NaturalSpline.learn, (NaturalSpline,)),
     "ns": Learner(NaturalBSpline.learn, (NaturalBSpline,)),
     "s": Learner(Smooth.learn, (Smooth,)),
+    "auto": Learner(Grid.learn, (Grid,)),
 }
 
 
@@ -83,6 +85,7 @@ PREPARERS = {
     "recode": Preparer(Regrouping.recoding, (Regrouping,), Role.LEVELS),
     "fill": Preparer(filling, (MeanFilling, Regrouping), None, takes_gaps=True),
     "missing": Preparer(GapIndicator.learn, (GapIndicator,), Role.AUTO, takes_gaps=True),
+    "auto": Preparer(Regrouping.pooling, (Regrouping,), None, takes_gaps=True),
 }
 
 States: TypeAlias = dict[str, Any]

@@ -6,7 +6,7 @@ import itertools
 import math
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, Protocol
@@ -191,13 +191,38 @@ class Regrouping(Preparation):
             raise BadOption("give the fewest rows that a level of its own needs, as in lump(g, 30)")
         fewest, counts = whole_option("the number of rows", least, 1, 2**53), x.counts()
         kept = tuple(level for level, rows in counts.items() if rows >= fewest)
-        other = _unused("other", kept) if len(kept) < len(counts) else None
         if not kept:
             raise Unsuitable(f"no level has {fewest:,} rows")
-        # A rare "100" must not pass for another spelling of a common "0100".
-        spellings = positions_by_spelling(kept)
-        alike = tuple(x for x, rows in counts.items() if rows < fewest and x in spellings)
+        return cls._keeping(
+            kept, counts, _unused("other", kept) if len(kept) < len(counts) else None
+        )
+
+    @classmethod
+    def pooling(cls, x: Operand, k: Any = None) -> "Regrouping":
+        """For `auto`, pool the levels of one row with new ones, and give any gaps a level.
+
+        `k` only tells apart the coarser poolings of one factor.
+        """
+        counts = x.counts()
+        kept = tuple(level for level, rows in counts.items() if rows > 1)
+        other = _unused("other", kept)
+        missing = _unused("missing", kept) if x.has_gaps else other
+        return replace(cls._keeping(kept, counts, other), missing=missing)
+
+    @classmethod
+    def _keeping(
+        cls, kept: tuple[Level, ...], every: Iterable[Level], other: str | None
+    ) -> "Regrouping":
+        """A rare "100" must not pass for another spelling of a common "0100"."""
+        spellings, own = positions_by_spelling(kept), set(kept)
+        alike = tuple(x for x in every if x not in own and x in spellings)
         return cls(kept + alike, (*map(str, kept), *[str(other)] * len(alike)), other)
+
+    def coarser(self, names: Container[Level]) -> "Regrouping":
+        """Return it with just these names, and all the others in its pool."""
+        own = {x: name for x, name in zip(self.sources, self.targets, strict=True) if name in names}
+        missing = self.missing if self.missing in names else self.other
+        return replace(self._keeping(tuple(own), self.sources, self.other), missing=missing)
 
     @classmethod
     def recoding(cls, x: Operand, groups: Any = None) -> "Regrouping":

@@ -13,6 +13,7 @@ from surefit.linalg.matrix.overlay import Overlay
 from surefit.linalg.matrix.parallel import Parallel
 from surefit.linalg.matrix.sparse import CompiledSparse, Sparse
 from surefit.linalg.matrix.stacked import Stacked
+from surefit.linalg.matrix.tables import CompiledTables, Place, Tables
 
 __all__ = [
     "Appended",
@@ -25,6 +26,7 @@ __all__ = [
     "CompiledColumns",
     "CompiledDense",
     "CompiledSparse",
+    "CompiledTables",
     "Dense",
     "Doubled",
     "Gram",
@@ -33,9 +35,11 @@ __all__ = [
     "Matrix",
     "Overlay",
     "Parallel",
+    "Place",
     "Sliced",
     "Sparse",
     "Stacked",
+    "Tables",
     "column_sums",
     "is_plain",
     "magnitudes",

@@ -4,6 +4,7 @@ from typing import Any, TypeAlias
 
 from msgspec import Struct, field
 
+from surefit.formula.design import Auto
 from surefit.formula.extras import Extras
 from surefit.formula.penalised import RandomTerm, SmoothTerm
 from surefit.formula.terms import Levels
@@ -11,6 +12,7 @@ from surefit.inference.event_study import EventStudy
 from surefit.inference.instruments import InstrumentTests
 from surefit.inference.statistics import Statistics
 from surefit.io import Level, Role
+from surefit.model.findings import Findings
 from surefit.model.fitted import Omitted
 from surefit.model_frame.weights import Weighting
 from surefit.penalties.shrinkage import Shrinkage
@@ -19,7 +21,7 @@ from surefit.solvers.certificate import Certificate
 from surefit.solvers.gradient_descent import Run
 from surefit.solvers.loss import Progress
 
-FORMAT, VERSION = "surefit model", 8
+FORMAT, VERSION = "surefit model", 9
 
 Tagged: TypeAlias = dict[str, Any]
 """A component's fields, with the `kind` under which its class is registered."""
@@ -86,6 +88,7 @@ class SavedDesign(Struct, omit_defaults=True):
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
     instruments: SavedInstruments | None = None
     spanned: tuple[tuple[str, ...], ...] = ()
+    auto: Auto | None = None
 
 
 class SavedBaseline(Struct):
@@ -102,9 +105,9 @@ class SavedBaseline(Struct):
 
 
 class SavedRoot(Struct):
-    """A `Root`. The rows of `dense` lack their leading zeros."""
+    """A `Root`. The rows of `dense` lack their leading zeros, and bytes hold float32."""
 
-    dense: list[list[float]]
+    dense: list[list[float] | bytes]
     dense_columns: int
     positions: list[int]
     diagonal: list[float]
@@ -179,6 +182,7 @@ class Document(Struct, omit_defaults=True):
     penalised: SavedPenalised | None = None
     spanned_cluster: str | None = None
     small_blocks: str | None = None
+    findings: Findings | None = None
     segment: dict[str, Level] = field(default_factory=dict)
     titles: dict[str, str] = field(default_factory=dict)
     instrument_tests: InstrumentTests | None = None

@@ -29,6 +29,7 @@ from surefit.likelihoods.partial import Cox, PartialLikelihood
 from surefit.linalg import Cone, NullSpace, Root
 from surefit.model.baseline import Baseline
 from surefit.model.components import Components
+from surefit.model.contributions import spans_by_term
 from surefit.model.fitted import Fitted
 from surefit.model.model import Model
 from surefit.model_frame.spec import ModelSpec
@@ -77,8 +78,14 @@ def restore(saved: Document) -> Fitted:
         coef = np.append(
             coef, _matrix([saved.penalised.coefficients], spec.width - width, "penalised")
         )
-        components, width = _converted(saved.penalised.components, Components), len(coef)
+        width = len(coef)
+    if saved.penalised and not spec.design.auto:
+        components = _converted(saved.penalised.components, Components)
         _require(components.suits(spec.design), "penalised")
+    _require(bool(saved.findings) == bool(spec.design.auto), "findings")
+    if found := saved.findings:
+        labels = spans_by_term(spec.design).keys()
+        _require(found.edf.keys() <= found.spreads.keys() <= labels, "findings")
     _require(0 <= statistics.rank <= statistics.nobs * per_row, "statistics")
     _require(statistics.nobs > 0 and statistics.df_per_row == per_row, "statistics")
     _require(not statistics.dispersion < 0, "statistics")
@@ -114,6 +121,7 @@ def restore(saved: Document) -> Fitted:
             saved.spanned_cluster,
             _baseline(saved.baseline, spec),
             saved.small_blocks,
+            saved.findings,
         ),
         statistics,
         saved.certificate,
@@ -283,11 +291,16 @@ def _design(saved: SavedDesign) -> Design:
     _require(controls == sorted(controls) and sizes == [len(set(x)) for x in terms], "terms")
     _require(len(set(map(frozenset, terms))) == len(terms), "terms")
     inner = [(*x.term, x.line) for x in saved.smooths] + [t for x in saved.random for t in x.terms]
+    found = list(saved.auto.terms) if saved.auto else []
     factors = {
         text: _factor(text, saved, states).plainly_named(states)
-        for term in terms + inner
+        for term in terms + inner + found
         for text in term
     }
+    _require(not (found and (inner or saved.absorbed or saved.spanned)), "auto")
+    for term in found:
+        _require(len(term) in (1, 2) and len(set(found)) == len(found), "auto")
+        _require(all(factors[x].is_auto and factors[x].size > 1 for x in term), "auto")
     for smooth in saved.smooths:
         _require(isinstance(factors[smooth.curve].encoding, Smooth), "smooths")
         _require(not smooth.by or bool(factors[smooth.by].levels), "smooths")
@@ -310,6 +323,7 @@ def _design(saved: SavedDesign) -> Design:
         ranges=saved.ranges,
         instruments=_instruments(saved, factors, states),
         spanned=saved.spanned,
+        auto=saved.auto,
     )
 
 
@@ -397,7 +411,8 @@ def _root(saved: SavedRoot, height: int) -> Root:
     _require(len(set(positions)) == len(positions) == len(saved.diagonal), "covariance_root")
     _require(all(0 <= position < height for position in positions), "covariance_root")
     dense = np.zeros((height, columns))
-    for row, entries in zip(dense, saved.dense, strict=True):
+    for row, given in zip(dense, saved.dense, strict=True):
+        entries = np.frombuffer(given, "<f4") if isinstance(given, bytes) else given
         _require(len(entries) <= columns, "covariance_root")
         row[columns - len(entries) :] = entries
     mixing = None

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import msgspec
 import numpy as np
 
+from surefit.arrays import Floats
 from surefit.covariances import Covariance, Unavailable
 from surefit.formula.risk import Risk
 from surefit.formula.terms import Levels
@@ -101,9 +102,12 @@ def _document(fitted: Fitted) -> Document:
         baseline=_baseline(model.baseline) if model.baseline else None,
         spanned_cluster=model.spanned_cluster,
         small_blocks=model.small_blocks,
+        findings=model.findings,
         absorbed=_effects(model.absorbed) if model.absorbed else None,
-        penalised=SavedPenalised(model.finite[listed:].tolist(), vars(model.components))
-        if model.components
+        penalised=SavedPenalised(
+            model.finite[listed:].tolist(), vars(model.components) if model.components else {}
+        )
+        if spec.design.is_penalised
         else None,
     )
 
@@ -148,6 +152,7 @@ def _design(spec: ModelSpec) -> SavedDesign:
         if given
         else None,
         design.spanned,
+        design.auto,
     )
 
 
@@ -170,12 +175,19 @@ def saved_grouping(grouping: Grouping) -> SavedGrouping:
 
 def _root(root: Root) -> SavedRoot:
     return SavedRoot(
-        [np.trim_zeros(row, "f").tolist() for row in root.dense],
+        [_entries(np.trim_zeros(row, "f")) for row in root.dense],
         root.dense.shape[1],
         root.positions.tolist(),
         root.diagonal.tolist(),
         None if root.mixing is None else root.mixing.tolist(),
     )
+
+
+def _entries(row: Floats) -> list[float] | bytes:
+    """A long row that single precision holds exactly is written in binary."""
+    with np.errstate(all="ignore"):
+        single = row.astype("<f4")
+    return single.tobytes() if len(row) > 8 and (single == row).all() else row.tolist()
 
 
 def _null_space(null: NullSpace) -> SavedNullSpace:

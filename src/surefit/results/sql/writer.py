@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -11,6 +12,7 @@ from surefit.arrays import Array, Floats
 from surefit.errors import DataError, quote
 from surefit.formula.design import Factor, Span
 from surefit.formula.syntax import Name
+from surefit.formula.terms.grid import Grid
 from surefit.formula.terms.grouping import Grouping
 from surefit.likelihoods import ClassLikelihood, Likelihood
 from surefit.linalg import Cone, NullSpace
@@ -43,7 +45,15 @@ class Writer(Translator):
         offsets = [self.value(offset.node) for offset in spec.offsets]
         if spec.extras.offset is not None:
             offsets.append(self.value(Name(spec.extras.offset)))
-        tests = [self._is_known(factor) for factor in self.design.factors.values()]
+        factors = self.design.factors.values()
+        tests = [self._is_known(factor) for factor in factors if not factor.is_auto]
+        for node in {
+            x.expression.label: x.expression.node for x in factors if _is_grid(x)
+        }.values():
+            is_finite = sql.below(self.value(node), math.inf)
+            tests.append(
+                f"({is_finite} OR NOT ({self.is_present(getattr(node, 'operand', node))}))"
+            )
         for grouping in self.design.groups.values():
             tests += [self.is_present(each.node) for each in grouping.expressions]
         for grouping in self.design.absorbed:
@@ -142,6 +152,8 @@ class Writer(Translator):
         if isinstance(factor, Grouping):  # a new level has no random effect
             return f"COALESCE({self.lookup(factor, coef)}, 0e0)"
         node = factor.expression.node
+        if isinstance(grid := factor.transform, Grid):
+            return grid.sql_times(sql, self.value(node), coef, partial(self._product, rest))
         if factor.transform and not rest:
             return factor.transform.guarded_sql(sql, self.value(node), coef)
         inner = [self._product(rest, own) for own in coef]
@@ -209,6 +221,10 @@ class Writer(Translator):
         rises = sql.join("AND", [f"{value} >= - {noise}" for value, noise in coordinates])
         falls = sql.join("AND", [f"{value} <= {noise}" for value, noise in coordinates])
         return sql.when(rises, sql.when(falls, mean, high), sql.when(falls, low))
+
+
+def _is_grid(factor: Factor) -> bool:
+    return isinstance(factor.encoding, Grid)
 
 
 def _depth(part: _Part) -> int:

@@ -7,6 +7,7 @@ from surefit.model.fitted import Fitted
 from surefit.results.cautions import MOSTLY_MISSING, NOT_CONVERGED, WEAK, cautions
 from surefit.results.components import random_cells, smooth_cells
 from surefit.results.event_study import SIZES, trend_lines
+from surefit.results.findings import finding_cells, finding_remarks
 from surefit.results.instruments import summary_lines
 from surefit.results.markup import html_table, html_text
 from surefit.results.sheet import Sheet
@@ -47,6 +48,7 @@ def summarise(fitted: Fitted) -> Summary:
         *[say(SIZES)] * bool(fitted.event and fitted.event.sizes),
         *what_is_measured(fitted),
         *nonzero_count(fitted),
+        *finding_remarks(fitted.model),
     ]
     bottom += [x.text for x in found if x.topic not in (MOSTLY_MISSING, NOT_CONVERGED, WEAK)]
     bottom.append(say("Certificate: {}", fitted.certificate))
@@ -61,6 +63,9 @@ def summarise(fitted: Fitted) -> Summary:
         tables.append(smooths)
         lines += ["", *grid(smooths, left=(0, 6))]
     lines += [*legend, ""]
+    if len(found_terms := finding_cells(fitted.model)) > 1:
+        tables.append(found_terms)
+        lines += [*grid(found_terms, left=(0, 4)), ""]
     if len(random) > 1:
         tables.append(random)
         lines += [*grid(random, left=(0, 3)), ""]

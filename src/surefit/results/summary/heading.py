@@ -37,6 +37,8 @@ def title(fitted: Fitted) -> str:
         kind = say("{} with smooths and random effects", kind)
     elif design.smooths:
         kind = say("{} with smooths", kind)
+    elif design.auto:
+        kind = say("{} with terms found from the data", kind)
     elif design.random:
         kind = say("{} with random effects", kind)
     return say("{} ({})", kind, listed(filter(None, parts)))

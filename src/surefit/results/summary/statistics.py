@@ -67,7 +67,7 @@ def _least_squares(fitted: Fitted) -> Iterator[str]:
         plain, adjusted = number(stats.r_squared, 4), number(stats.adj_r_squared, 4)
         within = say(", within: {}", number(stats.within_r_squared, 4)) if model.absorbed else ""
         yield say("R-squared{}: {}, adjusted: {}{}", about, plain, adjusted, within)
-    if len(fitted.slopes) and fitted.certificate.converged and not model.components:
+    if len(fitted.slopes) and fitted.certificate.converged and not model.spec.design.is_penalised:
         kind = say("Robust F") if model.covariance.is_robust else "F"
         kind = say("Pooled F") if fitted.copies else kind
         test = fitted.overall_test

@@ -5,6 +5,7 @@ import numpy as np
 from surefit.arrays import Floats
 from surefit.engine.rows import Rows
 from surefit.likelihoods import Likelihood
+from surefit.linalg.least_distance import least_forces
 from surefit.solvers.laplace.mode import Mode, PenalisedDeviance
 from surefit.solvers.laplace.passes import WorkingModel
 from surefit.solvers.sums import Curvature
@@ -41,19 +42,11 @@ class _Monotone(PenalisedDeviance):
 
 
 def _projected(mode: Mode, rises: Floats) -> tuple[Mode, Floats]:
-    """Solve the quadratic program through its dual, which is non-negative least squares."""
-    from scipy.optimize import nnls
-
     system, width = mode.system, mode.system.structure.width
     whitened = rises @ system.scaling.times(system.root)
-    lengths = np.linalg.norm(whitened, axis=1).clip(1e-300)
-    whitened, slack = whitened / lengths[:, None], rises @ mode.coef[:width] / lengths
-    if (worst := -slack.min()) <= 0:
-        return mode, whitened[:0].T
-    # Lawson and Hanson's least-distance problem: the shortest step that satisfies them all.
-    stacked = np.vstack([whitened.T, -slack / worst])
-    weights = nnls(stacked, np.eye(len(stacked))[-1], maxiter=100 * len(rises))[0]
-    forces = worst * weights / (1 - stacked[-1] @ weights) / lengths
+    forces = least_forces(whitened, rises @ mode.coef[:width])
+    if not len(held := whitened[forces > 0]):
+        return mode, held.T
     push = np.pad(forces @ rises, (0, len(mode.coef) - width))
-    axes, sizes, _ = np.linalg.svd(whitened[weights > 0].T, full_matrices=False)
+    axes, sizes, _ = np.linalg.svd(held.T / np.linalg.norm(held, axis=1), full_matrices=False)
     return Mode.at(mode.model, system, mode.spherical + system.solve(push)), axes[:, sizes > 1e-8]

@@ -1,0 +1,98 @@
+"""From a design's inputs to the scales that the search takes, and from its terms to a design."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from surefit.arrays import Floats
+from surefit.engine.rows import Block
+from surefit.formula.auto_inputs import REPEATS, auto_factor, input_of
+from surefit.formula.design import Auto, Design, Factor
+from surefit.formula.terms import States
+from surefit.formula.terms.grid import Grid
+from surefit.inference.statistics import mean_weights
+from surefit.model_frame.frame import ModelFrame
+from surefit.model_frame.spec import ModelSpec
+from surefit.solvers.auto.scales import Axis, Scale
+from surefit.solvers.auto.screening import Residuals
+from surefit.solvers.auto.search import Search
+from surefit.solvers.auto.terms import Terms
+
+GIVES_AWAY, GIVES_A_CLASS_AWAY = 0.95, 0.85
+"""The share of the response's variation that one input must explain to be named."""
+
+
+def scales_of(sample: ModelFrame) -> list[Scale]:
+    design, weighting = sample.spec.design, sample.spec.weighting
+
+    def task(block: Block) -> Floats:
+        weights = mean_weights(block, weighting)
+        return block.tdot(np.ones(len(block.response)) if weights is None else weights)
+
+    totals, scales = sample.rows.run(task), []
+    for span in design.spans[len(design.listed_spans) :]:
+        state, weights = design.states[span.term[0]], totals[span.start : span.stop]
+        weights = weights + 1e-12 * weights.sum()  # a segment may have no row with a value
+        if isinstance(state, Grid):
+            scales.append(Scale(weights, np.array(state.knots)))
+        else:
+            scales.append(Scale(weights, None, state.names.index(state.other)))
+    return scales
+
+
+def found_design(finest: Design, terms: Terms, copies: Mapping[int, int]) -> Design:
+    """Return the design of some terms. `copies` tells which inputs just repeat which others."""
+    assert finest.auto
+    inputs = [finest.factors[text] for (text,) in finest.auto.terms]
+    factors = {text: x for text, x in finest.factors.items() if not x.is_auto}
+    states: States = {
+        k: x for k, x in finest.states.items() if k in factors or k not in finest.factors
+    }
+
+    def text_of(given: Factor, axis: Axis | None, is_paired: bool) -> str:
+        coding = finest.states[given.expression.text]
+        if axis and isinstance(coding, Grid):
+            coding = replace(coding, knots=[coding.knots[k] for k in axis.entries])
+        elif axis and axis.size < given.size:
+            coding = coding.coarser({coding.names[k] for k in axis.entries})
+        is_own = states.get(given.expression.text) == coding or not is_paired
+        factor = auto_factor(input_of(given), coding, None if is_own or not axis else axis.size)
+        factors[text := factor.expression.text], states[text] = factor, coding
+        return text
+
+    found = [
+        tuple(
+            text_of(inputs[j], x, bool(t.inputs[1:])) for j, x in zip(t.inputs, t.axes, strict=True)
+        )
+        for t in terms.tabled
+    ]
+    found += [(text_of(inputs[j], None, False),) for j in terms.large]
+    labels = [each.expression.label for each in inputs]
+    left_out = finest.auto.left_out | {labels[j]: REPEATS + labels[k] for j, k in copies.items()}
+    design = replace(finest, factors=factors, states=states, auto=Auto(tuple(found), left_out))
+    unread = set(finest.variables) - set(design.variables)
+    roles = {name: role for name, role in finest.roles.items() if name not in unread}
+    return replace(
+        design, roles=roles, ranges={x: own for x, own in finest.ranges.items() if x in roles}
+    )
+
+
+def give_aways(spec: ModelSpec, search: Search) -> dict[str, float]:
+    """Name the inputs that explain nearly all that the ordinary terms leave, each by itself."""
+    design, rows, found = spec.design, search.noise.rows, {}
+    residuals = Residuals.of(search.rows, search.likelihood, None, 1.0, {})
+    if not (design.found_terms[1:] and residuals.pearson > 0):
+        return {}
+    every = zip(design.found_terms, search.terms.scales, residuals.by_entry, strict=True)
+    for term, scale, (scores, information, _) in every:
+        bins = np.arange(len(scores))
+        if scale.knots is not None and scale.length > rows / 8:
+            bins[: scale.length] = bins[: scale.length] * (rows // 8) // scale.length
+        scores, information = (np.bincount(bins, x) for x in (scores, information))
+        is_used = information > 0
+        left = 1 - (scores[is_used] ** 2 / information[is_used]).sum() / residuals.pearson
+        if rows > 3 * is_used.sum() + 10:
+            found[design.label(term)] = float(min(1 - left * rows / (rows - is_used.sum()), 1))
+    least = GIVES_A_CLASS_AWAY if search.noise.is_known else GIVES_AWAY
+    return {name: share for name, share in found.items() if share >= least}

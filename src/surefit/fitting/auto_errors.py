@@ -1,0 +1,60 @@
+"""The covariance of a model with `auto()`, which takes the penalty as a prior."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy.linalg import rq
+
+from surefit.arrays import Floats
+from surefit.covariances import Covariance, Errors
+from surefit.covariances.bayesian import Bayesian, BayesianSandwich
+from surefit.covariances.equations import residual_df
+from surefit.covariances.sandwich import Heteroscedastic
+from surefit.covariances.survey import DesignBased
+from surefit.linalg import Root
+from surefit.model_frame.frame import ModelFrame
+from surefit.solvers.auto.working import System, WorkingModel
+from surefit.solvers.basis import Basis
+
+KEPT_COUPLING = 2_000_000
+"""Beyond this many entries, a large factor's errors are taken as independent of the others."""
+
+
+def covariance_of(
+    sample: ModelFrame,
+    system: System,
+    basis: Basis,
+    dispersion: float,
+    rank: float,
+    meat: WorkingModel | None,
+    errors: Errors,
+) -> Covariance:
+    """With a `meat`, it is a sandwich with the prior's own variance added."""
+    terms, root, variant = system.model.terms, system.root(), getattr(errors, "variant", None)
+    if meat:
+        scale = 1.0 if variant == "HC0" else sample.nobs / max(sample.nobs - rank, 1)
+        pulls = scale * meat.times(root) + dispersion * system.precisions[:, None] * root
+        values, vectors = np.linalg.eigh(root.T @ pulls)
+        root = root @ rq(vectors * np.sqrt(values.clip(0) / dispersion), mode="r")
+    if root[terms.dense_coefficients :].size > KEPT_COUPLING:
+        root[terms.dense_coefficients :] = 0.0
+    dense, listed = terms.expanded(root) * math.sqrt(dispersion), terms.listed
+    dense[:listed] = basis.to_raw(dense[:listed])
+    dense[listed:] = in_single_precision(dense[listed:])
+    own = np.sqrt(dispersion * system.of_levels[terms.dense_coefficients :])
+    whole = Root(dense, terms.dense_columns + np.arange(len(own)), own)
+    df = residual_df(sample, min(rank, sample.nobs - 1))
+    parts: tuple[Any, ...] = whole, df, listed, None, None
+    if not meat:
+        return Bayesian(*parts)
+    sandwich: Covariance = Heteroscedastic(Root(dense[:listed]), df, str(variant))
+    if not variant:
+        sandwich = DesignBased(sandwich.root, df, None, None, None, None)
+    return BayesianSandwich(*parts, sandwich=sandwich)
+
+
+def in_single_precision(values: Floats) -> Floats:
+    """Round so that a saved model can hold the rows in a quarter of the space, unchanged."""
+    single = values.astype(np.float32)
+    return np.asarray(single, float) if 1e-20 < abs(single).max(initial=0) < math.inf else values

@@ -1,0 +1,97 @@
+"""Reading the columns of `auto()`: which are dates, which are of no use, and their coding."""
+
+from dataclasses import replace
+
+from surefit.engine.parts import Parts
+from surefit.errors import DataError, FormulaError, listing, quote
+from surefit.faults import Fault
+from surefit.formula.auto import AutoCall
+from surefit.formula.design import Auto, Design, Factor
+from surefit.formula.expressions import parse_factor
+from surefit.formula.frame import Frame
+from surefit.formula.operand import Operand
+from surefit.formula.syntax import Expression, Learned, Name, Prepared
+from surefit.formula.terms import Levels
+from surefit.formula.terms.grid import Grid
+from surefit.formula.terms.preparation import Regrouping
+from surefit.io import Role, Table
+from surefit.io.data_checks import is_like_an_id, numbers_rows
+from surefit.io.sources import split
+from surefit.io.text import DATES
+
+ID, EMPTY, CONSTANT, REPEATS = "like an ID", "empty", "constant", "repeats "
+"""Why a column is left out. The last comes before the name of another."""
+
+
+def with_dates(call: AutoCall, table: Table) -> AutoCall:
+    """Return the call with its dates in parts. Of a large table, the first rows tell which."""
+    texts = {x.node.name: x.text for x in call.inputs if isinstance(x.node, Name)}
+    if texts and (pieces := split(table, len(texts))):
+        table = next(pieces.batches([*texts]), table)
+    found = table.try_read(dict.fromkeys(texts, Role.AUTO))
+    dates = (name for name, x in found.items() if isinstance(x, Fault) and x.cause == DATES)
+    return call.with_dates([texts[name] for name in dates])
+
+
+def with_auto(design: Design, call: AutoCall, frames: Parts[Frame], height: int) -> Design:
+    """Give the design a term for each input that is of use, with all its knots or levels."""
+    factors, states, left_out = dict(design.factors), dict(design.states), {}
+    terms, directions = [], dict(call.monotone)
+    for given, reading in zip(call.inputs, call.reading, strict=True):
+        assert isinstance(reading.node, Prepared)
+        operand = Operand(frames, reading.node, design.states)
+        is_chosen = given.text in call.named or not given.column
+        found = _coding(given, operand, height, is_chosen)
+        if isinstance(found, str):
+            left_out[given.label] = found
+            continue
+        if given.text in directions and not isinstance(found, Grid):
+            raise FormulaError(
+                f"{quote(given.label)} has levels, so it cannot be monotone. Recode it as a number."
+            )
+        factor = auto_factor(given, found)
+        factors[text := factor.expression.text], states[text] = factor, found
+        terms.append((text,))
+    if not terms:
+        why = listing(f"{name} is {x}" for name, x in left_out.items())
+        raise DataError(f"auto() has no column that it can use: {why}.", list(left_out))
+    return replace(design, factors=factors, states=states, auto=Auto(tuple(terms), left_out))
+
+
+def auto_factor(given: Expression, coding: Grid | Regrouping, size: int | None = None) -> Factor:
+    """Return the factor of an input. The `size` marks one that is for pairs."""
+    is_bare = isinstance(coding, Regrouping) and not given.text.startswith("C(")
+    inner = f"C({given.text})" if is_bare else given.text
+    expression = parse_factor(f"auto({inner}{f', {size}' if size else ''})")
+    encoding = coding if isinstance(coding, Grid) else Levels(tuple(coding.names))
+    return Factor(expression, encoding).plainly_named({})
+
+
+def input_of(factor: Factor) -> Expression:
+    """Undo `auto_factor`. An input that has levels comes back within `C()`."""
+    node = factor.expression.node
+    assert isinstance(node, Learned | Prepared)
+    return parse_factor(node.operand_text)
+
+
+def _coding(
+    given: Expression, operand: Operand, height: int, is_chosen: bool
+) -> Grid | Regrouping | str:
+    """Return how to code an input, or why it is left out. One that `is_chosen` is no ID."""
+    if operand.has_levels or operand.are_codes:
+        as_levels = parse_factor(f"missing(C({given.text}))").node
+        assert isinstance(as_levels, Prepared)
+        operand = operand if operand.has_levels else replace(operand, node=as_levels)
+        if is_like_an_id(len(operand.counts()), height) and not is_chosen:
+            return ID
+        pooling = Regrouping.pooling(operand)
+        sizes = len(operand.counts()) + operand.has_gaps
+        return CONSTANT if sizes < 2 else pooling if len(pooling.names) > 1 else ID
+    if not (values := operand.numbers()).size:
+        return EMPTY
+    if values.low == values.high and not operand.has_gaps:
+        return CONSTANT
+    if not is_chosen and numbers_rows(str(given.column), values, height):
+        return ID
+    grid = Grid.learn(values)
+    return replace(grid, filling=None) if operand.has_gaps else grid

@@ -1,0 +1,15 @@
+"""What `auto()` found, beside its tables."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Findings:
+    edf: dict[str, float]
+    """Each of its terms' effective degrees of freedom, by the term's label."""
+    spreads: dict[str, float]
+    """The standard deviation of what each term of the model adds to the linear predictor."""
+    give_aways: dict[str, float]
+    """The inputs that predict the response almost perfectly alone, with the share explained."""
+    dispersion: float
+    """That which the strengths and the intervals allow for."""
