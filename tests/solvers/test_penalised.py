@@ -292,7 +292,7 @@ def test_effects_are_about_the_population():
     ("formula", "options", "words"),
     [
         ("real ~ s(x):g", {}, "cannot be part of an interaction"),
-        ("real ~ s(x, z)", {}, "several variables are not offered"),
+        ("real ~ s(x, z, real)", {}, "more variables are not offered"),
         ("real ~ s(a, bs='re')", {}, r"write \(1\|group\)"),
         ("real ~ s(x, by=z)", {}, "by= takes a factor"),
         ("real ~ s(w, k=9)", {}, "only 3 different values"),

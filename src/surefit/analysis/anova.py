@@ -47,7 +47,11 @@ def takes_df_for_effects(fitted: Fitted) -> bool:
 
 def default_test(fitted: Fitted) -> str:
     """Choose the test that suits the fit."""
-    if fitted.model.covariance.is_robust or fitted.model.components or fitted.instruments:
+    if (
+        fitted.model.covariance.is_robust
+        or fitted.model.spec.design.is_penalised
+        or fitted.instruments
+    ):
         return "wald"
     return "F" if fitted.model.spec.likelihood.family.estimates_dispersion else "chi2"
 
@@ -81,7 +85,9 @@ def anova(fitted: Fitted, with_data: Callable[[], FitWithData], test: str | None
     """Return one row for each term."""
     test = choose("test", default_test(fitted) if test is None else test, list(TITLES))
     model, terms = fitted.model, list(_terms(fitted.model.spec))
-    if test == "wald" or (test == "F" and model.components):  # no ratio has Satterthwaite's df
+    if test == "wald" or (
+        test == "F" and model.spec.design.is_penalised
+    ):  # no ratio has Satterthwaite's df
         require_optimum(fitted, "A test")
         covariance = with_data().covariance if model.covariance.needs_rows else model.covariance
         tests = [wald_of(fitted, own, higher, covariance) for _, own, higher in terms]

@@ -191,6 +191,7 @@ def variance_inflation(fitted: Fitted, with_data: Callable[[], FitWithData]) -> 
     """Return Fox and Monette's generalized VIF for each term, from the model-based covariance."""
     require_optimum(fitted, "A VIF")
     model, design = fitted.model, fitted.model.spec.design
+    require_combination(design, Feature.REFITTING)
     if not design.has_constant:
         raise FormulaError("A VIF measures variation about the mean, so it needs an intercept.")
     covariance = model.covariance
@@ -285,6 +286,8 @@ _SINGLE_EVENTS = (
 
 
 def _not_measurable(fitted: Fitted) -> str | None:
+    if fitted.model.findings:
+        return "auto() allows for overdispersion itself, and its summary gives any that it found."
     spec, s = fitted.model.spec, fitted.statistics
     is_of_counts = spec.likelihood.family.discrete and not (
         spec.likelihood.has_classes or spec.risk

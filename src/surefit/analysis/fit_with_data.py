@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from surefit.arrays import Floats, Integers
-from surefit.combinations import Feature, goes_with
+from surefit.combinations import Feature, goes_with, require_combination
 from surefit.covariances import Covariance, Errors, EstimatingEquations, errors_behind
 from surefit.covariances.model_based import ModelBased
 from surefit.covariances.partial import equations_of
@@ -59,6 +59,8 @@ def require_optimum(fitted: Fitted, what: str) -> None:
 def require_likelihood(fitted: Fitted, what: str, instead: str) -> None:
     """Refuse a likelihood-based method where the user has said not to trust the likelihood."""
     require_optimum(fitted, what)
+    if fitted.model.findings:
+        require_combination(fitted.model.spec.design, Feature.LIKELIHOOD)
     if not goes_with(fitted.model.spec.design, Feature.LIKELIHOOD):
         raise FormulaError(
             f"{what} is based on the likelihood, and two-stage least squares maximises none. "

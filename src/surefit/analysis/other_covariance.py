@@ -31,7 +31,7 @@ def with_covariance(fitted: Fitted, table: Table, cov: Any) -> Fitted:
         raise FormulaError("The response is not a whole count, so it needs robust errors.")
 
     errors = by_matched_sets(errors_for(cov), spec.risk)
-    require_combination(spec.design, *errors.features)
+    require_combination(spec.design, Feature.REFITTING, *errors.features)
     required = tuple(x for x in spec.extras.group_columns if x in fitted.omitted.missing)
     extras = replace(errors.needing(spec.extras), required=required)
     spec = replace(spec, extras=extras.combining(table))

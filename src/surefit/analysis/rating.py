@@ -19,12 +19,14 @@ from surefit.analysis.scenarios import Representative, chosen_values, value_of
 from surefit.arrays import Floats, Integers
 from surefit.combinations import Feature, require_combination
 from surefit.errors import DataError, FormulaError, option, quote
+from surefit.formula.auto_inputs import input_of
 from surefit.formula.builder import formula_builder
-from surefit.formula.design import Design, Span
+from surefit.formula.design import Design, Factor, Span
 from surefit.formula.frame import Frame
 from surefit.formula.gaps import GapRules
 from surefit.formula.syntax import Expression, coding_of
 from surefit.formula.terms import Levels
+from surefit.formula.terms.grid import Grid
 from surefit.formula.terms.preparation import GapIndicator
 from surefit.io import Role, as_table
 from surefit.io.columns import Seen, whole_where_possible
@@ -123,6 +125,8 @@ def _axes(design: Design, span: Span) -> Iterator[Axis]:
         factor = design.factors[text]
         if factor.levels:
             yield Axis("factor", text)
+        elif factor.is_auto:
+            yield Axis("grid", text)
         else:
             yield from (Axis("number", name) for name in factor.expression.variables)
     if span.group:
@@ -277,9 +281,13 @@ class _Tariff:
             readers = design.factors_reading[factor.expression.variables[0]]
             with worded("en"):
                 name = factor.expression.label if readers[1:] else labeller.factor(factor)
+            if factor.is_auto:
+                return Listing(labeller.factor(factor), list(factor.levels or ()), by_row)
             if factor.expression.column and readers[1:]:
                 name = f"{labeller.factor(factor)} (levels)"
             return Listing(name, list(factor.levels or ()), by_row, factor.reference)
+        if axis.kind == "grid":
+            return self._grid_listing(design.factors[axis.key], by_row)
         if axis.kind == "group":
             grouping = design.groups[axis.key]
             name = TIMES.join(map(labeller.column, grouping.columns))
@@ -302,12 +310,18 @@ class _Tariff:
         if len(values) > MOST_VALUES and column not in self.given:
             values = round_quantiles(known)
             self.at_quantiles.append(column)
-        midpoints = (values[1:] + values[:-1]) / 2
-        codes = np.where(is_missing, len(values), np.searchsorted(midpoints, by_row))
-        levels: list[Any] = list(whole_where_possible(values.tolist()))
-        if column in self.model.spec.gap_rules.optional:
-            levels.append(None)
-        return Listing(self.labeller.column(column), levels, codes)
+        takes_gaps = column in self.model.spec.gap_rules.optional
+        return _nearest(self.labeller.column(column), values, by_row, takes_gaps)
+
+    def _grid_listing(self, factor: Factor, by_row: Floats) -> Listing:
+        """List the knots, between which the table is exact. A curve also has any few values."""
+        grid, label = factor.encoding, factor.expression.label
+        assert isinstance(grid, Grid)
+        values = np.unique(by_row[~np.isnan(by_row)])
+        is_curve = factor.expression.text == f"auto({input_of(factor).text})"
+        values = np.union1d(grid.knots, values if is_curve and len(values) <= MOST_VALUES else [])
+        values = np.unique(np.array(self.given.get(label, values), float))
+        return _nearest(self.labeller.factor(factor), values, by_row, takes_gaps=True)
 
     def _only_its_gaps_count(self, column: str) -> bool:
         """Tell whether the only number that the model makes of a column is its gaps' indicator."""
@@ -319,12 +333,14 @@ class _Tariff:
 
     def _frame_of(self, cells: Mapping[Axis, Integers]) -> Frame:
         """Return a row for each cell, with the values of its numbers."""
-        numbers = {
+        numbers: dict[str, Any] = {
             axis.key: [value_of(self.listings[axis].levels[code]) for code in codes]
             for axis, codes in cells.items()
             if axis.kind == "number"
         }
         roles = {name: self.design.roles.get(name, Role.NUMBER) for name in numbers}
+        for name in (name for name, role in roles.items() if role.is_date):
+            numbers[name] = np.array(numbers[name], float).astype("M8[D]")
         return Frame(as_table(numbers), roles, self.design.states, GapRules(frozenset(numbers)))
 
     def _design_of(
@@ -340,6 +356,9 @@ class _Tariff:
         values: dict[str, Any] = {x.key: codes for x, codes in cells.items() if x.kind != "number"}
         for text, grouping in design.groups.items():  # the last level, "(new)", has no effect
             values[text] = np.where(values[text] < grouping.size, values[text], -1)
+        for axis, codes in cells.items():
+            if axis.kind == "grid":
+                values[axis.key] = np.array(self.listings[axis].levels, float)[codes]
         if len(values) < len(cells):
             frame = self._frame_of(cells)
             texts = {text for span in spans for text, _ in span.piece} - values.keys()
@@ -378,9 +397,21 @@ class _Tariff:
                 points.base_odds,
                 points.double_odds,
             )
+        if any(axis.kind == "grid" for axis in self.listings):
+            yield say(
+                "Between the listed values of a number, interpolate the logarithm of the "
+                "relativity. Beyond them it is flat."
+            )
         for column in self.at_quantiles:
             name = self.labeller.column(column)
             yield say("{} is listed at some of its values, each with the rows nearest to it.", name)
+
+
+def _nearest(name: str, values: Floats, by_row: Floats, takes_gaps: bool) -> Listing:
+    """List some values of a number, and give each row to the nearest."""
+    codes = np.searchsorted((values[1:] + values[:-1]) / 2, by_row)
+    levels: list[Any] = [*whole_where_possible(values.tolist()), *[None] * takes_gaps]
+    return Listing(name, levels, np.where(np.isnan(by_row), len(values), codes))
 
 
 def _is_far_from_one(block: Cells) -> bool:
@@ -406,6 +437,8 @@ def _by_row(part: Part, axis: Axis, design: Design, levels: list[Any] | None) ->
     elif axis.kind == "factor":
         factor = design.factors[axis.key]
         found = Levels(factor.levels or ()).codes(frame.evaluate(factor.expression).as_labels())
+    elif axis.kind == "grid":
+        found = frame.numbers(design.factors[axis.key].expression)
     elif levels:
         found = Levels(tuple(levels)).codes(shown_column(part, design, axis.key).as_labels())
     else:

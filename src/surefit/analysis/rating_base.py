@@ -12,9 +12,11 @@ from surefit.arrays import Flags, Floats, Integers
 class Axis(NamedTuple):
     """One of the things by which a block of the table is looked up."""
 
-    kind: Literal["factor", "group", "number"]
+    kind: Literal["factor", "grid", "group", "number"]
     key: str
-    """A factor's or a random group's text in the formula, or a number's column."""
+    """A factor's or a random group's text in the formula, or a number's column. A grid is a
+    number of `auto()`, which each term lists at its own knots.
+    """
 
 
 class Listing(NamedTuple):

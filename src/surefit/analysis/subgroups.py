@@ -17,6 +17,7 @@ from surefit.analysis.level_counts import counts_by_level
 from surefit.analysis.own_clusters import rest_on_own_clusters
 from surefit.analysis.refitting import Refitter
 from surefit.arrays import Flags, Floats, Integers
+from surefit.combinations import Feature, require_combination
 from surefit.engine.progress import announce, listening
 from surefit.errors import (
     DataError,
@@ -63,7 +64,7 @@ class Subgrouping:
 def exposure_in(fitted: Fitted, variable: str) -> Factor:
     """Find the factor whose effect is wanted, which must be one term of the model."""
     require_optimum(fitted, "An effect in subgroups")
-    design = fitted.model.spec.design
+    require_combination(design := fitted.model.spec.design, Feature.REFITTING)
     if fitted.model.spec.likelihood.is_stacked:
         raise FormulaError(
             "Subgroups are not offered for the multinomial family, in which each class has an "

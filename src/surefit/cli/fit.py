@@ -135,8 +135,8 @@ def _check_outputs(outputs: OutputFlags, inputs: list[str | Path]) -> None:
     picture_suffixes = ".png", ".svg", ".pdf", ".jpg", ".jpeg", ".docx"
     if outputs.plot and Path(outputs.plot).suffix.lower() not in picture_suffixes:
         raise FormulaError("--plot takes a file that ends in .png, .svg, .pdf, .jpg or .docx.")
-    if outputs.curve and not outputs.plot:
-        raise FormulaError("--curve goes with --plot.")
+    if (outputs.curve or outputs.surface) and not outputs.plot:
+        raise FormulaError(f"{'--curve' if outputs.curve else '--surface'} goes with --plot.")
     for path in outputs.table, outputs.rating_table:
         if path:
             format_of(path)  # raises an error for an unknown suffix
@@ -198,7 +198,7 @@ def _write_files(sections: "Sections", outputs: OutputFlags, held_out: "Scan | N
     if outputs.group_effects:
         sections.write_group_effects(outputs.group_effects)
     if outputs.plot:
-        sections.write_picture(outputs.plot, outputs.curve)
+        sections.write_picture(outputs.plot, outputs.curve, outputs.surface)
     if outputs.report:
         fit.report(outputs.report, held_out, level=level, method=sections.interval_method)
 

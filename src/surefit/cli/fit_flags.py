@@ -131,6 +131,9 @@ class ValidationFlags(NamedTuple):
         Texts, _column("Add totals by this, of any rows to --evaluate. Repeatable.")
     ] = None
     lift: Annotated[bool, switch("--lift", "Add a lift table of the same rows.")] = False
+    cross_validate: Annotated[int | None, flag("FOLDS", "Add measures on held-out folds.")] = None
+    groups: Annotated[Text, _column("Keep the rows of each of its values in one fold.")] = None
+    importance: Annotated[bool, switch("--importance", "Add each term's share.")] = False
     unseen: Annotated[Text, flag("nan|reference", "What to do with new levels in those rows.")] = (
         None
     )
@@ -151,6 +154,7 @@ class OutputFlags(NamedTuple):
     curve: Annotated[
         Text, flag("COLUMN[=AT]", "Make --plot its curve, or its ratios against AT.")
     ] = None
+    surface: Annotated[Text, flag("X,Z", "Make --plot the heat map of two predictors.")] = None
     report: Annotated[Text, _file("Write a self-contained HTML report.")] = None
     group_effects: Annotated[Text, _file("Write absorbed or random effects as CSV.")] = None
     rating_table: Annotated[

@@ -18,7 +18,7 @@ from surefit.analysis.proportional_odds import takes_the_test
 from surefit.cli.choices import set_values
 from surefit.cli.fit_flags import AverageFlags, InferenceFlags, ValidationFlags
 from surefit.cli.options import records, word
-from surefit.errors import SurefitError
+from surefit.errors import FormulaError, SurefitError
 from surefit.fitting.penalised_columns import is_monotone
 from surefit.io.scan import Scan
 from surefit.options import IntervalMethod
@@ -154,13 +154,23 @@ class Sections:
             self._show(say("Actual against expected"), table)
         if flags.lift:
             self._add("lift", say("Lift"), self.fit.lift(held_out, unseen=unseen))
+        if flags.importance:
+            self._add("importance", say("Importance of the terms"), self.fit.importance())
+        if flags.cross_validate is not None:
+            table = self.fit.cross_validate(flags.cross_validate, flags.groups, level=self.level)
+            self._add("cross_validation", say("Cross-validation"), table)
+        elif flags.groups:
+            raise FormulaError("--groups goes with --cross-validate.")
 
-    def write_picture(self, path: str, curve: str | None) -> None:
-        """Draw the curve of --curve, or else the last table, or else the fit."""
+    def write_picture(self, path: str, curve: str | None, surface: str | None) -> None:
+        """Draw that of --curve or --surface, or else the last table, or else the fit."""
         from surefit.results.plots import canvas
 
         fit = self.fit
-        if curve:
+        if surface:
+            x, _, z = map(str.strip, surface.partition(","))
+            canvas.write(path, fit._inputs(), partial(fit.plot.surface, x, z or None))
+        elif curve:
             name, _, at = curve.partition("=")
             reference: Any = at or None
             with suppress(ValueError):  # or it is a word, which the plot checks
@@ -233,7 +243,7 @@ class Sections:
 
     def _diagnostics(self) -> None:
         fitted = self.fit._fitted
-        if fitted.model.spec.design.has_constant:
+        if fitted.model.spec.design.has_constant and not fitted.model.findings:
             self._add("vif", say("Variance inflation"), self.fit.vif())
         if fitted.model.baseline and len(fitted.model.free):
             table = self.fit.proportional_hazards_test()

@@ -8,7 +8,7 @@ from surefit.arrays import Floats
 from surefit.engine.rows import Block
 from surefit.fitting.penalised_optimum import PenalisedSolution
 from surefit.formula.parsed import Formula
-from surefit.formula.syntax import Learned
+from surefit.formula.syntax import Expression, Learned
 from surefit.formula.terms.smooth import KnotLimit
 from surefit.inference.distributions import upper_p
 from surefit.likelihoods.predictors import by_row, times
@@ -30,7 +30,7 @@ def with_more_knots(formula: Formula, solution: Solution) -> Formula | None:
     """
     assert isinstance(solution, PenalisedSolution)
     optimum, design = solution.penalised, solution.sample.spec.design
-    factors, limited = dict(formula.factors), {}
+    factors, limited, is_noisy = dict(formula.factors), {}, _is_overdispersed(solution)
     for number, term in enumerate(design.smooths):
         curves = [(k, x) for k, x in enumerate(optimum.posed.curves) if x.text == term.curve]
         own, knots = [optimum.freedom(*each)[0] for each in curves], len(curves[0][1].smooth.knots)
@@ -38,19 +38,28 @@ def with_more_knots(formula: Formula, solution: Solution) -> Formula | None:
         assert isinstance(node, Learned)
         limit = node.options.get("k") or KnotLimit()
         has_room = 2 * knots <= min(MOST_KNOTS, MOST_COLUMNS / len(own))
-        if limit == KnotLimit(knots) and has_room:
+        if across := curves[0][1].across:
+            columns = len(curves[0][1].bands)
+            is_limited = limit == KnotLimit(max(knots, len(across.knots)))
+            if is_limited and own[0] > columns / 4 and 4 * columns <= MOST_COLUMNS and not is_noisy:
+                factors |= {x: _with_limit(factors[x], 2 * limit.most) for x in term.term}
+        elif limit == KnotLimit(knots) and has_room:
             is_clustered = any(k in optimum.posed.strengths.held for k, _ in curves)
             limited[number] = node, knots, own, is_clustered
     patterns = _patterns(solution) if limited else []
-    is_noisy = _is_overdispersed(solution)
     for number, (node, asked, own, is_clustered) in limited.items():
-        squares, bins = patterns[number]
+        squares, bins = patterns[sum(4 if x.across else 1 for x in design.smooths[:number])]
         freedom = max(bins - sum(own), 1)
         is_cramped = max(own) > asked / 2 and not is_noisy
         if is_cramped or (upper_p(squares, freedom) < 1e-4 and not is_clustered):
-            larger = replace(node, options=node.options | {"k": KnotLimit(2 * asked)})
-            factors[node.key] = replace(factors[node.key], node=larger)
+            factors[node.key] = _with_limit(factors[node.key], 2 * asked)
     return None if factors == formula.factors else replace(formula, factors=factors)
+
+
+def _with_limit(smooth: Expression, most: int) -> Expression:
+    node = smooth.node
+    assert isinstance(node, Learned)
+    return replace(smooth, node=replace(node, options=node.options | {"k": KnotLimit(most)}))
 
 
 def _is_overdispersed(solution: Solution) -> bool:
@@ -62,7 +71,7 @@ def _is_overdispersed(solution: Solution) -> bool:
 
 
 def _patterns(solution: PenalisedSolution) -> list[tuple[float, int]]:
-    """For each smooth, return a chi-squared statistic of the scores' sums in narrow bins."""
+    """For each band, return a chi-squared statistic of the scores' sums in narrow bins."""
     sample, coef = solution.with_effects, solution.coef
     rowwise = sample.spec.likelihood.rowwise(sample.rows, coef)
     likelihood, size = rowwise.likelihood, BINS * solution.penalised.structure.width

@@ -31,6 +31,8 @@ class CurveColumns(NamedTuple):
     """That of its straight part, which is not penalised."""
     bands: Integers
     """Those of its B-splines."""
+    across: Smooth | None = None
+    """For a surface, its second axis."""
 
 
 def curves_of(spec: ModelSpec) -> Iterator[CurveColumns]:
@@ -40,9 +42,13 @@ def curves_of(spec: ModelSpec) -> Iterator[CurveColumns]:
         line, bands = design.spans_of(term)
         smooth = design.factors[term.curve].encoding
         assert isinstance(smooth, Smooth)
-        for k, own in enumerate(np.arange(bands.start, bands.stop).reshape(-1, smooth.size)):
+        across = design.states[term.across] if term.across else None
+        each = np.arange(bands.start, bands.stop).reshape(line.stop - line.start, -1)
+        for k, own in enumerate(each):
             name = design.unpenalised.names[line.start + k]
-            yield CurveColumns(name, term.curve, smooth, line.start + k + shift, own + shift)
+            yield CurveColumns(
+                name, term.curve, smooth, line.start + k + shift, own + shift, across
+            )
 
 
 def is_monotone(spec: ModelSpec) -> bool:
@@ -78,7 +84,11 @@ def structure_of(sample: ModelFrame, free: Integers) -> Structure:
         for term in design.smooths:  # it averages zero over all the rows, in each level of `by`
             own = [curve for curve in curves if curve.text == term.curve]
             totals = np.sum([sums[curve.bands] for curve in own], axis=0)
-            shapes = own[0].smooth.penalised_curves(totals)
+            smooth, across = own[0].smooth, own[0].across
+            if across:
+                shapes = smooth.penalised_surfaces(across, totals.reshape(across.size, -1))
+            else:
+                shapes = smooth.penalised_curves(totals)
             components += [Component(curve.bands[None], shapes) for curve in own]
     components += [Component(coefficients_of(spec, term)) for term in design.random]
     group = design.largest_group

@@ -209,17 +209,25 @@ def _with_bands(
     compiled: bool,
 ) -> Matrix:
     """Append the smooths' B-splines to a matrix."""
-    firsts, values = [], []
-    for span in spans:
-        text, *by = span.term
+
+    def band_of(text: str) -> tuple[Integers, Floats]:
         smooth = design.factors[text].encoding
         assert isinstance(smooth, Smooth)
-        first, band = smooth.band(parts[text], text == derivative_of, compiled)
+        return smooth.band(parts[text], text == derivative_of, compiled)
+
+    firsts: list[Any] = []
+    values: list[Floats] = []
+    for span in spans:
+        text, *other = span.term
+        (first, band), size = band_of(text), design.factors[text].size
         first += span.start
-        if by:
-            first += smooth.size * parts[by[0]].astype(np.int32)
-        firsts.append(first)
-        values.append(band)
+        if other and not design.factors[other[0]].levels:  # a surface has four bands
+            row, shares = band_of(other[0])
+            firsts += [first + size * (row + k) for k in range(4)]
+            values += [band * shares[:, [k]] for k in range(4)]
+        else:
+            firsts.append(first + size * parts[other[0]].astype(np.int32) if other else first)
+            values.append(band)
     return (CompiledBanded if compiled else Banded)(left, firsts, values, spans[-1].stop)
 
 

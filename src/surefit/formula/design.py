@@ -201,7 +201,7 @@ class Design:
     def _pieces(self) -> Iterator[tuple[Term, Piece, str | None]]:
         yield from ((term, piece, None) for term, piece in self._coded(self.terms))
         for smooth in self.smooths:
-            yield smooth.term, tuple((x, False) for x in (smooth.line, *smooth.term[1:])), None
+            yield smooth.term, tuple((x, False) for x in smooth.straight), None
         random = [(*x, each.group) for each in self.random for x in self._coded(each.terms)]
         yield from (each for each in random if each[2] != self.largest_group)
         yield from ((x.term, tuple((text, False) for text in x.term), None) for x in self.smooths)

@@ -8,8 +8,7 @@ from surefit.formula.tokens import NAME_CHARACTER, Token
 
 FOR_INSTRUMENTS = "To instrument d by z, write y ~ x | d ~ z, or y ~ x | unit + year | d ~ z."
 _SHIFTS = {"l": "lag", "f": "lead", "d": "diff", "s": "diff"}
-_ADDITIVE = "s(x) + s(z) adds two curves, and so assumes that they do not interact."
-SEVERAL_VARIABLES = f"Smooths of several variables are not offered. {_ADDITIVE}"
+SEVERAL_VARIABLES = "For a surface, write s(x, z). Smooths of more variables are not offered."
 BY_PERIOD = (
     "For an effect that changes with time, give each subject a row for each period, and write "
     "Surv(start, stop, event) ~ x:C(period)."

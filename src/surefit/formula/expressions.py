@@ -40,6 +40,7 @@ from surefit.formula.syntax import (
     walk,
 )
 from surefit.formula.terms import LEARNERS, PREPARERS
+from surefit.formula.terms.smooth import SURFACE_KNOTS
 from surefit.formula.tokens import Token, tokenize, unwritten, written
 from surefit.io import Role
 from surefit.io.dates import ORDERS, days_in
@@ -277,9 +278,11 @@ def _call(name: str, tree: ast.Call, whole: bool) -> Node:
         tree = _as_own_smooth(tree)
     given = _arguments(tree, LEARNERS[name].parameters)
     source = ast.unparse(given["x"])
-    operand, by = _node(given.pop("x")), given.pop("by", None)
-    options = {key: _literal(value) for key, value in given.items()}
-    return Learned(text, name, operand, options | ({"by": ast.unparse(by)} if by else {}), source)
+    operand = _node(given.pop("x"))
+    options = {k: ast.unparse(x) if k in ("by", "z") else _literal(x) for k, x in given.items()}
+    if "z" in options:
+        options.setdefault("k", SURFACE_KNOTS)
+    return Learned(text, name, operand, options, source)
 
 
 def _shift(name: str, tree: ast.Call, whole: bool) -> Node:
@@ -386,9 +389,9 @@ def _filled_as_levels(tree: ast.expr) -> ast.expr:
 def _as_own_smooth(tree: ast.Call) -> ast.Call:
     """Accept mgcv's way to ask for the spline that a smooth is, and explain its other ways."""
     text, kinds = quote(ast.unparse(tree)), [x for x in tree.keywords if x.arg == "bs"]
-    if len(tree.args) > 1:
+    if len(tree.args) > 2 or any(isinstance(x, ast.Constant) for x in tree.args[1:]):
         raise FormulaError(
-            f"{text} has a second argument with no name. Name an option, as in s(x, k=20). "
+            f"{text} has a further argument with no name. Name an option, as in s(x, k=20). "
             f"{SEVERAL_VARIABLES}"
         )
     if kinds and _literal(kinds[0].value) != "cr":

@@ -182,7 +182,7 @@ class Frame(Interpreter):
     def factor_values(self, design: Design, learned: bool = False) -> dict[str, Any]:
         """Return each factor's numbers, or its positions among its levels."""
         values: dict[str, Any] = {}
-        lines = {smooth.line: smooth.curve for smooth in design.smooths}
+        lines = {smooth.line: smooth.curve for smooth in design.smooths if not smooth.across}
         for text, factor in design.factors.items():
             if text in lines:
                 values[text] = _OnDemand(

@@ -13,7 +13,7 @@ from surefit.formula.dialects import instead_of_operator
 from surefit.formula.expressions import SHIFTS, column_expression, parse_expression, parse_factor
 from surefit.formula.instruments import check_instruments, split_instruments
 from surefit.formula.parsed import Formula, Term
-from surefit.formula.penalised import RandomTerm, SmoothTerm, groups_of, smooth_term
+from surefit.formula.penalised import RandomTerm, SmoothTerm, groups_of, margins_of, smooth_term
 from surefit.formula.risk import (
     Risk,
     refuse_terms_in_time,
@@ -235,7 +235,7 @@ class _Parser:
                 "A smooth or a random term cannot be part of an interaction. For a curve in each "
                 "level of g, write g + s(x, by=g). For a slope in each, write (1 + x|g)."
             )
-        found = [self.penalised[text] for (text,) in special]
+        found = _without_spare_margins([self.penalised[text] for (text,) in special])
         return (
             [term for term in terms if term not in special],
             tuple(each for each in found if isinstance(each, SmoothTerm)),
@@ -479,11 +479,10 @@ class _Parser:
         self._spend(len(self.tokens))
         taken = []
         for k, (token, following) in enumerate(itertools.pairwise(self.tokens)):
-            if token[:2] in (("name", "offset"), ("name", "s")) and following.is_operator("("):
-                call = self.tokens[k : self._closing(k + 1, "(", ")") + 1]
-                taken += parse_expression(call).sources
-            elif token[:2] == ("name", "auto") and following.is_operator("("):
-                taken += _words(self.tokens[k + 2 : self._closing(k + 1, "(", ")")])
+            is_call = token.kind == "name" and following.is_operator("(")
+            if is_call and token.text in ("offset", "s", "auto"):
+                arguments = split_at(self.tokens[k + 2 : self._closing(k + 1, "(", ")")], ",")
+                taken += [name for x in arguments if not split_at(x, "=")[1:] for name in _words(x)]
             elif token[:2] == ("name", "strata") and following.is_operator("("):
                 taken += _columns_of(strata_in(self.tokens[k : self._closing(k + 1, "(", ")") + 1]))
             elif token.is_operator("(") and (not k or self.tokens[k - 1].kind == "operator"):
@@ -504,7 +503,17 @@ class _Parser:
         if smooth := smooth_term(expression):
             self.penalised[expression.text], factors = smooth
             self.factors |= {each.text: each for each in factors}
-        return _set_of([(expression.text,)])
+        return _union(*map(self._single, margins_of(expression)), _set_of([(expression.text,)]))
+
+
+def _without_spare_margins(found: list[SmoothTerm | RandomTerm]) -> list[SmoothTerm | RandomTerm]:
+    """Beside a surface, a smooth that has options of its own takes the place of the plain one."""
+    smooths = [x for x in found if isinstance(x, SmoothTerm)]
+    if not any(x.across for x in smooths):
+        return found
+    plain = [x for x in smooths if x.curve == x.line.replace("center", "s", 1)]
+    lines = {x.line for x in smooths if x not in plain and not x.by}
+    return [x for x in found if not (x in plain and x.line in lines)]
 
 
 def _words(tokens: list[Token]) -> list[str]:

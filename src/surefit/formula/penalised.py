@@ -17,10 +17,17 @@ class SmoothTerm:
     line: str
     """The straight part, which is not penalised."""
     by: str | None
+    across: str | None = None
+    """For what a surface adds to its two numbers' own curves, the second axis."""
 
     @property
     def term(self) -> tuple[str, ...]:
-        return (self.curve,) if self.by is None else (self.curve, self.by)
+        return tuple(filter(None, (self.curve, self.by, self.across)))
+
+    @property
+    def straight(self) -> tuple[str, ...]:
+        """The factors of its unpenalised columns."""
+        return (self.line,) if self.by is None else (self.line, self.by)
 
 
 @dataclass(frozen=True)
@@ -38,10 +45,25 @@ def smooth_term(expression: Expression) -> tuple[SmoothTerm, list[Expression]] |
     node = expression.node
     if not (isinstance(node, Learned) and node.function == "s"):
         return None
+    if other := node.options.get("z"):
+        if other == node.operand_text:
+            raise FormulaError(f"{quote(expression.text)} needs two different numbers.")
+        size = f", k={k}" if isinstance(k := node.options["k"], int) else ""
+        across = parse_factor(f"s({other}, {node.operand_text}{size})")
+        line = parse_factor(f"center({node.operand_text}) * center({other})")
+        return SmoothTerm(expression.text, line.text, None, across.text), [expression, across, line]
     line = parse_factor(f"center({node.operand_text})")
     by = parse_factor(node.options["by"]) if "by" in node.options else None
     term = SmoothTerm(expression.text, line.text, by.text if by else None)
     return term, [expression, line, *filter(None, [by])]
+
+
+def margins_of(expression: Expression) -> list[Expression]:
+    """If this is a surface, return the smooth of each of its two numbers."""
+    node = expression.node
+    if not (isinstance(node, Learned) and node.options.get("z")):
+        return []
+    return [parse_factor(f"s({text})") for text in (node.operand_text, node.options["z"])]
 
 
 def groups_of(tokens: list[Token]) -> list[tuple[Expression, ...]]:

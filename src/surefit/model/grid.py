@@ -13,6 +13,7 @@ from surefit.formula.frame import Frame
 from surefit.formula.pooling import as_data, as_pooled
 from surefit.formula.syntax import roles
 from surefit.formula.terms import Levels
+from surefit.formula.tokens import written
 from surefit.io import Column, Level, Numbers, Role, as_table
 from surefit.io.columns import Seen, whole_where_possible
 from surefit.io.values import first_distinct
@@ -117,10 +118,12 @@ class Predictors:
         return self.tally[self.is_known(name)]
 
     def span(self, name: str, margin: float = 0.0) -> Floats:
-        """Return evenly spaced values over a number's range."""
+        """Return evenly spaced values over a number's range, and any knots of `auto()`."""
         low, high = float(self.known(name).min()), float(self.known(name).max())
         extra = margin * (high - low) if high > low else 0.5
-        return np.linspace(low - extra, high + extra, 200)
+        design = self.whole.spec.design
+        grid = design.states.get(f"auto({written(name)})")
+        return np.union1d(np.linspace(low - extra, high + extra, 200), getattr(grid, "knots", []))
 
     def typical(self, name: str) -> Level:
         """Return the weighted median, or the level with the most weight."""

@@ -105,7 +105,8 @@ class Labeller(Naming):
         """Label each curve of the smooths."""
         design, labels = self.spec.design, []
         for smooth in design.smooths:
-            name = say("{} (smooth)", self.factor(design.factors[smooth.curve]))
+            axes = (design.factors[x] for x in (smooth.curve, smooth.across) if x)
+            name = say("{} (smooth)", TIMES.join(map(self.factor, axes)))
             by = design.factors[smooth.by] if smooth.by else None
             levels = (
                 [f"{self.factor(by)} {self.column_of(by, k)}" for k in range(by.size)] if by else []

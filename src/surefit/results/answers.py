@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
 
 from surefit.errors import option
@@ -154,6 +155,17 @@ def of_means(fitted: Fitted, table: pd.DataFrame, scale: str, exponentiate: bool
     else:
         name = "Adjusted mean"
     table.attrs |= {"has_tests": False, "estimate": name}
+    return _without_chosen_tests(fitted, table, [variable] * len(table))
+
+
+def _without_chosen_tests(fitted: Fitted, table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    """Withhold the tests of the rows that are about a column of `auto()`, given each one's."""
+    design = fitted.model.spec.design
+    chosen = {name for term in design.found_terms for name in design.variables_of(term)}
+    if any(is_chosen := [name in chosen for name in names]):
+        table.loc[is_chosen, ["statistic", "p_value"]] = np.nan
+        table.attrs["notes"].append(say("Terms that were found from the data get no p-values."))
+        table.attrs["has_tests"] = table.attrs.get("has_tests", True) and not all(is_chosen)
     return table
 
 
@@ -192,7 +204,7 @@ def of_contrasts(
     if adjust:
         table.attrs["notes"].append(say(_ADJUSTMENTS[adjust]))
         table.attrs["estimand"].append(say(_ADJUSTMENTS[adjust]))
-    return table
+    return _without_chosen_tests(fitted, table, [variable] * len(table))
 
 
 def of_effects(fitted: Fitted, table: pd.DataFrame) -> pd.DataFrame:
@@ -214,7 +226,8 @@ def of_effects(fitted: Fitted, table: pd.DataFrame) -> pd.DataFrame:
         texts = [labeller.level(factor.expression if factor else own, x) for x in levels]
         labels[name] = Label(say("{} vs {}", *texts), title) if levels[1:] else Label(title)
     table.attrs |= {"labels": labels, "variables": variables, "estimate": "Average effect"}
-    return _averaged(fitted, table, corner=say("Predictor"))
+    names = [variables[name] for name in table.index.get_level_values(-1)]
+    return _without_chosen_tests(fitted, _averaged(fitted, table, corner=say("Predictor")), names)
 
 
 def of_experience(fitted: Fitted, table: pd.DataFrame, is_lift: bool = False) -> pd.DataFrame:

@@ -118,7 +118,8 @@ def smooth_notes(model: Model) -> Iterator[str]:
                 unless,
             )
     for curve in model.components.curves if model.components else ():
-        is_near_limit = curve.knots > 5 and curve.edf > 0.8 * (curve.knots - 1)
+        is_surface = any(x.across and x.curve == curve.name for x in design.smooths)
+        is_near_limit = curve.knots > 5 and curve.edf > 0.8 * (curve.knots - 1) ** (1 + is_surface)
         if is_near_limit and curve.knots in _limits(design):
             yield say(
                 "{} uses nearly all its freedom. Try a larger k, or leave k out.",

@@ -24,6 +24,7 @@ from numpy.typing import NDArray
 
 from surefit.analysis import diagnostics, experience, means
 from surefit.analysis.anova import anova
+from surefit.analysis.cross_validation import cross_validate
 from surefit.analysis.effects import marginal_effects
 from surefit.analysis.evaluation import (
     Evaluation,
@@ -1169,6 +1170,49 @@ class Fit(FitRows):
             if question and evaluation.gini is not None and math.isnan(evaluation.gini):
                 return WithoutGini(evaluation, question)
             return evaluation
+
+    @engine()
+    def cross_validate(
+        self,
+        folds: int = 5,
+        groups: str | None = None,
+        *,
+        seed: int = 0,
+        level: float = 0.95,
+        data: Any = None,
+        **words: Unpack[Words],
+    ) -> ResultTable:
+        """Measure the predictions on held-out rows, by fitting again without each fold.
+
+        Every learned step is repeated: knots, bands, fillings, strengths and `auto()`'s search.
+
+        Args:
+            folds: How many.
+            groups: A column whose rows stay in one fold, such as the patient. By default it is the
+                fit's clusters or matched sets, if it has any.
+            seed: It decides which rows share a fold.
+            level: The coverage of the intervals.
+            data: The training rows, which a loaded model needs.
+            **words: The `language`, and `labels` for variables and levels.
+
+        Returns:
+            A row for each of `evaluate`'s measures and for the `mean_deviance` of a row, with its
+            `estimate`, `se`, `lower` and `upper`.
+
+        Example:
+            >>> fit = surefit.fit("vote ~ age + party", "examples/anes96.csv", family="binomial")
+            >>> fit.cross_validate().loc["auc", "estimate"].round(2).item()
+            0.91
+        """
+        with worded(**words), progress():
+            if self._fitted.copies:
+                raise FormulaError(
+                    "Cross-validation is not offered for a pooled fit, since each fold would need "
+                    "its own imputation. To predict, handle the gaps by fill() or auto()."
+                )
+            data = as_source(data)
+            found = cross_validate(self._fitted, self._table(data), folds, groups, seed, level)
+            return self._result(found, data)
 
     @engine()
     def importance(self, data: Any = None, **words: Unpack[Words]) -> ResultTable:

@@ -21,6 +21,10 @@ class KnotLimit:
     most: int = 20
 
 
+SURFACE_KNOTS, MOST_ON_A_SURFACE = KnotLimit(10), 50
+"""For each of its axes."""
+
+
 @dataclass(frozen=True)
 class Smooth(StraightEnded):
     """The fit keeps to those curves that are natural splines, and penalises their curvature."""
@@ -31,14 +35,19 @@ class Smooth(StraightEnded):
     kind = "smooth"
 
     @classmethod
-    def learn(cls, x: Values, k: Any = None, by: Any = None, monotone: Any = None) -> "Smooth":
+    def learn(
+        cls, x: Values, z: Any = None, k: Any = None, by: Any = None, monotone: Any = None
+    ) -> "Smooth":
+        """With a second number, `z`, it is one axis of a surface."""
+        if z and (by or monotone):
+            raise BadOption("a surface takes neither by nor monotone")
         if monotone not in (None, "up", "down"):
             raise BadOption('monotone can be "up" or "down"')
         k = KnotLimit() if k is None else k
         if isinstance(k, KnotLimit):
             number = min(k.most, max(x.size // 2, 3))
         else:
-            number = whole_option("k", k, 3, limits.SPLINE_COLUMNS)
+            number = whole_option("k", k, 3, MOST_ON_A_SURFACE if z else limits.SPLINE_COLUMNS)
         if (few := x.few(number - 1)) is not None:
             if len(few) < 3:
                 raise TooFewValues("a curve needs three different values. Leave out the s()")
@@ -87,6 +96,28 @@ class Smooth(StraightEnded):
             values = values * step + pieces[piece, power]
         return (piece - 1).clip(0, len(self.knots) - 2).astype(np.int32), values
 
+    @property
+    def _line(self) -> Floats:
+        """The coefficients of the straight line from 0 to 1."""
+        knots = np.pad(np.subtract(self.knots, self.knots[0]) / np.ptp(self.knots), 2, mode="edge")
+        return np.convolve(knots, np.ones(3) / 3, "valid")
+
+    def penalised_surfaces(self, across: "Smooth", sums: Floats) -> Floats:
+        """Return the products of two axes' lines and curves, but for that of the two lines.
+
+        Each is scaled by its curvatures along both. `sums` has a line for each column `across`.
+        """
+        margins = []
+        for smooth, own in (across, sums.sum(axis=1)), (self, sums.sum(axis=0)):
+            line = smooth._line - own @ smooth._line / own.sum()
+            shapes = np.column_stack([line, smooth.penalised_curves(own)])
+            sizes = np.sqrt(own @ shapes**2)
+            margins.append((shapes / sizes, np.append(0, sizes[1:] ** -2.0)))
+        (slow, of_slow), (fast, of_fast) = margins
+        curvatures = np.add.outer(of_slow, of_fast).ravel()
+        order = np.argsort(curvatures)[1:]
+        return np.asarray(np.kron(slow, fast)[:, order] / np.sqrt(curvatures[order]))
+
     def penalised_curves(self, sums: Floats) -> Floats:
         """Return curves whose squared curvatures each add up to 1, with no cross terms.
 
@@ -101,8 +132,7 @@ class Smooth(StraightEnded):
         curves = np.pad(solve_triangular(cholesky(penalty), np.eye(len(penalty))), [(1, 1), (0, 0)])
         for widths in (knots[4:-2] - knots[2:-4]) / 2, (knots[4:-1] - knots[1:-4]) / 3:
             curves = np.pad((curves * widths[:, None]).cumsum(axis=0), [(1, 0), (0, 0)])
-        roots = np.sqrt(sums)[:, None]
-        lines = np.vander(np.convolve(knots[1:-1], np.ones(3) / 3, "valid"), 2)
+        roots, lines = np.sqrt(sums)[:, None], np.vander(self._line, 2)
         curves -= lines @ np.linalg.lstsq(roots * lines, roots * curves)[0]
         return np.asarray(curves @ np.linalg.svd(roots * curves, full_matrices=False)[2].T)
 

@@ -24,7 +24,6 @@ LITTLE_RESTRAINT, NO_RESTRAINT = 1e-2, 3 * ON_THE_PATH
 
 def deal(rows: Rows, settings: PathSettings, likelihood: Likelihood) -> Integers:
     """Return each row's fold. Groups and matched sets stay whole, or else classes are shared."""
-    rng = np.random.default_rng(settings.seed)
     folds = settings.folds
     coarse = rows.coarse()
     keys: Array
@@ -44,6 +43,12 @@ def deal(rows: Rows, settings: PathSettings, likelihood: Likelihood) -> Integers
         units, noun = np.arange(rows.height), "row"
         classes = likelihood.family.classifies or isinstance(likelihood, PartialLikelihood)
         keys = coarse.collect(lambda b: to_numpy(b.response)) if classes else np.zeros(rows.height)
+    return np.asarray(deal_units(keys, folds, settings.seed, noun)[units])
+
+
+def deal_units(keys: Array, folds: int, seed: int, noun: str) -> Integers:
+    """Deal some units at random, so that each fold gets its share of each value of their `keys`."""
+    rng = np.random.default_rng(seed)
     if len(keys) < folds:
         raise DataError(
             f"There cannot be {folds} folds of {count(len(keys), noun)}. Lower {option('folds')}."
@@ -52,7 +57,7 @@ def deal(rows: Rows, settings: PathSettings, likelihood: Likelihood) -> Integers
     # To and fro, so that the fold with the largest group does not get the next largest too.
     turns = np.resize(np.r_[:folds, folds - 1 : -1 : -1], len(keys))
     dealt[order[np.argsort(keys[order], kind="stable")]] = turns
-    return dealt[units]
+    return dealt
 
 
 @dataclass(frozen=True)

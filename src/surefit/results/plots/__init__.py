@@ -20,8 +20,10 @@ from surefit.results.plots import (
     diagnostics,
     experience,
     forest,
+    importance,
     levels,
     paths,
+    surface,
     training,
 )
 from surefit.results.plots import fitted as fitted_plots
@@ -78,6 +80,10 @@ class Plots:
             if self._fitted.event:
                 return self.event_study(level=level, ax=ax)
             design = self._model.spec.design
+            if surface.pairs_of(self._model) and not design.auto:
+                return self.surface(ax=ax, data=data)
+            if design.auto and len(design.variables) > 1:
+                return self.importance(ax=ax, data=data)
             absorbed = {name for grouping in design.absorbed for name in grouping.columns}
             is_drawable = absorbed.isdisjoint(design.variables) and not design.is_conditioned
             if 0 < len(design.variables) <= 2 and is_drawable:
@@ -181,6 +187,62 @@ class Plots:
             if reference is not None:
                 return draw_against(self._fitted, predictors, predictor, by, reference, level, ax)
             return fitted_plots.curve(self._model, predictors, predictor, by, level, ax)
+
+    @engine()
+    def surface(
+        self,
+        x: str | None = None,
+        z: str | None = None,
+        *,
+        ax: Axes | None = None,
+        data: Any = None,
+        **words: Unpack[Words],
+    ) -> Axes:
+        """Draw the fitted mean on two predictors as a heat map, with any others at typical values.
+
+        Args:
+            x: The predictor along the bottom. By default the two are those of the first `s(x, z)`,
+                or of the most important pair of `auto()`.
+            z: The one up the side.
+            ax: The Axes to draw on. By default there is a new figure.
+            data: The training rows, which a loaded model needs.
+            **words: The `language`, and `labels` for variables and levels.
+
+        Returns:
+            The Axes.
+
+        Example:
+            >>> fit = surefit.fit("income ~ s(age, education)", "examples/anes96.csv")
+            >>> fit.plot.surface().get_ylabel()
+            'education'
+        """
+        with worded(**words):
+            predictors = self._predictors(data)
+            names = [name for name in (x, z) if name is not None]
+            names = names or next(iter(surface.pairs_of(self._model)), predictors.names)
+            return surface.draw(self._model, predictors, names, ax)
+
+    @engine()
+    def importance(
+        self, *, ax: Axes | None = None, data: Any = None, **words: Unpack[Words]
+    ) -> Axes:
+        """Draw each term's share of the prediction.
+
+        Args:
+            ax: The Axes to draw on. By default there is a new figure.
+            data: The training rows, which a loaded model without `auto()` needs.
+            **words: The `language`, and `labels` for variables and levels.
+
+        Returns:
+            The Axes.
+
+        Example:
+            >>> fit = surefit.fit("income ~ age + education", "examples/anes96.csv")
+            >>> len(fit.plot.importance().patches)
+            2
+        """
+        with worded(**words):
+            return importance.draw(self._fit.importance(data, **words), ax)
 
     @engine()
     def means(self, variable: str, *, ax: Axes | None = None, **options: Any) -> Axes:

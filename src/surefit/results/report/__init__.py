@@ -42,6 +42,7 @@ def report(
         ),
         "The event study": partial(sections.event_study, fitted, level),
         "Estimates": partial(sections.coefficients, fitted, level, bounds),
+        "The terms that were found": partial(sections.found_terms, fitted),
         "The instruments": partial(sections.instruments, fitted),
         "The fitted model": partial(sections.curves, fitted, predictors, level),
         "Smooths and random terms": partial(

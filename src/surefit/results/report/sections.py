@@ -1,7 +1,9 @@
 """The sections of a report. Each yields pieces of HTML."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,18 +18,21 @@ from surefit.analysis.fit_with_data import FitWithData
 from surefit.analysis.proportional_odds import proportional_odds_test, takes_the_test
 from surefit.analysis.variance_profile import variance_table
 from surefit.combinations import Feature, goes_with
+from surefit.model.contributions import spans_by_term
 from surefit.model.fitted import Fitted
 from surefit.model.grid import Predictors
+from surefit.model.model import Model
 from surefit.model_frame.frame import ModelFrame
 from surefit.model_frame.labels import Labeller, is_curve
 from surefit.results import answers
 from surefit.results.coefficients import OF_ROWS, Bounds, coefficient_table, shows_ratios
 from surefit.results.components import random_cells, smooth_cells
 from surefit.results.event_study import event_frame
+from surefit.results.findings import finding_remarks, importance_frame
 from surefit.results.frames import confusion_cells
 from surefit.results.group_effects import group_labels
 from surefit.results.instruments import tests_frame
-from surefit.results.plots import boundary, forest, paths, training
+from surefit.results.plots import boundary, forest, importance, paths, surface, training
 from surefit.results.plots import diagnostics as residual_plots
 from surefit.results.plots import fitted as overlays
 from surefit.results.plots.event_study import draw_study
@@ -43,6 +48,7 @@ from surefit.results.summary.statistics import goodness_of_fit
 from surefit.wording import say
 
 MOST_PROFILED = 5000
+MOST_SURFACES = 4
 MOST_CURVES = 8
 MOST_EFFECTS = 60
 NOT_THE_TREND = (
@@ -150,6 +156,8 @@ def curves(fitted: Fitted, predictors: Predictors, level: float) -> Iterator[str
     pooled = lumped(design)
     names = [x for x in names if not pooled.keys() & {x, overlays.partner(predictors, x)}]
     names.sort(key=lambda name: name not in curved)
+    if model.findings:
+        names = _by_importance(model, names)
     if model.spec.risk:
         yield from _ratio_curves(fitted, predictors, [x for x in names if x in curved], level)
         return
@@ -158,6 +166,15 @@ def curves(fitted: Fitted, predictors: Predictors, level: float) -> Iterator[str
         partial(overlays.curve, model, predictors, name, overlays.partner(predictors, name), level)
         for name in names[:n_shown]
     ]
+    pairs = (
+        x
+        for x in surface.pairs_of(model)
+        if all(overlays.is_legible(predictors, n, None) for n in x)
+    )
+    if not model.spec.likelihood.has_classes:
+        drawings += [
+            partial(surface.draw, model, predictors, x) for x in list(pairs)[:MOST_SURFACES]
+        ]
     if boundary.suits(fitted, predictors):
         drawings.insert(0, partial(boundary.draw, model, predictors))
     if fitted.run:
@@ -169,12 +186,35 @@ def curves(fitted: Fitted, predictors: Predictors, level: float) -> Iterator[str
             "are."
         )
         if len(names) > n_shown:
-            note += say(" The first {} are shown.", MOST_CURVES)
+            shown = (
+                " The {} most important are shown."
+                if model.findings
+                else " The first {} are shown."
+            )
+            note += say(shown, MOST_CURVES)
         yield page.note(note)
     if drawings and fitted.instruments:
         yield page.note(say(NOT_THE_TREND))
     if drawings:
         yield page.gallery(drawings)
+
+
+def _by_importance(model: Model, names: list[str]) -> list[str]:
+    """Return those of some predictors that have an effect, the most important first."""
+    assert model.findings
+    design, variances = model.spec.design, Counter[str]()
+    for label, (span, *_) in spans_by_term(design).items():
+        square: Any = model.findings.spreads.get(label, 0.0) ** 2
+        variances.update(dict.fromkeys(design.variables_of(span.term), square))
+    return [name for name, _ in (+variances).most_common() if name in names]
+
+
+def found_terms(fitted: Fitted) -> Iterator[str]:
+    if found := fitted.model.findings:
+        table = importance_frame(fitted.model, found.spreads)
+        yield page.gallery([partial(importance.draw, table)])
+        yield page.table(table[table["share"] > 0])
+        yield from map(page.note, finding_remarks(fitted.model))
 
 
 def _ratio_curves(

@@ -303,6 +303,8 @@ def _design(saved: SavedDesign) -> Design:
         _require(all(factors[x].is_auto and factors[x].size > 1 for x in term), "auto")
     for smooth in saved.smooths:
         _require(isinstance(factors[smooth.curve].encoding, Smooth), "smooths")
+        across = factors[smooth.across or smooth.curve].encoding
+        _require(isinstance(across, Smooth) and not (smooth.by and smooth.across), "smooths")
         _require(not smooth.by or bool(factors[smooth.by].levels), "smooths")
     _require(saved.groups.keys() == {term.group for term in saved.random}, "random")
     _require(

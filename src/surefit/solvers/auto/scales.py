@@ -55,6 +55,14 @@ class Scale:
     def has_gaps(self) -> bool:
         return len(self.weights) > self.length
 
+    @property
+    def spikes(self) -> tuple[int, ...]:
+        """The jumps on each side of any value that many more rows have than its neighbours."""
+        shares = self.weights[: self.length] / self.weights[: self.length].sum()
+        around = np.pad(shares, 1)
+        is_spike = (shares > 0.05) & (shares > 10 * np.maximum(around[2:], around[:-2]))
+        return tuple(np.flatnonzero(is_spike[1:] | is_spike[:-1]).tolist()) * (self.length > 2)
+
     def axis(self, length: int, jumps: tuple[int, ...] = ()) -> Axis:
         """Return one of at most this `length`, with further knots on both sides of each jump."""
         key = min(length, self.length), jumps

@@ -51,7 +51,7 @@ def first_terms(scales: Sequence[Scale], free: Integers, listed: int) -> Terms:
     ]
     knots = int(np.clip(FIRST_WIDTH / max(len(scales) - len(factors), 1), 2, FIRST_KNOTS))
     resolutions: dict[Inputs, Resolution] = {
-        (j,): Resolution((x.length if x.knots is None else knots,))
+        (j,): Resolution((x.length,)) if x.knots is None else Resolution((knots,), x.spikes)
         for j, x in enumerate(scales)
         if j not in large
     }

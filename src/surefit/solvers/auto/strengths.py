@@ -81,7 +81,7 @@ class Strengths:
             scores = model.moments - model.times(coef)
             expected = np.where(system.is_shrunk, system.freedoms / prior, information / dispersion)
             expected = (expected @ shapes).clip(1e-300)
-            used = np.bincount(owners, expected * variances)[owners]
+            used = np.bincount(owners, expected * variances)[owners].clip(1e-12)
             ratios = (scores / dispersion) ** 2 @ shapes / expected / (1 + charges / used)
             variances = np.minimum(variances * (ratios**STRIDE).clip(0.01, 30), ceilings)
             variances[(used < SPENT) & (ratios < 1)] = 0.0

@@ -1,0 +1,182 @@
+"""Measuring a way of fitting on rows that had no part in any of its steps."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from surefit.analysis.evaluation import Evaluation, evaluate
+from surefit.analysis.fit_with_data import require_optimum
+from surefit.analysis.refitting import Refitter
+from surefit.arrays import Integers
+from surefit.covariances.options import UsualErrors
+from surefit.engine.progress import announce, listening
+from surefit.errors import DataError, FormulaError, SurefitError, option, quote
+from surefit.fitting.pipeline import fit_table
+from surefit.fitting.request import Request
+from surefit.formula.tokens import written
+from surefit.inference.distributions import critical_value
+from surefit.io import Table
+from surefit.io.completed import Gathered, View
+from surefit.io.sources import split, with_columns
+from surefit.model.fitted import Fitted
+from surefit.model.origin import training_sample
+from surefit.model_frame.frame import ModelFrame, Part
+from surefit.model_frame.groups import cluster_keys, distinct_rows
+from surefit.model_frame.prepare import prepare_again
+from surefit.penalties.elastic_net.validation import deal_units
+from surefit.wording import counted, listed, quoted, say
+
+FOLD = "(fold)"
+MEASURES = (
+    "mean_deviance",
+    "concordance",
+    "rmse",
+    "log_loss",
+    "accuracy",
+    "auc",
+    "brier",
+    "gini",
+    "ks",
+)
+
+
+def cross_validate(
+    fitted: Fitted, table: Table, folds: int, groups: str | None, seed: int, level: float
+) -> pd.DataFrame:
+    """Fit without each fold in turn, and measure the predictions for that fold."""
+    if not (isinstance(folds, int) and 2 <= folds <= 1000):
+        raise FormulaError(f"{option('folds')} takes a whole number from 2 to 1,000.")
+    if not isinstance(groups, str | None):
+        raise FormulaError(f"{option('groups')} takes the name of a column.")
+    if fitted.run:
+        require_optimum(fitted, "Cross-validation")
+    spec, request = fitted.model.spec, _request(fitted, table)
+    is_read = isinstance(table, View) or not split(table, len(spec.columns_read))
+    table, together = table if is_read else Gathered(table), _together(fitted, groups)
+    table.resolve_all(together)
+    sample = training_sample(fitted, table, together)[1]
+    dealt = np.full(table.height, -1)
+    dealt[sample.positions] = _dealt(sample, together, folds, seed)
+    table, found, new = with_columns(table, {FOLD: dealt}), [], 0
+    for fold in range(folds):
+        announce(f"Fitting fold {fold + 1} of {folds}")
+        try:
+            with listening(None):
+                own, substituted = _held_out(request, table, fold)
+        except SurefitError as error:
+            error.args = (f"Without fold {fold + 1} of {folds}: {error}",)
+            raise
+        found.append(own)
+        new += substituted
+    frame = _pooled(found, level)
+    frame.attrs["notes"] = list(_notes(found, together, new, fitted.statistics.nobs))
+    return frame
+
+
+def _request(fitted: Fitted, table: Table) -> Request:
+    """Ask for the same fit, with its penalty. Errors of another kind change only a smooth."""
+    refitter = Refitter(fitted, [table], "Folds")
+    request = refitter.request(refitter.formula)
+    model = replace(request.model, allows_wide=fitted.penalty.allows_wide)
+    errors = request.errors if fitted.model.spec.design.smooths else UsualErrors()
+    return replace(request, model=model, penalty=fitted.penalty, errors=errors)
+
+
+def _together(fitted: Fitted, groups: str | None) -> list[str]:
+    """Name the columns whose rows stay in one fold: that given, or any clusters or matched sets."""
+    spec = fitted.model.spec
+    if groups is not None:
+        return [groups]
+    if spec.extras.cluster is not None:
+        return spec.extras.columns_of(spec.extras.cluster, spec.extras.strata)
+    is_matched = spec.risk and not spec.risk.times
+    return (
+        [name for x in spec.risk.strata for name in x.variables] if spec.risk and is_matched else []
+    )
+
+
+def _dealt(sample: ModelFrame, together: list[str], folds: int, seed: int) -> Integers:
+    """Return each row's fold. Each fold gets its share of the classes, or of the larger groups."""
+    if not together:
+        likelihood = sample.spec.likelihood
+        y = sample.rows.coarse().collect(lambda block: block.response)
+        keys = y if likelihood.family.classifies or sample.spec.risk else y == 0
+        return deal_units(keys, folds, seed, "row")
+
+    def keys_of(part: Part) -> Integers:
+        for name in together:
+            if (gaps := part.frame.columns[name].missing()) is not None and gaps[
+                part.positions
+            ].any():
+                raise DataError(f"{quote(name)} is missing in some of the fitted rows.", [name])
+        return np.column_stack(
+            [cluster_keys(part.frame.columns[x])[part.positions] for x in together]
+        )
+
+    units, keys = distinct_rows(sample.collect(keys_of))
+    order = np.lexsort(keys.T)  # so that the order of the rows does not matter
+    dealt = np.empty(len(keys), int)
+    dealt[order] = deal_units(-np.bincount(units)[order], folds, seed, "group")
+    return np.asarray(dealt[units])
+
+
+def _held_out(request: Request, table: Table, fold: int) -> tuple[Evaluation, int]:
+    """Also count the rows in which a level that is new was taken for the reference."""
+    name, extras = written(FOLD), request.model.extras
+    others = replace(extras, where=f"{name} >= 0 and {name} != {fold}")
+    model = fit_table(replace(request, model=replace(request.model, extras=others)), table).model
+    spec = model.spec.without_instruments
+    spec = replace(spec, extras=replace(spec.extras, where=f"{name} == {fold}"))
+    rows = prepare_again(spec, table, "nan" if model.absorbed else "reference")
+
+    def substituted(part: Part) -> int:
+        flags = part.frame.substituted
+        return 0 if flags is None else int(flags[part.positions].sum())
+
+    return evaluate(model, model.with_effects(rows), "nan"), rows.parts.run(substituted)
+
+
+def _pooled(folds: list[Evaluation], level: float) -> pd.DataFrame:
+    """Average each measure over the folds by their rows. Its error comes from how they differ."""
+    sizes = np.array([x.nobs for x in folds], float)
+    each = pd.DataFrame([x.scalars() | {"mean_deviance": x.deviance / x.nobs} for x in folds])
+    rows = {}
+    for name in (x for x in MEASURES if x in each):
+        values = each[name].to_numpy(float) ** (1 + (name == "rmse"))
+        values, shares = values[~np.isnan(values)], sizes[~np.isnan(values)]
+        if len(values) < 2:
+            continue
+        mean = np.average(values, weights=shares)
+        se = np.std(shares * (values - mean) / shares.mean(), ddof=1) / np.sqrt(len(values))
+        ends = mean + np.array([-1, 1]) * se * critical_value(level, len(values) - 1)
+        ends = ends.clip(-1 if name == "gini" else 0, 1 if name in _SHARES else np.inf)
+        if name == "rmse":
+            mean, se, ends = mean**0.5, se / (2 * mean**0.5 or 1), ends**0.5
+        rows[name] = np.array([mean, se, *ends])
+    rows = {"deviance": rows["mean_deviance"] * sizes.sum()} | rows
+    return pd.DataFrame.from_dict(rows, "index", columns=["estimate", "se", "lower", "upper"])
+
+
+_SHARES = "concordance", "accuracy", "auc", "gini", "ks"
+
+
+def _notes(folds: list[Evaluation], together: list[str], new: int, fitted: int) -> Iterator[str]:
+    scored = sum(x.nobs for x in folds)
+    yield say(
+        "Each measure is on held-out rows, {:,} in {} folds. Its error comes from how the folds "
+        "differ.",
+        scored,
+        len(folds),
+    )
+    if together:
+        yield say("The rows of each group of {} were kept together.", listed(map(quoted, together)))
+    if new:
+        yield say(
+            "In {}, a level that the other folds lack was scored as the reference.",
+            counted(new, "row"),
+        )
+    if scored < fitted:
+        yield say("The other folds gave no prediction for {}.", counted(fitted - scored, "row"))
+    yield from dict.fromkeys(x.note for x in folds if x.note)
