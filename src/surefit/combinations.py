@@ -135,7 +135,7 @@ NOT_WITH_AUTO = {
     **dict.fromkeys((Feature.CLUSTERED, Feature.SEVERAL_WAYS, Feature.SERIAL), _DEPENDENT),
     **dict.fromkeys((Feature.ORDINAL, Feature.MULTINOMIAL, Feature.PROPORTIONAL_ODDS), _ONE),
     **dict.fromkeys((Feature.LIKELIHOOD, Feature.CRUDE, Feature.INFLUENCE), _CHOSEN),
-    Feature.REFITTING: "Fit again with the errors that you want, or with the interaction as a term.",
+    Feature.REFITTING: "Fit again with those errors, or with the interaction as a term.",
     Feature.LEVERAGE: "Use HC1.",
     Feature.PENALTY: "It has a penalty of its own.",
     Feature.DESCENT: "Its strengths are estimated from the Hessian.",

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from surefit.analysis.fit_with_data import FitWithData, require_optimum
-from surefit.combinations import require_combination
+from surefit.combinations import Feature, require_combination
 from surefit.covariances import errors_for
 from surefit.covariances.blocked_clusters import small_blocks
 from surefit.covariances.options import by_matched_sets
