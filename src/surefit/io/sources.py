@@ -73,7 +73,7 @@ def as_table(data: Any) -> Table:
 def _records_in(data: Any) -> list[Mapping[str, Any]]:
     """Return the rows of data that is one row as a dict, or a list of such dicts."""
     if isinstance(data, Mapping):
-        is_one_row = all(x is None or np.isscalar(x) for x in data.values())
+        is_one_row = all(pd.api.types.is_scalar(x) for x in data.values())
         return [data] if data and is_one_row else []
     if isinstance(data, list) and all(isinstance(row, Mapping) for row in data):
         return data

@@ -49,6 +49,7 @@ _HEADINGS = {
     "adjusted": "GVIF^(1/2df)",
     "hat": "Leverage",
     "cooks": "Cook's D",
+    "mean_deviance": "Mean deviance",
     "brier": "Brier score",
     "std_deviance": "Std. residual",
 }

@@ -81,7 +81,7 @@ def draw(model: Model, predictors: Predictors, names: list[str], ax: Axes | None
             canvas.ticks(axis, [labeller.level(name, level) for level in levels], **slant)
         elif model.spec.design.roles[name].is_date:
             axis.axis_date()
-    canvas.label(ax, *map(labeller.column, names), say("Fitted mean"))
+    canvas.label(ax, labeller.column(names[0]), labeller.column(names[1]), say("Fitted mean"))
     conditions = held_texts(model, held)
     blank = say("Blank: no rows nearby") if np.isnan(means).any() else ""
     canvas.subtitle(ax, say("At {}", listed(conditions)) if conditions else "", blank)

@@ -31,7 +31,7 @@ FINER, JUMP = 2.0, 3.0
 """The gain that more knots must bring, and that of a jump beyond the log of the places tried."""
 MOST_JUMPS = 12
 """For one input in one round."""
-PER_WAVE, GROWTH = 0.008, 2
+PER_WAVE = 0.008
 """What each new wave must gain in a small model, to be worth its time."""
 RATIOS = np.array([0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100, 300, 3000])
 """The prior variances that are tried, against the error's variance of the best-measured wave."""
@@ -179,7 +179,7 @@ class Pairs:
         scores, information = self.scores[place].ravel(), self.information[place].ravel()
         had, shapes = now.lengths if now else (0, 0), pair_shapes(first, second)
         most = min(MOST_CELLS, 4 * math.prod(had)) if now else NEW_CELLS
-        repeats, price = self._repeats(*inputs), PER_WAVE * (1 + width / 1000) ** GROWTH
+        repeats, price = self._repeats(*inputs), PER_WAVE * (1 + width / 1000) ** 2
 
         def within(a: int, b: int) -> Any:
             return np.outer(second.ranks < b, first.ranks < a).ravel()

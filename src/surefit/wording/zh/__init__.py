@@ -8,11 +8,12 @@ from surefit.wording.zh import (
     cautions,
     economics,
     plots,
+    prediction,
     report,
     summary,
     survival,
     tables,
 )
 
-TOPICS = tables, analyses, cautions, summary, plots, report, economics, survival
+TOPICS = tables, analyses, cautions, summary, plots, report, economics, survival, prediction
 CHINESE = {english: text for topic in TOPICS for english, text in topic.PHRASES.items()}
