@@ -151,11 +151,35 @@ def matched():
     return frame.assign(bmi=bmi.ravel().round(1))
 
 
+def loans(n=6000, seed=8, month=0):
+    """Default jumps at a debt ratio of 0.45, and late payments count for more in a new job."""
+    rng = np.random.default_rng(seed)
+    age, branch = rng.gamma(6, 3.6, n).round() + 19, rng.zipf(1.3, n) % 60
+    income, job = rng.lognormal(10.7 - 0.1 * month, 0.5, n), rng.exponential(age / 7)
+    debt, late = rng.beta(3 + month, 6, n), rng.poisson(rng.gamma(0.5, 1, n))
+    purpose = rng.choice(4, n, p=[0.4, 0.3, 0.2, 0.1])
+    is_unverified = rng.random(n) < 0.1
+    eta = -3 + 1.2 * np.exp((20 - age) / 10) - 0.7 * (np.log(income) - 10.7) + 1.3 * (debt > 0.45)
+    eta += np.log1p(late) * (0.5 + 1.6 * (job < 2)) + 0.8 * is_unverified
+    eta += np.array([0, -0.4, 0.3, 0.7])[purpose] + 0.3 * np.sin(7.0 * branch)
+    columns = {"loan": [f"L{month}{k:05}" for k in range(n)], "age": age.astype(int)}
+    columns["income"] = pd.Series(income.round(-2)).mask(is_unverified).astype("Int64")
+    columns |= {"job_years": job.round(1), "debt_ratio": debt.round(3), "late_payments": late}
+    columns["purpose"] = np.array(["car", "home", "debts", "business"])[purpose]
+    columns |= {"branch": [f"B{k:02}" for k in branch], "cards": rng.poisson(2, n)}
+    return pd.DataFrame(columns | {"bad": 1 * (rng.random(n) < 1 / (1 + np.exp(-eta)))})
+
+
+def loans_next():
+    """A later month's applicants earn less and owe more."""
+    return loans(1500, 9, month=1)
+
+
 TITLES = {"state": "State", "year": "Year", "price": "Price", "packs": "Packs a head"}
 TITLES |= {"income": "Income", "tax": "Excise tax", "duty": "Sales tax", "jobs": "Jobs"}
 
 if __name__ == "__main__":
-    for make in shops, trial, motor, motor_next, cohort, survival, matched:
+    for make in shops, trial, motor, motor_next, cohort, survival, matched, loans, loans_next:
         make().to_csv(Path("examples", f"{make.__name__}.csv"), index=False)
     stamp = datetime(2020, 1, 1)
     states().to_stata(

@@ -10,17 +10,31 @@ from support import close
 from support.clinics import graded
 
 import surefit
-from surefit.combinations import KINDS, NOT_CONDITIONED, REFUSED, Feature, manual_table
+from surefit.combinations import (
+    KINDS,
+    NOT_CONDITIONED,
+    NOT_WITH_AUTO,
+    REFUSED,
+    Feature,
+    manual_table,
+)
 
 ROWS = graded()[:240].assign(period=range(240), d=lambda rows: rows.x + rows.w)
 ROWS = ROWS.assign(k=ROWS.period % 4, first=np.where(ROWS.a % 2, 2, np.nan))
-TERMS = dict(zip(KINDS[:-1], [" | a", " + s(x, k=4)", " + (1|a)", " | d ~ x"], strict=True))
+TERMS = dict(zip(KINDS[:-2], [" | a", " + s(x, k=4)", " + (1|a)", " | d ~ x"], strict=True))
 
 
 def fit(terms, response="real", **options):
     if "strata" in terms:
         response, options = "Surv(t, flag)", options | {"family": "cox"}
     return surefit.fit(f"{response} ~ z{terms}", ROWS, **options)
+
+
+def imputed(terms):
+    rows = ROWS.assign(z=ROWS.z.where(ROWS.k > 0))
+    response = "Surv(t, flag)" if "strata" in terms else "real"
+    copies = surefit.impute(rows, 2, columns=["z", "real", "x", "t", "flag"], iterations=1)
+    return surefit.fit(f"{response} ~ z{terms}", copies)
 
 
 def device():
@@ -59,6 +73,8 @@ TRIALS = {
         x, "count", family="gaussian" if "~" in x else "poisson"
     ).rating_table(),
     Feature.SQL: lambda x: fit(x).to_sql(),
+    Feature.IMPUTED: lambda x: imputed(x),
+    Feature.REFITTING: lambda x: fit(x).with_cov("HC1"),
     Feature.TO_TORCH: lambda x: device() and fit(x).to_torch(),
 }
 
@@ -86,7 +102,7 @@ OF_HAZARDS = TRIALS | {
 }
 
 
-@pytest.mark.parametrize("feature", [x for x in Feature if x is not Feature.CONDITIONED])
+@pytest.mark.parametrize("feature", OF_HAZARDS)
 def test_each_works_with_a_partial_likelihood_or_is_refused(feature):
     if feature in (Feature.OTHER_FAMILIES, Feature.ORDINAL, Feature.MULTINOMIAL):
         family = {Feature.OTHER_FAMILIES: "poisson"}.get(feature, feature.split()[1])
@@ -99,6 +115,25 @@ def test_each_works_with_a_partial_likelihood_or_is_refused(feature):
             OF_HAZARDS[feature](" + strata(g)")
     else:
         assert len(str(OF_HAZARDS[feature](" + strata(g)"))) > 30
+
+
+OF_AUTO = TRIALS | {
+    Feature.ABSORBED: lambda x: fit(x + " | a"),
+    Feature.CONDITIONED: lambda x: fit(x + " + strata(g)"),
+    Feature.LIKELIHOOD: lambda x: fit(x).conf_int(method="profile"),
+    Feature.SURVEY: lambda x: fit(x, weights=surefit.Sampling("t")),
+}
+
+
+@pytest.mark.parametrize("feature", [x for x in Feature if x is not Feature.AUTO])
+def test_each_works_with_auto_or_is_refused(feature):
+    if feature in NOT_WITH_AUTO:
+        with pytest.raises(
+            surefit.FormulaError, match=r"auto\(\) is not offered|is for an ordinal"
+        ):
+            OF_AUTO[feature](" + auto(x, w)")
+    else:
+        assert len(str(OF_AUTO[feature](" + auto(x, w)"))) > 30
 
 
 def test_the_manual_has_that_table():

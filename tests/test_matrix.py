@@ -31,7 +31,9 @@ KINDS += [*ABSORBED, "few clusters", *PENALISED, "power", "prepared", "filled"]
 COMBINED = ["many groups", "mixed, clustered", "smooth survey", "absorbed smooth", "ordinal mixed"]
 PENALISED += COMBINED
 PARTIAL = ["cox", "cox, late entry", "cox, smooth", "cox, lasso", "matched"]
-KINDS += COMBINED + PARTIAL
+FOUND = ["auto", "auto counts", "surface"]
+PENALISED += FOUND
+KINDS += COMBINED + PARTIAL + FOUND
 
 
 def drawn(ax):
@@ -76,6 +78,7 @@ METHODS = {
     "adjusted survival": lambda fit, data: fit.contrasts("x", time=6, data=data),
     "martingale": lambda fit, data: fit.residuals("martingale", data).to_numpy(),
     "evaluate": lambda fit, data: fit.evaluate(data).scalars(),
+    "importance": lambda fit, data: fit.importance(data).round(5),
     "actual_vs_expected": lambda fit, data: fit.actual_vs_expected("w", data, bins=3),
     "lift": lambda fit, data: fit.lift(data, bins=1),
     "rating_table": lambda fit, data: fit.rating_table(data),
@@ -84,7 +87,7 @@ METHODS = {
     "to_sql": lambda fit, _: fit.to_sql(all_levels=True)[:40],
     "plot": lambda fit, data: drawn(fit.plot.curve(data=data)),
 }
-TESTED_BELOW = {"save", "report", "to_torch"}
+TESTED_BELOW = {"save", "report", "to_torch", "cross_validate"}
 
 
 def outcome(method, fit, data=None):
@@ -190,6 +193,24 @@ def test_every_kind_has_a_report(kind, tmp_path, blank_pictures):
     fit.report(tmp_path / "report.html")
     title = str(fit).splitlines()[0].partition(" (")[0]
     assert title in (tmp_path / "report.html").read_text("utf-8")
+
+
+NO_FOLDS = {"short": "the optimum", "absorbed": "No row has", "filled": "no level has 65"}
+NO_FOLDS["prepared groups"] = NO_FOLDS["filled"]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
+def test_every_kind_is_cross_validated_as_its_saved_model_is(kind, tmp_path):
+    fit = models.fitted(kind)
+    fit.save(tmp_path / "model.json", all_levels=True)
+    if kind in NO_FOLDS:
+        with pytest.raises(surefit.SurefitError, match=NO_FOLDS[kind]):
+            fit.cross_validate(2)
+        return
+    found = fit.cross_validate(2)
+    assert np.isfinite(found.estimate).any()
+    assert_alike(surefit.load(tmp_path / "model.json").cross_validate(2, data=models.data()), found)
 
 
 @pytest.mark.parametrize("kind", KINDS)

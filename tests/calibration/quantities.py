@@ -192,6 +192,13 @@ def auc(trial):
     return float(found.auc_lower <= truth <= found.auc_upper)
 
 
+def held_out(trial):
+    """The truth is the fitted model's own mean deviance on very many new rows."""
+    many = replace(trial.sample.world, rows=40_000).draw(trial.sample.rng).rows
+    truth = trial.fit.evaluate(many).deviance / len(many)
+    return _covers(trial.fit.cross_validate().loc[["mean_deviance"]], truth)
+
+
 def test_of_means(trial):
     return trial.described("y")["p_value"].iloc[0]
 
@@ -317,7 +324,7 @@ INTERVALS = (
     *(predicted_survival, adjusted_survival, survival_difference, concordance),
     *(kaplan_meier, median_survival),
     *(anderson_rubin, effect_by_time, earliest_effect, latest_effect, pooled_effect),
-    *(subgroup_effect, auc),
+    *(subgroup_effect, auc, held_out),
     *(
         coefficient,
         slope,

@@ -4,6 +4,7 @@ import surefit
 from calibration import quantities as q
 from calibration.economic_studies import ECONOMIC_STUDIES
 from calibration.measure import Study
+from calibration.prediction_studies import PREDICTION_STUDIES
 from calibration.survival_studies import SURVIVAL_STUDIES
 from calibration.worlds import World
 
@@ -530,4 +531,5 @@ STUDIES = [
     ),
     *ECONOMIC_STUDIES,
     *SURVIVAL_STUDIES,
+    *PREDICTION_STUDIES,
 ]

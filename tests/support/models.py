@@ -107,6 +107,12 @@ MODELS = {
     "cox, smooth": ("Surv(amount, flag) ~ h + s(x, k=5)", {"weights": surefit.Frequency("k")}),
     "cox, lasso": ("Surv(n, flag) ~ x * g + z", {"penalty": surefit.ElasticNet(folds=3, steps=5)}),
     "matched": ("flag ~ x + h + strata(n, g)", {"family": "binomial"}),
+    "auto": ("I(real + 2 * abs(x) * flag) ~ h + auto(x, z, g, flag, gappy, spotty, ward)", {}),
+    "auto counts": (
+        "I(count * k) ~ auto(x, C(k), g, off, monotone={'x': 'up'})",
+        {"family": "poisson", "exposure": "z", "cov": "HC1"},
+    ),
+    "surface": ("I(real + x * z) ~ h + s(x, z, k=4)", {}),
     "power": ("I(amount * flag) ~ x", {"family": surefit.Tweedie(), "exposure": "z"}),
     "quasi": ("wins ~ x", {"family": "quasibinomial", "trials": "n"}),
     **{

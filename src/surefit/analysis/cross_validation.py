@@ -25,6 +25,7 @@ from surefit.model.origin import training_sample
 from surefit.model_frame.frame import ModelFrame, Part
 from surefit.model_frame.groups import cluster_keys, distinct_rows
 from surefit.model_frame.prepare import prepare_again
+from surefit.penalties.elastic_net import ElasticNet
 from surefit.penalties.elastic_net.validation import deal_units
 from surefit.wording import counted, listed, quoted, say
 
@@ -85,8 +86,10 @@ def _request(fitted: Fitted, table: Table) -> Request:
 
 
 def _together(fitted: Fitted, groups: str | None) -> list[str]:
-    """Name the columns whose rows stay in one fold: that given, or any clusters or matched sets."""
+    """Name the columns whose rows stay in one fold: that given, or those of the fit."""
     spec = fitted.model.spec
+    if groups is None and isinstance(fitted.penalty, ElasticNet):
+        groups = fitted.penalty.groups
     if groups is not None:
         return [groups]
     if spec.extras.cluster is not None:

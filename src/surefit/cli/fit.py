@@ -68,8 +68,11 @@ def command(
     with reporting(), words.in_force():
         from surefit.cli.sections import Sections
 
-        seed = solving.seed or 0
+        seed, groups, folds = solving.seed or 0, penalty.groups, validation.cross_validate
         solving = solving._replace(seed=None) if gaps.impute else solving
+        if folds is not None and penalty.alpha is None:  # then these are for the folds alone
+            penalty = penalty._replace(groups=None)
+            solving = solving if solving.solver == "gd" else solving._replace(seed=None)
         arguments = choices.fit_arguments(model, design, penalty, solving)
         training, held_out = _scan(data, validation.evaluate, reading)
         inputs: list[str | Path] = [data, *training.files]
@@ -106,6 +109,7 @@ def command(
             if averages.subgroups and for_a_paper is not None:  # the subgroups have their picture
                 sections.last_table = for_a_paper
             sections.add_validation(validation, held_out)
+            sections.add_cross_validation(folds, groups, seed)
             if outputs.rating_table:
                 fit.rating_table(at=choices.set_values(averages.at)).save(outputs.rating_table)
             _write_files(sections, outputs, held_out)

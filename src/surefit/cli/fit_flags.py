@@ -131,8 +131,9 @@ class ValidationFlags(NamedTuple):
         Texts, _column("Add totals by this, of any rows to --evaluate. Repeatable.")
     ] = None
     lift: Annotated[bool, switch("--lift", "Add a lift table of the same rows.")] = False
-    cross_validate: Annotated[int | None, flag("FOLDS", "Add measures on held-out folds.")] = None
-    groups: Annotated[Text, _column("Keep the rows of each of its values in one fold.")] = None
+    cross_validate: Annotated[int | None, flag("FOLDS", "Add held-out measures. See --groups.")] = (
+        None
+    )
     importance: Annotated[bool, switch("--importance", "Add each term's share.")] = False
     unseen: Annotated[Text, flag("nan|reference", "What to do with new levels in those rows.")] = (
         None

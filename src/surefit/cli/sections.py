@@ -18,7 +18,7 @@ from surefit.analysis.proportional_odds import takes_the_test
 from surefit.cli.choices import set_values
 from surefit.cli.fit_flags import AverageFlags, InferenceFlags, ValidationFlags
 from surefit.cli.options import records, word
-from surefit.errors import FormulaError, SurefitError
+from surefit.errors import SurefitError
 from surefit.fitting.penalised_columns import is_monotone
 from surefit.io.scan import Scan
 from surefit.options import IntervalMethod
@@ -156,11 +156,11 @@ class Sections:
             self._add("lift", say("Lift"), self.fit.lift(held_out, unseen=unseen))
         if flags.importance:
             self._add("importance", say("Importance of the terms"), self.fit.importance())
-        if flags.cross_validate is not None:
-            table = self.fit.cross_validate(flags.cross_validate, flags.groups, level=self.level)
+
+    def add_cross_validation(self, folds: int | None, groups: str | None, seed: int) -> None:
+        if folds is not None:
+            table = self.fit.cross_validate(folds, groups, seed=seed, level=self.level)
             self._add("cross_validation", say("Cross-validation"), table)
-        elif flags.groups:
-            raise FormulaError("--groups goes with --cross-validate.")
 
     def write_picture(self, path: str, curve: str | None, surface: str | None) -> None:
         """Draw that of --curve or --surface, or else the last table, or else the fit."""

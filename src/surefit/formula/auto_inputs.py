@@ -79,9 +79,10 @@ def _coding(
 ) -> Grid | Regrouping | str:
     """Return how to code an input, or why it is left out. One that `is_chosen` is no ID."""
     if operand.has_levels or operand.are_codes:
-        as_levels = parse_factor(f"missing(C({given.text}))").node
-        assert isinstance(as_levels, Prepared)
-        operand = operand if operand.has_levels else replace(operand, node=as_levels)
+        if not operand.has_levels:
+            as_levels = parse_factor(f"missing(C({given.text}))").node
+            assert isinstance(as_levels, Prepared)
+            operand = replace(operand, node=as_levels)
         if is_like_an_id(len(operand.counts()), height) and not is_chosen:
             return ID
         pooling = Regrouping.pooling(operand)

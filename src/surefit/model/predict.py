@@ -46,7 +46,9 @@ class Scored:
         if bare:
             spec = replace(spec, offsets=[], extras=Extras(), design=spec.design.bare())
         check_columns(spec, table)
-        frame = Frame(table, spec.predictor_roles(table), spec.design.states, spec.gap_rules)
+        frame = Frame(
+            table, spec.predictor_roles(table), spec.design.states, spec.predictor_gap_rules
+        )
         frame.treat_unseen(unseen)
         if table.value_labels:
             refuse_labelled_codes(frame, spec.code_uses)
@@ -201,7 +203,7 @@ class Scored:
         """Return what multiplies each of a level's coefficients, in rows whose level is new."""
         design, height = self.model.spec.design, self.table.height
         design = design.bare() if bare else design
-        frame = Frame(self.table, design.roles, design.states, self.model.spec.gap_rules)
+        frame = Frame(self.table, design.roles, design.states, self.model.spec.predictor_gap_rules)
         frame.lenient = True
         values = frame.factor_values(design)
         at_first = values | {group: np.zeros(height, np.int32) for group in design.groups}

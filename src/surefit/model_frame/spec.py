@@ -129,6 +129,11 @@ class ModelSpec:
         return GapRules.of(expressions, self.extras.beside({}))
 
     @cached_property
+    def predictor_gap_rules(self) -> GapRules:
+        """The same for a prediction, which does not need what only the response does."""
+        return GapRules.of([*self.design.expressions, *self.offsets], self.extras.beside({}))
+
+    @cached_property
     def code_uses(self) -> CodeUses:
         """What the fitted model does with its columns."""
         factors = [factor.expression for factor in self.design.factors.values()]

@@ -1189,7 +1189,7 @@ class Fit(FitRows):
         Args:
             folds: How many.
             groups: A column whose rows stay in one fold, such as the patient. By default it is the
-                fit's clusters or matched sets, if it has any.
+                fit's clusters or matched sets, or its elastic net's `groups`, if it has any.
             seed: It decides which rows share a fold.
             level: The coverage of the intervals.
             data: The training rows, which a loaded model needs.

@@ -29,6 +29,8 @@ SHORTLIST = 20
 """The pairs that are looked at closely, for each shape of prior."""
 FINER, JUMP = 2.0, 3.0
 """The gain that more knots must bring, and that of a jump beyond the log of the places tried."""
+NEARBY = 2.0
+"""What a jump is allowed against more knots, since neighbouring places are much alike."""
 MOST_JUMPS = 12
 """For one input in one round."""
 PER_WAVE = 0.008
@@ -112,12 +114,18 @@ def finer_curve(scale: Scale, now: Resolution, sums: Floats) -> Resolution:
         shapes = (axis.frequencies[is_new] ** DECAYS[kind] for kind in ("rough", "white"))
         gain = max(_gain(*own, shape)[0] for shape in shapes) - 2 * PER_WAVE * is_new.sum()
         best, length = max((best, length), (gain, finer))
-    jumps = _jumps(scale.axis(now.lengths[0], now.jumps), scores, information, squares)
-    return Resolution((length,), tuple(sorted({*now.jumps, *jumps})))
+    jumps = dict(_jumps(scale.axis(now.lengths[0], now.jumps), scores, information, squares))
+    clear = [knot for knot, gain in jumps.items() if gain > JUMP]
+    first, gain = next(iter(jumps.items()), (0, -math.inf))
+    if best > FINER and gain + NEARBY > best and not clear[1:]:  # one jump may be all there is
+        length, clear = now.lengths[0], [first]
+    return Resolution((length,), tuple(sorted({*now.jumps, *clear})))
 
 
-def _jumps(axis: Axis, scores: Floats, information: Floats, squares: Floats) -> Iterator[int]:
-    """Yield the knots after which a step explains much that the axis cannot follow."""
+def _jumps(
+    axis: Axis, scores: Floats, information: Floats, squares: Floats
+) -> Iterator[tuple[int, float]]:
+    """Yield the knots after which a step gains most, with its gain, until one's is not clear."""
     known = hats(axis.places[: len(scores)], len(axis.entries))
     weights = (information + squares) / 2 + 1e-9 * information.sum()
 
@@ -131,9 +139,10 @@ def _jumps(axis: Axis, scores: Floats, information: Floats, squares: Floats) -> 
         left = beyond(scores) - solve_triangular(root, scores @ known, lower=True) @ shared
         variances = beyond(weights) - (shared**2).sum(axis=0)
         gains = np.where(variances > 1e-7 * weights.sum(), left**2 / variances / 2, 0.0)
-        if gains[best := int(gains.astype(np.float32).argmax())] < math.log(len(scores)) + JUMP:
+        best = int(gains.astype(np.float32).argmax())
+        yield best, (gain := float(gains[best]) - math.log(len(scores)))
+        if gain <= JUMP:
             return
-        yield best
         known = np.column_stack([known, np.arange(len(scores)) > best])
 
 

@@ -1,0 +1,183 @@
+"""auto() is given data whose truth is known."""
+
+import datetime
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+from support import close, run
+
+import surefit
+
+
+def table(rows=3000, seed=0):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(rng.normal(size=(rows, 4)), columns=["x", "z", "u", "v"])
+    frame["g"], frame["w"] = rng.choice(list("abcde"), rows), rng.integers(1, 4, rows)
+    frame["eta"] = 0.5 * np.sin(2 * frame.x) + 0.6 * (frame.z > 0.4) + 0.4 * (frame.g == "b")
+    return frame.assign(y=frame.eta + rng.normal(0, 0.5, rows)), rng
+
+
+def distance(got, want):
+    return float(np.sqrt(np.mean((np.asarray(got) - np.asarray(want)) ** 2)))
+
+
+DRAWS = {
+    "gaussian": lambda rng, eta: rng.normal(eta, 0.5),
+    "binomial": lambda rng, eta: rng.binomial(1, expit(eta)),
+    "poisson": lambda rng, eta: rng.poisson(np.exp(eta)),
+    "negative_binomial": lambda rng, eta: rng.poisson(np.exp(eta) * rng.gamma(3, 1 / 3, len(eta))),
+    "gamma": lambda rng, eta: rng.gamma(2, np.exp(eta) / 2),
+    "tweedie": lambda rng, eta: rng.gamma(2 * rng.poisson(np.exp(eta / 2)), np.exp(eta / 2) / 2),
+}
+
+
+@pytest.mark.parametrize("family", DRAWS)
+def test_every_family_finds_a_curve_a_step_and_a_level(family):
+    (frame, rng), (new, _) = table(), table(seed=1)
+    frame["y"] = DRAWS[family](rng, frame.eta.to_numpy())
+    link = {"link": "log"} if family == "gamma" else {}
+    fit = surefit.fit("y ~ auto(x, z, u, v, g)", frame, family=family, **link)
+    line = surefit.fit("y ~ x + z + u + v + g", frame, family=family, **link)
+    assert distance(fit.predict(new, "link"), new.eta) < 0.6 * distance(
+        line.predict(new, "link"), new.eta
+    )
+    assert fit.importance().loc[["u", "v"], "share"].sum() < 0.02
+
+
+def test_a_jump_is_found_where_it_is():
+    fit = surefit.fit("y ~ auto(x, z, g)", table()[0])
+    at = fit.predict({"x": [0] * 4, "z": [-1, 0.37, 0.43, 2], "g": ["a"] * 4})
+    close(np.diff(at), [0, 0.6, 0], 0, 0.07)
+
+
+def test_levels_are_shrunk_as_a_random_effect_would_be():
+    """An effect is n / (n + k) of its level's distance from the centre, for one k."""
+    rng = np.random.default_rng(0)
+    g = np.arange(12).repeat(np.arange(5, 41, 3))
+    frame = pd.DataFrame({"g": g.astype(str), "y": rng.normal(rng.normal(size=12)[g])})
+    fit, groups = surefit.fit("y ~ auto(g)", frame), frame.groupby("g").y.agg(["mean", "size"])
+    found, centre = fit.predict({"g": groups.index}), fit.predict({"g": ["new"]})
+    k = groups["size"] * (groups["mean"] - found) / (found - centre)
+    close(k, k.mean(), 1e-6)
+    close(k.mean(), 1 / np.var(groups["mean"], ddof=1), 0.3)
+
+
+def test_pairs_are_found_and_can_be_limited():
+    frame, _ = table()
+    frame["y"] += 0.5 * frame.u * frame.v + 0.5 * frame.x * (frame.g == "c")
+
+    def pairs(option):
+        shares = surefit.fit(f"y ~ auto(x, z, u, v, g{option})", frame).importance().share
+        return [name for name in shares[shares > 0.005].index if ":" in name]
+
+    assert (pairs(""), pairs(", pairs=1"), pairs(", pairs=0")) == (["u:v", "x:g"], ["u:v"], [])
+
+
+@pytest.mark.parametrize(("way", "sign"), [("up", 1), ("down", -1)])
+def test_a_monotone_curve_never_turns_and_is_flat_beyond_the_data(way, sign):
+    frame, _ = table()
+    frame["y"] += sign * 0.3 * frame.x + 0.3 * frame.x * frame.z
+    fit = surefit.fit(f"y ~ auto(x, z, monotone={{'x': '{way}'}})", frame)
+    x = np.r_[-1e9, np.linspace(frame.x.min(), frame.x.max(), 500), 1e9]
+    for z in -2, 2:
+        steps = sign * np.diff(fit.predict(pd.DataFrame({"x": x, "z": z})))
+        assert steps.min() > -1e-12 and steps.sum() > 0.5 and steps[0] == steps[-1] == 0
+
+
+def test_a_raw_table_is_taken_as_it_is():
+    frame, rng = table()
+    day = pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(0, 700, len(frame)), "D")
+    is_gap, spend = rng.random(len(frame)) < 0.2, rng.lognormal(size=len(frame)) * (frame.u > 0)
+    y = frame.y + is_gap + (day.dayofweek == 6) - (spend == 0)
+    raw = frame[["x", "z", "g"]].assign(y=y, day=day, v=frame.v.mask(is_gap), spend=spend)
+    raw = raw.assign(id=range(len(raw)), name=[f"n{k}" for k in raw.index], one=1, again=raw.x)
+    fit = surefit.fit("y ~ auto(.)", raw.assign(nothing=np.nan))
+    assert fit.nobs == len(raw) and set(fit.to_dict()["left_out"]) == {
+        "id",
+        "name",
+        "one",
+        "again",
+        "nothing",
+    }
+    row = {"x": 0, "z": 0, "g": "a", "day": datetime.date(2024, 6, 1), "v": 0, "spend": 0.3}
+    changes = {"day": datetime.date(2024, 6, 2)}, {"v": None}, {"spend": 0}
+    close([fit.predict(row | x)[0] - fit.predict(row)[0] for x in changes], [1, 1, -1], 0.15)
+    assert np.isfinite(fit.predict(row | {"g": "new", "x": None})).all()
+
+
+def test_a_column_that_separates_is_named_and_leaves_finite_predictions():
+    frame, _ = table(600)
+    frame = frame.assign(y=1 * (frame.y > 0.3), closed=np.where(frame.y > 0.3, "yes", "no"))
+    fit = surefit.fit("y ~ auto(x, z, closed)", frame, family="binomial")
+    assert list(fit.to_dict()["give_aways"]) == ["closed"] and "give the response away" in str(fit)
+    assert np.isfinite(fit.predict(frame, "link")).all() and distance(fit.predict(), frame.y) < 0.02
+
+
+def test_thousands_of_levels_in_two_factors():
+    frame, rng = table(20_000)
+    codes, effects = rng.integers(0, [[2000], [700]], (2, 20_000)), rng.normal(0, 0.4, (2, 2000))
+    eta = frame.eta + effects[0, codes[0]] + effects[1, codes[1]]
+    frame = frame.assign(a=codes[0], b=codes[1], y=frame.y - frame.eta + eta)
+    fit = surefit.fit("y ~ auto(x, z, g, C(a), C(b), pairs=0)", frame)
+    assert distance(fit.predict(), eta) < 1.1 * np.sqrt(1 / (10 / 0.25 + 1 / 0.16) + 0.25 / 28.6)
+
+
+def test_pure_noise_predicts_as_the_mean_does():
+    losses = []
+    for seed in range(20):
+        (frame, rng), (new, _) = table(400, seed), table(seed=99)
+        frame["y"] = rng.normal(size=400)
+        found = surefit.fit("y ~ auto(x, z, u, v, g)", frame).predict(new)
+        losses.append((1 + np.mean(found**2)) / (1 + frame.y.mean() ** 2))
+    assert np.mean(losses) < 1.005
+
+
+def test_order_threads_units_and_repeats_change_nothing(monkeypatch):
+    frame, formula = table(1500)[0], "y ~ auto(x, z, u, g)"
+    repeated = frame.loc[frame.index.repeat(frame.w)]
+    want = surefit.fit(formula, repeated).predict(frame)
+    close(surefit.fit(formula, frame, weights=surefit.Frequency("w")).predict(frame), want, 0, 1e-7)
+    monkeypatch.setenv("SUREFIT_NUM_THREADS", "1")
+    other = repeated.sample(frac=1, random_state=0).eval("y = 1024 * y\nx = x / 4096")
+    close(surefit.fit(formula, other).predict(frame.eval("x = x / 4096")) / 1024, want, 0, 1e-7)
+
+
+def test_exposure_is_proportional_and_the_total_is_kept():
+    frame, rng = table()
+    frame["y"] = rng.poisson(frame.w * np.exp(frame.eta))
+    fit = surefit.fit("y ~ auto(x, z, g)", frame, family="poisson", exposure="w")
+    close(fit.predict().sum(), frame.y.sum(), 1e-8)
+    assert distance(np.log(fit.predict() / frame.w), frame.eta) < 0.08
+
+
+def test_found_terms_get_no_p_values():
+    fit = surefit.fit("y ~ u + auto(x, z, g)", table()[0])
+    assert list(fit.p_values.index) == ["Intercept", "u"]
+    assert "p_value" not in fit.contrasts("g") or fit.contrasts("g").p_value.isna().all()
+    assert fit.marginal_effects().p_value.dropna().index.tolist() == ["u"]
+
+
+@pytest.mark.parametrize(
+    ("inside", "message"),
+    [
+        ("", "no column"),
+        ("x, pairs=-1", "pairs="),
+        ("x, pair=1", "pairs"),
+        ("x, monotone={'z': 'up'}", "monotone="),
+        ("x, g, monotone={'g': 'up'}", "has levels"),
+        ("bs(x, df=4)", "term of its own"),
+    ],
+)
+def test_a_wrong_call_says_what_to_write(inside, message):
+    with pytest.raises(surefit.FormulaError, match=message):
+        surefit.fit(f"y ~ auto({inside})", table(50)[0])
+
+
+def test_the_command(tmp_path):
+    table(500)[0].drop(columns="eta").to_csv(tmp_path / "d.csv", index=False)
+    flags = "--importance", "--cross-validate", 3, "--groups", "w", "--seed", 1, "--surface", "x,z"
+    shown = run("fit", tmp_path / "d.csv", "y ~ auto(.)", *flags, "--plot", tmp_path / "p.png")
+    assert shown.exit_code == 0 and (tmp_path / "p.png").stat().st_size > 5000
+    assert "Importance of the terms" in shown.stdout and "'w' were kept together" in shown.stdout
