@@ -195,7 +195,7 @@ def test_every_kind_has_a_report(kind, tmp_path, blank_pictures):
     assert title in (tmp_path / "report.html").read_text("utf-8")
 
 
-NO_FOLDS = {"short": "the optimum", "absorbed": "No row has", "filled": "no level has 65"}
+NO_FOLDS = {"short": "the optimum", "filled": "no level has 65"}
 NO_FOLDS["prepared groups"] = NO_FOLDS["filled"]
 
 

@@ -23,8 +23,8 @@ def test_each_measure_and_its_interval():
     scorers = {"auc": metrics.roc_auc_score, "log_loss": metrics.log_loss}
     for name, score in (scorers | {"brier": metrics.brier_score_loss}).items():
         each = [score(*pair) for pair in means]
-        ends = stats.ttest_1samp(each, 0).confidence_interval()
-        close(found.loc[name], [np.mean(each), stats.sem(each), *ends], 1e-7)
+        mean, se = np.mean(each), np.std(each, ddof=1) * np.sqrt(1 / 4 + 100 / 300)
+        close(found.loc[name], [mean, se, *stats.t.interval(0.95, 3, mean, se)], 1e-7)
 
 
 def test_what_a_formula_learns_is_learned_in_each_fold():
@@ -48,6 +48,27 @@ def test_the_fits_own_groups_stay_together(options):
     close(fit.cross_validate(4), fit.cross_validate(4, "fold", seed=5))
 
 
+def test_counted_rows_are_shared_among_the_folds():
+    people = mixed(4000)
+    cells = people.groupby(["flag", "g", "h"], as_index=False).size()
+    fit = surefit.fit("flag ~ g + h", cells, family="binomial", weights=surefit.Frequency("size"))
+    want = smf.logit("flag ~ g + h", people).fit(disp=0).aic  # which is what held-out rows give
+    close(fit.cross_validate(10).estimate["deviance"], want, 0, 10)
+
+
+def test_copies_stay_together():
+    formula, twice = "real ~ x * z * C(n)", ROWS.loc[ROWS.index.repeat(2)]
+    once, found = (surefit.fit(formula, x).cross_validate() for x in (ROWS, twice))
+    close(found.loc["rmse"], once.loc["rmse"], 1e-6)
+
+
+def test_absorbed_clusters_are_split_since_a_new_one_has_no_prediction():
+    fit = surefit.fit("real ~ x | n", ROWS, cov=surefit.Cluster("n"))
+    close(fit.cross_validate().estimate["rmse"], 1, 0.1)
+    with pytest.raises(surefit.FormulaError, match="is absorbed"):
+        fit.cross_validate(groups="n")
+
+
 def test_a_search_on_noise_is_not_flattered():
     rng = np.random.default_rng(0)
     wide = {f"x{j}": rng.normal(size=120) for j in range(60)} | {"y": np.arange(120) % 2}
@@ -59,7 +80,7 @@ def test_importance_is_each_terms_spread():
     rows = ROWS.loc[ROWS.index.repeat(ROWS.k)]
     model = smf.ols("real ~ x + g + x:z", rows).fit()
     parts = model.model.exog * model.params.to_numpy()
-    slices = model.model.data.design_info.term_name_slices
+    slices = {"g": slice(1, 3), "x": slice(3, 4), "x:z": slice(4, 5)}
     want = {name: parts[:, slices[name]].sum(axis=1).std() for name in ("x", "g", "x:z")}
     found = surefit.fit("real ~ x + g + x:z", ROWS, weights=surefit.Frequency("k")).importance()
     close(found.sd[list(want)], list(want.values()))

@@ -5,6 +5,7 @@ import datetime
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.formula.api as smf
 from scipy.special import expit
 from support import close, run
 
@@ -56,7 +57,7 @@ def test_levels_are_shrunk_as_a_random_effect_would_be():
     """An effect is n / (n + k) of its level's distance from the centre, for one k."""
     rng = np.random.default_rng(0)
     g = np.arange(12).repeat(np.arange(5, 41, 3))
-    frame = pd.DataFrame({"g": g.astype(str), "y": rng.normal(rng.normal(size=12)[g])})
+    frame = pd.DataFrame({"g": [f"g{k}" for k in g], "y": rng.normal(rng.normal(size=12)[g])})
     fit, groups = surefit.fit("y ~ auto(g)", frame), frame.groupby("g").y.agg(["mean", "size"])
     found, centre = fit.predict({"g": groups.index}), fit.predict({"g": ["new"]})
     k = groups["size"] * (groups["mean"] - found) / (found - centre)
@@ -90,7 +91,7 @@ def test_a_raw_table_is_taken_as_it_is():
     frame, rng = table()
     day = pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(0, 700, len(frame)), "D")
     is_gap, spend = rng.random(len(frame)) < 0.2, rng.lognormal(size=len(frame)) * (frame.u > 0)
-    y = frame.y + is_gap + (day.dayofweek == 6) - (spend == 0)
+    y = frame.y + is_gap + (day.day_of_week == 6) - (spend == 0)
     raw = frame[["x", "z", "g"]].assign(y=y, day=day, v=frame.v.mask(is_gap), spend=spend)
     raw = raw.assign(id=range(len(raw)), name=[f"n{k}" for k in raw.index], one=1, again=raw.x)
     fit = surefit.fit("y ~ auto(.)", raw.assign(nothing=np.nan))
@@ -135,13 +136,72 @@ def test_pure_noise_predicts_as_the_mean_does():
 
 
 def test_order_threads_units_and_repeats_change_nothing(monkeypatch):
-    frame, formula = table(1500)[0], "y ~ auto(x, z, u, g)"
+    frame, formula = table(1500)[0], "y ~ v + auto(x, z, u, g)"
     repeated = frame.loc[frame.index.repeat(frame.w)]
     want = surefit.fit(formula, repeated).predict(frame)
     close(surefit.fit(formula, frame, weights=surefit.Frequency("w")).predict(frame), want, 0, 1e-7)
     monkeypatch.setenv("SUREFIT_NUM_THREADS", "1")
     other = repeated.sample(frac=1, random_state=0).eval("y = 1024 * y\nx = x / 4096")
     close(surefit.fit(formula, other).predict(frame.eval("x = x / 4096")) / 1024, want, 0, 1e-7)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+def test_copies_of_rows_are_no_more_evidence(family):
+    frame, rng = table(800)
+    frame = frame.round({"x": 1, "z": 1})  # so that the knots are no sample quantiles
+    frame["y"], formula = DRAWS[family](rng, 3 * frame.eta), "y ~ u + auto(x, z, g)"
+    once = surefit.fit(formula, frame, family=family)
+    thrice = surefit.fit(formula, pd.concat([frame] * 3), family=family)
+    close(thrice.predict(frame), once.predict(frame), 0, 1e-6)
+    close(thrice.se, once.se, 1e-6)
+    assert "copies of 800 distinct rows" in str(thrice)
+
+
+def test_weights_by_class_teach_no_noise_and_true_counts_stay_evidence():
+    frame, rng = table(20_000)
+    frame["y"] = rng.binomial(1, expit(frame.eta - 2))
+    some = frame[:2000].assign(w=1 + 9 * frame.y)
+    assert (
+        surefit.fit("y ~ auto(x, u, v)", some, family="binomial", weights="w")
+        .importance()
+        .edf.sum()
+        < 15
+    )
+    cells = frame.round(1).groupby(["y", "z", "g"], as_index=False).size()
+    fit = surefit.fit("y ~ auto(z, g)", cells, family="binomial", weights=surefit.Frequency("size"))
+    assert "copies" not in str(fit) and fit.importance().share["g"] > 0.1
+
+
+def test_an_ordinary_coefficient_is_adjusted_for_a_confounder_in_full():
+    rng = np.random.default_rng(0)
+    g, effects = rng.integers(0, 100, 1000), rng.normal(0, 0.4, 100)
+    t = 2 * effects[g] + rng.normal(size=1000)
+    frame = pd.DataFrame({"g": g, "t": t, "again": t, "y": effects[g] + rng.normal(size=1000)})
+    fit, full = (
+        surefit.fit("y ~ t + auto(C(g), again)", frame),
+        smf.ols("y ~ t + C(g)", frame).fit(),
+    )
+    close([fit.coef["t"], fit.se["t"]], [full.params["t"], full.bse["t"]], 0, 1e-3)
+    assert list(fit.to_dict()["left_out"]) == ["again"]
+
+
+@pytest.mark.parametrize("pairs", [0, 1])
+def test_effects_list_a_gaps_level_and_none_that_has_no_rows(pairs):
+    frame, _ = table()
+    frame = frame.assign(y=frame.y + frame.x * (frame.g == "e"), g=frame.g.mask(frame.g == "e"))
+    fit = surefit.fit(f"y ~ auto(x, g, pairs={pairs})", frame)
+    means, effects = fit.means("g").estimate, fit.marginal_effects().estimate
+    assert list(means.index) == [*"abcd", "missing"] and len(effects) == 5
+    close(means["missing"], fit.predict(frame.assign(g=None)).mean())
+    close(effects.iloc[1:], means.iloc[1:] - means["a"], 1e-7)
+
+
+def test_many_names_are_taken_as_typed_but_a_few_levels_are_not():
+    frame, rng = table(600)
+    frame["car"] = rng.choice([f"car {k}" for k in range(80)] + ["Car 1"], 600)
+    assert surefit.fit("y ~ auto(x, car)", frame).nobs == 600
+    with pytest.raises(surefit.DataError, match="only by case"):
+        surefit.fit("y ~ auto(x, g)", frame.replace({"g": {"b": "A"}}))
 
 
 def test_exposure_is_proportional_and_the_total_is_kept():
@@ -163,6 +223,7 @@ def test_found_terms_get_no_p_values():
     ("inside", "message"),
     [
         ("", "no column"),
+        ("x) + (x", "Write it once"),
         ("x, pairs=-1", "pairs="),
         ("x, pair=1", "pairs"),
         ("x, monotone={'z': 'up'}", "monotone="),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,14 +23,16 @@ from surefit.io.completed import Gathered, View
 from surefit.io.sources import split, with_columns
 from surefit.model.fitted import Fitted
 from surefit.model.origin import training_sample
+from surefit.model_frame.copies import Cells
 from surefit.model_frame.frame import ModelFrame, Part
 from surefit.model_frame.groups import cluster_keys, distinct_rows
 from surefit.model_frame.prepare import prepare_again
+from surefit.model_frame.weights import FREQUENCY
 from surefit.penalties.elastic_net import ElasticNet
 from surefit.penalties.elastic_net.validation import deal_units
 from surefit.wording import counted, listed, quoted, say
 
-FOLD = "(fold)"
+FOLD, COUNT = "(fold)", "(count)"
 MEASURES = (
     "mean_deviance",
     "concordance",
@@ -39,8 +42,8 @@ MEASURES = (
     "auc",
     "brier",
     "gini",
-    "ks",
 )
+"""KS is left out, since its largest gap grows as a fold shrinks."""
 
 
 def cross_validate(
@@ -58,21 +61,36 @@ def cross_validate(
     table, together = table if is_read else Gathered(table), _together(fitted, groups)
     table.resolve_all(together)
     sample = training_sample(fitted, table, together)[1]
-    dealt = np.full(table.height, -1)
-    dealt[sample.positions] = _dealt(sample, together, folds, seed)
-    table, found, new = with_columns(table, {FOLD: dealt}), [], 0
-    for fold in range(folds):
+    cells = None if together else Cells.of(sample.rows.coarse())
+    are_copies, found, new = bool(cells and cells.are_copies), [], 0
+    if cells and not are_copies and spec.weighting.kind == FREQUENCY:
+        splits = _shared_out(sample, cells, table, folds, seed)
+        request = _with_extras(request, weights=COUNT)
+    else:
+        dealt = np.full(table.height, -1)
+        dealt[sample.positions] = (
+            _dealt_rows(sample, cells, are_copies, folds, seed)
+            if cells
+            else _dealt_groups(sample, together, folds, seed)
+        )
+        splits = ([{FOLD: (dealt >= 0) & (dealt != k)}, {FOLD: dealt == k}] for k in range(folds))
+    request = _with_extras(request, where=f"{written(FOLD)} == 1")
+    for fold, columns in enumerate(splits):
         announce(f"Fitting fold {fold + 1} of {folds}")
         try:
             with listening(None):
-                own, substituted = _held_out(request, table, fold)
+                own, substituted = _held_out(request, *(with_columns(table, x) for x in columns))
         except SurefitError as error:
             error.args = (f"Without fold {fold + 1} of {folds}: {error}",)
             raise
         found.append(own)
         new += substituted
     frame = _pooled(found, level)
+    if spec.risk and spec.risk.times:  # a partial likelihood depends on the size of the fold
+        frame = frame.drop(["deviance", "mean_deviance"])
     frame.attrs["notes"] = list(_notes(found, together, new, fitted.statistics.nobs))
+    if are_copies:
+        frame.attrs["notes"].append(say("Rows that are copies of each other were kept together."))
     return frame
 
 
@@ -90,23 +108,54 @@ def _together(fitted: Fitted, groups: str | None) -> list[str]:
     spec = fitted.model.spec
     if groups is None and isinstance(fitted.penalty, ElasticNet):
         groups = fitted.penalty.groups
+    absorbed = {name for each in spec.design.absorbed for name in each.columns}
+    if groups in absorbed:
+        raise FormulaError(
+            f"{quote(groups)} is absorbed, so the model predicts nothing for a group that it has "
+            f"not seen. Leave out {option('groups')}, or give it a random effect."
+        )
     if groups is not None:
         return [groups]
     if spec.extras.cluster is not None:
-        return spec.extras.columns_of(spec.extras.cluster, spec.extras.strata)
+        columns = spec.extras.columns_of(spec.extras.cluster, spec.extras.strata)
+        return [] if absorbed & {*columns} else columns
     is_matched = spec.risk and not spec.risk.times
     return (
         [name for x in spec.risk.strata for name in x.variables] if spec.risk and is_matched else []
     )
 
 
-def _dealt(sample: ModelFrame, together: list[str], folds: int, seed: int) -> Integers:
-    """Return each row's fold. Each fold gets its share of the classes, or of the larger groups."""
-    if not together:
-        likelihood = sample.spec.likelihood
-        y = sample.rows.coarse().collect(lambda block: block.response)
-        keys = y if likelihood.family.classifies or sample.spec.risk else y == 0
-        return deal_units(keys, folds, seed, "row")
+def _with_extras(request: Request, **changes: Any) -> Request:
+    extras = replace(request.model.extras, **changes)
+    return replace(request, model=replace(request.model, extras=extras))
+
+
+def _dealt_rows(
+    sample: ModelFrame, cells: Cells, are_copies: bool, folds: int, seed: int
+) -> Integers:
+    """Return each row's fold, the same for any formula. Each gets its share of the classes."""
+    y, spec = cells.response, sample.spec
+    units = pd.factorize(cells.of_rows)[0] if are_copies else np.arange(len(y))
+    keys = np.empty(units.max() + 1)
+    keys[units] = y if spec.likelihood.family.classifies or spec.risk else y == 0
+    return np.asarray(deal_units(keys, folds, seed, "row")[units])
+
+
+def _shared_out(
+    sample: ModelFrame, cells: Cells, table: Table, folds: int, seed: int
+) -> Iterator[list[dict[str, Any]]]:
+    """For each fold, yield the counts that are fitted and those that are held out."""
+    rng, whole = np.random.default_rng(seed), np.zeros(table.height, np.int64)
+    whole[sample.positions] = cells.counts
+    left = whole.copy()
+    for fold in range(folds):
+        held = rng.binomial(left, 1 / (folds - fold))
+        left -= held
+        yield [{FOLD: x > 0, COUNT: x} for x in (whole - held, held)]
+
+
+def _dealt_groups(sample: ModelFrame, together: list[str], folds: int, seed: int) -> Integers:
+    """Return each row's fold. Each fold gets its share of the larger groups."""
 
     def keys_of(part: Part) -> Integers:
         for name in together:
@@ -125,14 +174,11 @@ def _dealt(sample: ModelFrame, together: list[str], folds: int, seed: int) -> In
     return np.asarray(dealt[units])
 
 
-def _held_out(request: Request, table: Table, fold: int) -> tuple[Evaluation, int]:
+def _held_out(request: Request, fitted: Table, held: Table) -> tuple[Evaluation, int]:
     """Also count the rows in which a level that is new was taken for the reference."""
-    name, extras = written(FOLD), request.model.extras
-    others = replace(extras, where=f"{name} >= 0 and {name} != {fold}")
-    model = fit_table(replace(request, model=replace(request.model, extras=others)), table).model
-    spec = model.spec.without_instruments
-    spec = replace(spec, extras=replace(spec.extras, where=f"{name} == {fold}"))
-    rows = prepare_again(spec, table, "nan" if model.absorbed else "reference")
+    model = fit_table(request, fitted).model
+    unseen = "nan" if model.absorbed else "reference"
+    rows = prepare_again(model.spec.without_instruments, held, unseen)
 
     def substituted(part: Part) -> int:
         flags = part.frame.substituted
@@ -142,7 +188,10 @@ def _held_out(request: Request, table: Table, fold: int) -> tuple[Evaluation, in
 
 
 def _pooled(folds: list[Evaluation], level: float) -> pd.DataFrame:
-    """Average each measure over the folds by their rows. Its error comes from how they differ."""
+    """Average each measure over the folds by their rows. Its error comes from how they differ.
+
+    The folds share most of their training rows, so they differ less than new samples would.
+    """
     sizes = np.array([x.nobs for x in folds], float)
     each = pd.DataFrame([x.scalars() | {"mean_deviance": x.deviance / x.nobs} for x in folds])
     rows = {}
@@ -152,7 +201,8 @@ def _pooled(folds: list[Evaluation], level: float) -> pd.DataFrame:
         if len(values) < 2:
             continue
         mean = np.average(values, weights=shares)
-        se = np.std(shares * (values - mean) / shares.mean(), ddof=1) / np.sqrt(len(values))
+        se = np.std(shares * (values - mean) / shares.mean(), ddof=1)
+        se *= np.sqrt(1 / len(values) + 1 / (len(folds) - 1))  # Nadeau and Bengio's correction
         ends = mean + np.array([-1, 1]) * se * critical_value(level, len(values) - 1)
         ends = ends.clip(-1 if name == "gini" else 0, 1 if name in _SHARES else np.inf)
         if name == "rmse":
@@ -162,7 +212,7 @@ def _pooled(folds: list[Evaluation], level: float) -> pd.DataFrame:
     return pd.DataFrame.from_dict(rows, "index", columns=["estimate", "se", "lower", "upper"])
 
 
-_SHARES = "concordance", "accuracy", "auc", "gini", "ks"
+_SHARES = "concordance", "accuracy", "auc", "gini"
 
 
 def _notes(folds: list[Evaluation], together: list[str], new: int, fitted: int) -> Iterator[str]:

@@ -19,6 +19,7 @@ from surefit.analysis.fit_with_data import FitWithData, require_optimum
 from surefit.analysis.own_clusters import with_measurable_errors
 from surefit.analysis.population import NO_MEAN, Population
 from surefit.analysis.scenarios import (
+    Representative,
     Scenario,
     constant,
     held_at,
@@ -32,6 +33,7 @@ from surefit.engine.progress import announce
 from surefit.errors import DataError, FormulaError, quote
 from surefit.formula.frame import Frame
 from surefit.formula.syntax import Learned, Node, Prepared, walk
+from surefit.formula.terms.preparation import Regrouping
 from surefit.inference.distributions import Reference
 from surefit.inference.estimand import Estimand
 from surefit.inference.rubin import pooled
@@ -227,6 +229,10 @@ class _Effects(Counterfactuals):
         is_prepared = is_banded and any(isinstance(x, Prepared) for x in walk(nodes[0]))
         values = levels or self.facts.few.get(name)
         if values and not is_prepared:
+            own = design.prepared_factor(name)
+            pooling = design.states[own.expression.text] if own and own.is_auto else None
+            if isinstance(pooling, Regrouping) and pooling.missing != pooling.other:
+                values = [*values, Representative.of(str(pooling.missing), None)]
             yield from self._between_values(name, values)
         elif is_banded:
             yield from self._between_bands(name, texts[0])
@@ -248,7 +254,10 @@ class _Effects(Counterfactuals):
         """Set the factor that is made of the column, such as `cut(age, ...)`, to each level."""
         setting, factor = self.setting(name), self.design.factors[text]
         bands, base = factor.levels or (), setting.at_level(text, factor.reference)
+        pool = getattr(self.design.states.get(text), "other", None) if factor.is_auto else None
         for k in factor.kept(reduced=True):
+            if bands[k] == pool and pool not in self.facts.levels.get(name, ()):
+                continue  # it is only for new levels
             effect = self._difference(setting.at_level(text, k), base)
             yield factor.name(k, True), f"{bands[k]} vs {bands[factor.reference]}", effect
 

@@ -26,10 +26,12 @@ from surefit.linalg.matrix import Tables
 from surefit.linalg.mixed_system import Indefinite
 from surefit.model.contributions import spans_by_term, spreads_of
 from surefit.model.findings import Findings
+from surefit.model_frame.copies import Cells
 from surefit.model_frame.frame import ModelFrame
 from surefit.model_frame.weights import SAMPLING
 from surefit.penalties.base import Refitted, Solution, Solver
 from surefit.solvers import sums
+from surefit.solvers.auto.adjustment import Adjustment
 from surefit.solvers.auto.mode import KEPT_POSITIONS
 from surefit.solvers.auto.search import Search, first_terms
 from surefit.solvers.auto.strengths import Noise
@@ -106,12 +108,15 @@ class _Posed:
                 f"auto() would need over {limits.COLUMNS:,} columns, the limit. Give it fewer, or "
                 "use fill(.) with an elastic net."
             )
-        self.first = terms
+        self.first, self.distinct, self.copies = terms, sample.nobs, 1.0
+        """Where rows are copies, how many are distinct, and how many copies a row has."""
+        if (cells := Cells.of(_counted(sample))).are_copies:
+            sizes = cells.sizes
+            self.distinct, self.copies = len(sizes), float(sizes @ sizes / sizes.sum())
 
     def rows_of(self, sample: ModelFrame) -> Rows:
-        rows = sample.rows.map(partial(_from_origin, self.basis, self.origin))
-        if sample.spec.precisions and _is_binary(sample):
-            rows = rows.map(_weights_as_repeats)
+        rows = _counted(sample).map(partial(_from_origin, self.basis, self.origin))
+        rows = rows.map(partial(_as_copies, self.copies)) if self.copies != 1 else rows
         return rows.keep() if rows.height * rows.stored <= 4 * KEPT_POSITIONS else rows
 
     def searched(self, budget: int) -> Search:
@@ -134,13 +139,13 @@ class _Posed:
         """Allow for counts that vary more than their family says, or noise would be fitted."""
         spec, likelihood = self.sample.spec, self.sample.spec.likelihood
         is_free = likelihood.family.estimates_dispersion or (self.parameter and not is_settled)
-        least, is_survey = 1.0, spec.weighting.kind == SAMPLING
+        least, is_survey = self.copies, spec.weighting.kind == SAMPLING
         if is_free:
             null = sums.evaluate(rows, likelihood, np.zeros(rows.width), Curvature.NONE).pearson
             least = max(1e-12 * null / self.sample.nobs, 1e-250)
         is_known = not (is_free or is_survey) and _is_binary(self.sample)
         ceiling = CEILING if likelihood.link.name in _SCALE_FREE else math.inf
-        return Noise(self.sample.nobs, least, is_known, ceiling)
+        return Noise(self.distinct, least, is_known, ceiling)
 
     def _estimate_parameter(self, search: Search, is_last: bool = False) -> None:
         """Estimate theta or the power, and then the strengths again at that value."""
@@ -160,7 +165,9 @@ class _Posed:
     def solution(self, search: Search, request: Request) -> AutoSolution:
         terms, listed, mode = search.terms, len(self.origin), search.mode
         design = found_design(self.sample.spec.design, terms, search.copies)
-        coef = terms.expanded(mode.coef + mode.step)
+        at_mode, for_errors = search.systems()
+        adjusted = Adjustment.of(search, at_mode.model)
+        coef = terms.expanded(mode.coef + mode.step + (adjusted.shift if adjusted else 0.0))
         coef[:listed] = self.basis.to_raw(coef[:listed] + self.origin)
         for term, place in zip(terms.tabled, terms.columns[1:], strict=False):
             if way := search.directions.get(term.inputs[0]):  # which rounding must not break
@@ -172,11 +179,11 @@ class _Posed:
             spec=replace(found.spec, design=design),
             rows=self.sample.rows.map(terms.coarsening, design.width),
         )
-        likelihood, (at_mode, for_errors) = found.spec.likelihood, search.systems()
+        likelihood = found.spec.likelihood
         measures, freedoms = sums.measure(found.rows, likelihood, coef), at_mode.freedoms
         rank, dispersion = float(freedoms.sum()), search.strengths.dispersion
         is_survey = found.spec.weighting.kind == SAMPLING
-        if likelihood.family.estimates_dispersion and not is_survey:
+        if likelihood.family.estimates_dispersion and not is_survey and self.copies == 1:
             dispersion = max(found.dispersion(measures.pearson, rank), search.noise.least)
         labels = [*spans_by_term(design)][-len(terms.inputs) :]
         places = zip(labels, terms.coefficients[1:], strict=True)
@@ -185,6 +192,7 @@ class _Posed:
             spreads_of(found, coef),
             give_aways(self.sample.spec, search),
             dispersion,
+            None if self.copies == 1 else self.distinct,
         )
         meat = None
         if is_survey or request.errors.is_robust:
@@ -212,7 +220,7 @@ class _Posed:
             extra_se=self.extra_se,
             findings=findings,
             covariance=covariance_of(
-                found, for_errors, self.basis, dispersion, rank, meat, request.errors
+                found, for_errors, adjusted, self.basis, dispersion, rank, meat, request.errors
             ),
             freedom=rank,
         )
@@ -227,9 +235,17 @@ def _from_origin(basis: Basis, origin: Floats, block: Block) -> Block:
     )
 
 
-def _weights_as_repeats(block: Block) -> Block:
+def _counted(sample: ModelFrame) -> Rows:
     """A binary row's prior weight counts its trials, and their outcomes are no pattern."""
-    return block.changed(repeats=block.weights)
+    if sample.spec.precisions and _is_binary(sample):
+        return sample.rows.map(lambda block: block.changed(repeats=block.weights))
+    return sample.rows
+
+
+def _as_copies(copies: float, block: Block) -> Block:
+    """Count each row as that much less evidence."""
+    repeats = np.ones(len(block.response)) if block.repeats is None else block.repeats
+    return block.changed(repeats=repeats / copies)
 
 
 def _is_binary(sample: ModelFrame) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 
 from surefit.arrays import Floats
 from surefit.engine.rows import Block
-from surefit.formula.auto_inputs import REPEATS, auto_factor, input_of
+from surefit.formula.auto_inputs import ORDINARY, REPEATS, auto_factor, input_of
 from surefit.formula.design import Auto, Design, Factor
 from surefit.formula.terms import States
 from surefit.formula.terms.grid import Grid
@@ -41,7 +41,7 @@ def scales_of(sample: ModelFrame) -> list[Scale]:
     return scales
 
 
-def found_design(finest: Design, terms: Terms, copies: Mapping[int, int]) -> Design:
+def found_design(finest: Design, terms: Terms, copies: Mapping[int, int | None]) -> Design:
     """Return the design of some terms. `copies` tells which inputs just repeat which others."""
     assert finest.auto
     inputs = [finest.factors[text] for (text,) in finest.auto.terms]
@@ -69,7 +69,9 @@ def found_design(finest: Design, terms: Terms, copies: Mapping[int, int]) -> Des
     ]
     found += [(text_of(inputs[j], None, False),) for j in terms.large]
     labels = [each.expression.label for each in inputs]
-    left_out = finest.auto.left_out | {labels[j]: REPEATS + labels[k] for j, k in copies.items()}
+    left_out = finest.auto.left_out | {
+        labels[j]: ORDINARY if k is None else REPEATS + labels[k] for j, k in copies.items()
+    }
     design = replace(finest, factors=factors, states=states, auto=Auto(tuple(found), left_out))
     unread = set(finest.variables) - set(design.variables)
     roles = {name: role for name, role in finest.roles.items() if name not in unread}
@@ -82,7 +84,7 @@ def give_aways(spec: ModelSpec, search: Search) -> dict[str, float]:
     """Name the inputs that explain nearly all that the ordinary terms leave, each by itself."""
     design, rows, found = spec.design, search.noise.rows, {}
     residuals = Residuals.of(search.rows, search.likelihood, None, 1.0, {})
-    if not (design.found_terms[1:] and residuals.pearson > 0):
+    if not ((design.found_terms[1:] or search.terms.listed > 1) and residuals.pearson > 0):
         return {}
     every = zip(design.found_terms, search.terms.scales, residuals.by_entry, strict=True)
     for term, scale, (scores, information, _) in every:

@@ -14,6 +14,7 @@ from surefit.covariances.sandwich import Heteroscedastic
 from surefit.covariances.survey import DesignBased
 from surefit.linalg import Root
 from surefit.model_frame.frame import ModelFrame
+from surefit.solvers.auto.adjustment import Adjustment
 from surefit.solvers.auto.working import System, WorkingModel
 from surefit.solvers.basis import Basis
 
@@ -24,6 +25,7 @@ KEPT_COUPLING = 2_000_000
 def covariance_of(
     sample: ModelFrame,
     system: System,
+    adjusted: Adjustment | None,
     basis: Basis,
     dispersion: float,
     rank: float,
@@ -31,12 +33,21 @@ def covariance_of(
     errors: Errors,
 ) -> Covariance:
     """With a `meat`, it is a sandwich with the prior's own variance added."""
-    terms, root, variant = system.model.terms, system.root(), getattr(errors, "variant", None)
-    if meat:
-        scale = 1.0 if variant == "HC0" else sample.nobs / max(sample.nobs - rank, 1)
-        pulls = scale * meat.times(root) + dispersion * system.precisions[:, None] * root
-        values, vectors = np.linalg.eigh(root.T @ pulls)
-        root = root @ rq(vectors * np.sqrt(values.clip(0) / dispersion), mode="r")
+    terms, variant = system.model.terms, getattr(errors, "variant", None)
+    scale = 1.0 if variant == "HC0" else sample.nobs / max(sample.nobs - rank, 1)
+
+    def root_of(system: System) -> Floats:
+        root = system.root()
+        if not meat:
+            return root
+        pulls = scale * meat.times(root) / dispersion + system.precisions[:, None] * root
+        return np.asarray(root @ rq(_positive_root(root.T @ pulls), mode="r"))
+
+    root = root_of(system)
+    if adjusted:
+        wide, narrow = root_of(adjusted.wide)[adjusted.ordinary], root[adjusted.ordinary]
+        more = _positive_root(wide @ wide.T - narrow @ narrow.T)
+        root = np.column_stack([root, adjusted.moves @ more])
     if root[terms.dense_coefficients :].size > KEPT_COUPLING:
         root[terms.dense_coefficients :] = 0.0
     dense, listed = terms.expanded(root) * math.sqrt(dispersion), terms.listed
@@ -52,6 +63,11 @@ def covariance_of(
     if not variant:
         sandwich = DesignBased(sandwich.root, df, None, None, None, None)
     return BayesianSandwich(*parts, sandwich=sandwich)
+
+
+def _positive_root(matrix: Floats) -> Floats:
+    values, vectors = np.linalg.eigh(matrix)
+    return np.asarray(vectors * np.sqrt(values.clip(0)))
 
 
 def in_single_precision(values: Floats) -> Floats:

@@ -10,13 +10,15 @@ from surefit.fitting.penalised_optimum import PenalisedSolution
 from surefit.formula.parsed import Formula
 from surefit.formula.syntax import Expression, Learned
 from surefit.formula.terms.smooth import KnotLimit
+from surefit.formula.tokens import written
 from surefit.inference.distributions import upper_p
 from surefit.likelihoods.predictors import by_row, times
 from surefit.linalg.matrix import Banded, Grouped, Parallel
 from surefit.penalties.base import Solution
 
-MOST_KNOTS = 320
-MOST_COLUMNS = 3000
+MOST_KNOTS, OF_A_MARGIN = 320, 40
+"""With more, the margins of a surface would draw stripes right across it."""
+MOST_COLUMNS, OF_A_SURFACE = 3000, 400
 BINS = 8
 """Into how many pieces the residuals between two knots are cut."""
 
@@ -31,17 +33,20 @@ def with_more_knots(formula: Formula, solution: Solution) -> Formula | None:
     assert isinstance(solution, PenalisedSolution)
     optimum, design = solution.penalised, solution.sample.spec.design
     factors, limited, is_noisy = dict(formula.factors), {}, _is_overdispersed(solution)
+    surfaces = (x for x in design.smooths if x.across)
+    margins = {f"center({written(name)})" for x in surfaces for name in design.variables_of(x.term)}
     for number, term in enumerate(design.smooths):
         curves = [(k, x) for k, x in enumerate(optimum.posed.curves) if x.text == term.curve]
         own, knots = [optimum.freedom(*each)[0] for each in curves], len(curves[0][1].smooth.knots)
         node = factors[term.curve].node
         assert isinstance(node, Learned)
         limit = node.options.get("k") or KnotLimit()
-        has_room = 2 * knots <= min(MOST_KNOTS, MOST_COLUMNS / len(own))
+        most = OF_A_MARGIN if term.line in margins else MOST_KNOTS
+        has_room = 2 * knots <= min(most, MOST_COLUMNS / len(own))
         if across := curves[0][1].across:
             columns = len(curves[0][1].bands)
             is_limited = limit == KnotLimit(max(knots, len(across.knots)))
-            if is_limited and own[0] > columns / 4 and 4 * columns <= MOST_COLUMNS and not is_noisy:
+            if is_limited and own[0] > columns / 4 and 4 * columns <= OF_A_SURFACE and not is_noisy:
                 factors |= {x: _with_limit(factors[x], 2 * limit.most) for x in term.term}
         elif limit == KnotLimit(knots) and has_room:
             is_clustered = any(k in optimum.posed.strengths.held for k, _ in curves)

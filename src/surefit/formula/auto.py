@@ -65,6 +65,11 @@ class AutoCall:
             monotone=tuple((parts.get(x, [x])[0], way) for x, way in self.monotone),
         )
 
+    def as_typed(self, texts: list[str]) -> "AutoCall":
+        """Return it with each of these inputs within `C()`."""
+        inputs = (parse_factor(f"C({x.text})") if x.text in texts else x for x in self.inputs)
+        return replace(self, inputs=tuple(inputs))
+
 
 def _checked(expression: Expression) -> Expression:
     node = expression.node

@@ -17,20 +17,26 @@ from surefit.formula.terms.preparation import Regrouping
 from surefit.io import Role, Table
 from surefit.io.data_checks import is_like_an_id, numbers_rows
 from surefit.io.sources import split
-from surefit.io.text import DATES
+from surefit.io.text import ALIKE, DATES
 
-ID, EMPTY, CONSTANT, REPEATS = "like an ID", "empty", "constant", "repeats "
+ID, EMPTY, CONSTANT = "like an ID", "empty", "constant"
+ORDINARY, REPEATS = "the same as an ordinary term", "repeats "
 """Why a column is left out. The last comes before the name of another."""
+MANY_NAMES = 50
+"""Among more levels than this, two that are nearly alike are no reason to refuse a column."""
 
 
 def with_dates(call: AutoCall, table: Table) -> AutoCall:
-    """Return the call with its dates in parts. Of a large table, the first rows tell which."""
+    """Return the call with its dates in parts and its names as typed, judged by the first rows."""
     texts = {x.node.name: x.text for x in call.inputs if isinstance(x.node, Name)}
     if texts and (pieces := split(table, len(texts))):
         table = next(pieces.batches([*texts]), table)
     found = table.try_read(dict.fromkeys(texts, Role.AUTO))
     dates = (name for name, x in found.items() if isinstance(x, Fault) and x.cause == DATES)
-    return call.with_dates([texts[name] for name in dates])
+    alike = [name for name, x in found.items() if isinstance(x, Fault) and x.cause == ALIKE]
+    typed = table.read(dict.fromkeys(alike, Role.LEVELS))
+    names = (name for name in alike if len(typed[name].as_labels().levels) > MANY_NAMES)
+    return call.with_dates([texts[name] for name in dates]).as_typed([texts[x] for x in names])
 
 
 def with_auto(design: Design, call: AutoCall, frames: Parts[Frame], height: int) -> Design:

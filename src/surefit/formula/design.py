@@ -412,6 +412,8 @@ class Design:
     def prepared_factor(self, name: str) -> Factor | None:
         """Return the factor that bands, pools or fills a column, if nothing else reads that."""
         factors = [self.factors[text] for text in self.factors_reading.get(name, ())]
+        if factors and all(x.is_auto for x in factors):  # its pairs only pool more
+            factors = [max(factors, key=lambda x: x.size)]
         if len(factors) != 1 or not factors[0].levels or factors[0].expression.variables != [name]:
             return None
         is_prepared = any(isinstance(x, Prepared) for x in walk(factors[0].expression.node))

@@ -229,6 +229,12 @@ class _Parser:
             [x for x in terms if _AUTO not in x],
             self.auto if _AUTO in used else None,
         )
+        for each in self.auto.inputs if self.auto else ():
+            if (each.text,) in terms:
+                raise FormulaError(
+                    f"{quote(each.text)} is both in auto() and beside it, which leaves its "
+                    "coefficient no meaning. Write it once."
+                )
         special = [term for term in terms if self.penalised.keys() & term]
         if any(len(term) > 1 for term in special):
             raise FormulaError(

@@ -32,6 +32,7 @@ from surefit.io.spellings import TRUTHS
 NEVER_LEVELS = ("", "#N/A", "NaN", "nan", "<NA>")
 """How programs write a missing value. These are missing even among words, unless kept."""
 
+ALIKE = "Levels that are nearly alike"
 DATES = "Dates or times"
 _MONTH = (
     r"(?:jan|january|feb|february|mar|march|apr|april|may|june?|july?|aug|august|sept?|september"
@@ -334,7 +335,7 @@ class Reader:
                 why = f"which differs from {quote(twin)} only by case, spaces or punctuation"
                 merged = f"recode({in_formula(self.name)}, {{{level!r}: {twin!r}}})"
                 advice = f"If they are the same, spell them alike or write {merged}. {as_levels}"
-                raise self._fault(self._flags([level]), "Levels that are nearly alike", why, advice)
+                raise self._fault(self._flags([level]), ALIKE, why, advice)
         return labels
 
 

@@ -13,3 +13,5 @@ class Findings:
     """The inputs that predict the response almost perfectly alone, with the share explained."""
     dispersion: float
     """That which the strengths and the intervals allow for."""
+    distinct: int | None = None
+    """The number of distinct rows, if the others were taken for copies of them."""

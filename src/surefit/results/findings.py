@@ -80,12 +80,22 @@ def finding_remarks(model: Model) -> Iterator[str]:
         return
     if (more := sum(edf > 0 for edf in found.edf.values()) - MOST_SHOWN) > 0:
         yield say("Not shown: {}, which importance() lists.", counted(more, "smaller term"))
-    if idle := [name for name, edf in found.edf.items() if not edf]:
+    design = model.spec.design
+    used = {
+        name for x in auto.terms if found.edf[design.label(x)] for name in design.variables_of(x)
+    }
+    if idle := [design.label(x) for x in auto.terms if not used & {*design.variables_of(x)}]:
         yield say("No effect was found for {}.", some_of(idle, 10))
     if auto.left_out:
         each = [say("{} ({})", quoted(name), _why(why)) for name, why in auto.left_out.items()]
         yield say("Left out: {}.", listed(each))
-    if not model.spec.likelihood.family.estimates_dispersion and found.dispersion > 1.05:
+    if found.distinct:
+        yield say(
+            "Rows with the same predictors nearly always have the same response, so the terms and "
+            "the intervals count them as copies of {:,} distinct rows.",
+            found.distinct,
+        )
+    elif not model.spec.likelihood.family.estimates_dispersion and found.dispersion > 1.05:
         yield say(
             "The terms and the intervals allow for a dispersion of {}.", number(found.dispersion, 3)
         )

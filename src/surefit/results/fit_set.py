@@ -168,7 +168,9 @@ class FitSet:
         ]
         if len(self) > MOST_SHOWN:
             lines.append(say("... and {:,} more.", len(self) - MOST_SHOWN))
-        if self._spec.design.is_penalised:
+        if self._spec.design.auto:
+            lines.append(say("Each segment's found terms are in its own fit, fits[group]."))
+        elif self._spec.design.is_penalised:
             lines.append(
                 say("Each segment's smooths and random terms are in its own fit, fits[group].")
             )

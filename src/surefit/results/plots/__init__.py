@@ -219,7 +219,7 @@ class Plots:
         with worded(**words):
             predictors = self._predictors(data)
             names = [name for name in (x, z) if name is not None]
-            names = names or next(iter(surface.pairs_of(self._model)), predictors.names)
+            names = names or next(iter(surface.pairs_of(self._model, predictors)), predictors.names)
             return surface.draw(self._model, predictors, names, ax)
 
     @engine()

@@ -118,7 +118,12 @@ def curve(
     if by or classes:
         column = by or model.spec.response.column or say("class")
         canvas.legend(ax, entries, labeller.column(column))
-    _label_curve(ax, population, name, held, level, say("Bars") if levels else say("Dotted"))
+    style, remark = say("Bars") if levels else say("Dotted"), ""
+    if model.findings and not (classes or predictors.is_known(name).all()):
+        at_gap = {x: [value] * len(groups) for x, value in (held | {name: None}).items()}
+        means = score_grid(model, at_gap | ({by: groups} if by else {}), offset).means()
+        remark = say("Where it is missing: {}", listed(f"{x:.3g}" for x in means))
+    _label_curve(ax, population, name, held, level, style, remark)
     return ax
 
 
@@ -130,7 +135,13 @@ def _level_ticks(ax: Axes, levels: list[str]) -> None:
 
 
 def _label_curve(
-    ax: Axes, population: Population, name: str, held: dict[str, Level], level: float, style: str
+    ax: Axes,
+    population: Population,
+    name: str,
+    held: dict[str, Level],
+    level: float,
+    style: str,
+    remark: str,
 ) -> None:
     """Name the axes, and say at which values the other predictors are held."""
     model = population.fitted
@@ -152,7 +163,7 @@ def _label_curve(
         band = say("{}: the population's mean, over all groups", style)
     elif model.absorbed or model.spec.design.random:
         conditions.append(say("the average group"))
-    canvas.subtitle(ax, say("At {}", listed(conditions)) if conditions else "", band)
+    canvas.subtitle(ax, say("At {}", listed(conditions)) if conditions else "", band, remark)
 
 
 def held_texts(model: Model, held: dict[str, Level]) -> list[str]:

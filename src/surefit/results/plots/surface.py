@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.dates import ConciseDateFormatter
+from matplotlib.ticker import MaxNLocator
 from scipy.ndimage import distance_transform_edt
 
 from surefit.arrays import Floats
@@ -23,14 +25,18 @@ TAIL = 0.005
 """The share of the rows that an axis may leave out at each end, if they lie far from the rest."""
 
 
-def pairs_of(model: Model) -> list[list[str]]:
-    """Name the predictors of each surface and each found pair, the most important first."""
+def pairs_of(model: Model, legible: Predictors | None = None) -> list[list[str]]:
+    """Name the predictors of each surface and each found pair, the most important first.
+
+    Given the predictors, it leaves out those with too many levels to be `legible`.
+    """
     design: Design = model.spec.design
     terms = [x.term for x in design.smooths if x.across] + [x for x in design.found_terms if x[1:]]
     if found := model.findings:
         terms.sort(key=lambda term: -found.spreads[design.label(term)])
     pairs = {tuple(design.variables_of(term)): None for term in terms}
-    return [[*names] for names in pairs if len(names) == 2]
+    crowded = {x for x, own in legible.levels.items() if len(own) > MOST_LEVELS} if legible else ()
+    return [[*names] for names in pairs if len(names) == 2 and not {*names}.intersection(crowded)]
 
 
 def _axis(predictors: Predictors, name: str) -> tuple[Any, Floats, Floats]:
@@ -72,15 +78,21 @@ def draw(model: Model, predictors: Predictors, names: list[str], ax: Axes | None
 
     ax, labeller = canvas.axes(ax), Labeller(model.spec)
     (title,), font = canvas.lettering([say("risk score") if model.spec.risk else mean_label(model)])
-    picture = ax.pcolormesh(x, y, means, cmap="viridis", shading="nearest", rasterized=True)
+    canvas.make_room(ax, 6.4, 4.4)
+    seen = means[(rows > 0) & np.isfinite(means)]  # the colours span the cells that have rows
+    span = {"vmin": seen.min(), "vmax": seen.max()} if seen.size else {}
+    picture = ax.pcolormesh(x, y, means, cmap="viridis", shading="nearest", rasterized=True, **span)
     ax.figure.colorbar(picture, ax=ax).set_label(title, **font)
     for name, axis in zip(names, (ax.xaxis, ax.yaxis), strict=True):
         if levels := predictors.levels.get(name):
-            is_crowded = axis is ax.xaxis and sum(len(str(level)) for level in levels) > 40
+            is_crowded = axis is ax.xaxis and sum(len(str(level)) for level in levels) > 24
             slant = {"rotation": 40, "ha": "right"} if is_crowded else {}
             canvas.ticks(axis, [labeller.level(name, level) for level in levels], **slant)
         elif model.spec.design.roles[name].is_date:
             axis.axis_date()
+            axis.set_major_formatter(ConciseDateFormatter(axis.get_major_locator()))
+        else:
+            axis.set_major_locator(MaxNLocator(5))
     canvas.label(ax, labeller.column(names[0]), labeller.column(names[1]), say("Fitted mean"))
     conditions = held_texts(model, held)
     blank = say("Blank: no rows nearby") if np.isnan(means).any() else ""

@@ -166,15 +166,9 @@ def curves(fitted: Fitted, predictors: Predictors, level: float) -> Iterator[str
         partial(overlays.curve, model, predictors, name, overlays.partner(predictors, name), level)
         for name in names[:n_shown]
     ]
-    pairs = (
-        x
-        for x in surface.pairs_of(model)
-        if all(overlays.is_legible(predictors, n, None) for n in x)
-    )
+    pairs = surface.pairs_of(model, predictors)
     if not model.spec.likelihood.has_classes:
-        drawings += [
-            partial(surface.draw, model, predictors, x) for x in list(pairs)[:MOST_SURFACES]
-        ]
+        drawings += [partial(surface.draw, model, predictors, x) for x in pairs[:MOST_SURFACES]]
     if boundary.suits(fitted, predictors):
         drawings.insert(0, partial(boundary.draw, model, predictors))
     if fitted.run:
@@ -318,7 +312,7 @@ def checks(whole: Fitted, copies: Sequence[FitWithData]) -> Iterator[str]:
     if not (fitted.statistics.df_resid and fitted.statistics.dispersion > 0):
         yield page.note(say("Not shown: the fit is saturated or perfect, so it has no residuals."))
         return
-    pictures = [residual_plots.leverage] if fitted.has_errors else []
+    pictures = [residual_plots.leverage] if fitted.has_errors and not design.auto else []
     if design.is_conditioned:
         yield from _hazards(whole, copies)
         pictures = [residual_plots.residuals]
@@ -336,7 +330,7 @@ def checks(whole: Fitted, copies: Sequence[FitWithData]) -> Iterator[str]:
         )
         table = proportional_odds_test(fitted, lambda: with_data)
         yield page.table(answers.of_terms(fitted, table))
-    has_several_terms = len(design.terms) - design.intercept > 1
+    has_several_terms = len(design.terms) - design.intercept > 1 and not design.auto
     if design.has_constant and has_several_terms and fitted.penalty.has_standard_errors:
         table = diagnostics.variance_inflation(fitted, lambda: with_data)
         yield page.note(

@@ -54,14 +54,16 @@ class Translator:
 
     def __init__(self, design: Design, sql: Arithmetic) -> None:
         self.design, self.sql = design, sql
+        self.names: dict[int, str] = {}
+        """By a node's `id`, the name that its value has in the text which is being written."""
 
     def value(self, node: Node) -> str:
         """Write a number. For a transform with several columns, write its operand."""
-        return self.sql.written(self._operand(node))
+        return self.names.get(id(node)) or self.sql.written(self._operand(node))
 
     def labels(self, expression: Expression) -> str:
         """Write what a categorical variable's levels are compared with."""
-        return self._label(expression.node)
+        return self.names.get(id(expression.node)) or self._label(expression.node)
 
     def _label(self, node: Node) -> str:
         node = node.operand if isinstance(node, Category) else node

@@ -1,7 +1,7 @@
 """Writing the linear predictor, the checks on it and the mean."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TypeAlias
 
@@ -29,6 +29,9 @@ TOLERANCE = 1e-11
 
 _Part: TypeAlias = Factor | Grouping
 """One of the things that a term multiplies."""
+
+SHORT = 40
+"""The longest value that is written out at each knot."""
 
 
 class Writer(Translator):
@@ -119,7 +122,30 @@ class Writer(Translator):
         parts += [self.design.factors[text] for text, _ in span.piece]
         order = sorted(range(len(parts)), key=lambda k: (_depth(parts[k]), parts[k].size))
         by_part = np.transpose(self.design.unfolded(span, coef), order)
-        return self._product([parts[k] for k in order], by_part)
+        write = partial(self._product, [parts[k] for k in order], by_part)
+        is_table = self.design.is_found(span.term) and by_part.any()
+        return (
+            self._naming([self.design.factors[x] for x in span.term], write)
+            if is_table
+            else write()
+        )
+
+    def _naming(self, factors: list[Factor], write: Callable[[], Operand]) -> Operand:
+        """Give each long value a name, since a table of knots repeats it in every cell."""
+        if not factors:
+            return write()
+        (factor, *rest), node = factors, factors[0].expression.node
+        text = self.labels(factor.expression) if factor.levels else self.value(node)
+        if len(text) <= SHORT:
+            return self._naming(rest, write)
+
+        def body(name: str) -> str:
+            self.names[id(node)] = name
+            written = self.sql.written(self._naming(rest, write))
+            del self.names[id(node)]
+            return written
+
+        return self.sql.let(text, body)
 
     def lookup(self, grouping: Grouping, values: Floats) -> str:
         """Look up a level's value. A combination of variables is first numbered as one cell."""

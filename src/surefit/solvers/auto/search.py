@@ -11,6 +11,7 @@ import numpy as np
 from surefit.arrays import Floats, Integers
 from surefit.engine.progress import announce
 from surefit.engine.rows import Rows
+from surefit.errors import DataError
 from surefit.likelihoods import Likelihood
 from surefit.solvers import sums
 from surefit.solvers.auto.mode import Mode
@@ -36,6 +37,8 @@ UNUSED = 0.1
 """The share of a pair's degrees of freedom that a shorter axis may cost it."""
 CLEAR = 1.0
 """A new pair must gain this much more than the logarithm of the number that it was chosen from."""
+CHANCE = 2.5
+"""All the terms together must gain this much more than the logarithm of the inputs' number."""
 NEAR, EXACT = 0.01, 1e-8
 """How far the last step may move a typical row's linear predictor, in a round and in the end."""
 
@@ -77,7 +80,9 @@ class Search:
         announce("Fitting a curve for each column")
         model = WorkingModel.of(rows, likelihood, terms, None)
         self.copies = dict(_copies(model))
-        """For each input that repeats an earlier one, and so has no term, which that is."""
+        """For each input that has no term, the earlier one that it repeats, or else None."""
+        if len(self.copies) == len(terms.scales):
+            raise DataError("auto() has no column that the other terms do not repeat.")
         if self.copies:
             kept = {x: own for x, own in terms.resolutions.items() if x[0] not in self.copies}
             model = WorkingModel.of(rows, likelihood, replace(terms, resolutions=kept), None)
@@ -86,6 +91,11 @@ class Search:
     @property
     def terms(self) -> Terms:
         return self.mode.terms
+
+    @property
+    def variances(self) -> Floats:
+        """Those of the present terms' components, in order."""
+        return np.array([self.strengths.variances.get(x, 0.0) for x in self.terms.prior[0]])
 
     @property
     def freedom(self) -> float:
@@ -223,7 +233,7 @@ class Search:
         without = sums.evaluate(self.mode.rows, self.likelihood, none, Curvature.NONE).deviance
         twice = (without - self.mode.point.deviance) / self.strengths.dispersion
         gain = (twice - self.strengths.system.complexity) / 2
-        return gain > 1 + math.log(len(self.terms.scales))
+        return gain > CHANCE + math.log(len(self.terms.scales))
 
     def _rises(self) -> Floats | None:
         terms, rises = self.terms, []
@@ -243,18 +253,26 @@ class Search:
         if not self.likelihood.is_least_squares:
             model = self.mode.measured(Curvature.EXPECTED)
         names, shapes = self.terms.prior
-        variances = np.array([self.strengths.variances.get(name, 0.0) for name in names])
         is_factor = [x.knots is None for x in self.terms.scales]
         are_doubtful = [
             len(x) == 1 and (kind in ("line", "rough", "gaps") or is_factor[x[0]])
             for x, kind in names
         ]
-        variances += FIRST * units(model, dispersion) * are_doubtful
+        variances = self.variances + FIRST * units(model, dispersion) * are_doubtful
         return self.mode.system.renewed(model), System.of(model, shapes @ variances / dispersion)
 
 
-def _copies(model: WorkingModel) -> Iterator[tuple[int, int]]:
-    """Yield each input whose columns are those of an earlier one, with that one."""
+def _copies(model: WorkingModel) -> Iterator[tuple[int, int | None]]:
+    """Yield each input that repeats the ordinary columns or an earlier input, with that one."""
+    free = slice(len(model.terms.free))
+    shared = model.information[free]
+    explained = np.vecdot(shared, np.linalg.solve(shared[:, free], shared), axis=0)
+    is_repeated = explained > (1 - 1e-9) * model.information.diagonal()
+    is_repeated |= model.information.diagonal() < 1e-9 * model.total_information
+    for term, place in zip(model.terms.tabled, model.terms.coefficients[1:], strict=False):
+        own, (axis,) = is_repeated[place], term.axes
+        if free.stop > 1 and (own.all() or (axis.line.any() and own[axis.waves.shape[1]])):
+            yield term.inputs[0], None
     first: dict[tuple[int, float], list[tuple[int, slice]]] = {}
     for (j,), place in zip(model.terms.resolutions, model.terms.columns[1:], strict=False):
         squares = model.gram[place, place].trace()

@@ -15,6 +15,16 @@ PHRASES = {
     "No effect was found for {}.": "未发现效应的变量：{}。",
     "Left out: {}.": "未纳入：{}。",
     "like an ID": "疑为编号",
+    "the same as an ordinary term": "与某个普通项相同",
+    "Each segment's found terms are in its own fit, fits[group].": (
+        "各分组自动选出的项见其各自的模型fits[group]。"
+    ),
+    "Where it is missing: {}": "缺失时：{}",
+    "Rows with the same predictors nearly always have the same response, so the terms and "
+    "the intervals count them as copies of {:,} distinct rows.": (
+        "自变量相同的观测几乎总有相同的因变量，因此选项和置信区间将其视为{:,}个不同观测的副本。"
+    ),
+    "Rows that are copies of each other were kept together.": "互为副本的观测位于同一折。",
     "constant": "为常数",
     "repeats {}": "与{}重复",
     "Importance of the terms": "各项的重要性",

@@ -1,0 +1,44 @@
+"""Adjusting the ordinary coefficients for the inputs in full.
+
+Shrinking a confounder's effect would hand the rest of it to the treatment. So the ordinary
+coefficients take one Newton step towards a model whose tables are hardly shrunk. The tables move
+with them, so that only what the inputs do not predict of an ordinary column changes a prediction.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from surefit.arrays import Floats
+from surefit.solvers.auto.search import Search
+from surefit.solvers.auto.strengths import units
+from surefit.solvers.auto.working import System, WorkingModel
+
+WIDENINGS = 1000.0, 100.0, 10.0, 1.0
+"""The variances that are added, against the error's, until half of the rows' freedom is left."""
+
+
+class Adjustment(NamedTuple):
+    ordinary: slice
+    """Where the ordinary coefficients are, without the intercept."""
+    wide: System
+    moves: Floats
+    """For each of them, how all the coefficients move with it."""
+    shift: Floats
+
+    @classmethod
+    def of(cls, search: Search, model: WorkingModel) -> "Adjustment | None":
+        """`model` is the working model at the search's mode."""
+        if len(search.terms.free) < 2:
+            return None
+        ordinary, dispersion = slice(1, len(search.terms.free)), search.strengths.dispersion
+        for widening in WIDENINGS:
+            variances = search.variances + widening * units(model, dispersion)
+            wide = System.of(model, search.terms.prior[1] @ variances / dispersion)
+            if wide.freedoms.sum() <= search.noise.rows / 2:
+                break
+        root = wide.root()
+        inverse = root @ root[ordinary].T
+        moves = np.linalg.solve(inverse[ordinary], inverse.T).T
+        change = wide.solve(model.moments) - search.mode.coef - search.mode.step
+        return cls(ordinary, wide, moves, moves @ change[ordinary])
