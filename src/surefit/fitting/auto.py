@@ -183,8 +183,9 @@ class _Posed:
         measures, freedoms = sums.measure(found.rows, likelihood, coef), at_mode.freedoms
         rank, dispersion = float(freedoms.sum()), search.strengths.dispersion
         is_survey = found.spec.weighting.kind == SAMPLING
-        if likelihood.family.estimates_dispersion and not is_survey and self.copies == 1:
-            dispersion = max(found.dispersion(measures.pearson, rank), search.noise.least)
+        if likelihood.family.estimates_dispersion and not is_survey:
+            each = found.dispersion(measures.pearson, rank * found.nobs / self.distinct)
+            dispersion = max(self.copies * each, search.noise.least)
         labels = [*spans_by_term(design)][-len(terms.inputs) :]
         places = zip(labels, terms.coefficients[1:], strict=True)
         findings = Findings(

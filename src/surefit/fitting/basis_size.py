@@ -18,7 +18,7 @@ from surefit.penalties.base import Solution
 
 MOST_KNOTS, OF_A_MARGIN = 320, 40
 """With more, the margins of a surface would draw stripes right across it."""
-MOST_COLUMNS, OF_A_SURFACE = 3000, 400
+MOST_COLUMNS, OF_A_SURFACE = 3000, 600
 BINS = 8
 """Into how many pieces the residuals between two knots are cut."""
 
