@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
+from scipy import stats
 from scipy.special import expit
 from support import close, run
 
@@ -51,6 +52,12 @@ def test_a_jump_is_found_where_it_is():
     fit = surefit.fit("y ~ auto(x, z, g)", table()[0])
     at = fit.predict({"x": [0] * 4, "z": [-1, 0.37, 0.43, 2], "g": ["a"] * 4})
     close(np.diff(at), [0, 0.6, 0], 0, 0.07)
+
+
+def test_a_marginal_effect_is_a_slope_that_takes_in_a_jump():
+    frame = table(20_000)[0].eval("y = y + 0.3 * u\nu = u / 100")
+    found = surefit.fit("y ~ auto(x, z, u)", frame).marginal_effects().estimate
+    close(found[["z", "u"]], [0.6 * stats.norm.pdf(0.4), 30], 0.05)
 
 
 def test_levels_are_shrunk_as_a_random_effect_would_be():

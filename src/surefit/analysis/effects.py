@@ -33,7 +33,9 @@ from surefit.engine.progress import announce
 from surefit.errors import DataError, FormulaError, quote
 from surefit.formula.frame import Frame
 from surefit.formula.syntax import Learned, Node, Prepared, walk
+from surefit.formula.terms.grid import Grid
 from surefit.formula.terms.preparation import Regrouping
+from surefit.formula.tokens import written
 from surefit.inference.distributions import Reference
 from surefit.inference.estimand import Estimand
 from surefit.inference.rubin import pooled
@@ -236,7 +238,12 @@ class _Effects(Counterfactuals):
             yield from self._between_values(name, values)
         elif is_banded:
             yield from self._between_bands(name, texts[0])
-        elif not design.roles[name].is_date:  # a day later is nearly always in the same month
+        elif design.roles[name].is_date:  # a day later is nearly always in the same month
+            return
+        elif isinstance(grid := design.states.get(f"auto({written(name)})"), Grid):
+            step = float(np.diff(np.quantile(grid.knots, [0.3, 0.7]))[0]) / 10 or 1.0
+            yield name, "slope", self._across(name, -step, step).over(2 * step)
+        else:
             yield name, "+1", self._one_unit_more(name)
 
     def _between_values(self, name: str, values: list[Level]) -> Iterator[_Effect]:
@@ -266,6 +273,12 @@ class _Effects(Counterfactuals):
         setting = self.setting(name)
         raised = setting.at(Numbers(setting.frame.numbers(name) + 1.0))
         return self._difference(raised, setting.at(setting.frame.columns[name]))
+
+    def _across(self, name: str, low: float, high: float) -> _Average:
+        """Compare two shifts of a number. Unlike a derivative, this takes in a curve's jumps."""
+        setting = self.setting(name)
+        x = setting.frame.numbers(name)
+        return self._difference(setting.at(Numbers(x + high)), setting.at(Numbers(x + low)))
 
     def _constant(self, level: Level) -> Column:
         return constant(level, self.part.frame.table.height)

@@ -41,7 +41,7 @@ class Cells(NamedTuple):
 
     @property
     def sizes(self) -> Floats:
-        return np.bincount(self.of_rows, self.counts)
+        return np.asarray(np.bincount(self.of_rows, self.counts), float)
 
     @property
     def are_copies(self) -> bool:

@@ -90,9 +90,10 @@ def draw(model: Model, predictors: Predictors, names: list[str], ax: Axes | None
             canvas.ticks(axis, [labeller.level(name, level) for level in levels], **slant)
         elif model.spec.design.roles[name].is_date:
             axis.axis_date()
-            axis.set_major_formatter(ConciseDateFormatter(axis.get_major_locator()))
+            dates = ConciseDateFormatter(axis.get_major_locator())  # type: ignore[no-untyped-call]
+            axis.set_major_formatter(dates)
         else:
-            axis.set_major_locator(MaxNLocator(5))
+            axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True))
     canvas.label(ax, labeller.column(names[0]), labeller.column(names[1]), say("Fitted mean"))
     conditions = held_texts(model, held)
     blank = say("Blank: no rows nearby") if np.isnan(means).any() else ""

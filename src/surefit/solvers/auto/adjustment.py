@@ -39,6 +39,6 @@ class Adjustment(NamedTuple):
                 break
         root = wide.root()
         inverse = root @ root[ordinary].T
-        moves = np.linalg.solve(inverse[ordinary], inverse.T).T
+        moves = np.asarray(np.linalg.solve(inverse[ordinary], inverse.T).T, float)
         change = wide.solve(model.moments) - search.mode.coef - search.mode.step
         return cls(ordinary, wide, moves, moves @ change[ordinary])

@@ -266,7 +266,7 @@ def _copies(model: WorkingModel) -> Iterator[tuple[int, int | None]]:
     """Yield each input that repeats the ordinary columns or an earlier input, with that one."""
     free = slice(len(model.terms.free))
     shared = model.information[free]
-    explained = np.vecdot(shared, np.linalg.solve(shared[:, free], shared), axis=0)
+    explained = (shared * np.linalg.solve(shared[:, free], shared)).sum(axis=0)
     is_repeated = explained > (1 - 1e-9) * model.information.diagonal()
     is_repeated |= model.information.diagonal() < 1e-9 * model.total_information
     for term, place in zip(model.terms.tabled, model.terms.coefficients[1:], strict=False):
