@@ -18,7 +18,7 @@ CONTESTS = {  # the rows and the family
     "small": (2_000, "binomial"),
     "middle": (100_000, "binomial"),
     "binomial": (1_000_000, "binomial"),
-    "poisson": (1_000_000, "poisson"),
+    "poisson": (100_000, "poisson"),
     "gaussian": (1_000_000, "gaussian"),
 }
 DEVIANCE = {

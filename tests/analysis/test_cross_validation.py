@@ -48,10 +48,11 @@ def test_the_fits_own_groups_stay_together(options):
     close(fit.cross_validate(4), fit.cross_validate(4, "fold", seed=5))
 
 
-def test_counted_rows_are_shared_among_the_folds():
+@pytest.mark.parametrize("weights", [surefit.Frequency("size"), "size"])
+def test_counted_rows_are_shared_among_the_folds(weights):
     people = mixed(4000)
     cells = people.groupby(["flag", "g", "h"], as_index=False).size()
-    fit = surefit.fit("flag ~ g + h", cells, family="binomial", weights=surefit.Frequency("size"))
+    fit = surefit.fit("flag ~ g + h", cells, family="binomial", weights=weights)
     want = smf.logit("flag ~ g + h", people).fit(disp=0).aic  # which is what held-out rows give
     close(fit.cross_validate(10).estimate["deviance"], want, 0, 10)
 

@@ -119,8 +119,37 @@ def test_a_column_that_separates_is_named_and_leaves_finite_predictions():
     frame, _ = table(600)
     frame = frame.assign(y=1 * (frame.y > 0.3), closed=np.where(frame.y > 0.3, "yes", "no"))
     fit = surefit.fit("y ~ auto(x, z, closed)", frame, family="binomial")
-    assert list(fit.to_dict()["give_aways"]) == ["closed"] and "give the response away" in str(fit)
+    assert list(fit.to_dict()["give_aways"]) == ["closed"] and "may give it away" in str(fit)
     assert np.isfinite(fit.predict(frame, "link")).all() and distance(fit.predict(), frame.y) < 0.02
+
+
+def test_a_claims_cost_gives_its_count_away():
+    frame, rng = table()
+    claims = rng.poisson(0.3, len(frame))
+    frame = frame.assign(y=claims, cost=rng.gamma(claims, 1000))
+    fit = surefit.fit("y ~ auto(x, cost)", frame, family="poisson")
+    assert list(fit.to_dict()["give_aways"]) == ["cost"]
+
+
+def test_a_strong_signal_in_few_cells_is_not_taken_for_copies_but_a_multiple_is():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.integers(0, 7, (50_000, 3)), columns=list("abc"))
+    frame["y"] = rng.binomial(1, np.where((frame.a > 4) & (frame.b > 4), 0.3, 1e-4))
+    assert "copies" not in str(surefit.fit("y ~ auto(.)", frame, family="binomial"))
+    some = frame[:400].assign(y=rng.normal(size=400), w=5)
+    fit = surefit.fit("y ~ auto(.)", some, weights=surefit.Frequency("w"))
+    assert "copies of 400" in str(fit) and fit.cross_validate().estimate["rmse"] > 0.9
+
+
+@pytest.mark.parametrize("inside", ["x, z", "x, z, monotone={'x': 'up'}"])
+def test_an_adjusted_fit_keeps_its_total_and_is_saved(inside, tmp_path):
+    frame, rng = table(600)
+    frame = frame.eval("t = sin(3 * x) + u / 3")
+    frame["y"] = rng.poisson(np.exp(0.3 * frame.x + 0.5 * frame.t))
+    fit = surefit.fit(f"y ~ t + auto({inside})", frame, family="poisson")
+    close(fit.predict().sum(), frame.y.sum(), 1e-7)
+    fit.save(tmp_path / "m.json")
+    close(surefit.load(tmp_path / "m.json").se, fit.se)
 
 
 def test_thousands_of_levels_in_two_factors():
@@ -181,14 +210,15 @@ def test_weights_by_class_teach_no_noise_and_true_counts_stay_evidence():
 
 def test_an_ordinary_coefficient_is_adjusted_for_a_confounder_in_full():
     rng = np.random.default_rng(0)
-    g, effects = rng.integers(0, 100, 1000), rng.normal(0, 0.4, 100)
+    g, effects = rng.integers(0, 500, 1000), rng.normal(0, 0.4, 500)
     t = 2 * effects[g] + rng.normal(size=1000)
     frame = pd.DataFrame({"g": g, "t": t, "again": t, "y": effects[g] + rng.normal(size=1000)})
     fit, full = (
         surefit.fit("y ~ t + auto(C(g), again)", frame),
         smf.ols("y ~ t + C(g)", frame).fit(),
     )
-    close([fit.coef["t"], fit.se["t"]], [full.params["t"], full.bse["t"]], 0, 1e-3)
+    close(fit.coef["t"], full.params["t"], 0, 1e-3)
+    close(fit.se["t"], full.bse["t"], 0.05)  # their estimates of the noise differ
     assert list(fit.to_dict()["left_out"]) == ["again"]
 
 

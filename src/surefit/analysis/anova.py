@@ -23,6 +23,7 @@ from surefit.families import Gaussian
 from surefit.inference.distributions import Reference, Test
 from surefit.inference.event_study import CELLS
 from surefit.model.event_study import event_columns
+from surefit.model.findings import NOT_LISTED
 from surefit.model.fitted import Fitted
 from surefit.model.model import Model
 from surefit.model_frame.spec import ModelSpec
@@ -106,6 +107,8 @@ def anova(fitted: Fitted, with_data: Callable[[], FitWithData], test: str | None
     table.attrs["test"] = test
     if test == "chi2" and model.components:
         table.attrs["notes"] = list(_notes_on_ratios(fitted))
+    if model.findings:
+        table.attrs["notes"] = [say(NOT_LISTED)]
     return table
 
 

@@ -61,9 +61,9 @@ def cross_validate(
     table, together = table if is_read else Gathered(table), _together(fitted, groups)
     table.resolve_all(together)
     sample = training_sample(fitted, table, together)[1]
-    cells = None if together else Cells.of(sample.rows.coarse())
-    are_copies, found, new = bool(cells and cells.are_copies), [], 0
-    if cells and not are_copies and spec.weighting.kind == FREQUENCY:
+    cells = None if together else Cells.of(sample)
+    are_copies, found, new = bool(cells and cells.copies()), [], 0
+    if cells and not are_copies and _are_counted(sample, cells):
         splits = _shared_out(sample, cells, table, folds, seed)
         request = _with_extras(request, weights=COUNT)
     else:
@@ -88,6 +88,7 @@ def cross_validate(
     frame = _pooled(found, level)
     if spec.risk and spec.risk.times:  # a partial likelihood depends on the size of the fold
         frame = frame.drop(["deviance", "mean_deviance"])
+    frame.attrs |= {"decimals": dict.fromkeys(frame, 0), "significant": dict.fromkeys(frame, 3)}
     frame.attrs["notes"] = list(_notes(found, together, new, fitted.statistics.nobs))
     if are_copies:
         frame.attrs["notes"].append(say("Rows that are copies of each other were kept together."))
@@ -128,6 +129,14 @@ def _together(fitted: Fitted, groups: str | None) -> list[str]:
 def _with_extras(request: Request, **changes: Any) -> Request:
     extras = replace(request.model.extras, **changes)
     return replace(request, model=replace(request.model, extras=extras))
+
+
+def _are_counted(sample: ModelFrame, cells: Cells) -> bool:
+    """Tell whether the weights count rows, as a frequency does, or a binary row's prior weight."""
+    if sample.spec.weighting.kind == FREQUENCY:
+        return True
+    has_counts = (cells.counts > 1).any() and not (cells.counts % 1).any()
+    return bool(has_counts) and sample.spec.extras.trials is None
 
 
 def _dealt_rows(

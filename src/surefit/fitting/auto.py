@@ -26,7 +26,7 @@ from surefit.linalg.matrix import Tables
 from surefit.linalg.mixed_system import Indefinite
 from surefit.model.contributions import spans_by_term, spreads_of
 from surefit.model.findings import Findings
-from surefit.model_frame.copies import Cells
+from surefit.model_frame.copies import Cells, counted_rows, is_binary
 from surefit.model_frame.frame import ModelFrame
 from surefit.model_frame.weights import SAMPLING
 from surefit.penalties.base import Refitted, Solution, Solver
@@ -40,12 +40,13 @@ from surefit.solvers.basis import Basis
 from surefit.solvers.certificate import Certificate, in_standard_errors
 from surefit.solvers.loss import Loss
 from surefit.solvers.newton import Newton, explain
-from surefit.solvers.objective import NoProgress, Stop
+from surefit.solvers.objective import NoProgress, Stop, is_finite
 from surefit.solvers.optimum import Checkpoint
 from surefit.solvers.sums import Curvature
 
 CEILING = 100.0
 """The largest variance of a component on a log or logit scale, which separated data reaches."""
+RECENTRINGS = 20
 _SCALE_FREE = ("log", "logit", "probit", "cloglog", "cauchit", "loglog")
 
 
@@ -108,14 +109,11 @@ class _Posed:
                 f"auto() would need over {limits.COLUMNS:,} columns, the limit. Give it fewer, or "
                 "use fill(.) with an elastic net."
             )
-        self.first, self.distinct, self.copies = terms, sample.nobs, 1.0
-        """Where rows are copies, how many are distinct, and how many copies a row has."""
-        if (cells := Cells.of(_counted(sample))).are_copies:
-            sizes = cells.sizes
-            self.distinct, self.copies = len(sizes), float(sizes @ sizes / sizes.sum())
+        self.first = terms
+        self.distinct, self.copies = Cells.of(sample).copies() or (sample.nobs, 1.0)
 
     def rows_of(self, sample: ModelFrame) -> Rows:
-        rows = _counted(sample).map(partial(_from_origin, self.basis, self.origin))
+        rows = counted_rows(sample).map(partial(_from_origin, self.basis, self.origin))
         rows = rows.map(partial(_as_copies, self.copies)) if self.copies != 1 else rows
         return rows.keep() if rows.height * rows.stored <= 4 * KEPT_POSITIONS else rows
 
@@ -143,7 +141,7 @@ class _Posed:
         if is_free:
             null = sums.evaluate(rows, likelihood, np.zeros(rows.width), Curvature.NONE).pearson
             least = max(1e-12 * null / self.sample.nobs, 1e-250)
-        is_known = not (is_free or is_survey) and _is_binary(self.sample)
+        is_known = not (is_free or is_survey) and is_binary(self.sample)
         ceiling = CEILING if likelihood.link.name in _SCALE_FREE else math.inf
         return Noise(self.distinct, least, is_known, ceiling)
 
@@ -168,11 +166,9 @@ class _Posed:
         at_mode, for_errors = search.systems()
         adjusted = Adjustment.of(search, at_mode.model)
         coef = terms.expanded(mode.coef + mode.step + (adjusted.shift if adjusted else 0.0))
+        coef = _made_monotone(search, at_mode.model, coef)
+        coef = _recentred(search, coef) if adjusted else coef
         coef[:listed] = self.basis.to_raw(coef[:listed] + self.origin)
-        for term, place in zip(terms.tabled, terms.columns[1:], strict=False):
-            if way := search.directions.get(term.inputs[0]):  # which rounding must not break
-                own = slice(place.start, place.start + len(term.axes[0].entries))
-                coef[own] = way * np.maximum.accumulate(way * coef[own])
         found = self.sample.mapped(terms.coarsening)
         found = replace(
             found,
@@ -227,6 +223,32 @@ class _Posed:
         )
 
 
+def _made_monotone(search: Search, model: WorkingModel, coef: Floats) -> Floats:
+    """Mend what rounding, or the adjustment of the ordinary coefficients, has turned."""
+    terms, coef = search.terms, coef.copy()
+    for term, place in zip(terms.tabled, terms.columns[1:], strict=False):
+        if way := search.directions.get(term.inputs[0]):
+            from scipy.optimize import isotonic_regression
+
+            own = slice(place.start, place.start + len(term.axes[0].entries))
+            weights = model.gram[own, own].sum(axis=1) + 1e-12 * model.total_information
+            coef[own] = isotonic_regression(coef[own], weights=weights, increasing=way > 0).x
+    return coef
+
+
+def _recentred(search: Search, coef: Floats) -> Floats:
+    """Solve for the intercept again, so that the fitted total is kept."""
+    coef = coef.copy()
+    for _ in range(RECENTRINGS):
+        point = sums.evaluate(search.mode.rows, search.likelihood, coef, Curvature.NONE)
+        if not is_finite(point):
+            raise NoProgress(Stop.BOUNDARY)
+        coef[0] += (step := point.gradient[0] / point.total_information)
+        if abs(step * point.gradient[0]) < 1e-16 * point.deviance:
+            break
+    return coef
+
+
 def _from_origin(basis: Basis, origin: Floats, block: Block) -> Block:
     design = in_basis(basis, None, block.design)
     assert isinstance(design, Tables)
@@ -236,21 +258,7 @@ def _from_origin(basis: Basis, origin: Floats, block: Block) -> Block:
     )
 
 
-def _counted(sample: ModelFrame) -> Rows:
-    """A binary row's prior weight counts its trials, and their outcomes are no pattern."""
-    if sample.spec.precisions and _is_binary(sample):
-        return sample.rows.map(lambda block: block.changed(repeats=block.weights))
-    return sample.rows
-
-
 def _as_copies(copies: float, block: Block) -> Block:
     """Count each row as that much less evidence."""
     repeats = np.ones(len(block.response)) if block.repeats is None else block.repeats
     return block.changed(repeats=repeats / copies)
-
-
-def _is_binary(sample: ModelFrame) -> bool:
-    def others(block: Block) -> int:
-        return int(((block.response != 0) & (block.response != 1)).any())
-
-    return sample.spec.likelihood.family.takes_trials and not sample.rows.coarse().run(others)

@@ -1,17 +1,19 @@
 """From a design's inputs to the scales that the search takes, and from its terms to a design."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from surefit.arrays import Floats
-from surefit.engine.rows import Block
+from surefit.engine.rows import Block, Rows
 from surefit.formula.auto_inputs import ORDINARY, REPEATS, auto_factor, input_of
 from surefit.formula.design import Auto, Design, Factor
 from surefit.formula.terms import States
 from surefit.formula.terms.grid import Grid
 from surefit.inference.statistics import mean_weights
+from surefit.linalg.matrix import Tables
 from surefit.model_frame.frame import ModelFrame
 from surefit.model_frame.spec import ModelSpec
 from surefit.solvers.auto.scales import Axis, Scale
@@ -21,6 +23,7 @@ from surefit.solvers.auto.terms import Terms
 
 GIVES_AWAY, GIVES_A_CLASS_AWAY = 0.95, 0.85
 """The share of the response's variation that one input must explain to be named."""
+FEWEST_ZEROS = 20
 
 
 def scales_of(sample: ModelFrame) -> list[Scale]:
@@ -82,12 +85,36 @@ def found_design(finest: Design, terms: Terms, copies: Mapping[int, int | None])
 
 def give_aways(spec: ModelSpec, search: Search) -> dict[str, float]:
     """Name the inputs that explain nearly all that the ordinary terms leave, each by itself."""
-    design, rows, found = spec.design, search.noise.rows, {}
-    residuals = Residuals.of(search.rows, search.likelihood, None, 1.0, {})
-    if not ((design.found_terms[1:] or search.terms.listed > 1) and residuals.pearson > 0):
+    if not (spec.design.found_terms[1:] or search.terms.listed > 1):
         return {}
+    least = GIVES_A_CLASS_AWAY if search.noise.is_known else GIVES_AWAY
+    residuals = Residuals.of(search.rows, search.likelihood, None, 1.0, {})
+    found = {x: share for x, share in _shares(spec, search, residuals) if share >= least}
+    if not search.noise.is_known:  # as a claim's cost tells that there was one
+        shares = _shares(spec, search, _of_zeros(search.rows))
+        found = {x: share for x, share in shares if share >= GIVES_AWAY} | found
+    return found
+
+
+def _of_zeros(rows: Rows) -> Residuals:
+    """Return the residuals of whether the response is zero, from the share that is."""
+
+    def task(block: Block) -> tuple[Any, ...]:
+        design, ends = block.design, np.array([block.response == 0, block.response * 0 + 1], float)
+        assert isinstance(design, Tables)
+        sums = np.array([design.tdot(each) for each in ends])
+        return tuple(sums[:, x.start : x.stop] for x in design.places), ends.sum(axis=1)
+
+    entries, (zeros, n) = rows.run(task)
+    by_entry = [np.array([own - zeros / n * size, size, size]) for own, size in entries]
+    return Residuals(by_entry, np.empty(0), [], zeros * (1 - zeros / n) * (zeros >= FEWEST_ZEROS))
+
+
+def _shares(spec: ModelSpec, search: Search, residuals: Residuals) -> Iterator[tuple[str, float]]:
+    """Yield each input with the share of some residuals' variation that it explains."""
+    design, rows = spec.design, search.noise.rows
     every = zip(design.found_terms, search.terms.scales, residuals.by_entry, strict=True)
-    for term, scale, (scores, information, _) in every:
+    for term, scale, (scores, information, _) in every if residuals.pearson > 0 else ():
         bins = np.arange(len(scores))
         if scale.knots is not None and scale.length > rows / 8:
             bins[: scale.length] = bins[: scale.length] * (rows // 8) // scale.length
@@ -95,6 +122,4 @@ def give_aways(spec: ModelSpec, search: Search) -> dict[str, float]:
         is_used = information > 0
         left = 1 - (scores[is_used] ** 2 / information[is_used]).sum() / residuals.pearson
         if rows > 3 * is_used.sum() + 10:
-            found[design.label(term)] = float(min(1 - left * rows / (rows - is_used.sum()), 1))
-    least = GIVES_A_CLASS_AWAY if search.noise.is_known else GIVES_AWAY
-    return {name: share for name, share in found.items() if share >= least}
+            yield design.label(term), float(min(1 - left * rows / (rows - is_used.sum()), 1))

@@ -47,7 +47,7 @@ def with_auto(design: Design, call: AutoCall, frames: Parts[Frame], height: int)
         assert isinstance(reading.node, Prepared)
         operand = Operand(frames, reading.node, design.states)
         is_chosen = given.text in call.named or not given.column
-        found = _coding(given, operand, height, is_chosen)
+        found = _coding(given, operand, height, is_chosen, adjusts=len(design.terms) > 1)
         if isinstance(found, str):
             left_out[given.label] = found
             continue
@@ -81,9 +81,12 @@ def input_of(factor: Factor) -> Expression:
 
 
 def _coding(
-    given: Expression, operand: Operand, height: int, is_chosen: bool
+    given: Expression, operand: Operand, height: int, is_chosen: bool, adjusts: bool
 ) -> Grid | Regrouping | str:
-    """Return how to code an input, or why it is left out. One that `is_chosen` is no ID."""
+    """Return how to code an input, or why it is left out. One that `is_chosen` is no ID.
+
+    Where it `adjusts` ordinary terms, even a level of one row must stand apart.
+    """
     if operand.has_levels or operand.are_codes:
         if not operand.has_levels:
             as_levels = parse_factor(f"missing(C({given.text}))").node
@@ -91,7 +94,7 @@ def _coding(
             operand = replace(operand, node=as_levels)
         if is_like_an_id(len(operand.counts()), height) and not is_chosen:
             return ID
-        pooling = Regrouping.pooling(operand)
+        pooling = Regrouping.pooling(operand, least=1 if adjusts else 2)
         sizes = len(operand.counts()) + operand.has_gaps
         return CONSTANT if sizes < 2 else pooling if len(pooling.names) > 1 else ID
     if not (values := operand.numbers()).size:

@@ -27,7 +27,8 @@ def numbers_rows(name: str, values: Values, height: int) -> bool:
     """Tell whether a column counts the rows, or has an ID's name and a number for each."""
     is_count = values.low in (0, 1) and values.high - values.low + 1 < 1.5 * height and height > 20
     may_be = is_count or (_ID_NAME.fullmatch(name) and height > 5)
-    return bool(may_be) and values.size > 0.9 * height and _all_different_integers(values.parts)
+    is_full = may_be and values.size > 0.9 * height and _all_different_integers(values.parts)
+    return bool(is_full) and values.count_distinct() > 0.9 * height  # `parts` may be a tally
 
 
 def check_column(

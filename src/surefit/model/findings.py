@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+NOT_LISTED = "The terms that auto() found are not listed, and get no p-values."
+
 
 @dataclass(frozen=True)
 class Findings:

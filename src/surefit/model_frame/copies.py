@@ -1,7 +1,8 @@
 """Noticing rows that are copies of each other, and so are not separate evidence.
 
 Rows with the same predictors are usual where those are few and discrete, but then their responses
-differ. Where they all but never do, the rows were duplicated, resampled or weighted by class.
+differ. Where they all but never do, or every row comes in the same multiple, the rows were
+duplicated, resampled or weighted by class.
 """
 
 from typing import NamedTuple
@@ -11,11 +12,18 @@ import numpy as np
 from surefit.arrays import Floats, Integers
 from surefit.engine.rows import Block, Rows
 from surefit.likelihoods.predictors import by_row
+from surefit.model_frame.frame import ModelFrame
 
 FEWEST_CELLS = 50
-"""With fewer, the predictors may simply decide the response."""
-FEWEST_EXPECTED, OF_EXPECTED = 10, 0.1
+"""With fewer, the predictors may simply decide a response that has few values."""
+FEWEST_EXPECTED, OF_EXPECTED = 10, 0.01
 """How many cells of mixed responses chance must give, and the most of those that copies show."""
+
+
+class Copies(NamedTuple):
+    distinct: int
+    each: float
+    """How many copies there are of a row, on average over all the rows."""
 
 
 class Cells(NamedTuple):
@@ -27,7 +35,8 @@ class Cells(NamedTuple):
     """How many rows each row stands for."""
 
     @classmethod
-    def of(cls, rows: Rows) -> "Cells":
+    def of(cls, sample: ModelFrame) -> "Cells":
+        rows = counted_rows(sample).coarse()
         mixture = np.random.default_rng(0).uniform(1, 2, rows.width)
 
         def task(block: Block) -> Floats:
@@ -39,20 +48,46 @@ class Cells(NamedTuple):
         rounded = np.ascontiguousarray(keys).view(np.int64) >> 12  # equal sums may differ by an ulp
         return cls(np.unique(rounded, return_inverse=True)[1], response, counts)
 
-    @property
-    def sizes(self) -> Floats:
-        return np.asarray(np.bincount(self.of_rows, self.counts), float)
-
-    @property
-    def are_copies(self) -> bool:
-        sizes = self.sizes
-        if len(sizes) < FEWEST_CELLS or np.count_nonzero(sizes > 1) < FEWEST_EXPECTED:
-            return False
-        one = np.empty(len(sizes))
-        one[self.of_rows] = self.response
-        mixed = len(np.unique(self.of_rows[self.response != one[self.of_rows]]))
-        shares = np.bincount(np.unique(self.response, return_inverse=True)[1], self.counts)
-        shares = np.sort(shares)[-20:] / shares.sum()
+    def copies(self) -> Copies | None:
+        sizes = np.bincount(self.of_rows, self.counts)
+        if np.count_nonzero(sizes > 1) < FEWEST_EXPECTED:
+            return None
+        outcomes, codes = np.unique(self.response, return_inverse=True)
+        if 2 * len(outcomes) < len(sizes) < FEWEST_CELLS:
+            return None
+        kinds, of_rows = np.unique(self.of_rows * len(outcomes) + codes, return_inverse=True)
+        mixed = np.count_nonzero(np.bincount(kinds // len(outcomes)) > 1)
+        shares = np.sort(np.bincount(codes, self.counts))[-20:] / sizes.sum()
         repeated, cells = np.unique(sizes[sizes > 1], return_counts=True)
-        expected = float(cells @ (1 - (shares ** repeated[:, None]).sum(axis=1)))
-        return expected >= FEWEST_EXPECTED and mixed <= OF_EXPECTED * expected
+        expected = cells @ (1 - (shares ** repeated[:, None]).sum(axis=1))
+        if expected >= FEWEST_EXPECTED and mixed <= OF_EXPECTED * expected:
+            return Copies(len(sizes), float(sizes @ sizes / sizes.sum()))
+        classes = kinds % 2 if len(outcomes) == 2 else np.zeros(len(kinds), int)
+        return _in_multiples(np.bincount(of_rows, self.counts), classes)
+
+
+def _in_multiples(counts: Floats, classes: Integers) -> Copies | None:
+    """Take the count of each kind of row. Those of a class may all be multiples of one number."""
+    if (counts % 1).any():
+        return None
+    units = np.ones(len(counts))
+    for own in (classes == k for k in (0, 1)):
+        unit = np.gcd.reduce(counts[own].astype(np.int64))
+        units[own] = unit if np.count_nonzero(counts[own] == unit) >= 2 * FEWEST_EXPECTED else 1
+    if (units == 1).all():
+        return None
+    return Copies(int((counts / units).sum()), float(counts @ units / counts.sum()))
+
+
+def counted_rows(sample: ModelFrame) -> Rows:
+    """Return the rows, in which a binary one's prior weight counts its repeats."""
+    if sample.spec.precisions and is_binary(sample):
+        return sample.rows.map(lambda block: block.changed(repeats=block.weights))
+    return sample.rows
+
+
+def is_binary(sample: ModelFrame) -> bool:
+    def others(block: Block) -> int:
+        return int(((block.response != 0) & (block.response != 1)).any())
+
+    return sample.spec.likelihood.family.takes_trials and not sample.rows.coarse().run(others)

@@ -14,6 +14,7 @@ from surefit.errors import FormulaError, option
 from surefit.formula.design import Factor
 from surefit.formula.syntax import Node, Operation, walk
 from surefit.inference.distributions import wald_columns
+from surefit.model.findings import NOT_LISTED
 from surefit.model.fitted import Fitted
 from surefit.model_frame.labels import Label, Labeller, is_curve
 from surefit.model_frame.spec import ModelSpec
@@ -211,6 +212,7 @@ def coefficient_table(
             *notes_on_rows(fitted, labeller),
             *scale_notes(fitted, labeller, exponentiate),
             *notes_on_instruments(fitted),
+            *[say(NOT_LISTED)] * bool(fitted.model.findings),
             *map(as_sentence, summary_lines(fitted)),
         ],
     }

@@ -115,8 +115,8 @@ def given_away(model: Model) -> Iterator[str]:
     """Name the columns that may hold the response."""
     for name, share in model.findings.give_aways.items() if model.findings else ():
         yield say(
-            "{} alone explains {:.0%} of the response, so it may give the response away. If it is "
-            "not known at the time of predicting, leave it out.",
+            "{} alone explains {:.0%} of the response or of its zeros, so it may give it away. "
+            "If it is not known at the time of predicting, leave it out.",
             quoted(name),
             share,
         )

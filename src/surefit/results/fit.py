@@ -1202,7 +1202,7 @@ class Fit(FitRows):
         Example:
             >>> fit = surefit.fit("vote ~ age + party", "examples/anes96.csv", family="binomial")
             >>> fit.cross_validate().loc["auc", "estimate"].round(2).item()
-            0.91
+            0.92
         """
         with worded(**words), progress():
             if self._fitted.copies:

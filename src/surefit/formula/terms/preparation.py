@@ -198,13 +198,13 @@ class Regrouping(Preparation):
         )
 
     @classmethod
-    def pooling(cls, x: Operand, k: Any = None) -> "Regrouping":
-        """For `auto`, pool the levels of one row with new ones, and give any gaps a level.
+    def pooling(cls, x: Operand, k: Any = None, least: int = 2) -> "Regrouping":
+        """For `auto`, pool levels of under `least` rows with new ones, and give any gaps a level.
 
         `k` only tells apart the coarser poolings of one factor.
         """
         counts = x.counts()
-        kept = tuple(level for level, rows in counts.items() if rows > 1)
+        kept = tuple(level for level, rows in counts.items() if rows >= least)
         other = _unused("other", kept)
         missing = _unused("missing", kept) if x.has_gaps else other
         return replace(cls._keeping(kept, counts, other), missing=missing)

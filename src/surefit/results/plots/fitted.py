@@ -193,7 +193,10 @@ def _adjusted_bins(
     bins = tally.bins(values, 3, 25)
     centres = tally.means_by(bins, values)
     shifts = np.bincount(bins, score) / np.bincount(bins, information)
-    heights = likelihood.link.mean(np.interp(centres, x, eta) + shifts)
+    along = np.interp(centres, x, eta)
+    if model.findings:  # its curve may vary much within a bin
+        along = tally.means_by(bins, np.interp(values, x, eta))
+    heights = likelihood.link.mean(along + shifts)
     ax.scatter(centres, heights, s=18, color=GREY, linewidths=0, zorder=4)
 
 

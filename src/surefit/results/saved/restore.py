@@ -409,7 +409,7 @@ def _with_root(entries: Tagged, root: Root, listed: int) -> Covariance:
 
 def _root(saved: SavedRoot, height: int) -> Root:
     columns, positions = saved.dense_columns, saved.positions
-    _require(len(saved.dense) == height and 0 <= columns <= height, "covariance_root")
+    _require(len(saved.dense) == height and 0 <= columns <= 2 * height, "covariance_root")
     _require(len(set(positions)) == len(positions) == len(saved.diagonal), "covariance_root")
     _require(all(0 <= position < height for position in positions), "covariance_root")
     dense = np.zeros((height, columns))

@@ -14,8 +14,18 @@ from surefit.solvers.auto.search import Search
 from surefit.solvers.auto.strengths import units
 from surefit.solvers.auto.working import System, WorkingModel
 
-WIDENINGS = 1000.0, 100.0, 10.0, 1.0
-"""The variances that are added, against the error's, until half of the rows' freedom is left."""
+WIDENINGS = (
+    (1e5, 1e3, 0.5),
+    (1e5, 100, 0.5),
+    (1e5, 10, 0.5),
+    (1e5, 1, 0.9),
+    (100, 1, 0.9),
+    (1, 1, 1),
+)
+"""The variances to add, against the error's: to lines, gaps and levels, and to bends and pairs.
+
+The first are used that take no more than the given share of the rows' degrees of freedom.
+"""
 
 
 class Adjustment(NamedTuple):
@@ -32,10 +42,11 @@ class Adjustment(NamedTuple):
         if len(search.terms.free) < 2:
             return None
         ordinary, dispersion = slice(1, len(search.terms.free)), search.strengths.dispersion
-        for widening in WIDENINGS:
-            variances = search.variances + widening * units(model, dispersion)
+        for plain, other, share in WIDENINGS:
+            widenings = np.where(search.terms.are_plain, plain, other)
+            variances = search.variances + widenings * units(model, dispersion)
             wide = System.of(model, search.terms.prior[1] @ variances / dispersion)
-            if wide.freedoms.sum() <= search.noise.rows / 2:
+            if wide.freedoms.sum() <= share * search.noise.rows:
                 break
         root = wide.root()
         inverse = root @ root[ordinary].T

@@ -38,7 +38,7 @@ UNUSED = 0.1
 CLEAR = 1.0
 """A new pair must gain this much more than the logarithm of the number that it was chosen from."""
 CHANCE = 2.5
-"""All the terms together must gain this much more than the logarithm of the inputs' number."""
+"""All the terms together must gain this much more than the choice of their inputs would."""
 NEAR, EXACT = 0.01, 1e-8
 """How far the last step may move a typical row's linear predictor, in a round and in the end."""
 
@@ -230,10 +230,14 @@ class Search:
     def _is_more_than_chance(self) -> bool:
         """Tell whether the terms together gain more than the best of so many would by chance."""
         none = np.zeros(self.mode.rows.width)
-        without = sums.evaluate(self.mode.rows, self.likelihood, none, Curvature.NONE).deviance
-        twice = (without - self.mode.point.deviance) / self.strengths.dispersion
+        without = sums.evaluate(self.mode.rows, self.likelihood, none, Curvature.NONE)
+        fitted, dispersion = self.mode.point, self.strengths.dispersion
+        if not self.noise.is_known:  # the terms may have fitted noise, and so hidden some of it
+            dispersion *= float(np.clip(without.pearson / max(fitted.pearson, 1e-300), 1, 1.5))
+        twice = (without.deviance - fitted.deviance) / dispersion
         gain = (twice - self.strengths.system.complexity) / 2
-        return gain > CHANCE + math.log(len(self.terms.scales))
+        pairs = sum(len(x) > 1 for x in self._alive)
+        return gain > CHANCE + (1 + pairs) * math.log(len(self.terms.scales))
 
     def _rises(self) -> Floats | None:
         terms, rises = self.terms, []
@@ -253,11 +257,8 @@ class Search:
         if not self.likelihood.is_least_squares:
             model = self.mode.measured(Curvature.EXPECTED)
         names, shapes = self.terms.prior
-        is_factor = [x.knots is None for x in self.terms.scales]
-        are_doubtful = [
-            len(x) == 1 and (kind in ("line", "rough", "gaps") or is_factor[x[0]])
-            for x, kind in names
-        ]
+        are_walks = [len(x) == 1 and kind == "rough" for x, kind in names]
+        are_doubtful = np.logical_or(self.terms.are_plain, are_walks)
         variances = self.variances + FIRST * units(model, dispersion) * are_doubtful
         return self.mode.system.renewed(model), System.of(model, shapes @ variances / dispersion)
 

@@ -171,6 +171,14 @@ class Terms:
         places = [Place(x.start, *own) for x, own in zip(self.columns[1:], axes, strict=True)]
         return Coarsening([j for j, _ in found], [own for _, own in found], places)
 
+    @property
+    def are_plain(self) -> list[bool]:
+        """Flag the components that are one input's line, gaps or levels."""
+        return [
+            len(x) == 1 and (kind in ("line", "gaps") or self.scales[x[0]].knots is None)
+            for x, kind in self.prior[0]
+        ]
+
     @cached_property
     def prior(self) -> tuple[list[Component], Any]:
         """The components, and the sparse matrix that takes their variances to the coefficients'."""

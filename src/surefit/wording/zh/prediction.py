@@ -14,7 +14,6 @@ PHRASES = {
     " The {} most important are shown.": "仅显示最重要的{}项。",
     "No effect was found for {}.": "未发现效应的变量：{}。",
     "Left out: {}.": "未纳入：{}。",
-    "like an ID": "疑为编号",
     "the same as an ordinary term": "与某个普通项相同",
     "Each segment's found terms are in its own fit, fits[group].": (
         "各分组自动选出的项见其各自的模型fits[group]。"
@@ -25,6 +24,9 @@ PHRASES = {
         "自变量相同的观测几乎总有相同的因变量，因此选项和置信区间将其视为{:,}个不同观测的副本。"
     ),
     "Rows that are copies of each other were kept together.": "互为副本的观测位于同一折。",
+    "The terms that auto() found are not listed, and get no p-values.": (
+        "auto()选出的项未列出，也不给出P值。"
+    ),
     "constant": "为常数",
     "repeats {}": "与{}重复",
     "Importance of the terms": "各项的重要性",
@@ -41,9 +43,9 @@ PHRASES = {
         "各项由这些观测选出，因此不给出P值，拟合指标也偏乐观。交叉验证可给出公允的指标。"
     ),
     "a column may give the response away": "某列可能泄露因变量",
-    "{} alone explains {:.0%} of the response, so it may give the response away. If it is "
-    "not known at the time of predicting, leave it out.": (
-        "仅{}一列即可解释因变量的{:.0%}，可能存在信息泄露。若预测时尚不知道该列，请将其排除。"
+    "{} alone explains {:.0%} of the response or of its zeros, so it may give it away. "
+    "If it is not known at the time of predicting, leave it out.": (
+        "仅{}一列即可解释因变量（或其是否为零）的{:.0%}，可能存在信息泄露。若预测时尚不知道该列，请将其排除。"
     ),
     "Between the listed values of a number, interpolate the logarithm of the relativity. "
     "Beyond them it is flat.": (
