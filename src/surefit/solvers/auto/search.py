@@ -37,6 +37,8 @@ UNUSED = 0.1
 """The share of a pair's degrees of freedom that a shorter axis may cost it."""
 CLEAR = 1.0
 """A new pair must gain this much more than the logarithm of the number that it was chosen from."""
+WORTHWHILE = 1e-4
+"""However clear its gain, a pair must lower the deviance by this share to be worth its time."""
 CHANCE = 2.5
 """All the terms together must gain this much more than the choice of their inputs would."""
 NEAR, EXACT = 0.01, 1e-8
@@ -196,6 +198,7 @@ class Search:
         if not paired:
             return
         pairs = Pairs(scales, residuals, self.noise.rows)
+        worthwhile = WORTHWHILE * self.mode.point.deviance / dispersion / 2
         present = [x for x in now if x[1:] and set(x) <= axes.keys()]
         # Two inputs that matter are likelier to interact, the more so once other pairs have.
         likely = math.comb(sum((j,) in alive for j in paired), 2) / (1 + 0.3 * len(present))
@@ -203,7 +206,7 @@ class Search:
             is_likely = {inputs[:1], inputs[1:]} <= alive
             needed = CLEAR + math.log(max(likely if is_likely else math.comb(len(paired), 2), 1))
             change = pairs.change(inputs, now.get(inputs), width)
-            if change and change.gain > (FINER if inputs in now else needed):
+            if change and change.gain > max(FINER if inputs in now else needed, worthwhile):
                 yield change
 
     def _to_pair(self) -> list[int]:
