@@ -117,8 +117,7 @@ def finer_curve(scale: Scale, now: Resolution, sums: Floats) -> Resolution:
     jumps = dict(_jumps(scale.axis(now.lengths[0], now.jumps), scores, information, squares))
     clear = [knot for knot, gain in jumps.items() if gain > JUMP]
     first, gain = next(iter(jumps.items()), (0, -math.inf))
-    has_many = scale.length > 2 * now.lengths[0]  # or else every value may as well be a knot
-    if has_many and FINER < best < gain + NEARBY and not clear[1:]:  # one jump may be all there is
+    if not clear and FINER < best < gain + NEARBY:  # one jump may be all there is
         length, clear = now.lengths[0], [first]
     return Resolution((length,), tuple(sorted({*now.jumps, *clear})))
 
