@@ -60,6 +60,26 @@ def test_a_marginal_effect_is_a_slope_that_takes_in_a_jump():
     close(found[["z", "u"]], [0.6 * stats.norm.pdf(0.4), 30], 0.05)
 
 
+def test_a_slope_is_whole_where_many_rows_are_at_the_end_of_the_range():
+    frame = table(5000)[0].assign(u=lambda rows: (rows.u - 0.5).clip(0)).eval("y = y + 5 * u")
+    close(surefit.fit("y ~ auto(x, z, u)", frame).marginal_effects().estimate["u"], 5, 0.05)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "gamma", "inverse_gaussian"])
+def test_an_ordinary_term_under_an_inverse_link(family):
+    frame, rng = table(800)
+    mean = 1 / (0.4 + 0.1 * frame.eta + 0.05 * (frame.u > 0))
+    frame = frame.assign(y=rng.gamma(50, mean / 50), t=frame.u > 0)
+    fit = surefit.fit("y ~ t + auto(x, z, g)", frame, family=family, link="inverse")
+    assert distance(fit.predict(), mean) < 0.4 * mean.std()
+
+
+def test_a_group_that_never_has_the_event_is_not_taken_for_copies():
+    frame, rng = table()
+    frame = frame.assign(v=frame.v.clip(0), y=(frame.v > 0) * rng.integers(0, 2, len(frame)))
+    assert "copies" not in str(surefit.fit("y ~ auto(v, g, w)", frame, family="binomial"))
+
+
 def test_levels_are_shrunk_as_a_random_effect_would_be():
     """An effect is n / (n + k) of its level's distance from the centre, for one k."""
     rng = np.random.default_rng(0)

@@ -3,6 +3,7 @@
 An effect is NaN if it needs a prediction that the model cannot judge, for even one row.
 """
 
+import copy
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeAlias
@@ -98,7 +99,7 @@ def marginal_effects(
     Several imputed copies are pooled.
     """
     require_combination(copies[0].sample.spec.design, Feature.MARGINAL_EFFECTS)
-    tables, estimands = zip(*(_effects(copy, by, at) for copy in copies), strict=True)
+    tables, estimands = zip(*(_effects(each, by, at) for each in copies), strict=True)
     require_same_rows([list(table["contrast"].items()) for table in tables])
     estimand = pooled(estimands, copies[0].fitted.statistics.df_resid)
     table = tables[0].assign(**estimand.columns(level))
@@ -241,8 +242,7 @@ class _Effects(Counterfactuals):
         elif design.roles[name].is_date:  # a day later is nearly always in the same month
             return
         elif isinstance(grid := design.states.get(f"auto({written(name)})"), Grid):
-            step = float(np.diff(np.quantile(grid.knots, [0.3, 0.7]))[0]) / 10 or 1.0
-            yield name, "slope", self._across(name, -step, step).over(2 * step)
+            yield name, "slope", self._chord(name, grid.knots)
         else:
             yield name, "+1", self._one_unit_more(name)
 
@@ -274,11 +274,14 @@ class _Effects(Counterfactuals):
         raised = setting.at(Numbers(setting.frame.numbers(name) + 1.0))
         return self._difference(raised, setting.at(setting.frame.columns[name]))
 
-    def _across(self, name: str, low: float, high: float) -> _Average:
-        """Compare two shifts of a number. Unlike a derivative, this takes in a curve's jumps."""
-        setting = self.setting(name)
+    def _chord(self, name: str, knots: list[float]) -> _Average:
+        """Take a short step each way, within the knots. Unlike a derivative, it takes in jumps."""
+        setting, step = self.setting(name), np.diff(np.quantile(knots, [0.3, 0.7]))[0] / 10
         x = setting.frame.numbers(name)
-        return self._difference(setting.at(Numbers(x + high)), setting.at(Numbers(x + low)))
+        low, high = ((x + move).clip(knots[0], knots[-1]) for move in (-step, step))
+        widths, per_unit = (high - low)[self.part.positions], copy.copy(self)
+        per_unit.shares = self.shares / np.where(widths > 0, widths, np.inf)
+        return per_unit._difference(setting.at(Numbers(high)), setting.at(Numbers(low)))
 
     def _constant(self, level: Level) -> Column:
         return constant(level, self.part.frame.table.height)

@@ -167,7 +167,7 @@ class _Posed:
         adjusted = Adjustment.of(search, at_mode.model)
         coef = terms.expanded(mode.coef + mode.step + (adjusted.shift if adjusted else 0.0))
         coef = _made_monotone(search, at_mode.model, coef)
-        coef = _recentred(search, coef) if adjusted else coef
+        coef = _recentred(search, at_mode.model, coef) if adjusted else coef
         coef[:listed] = self.basis.to_raw(coef[:listed] + self.origin)
         found = self.sample.mapped(terms.coarsening)
         found = replace(
@@ -236,14 +236,14 @@ def _made_monotone(search: Search, model: WorkingModel, coef: Floats) -> Floats:
     return coef
 
 
-def _recentred(search: Search, coef: Floats) -> Floats:
+def _recentred(search: Search, model: WorkingModel, coef: Floats) -> Floats:
     """Solve for the intercept again, so that the fitted total is kept."""
     coef = coef.copy()
     for _ in range(RECENTRINGS):
         point = sums.evaluate(search.mode.rows, search.likelihood, coef, Curvature.NONE)
         if not is_finite(point):
             raise NoProgress(Stop.BOUNDARY)
-        coef[0] += (step := point.gradient[0] / point.total_information)
+        coef[0] += (step := point.gradient[0] / model.information[0, 0])
         if abs(step * point.gradient[0]) < 1e-16 * point.deviance:
             break
     return coef

@@ -57,26 +57,27 @@ class Cells(NamedTuple):
             return None
         kinds, of_rows = np.unique(self.of_rows * len(outcomes) + codes, return_inverse=True)
         mixed = np.count_nonzero(np.bincount(kinds // len(outcomes)) > 1)
-        shares = np.sort(np.bincount(codes, self.counts))[-20:] / sizes.sum()
+        # By the cells that repeat alone, or a group that never has the event would look copied.
+        shares = np.bincount(codes, self.counts * (sizes > 1)[self.of_rows])
+        shares = np.sort(shares)[-20:] / shares.sum()
         repeated, cells = np.unique(sizes[sizes > 1], return_counts=True)
         expected = cells @ (1 - (shares ** repeated[:, None]).sum(axis=1))
         if expected >= FEWEST_EXPECTED and mixed <= OF_EXPECTED * expected:
             return Copies(len(sizes), float(sizes @ sizes / sizes.sum()))
         classes = kinds % 2 if len(outcomes) == 2 else np.zeros(len(kinds), int)
-        return _in_multiples(np.bincount(of_rows, self.counts), classes)
+        return _in_multiples(np.bincount(of_rows, self.counts).astype(float), classes)
 
 
 def _in_multiples(counts: Floats, classes: Integers) -> Copies | None:
     """Take the count of each kind of row. Those of a class may all be multiples of one number."""
-    if (counts % 1).any():
-        return None
     units = np.ones(len(counts))
-    for own in (classes == k for k in (0, 1)):
-        unit = np.gcd.reduce(counts[own].astype(np.int64))
-        units[own] = unit if np.count_nonzero(counts[own] == unit) >= 2 * FEWEST_EXPECTED else 1
-    if (units == 1).all():
+    for own in (classes == k for k in np.unique(classes)):
+        multiples = counts[own] / (unit := counts[own].min())
+        is_usual = np.count_nonzero(multiples == 1) >= FEWEST_EXPECTED
+        units[own] = unit if is_usual and np.allclose(multiples, multiples.round(), 0, 1e-6) else 1
+    if (units <= 1).all():
         return None
-    return Copies(int((counts / units).sum()), float(counts @ units / counts.sum()))
+    return Copies(round((counts / units).sum()), float(counts @ units / counts.sum()))
 
 
 def counted_rows(sample: ModelFrame) -> Rows:
