@@ -79,6 +79,8 @@ METHODS = {
     "martingale": lambda fit, data: fit.residuals("martingale", data).to_numpy(),
     "evaluate": lambda fit, data: fit.evaluate(data).scalars(),
     "importance": lambda fit, data: fit.importance(data).round(5),
+    "thresholds": lambda fit, data: fit.thresholds(data, [0.313, 0.517]),
+    "terms": lambda fit, _: fit.predict(models.new_rows(), "terms", unseen="nan"),
     "actual_vs_expected": lambda fit, data: fit.actual_vs_expected("w", data, bins=3),
     "lift": lambda fit, data: fit.lift(data, bins=1),
     "rating_table": lambda fit, data: fit.rating_table(data),

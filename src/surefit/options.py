@@ -26,7 +26,7 @@ LinkName: TypeAlias = Literal[
 
 
 CovarianceName: TypeAlias = Literal["model", "HC0", "HC1", "HC2", "HC3"]
-PredictionKind: TypeAlias = Literal["mean", "link", "class", "survival"]
+PredictionKind: TypeAlias = Literal["mean", "link", "class", "survival", "terms"]
 IntervalKind: TypeAlias = Literal["confidence", "prediction"]
 IntervalMethod: TypeAlias = Literal["wald", "profile"]
 ResidualKind: TypeAlias = Literal[

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -71,7 +72,7 @@ class Evaluation:
     ks: float | None = None
     """The largest gap between the two classes' distributions of predictions."""
     confusion: pd.DataFrame | None = field(default=None, repr=False)
-    """Actual classes down, and those predicted at threshold 0.5 across."""
+    """Actual classes down, and those predicted at the threshold across."""
     calibration: pd.DataFrame | None = field(default=None, repr=False)
     """The predicted and observed share of events, in up to ten bins of about equal weight."""
     roc: pd.DataFrame | None = field(default=None, repr=False)
@@ -166,9 +167,13 @@ class _Outcomes(NamedTuple):
     """Zeros, if the rows have none."""
 
 
-def evaluate_copies(copies: Sequence[FitWithData], level: float = 0.95) -> Evaluation:
+def evaluate_copies(
+    copies: Sequence[FitWithData], level: float = 0.95, threshold: float = 0.5
+) -> Evaluation:
     """Measure a fit on its own rows. For a pooled one, average the measures of its copies."""
-    return averaged([evaluate(x.fitted.model, x.whole, "nan", level) for x in copies], level)
+    return averaged(
+        [evaluate(x.fitted.model, x.whole, "nan", level, threshold) for x in copies], level
+    )
 
 
 def averaged(each: Sequence[Evaluation], level: float) -> Evaluation:
@@ -186,9 +191,27 @@ def averaged(each: Sequence[Evaluation], level: float) -> Evaluation:
     return found.with_area(pooled(areas, math.inf), level) if areas else found
 
 
-def evaluate(model: Model, sample: ModelFrame, unseen: str, level: float = 0.95) -> Evaluation:
+def checked_threshold(threshold: Any) -> float:
+    if not (isinstance(threshold, Real) and 0 <= float(threshold) <= 1):
+        raise FormulaError(f"A threshold is a chance from 0 to 1, and not {quote(threshold)}.")
+    return float(threshold)
+
+
+def is_above(chances: Floats, threshold: float) -> Flags:
+    """A chance that equals the threshold but for rounding is not above it."""
+    return chances > threshold * (1 + 2 * ROUNDING * (1 - threshold))
+
+
+def evaluate(
+    model: Model, sample: ModelFrame, unseen: str, level: float = 0.95, threshold: float = 0.5
+) -> Evaluation:
     """Score the rows, and give the measures that suit the family."""
-    found = _measures(model, sample, unseen)
+    found = _measures(model, sample, unseen, checked_threshold(threshold))
+    if threshold != 0.5:
+        if found.roc is None:
+            raise FormulaError("A threshold is for the binomial family, without strata().")
+        note = say("The accuracy and the confusion are at a threshold of {:g}.", threshold)
+        found = replace(found, note=note)
     found = found.with_area(found.area, level) if found.area else found
     if (where := model.spec.extras.where) and not sample.spec.extras.where:
         note = say(
@@ -225,7 +248,7 @@ def _of_risk_scores(model: Model, sample: ModelFrame, unseen: str) -> Evaluation
     return Evaluation(sample.nobs, omitted, deviance, None, concordance=found.value)
 
 
-def _measures(model: Model, sample: ModelFrame, unseen: str) -> Evaluation:
+def _measures(model: Model, sample: ModelFrame, unseen: str, threshold: float) -> Evaluation:
     if model.spec.risk:
         return _of_risk_scores(model, sample, unseen)
     likelihood = model.spec.likelihood
@@ -242,7 +265,7 @@ def _measures(model: Model, sample: ModelFrame, unseen: str) -> Evaluation:
     rmse = math.sqrt(shares @ (rows.y - rows.mean) ** 2 / shares.sum())
     basics = Evaluation(nobs, omitted, deviance, rmse)
     if likelihood.family.takes_trials:
-        return _of_two_classes(basics, rows, model)
+        return _of_two_classes(basics, rows, model, threshold)
     is_count_or_amount = likelihood.family.means[0] == 0
     if is_count_or_amount and rows.y.any():
         experience = Experience.of(model, sample, unseen)
@@ -311,7 +334,9 @@ def _of_several_classes(
     )
 
 
-def _of_two_classes(basics: Evaluation, rows: _Outcomes, model: Model) -> Evaluation:
+def _of_two_classes(
+    basics: Evaluation, rows: _Outcomes, model: Model, threshold: float
+) -> Evaluation:
     """Add a classifier's measures. A row of several trials counts as its successes and failures."""
     likelihood, classes = model.spec.likelihood, list(model.spec.classes or (0, 1))
     y, weights, mean, eta = rows.y, rows.prior_weights, rows.mean, rows.eta
@@ -320,7 +345,7 @@ def _of_two_classes(basics: Evaluation, rows: _Outcomes, model: Model) -> Evalua
     losses = 0.0
     for outcome, own in enumerate(counts):
         losses += own[own > 0] @ _deviances(rows, likelihood, 0 * y + outcome)[own > 0]
-    is_likely = mean > 0.5 + ROUNDING
+    is_likely = is_above(mean, threshold)
     confusion = counts @ np.array([~is_likely, is_likely], float).T
 
     # Sort by the predicted chance, and pool the rows that tie.

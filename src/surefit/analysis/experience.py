@@ -1,22 +1,25 @@
 """Actual against expected: totals of the response and of its predictions, in groups of rows."""
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from numbers import Real
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from surefit.arrays import Floats, Integers
 from surefit.combinations import Feature, require_combination
-from surefit.errors import DataError, FormulaError, quote
+from surefit.errors import DataError, FormulaError, choose, quote
+from surefit.formula.design import Design
 from surefit.formula.frame import is_lenient
 from surefit.formula.terms import Levels
 from surefit.formula.terms.preparation import Bands
 from surefit.inference.statistics import averaging_weights
 from surefit.io import Labels, Numbers
-from surefit.model.grid import shown_column
+from surefit.model.grid import only_used_as_levels, shown_column
 from surefit.model.model import Model
 from surefit.model.predict_classes import scorer
 from surefit.model_frame.exposure import Exposure, exposure_of
@@ -124,26 +127,60 @@ def _totals(part: Part, model: Model, lenient: bool) -> Floats:
     return np.column_stack([weights * exposure, weights * y, weights * mean])
 
 
-def by_column(experience: Experience, sample: ModelFrame, name: str, bins: int) -> pd.DataFrame:
-    """Total the rows by each value of a column, with missing values in a row of their own.
+class _Groups(NamedTuple):
+    codes: Integers
+    """Each row's position among the `levels`, or -1 for a gap."""
+    levels: list[Any]
+    words: dict[Any, str]
+    """Those of the levels that are in our own words."""
 
-    A number with more distinct values than twice `bins` is first cut into that many bands.
-    """
+
+def by_columns(
+    experience: Experience,
+    sample: ModelFrame,
+    names: Sequence[str],
+    bins: int,
+    breaks: Sequence[float] | Mapping[str, Sequence[float]] | None = None,
+) -> pd.DataFrame:
+    """Total the rows by each value of one or two columns. Missing values are a value too."""
+    if not 1 <= len(set(names)) == len(names) <= 2:
+        raise FormulaError("Actual against expected takes one column, or two different ones.")
+    if not (isinstance(breaks, Mapping | None) or len(names) == 1):
+        raise FormulaError('For two columns, give the breaks by name, as in {"age": [25, 60]}.')
+    given = breaks if isinstance(breaks, Mapping) else {names[0]: breaks}
+    for name in given:
+        choose("column", name, names)
+    each = [_groups(experience, sample, name, bins, given.get(name)) for name in names]
+    levels, cells = [[*x.levels, "(missing)"] for x in each], np.zeros(len(each[0].codes), np.intp)
+    for groups, own in zip(each, levels, strict=True):
+        cells = cells * len(own) + groups.codes % len(own)
+    as_given = [pd.Index(own, name=name) for own, name in zip(levels, names, strict=True)]
+    index = pd.MultiIndex.from_product(as_given) if names[1:] else as_given[0]
+    table = experience.table(cells, index)
+    words = {level: text for groups in each for level, text in groups.words.items()}
+    table.attrs["own_words"] = {"(missing)": say("(missing)")} | words
+    return table
+
+
+def _groups(
+    experience: Experience, sample: ModelFrame, name: str, bins: int, breaks: Any
+) -> _Groups:
+    """Without `breaks`, a number with more values than twice `bins` is cut into that many bands."""
     design = sample.spec.design
 
     def column(part: Part) -> Any:
         return shown_column(part, design, name)
 
-    is_factor = any(x.levels and x.expression.column == name for x in design.factors.values())
-    has_levels = is_factor or sample.parts.run(lambda part: int(_holds_codes(column(part))))
-    if not has_levels:
+    has_codes = sample.parts.run(lambda part: int(_holds_codes(column(part))))
+    if has_codes and breaks is not None:
+        raise FormulaError(f"{quote(name)} has levels, so it takes no breaks.")
+    if not has_codes and (breaks is not None or not _is_taken_as_levels(design, name)):
         values = sample.collect(lambda part: np.asarray(column(part).values, float)[part.positions])
-        if len(np.unique(values[~np.isnan(values)])) > 2 * bins:
-            bands = _banded(experience, values, bins)
+        if breaks is not None or len(np.unique(values[~np.isnan(values)])) > 2 * bins:
+            bands = _banded(experience, values, bins) if breaks is None else _given_bands(breaks)
             labels = bands.apply(Numbers(values), np.isnan(values)).as_labels()
-            table = _by_level(experience, labels.codes, labels.levels, name)
-            table.attrs["own_words"] |= zip(bands.names, bands.labels(), strict=True)
-            return table
+            words = dict(zip(bands.names, bands.labels(), strict=True))
+            return _Groups(labels.codes, list(labels.levels), words)
     seen = sample.parts.run(lambda part: column(part).as_labels().seen(part.frame.counted, name))
     levels = seen.ordered()
     if len(levels) > MOST_LEVELS:
@@ -152,7 +189,24 @@ def by_column(experience: Experience, sample: ModelFrame, name: str, bins: int) 
         )
     known = Levels(tuple(levels))
     codes = sample.collect(lambda part: known.codes(column(part).as_labels())[part.positions])
-    return _by_level(experience, codes, levels, name)
+    return _Groups(codes, levels, {})
+
+
+def _is_taken_as_levels(design: Design, name: str) -> bool:
+    groupings = (x.expressions for x in (*design.groups.values(), *design.absorbed))
+    return (
+        name in only_used_as_levels(design)
+        or any(x.levels and x.expression.column == name for x in design.factors.values())
+        or any(x.column == name for own in groupings for x in own)
+    )
+
+
+def _given_bands(breaks: Any) -> Bands:
+    given = np.ravel(np.array(breaks, object)).tolist()
+    are_numbers = all(isinstance(x, Real) and math.isfinite(x) for x in given)
+    if not (given and are_numbers and given == sorted(set(given))):
+        raise FormulaError("The breaks must be a list of rising numbers.")
+    return Bands(tuple(map(float, given)), right=True)
 
 
 def _holds_codes(column: Labels | Numbers) -> bool:
@@ -165,15 +219,6 @@ def _banded(experience: Experience, values: Floats, bins: int) -> Bands:
     tops = pd.Series(values).groupby(experience.bins(values, bins)).max().dropna()
     breaks = tops.iloc[:-1] if len(tops) > 1 else tops
     return Bands(tuple(breaks), right=True)
-
-
-def _by_level(
-    experience: Experience, codes: Integers, levels: list[Any], name: str
-) -> pd.DataFrame:
-    index = pd.Index([*levels, "(missing)"], name=name)
-    table = experience.table(np.where(codes < 0, len(levels), codes), index)
-    table.attrs["own_words"] = {"(missing)": say("(missing)")}
-    return table
 
 
 def lift(experience: Experience, bins: int, other: Experience | None) -> pd.DataFrame:

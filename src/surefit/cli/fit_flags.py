@@ -131,6 +131,8 @@ class ValidationFlags(NamedTuple):
         Texts, _column("Add totals by this, of any rows to --evaluate. Repeatable.")
     ] = None
     lift: Annotated[bool, switch("--lift", "Add a lift table of the same rows.")] = False
+    thresholds: Annotated[bool, switch("--thresholds", "Add a table of cut-offs for them.")] = False
+    threshold: Annotated[float | None, flag("CHANCE", "That of --evaluate; else 0.5.")] = None
     cross_validate: Annotated[int | None, flag("FOLDS", "Add held-out measures. See --groups.")] = (
         None
     )

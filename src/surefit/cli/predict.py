@@ -31,7 +31,7 @@ def command(
     output: Annotated[
         str | None, flag("FILE", "A .csv or .parquet file; else CSV is printed.")
     ] = None,
-    kind: Annotated[str, flag("mean|link|class|survival", "What to predict.")] = "mean",
+    kind: Annotated[str, flag("NAME", "mean, link, class, survival or terms.")] = "mean",
     times: Annotated[str | None, flag("A,B", "For survival.")] = None,
     interval: Annotated[
         str | None, flag("confidence|prediction", "Add lower and upper bounds.")
@@ -90,6 +90,7 @@ def _scored(request: Any, classes: Any, file: Any, supplied: dict[str, float]) -
 
     from surefit.engine.progress import announce
     from surefit.engine.threads import engine
+    from surefit.model.contributions import term_names
     from surefit.model.extrapolation import Extrapolations
     from surefit.model.scoring import each_batch
     from surefit.results.text import printable
@@ -99,6 +100,8 @@ def _scored(request: Any, classes: Any, file: Any, supplied: dict[str, float]) -
             return request.answer(pair[1], supplied)
 
     columns = request.columns
+    if request.kind == "terms":  # which would have the names of the file's own columns
+        columns = [f"term_{x}" for x in term_names(request.model.in_use.spec)]
     arrow_type = pa.array(classes or [0, 1]).type if request.kind == "class" else None
     unscored, extrapolations = 0, Extrapolations()
     for (batch, rows), result in each_batch(_batches(request.model.spec, file), score):

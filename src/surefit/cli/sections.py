@@ -18,7 +18,7 @@ from surefit.analysis.proportional_odds import takes_the_test
 from surefit.cli.choices import set_values
 from surefit.cli.fit_flags import AverageFlags, InferenceFlags, ValidationFlags
 from surefit.cli.options import records, word
-from surefit.errors import SurefitError
+from surefit.errors import FormulaError, SurefitError
 from surefit.fitting.penalised_columns import is_monotone
 from surefit.io.scan import Scan
 from surefit.options import IntervalMethod
@@ -147,7 +147,15 @@ class Sections:
             self._diagnostics()
         unseen = word(flags.unseen or "error")
         if held_out:
-            self._evaluation(self.fit.evaluate(held_out, unseen=unseen))
+            threshold = 0.5 if flags.threshold is None else flags.threshold
+            found = self.fit.evaluate(held_out, unseen=unseen, threshold=threshold)
+            self._evaluation(found, threshold)
+        elif flags.threshold is not None:
+            raise FormulaError("--threshold goes with --evaluate.")
+        if flags.thresholds:
+            table = self.fit.thresholds(held_out, unseen=unseen)
+            self.record["thresholds"] = table.to_dict("records")
+            self._show(say("Thresholds"), table)
         for column in flags.actual_vs_expected or ():
             table = self.fit.actual_vs_expected(column, held_out, unseen=unseen)
             self.record.setdefault("actual_vs_expected", {})[column] = records(table)
@@ -286,7 +294,7 @@ class Sections:
         )
         self._add("influence", say("Most influential rows"), top)
 
-    def _evaluation(self, result: Evaluation) -> None:
+    def _evaluation(self, result: Evaluation, threshold: float) -> None:
         record: dict[str, Any] = dict(result.scalars())
         measures = pd.DataFrame([result.scalars()], [""])
         if result.note:
@@ -295,7 +303,10 @@ class Sections:
         if result.confusion is not None:
             record["confusion"] = result.confusion.to_numpy().tolist()
             sheet = Sheet.of(confusion_cells(result.confusion))
-            self._show(say("Confusion, by the likeliest class"), sheet)
+            title = (
+                say("Confusion, by the likeliest class") if threshold == 0.5 else say("Confusion")
+            )
+            self._show(title, sheet)
         if result.calibration is not None:
             record["calibration"] = result.calibration.to_dict("records")
             numbered = result.calibration.rename(index=lambda k: k + 1)

@@ -21,11 +21,15 @@ def command(
         str, typer.Option(metavar="NAME", help="duckdb, postgres or sqlite.")
     ] = "duckdb",
     unseen: Annotated[str, typer.Option(metavar="nan|reference", help="For a new level.")] = "nan",
+    exposure: Annotated[
+        float | None, typer.Option(metavar="NUMBER", help="In place of that column: 1 gives rates.")
+    ] = None,
 ) -> None:
     """Print a saved model as one SQL expression."""
     with reporting():
         from surefit.results.text import printable
 
-        sql = surefit.load(model).to_sql(options.word(dialect), unseen=options.word(unseen))
+        fit = surefit.load(model)
+        sql = fit.to_sql(options.word(dialect), unseen=options.word(unseen), exposure=exposure)
         shown = "\n".join(map(printable, sql.split("\n"))) if sys.stdout.isatty() else sql
         print(shown, file=exact_stdout())

@@ -9,6 +9,7 @@ from surefit.engine.rows import Block
 from surefit.formula.design import Design, Span
 from surefit.inference.statistics import mean_weights
 from surefit.linalg.matrix import Tables
+from surefit.model.predict import Scored
 from surefit.model_frame.frame import ModelFrame
 from surefit.model_frame.spec import ModelSpec
 
@@ -58,6 +59,29 @@ class Contributions:
             assert self.effects is not None
             lines.append(self.effects[block.levels[:, k]] * block.absorbed.entries(k))
         return np.array(lines)
+
+
+def term_names(spec: ModelSpec) -> list[str]:
+    """Name the columns of `terms_of`. Any offsets and exposure share the last."""
+    names = Contributions.of(spec, np.zeros(len(spec.whole_layout.columns))).names
+    return names + ["(offset)"] * spec.has_offset
+
+
+def terms_of(scored: Scored) -> Floats:
+    """Return what each term adds to each row. A row whose link is not finite has only NaN."""
+    model, eta = scored.model, scored.eta
+    effects = model.absorbed.offsets if model.absorbed else None
+    parts = Contributions.of(model.spec, model.finite, effects)
+
+    def task(block: Block) -> Floats:
+        lines = parts(block)
+        if not model.spec.has_offset:
+            return lines.T
+        return np.column_stack([*lines, block.offset - lines[len(parts.coefs) :].sum(axis=0)])
+
+    shape = len(eta), len(parts.names) + model.spec.has_offset
+    found = scored.collect(task) if scored.rows.height else np.empty(shape)
+    return np.where(np.isfinite(eta)[:, None], found, np.nan)
 
 
 def spreads_of(sample: ModelFrame, coef: Floats, effects: Floats | None = None) -> dict[str, float]:

@@ -152,7 +152,7 @@ def shown_column(part: Part, design: Design, name: str) -> Column:
     return as_pooled(design, name, with_predictors(part, design, [name]).columns[name])
 
 
-def _only_used_as_levels(design: Design) -> set[str]:
+def only_used_as_levels(design: Design) -> set[str]:
     """Return the columns whose values are categories wherever they enter, as in `lump(code, 5)`."""
     uses = [use for factor in design.factors.values() for use in roles(factor.expression.node)]
     as_levels = {name for name, role in uses if role is Role.LEVELS}
@@ -160,7 +160,7 @@ def _only_used_as_levels(design: Design) -> set[str]:
 
 
 def _distinct(part: Part, design: Design, names: list[str]) -> tuple[Any, ...]:
-    codes = _only_used_as_levels(design)
+    codes = only_used_as_levels(design)
 
     def of(name: str) -> tuple[Seen | None, list[float]]:
         column = shown_column(part, design, name)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import numpy as np
 import pandas as pd
@@ -20,10 +20,12 @@ from surefit.io.sources import split, with_columns
 from surefit.io.split import SplitTable
 from surefit.likelihoods import ClassLikelihood
 from surefit.linalg.matrix import Parallel, Stacked
+from surefit.model.contributions import term_names, terms_of
 from surefit.model.model import Model
 from surefit.model.predict import Scored, check_columns
 from surefit.model.predict_classes import scorer
 from surefit.model.survival import HazardsAt, survival_of
+from surefit.options import PredictionKind
 
 T = TypeVar("T")
 B = TypeVar("B")
@@ -47,12 +49,14 @@ class PredictionRequest:
 
     def __post_init__(self) -> None:
         kind, interval = self.kind, self.interval
-        choose("kind of prediction", kind, ["mean", "link", "class", "survival"])
+        choose("kind of prediction", kind, get_args(PredictionKind))
+        if kind == "terms" and self.model.spec.likelihood.has_classes:
+            raise FormulaError(f"{option('kind', 'terms')} needs one linear predictor.")
         if bool(self.times) != (kind == "survival"):
             raise FormulaError(f"{option('kind', 'survival')} and {option('times')} go together.")
         if interval is not None:
             choose("interval", interval, ["confidence", "prediction"])
-            if kind == "class" or (kind != "mean" and interval == "prediction"):
+            if kind in ("class", "terms") or (kind != "mean" and interval == "prediction"):
                 raise FormulaError(f"{option('kind', kind)} has no {interval} interval.")
             require_combination(self.model.spec.design, Feature.PREDICTION_INTERVALS)
             if name := self.model.spanned_cluster:
@@ -121,6 +125,10 @@ class PredictionRequest:
         self.substituted.append(scored.substituted)
         if self.kind == "class":
             return scored.classes()
+        if self.kind == "terms":
+            return pd.DataFrame(
+                terms_of(scored), table.labels(np.arange(table.height)), self.columns
+            )
         centre = scored.on_link_scale() if self.kind == "link" else scored.means()
         if self.interval is None:
             return centre
@@ -140,6 +148,8 @@ class PredictionRequest:
         likelihood = self.model.spec.likelihood
         classes = self.model.spec.classes or ()
         names = ["prediction", "lower", "upper"] if self.interval else ["prediction"]
+        if self.kind == "terms":
+            return term_names(self.model.spec)
         if self.times:
             return [f"{name}_{time:.15g}" for name in names for time in self.times]
         if self.kind == "class" or not isinstance(likelihood, ClassLikelihood):
@@ -161,14 +171,15 @@ class PredictionRequest:
         for name, values in added.items():
             if not np.isscalar(values) and len(values) != done:
                 raise DataError(f"{name} has {len(values):,} values, for {done:,} rows.")
-        return pd.concat(results) if self.interval else np.concatenate(results)
+        is_frame = isinstance(results[0], pd.DataFrame)
+        return pd.concat(results) if is_frame else np.concatenate(results)
 
     def _lazily(self, table: DaskTable, names: list[str], added: dict[str, Any]) -> Any:
         if arrays := [name for name, values in added.items() if not np.isscalar(values)]:
             raise DataError(f"For a Dask frame, {arrays[0]} takes a number. Or assign the column.")
         frame, own = table.selected(names)
         dtype = object if self.kind == "class" else float
-        single = self.columns == ["prediction"]
+        single = self.columns == ["prediction"] and self.kind != "terms"
 
         def score(partition: pd.DataFrame, partition_info: Any = None) -> Any:
             number = partition_info["number"] if partition_info else 0

@@ -232,11 +232,18 @@ def of_effects(fitted: Fitted, table: pd.DataFrame) -> pd.DataFrame:
 
 def of_experience(fitted: Fitted, table: pd.DataFrame, is_lift: bool = False) -> pd.DataFrame:
     """Describe a table of actual against expected, or of lift."""
-    labeller, name = Labeller(fitted.model.spec), str(table.index.name)
-    own_words = table.attrs.pop("own_words", {})
+    labeller, own_words = Labeller(fitted.model.spec), table.attrs.pop("own_words", {})
+    *outer, name = map(str, table.index.names)
+    *outer_texts, texts = (
+        {x: labeller.level(str(column), own_words.get(x, x)) for x in table.index.unique(k)}
+        for k, column in enumerate(table.index.names)
+    )
+    for column, own in zip(outer, outer_texts, strict=True):
+        table.attrs["titles"] = {column: labeller.column(column)}
+        table.attrs["levels"] = {(column, x): text for x, text in own.items()}
     table.attrs |= {
         "corner": say("bin") if is_lift else labeller.column(name),
-        "labels": {x: Label(labeller.level(name, own_words.get(x, x))) for x in table.index},
+        "labels": {x: Label(text) for x, text in texts.items()},
         "outcome": outcome_name(labeller),
     }
     return table

@@ -45,6 +45,7 @@ from surefit.analysis.question import Question
 from surefit.analysis.rating import Points, rating_table
 from surefit.analysis.scenarios import names_of
 from surefit.analysis.subgroups import exposure_in, subgroupings
+from surefit.analysis.thresholds import threshold_table
 from surefit.analysis.variance_profile import variance_table
 from surefit.arrays import Floats
 from surefit.covariances import Cluster, DriscollKraay, NeweyWest
@@ -63,6 +64,7 @@ from surefit.model.scoring import PredictionRequest, design_frame, supplied_colu
 from surefit.model.survival import checked_times
 from surefit.model.withholding import handed_on
 from surefit.model_frame.exposure import exposure_of
+from surefit.model_frame.labels import Label
 from surefit.options import (
     CovarianceName,
     DialectName,
@@ -338,7 +340,8 @@ class Fit(FitRows):
         Args:
             data: Columns are matched by name. A row with a missing predictor gets NaN.
             kind: `"mean"`, `"link"`, `"class"` for the likeliest class, or `"survival"`. With
-                `Surv()` or `strata()`, the mean is the risk score, exp(link).
+                `Surv()` or `strata()`, the mean is the risk score, exp(link). `"terms"` gives a
+                DataFrame of what each term adds to the link.
             interval: `"confidence"` or `"prediction"`. The second is for a new response.
             level: The interval's coverage.
             unseen: With `"nan"`, a row that the model cannot judge, such as one with a new level,
@@ -367,7 +370,8 @@ class Fit(FitRows):
         copies = self._data if data is None else data
         if isinstance(copies, Copies) and kind != "class" and interval is None:
             options = {"unseen": unseen, "offset": offset, "exposure": exposure, "times": times}
-            return np.mean([self.predict(x, kind, **options) for x in copies.sources], axis=0)
+            each = [self.predict(x, kind, **options) for x in copies.sources]
+            return sum(each) / len(each)
         with engine():
             data = as_source(data)
             found = request.answer(self._checked_table(data), supplied_columns(offset, exposure))
@@ -412,6 +416,7 @@ class Fit(FitRows):
         *,
         unseen: Literal["nan", "reference"] = "nan",
         all_levels: bool = False,
+        exposure: float | None = None,
     ) -> str:
         """Write the predicted mean as one SQL expression.
 
@@ -419,6 +424,7 @@ class Fit(FitRows):
             dialect: The database that will run it.
             unseen: Whether a new level gives NULL, or is scored as the reference level.
             all_levels: Whether to keep the absorbed levels that were set aside, as in `save`.
+            exposure: A number in place of the model's exposure column. 1 gives rates.
 
         Returns:
             The expression. For several classes it is a select list, with one for each.
@@ -431,7 +437,7 @@ class Fit(FitRows):
             >>> sqlite3.connect(":memory:").execute(query).fetchone()
             (16.98,)
         """
-        return to_sql(self._fitted.model.in_use, dialect, unseen, all_levels)
+        return to_sql(self._fitted.model.in_use, dialect, unseen, all_levels, exposure)
 
     def design_matrix(self, data: Any = None) -> pd.DataFrame:
         """Write out the design, with dummies and spline columns. It has those that `coef` lists.
@@ -1128,6 +1134,7 @@ class Fit(FitRows):
         *,
         unseen: Unseen = "error",
         level: float = 0.95,
+        threshold: float = 0.5,
         **words: Unpack[Words],
     ) -> Evaluation:
         """Measure the predictions against the response.
@@ -1136,6 +1143,7 @@ class Fit(FitRows):
             data: Rows that have the response. By default they are the training rows.
             unseen: With `"nan"`, a row that the model cannot judge is left out without an error.
             level: The coverage of the AUC's interval, from `auc_lower` to `auc_upper`.
+            threshold: For `accuracy` and `confusion`, the chance above which an event is predicted.
             **words: The `language`, and `labels` for variables and levels.
 
         Returns:
@@ -1155,11 +1163,13 @@ class Fit(FitRows):
             opened = unstacked(data)
             if isinstance(opened, Copies):
                 rows = (self._rows_to_measure(copy, unseen) for copy in opened.sources)
-                evaluation = averaged([evaluate(*each, unseen, level) for each in rows], level)
+                each = [evaluate(*x, unseen, level, threshold) for x in rows]
+                evaluation = averaged(each, level)
             elif self._is_pooled_over(data):
-                evaluation = evaluate_copies(self._copies_with_data(data), level)
+                evaluation = evaluate_copies(self._copies_with_data(data), level, threshold)
             else:
-                evaluation = evaluate(*self._rows_to_measure(opened, unseen), unseen, level)
+                model, sample = self._rows_to_measure(opened, unseen)
+                evaluation = evaluate(model, sample, unseen, level, threshold)
             tables: dict[str, Any] = {
                 name: self._result(value, data)
                 for name, value in vars(evaluation).items()
@@ -1170,6 +1180,36 @@ class Fit(FitRows):
             if question and evaluation.gini is not None and math.isnan(evaluation.gini):
                 return WithoutGini(evaluation, question)
             return evaluation
+
+    def thresholds(
+        self,
+        data: Any = None,
+        at: float | Sequence[float] | None = None,
+        *,
+        unseen: Unseen = "error",
+        **words: Unpack[Words],
+    ) -> ResultTable:
+        """Show what a classifier catches, and at what cost, at each cut-off.
+
+        Args:
+            data: Rows that have the response. By default they are the training rows.
+            at: The thresholds. By default they flag about 1%, 2% and every 5% of the rows.
+            unseen: As for `predict`. With `"nan"`, such rows are left out.
+            **words: The `language`, and `labels` for variables and levels.
+
+        Returns:
+            The columns `threshold`, `sensitivity`, `specificity`, `precision` and `flagged`. The
+            last is the share of the rows whose predicted chance is above the threshold.
+
+        Example:
+            >>> fit = surefit.fit("vote ~ age + party", "examples/anes96.csv", family="binomial")
+            >>> fit.thresholds(at=[0.2, 0.5])["sensitivity"].round(2).tolist()
+            [0.96, 0.75]
+        """
+        with worded(**words):
+            table = threshold_table(self.evaluate(data, unseen=unseen, **words), at)
+            table.attrs["labels"] = dict.fromkeys(table.index, Label(""))
+            return self._result(table, as_source(data))
 
     @engine()
     def cross_validate(
@@ -1243,19 +1283,21 @@ class Fit(FitRows):
     @engine()
     def actual_vs_expected(
         self,
-        column: str,
+        column: str | Sequence[str],
         data: Any = None,
         *,
         bins: int = 10,
+        breaks: Sequence[float] | Mapping[str, Sequence[float]] | None = None,
         unseen: Unseen = "error",
         **words: Unpack[Words],
     ) -> ResultTable:
         """Total the response and its predictions in the groups that a column makes.
 
         Args:
-            column: Any column of the data, in the model or not.
+            column: Any column of the data, in the model or not, or a list of two.
             data: Rows that have the response. By default they are the training rows.
             bins: Into how many bands of equal exposure a number with many values is cut.
+            breaks: Or where to cut it, as in `cut`. For two columns, give them by name.
             unseen: As for `predict`. With `"nan"`, such rows are left out.
             **words: The `language`, and `labels` for variables and levels.
 
@@ -1271,8 +1313,9 @@ class Fit(FitRows):
         with worded(**words):
             exposure_of(self._fitted.model.spec).require_known()
             data = as_source(data)
-            model, rows = self._rows_to_measure(data, unseen, [column])
-            table = experience.by_column(Experience.of(model, rows, unseen), rows, column, bins)
+            model, rows = self._rows_to_measure(data, unseen, names := names_of(column))
+            found = Experience.of(model, rows, unseen)
+            table = experience.by_columns(found, rows, names, bins, breaks)
             return self._result(answers.of_experience(self._fitted, table), data)
 
     @engine()

@@ -11,7 +11,7 @@ import pandas as pd
 
 from surefit.covariances import Unavailable
 from surefit.engine.threads import engine
-from surefit.errors import DataError, SurefitError, quote, unknown
+from surefit.errors import DataError, FormulaError, SurefitError, quote, unknown
 from surefit.fitting.segments import SegmentFits
 from surefit.io import as_table
 from surefit.io.sources import as_source, files_of
@@ -247,6 +247,8 @@ class FitSet:
     def _request(
         self, kind: str, interval: str | None, level: float, unseen: str, times: Any = None
     ) -> SegmentRequest:
+        if kind == "terms":
+            raise FormulaError("Each segment has its own terms. Predict them by fits[group].")
         if interval:
             self._fit_all()
         times = () if times is None else tuple(checked_times(times, "times"))
@@ -292,6 +294,7 @@ class FitSet:
         *,
         unseen: Literal["nan", "reference"] = "nan",
         all_levels: bool = False,
+        exposure: float | None = None,
     ) -> str:
         """Write one SQL expression that predicts each row by the model of its segment.
 
@@ -300,6 +303,7 @@ class FitSet:
             unseen: Whether a new level gives NULL, or is scored as the reference level. A segment
                 that has no model gives NULL in any case.
             all_levels: Whether to keep the absorbed levels that were set aside, as in `save`.
+            exposure: A number in place of the models' exposure column. 1 gives rates.
 
         Returns:
             The expression. For several classes it is a select list, with one for each.
@@ -316,7 +320,7 @@ class FitSet:
         models = {k: each.model for k, each in sorted(self._segments.fits.items())}
         if not models:
             raise DataError("No segment could be fitted, so there is nothing to write as SQL.")
-        return set_to_sql(self._segments.grouping, models, dialect, unseen, all_levels)
+        return set_to_sql(self._segments.grouping, models, dialect, unseen, all_levels, exposure)
 
     def save(self, path: str | os.PathLike[str], *, all_levels: bool = False) -> None:
         """Write all the models, and the errors, to one file for `surefit.load`.

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from surefit.errors import FormulaError
 from surefit.results.layout import labels_of
 from surefit.results.plots import canvas
 from surefit.results.plots.canvas import BLUE, ORANGE
@@ -54,4 +55,6 @@ def draw_lift(table: pd.DataFrame, ax: Axes | None) -> Axes:
 
 
 def draw_by_column(table: pd.DataFrame, ax: Axes | None) -> Axes:
+    if table.index.nlevels > 1:
+        raise FormulaError("This picture is of one column. The table takes two.")
     return draw_experience(table, table.attrs["corner"], say("Actual against expected"), ax)

@@ -280,7 +280,7 @@ def validation(fitted: Fitted, rows: ModelFrame, is_held_out: bool) -> Iterator[
     names = [name for name in names if name not in lumped(design)]
 
     def by_column(name: str, ax: Axes) -> None:
-        table = experience.by_column(found, rows, name, 10)
+        table = experience.by_columns(found, rows, [name], 10)
         draw_by_column(answers.of_experience(fitted, table), ax)
 
     drawings = [partial(by_column, name) for name in names[: MOST_CURVES - 1]]

@@ -1,12 +1,15 @@
 """A model, or a set of them, as SQL that gives the predicted mean."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
+from numbers import Real
 
 import numpy as np
 
-from surefit.errors import FormulaError, choose, listing
+from surefit.errors import FormulaError, choose, listing, option
 from surefit.formula.expressions import shifted_named
+from surefit.formula.syntax import Expression
 from surefit.formula.terms.grouping import Grouping
 from surefit.model.model import Model
 from surefit.model.predict_segments import segment_roles
@@ -17,19 +20,32 @@ from surefit.results.sql.writer import Writer
 from surefit.sql.arithmetic import Arithmetic
 
 
-def to_sql(model: Model, dialect: str, unseen: str = "nan", all_levels: bool = False) -> str:
+def to_sql(
+    model: Model,
+    dialect: str,
+    unseen: str = "nan",
+    all_levels: bool = False,
+    exposure: float | None = None,
+) -> str:
     """Write the expression. It is NULL wherever the saved model's `predict` gives NaN or refuses.
 
     With `all_levels`, no absorbed level is withheld.
     """
+    model = _at_exposure(model, exposure)
     sql = _arithmetic(model.spec, dialect, [])
     return _select_list(model.spec, sql, _expressions(model, sql, unseen, all_levels))
 
 
 def set_to_sql(
-    by: Grouping, models: Mapping[int, Model], dialect: str, unseen: str, all_levels: bool
+    by: Grouping,
+    models: Mapping[int, Model],
+    dialect: str,
+    unseen: str,
+    all_levels: bool,
+    exposure: float | None,
 ) -> str:
     """Choose among the segments' expressions. A segment without a model gives NULL."""
+    models = {k: _at_exposure(model, exposure) for k, model in models.items()}
     first = next(iter(models.values()))
     sql = _arithmetic(first.spec, dialect, by.columns)
     design = replace(first.spec.design, roles=segment_roles(by))
@@ -38,6 +54,22 @@ def set_to_sql(
     written = (_expressions(model.in_use, sql, unseen, all_levels) for model in models.values())
     by_outcome = (dict(zip(models, each, strict=True)) for each in zip(*written, strict=True))
     return _select_list(first.spec, sql, [sql.switch(key, each) for each in by_outcome])
+
+
+def _at_exposure(model: Model, exposure: float | None) -> Model:
+    """Put a constant offset in the place of the exposure's column."""
+    spec = model.spec
+    if exposure is None:
+        return model
+    if spec.extras.exposure is None:
+        raise FormulaError(
+            f"The model was fitted without an exposure, so omit {option('exposure')}."
+        )
+    if not (isinstance(exposure, Real) and 0 < exposure < math.inf):
+        raise FormulaError(f"In SQL, {option('exposure')} takes a positive number.")
+    constant = Expression("exposure", "exposure", math.log(exposure))
+    extras = replace(spec.extras, exposure=None)
+    return replace(model, spec=replace(spec, extras=extras, offsets=[*spec.offsets, constant]))
 
 
 def _arithmetic(spec: ModelSpec, dialect: str, further: list[str]) -> Arithmetic:

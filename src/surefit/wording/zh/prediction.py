@@ -27,6 +27,16 @@ PHRASES = {
     "The terms that auto() found are not listed, and get no p-values.": (
         "auto()选出的项未列出，也不给出P值。"
     ),
+    "A row is flagged if its predicted chance is above the threshold.": (
+        "预测概率高于阈值的观测判为阳性。"
+    ),
+    "Confusion": "混淆矩阵",
+    "The accuracy and the confusion are at a threshold of {:g}.": "准确率和混淆矩阵的阈值为{:g}。",
+    "Threshold": "阈值",
+    "Sensitivity": "灵敏度",
+    "Specificity": "特异度",
+    "Precision": "阳性预测值",
+    "Flagged": "判为阳性的比例",
     "constant": "为常数",
     "repeats {}": "与{}重复",
     "Importance of the terms": "各项的重要性",
