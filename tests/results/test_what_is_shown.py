@@ -1,10 +1,13 @@
 """Tables, reports and pictures use the weights, keep the cautions, and say what they measure."""
 
+import re
+
 import docx
 import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+from matplotlib import pyplot
 from scipy import stats
 from statsmodels.stats.proportion import proportion_confint
 from support import close
@@ -227,3 +230,19 @@ def test_a_report_keeps_cautions_and_no_pooled_names(rows, tmp_path):
     page = (tmp_path / "r.html").read_text()
     assert page.count("Biased") == 1 and "These measures include the fitted effects" in page
     assert "Bishop" not in page
+
+
+def test_a_report_draws_the_predictors_that_matter_most(tmp_path):
+    rng = np.random.default_rng(0)
+    wide = {f"v{j}": rng.normal(size=200) for j in range(10)}
+    wide["y"] = sum(j * wide[f"v{j}"] for j in range(10)) + rng.normal(size=200)
+    surefit.fit("y ~ .", wide).report(tmp_path / "r.html")
+    drawn = re.findall(r"against (v\d)", (tmp_path / "r.html").read_text("utf-8"))
+    assert drawn == [f"v{j}" for j in range(9, 1, -1)]
+
+
+def test_a_curve_says_what_a_gap_gives():
+    fit = surefit.fit("y ~ fill(x)", {"x": [1, 2, 3, 4, None, None], "y": [1, 3, 2, 4, 7, 8]})
+    ax = fit.plot.curve("x")
+    assert any("Where it is missing: 7.5" in text.get_text() for text in ax.texts)
+    pyplot.close(ax.figure)

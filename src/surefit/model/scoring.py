@@ -51,7 +51,10 @@ class PredictionRequest:
         kind, interval = self.kind, self.interval
         choose("kind of prediction", kind, get_args(PredictionKind))
         if kind == "terms" and self.model.spec.likelihood.has_classes:
-            raise FormulaError(f"{option('kind', 'terms')} needs one linear predictor.")
+            raise FormulaError(
+                f"{option('kind', 'terms')} needs one linear predictor, and a model of several "
+                "classes has more."
+            )
         if bool(self.times) != (kind == "survival"):
             raise FormulaError(f"{option('kind', 'survival')} and {option('times')} go together.")
         if interval is not None:

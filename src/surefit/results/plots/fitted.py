@@ -119,10 +119,11 @@ def curve(
         column = by or model.spec.response.column or say("class")
         canvas.legend(ax, entries, labeller.column(column))
     style, remark = say("Bars") if levels else say("Dotted"), ""
-    if model.findings and not (classes or predictors.is_known(name).all()):
+    if not (classes or predictors.is_known(name).all()):
         at_gap = {x: [value] * len(groups) for x, value in (held | {name: None}).items()}
         means = score_grid(model, at_gap | ({by: groups} if by else {}), offset).means()
-        remark = say("Where it is missing: {}", listed(f"{x:.3g}" for x in means))
+        if np.isfinite(means).all():
+            remark = say("Where it is missing: {}", listed(f"{x:.3g}" for x in means))
     _label_curve(ax, population, name, held, level, style, remark)
     return ax
 

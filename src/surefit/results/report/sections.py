@@ -18,7 +18,7 @@ from surefit.analysis.fit_with_data import FitWithData
 from surefit.analysis.proportional_odds import proportional_odds_test, takes_the_test
 from surefit.analysis.variance_profile import variance_table
 from surefit.combinations import Feature, goes_with
-from surefit.model.contributions import spans_by_term
+from surefit.model.contributions import spans_by_term, spreads_of
 from surefit.model.fitted import Fitted
 from surefit.model.grid import Predictors
 from surefit.model.model import Model
@@ -155,9 +155,10 @@ def curves(fitted: Fitted, predictors: Predictors, level: float) -> Iterator[str
     names = [name for name in predictors.names if overlays.is_legible(predictors, name, None)]
     pooled = lumped(design)
     names = [x for x in names if not pooled.keys() & {x, overlays.partner(predictors, x)}]
-    names.sort(key=lambda name: name not in curved)
-    if model.findings:
-        names = _by_importance(model, names)
+    if model.findings or len(names) > MOST_CURVES:
+        names = _by_importance(model, predictors.sample, names)
+    if not model.findings:
+        names.sort(key=lambda name: name not in curved)
     if model.spec.risk:
         yield from _ratio_curves(fitted, predictors, [x for x in names if x in curved], level)
         return
@@ -180,12 +181,7 @@ def curves(fitted: Fitted, predictors: Predictors, level: float) -> Iterator[str
             "are."
         )
         if len(names) > n_shown:
-            shown = (
-                " The {} most important are shown."
-                if model.findings
-                else " The first {} are shown."
-            )
-            note += say(shown, MOST_CURVES)
+            note += say(" The {} most important are shown.", n_shown)
         yield page.note(note)
     if drawings and fitted.instruments:
         yield page.note(say(NOT_THE_TREND))
@@ -193,12 +189,15 @@ def curves(fitted: Fitted, predictors: Predictors, level: float) -> Iterator[str
         yield page.gallery(drawings)
 
 
-def _by_importance(model: Model, names: list[str]) -> list[str]:
+def _by_importance(model: Model, sample: ModelFrame, names: list[str]) -> list[str]:
     """Return those of some predictors that have an effect, the most important first."""
-    assert model.findings
     design, variances = model.spec.design, Counter[str]()
+    effects = model.absorbed.offsets if model.absorbed else None
+    spreads = (
+        model.findings.spreads if model.findings else spreads_of(sample, model.finite, effects)
+    )
     for label, (span, *_) in spans_by_term(design).items():
-        square: Any = model.findings.spreads.get(label, 0.0) ** 2
+        square: Any = spreads.get(label, 0.0) ** 2
         variances.update(dict.fromkeys(design.variables_of(span.term), square))
     return [name for name, _ in (+variances).most_common() if name in names]
 
@@ -278,6 +277,8 @@ def validation(fitted: Fitted, rows: ModelFrame, is_held_out: bool) -> Iterator[
     coded = {x.expression.column for x in design.factors.values() if x.levels}
     names = [name for name in design.variables if is_held_out or name not in coded]
     names = [name for name in names if name not in lumped(design)]
+    if len(names) >= MOST_CURVES:
+        names = _by_importance(model, rows, names)
 
     def by_column(name: str, ax: Axes) -> None:
         table = experience.by_columns(found, rows, [name], 10)

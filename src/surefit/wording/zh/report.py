@@ -29,7 +29,6 @@ PHRASES = {
         "依次展示各自变量，其余变量固定于中位数或最常见的水平。灰点为调整其余变量后的分组数据，"
         "横轴上的短线表示观测的分布。"
     ),
-    " The first {} are shown.": "仅展示前{}个。",
     "Training rows": "训练集",
     "Held-out rows": "验证集",
     "These describe the training rows, so new rows will usually do somewhat worse.": (
