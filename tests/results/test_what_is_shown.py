@@ -246,3 +246,10 @@ def test_a_curve_says_what_a_gap_gives():
     ax = fit.plot.curve("x")
     assert any("Where it is missing: 7.5" in text.get_text() for text in ax.texts)
     pyplot.close(ax.figure)
+
+
+def test_a_report_tells_rows_of_no_weight_from_incomplete_ones(rows, tmp_path):
+    new = rows.assign(n=rows.n.mask(rows.index < 7, 0), x=rows.x.mask(rows.index > 116))
+    surefit.fit("y ~ x", rows, weights="n").report(tmp_path / "r.html", new)
+    page = (tmp_path / "r.html").read_text("utf-8")
+    assert "7 have a weight of zero" in page and "3 lack a value" in page

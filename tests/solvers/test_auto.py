@@ -80,6 +80,21 @@ def test_a_group_that_never_has_the_event_is_not_taken_for_copies():
     assert "copies" not in str(surefit.fit("y ~ auto(v, g, w)", frame, family="binomial"))
 
 
+@pytest.mark.parametrize("name", ["id", "row"])
+def test_an_id_stays_out_of_a_subset_and_of_the_folds(name):
+    frame = table(500)[0][["u", "v"]].assign(y=[0] * 250 + [1] * 250, **{name: range(500)})
+    fit = surefit.fit("y ~ auto(.)", frame, family="binomial", where="u > -1")
+    assert list(fit.to_dict()["left_out"]) == [name]
+    assert fit.cross_validate(2).estimate["auc"] < 0.6
+
+
+def test_an_oversampled_class_teaches_no_noise():
+    frame = table(400)[0][["x", "u", "v"]].assign(y=[0] * 360 + [1] * 40)
+    frame = pd.concat([frame[:360], frame[360:].sample(360, replace=True, random_state=0)])
+    fit = surefit.fit("y ~ auto(.)", frame, family="binomial")
+    assert fit.importance().edf.sum() < 10 and fit.cross_validate().estimate["auc"] < 0.65
+
+
 def test_levels_are_shrunk_as_a_random_effect_would_be():
     """An effect is n / (n + k) of its level's distance from the centre, for one k."""
     rng = np.random.default_rng(0)

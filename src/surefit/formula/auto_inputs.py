@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from surefit.engine.parts import Parts
 from surefit.errors import DataError, FormulaError, listing, quote
 from surefit.faults import Fault
@@ -87,12 +89,13 @@ def _coding(
 
     Where it `adjusts` ordinary terms, even a level of one row must stand apart.
     """
+    rows = operand.frames.run(lambda frame: len(frame.among_counted(np.empty(frame.table.height))))
     if operand.has_levels or operand.are_codes:
         if not operand.has_levels:
             as_levels = parse_factor(f"missing(C({given.text}))").node
             assert isinstance(as_levels, Prepared)
             operand = replace(operand, node=as_levels)
-        if is_like_an_id(len(operand.counts()), height) and not is_chosen:
+        if is_like_an_id(len(operand.counts()), rows) and not is_chosen:
             return ID
         pooling = Regrouping.pooling(operand, least=1 if adjusts else 2)
         sizes = len(operand.counts()) + operand.has_gaps
@@ -101,7 +104,7 @@ def _coding(
         return EMPTY
     if values.low == values.high and not operand.has_gaps:
         return CONSTANT
-    if not is_chosen and numbers_rows(str(given.column), values, height):
+    if not is_chosen and numbers_rows(str(given.column), values, rows, height):
         return ID
     grid = Grid.learn(values)
     return replace(grid, filling=None) if operand.has_gaps else grid

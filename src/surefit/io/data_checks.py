@@ -23,12 +23,16 @@ def is_like_an_id(levels: int, height: int) -> bool:
     return levels > max(20, 0.9 * height)
 
 
-def numbers_rows(name: str, values: Values, height: int) -> bool:
-    """Tell whether a column counts the rows, or has an ID's name and a number for each."""
-    is_count = values.low in (0, 1) and values.high - values.low + 1 < 1.5 * height and height > 20
-    may_be = is_count or (_ID_NAME.fullmatch(name) and height > 5)
-    is_full = may_be and values.size > 0.9 * height and _all_different_integers(values.parts)
-    return bool(is_full) and values.count_distinct() > 0.9 * height  # `parts` may be a tally
+def numbers_rows(name: str, values: Values, rows: int, height: int) -> bool:
+    """Tell whether a column counts the rows, or has an ID's name and a number for each.
+
+    The `values` are of some `rows` of a table of that `height`.
+    """
+    is_dense = rows > max(20, 0.3 * (values.high - values.low))
+    is_count = is_dense and values.low >= 0 and values.high < 1.5 * height
+    may_be = is_count or (_ID_NAME.fullmatch(name) and rows > 5)
+    is_full = may_be and values.size > 0.9 * rows and _all_different_integers(values.parts)
+    return bool(is_full) and values.count_distinct() > 0.9 * rows  # `parts` may be a tally
 
 
 def check_column(

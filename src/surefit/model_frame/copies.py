@@ -57,14 +57,17 @@ class Cells(NamedTuple):
             return None
         kinds, of_rows = np.unique(self.of_rows * len(outcomes) + codes, return_inverse=True)
         mixed = np.count_nonzero(np.bincount(kinds // len(outcomes)) > 1)
-        # By the cells that repeat alone, or a group that never has the event would look copied.
-        shares = np.bincount(codes, self.counts * (sizes > 1)[self.of_rows])
+        # A group that never has the event would look copied beside the other rows. So those count
+        # only if most of a class's cells repeat, as when it was oversampled.
+        classes = kinds % 2 if len(outcomes) == 2 else np.zeros(len(kinds), int)
+        repeats = (sizes > 1)[kinds // len(outcomes)]
+        is_whole_class = (np.bincount(classes, repeats) > np.bincount(classes) / 2).any()
+        shares = np.bincount(codes, self.counts * (is_whole_class | (sizes > 1))[self.of_rows])
         shares = np.sort(shares)[-20:] / shares.sum()
         repeated, cells = np.unique(sizes[sizes > 1], return_counts=True)
         expected = cells @ (1 - (shares ** repeated[:, None]).sum(axis=1))
         if expected >= FEWEST_EXPECTED and mixed <= OF_EXPECTED * expected:
             return Copies(len(sizes), float(sizes @ sizes / sizes.sum()))
-        classes = kinds % 2 if len(outcomes) == 2 else np.zeros(len(kinds), int)
         return _in_multiples(np.bincount(of_rows, self.counts).astype(float), classes)
 
 

@@ -235,11 +235,13 @@ def goodness(
         yield page.note(
             say("These describe the training rows, so new rows will usually do somewhat worse.")
         )
-    elif evaluation.omitted:
+    elif weightless := held_out.row_counts.complete - held_out.rows.height:
+        yield page.note(say("Of the held-out rows, {:,} have a weight of zero.", weightless))
+    if held_out and (lost := evaluation.omitted - weightless):
         yield page.note(
             say(
                 "Of the held-out rows, {:,} lack a value or have a new level, and are left out.",
-                evaluation.omitted,
+                lost,
             )
         )
     measures = pd.DataFrame([each.scalars() for each in found.values()], list(found))

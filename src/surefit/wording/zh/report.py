@@ -34,6 +34,7 @@ PHRASES = {
     "These describe the training rows, so new rows will usually do somewhat worse.": (
         "这些指标基于训练集，在新数据上的表现通常略差。"
     ),
+    "Of the held-out rows, {:,} have a weight of zero.": "验证集中有{:,}条观测的权重为0。",
     "Of the held-out rows, {:,} lack a value or have a new level, and are left out.": (
         "验证集中有{:,}条观测因存在缺失值或新水平而被剔除。"
     ),
