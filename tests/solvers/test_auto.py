@@ -88,11 +88,27 @@ def test_an_id_stays_out_of_a_subset_and_of_the_folds(name):
     assert fit.cross_validate(2).estimate["auc"] < 0.6
 
 
-def test_an_oversampled_class_teaches_no_noise():
+@pytest.mark.parametrize("more", [20, 320])
+def test_an_oversampled_class_teaches_no_noise(more):
     frame = table(400)[0][["x", "u", "v"]].assign(y=[0] * 360 + [1] * 40)
-    frame = pd.concat([frame[:360], frame[360:].sample(360, replace=True, random_state=0)])
+    frame = pd.concat([frame, frame[360:].sample(more, replace=True, random_state=0)])
     fit = surefit.fit("y ~ auto(.)", frame, family="binomial")
     assert fit.importance().edf.sum() < 10 and fit.cross_validate().estimate["auc"] < 0.65
+
+
+def test_an_id_stays_out_in_spite_of_copies_but_a_count_of_weeks_stays_in():
+    frame = table(200)[0][["x"]].assign(week=range(200), row=range(200)[::-1])
+    frame = frame.assign(y=frame.week + frame.x, user_id=[f"u{k}" for k in range(200)])
+    found = surefit.fit("y ~ auto(.)", pd.concat([frame, frame[:2]])).to_dict()["left_out"]
+    assert found == {"row": "like an ID", "user_id": "like an ID"}
+    assert "user_id" in surefit.fit("y ~ auto(.)", pd.concat([frame] * 2)).to_dict()["left_out"]
+
+
+def test_a_small_weight_on_rare_events_teaches_no_noise():
+    frames = (table(500, seed)[0].assign(y=[1] * 50 + [0] * 450) for seed in range(6))
+    formula, options = "y ~ auto(x, z, u, v, g)", {"family": "binomial", "weights": "w"}
+    fits = (surefit.fit(formula, x.assign(w=1 + x.y), **options) for x in frames)
+    assert np.mean([fit.importance().edf.sum() for fit in fits]) < 3
 
 
 def test_levels_are_shrunk_as_a_random_effect_would_be():

@@ -17,7 +17,7 @@ from surefit.formula.terms import Levels
 from surefit.formula.terms.grid import Grid
 from surefit.formula.terms.preparation import Regrouping
 from surefit.io import Role, Table
-from surefit.io.data_checks import is_like_an_id, numbers_rows
+from surefit.io.data_checks import is_like_an_id, is_named_id, numbers_rows
 from surefit.io.sources import split
 from surefit.io.text import ALIKE, DATES
 
@@ -95,10 +95,12 @@ def _coding(
             as_levels = parse_factor(f"missing(C({given.text}))").node
             assert isinstance(as_levels, Prepared)
             operand = replace(operand, node=as_levels)
-        if is_like_an_id(len(operand.counts()), rows) and not is_chosen:
+        levels = len(operand.counts())
+        is_id = is_like_an_id(levels, rows) or is_named_id(str(given.column), levels, rows)
+        if is_id and not is_chosen:
             return ID
         pooling = Regrouping.pooling(operand, least=1 if adjusts else 2)
-        sizes = len(operand.counts()) + operand.has_gaps
+        sizes = levels + operand.has_gaps
         return CONSTANT if sizes < 2 else pooling if len(pooling.names) > 1 else ID
     if not (values := operand.numbers()).size:
         return EMPTY

@@ -17,22 +17,34 @@ _ID_NAME = re.compile(
     r"(?i:(?:.*[\W_])?id|unnamed: 0|rownames)|.*[a-z](?:Id|ID)"
     r"|.*(?:编号|序号|学号|工号|住院号|病案号|病历号|门诊号|登记号|就诊号|保单号)"
 )
+_TIME_NAME = re.compile(
+    r"(?i)^t$|time|trend|period|step|hour|day|date|week|month|quarter|year|[时日天周月季年期]"
+)
 
 
 def is_like_an_id(levels: int, height: int) -> bool:
     return levels > max(20, 0.9 * height)
 
 
+def is_named_id(name: str, distinct: int, rows: int) -> bool:
+    """Tell whether a column has an ID's name, and a value for each row or for its few copies."""
+    return bool(_ID_NAME.fullmatch(name)) and distinct > max(5, 0.4 * rows)
+
+
 def numbers_rows(name: str, values: Values, rows: int, height: int) -> bool:
-    """Tell whether a column counts the rows, or has an ID's name and a number for each.
+    """Tell whether a column counts the rows, but not as time does, or is a whole-numbered ID.
 
     The `values` are of some `rows` of a table of that `height`.
     """
     is_dense = rows > max(20, 0.3 * (values.high - values.low))
-    is_count = is_dense and values.low >= 0 and values.high < 1.5 * height
-    may_be = is_count or (_ID_NAME.fullmatch(name) and rows > 5)
-    is_full = may_be and values.size > 0.9 * rows and _all_different_integers(values.parts)
-    return bool(is_full) and values.count_distinct() > 0.9 * rows  # `parts` may be a tally
+    may_count = is_dense and values.low >= 0 and values.high < 1.5 * height
+    may_count &= not _TIME_NAME.search(name)
+    if not (may_count or _ID_NAME.fullmatch(name)) or values.parts.run(
+        lambda x: int((x % 1).any())
+    ):
+        return False
+    distinct = values.count_distinct()
+    return is_named_id(name, distinct, rows) or (may_count and distinct > 0.97 * rows)
 
 
 def check_column(

@@ -14,16 +14,17 @@ from surefit.engine.rows import Block, Rows
 from surefit.likelihoods.predictors import by_row
 from surefit.model_frame.frame import ModelFrame
 
+SMALL_CELL = 5
 FEWEST_CELLS = 50
 """With fewer, the predictors may simply decide a response that has few values."""
-FEWEST_EXPECTED, OF_EXPECTED = 10, 0.01
+FEWEST_EXPECTED, OF_EXPECTED = 5, 0.01
 """How many cells of mixed responses chance must give, and the most of those that copies show."""
 
 
 class Copies(NamedTuple):
     distinct: int
     each: float
-    """How many copies there are of a row, on average over all the rows."""
+    """How many copies there are of a row, on average over the response's variation."""
 
 
 class Cells(NamedTuple):
@@ -58,29 +59,35 @@ class Cells(NamedTuple):
         kinds, of_rows = np.unique(self.of_rows * len(outcomes) + codes, return_inverse=True)
         mixed = np.count_nonzero(np.bincount(kinds // len(outcomes)) > 1)
         # A group that never has the event would look copied beside the other rows. So those count
-        # only if most of a class's cells repeat, as when it was oversampled.
+        # only if most of a class's cells repeat, as after oversampling, or if no cell is large.
         classes = kinds % 2 if len(outcomes) == 2 else np.zeros(len(kinds), int)
         repeats = (sizes > 1)[kinds // len(outcomes)]
         is_whole_class = (np.bincount(classes, repeats) > np.bincount(classes) / 2).any()
-        shares = np.bincount(codes, self.counts * (is_whole_class | (sizes > 1))[self.of_rows])
+        are_counted = is_whole_class | (sizes.max() <= SMALL_CELL) | (sizes > 1)
+        shares = np.bincount(codes, self.counts * are_counted[self.of_rows])
         shares = np.sort(shares)[-20:] / shares.sum()
         repeated, cells = np.unique(sizes[sizes > 1], return_counts=True)
         expected = cells @ (1 - (shares ** repeated[:, None]).sum(axis=1))
-        if expected >= FEWEST_EXPECTED and mixed <= OF_EXPECTED * expected:
-            return Copies(len(sizes), float(sizes @ sizes / sizes.sum()))
-        return _in_multiples(np.bincount(of_rows, self.counts).astype(float), classes)
+        counts = np.bincount(of_rows, self.counts).astype(float)
+        is_pure = expected >= FEWEST_EXPECTED and mixed <= OF_EXPECTED * expected
+        units = counts if is_pure else _common_units(counts, classes)
+        if (units <= 1).all():
+            return None
+        y = outcomes[kinds % len(outcomes)]
+        squares = counts * (y - np.average(y, weights=counts)) ** 2
+        return Copies(
+            round((counts / units).sum()), float(np.average(units, weights=squares + 1e-300))
+        )
 
 
-def _in_multiples(counts: Floats, classes: Integers) -> Copies | None:
+def _common_units(counts: Floats, classes: Integers) -> Floats:
     """Take the count of each kind of row. Those of a class may all be multiples of one number."""
     units = np.ones(len(counts))
     for own in (classes == k for k in np.unique(classes)):
         multiples = counts[own] / (unit := counts[own].min())
-        is_usual = np.count_nonzero(multiples == 1) >= FEWEST_EXPECTED
+        is_usual = np.count_nonzero(multiples == 1) >= 2 * FEWEST_EXPECTED
         units[own] = unit if is_usual and np.allclose(multiples, multiples.round(), 0, 1e-6) else 1
-    if (units <= 1).all():
-        return None
-    return Copies(round((counts / units).sum()), float(counts @ units / counts.sum()))
+    return units
 
 
 def counted_rows(sample: ModelFrame) -> Rows:
