@@ -111,6 +111,19 @@ def test_a_small_weight_on_rare_events_teaches_no_noise():
     assert np.mean([fit.importance().edf.sum() for fit in fits]) < 3
 
 
+def test_an_id_of_any_name_stays_out_after_oversampling():
+    frame = table(600)[0][["x"]].assign(y=[0] * 560 + [1] * 40, mail=[f"m{k}" for k in range(600)])
+    fit = surefit.fit("y ~ auto(.)", pd.concat([frame, *[frame[560:]] * 9]), family="binomial")
+    assert fit.to_dict()["left_out"] == {"mail": "like an ID"} and not fit.to_dict()["give_aways"]
+
+
+def test_a_tariff_without_noise_is_recovered():
+    rng = np.random.default_rng(0)
+    zone = rng.integers(0, 80, 3000)
+    frame = pd.DataFrame({"zone": [f"z{k}" for k in zone], "y": rng.normal(size=80)[zone]})
+    assert distance(surefit.fit("y ~ auto(.)", frame).predict(), frame.y) < 1e-3
+
+
 def test_levels_are_shrunk_as_a_random_effect_would_be():
     """An effect is n / (n + k) of its level's distance from the centre, for one k."""
     rng = np.random.default_rng(0)

@@ -11,7 +11,7 @@ from surefit.arrays import Floats
 from surefit.covariances import Covariance
 from surefit.engine.rows import Block, Rows
 from surefit.errors import ConvergenceError, DataError
-from surefit.fitting.auto_design import found_design, give_aways, scales_of
+from surefit.fitting.auto_design import found_design, give_aways, ids_of_copies, scales_of
 from surefit.fitting.auto_errors import covariance_of
 from surefit.fitting.penalised import fit_unpenalised
 from surefit.fitting.penalised_columns import in_basis
@@ -103,14 +103,15 @@ class _Posed:
         self.parameter = sample.spec.likelihood.unknown
         self.extra_se: float | None = None
         self.sample = sample_at(sample, self.parameter, 1.0) if self.parameter else sample
-        terms = first_terms(scales_of(sample), basis.columns, len(origin))
+        self.distinct, self.copies = Cells.of(sample).copies() or (sample.nobs, 1.0)
+        self.ids = [] if self.copies == 1 else ids_of_copies(sample, call, self.distinct)
+        terms = first_terms(scales_of(sample), basis.columns, len(origin), self.ids)
         if terms.dense_columns > limits.COLUMNS:
             raise DataError(
                 f"auto() would need over {limits.COLUMNS:,} columns, the limit. Give it fewer, or "
                 "use fill(.) with an elastic net."
             )
         self.first = terms
-        self.distinct, self.copies = Cells.of(sample).copies() or (sample.nobs, 1.0)
 
     def rows_of(self, sample: ModelFrame) -> Rows:
         rows = counted_rows(sample).map(partial(_from_origin, self.basis, self.origin))
@@ -162,7 +163,7 @@ class _Posed:
 
     def solution(self, search: Search, request: Request) -> AutoSolution:
         terms, listed, mode = search.terms, len(self.origin), search.mode
-        design = found_design(self.sample.spec.design, terms, search.copies)
+        design = found_design(self.sample.spec.design, terms, search.copies, self.ids)
         at_mode, for_errors = search.systems()
         adjusted = Adjustment.of(search, at_mode.model)
         coef = terms.expanded(mode.coef + mode.step + (adjusted.shift if adjusted else 0.0))

@@ -8,11 +8,13 @@ import numpy as np
 
 from surefit.arrays import Floats
 from surefit.engine.rows import Block, Rows
-from surefit.formula.auto_inputs import ORDINARY, REPEATS, auto_factor, input_of
+from surefit.formula.auto import AutoCall
+from surefit.formula.auto_inputs import ID, ORDINARY, REPEATS, auto_factor, input_of
 from surefit.formula.design import Auto, Design, Factor
 from surefit.formula.terms import States
 from surefit.formula.terms.grid import Grid
 from surefit.inference.statistics import mean_weights
+from surefit.io.data_checks import is_like_an_id
 from surefit.linalg.matrix import Tables
 from surefit.model_frame.frame import ModelFrame
 from surefit.model_frame.spec import ModelSpec
@@ -44,7 +46,22 @@ def scales_of(sample: ModelFrame) -> list[Scale]:
     return scales
 
 
-def found_design(finest: Design, terms: Terms, copies: Mapping[int, int | None]) -> Design:
+def ids_of_copies(sample: ModelFrame, call: AutoCall, distinct: int) -> list[int]:
+    """Return the factors that have a level for each of the `distinct` rows, unless that is all."""
+    design, found = sample.spec.design, []
+    rows = sample.rows.run(lambda block: block.tdot(np.ones(len(block.response))))
+    named = {x.column for x in call.inputs if x.text in call.named}
+    for j, span in enumerate(design.spans[len(design.listed_spans) :]):
+        state = design.states[span.term[0]]
+        if not (isinstance(state, Grid) or named & {*design.variables_of(span.term)}):
+            singles = round(rows[span.start + state.names.index(state.other)])
+            found += [j] * is_like_an_id(len(state.names) + singles, distinct)
+    return found if len(found) < len(design.found_terms) else []
+
+
+def found_design(
+    finest: Design, terms: Terms, copies: Mapping[int, int | None], ids: list[int]
+) -> Design:
     """Return the design of some terms. `copies` tells which inputs just repeat which others."""
     assert finest.auto
     inputs = [finest.factors[text] for (text,) in finest.auto.terms]
@@ -72,7 +89,8 @@ def found_design(finest: Design, terms: Terms, copies: Mapping[int, int | None])
     ]
     found += [(text_of(inputs[j], None, False),) for j in terms.large]
     labels = [each.expression.label for each in inputs]
-    left_out = finest.auto.left_out | {
+    left_out = finest.auto.left_out | {labels[j]: ID for j in ids}
+    left_out |= {
         labels[j]: ORDINARY if k is None else REPEATS + labels[k] for j, k in copies.items()
     }
     design = replace(finest, factors=factors, states=states, auto=Auto(tuple(found), left_out))
@@ -114,7 +132,9 @@ def _shares(spec: ModelSpec, search: Search, residuals: Residuals) -> Iterator[t
     """Yield each input with the share of some residuals' variation that it explains."""
     design, rows = spec.design, search.noise.rows
     every = zip(design.found_terms, search.terms.scales, residuals.by_entry, strict=True)
-    for term, scale, (scores, information, _) in every if residuals.pearson > 0 else ():
+    for j, (term, scale, (scores, information, _)) in enumerate(every):
+        if not (residuals.pearson > 0 and (j,) in search.terms.inputs):
+            continue
         bins = np.arange(len(scores))
         if scale.knots is not None and scale.length > rows / 8:
             bins[: scale.length] = bins[: scale.length] * (rows // 8) // scale.length

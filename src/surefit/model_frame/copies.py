@@ -14,11 +14,13 @@ from surefit.engine.rows import Block, Rows
 from surefit.likelihoods.predictors import by_row
 from surefit.model_frame.frame import ModelFrame
 
-SMALL_CELL = 5
+FEWEST_REPEATED, SMALL_CELL = 5, 5
 FEWEST_CELLS = 50
 """With fewer, the predictors may simply decide a response that has few values."""
-FEWEST_EXPECTED, OF_EXPECTED = 5, 0.01
-"""How many cells of mixed responses chance must give, and the most of those that copies show."""
+SURPRISE = 10.0
+"""Minus the logarithm of the chance that the repeated rows agree, beyond which they are copies."""
+OF_EXPECTED = 0.01
+"""Copies have at most this share of the cells of mixed responses that chance would give."""
 
 
 class Copies(NamedTuple):
@@ -50,34 +52,42 @@ class Cells(NamedTuple):
         return cls(np.unique(rounded, return_inverse=True)[1], response, counts)
 
     def copies(self) -> Copies | None:
-        sizes = np.bincount(self.of_rows, self.counts)
-        if np.count_nonzero(sizes > 1) < FEWEST_EXPECTED:
+        sizes = np.bincount(self.of_rows, self.counts).astype(float)
+        if np.count_nonzero(sizes > 1) < FEWEST_REPEATED:
             return None
         outcomes, codes = np.unique(self.response, return_inverse=True)
         if 2 * len(outcomes) < len(sizes) < FEWEST_CELLS:
             return None
         kinds, of_rows = np.unique(self.of_rows * len(outcomes) + codes, return_inverse=True)
-        mixed = np.count_nonzero(np.bincount(kinds // len(outcomes)) > 1)
-        # A group that never has the event would look copied beside the other rows. So those count
-        # only if most of a class's cells repeat, as after oversampling, or if no cell is large.
-        classes = kinds % 2 if len(outcomes) == 2 else np.zeros(len(kinds), int)
-        repeats = (sizes > 1)[kinds // len(outcomes)]
-        is_whole_class = (np.bincount(classes, repeats) > np.bincount(classes) / 2).any()
-        are_counted = is_whole_class | (sizes.max() <= SMALL_CELL) | (sizes > 1)
-        shares = np.bincount(codes, self.counts * are_counted[self.of_rows])
-        shares = np.sort(shares)[-20:] / shares.sum()
-        repeated, cells = np.unique(sizes[sizes > 1], return_counts=True)
-        expected = cells @ (1 - (shares ** repeated[:, None]).sum(axis=1))
+        cells, codes = np.divmod(kinds, len(outcomes))
         counts = np.bincount(of_rows, self.counts).astype(float)
-        is_pure = expected >= FEWEST_EXPECTED and mixed <= OF_EXPECTED * expected
+        classes = codes if len(outcomes) == 2 else np.zeros(len(kinds), int)
+        is_pure = _are_purer_than_chance(sizes, cells, codes, classes, counts)
         units = counts if is_pure else _common_units(counts, classes)
         if (units <= 1).all():
             return None
-        y = outcomes[kinds % len(outcomes)]
-        squares = counts * (y - np.average(y, weights=counts)) ** 2
-        return Copies(
-            round((counts / units).sum()), float(np.average(units, weights=squares + 1e-300))
-        )
+        squares = counts * (outcomes[codes] - np.average(outcomes[codes], weights=counts)) ** 2
+        each = float(np.average(units, weights=squares + 1e-300))
+        return Copies(round((counts / units).sum()), each)
+
+
+def _are_purer_than_chance(
+    sizes: Floats, cells: Integers, codes: Integers, classes: Integers, counts: Floats
+) -> bool:
+    """Take the cells' sizes. The others have an entry for each response that occurs in a cell."""
+    if np.median(sizes) > SMALL_CELL:  # a tariff, say, whose few inputs decide the response
+        return False
+    # A group that never has the event would look copied beside the other rows. So those count only
+    # if most of a class's cells repeat, as after oversampling, or if no cell is large.
+    repeats = sizes[cells] > 1
+    is_whole_class = (np.bincount(classes, repeats) > np.bincount(classes) / 2).any()
+    shares = np.bincount(codes, counts * (is_whole_class | (sizes.max() <= SMALL_CELL) | repeats))
+    shares = shares / shares.sum()
+    surprise = -(counts[repeats] - 1).clip(0) @ np.log(shares[codes[repeats]])
+    repeated, numbers = np.unique(sizes[sizes > 1], return_counts=True)
+    expected = numbers @ (1 - (np.sort(shares)[-20:] ** repeated[:, None]).sum(axis=1))
+    mixed = np.count_nonzero(np.bincount(cells) > 1)
+    return bool(surprise >= SURPRISE and mixed <= OF_EXPECTED * expected)
 
 
 def _common_units(counts: Floats, classes: Integers) -> Floats:
@@ -85,7 +95,7 @@ def _common_units(counts: Floats, classes: Integers) -> Floats:
     units = np.ones(len(counts))
     for own in (classes == k for k in np.unique(classes)):
         multiples = counts[own] / (unit := counts[own].min())
-        is_usual = np.count_nonzero(multiples == 1) >= 2 * FEWEST_EXPECTED
+        is_usual = np.count_nonzero(multiples == 1) >= 2 * FEWEST_REPEATED
         units[own] = unit if is_usual and np.allclose(multiples, multiples.round(), 0, 1e-6) else 1
     return units
 

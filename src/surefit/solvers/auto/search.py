@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -45,9 +45,13 @@ NEAR, EXACT = 0.01, 1e-8
 """How far the last step may move a typical row's linear predictor, in a round and in the end."""
 
 
-def first_terms(scales: Sequence[Scale], free: Integers, listed: int) -> Terms:
+def first_terms(
+    scales: Sequence[Scale], free: Integers, listed: int, without: Container[int]
+) -> Terms:
     """Return a term for each input, with few knots."""
-    factors = sorted((x.length, j) for j, x in enumerate(scales) if x.knots is None)
+    factors = sorted(
+        (x.length, j) for j, x in enumerate(scales) if x.knots is None and j not in without
+    )
     totals = np.cumsum([length for length, _ in factors])
     large = [
         j
@@ -58,7 +62,7 @@ def first_terms(scales: Sequence[Scale], free: Integers, listed: int) -> Terms:
     resolutions: dict[Inputs, Resolution] = {
         (j,): Resolution((x.length,)) if x.knots is None else Resolution((knots,), x.spikes)
         for j, x in enumerate(scales)
-        if j not in large
+        if j not in large and j not in without
     }
     return Terms(scales, resolutions, large, free, listed)
 
@@ -83,7 +87,7 @@ class Search:
         model = WorkingModel.of(rows, likelihood, terms, None)
         self.copies = dict(_copies(model))
         """For each input that has no term, the earlier one that it repeats, or else None."""
-        if len(self.copies) == len(terms.scales):
+        if len(self.copies) == len(terms.inputs):
             raise DataError("auto() has no column that the other terms do not repeat.")
         if self.copies:
             kept = {x: own for x, own in terms.resolutions.items() if x[0] not in self.copies}
