@@ -113,8 +113,16 @@ def test_a_small_weight_on_rare_events_teaches_no_noise():
 
 def test_an_id_of_any_name_stays_out_after_oversampling():
     frame = table(600)[0][["x"]].assign(y=[0] * 560 + [1] * 40, mail=[f"m{k}" for k in range(600)])
+    frame["X"] = range(600)
     fit = surefit.fit("y ~ auto(.)", pd.concat([frame, *[frame[560:]] * 9]), family="binomial")
-    assert fit.to_dict()["left_out"] == {"mail": "like an ID"} and not fit.to_dict()["give_aways"]
+    assert set(fit.to_dict()["left_out"]) == {"mail", "X"} and not fit.to_dict()["give_aways"]
+
+
+def test_many_uneven_copies_are_noticed_though_a_few_were_edited():
+    frame = table(300)[0].sample(3000, replace=True, random_state=0, ignore_index=True)
+    frame.loc[:14, "y"] += 0.01
+    fit = surefit.fit("y ~ auto(x, z, u, g)", frame)
+    assert "copies" in str(fit) and fit.cross_validate().estimate["rmse"] > 0.45
 
 
 def test_a_tariff_without_noise_is_recovered():

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,10 @@ from surefit.formula.design import Auto, Design, Factor
 from surefit.formula.terms import States
 from surefit.formula.terms.grid import Grid
 from surefit.inference.statistics import mean_weights
-from surefit.io.data_checks import is_like_an_id
+from surefit.io.data_checks import is_like_an_id, numbers_rows
+from surefit.io.values import Values
 from surefit.linalg.matrix import Tables
-from surefit.model_frame.frame import ModelFrame
+from surefit.model_frame.frame import ModelFrame, Part
 from surefit.model_frame.spec import ModelSpec
 from surefit.solvers.auto.scales import Axis, Scale
 from surefit.solvers.auto.screening import Residuals
@@ -47,16 +49,26 @@ def scales_of(sample: ModelFrame) -> list[Scale]:
 
 
 def ids_of_copies(sample: ModelFrame, call: AutoCall, distinct: int) -> list[int]:
-    """Return the factors that have a level for each of the `distinct` rows, unless that is all."""
+    """Return the inputs that are IDs of the `distinct` rows, unless they all are."""
     design, found = sample.spec.design, []
     rows = sample.rows.run(lambda block: block.tdot(np.ones(len(block.response))))
     named = {x.column for x in call.inputs if x.text in call.named}
     for j, span in enumerate(design.spans[len(design.listed_spans) :]):
-        state = design.states[span.term[0]]
-        if not (isinstance(state, Grid) or named & {*design.variables_of(span.term)}):
+        state, name = design.states[span.term[0]], input_of(design.factors[span.term[0]]).column
+        if name is None or name in named:
+            continue
+        if isinstance(state, Grid):
+            values = Values(sample.parts.map(partial(_known_numbers, name)))
+            found += [j] * numbers_rows(name, values, distinct, sample.row_counts.height)
+        else:
             singles = round(rows[span.start + state.names.index(state.other)])
             found += [j] * is_like_an_id(len(state.names) + singles, distinct)
     return found if len(found) < len(design.found_terms) else []
+
+
+def _known_numbers(name: str, part: Part) -> Floats:
+    values = np.asarray(part.frame.numbers(name)[part.positions], float)
+    return values[~np.isnan(values)]
 
 
 def found_design(

@@ -19,8 +19,10 @@ FEWEST_CELLS = 50
 """With fewer, the predictors may simply decide a response that has few values."""
 SURPRISE = 10.0
 """Minus the logarithm of the chance that the repeated rows agree, beyond which they are copies."""
-OF_EXPECTED = 0.01
-"""Copies have at most this share of the cells of mixed responses that chance would give."""
+OF_EXPECTED = 0.01, 0.1
+"""Of the mixed cells that chance gives, the share allowed for a discrete or continuous response."""
+CELLS_BY_LEVEL = 5
+"""Large cells that are no more than this for each level are a tariff's, which has no noise."""
 
 
 class Copies(NamedTuple):
@@ -36,6 +38,8 @@ class Cells(NamedTuple):
     response: Floats
     counts: Floats
     """How many rows each row stands for."""
+    levels: int
+    """How many the design's factors have in all."""
 
     @classmethod
     def of(cls, sample: ModelFrame) -> "Cells":
@@ -49,7 +53,8 @@ class Cells(NamedTuple):
 
         keys, response, counts = rows.collect(task).T
         rounded = np.ascontiguousarray(keys).view(np.int64) >> 12  # equal sums may differ by an ulp
-        return cls(np.unique(rounded, return_inverse=True)[1], response, counts)
+        levels = sum(len(x.levels or ()) for x in sample.spec.design.factors.values())
+        return cls(np.unique(rounded, return_inverse=True)[1], response, counts, levels)
 
     def copies(self) -> Copies | None:
         sizes = np.bincount(self.of_rows, self.counts).astype(float)
@@ -62,7 +67,8 @@ class Cells(NamedTuple):
         cells, codes = np.divmod(kinds, len(outcomes))
         counts = np.bincount(of_rows, self.counts).astype(float)
         classes = codes if len(outcomes) == 2 else np.zeros(len(kinds), int)
-        is_pure = _are_purer_than_chance(sizes, cells, codes, classes, counts)
+        is_tariff = np.median(sizes) > SMALL_CELL and len(sizes) <= CELLS_BY_LEVEL * self.levels
+        is_pure = not is_tariff and _are_purer_than_chance(sizes, cells, codes, classes, counts)
         units = counts if is_pure else _common_units(counts, classes)
         if (units <= 1).all():
             return None
@@ -75,8 +81,6 @@ def _are_purer_than_chance(
     sizes: Floats, cells: Integers, codes: Integers, classes: Integers, counts: Floats
 ) -> bool:
     """Take the cells' sizes. The others have an entry for each response that occurs in a cell."""
-    if np.median(sizes) > SMALL_CELL:  # a tariff, say, whose few inputs decide the response
-        return False
     # A group that never has the event would look copied beside the other rows. So those count only
     # if most of a class's cells repeat, as after oversampling, or if no cell is large.
     repeats = sizes[cells] > 1
@@ -87,7 +91,8 @@ def _are_purer_than_chance(
     repeated, numbers = np.unique(sizes[sizes > 1], return_counts=True)
     expected = numbers @ (1 - (np.sort(shares)[-20:] ** repeated[:, None]).sum(axis=1))
     mixed = np.count_nonzero(np.bincount(cells) > 1)
-    return bool(surprise >= SURPRISE and mixed <= OF_EXPECTED * expected)
+    allowed = OF_EXPECTED[int(len(shares) > len(sizes) / 2)] * expected
+    return bool(surprise >= SURPRISE and mixed <= allowed)
 
 
 def _common_units(counts: Floats, classes: Integers) -> Floats:
