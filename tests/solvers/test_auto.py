@@ -125,6 +125,20 @@ def test_many_uneven_copies_are_noticed_though_a_few_were_edited():
     assert "copies" in str(fit) and fit.cross_validate().estimate["rmse"] > 0.45
 
 
+def test_oversampling_is_noticed_though_some_rows_coincide():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.integers(0, [40, 60, 2], (500, 3)), columns=list("abc"))
+    frame["y"] = [0] * 425 + [1] * 75
+    frame = pd.concat([frame, frame[425:].sample(350, replace=True, random_state=0)])
+    fit = surefit.fit("y ~ auto(.)", frame, family="binomial")
+    assert "copies" in str(fit) and fit.cross_validate().estimate["auc"] < 0.65
+
+
+def test_an_index_with_holes_is_an_id_and_an_age_is_not():
+    frame = pd.DataFrame({"age": range(18, 91), "index": range(0, 730, 10)}).eval("y = age ** 0.5")
+    assert list(surefit.fit("y ~ auto(.)", frame).to_dict()["left_out"]) == ["index"]
+
+
 def test_a_tariff_without_noise_is_recovered():
     rng = np.random.default_rng(0)
     zone = rng.integers(0, 80, 3000)

@@ -17,8 +17,9 @@ _ID_NAME = re.compile(
     r"(?i:(?:.*[\W_])?id|unnamed: 0|rownames)|.*[a-z](?:Id|ID)"
     r"|.*(?:编号|序号|学号|工号|住院号|病案号|病历号|门诊号|登记号|就诊号|保单号)"
 )
+_ROW_NAME = re.compile(f"{_ID_NAME.pattern}|(?i:index|row)")
 _TIME_NAME = re.compile(
-    r"(?i)^t$|time|trend|period|step|hour|day|date|week|month|quarter|year|[时日天周月季年期]"
+    r"(?i)^t$|(?<![a-z])age|time|trend|period|step|hour|day|date|week|month|quarter|year|[时日天周月季年期龄]"
 )
 
 
@@ -28,7 +29,7 @@ def is_like_an_id(levels: int, height: int) -> bool:
 
 def is_named_id(name: str, distinct: int, rows: int) -> bool:
     """Tell whether a column has an ID's name, and a value for each row or for its few copies."""
-    return bool(_ID_NAME.fullmatch(name)) and distinct > max(5, 0.4 * rows)
+    return bool(_ROW_NAME.fullmatch(name)) and distinct > max(5, 0.4 * rows)
 
 
 def numbers_rows(name: str, values: Values, rows: int, height: int) -> bool:
@@ -39,7 +40,7 @@ def numbers_rows(name: str, values: Values, rows: int, height: int) -> bool:
     is_dense = rows > max(20, 0.3 * (values.high - values.low))
     may_count = is_dense and values.low >= 0 and values.high < 1.5 * height
     may_count &= not _TIME_NAME.search(name)
-    if not (may_count or _ID_NAME.fullmatch(name)) or values.parts.run(
+    if not (may_count or _ROW_NAME.fullmatch(name)) or values.parts.run(
         lambda x: int((x % 1).any())
     ):
         return False

@@ -19,8 +19,11 @@ FEWEST_CELLS = 50
 """With fewer, the predictors may simply decide a response that has few values."""
 SURPRISE = 10.0
 """Minus the logarithm of the chance that the repeated rows agree, beyond which they are copies."""
-OF_EXPECTED = 0.01, 0.1
-"""Of the mixed cells that chance gives, the share allowed for a discrete or continuous response."""
+OF_EXPECTED = 0.01, 0.3
+"""The share of the mixed cells that chance gives which copies may have.
+
+The second is for small cells or a continuous response, where few original rows can coincide.
+"""
 CELLS_BY_LEVEL = 5
 """Large cells that are no more than this for each level are a tariff's, which has no noise."""
 
@@ -91,8 +94,8 @@ def _are_purer_than_chance(
     repeated, numbers = np.unique(sizes[sizes > 1], return_counts=True)
     expected = numbers @ (1 - (np.sort(shares)[-20:] ** repeated[:, None]).sum(axis=1))
     mixed = np.count_nonzero(np.bincount(cells) > 1)
-    allowed = OF_EXPECTED[int(len(shares) > len(sizes) / 2)] * expected
-    return bool(surprise >= SURPRISE and mixed <= allowed)
+    is_sparse = np.median(sizes) <= 2 or len(shares) > len(sizes) / 2
+    return bool(surprise >= SURPRISE and mixed <= OF_EXPECTED[int(is_sparse)] * expected)
 
 
 def _common_units(counts: Floats, classes: Integers) -> Floats:
