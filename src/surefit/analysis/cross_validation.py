@@ -120,10 +120,9 @@ def _together(fitted: Fitted, groups: str | None) -> list[str]:
     if spec.extras.cluster is not None:
         columns = spec.extras.columns_of(spec.extras.cluster, spec.extras.strata)
         return [] if absorbed & {*columns} else columns
-    is_matched = spec.risk and not spec.risk.times
-    return (
-        [name for x in spec.risk.strata for name in x.variables] if spec.risk and is_matched else []
-    )
+    if spec.risk and not spec.risk.times:  # matched sets
+        return [name for x in spec.risk.strata for name in x.variables]
+    return []
 
 
 def _with_extras(request: Request, **changes: Any) -> Request:
@@ -168,9 +167,8 @@ def _dealt_groups(sample: ModelFrame, together: list[str], folds: int, seed: int
 
     def keys_of(part: Part) -> Integers:
         for name in together:
-            if (gaps := part.frame.columns[name].missing()) is not None and gaps[
-                part.positions
-            ].any():
+            gaps = part.frame.columns[name].missing()
+            if gaps is not None and gaps[part.positions].any():
                 raise DataError(f"{quote(name)} is missing in some of the fitted rows.", [name])
         return np.column_stack(
             [cluster_keys(part.frame.columns[x])[part.positions] for x in together]

@@ -28,7 +28,7 @@ MANY_NAMES = 50
 """Among more levels than this, two that are nearly alike are no reason to refuse a column."""
 
 
-def with_dates(call: AutoCall, table: Table) -> AutoCall:
+def readable(call: AutoCall, table: Table) -> AutoCall:
     """Return the call with its dates in parts and its names as typed, judged by the first rows."""
     texts = {x.node.name: x.text for x in call.inputs if isinstance(x.node, Name)}
     if texts and (pieces := split(table, len(texts))):
@@ -44,12 +44,13 @@ def with_dates(call: AutoCall, table: Table) -> AutoCall:
 def with_auto(design: Design, call: AutoCall, frames: Parts[Frame], height: int) -> Design:
     """Give the design a term for each input that is of use, with all its knots or levels."""
     factors, states, left_out = dict(design.factors), dict(design.states), {}
-    terms, directions = [], dict(call.monotone)
+    terms, directions, adjusts = [], dict(call.monotone), len(design.terms) > 1
+    rows = frames.run(lambda frame: len(frame.among_counted(np.empty(frame.table.height))))
     for given, reading in zip(call.inputs, call.reading, strict=True):
         assert isinstance(reading.node, Prepared)
         operand = Operand(frames, reading.node, design.states)
         is_chosen = given.text in call.named or not given.column
-        found = _coding(given, operand, height, is_chosen, adjusts=len(design.terms) > 1)
+        found = _coding(given, operand, rows, height, is_chosen, adjusts)
         if isinstance(found, str):
             left_out[given.label] = found
             continue
@@ -83,13 +84,12 @@ def input_of(factor: Factor) -> Expression:
 
 
 def _coding(
-    given: Expression, operand: Operand, height: int, is_chosen: bool, adjusts: bool
+    given: Expression, operand: Operand, rows: int, height: int, is_chosen: bool, adjusts: bool
 ) -> Grid | Regrouping | str:
     """Return how to code an input, or why it is left out. One that `is_chosen` is no ID.
 
     Where it `adjusts` ordinary terms, even a level of one row must stand apart.
     """
-    rows = operand.frames.run(lambda frame: len(frame.among_counted(np.empty(frame.table.height))))
     if operand.has_levels or operand.are_codes:
         if not operand.has_levels:
             as_levels = parse_factor(f"missing(C({given.text}))").node
@@ -99,9 +99,10 @@ def _coding(
         is_id = is_like_an_id(levels, rows) or is_named_id(str(given.column), levels, rows)
         if is_id and not is_chosen:
             return ID
+        if levels + operand.has_gaps < 2:
+            return CONSTANT
         pooling = Regrouping.pooling(operand, least=1 if adjusts else 2)
-        sizes = levels + operand.has_gaps
-        return CONSTANT if sizes < 2 else pooling if len(pooling.names) > 1 else ID
+        return pooling if len(pooling.names) > 1 else ID
     if not (values := operand.numbers()).size:
         return EMPTY
     if values.low == values.high and not operand.has_gaps:

@@ -15,7 +15,7 @@ from surefit.engine.split import SplitRows
 from surefit.errors import DataError, FormulaError, option, quote, spell
 from surefit.families import Family
 from surefit.faults import refuse_faults
-from surefit.formula.auto_inputs import with_dates
+from surefit.formula.auto_inputs import readable
 from surefit.formula.condition import with_condition
 from surefit.formula.design import Design
 from surefit.formula.extras import Extras
@@ -98,7 +98,7 @@ def prepare(
     design = _matrix_design(formula, table)
     predictors = [] if design else list(formula.factors.values())
     if formula.auto:
-        formula = replace(formula, auto=with_dates(formula.auto, table))
+        formula = replace(formula, auto=readable(formula.auto, table))
     inputs = formula.auto.reading if formula.auto else []
     risk = formula.risk or Risk()
     grouping, numbers = [*formula.grouping, *risk.strata], [*formula.trends, *risk.times]

@@ -50,9 +50,8 @@ class Writer(Translator):
             offsets.append(self.value(Name(spec.extras.offset)))
         factors = self.design.factors.values()
         tests = [self._is_known(factor) for factor in factors if not factor.is_auto]
-        for node in {
-            x.expression.label: x.expression.node for x in factors if _is_grid(x)
-        }.values():
+        grids = {x.expression.label: x for x in factors if isinstance(x.encoding, Grid)}
+        for node in (x.expression.node for x in grids.values()):
             is_finite = sql.below(self.value(node), math.inf)
             tests.append(
                 f"({is_finite} OR NOT ({self.is_present(getattr(node, 'operand', node))}))"
@@ -247,10 +246,6 @@ class Writer(Translator):
         rises = sql.join("AND", [f"{value} >= - {noise}" for value, noise in coordinates])
         falls = sql.join("AND", [f"{value} <= {noise}" for value, noise in coordinates])
         return sql.when(rises, sql.when(falls, mean, high), sql.when(falls, low))
-
-
-def _is_grid(factor: Factor) -> bool:
-    return isinstance(factor.encoding, Grid)
 
 
 def _depth(part: _Part) -> int:
