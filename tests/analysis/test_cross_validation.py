@@ -1,6 +1,7 @@
 """Cross-validation and importance, against loops and sums written out with other libraries."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
@@ -87,3 +88,44 @@ def test_importance_is_each_terms_spread():
     close(found.sd[list(want)], list(want.values()))
     close(found.share, found.sd**2 / sum(x**2 for x in want.values()))
     assert found.sd.is_monotonic_decreasing
+
+
+def test_a_loan_is_not_shared_among_the_folds_by_its_amount():
+    rng = np.random.default_rng(0)
+    loans = pd.DataFrame({f"b{j}": rng.choice(list("ABCD"), 3000) for j in range(6)})
+    loans["y"], loans["amount"] = rng.binomial(1, 0.1, 3000), rng.lognormal(9, 0.8, 3000).round()
+    fit = surefit.fit("y ~ auto(.)", loans, family="binomial", weights="amount")
+    found = fit.cross_validate()
+    assert abs(found.loc["auc", "estimate"] - 0.5) < 0.06
+    assert "3,000 in 5 folds" in found.attrs["notes"][0]
+
+
+def test_a_contingency_table_is_shared_out_when_the_formula_omits_one_of_its_factors():
+    rng = np.random.default_rng(1)
+    rows = pd.DataFrame({x: rng.choice(list("ABC"), 4000) for x in "gh"})
+    rows["y"] = rng.binomial(1, np.where(rows.g == "A", 0.5, 0.2))
+    cells = rows.value_counts().reset_index()
+    found = surefit.fit("y ~ g", cells, family="binomial", weights="count").cross_validate()
+    expected = surefit.fit("y ~ g", rows, family="binomial").evaluate().auc
+    assert found.loc["auc", "estimate"] == pytest.approx(expected, abs=0.02)
+    assert "4,000 in 5 folds" in found.attrs["notes"][0]
+
+
+@pytest.mark.parametrize("segments", [3, 6])
+def test_a_row_number_stays_out_of_the_folds_of_some_rows(segments):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"x": rng.normal(size=3000), "y": np.arange(3000) >= 2400})
+    rows["loan_no"], rows["segment"] = np.arange(3000), rng.integers(0, segments, 3000)
+    fit = surefit.fit("y ~ auto(.)", rows, family="binomial", where="segment == 0")
+    assert "'loan_no' (like an ID)" in str(fit)
+    assert fit.cross_validate().loc["auc", "estimate"] < 0.6
+
+
+def test_a_patient_that_the_fit_uses_is_used_in_the_folds():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(
+        {"patient_id": [f"P{k}" for k in range(300)] * 3, "x": rng.normal(size=900)}
+    )
+    rows["y"] = rows.x + np.tile(2 * rng.normal(size=300), 3) + rng.normal(size=900)
+    found = [surefit.fit(f"y ~ auto({x})", rows).cross_validate() for x in (".", "patient_id, x")]
+    assert found[0].loc["rmse", "estimate"] == pytest.approx(found[1].loc["rmse", "estimate"])

@@ -365,3 +365,12 @@ def test_the_command(tmp_path):
     shown = run("fit", tmp_path / "d.csv", "y ~ auto(.)", *flags, "--plot", tmp_path / "p.png")
     assert shown.exit_code == 0 and (tmp_path / "p.png").stat().st_size > 5000
     assert "Importance of the terms" in shown.stdout and "'w' were kept together" in shown.stdout
+
+
+@pytest.mark.parametrize("cov", [None, "HC1"])
+def test_a_small_group_that_was_copied_has_the_error_of_its_original_rows(cov):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"x": rng.normal(size=2000), "t": np.arange(2000) < 100})
+    rows["y"] = 0.4 * rows.t + 0.5 * rows.x + rng.normal(size=2000)
+    fit = surefit.fit("y ~ t + auto(x)", rows.loc[rows.index.repeat(1 + 7 * rows.t)], cov=cov)
+    assert fit.se.iloc[1] == pytest.approx(np.sqrt(1 / 100 + 1 / 1900), rel=0.15)

@@ -10,15 +10,17 @@ import pandas as pd
 from surefit.analysis.evaluation import Evaluation, evaluate
 from surefit.analysis.fit_with_data import require_optimum
 from surefit.analysis.refitting import Refitter
-from surefit.arrays import Integers
+from surefit.arrays import Floats, Integers
 from surefit.covariances.options import UsualErrors
 from surefit.engine.progress import announce, listening
 from surefit.errors import DataError, FormulaError, SurefitError, option, quote
+from surefit.faults import Fault
 from surefit.fitting.pipeline import fit_table
 from surefit.fitting.request import Request
+from surefit.formula.auto_inputs import ID
 from surefit.formula.tokens import written
 from surefit.inference.distributions import critical_value
-from surefit.io import Table
+from surefit.io import Role, Table
 from surefit.io.completed import Gathered, View
 from surefit.io.sources import split, with_columns
 from surefit.model.fitted import Fitted
@@ -33,6 +35,8 @@ from surefit.penalties.elastic_net.validation import deal_units
 from surefit.wording import counted, listed, quoted, say
 
 FOLD, COUNT = "(fold)", "(count)"
+BOTH_OUTCOMES = 0.25
+"""The least share of a contingency table's cells that have a row for each outcome."""
 MEASURES = (
     "mean_deviance",
     "concordance",
@@ -63,8 +67,9 @@ def cross_validate(
     sample = training_sample(fitted, table, together)[1]
     cells = None if together else Cells.of(sample)
     are_copies, found, new = bool(cells and cells.copies()), [], 0
-    if cells and not are_copies and _are_counted(sample, cells):
+    if cells and not are_copies and _are_counted(sample, cells, table):
         splits = _shared_out(sample, cells, table, folds, seed)
+        request = replace(request, model=replace(request.model, weights=FREQUENCY))
         request = _with_extras(request, weights=COUNT)
     else:
         dealt = np.full(table.height, -1)
@@ -100,6 +105,10 @@ def _request(fitted: Fitted, table: Table) -> Request:
     refitter = Refitter(fitted, [table], "Folds")
     request = refitter.request(refitter.formula)
     model = replace(request.model, allows_wide=fitted.penalty.allows_wide)
+    if (call := model.formula.auto) and (found := fitted.model.spec.design.auto):
+        # What is an ID does not depend on the response, and fewer rows might misjudge it.
+        call = call.without_ids([x for x, why in found.left_out.items() if why == ID])
+        model = replace(model, formula=replace(model.formula, auto=call))
     errors = request.errors if fitted.model.spec.design.smooths else UsualErrors()
     return replace(request, model=model, penalty=fitted.penalty, errors=errors)
 
@@ -130,12 +139,28 @@ def _with_extras(request: Request, **changes: Any) -> Request:
     return replace(request, model=replace(request.model, extras=extras))
 
 
-def _are_counted(sample: ModelFrame, cells: Cells) -> bool:
-    """Tell whether the weights count rows, as a frequency does, or a binary row's prior weight."""
-    if sample.spec.weighting.kind == FREQUENCY:
+def _are_counted(sample: ModelFrame, cells: Cells, table: Table) -> bool:
+    """Tell whether the weights count rows, as a frequency does.
+
+    So do a binary response's prior weights in a contingency table, but not amounts such as loans'.
+    """
+    spec = sample.spec
+    if spec.weighting.kind == FREQUENCY:
         return True
-    has_counts = (cells.counts > 1).any() and not (cells.counts % 1).any()
-    return bool(has_counts) and sample.spec.extras.trials is None
+    if spec.extras.trials is not None or (cells.counts <= 1).all() or (cells.counts % 1).any():
+        return False
+    if _is_tabulated(cells.of_rows, cells.response):
+        return True
+    own = table.resolve_all([*spec.response_roles, str(spec.extras.weights)])
+    others = table.try_read({x: Role.AUTO for x in table.names if x and x not in own}).values()
+    keys = [cluster_keys(x)[sample.positions] for x in others if not isinstance(x, Fault)]
+    return _is_tabulated(distinct_rows(np.column_stack([cells.of_rows, *keys]))[0], cells.response)
+
+
+def _is_tabulated(cells: Integers, outcomes: Floats) -> bool:
+    """Tell whether no cell has two rows for one outcome, and many have a row for each."""
+    rows = np.bincount(2 * cells + outcomes.astype(int))
+    return bool(rows.max() == 1 and np.mean(np.bincount(cells) == 2) >= BOTH_OUTCOMES)
 
 
 def _dealt_rows(

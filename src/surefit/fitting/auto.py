@@ -103,7 +103,8 @@ class _Posed:
         self.parameter = sample.spec.likelihood.unknown
         self.extra_se: float | None = None
         self.sample = sample_at(sample, self.parameter, 1.0) if self.parameter else sample
-        self.distinct, self.copies = Cells.of(sample).copies() or (sample.nobs, 1.0)
+        self.copied = Cells.of(sample).copies()
+        self.distinct, self.copies = self.copied[:2] if self.copied else (sample.nobs, 1.0)
         self.ids = [] if self.copies == 1 else ids_of_copies(sample, call, self.distinct)
         terms = first_terms(scales_of(sample), basis.columns, len(origin), self.ids)
         if terms.dense_columns > limits.COLUMNS:
@@ -161,6 +162,15 @@ class _Posed:
         search.noise = self._noise(search.rows, is_last)
         search.refit(search.terms, {}, revives=False)
 
+    def _meat(self, search: Search) -> WorkingModel:
+        """A row and its copies are one cluster, since some rows may have many more than others."""
+        rows = search.rows
+        if self.copied:
+            rows = counted_rows(self.sample).map(self.copied.counted_once)
+            rows = rows.map(partial(_from_origin, self.basis, self.origin))
+        at = search.mode.predictor
+        return WorkingModel.of(rows, search.likelihood, search.terms, at, of_squares=True)
+
     def solution(self, search: Search, request: Request) -> AutoSolution:
         terms, listed, mode = search.terms, len(self.origin), search.mode
         design = found_design(self.sample.spec.design, terms, search.copies, self.ids)
@@ -192,9 +202,9 @@ class _Posed:
             dispersion,
             None if self.copies == 1 else self.distinct,
         )
-        meat = None
-        if is_survey or request.errors.is_robust:
-            meat = WorkingModel.of(search.rows, likelihood, terms, mode.predictor, of_squares=True)
+        is_robust = is_survey or request.errors.is_robust
+        are_uneven = self.copied and np.ptp(self.copied.units) > 0
+        meat = self._meat(search) if is_robust or are_uneven else None
         free = np.arange(len(terms.free))
         factor = DenseSystem.of(at_mode.model.information[np.ix_(free, free)])
         certificate = Certificate(

@@ -14,6 +14,7 @@ from surefit.covariances.sandwich import Heteroscedastic
 from surefit.covariances.survey import DesignBased
 from surefit.linalg import Root
 from surefit.model_frame.frame import ModelFrame
+from surefit.model_frame.weights import SAMPLING
 from surefit.solvers.auto.adjustment import Adjustment
 from surefit.solvers.auto.working import System, WorkingModel
 from surefit.solvers.basis import Basis
@@ -57,7 +58,7 @@ def covariance_of(
     whole = Root(dense, terms.dense_columns + np.arange(len(own)), own)
     df = residual_df(sample, min(rank, sample.nobs - 1))
     parts: tuple[Any, ...] = whole, df, listed, None, None
-    if not meat:
+    if not (errors.is_robust or sample.spec.weighting.kind == SAMPLING):
         return Bayesian(*parts)
     sandwich: Covariance = Heteroscedastic(Root(dense[:listed]), df, str(variant))
     if not variant:

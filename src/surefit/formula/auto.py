@@ -1,6 +1,6 @@
 """The call `auto(...)`: the columns whose curves, levels and pairs the data is to show."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from surefit.errors import FormulaError, quote, unknown
@@ -65,10 +65,16 @@ class AutoCall:
             monotone=tuple((parts.get(x, [x])[0], way) for x, way in self.monotone),
         )
 
+    def without_ids(self, labels: Container[str]) -> "AutoCall":
+        """Return it with these inputs left out, and no other to be taken for an ID."""
+        inputs = tuple(x for x in self.inputs if x.label not in labels and x.column not in labels)
+        return replace(self, inputs=inputs, named=frozenset(x.text for x in inputs))
+
     def as_typed(self, texts: list[str]) -> "AutoCall":
         """Return it with each of these inputs within `C()`."""
         inputs = (parse_factor(f"C({x.text})") if x.text in texts else x for x in self.inputs)
-        return replace(self, inputs=tuple(inputs))
+        named = self.named | {f"C({text})" for text in self.named.intersection(texts)}
+        return replace(self, inputs=tuple(inputs), named=named)
 
 
 def _checked(expression: Expression) -> Expression:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from surefit.arrays import Floats
 from surefit.engine.parts import Parts
 from surefit.errors import DataError, FormulaError, listing, quote
 from surefit.faults import Fault
@@ -20,6 +21,7 @@ from surefit.io import Role, Table
 from surefit.io.data_checks import is_like_an_id, is_named_id, numbers_rows
 from surefit.io.sources import split
 from surefit.io.text import ALIKE, DATES
+from surefit.io.values import Values
 
 ID, EMPTY, CONSTANT = "like an ID", "empty", "constant"
 ORDINARY, REPEATS = "the same as an ordinary term", "repeats "
@@ -107,7 +109,20 @@ def _coding(
         return EMPTY
     if values.low == values.high and not operand.has_gaps:
         return CONSTANT
-    if not is_chosen and numbers_rows(str(given.column), values, rows, height):
+    if not is_chosen and _is_row_number(str(given.column), operand, values, rows, height):
         return ID
     grid = Grid.learn(values)
     return replace(grid, filling=None) if operand.has_gaps else grid
+
+
+def _is_row_number(name: str, operand: Operand, values: Values, rows: int, height: int) -> bool:
+    """It may number the fitted rows, or those of the whole table that they were chosen from."""
+
+    def everywhere(frame: Frame) -> Floats:
+        own = np.asarray(getattr(frame.columns[name], "values", ()), float)
+        return own[np.isfinite(own)]
+
+    if numbers_rows(name, values, rows, height):
+        return True
+    whole = Values(operand.frames.map(everywhere)) if rows < height else None
+    return bool(whole and whole.size and numbers_rows(name, whole, height, height))

@@ -13,6 +13,7 @@ from surefit.arrays import Floats, Integers
 from surefit.engine.rows import Block, Rows
 from surefit.likelihoods.predictors import by_row
 from surefit.model_frame.frame import ModelFrame
+from surefit.model_frame.groups import scattered
 
 FEWEST_REPEATED, SMALL_CELL = 5, 5
 FEWEST_CELLS = 50
@@ -32,11 +33,37 @@ class Copies(NamedTuple):
     distinct: int
     each: float
     """How many copies there are of a row, on average over the response's variation."""
+    kinds: Integers
+    """The sorted keys of the rows that differ in their predictors or their response."""
+    units: Floats
+    """How many copies there are of each of those."""
+
+    def counted_once(self, block: Block) -> Block:
+        """Divide each row's repeats by its own number of copies."""
+        keys = _kind_keys(_cell_keys(block), block.response)
+        at = np.searchsorted(self.kinds, keys).clip(0, len(self.kinds) - 1)
+        units = np.where(self.kinds[at] == keys, self.units[at], self.each)
+        return block.changed(repeats=_counts(block) / units)
+
+
+def _counts(block: Block) -> Floats:
+    return np.ones(len(block.response)) if block.repeats is None else block.repeats
+
+
+def _cell_keys(block: Block) -> Integers:
+    mixture = np.random.default_rng(0).uniform(1, 2, block.design.width)
+    sums = np.ascontiguousarray(by_row(block.predictor(mixture)))
+    return sums.view(np.int64) >> 12  # equal sums may differ by an ulp
+
+
+def _kind_keys(cell_keys: Integers, response: Floats) -> Integers:
+    return scattered(cell_keys) + np.asarray(response + 0.0).view(np.int64)
 
 
 class Cells(NamedTuple):
     """The sets of rows that have the same predictors."""
 
+    keys: Integers
     of_rows: Integers
     response: Floats
     counts: Floats
@@ -46,18 +73,13 @@ class Cells(NamedTuple):
 
     @classmethod
     def of(cls, sample: ModelFrame) -> "Cells":
-        rows = counted_rows(sample).coarse()
-        mixture = np.random.default_rng(0).uniform(1, 2, rows.width)
+        def task(block: Block) -> Floats:  # the keys have 52 bits, which a float holds
+            return np.column_stack([_cell_keys(block), block.response, _counts(block)])
 
-        def task(block: Block) -> Floats:
-            keys = by_row(block.predictor(mixture))
-            counts = np.ones(len(keys)) if block.repeats is None else block.repeats
-            return np.column_stack([keys, block.response, counts])
-
-        keys, response, counts = rows.collect(task).T
-        rounded = np.ascontiguousarray(keys).view(np.int64) >> 12  # equal sums may differ by an ulp
+        each, response, counts = counted_rows(sample).coarse().collect(task).T
+        keys, of_rows = np.unique(each.astype(np.int64), return_inverse=True)
         levels = sum(len(x.levels or ()) for x in sample.spec.design.factors.values())
-        return cls(np.unique(rounded, return_inverse=True)[1], response, counts, levels)
+        return cls(keys, of_rows, response, counts, levels)
 
     def copies(self) -> Copies | None:
         sizes = np.bincount(self.of_rows, self.counts).astype(float)
@@ -77,7 +99,8 @@ class Cells(NamedTuple):
             return None
         squares = counts * (outcomes[codes] - np.average(outcomes[codes], weights=counts)) ** 2
         each = float(np.average(units, weights=squares + 1e-300))
-        return Copies(round((counts / units).sum()), each)
+        keys = _kind_keys(self.keys[cells], outcomes[codes])
+        return Copies(round((counts / units).sum()), each, np.sort(keys), units[np.argsort(keys)])
 
 
 def _are_purer_than_chance(
