@@ -6,7 +6,7 @@ outside a function's domain. Both rank NaN above every number. So no method here
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -129,8 +129,21 @@ class Arithmetic(Dialect):
         return self.using([value], lambda x: self._by_size(x, f"EXP({x})", self.infinity))
 
     def clamped_exp(self, value: str) -> str:
-        """Stop short of overflow and underflow. The value, which is written once, is not NULL."""
-        return f"EXP({self.extreme(False, self.extreme(True, value, '-740'), '700')})"
+        """Stop short of overflow and underflow. The value is written once, as for `bounded`."""
+        return f"EXP({self.bounded(value, -740, 700)})"
+
+    def if_between(self, value: str, low: float, high: float, body: Callable[[str], str]) -> str:
+        """Write a function of a long value, which is NULL unless that is within limits."""
+        if self.duckdb:
+            between = f"BETWEEN {self.number(low)} AND {self.number(high)}"
+            return self.let(value, lambda x: self.when(f"{x} {between}", body(x)))
+        # The others would need a subquery to name it, which a generated column may not have.
+        below, above = (
+            min(math.nextafter(low, -math.inf), low - 1e-300),
+            math.nextafter(high, math.inf),
+        )
+        value = self.bounded(value, below, above)
+        return body(f"NULLIF(NULLIF({value}, {self.number(below)}), {self.number(above)})")
 
     def expm1(self, x: str) -> str:
         series = f"{x} * (1 + {x} * (0.5e0 + {x} / 6))"

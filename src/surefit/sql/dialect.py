@@ -33,6 +33,10 @@ POSTGRES_NAME = 63
 _UNWRITTEN = r"\\\x01-\x1f\x7f-\x9f"
 """Backslashes and control characters, which are never written as they are."""
 _SPACES = [code for code in range(0x3001) if chr(code).isspace()]
+_SPACE_PATTERN = r"[\t-\r\x1c-\x1f\x85\pZ]"
+_SPACE_IN_HEX = "(0[9a-d]|1[c-f]|20|c285|e19a80|e2808[0-9a]|e280a[89f]|e2819f|e38080)"
+"""The same as a pattern for DuckDB, and as one for their UTF-8 without the non-breaking space."""
+_FLOATS = {"duckdb": "DOUBLE", "postgres": "FLOAT8", "sqlite": "REAL"}
 
 _IS_UTF8 = r"LENGTH(E'\xf0\xa1\xa1\xa1') = 1"
 """Bytes that are valid in every PostgreSQL database, and are one character only in UTF-8.
@@ -145,7 +149,7 @@ class Dialect:
         return f"(-{text})" if value < 0 else text
 
     def real(self, value: str) -> str:
-        return f"CAST({value} AS {'REAL' if self.sqlite else 'DOUBLE PRECISION'})"
+        return f"CAST({value} AS {_FLOATS[self.name]})"
 
     def written(self, value: Operand) -> str:
         """Write a constant as a float, which PostgreSQL would otherwise take for a decimal."""
@@ -174,7 +178,10 @@ class Dialect:
         text = f"CAST({self.identifier(name)} AS TEXT)"
         if not trimmed:
             return text
-        tidy = f"TRIM(REPLACE({text}, {self._characters([160])}, ' '), {self._characters(_SPACES)})"
+        breakable = f"REPLACE({text}, {self._characters([160])}, ' ')"
+        if self.duckdb:  # its TRIM of many characters is fifty times as slow
+            return f"REGEXP_REPLACE({breakable}, '^{_SPACE_PATTERN}+|{_SPACE_PATTERN}+$', '', 'g')"
+        tidy = f"TRIM({breakable}, {self._characters(_SPACES)})"
         return self.when(_IS_UTF8, tidy, _trimmed_as_bytes(text)) if self.postgres else tidy
 
     def when(self, test: str, then: str, otherwise: str | None = None) -> str:
@@ -248,17 +255,31 @@ class Dialect:
         """Return 1, 0 or NULL as a number."""
         return self.real(f"CAST(({test}) AS INTEGER)")
 
-    def join(self, operator: str, parts: Sequence[str]) -> str:
+    def join(self, operator: str, parts: Sequence[str], gap: str = " ") -> str:
         """Combine parts, in groups, because databases limit the depth of an expression."""
         while len(parts) > 40:
-            parts = [self.join(operator, parts[k : k + 40]) for k in range(0, len(parts), 40)]
-        return parts[0] if len(parts) == 1 else _limited(f"({f' {operator} '.join(parts)})")
+            parts = [self.join(operator, parts[k : k + 40], gap) for k in range(0, len(parts), 40)]
+        return parts[0] if len(parts) == 1 else _limited(f"({f'{gap}{operator} '.join(parts)})")
+
+    def lines(self, operator: str, parts: Sequence[str]) -> str:
+        """Combine them with each on a line of its own."""
+        first, *rest = parts
+        return self.join(operator, [f"\n    {first}", *rest], "\n  ") + "\n"
 
     def extreme(self, largest: bool, *values: str) -> str:
         """Unlike the rest, this ignores NULL except in SQLite."""
         smallest_name, largest_name = ("MIN", "MAX") if self.sqlite else ("LEAST", "GREATEST")
         name = largest_name if largest else smallest_name
         return f"{name}({', '.join(values)})"
+
+    def bounded(self, value: str, low: float | None, high: float | None = None) -> str:
+        """Bring a value, written once, within limits. Only in DuckDB must it not be NULL."""
+        for is_low, end in (True, low), (False, high):
+            if end is not None and self.postgres:
+                value = f"FLOAT8{'LARGER' if is_low else 'SMALLER'}({value}, {self.number(end)})"
+            elif end is not None:
+                value = self.extreme(is_low, value, self.number(end))
+        return value
 
     def let(self, value: str, body: Callable[[str], str]) -> str:
         """Name a value that is needed many times."""
@@ -298,10 +319,10 @@ def _loose_accents(text: str) -> str:
 
 def _trimmed_as_bytes(text: str) -> str:
     """In PostgreSQL, trim a text as UTF-8, since its own encoding may lack some of the spaces."""
-    spaces = "|".join(chr(code).encode().hex() for code in _SPACES)
     digits = f"ENCODE(CONVERT_TO({text}, {_UNICODE}), 'hex')"
     breakable = f"REGEXP_REPLACE({digits}, 'c2a0(?=(..)*$)', '20', 'g')"
-    return _from_hex(f"REGEXP_REPLACE({breakable}, '^({spaces})+|({spaces})+$', '', 'g')", _UNICODE)
+    ends = f"^{_SPACE_IN_HEX}+|{_SPACE_IN_HEX}+$"
+    return _from_hex(f"REGEXP_REPLACE({breakable}, '{ends}', '', 'g')", _UNICODE)
 
 
 def _from_hex(digits: str, encoding: str) -> str:

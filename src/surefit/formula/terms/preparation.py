@@ -6,7 +6,7 @@ import itertools
 import math
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, Protocol
@@ -157,17 +157,20 @@ class Bands(Preparation):
         return self.names[find(self.breaks, self._twins.get(value, value))]
 
     def sql(self, sql: Arithmetic, x: str, is_gap: str) -> str:
-        def band(x: str) -> str:
-            tests = [f"{x} {'<=' if self.right else '<'} {sql.number(at)}" for at in self.breaks]
-            names = (sql.text(str(name)) for name in self.names)
-            cases = list(zip([*tests, "1 = 1"], names, strict=True))
-            return sql.when(sql.below(x, math.inf), sql.case(cases))
+        names = [sql.text(str(name)) for name in self.names]
+        return sql.using([x], lambda x: sql.when(sql.below(x, math.inf), self.pick(sql, x, names)))
 
-        def at_break(x: str) -> str:
-            cases = [(f"{x} = {sql.number(a)}", sql.written(b)) for a, b in self._twins.items()]
-            return sql.case(cases, x)
-
-        return sql.using([sql.using([x], at_break) if self._twins else x], band)
+    def pick(self, sql: Arithmetic, x: str, by_band: Sequence[str]) -> str:
+        """Write the entry for the band of a finite `x`."""
+        find = bisect.bisect_left if self.right else bisect.bisect_right
+        cases = [
+            (f"{x} = {sql.number(twin)}", by_band[find(self.breaks, at)])
+            for twin, at in self._twins.items()
+            if find(self.breaks, twin) != find(self.breaks, at)
+        ]
+        tests = (f"{x} {'<=' if self.right else '<'} {sql.number(at)}" for at in self.breaks)
+        cases += zip(tests, by_band, strict=False)
+        return sql.case(cases, by_band[-1]) if cases else by_band[-1]
 
 
 @dataclass(frozen=True)
@@ -279,7 +282,7 @@ class Regrouping(Preparation):
         return set(self.names)
 
     @cached_property
-    def _by_spelling(self) -> dict[Level, str]:
+    def by_spelling(self) -> dict[Level, str]:
         return {x: self.targets[k] for x, k in positions_by_spelling(self.sources).items()}
 
     def is_valid(self) -> bool:
@@ -298,7 +301,7 @@ class Regrouping(Preparation):
         """A level that has nowhere to go gets a name that no model has, and that shows it."""
         if value is None:
             return self.missing
-        found = self._by_spelling.get(value, self.other)
+        found = self.by_spelling.get(value, self.other)
         if found is not None:
             return found
         return f"{value}{AS_IT_IS}" if str(value) in self._name_set else str(value)
@@ -316,7 +319,7 @@ class Regrouping(Preparation):
         return Regrouping(inner.sources, targets, other, self.of_one(inner.missing))
 
     def sql(self, sql: Arithmetic, x: str, is_gap: str) -> str:
-        targets = {key: sql.text(name) for key, name in self._by_spelling.items()}
+        targets = {key: sql.text(name) for key, name in self.by_spelling.items()}
         found = sql.lookup(x, targets) if self.sources else "NULL"
         if self.other:
             found = f"COALESCE({found}, {sql.text(self.other)})"

@@ -22,7 +22,7 @@ class AbsorbedWriter(Writer):
             return self._linear(relations.columns @ mix, self._lookups(relations.levels @ mix))
 
         eta = self._linear(model.finite, offsets + self._lookups(effects.offsets, True), "\n    ")
-        mean = sql.using([eta], lambda eta: self._mean(model.spec.likelihood, eta, before))
+        mean = self._mean(model.spec.likelihood, eta, before)
         axes = np.eye(relations.levels.shape[1])
         if effects.cone:
             mixes = (axes[:, FREE] @ self._along_edges(effects.cone)).T

@@ -4,7 +4,7 @@ import ast
 import itertools
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -25,12 +25,12 @@ from surefit.formula.syntax import (
     Prepared,
 )
 from surefit.formula.terms.codebook import codebook_of
-from surefit.formula.terms.preparation import Regrouping
+from surefit.formula.terms.preparation import Bands, Regrouping
 from surefit.io import Level, Role
 from surefit.io.spellings import number_in, positions_by_spelling
 from surefit.io.text import NEVER_LEVELS
 from surefit.sql.arithmetic import Arithmetic
-from surefit.sql.dialect import Operand
+from surefit.sql.dialect import LISTED, Operand
 from surefit.sql.functions import days_of
 
 _UNPORTABLE = re.compile(
@@ -38,6 +38,9 @@ _UNPORTABLE = re.compile(
     r"|1 days|-?\d+ days?,? \+?\d+:\d\d:\d\d.*"
 )
 """Times with a zone or a fraction, and durations, which each database writes in its own way."""
+
+NULL = "NULL"
+_CONSTANT = re.compile(r"(CAST\()?\(?[-+.e\d]+\)?( AS FLOAT8\))?")
 
 _COMPARISONS = {
     ast.Eq: "=",
@@ -70,6 +73,55 @@ class Translator:
         if isinstance(node, Name) and (role := self.design.roles[node.name]).is_text:
             return self._text(node.name, trimmed=role is not Role.VERBATIM)
         return self._prepared(node) if isinstance(node, Prepared) else self.value(node)
+
+    def by_level(self, node: Node, table: Mapping[Level, str], new: str, gap: str) -> str:
+        """Write a table's entry for a categorical value, or else that for a new level or a gap.
+
+        Bands and regroupings are applied to the table, so that the database makes no labels.
+        """
+        sql = self.sql
+        if name := self.names.get(id(node)):
+            return self._entry(name, table, new)
+        if isinstance(node, Category):
+            return self.by_level(node.operand, table, new, gap)
+        state = self.design.states[node.key] if isinstance(node, Prepared) else None
+        if isinstance(node, Prepared) and isinstance(state, Regrouping):
+            inner = {x: table.get(target, new) for x, target in state.by_spelling.items()}
+            gap = gap if state.missing is None else table.get(state.missing, new)
+            new = new if state.other is None else table.get(state.other, new)
+            return self.by_level(node.operand, inner, new, gap)
+        if isinstance(node, Prepared) and isinstance(state, Bands):
+            return self._by_band(node.operand, state, [table.get(x, new) for x in state.names], gap)
+        key = self._label(node)
+        if gap == new:
+            return self._entry(key, table, new)
+        role = self.design.roles[node.name] if isinstance(node, Name) else None
+        if role in (Role.TEXT, Role.MARKED) and len(table) <= LISTED:
+            gaps: dict[Level, str] = dict.fromkeys(NEVER_LEVELS, gap)
+            return self._entry(f"COALESCE({key}, '')", {**table, **gaps}, new)
+        return sql.when(self.is_present(node), self._entry(key, table, new), gap)
+
+    def _entry(self, key: str, table: Mapping[Level, str], otherwise: str) -> str:
+        sql, cases = self.sql, {x: entry for x, entry in table.items() if entry != otherwise}
+        if len(cases) > LISTED and all(map(_CONSTANT.fullmatch, cases.values())):
+            found = sql.lookup(key, cases)
+            return found if otherwise == NULL else f"COALESCE({found}, {otherwise})"
+        if not cases:
+            return otherwise
+        return sql.switch(key, cases, None if otherwise == NULL else otherwise)
+
+    def _by_band(self, node: Node, bands: Bands, by_band: list[str], gap: str) -> str:
+        sql, is_plain = self.sql, False
+        if isinstance(node, Name) and self.design.roles[node.name].is_number:
+            is_plain = not codebook_of(self.design.states, node.name).absent
+
+        def written(x: str) -> str:
+            # Once it is known to be finite, a column needs none of its checks.
+            known = sql.real(sql.identifier(getattr(node, "name", ""))) if is_plain else x
+            cases = [(sql.below(x, math.inf), bands.pick(sql, known, by_band))]
+            return sql.case(cases + [(f"NOT ({self.is_present(node)})", gap)] * (gap != NULL))
+
+        return sql.using([self.value(node)], written)
 
     def _text(self, name: str, trimmed: bool) -> str:
         """Read a column of text, with labels in the place of any codes."""

@@ -18,7 +18,7 @@ from surefit.likelihoods import ClassLikelihood, Likelihood
 from surefit.linalg import Cone, NullSpace
 from surefit.linalg.nullspace import SLACK
 from surefit.model.model import Model
-from surefit.results.sql.expressions import Translator
+from surefit.results.sql.expressions import NULL, Translator
 from surefit.sql.arithmetic import Arithmetic
 from surefit.sql.dialect import LISTED, Operand
 from surefit.sql.links import inverse_link_sql
@@ -44,12 +44,30 @@ class Writer(Translator):
 
     def expressions(self) -> list[str]:
         """Write the mean, or each class's chance, inside the tests that a row must pass."""
-        sql, spec = self.sql, self.model.spec
-        offsets = [self.value(offset.node) for offset in spec.offsets]
-        if spec.extras.offset is not None:
-            offsets.append(self.value(Name(spec.extras.offset)))
-        factors = self.design.factors.values()
-        tests = [self._is_known(factor) for factor in factors if not factor.is_auto]
+        sql, model, spec = self.sql, self.model, self.model.spec
+        offsets, special_cases = self.offsets(), []
+        is_plain = not (model.absorbed or model.recession or spec.likelihood.has_classes)
+        tests = self.tests(are_strict=is_plain)
+        exposure = None if spec.extras.exposure is None else self.value(Name(spec.extras.exposure))
+        if exposure and not is_plain:
+            offsets.append(sql.log(exposure))
+            special_cases.append((f"{exposure} = 0", "0e0"))
+        if isinstance(spec.likelihood, ClassLikelihood):
+            return self._classes(spec.likelihood, tests, offsets)
+        mean = self._plain_mean(exposure) if is_plain else self._prediction(offsets, special_cases)
+        return [f"CASE WHEN {sql.lines('AND', tests)}THEN {mean}\nEND" if tests else mean]
+
+    def offsets(self) -> list[str]:
+        """Write what is added to the linear predictor, apart from the exposure."""
+        spec = self.model.spec
+        named = [Name(spec.extras.offset)] if spec.extras.offset is not None else []
+        return [*map(self.value, (*(offset.node for offset in spec.offsets), *named))]
+
+    def tests(self, are_strict: bool) -> list[str]:
+        """Write what a row must pass. Terms that `are_strict` check their own factors' levels."""
+        sql, factors = self.sql, self.design.factors.values()
+        checked = [*map(self._lone_factor, self.design.spans)] if are_strict else []
+        tests = [self._is_known(x) for x in factors if not (x.is_auto or x in checked)]
         grids = {x.expression.label: x for x in factors if isinstance(x.encoding, Grid)}
         for node in (x.expression.node for x in grids.values()):
             is_finite = sql.below(self.value(node), math.inf)
@@ -60,17 +78,34 @@ class Writer(Translator):
             tests += [self.is_present(each.node) for each in grouping.expressions]
         for grouping in self.design.absorbed:
             tests += [sql.below(self.value(each.node), math.inf) for each in grouping.numbers]
-        tests += [f"ABS({offset}) <= {sql.number(limits.MAGNITUDE)}" for offset in offsets]
-        tests += self._is_estimable()
-        special_cases = []
-        if spec.extras.exposure is not None:
-            exposure = self.value(Name(spec.extras.exposure))
-            offsets.append(sql.log(exposure))
-            special_cases.append((f"{exposure} = 0", "0e0"))
-        if isinstance(spec.likelihood, ClassLikelihood):
-            return self._classes(spec.likelihood, tests, offsets)
-        mean = self._prediction(offsets, special_cases)
-        return [f"CASE WHEN {sql.join('AND', tests)}\n  THEN {mean}\nEND" if tests else mean]
+        tests += [f"ABS({offset}) <= {sql.number(limits.MAGNITUDE)}" for offset in self.offsets()]
+        return tests + self._is_estimable()
+
+    def _lone_factor(self, span: Span) -> Factor | None:
+        """Return the factor of a span that is just the main effect of some levels."""
+        if span.group or len(span.piece) != 1:
+            return None
+        factor = self.design.factors[span.piece[0][0]]
+        return factor if factor.levels and not factor.is_auto else None
+
+    def strict_term(self, span: Span, coef: Floats) -> Operand:
+        """Write a span's part. A factor's main effect is NULL where its level is not known."""
+        if not (factor := self._lone_factor(span)):
+            return self._span(span, coef)
+        values = [*map(self.sql.written, self.design.unfolded(span, coef).tolist())]
+        new = values[factor.reference] if self.takes_reference else NULL
+        return self._by_level(factor, values, new, NULL)
+
+    def _plain_mean(self, exposure: str | None) -> str:
+        """Write the linear predictor just once, with a term to a line."""
+        sql, model = self.sql, self.model
+        terms = [*filter(None, (self.strict_term(x, model.finite) for x in self.design.spans))]
+        parts = [*map(sql.written, terms), *self.offsets()]
+        if exposure:  # without any, the linear predictor must still tell whether the row is known
+            none = f"{exposure} = 0", sql.number(-limits.PREDICTION / 10)
+            parts.append(sql.case([(f"{exposure} > 0", f"LN({exposure})"), none]))
+        mean = self._mean(model.spec.likelihood, sql.real(sql.lines("+", parts or ["0e0"])), [])
+        return f"({mean} * {sql.flag(f'{exposure} > 0')})" if exposure else mean
 
     def _is_estimable(self) -> list[str]:
         if not (aliased := self.model.undetermined):
@@ -79,10 +114,10 @@ class Writer(Translator):
         return [f"ABS({value}) <= {noise}" for value, noise in parts]
 
     def _prediction(self, offsets: list[str], before: list[tuple[str, str]]) -> str:
+        """Write the mean of a limiting fit, after some other cases."""
         sql, model, likelihood = self.sql, self.model, self.model.spec.likelihood
+        assert model.recession
         eta = self._linear(model.finite, offsets, "\n    ")
-        if not model.recession:
-            return self._mean(likelihood, eta, before)
         parts = self._coordinates(model.recession.free, self._along_edges(model.recession.cone))
         mean = self._limit(list(zip(*parts, strict=True)), self._mean(likelihood, eta, []))
         return sql.case([*before, (sql.below(eta, limits.PREDICTION), mean)])
@@ -122,7 +157,8 @@ class Writer(Translator):
         order = sorted(range(len(parts)), key=lambda k: (_depth(parts[k]), parts[k].size))
         by_part = np.transpose(self.design.unfolded(span, coef), order)
         write = partial(self._product, [parts[k] for k in order], by_part)
-        is_table = self.design.is_found(span.term) and by_part.any()
+        is_curve_or_pair = len(parts) > 1 or any(getattr(x, "transform", None) for x in parts)
+        is_table = self.design.is_found(span.term) and by_part.any() and is_curve_or_pair
         return (
             self._naming([self.design.factors[x] for x in span.term], write)
             if is_table
@@ -183,7 +219,9 @@ class Writer(Translator):
             return factor.transform.guarded_sql(sql, self.value(node), coef)
         inner = [self._product(rest, own) for own in coef]
         if factor.levels:
-            return self._by_level(factor, inner, are_numbers=not rest)
+            values = [*map(sql.written, inner)]
+            usual = values[factor.reference] if self.takes_reference else sql.written(0.0)
+            return self._by_level(factor, values, usual, usual)
         value = self.value(node)
         columns = [value]
         if factor.transform:
@@ -191,16 +229,11 @@ class Writer(Translator):
         pairs = zip(inner, columns, strict=True)
         return sql.join("+", [sql.multiply(a, b, term=True) for a, b in pairs if a])
 
-    def _by_level(self, factor: Factor, values: list[Operand], are_numbers: bool) -> Operand:
-        """Choose among one value for each level: by a CASE or, among many numbers, by a lookup."""
-        sql = self.sql
-        usual = values[factor.reference] if self.takes_reference else 0.0
+    def _by_level(self, factor: Factor, values: list[str], new: str, gap: str) -> str:
+        """Choose among one value for each level, one for a new level and one for a gap."""
         positions = self.positions(factor.levels or (), factor.expression.variables[0])
-        cases = {x: sql.written(values[k]) for x, k in positions.items() if values[k] != usual}
-        key, otherwise = self.labels(factor.expression), sql.written(usual)
-        if are_numbers and len(cases) > LISTED:
-            return f"COALESCE({sql.lookup(key, cases)}, {otherwise})"
-        return sql.switch(key, cases, otherwise) if cases else usual
+        table = {level: values[k] for level, k in positions.items()}
+        return self.by_level(factor.expression.node, table, new, gap)
 
     def _mean(self, likelihood: Likelihood, eta: str, before: list[tuple[str, str]]) -> str:
         """Write the mean, after some other cases. It is NULL if it is out of range or overflows."""
@@ -209,10 +242,8 @@ class Writer(Translator):
         highest = {"log": math.log(most), "sqrt": math.sqrt(most)}.get(name, most)
         low = max(likelihood.domain[0], lowest)
         high = min(likelihood.domain[1], highest)
-        valid = f"{eta} BETWEEN {sql.number(low)} AND {sql.number(high)}"
-        if name == "inverse":
-            valid += f" AND ABS({eta}) > {sql.number(1 / most)}"
-        return sql.case([*before, (valid, inverse_link_sql(sql, name, eta))])
+        mean = sql.if_between(eta, low, high, partial(inverse_link_sql, sql, name))
+        return sql.case(before, mean) if before else mean
 
     def _coordinates(self, null: NullSpace, mix: Array) -> tuple[list[str], list[str]]:
         """Write a row's part along some undetermined directions, and the rounding to allow each."""
