@@ -129,3 +129,39 @@ def test_a_patient_that_the_fit_uses_is_used_in_the_folds():
     rows["y"] = rows.x + np.tile(2 * rng.normal(size=300), 3) + rng.normal(size=900)
     found = [surefit.fit(f"y ~ auto({x})", rows).cross_validate() for x in (".", "patient_id, x")]
     assert found[0].loc["rmse", "estimate"] == pytest.approx(found[1].loc["rmse", "estimate"])
+
+
+def postcodes(rows, level):
+    rng = np.random.default_rng(0)
+    effects, codes = rng.normal(size=200), rng.integers(0, 200, rows)
+    y = rng.binomial(1, 1 / (1 + np.exp(-level - effects[codes])))
+    return pd.DataFrame({"zip": codes, "age": rng.integers(0, 10, rows), "y": y})
+
+
+def auc_of(formula, rows, **options):
+    fit = surefit.fit(formula, rows, family="binomial", **options)
+    return fit.cross_validate().loc["auc", "estimate"]
+
+
+def test_balanced_classes_hold_out_rows_and_not_whole_levels():
+    rows = postcodes(6000, -2.5).assign(w=lambda x: 1 + 7 * x.y)
+    expected = pytest.approx(auc_of("y ~ auto(C(zip))", rows), abs=0.02)
+    assert auc_of("y ~ auto(C(zip))", rows, weights="w") == expected
+    assert auc_of("y ~ auto(C(zip))", rows.loc[rows.index.repeat(rows.w)]) == expected
+
+
+def test_a_contingency_table_of_a_rare_event_is_shared_out():
+    rows, formula = postcodes(30_000, -4.5), "y ~ auto(C(zip), age)"
+    found = auc_of(formula, rows.value_counts().reset_index(), weights="count")
+    assert found == pytest.approx(auc_of(formula, rows), abs=0.025)
+
+
+@pytest.mark.parametrize("family", ["multinomial", "ordinal", "poisson"])
+def test_a_contingency_table_of_any_discrete_response_is_shared_out(family):
+    rng = np.random.default_rng(2)
+    rows = pd.DataFrame({x: rng.choice(list("ABC"), 1500) for x in "gh"})
+    rows["y"] = rng.binomial(2, np.where(rows.g == "A", 0.7, 0.3))
+    cells = rows.value_counts().reset_index()
+    found = surefit.fit("y ~ g + h", cells, family=family, weights="count").cross_validate()
+    expected = surefit.fit("y ~ g + h", rows, family=family).cross_validate()
+    assert found.loc["deviance", "estimate"] == pytest.approx(expected.iloc[0, 0], rel=0.01)

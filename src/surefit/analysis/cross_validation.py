@@ -20,12 +20,13 @@ from surefit.fitting.request import Request
 from surefit.formula.auto_inputs import ID
 from surefit.formula.tokens import written
 from surefit.inference.distributions import critical_value
+from surefit.inference.statistics import prior_weights
 from surefit.io import Role, Table
 from surefit.io.completed import Gathered, View
 from surefit.io.sources import split, with_columns
 from surefit.model.fitted import Fitted
 from surefit.model.origin import training_sample
-from surefit.model_frame.copies import Cells
+from surefit.model_frame.copies import Cells, Copies
 from surefit.model_frame.frame import ModelFrame, Part
 from surefit.model_frame.groups import cluster_keys, distinct_rows
 from surefit.model_frame.prepare import prepare_again
@@ -35,8 +36,8 @@ from surefit.penalties.elastic_net.validation import deal_units
 from surefit.wording import counted, listed, quoted, say
 
 FOLD, COUNT = "(fold)", "(count)"
-BOTH_OUTCOMES = 0.25
-"""The least share of a contingency table's cells that have a row for each outcome."""
+SHARED_CELLS = 10
+"""A table of individuals would hardly have this many cells whose rows all differ in outcome."""
 MEASURES = (
     "mean_deviance",
     "concordance",
@@ -66,15 +67,15 @@ def cross_validate(
     table.resolve_all(together)
     sample = training_sample(fitted, table, together)[1]
     cells = None if together else Cells.of(sample)
-    are_copies, found, new = bool(cells and cells.copies()), [], 0
-    if cells and not are_copies and _are_counted(sample, cells, table):
-        splits = _shared_out(sample, cells, table, folds, seed)
+    copies, found, new = cells.copies() if cells else None, [], 0
+    if cells and not copies and (counts := _counts(sample, cells, table)) is not None:
+        splits = _shared_out(sample, counts, table, folds, seed)
         request = replace(request, model=replace(request.model, weights=FREQUENCY))
         request = _with_extras(request, weights=COUNT)
     else:
         dealt = np.full(table.height, -1)
         dealt[sample.positions] = (
-            _dealt_rows(sample, cells, are_copies, folds, seed)
+            _dealt_rows(sample, cells, copies, folds, seed)
             if cells
             else _dealt_groups(sample, together, folds, seed)
         )
@@ -95,7 +96,7 @@ def cross_validate(
         frame = frame.drop(["deviance", "mean_deviance"])
     frame.attrs |= {"decimals": dict.fromkeys(frame, 0), "significant": dict.fromkeys(frame, 3)}
     frame.attrs["notes"] = list(_notes(found, together, new, fitted.statistics.nobs))
-    if are_copies:
+    if copies:
         frame.attrs["notes"].append(say("Rows that are copies of each other were kept together."))
     return frame
 
@@ -139,47 +140,52 @@ def _with_extras(request: Request, **changes: Any) -> Request:
     return replace(request, model=replace(request.model, extras=extras))
 
 
-def _are_counted(sample: ModelFrame, cells: Cells, table: Table) -> bool:
-    """Tell whether the weights count rows, as a frequency does.
+def _counts(sample: ModelFrame, cells: Cells, table: Table) -> Floats | None:
+    """Return the weights if they count rows, as a frequency does.
 
-    So do a binary response's prior weights in a contingency table, but not amounts such as loans'.
+    So do prior weights in a contingency table, but not amounts such as loans'.
     """
-    spec = sample.spec
+    spec, family = sample.spec, sample.spec.likelihood.family
     if spec.weighting.kind == FREQUENCY:
-        return True
-    if spec.extras.trials is not None or (cells.counts <= 1).all() or (cells.counts % 1).any():
-        return False
+        return cells.counts
+    if not spec.precisions or spec.extras.trials or family.estimates_dispersion or spec.risk:
+        return None
+    weights = prior_weights(sample.rows)
+    if (weights == 1).all() or (weights % 1).any() or (cells.response % 1).any():
+        return None
     if _is_tabulated(cells.of_rows, cells.response):
-        return True
-    own = table.resolve_all([*spec.response_roles, str(spec.extras.weights)])
+        return weights
+    own = table.resolve_all([*spec.response_roles, spec.precisions])
     others = table.try_read({x: Role.AUTO for x in table.names if x and x not in own}).values()
     keys = [cluster_keys(x)[sample.positions] for x in others if not isinstance(x, Fault)]
-    return _is_tabulated(distinct_rows(np.column_stack([cells.of_rows, *keys]))[0], cells.response)
+    finest = distinct_rows(np.column_stack([cells.of_rows, *keys]))[0]
+    return weights if _is_tabulated(finest, cells.response) else None
 
 
 def _is_tabulated(cells: Integers, outcomes: Floats) -> bool:
-    """Tell whether no cell has two rows for one outcome, and many have a row for each."""
-    rows = np.bincount(2 * cells + outcomes.astype(int))
-    return bool(rows.max() == 1 and np.mean(np.bincount(cells) == 2) >= BOTH_OUTCOMES)
+    """Tell whether rows share cells, but never an outcome too, as individuals would by chance."""
+    sizes = np.bincount(cells)
+    has_twins = pd.DataFrame({"cell": cells, "outcome": outcomes}).duplicated().any()
+    return not has_twins and np.count_nonzero(sizes > 1) >= min(SHARED_CELLS, len(sizes) / 2)
 
 
 def _dealt_rows(
-    sample: ModelFrame, cells: Cells, are_copies: bool, folds: int, seed: int
+    sample: ModelFrame, cells: Cells, copies: Copies | None, folds: int, seed: int
 ) -> Integers:
     """Return each row's fold, the same for any formula. Each gets its share of the classes."""
     y, spec = cells.response, sample.spec
-    units = pd.factorize(cells.of_rows)[0] if are_copies else np.arange(len(y))
+    units = cells.originals(copies) if copies else np.arange(len(y))
     keys = np.empty(units.max() + 1)
     keys[units] = y if spec.likelihood.family.classifies or spec.risk else y == 0
     return np.asarray(deal_units(keys, folds, seed, "row")[units])
 
 
 def _shared_out(
-    sample: ModelFrame, cells: Cells, table: Table, folds: int, seed: int
+    sample: ModelFrame, counts: Floats, table: Table, folds: int, seed: int
 ) -> Iterator[list[dict[str, Any]]]:
     """For each fold, yield the counts that are fitted and those that are held out."""
     rng, whole = np.random.default_rng(seed), np.zeros(table.height, np.int64)
-    whole[sample.positions] = cells.counts
+    whole[sample.positions] = counts
     left = whole.copy()
     for fold in range(folds):
         held = rng.binomial(left, 1 / (folds - fold))

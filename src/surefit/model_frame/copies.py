@@ -8,6 +8,7 @@ duplicated, resampled or weighted by class.
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from surefit.arrays import Floats, Integers
 from surefit.engine.rows import Block, Rows
@@ -38,11 +39,14 @@ class Copies(NamedTuple):
     units: Floats
     """How many copies there are of each of those."""
 
+    def of(self, keys: Integers) -> Floats:
+        """Return the number of copies of each of some kinds of row."""
+        at = np.searchsorted(self.kinds, keys).clip(0, len(self.kinds) - 1)
+        return np.where(self.kinds[at] == keys, self.units[at], self.each)
+
     def counted_once(self, block: Block) -> Block:
         """Divide each row's repeats by its own number of copies."""
-        keys = _kind_keys(_cell_keys(block), block.response)
-        at = np.searchsorted(self.kinds, keys).clip(0, len(self.kinds) - 1)
-        units = np.where(self.kinds[at] == keys, self.units[at], self.each)
+        units = self.of(_kind_keys(_cell_keys(block), block.response))
         return block.changed(repeats=_counts(block) / units)
 
 
@@ -80,6 +84,13 @@ class Cells(NamedTuple):
         keys, of_rows = np.unique(each.astype(np.int64), return_inverse=True)
         levels = sum(len(x.levels or ()) for x in sample.spec.design.factors.values())
         return cls(keys, of_rows, response, counts, levels)
+
+    def originals(self, copies: Copies) -> Integers:
+        """Number the distinct rows. Those of one kind are interchangeable, so take them in turn."""
+        kinds = _kind_keys(self.keys[self.of_rows], self.response)
+        before = pd.Series(self.counts).groupby(kinds).cumsum().to_numpy() - self.counts
+        turns = np.floor(before / copies.of(kinds) + 1e-9).astype(np.int64)
+        return np.asarray(pd.factorize(scattered(kinds) + turns)[0])
 
     def copies(self) -> Copies | None:
         sizes = np.bincount(self.of_rows, self.counts).astype(float)
