@@ -165,3 +165,30 @@ def test_a_contingency_table_of_any_discrete_response_is_shared_out(family):
     found = surefit.fit("y ~ g + h", cells, family=family, weights="count").cross_validate()
     expected = surefit.fit("y ~ g + h", rows, family=family).cross_validate()
     assert found.loc["deviance", "estimate"] == pytest.approx(expected.iloc[0, 0], rel=0.01)
+
+
+def test_a_contingency_table_may_have_an_id_and_a_recoded_outcome():
+    cells = postcodes(5000, -1).assign(g=lambda x: x.zip % 3)[["g", "age", "y"]].value_counts()
+    cells = cells.reset_index().assign(id=lambda x: x.index, word=lambda x: x.y.astype(str) + "!")
+    expected = auc_of("y ~ C(g)", cells, weights=surefit.Frequency("count"))
+    assert auc_of("y ~ C(g)", cells, weights="count") == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("family", ["negative_binomial", "tweedie"])
+def test_an_estimated_theta_or_power_does_not_flatter_the_worse_model(family):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"x": rng.normal(size=1500)})
+    rows["y"] = rng.poisson(np.exp(-1 + 0.7 * rows.x) * rng.gamma(2, 0.5, 1500))
+    rows["y"] = rng.gamma(2 * rows.y, 500) if family == "tweedie" else rows.y
+    found = [surefit.fit(f"y ~ {x}", rows, family=family).cross_validate(2) for x in "x1"]
+    assert found[0].loc["deviance", "estimate"] < 0.9 * found[1].loc["deviance", "estimate"]
+
+
+def test_a_fold_that_is_no_more_dispersed_than_poissons_is_still_scored():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"y": [*rng.binomial(4, 0.3, 199), 25]})
+    found, expected = (
+        surefit.fit("y ~ 1", rows, family=x).cross_validate()
+        for x in ("negative_binomial", "poisson")
+    )
+    assert found.loc["deviance", "estimate"] == pytest.approx(expected.loc["deviance", "estimate"])

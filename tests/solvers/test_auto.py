@@ -374,3 +374,15 @@ def test_a_small_group_that_was_copied_has_the_error_of_its_original_rows(cov):
     rows["y"] = 0.4 * rows.t + 0.5 * rows.x + rng.normal(size=2000)
     fit = surefit.fit("y ~ t + auto(x)", rows.loc[rows.index.repeat(1 + 7 * rows.t)], cov=cov)
     assert fit.se.iloc[1] == pytest.approx(np.sqrt(1 / 100 + 1 / 1900), rel=0.15)
+
+
+@pytest.mark.parametrize("weights", ["w", surefit.Sampling("w")])
+@pytest.mark.parametrize(("level", "slope", "kept"), [(-4.7, 0.5, 100), (-6.0, 2.5, 30)])
+def test_undersampled_rows_are_as_much_evidence_as_they_are(weights, level, slope, kept):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.normal(size=(60_000, 2)), columns=["x", "z"])
+    rows["y"] = rng.binomial(1, 1 / (1 + np.exp(-level - slope * rows.x)))
+    some = rows[(rows.y == 1) | (rng.random(60_000) < 1 / kept)]
+    some = some.assign(w=np.where(some.y, 1, kept))
+    found = surefit.fit("y ~ auto(.)", some, family="binomial", weights=weights).importance()
+    assert found.loc["x", "sd"] == pytest.approx(slope, rel=0.2) and found["edf"].sum() < 12

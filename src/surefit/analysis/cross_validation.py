@@ -14,9 +14,11 @@ from surefit.arrays import Floats, Integers
 from surefit.covariances.options import UsualErrors
 from surefit.engine.progress import announce, listening
 from surefit.errors import DataError, FormulaError, SurefitError, option, quote
+from surefit.families import Poisson, Tweedie
 from surefit.faults import Fault
 from surefit.fitting.pipeline import fit_table
 from surefit.fitting.request import Request
+from surefit.fitting.theta import NoFiniteTheta
 from surefit.formula.auto_inputs import ID
 from surefit.formula.tokens import written
 from surefit.inference.distributions import critical_value
@@ -24,13 +26,15 @@ from surefit.inference.statistics import prior_weights
 from surefit.io import Role, Table
 from surefit.io.completed import Gathered, View
 from surefit.io.sources import split, with_columns
+from surefit.likelihoods import likelihood_for
 from surefit.model.fitted import Fitted
 from surefit.model.origin import training_sample
 from surefit.model_frame.copies import Cells, Copies
 from surefit.model_frame.frame import ModelFrame, Part
 from surefit.model_frame.groups import cluster_keys, distinct_rows
 from surefit.model_frame.prepare import prepare_again
-from surefit.model_frame.weights import FREQUENCY
+from surefit.model_frame.spec import ModelSpec
+from surefit.model_frame.weights import FREQUENCY, exposure_power
 from surefit.penalties.elastic_net import ElasticNet
 from surefit.penalties.elastic_net.validation import deal_units
 from surefit.wording import counted, listed, quoted, say
@@ -96,6 +100,10 @@ def cross_validate(
         frame = frame.drop(["deviance", "mean_deviance"])
     frame.attrs |= {"decimals": dict.fromkeys(frame, 0), "significant": dict.fromkeys(frame, 3)}
     frame.attrs["notes"] = list(_notes(found, together, new, fitted.statistics.nobs))
+    if request.model.likelihood.unknown:
+        scale = say("Poisson's") if spec.likelihood.family.discrete else say("at a power of 1.5")
+        note = say("The deviance is {}, so that it compares between models.", scale)
+        frame.attrs["notes"].append(note)
     if copies:
         frame.attrs["notes"].append(say("Rows that are copies of each other were kept together."))
     return frame
@@ -155,10 +163,14 @@ def _counts(sample: ModelFrame, cells: Cells, table: Table) -> Floats | None:
         return None
     if _is_tabulated(cells.of_rows, cells.response):
         return weights
-    own = table.resolve_all([*spec.response_roles, spec.precisions])
-    others = table.try_read({x: Role.AUTO for x in table.names if x and x not in own}).values()
-    keys = [cluster_keys(x)[sample.positions] for x in others if not isinstance(x, Fault)]
-    finest = distinct_rows(np.column_stack([cells.of_rows, *keys]))[0]
+    own, finest = table.resolve_all([*spec.response_roles, spec.precisions]), cells.of_rows
+    for column in table.try_read(
+        {x: Role.AUTO for x in table.names if x and x not in own}
+    ).values():
+        if not isinstance(column, Fault):  # it may be a factor of the table that the formula omits
+            keys = cluster_keys(column)[sample.positions]
+            if pd.Series(cells.response).groupby(keys).nunique().max() > 1:  # no ID, no outcome
+                finest = distinct_rows(np.column_stack([finest, keys]))[0]
     return weights if _is_tabulated(finest, cells.response) else None
 
 
@@ -166,7 +178,7 @@ def _is_tabulated(cells: Integers, outcomes: Floats) -> bool:
     """Tell whether rows share cells, but never an outcome too, as individuals would by chance."""
     sizes = np.bincount(cells)
     has_twins = pd.DataFrame({"cell": cells, "outcome": outcomes}).duplicated().any()
-    return not has_twins and np.count_nonzero(sizes > 1) >= min(SHARED_CELLS, len(sizes) / 2)
+    return not has_twins and int((sizes > 1).sum()) >= min(SHARED_CELLS, len(sizes) / 2)
 
 
 def _dealt_rows(
@@ -214,7 +226,15 @@ def _dealt_groups(sample: ModelFrame, together: list[str], folds: int, seed: int
 
 def _held_out(request: Request, fitted: Table, held: Table) -> tuple[Evaluation, int]:
     """Also count the rows in which a level that is new was taken for the reference."""
-    model = fit_table(request, fitted).model
+    try:
+        model = fit_table(request, fitted).model
+    except NoFiniteTheta:  # its limit predicts all the same
+        limit = likelihood_for(Poisson(), request.model.likelihood.link.name)
+        model = fit_table(
+            replace(request, model=replace(request.model, likelihood=limit)), fitted
+        ).model
+    if request.model.likelihood.unknown:
+        model = replace(model, spec=_on_a_common_scale(model.spec))
     unseen = "nan" if model.absorbed else "reference"
     rows = prepare_again(model.spec.without_instruments, held, unseen)
 
@@ -223,6 +243,14 @@ def _held_out(request: Request, fitted: Table, held: Table) -> tuple[Evaluation,
         return 0 if flags is None else int(flags[part.positions].sum())
 
     return evaluate(model, model.with_effects(rows), "nan"), rows.parts.run(substituted)
+
+
+def _on_a_common_scale(spec: ModelSpec) -> ModelSpec:
+    """Each model has its own theta or power, and deviances at different ones do not compare."""
+    family = Poisson() if spec.likelihood.family.discrete else Tweedie(1.5)
+    likelihood = likelihood_for(family, spec.likelihood.link.name)
+    weighting = replace(spec.weighting, exposure_power=exposure_power(likelihood, spec.extras))
+    return replace(spec, likelihood=likelihood, weighting=weighting)
 
 
 def _pooled(folds: list[Evaluation], level: float) -> pd.DataFrame:

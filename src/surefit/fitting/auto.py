@@ -35,7 +35,7 @@ from surefit.solvers.auto.adjustment import Adjustment
 from surefit.solvers.auto.mode import KEPT_POSITIONS
 from surefit.solvers.auto.search import Search, first_terms
 from surefit.solvers.auto.strengths import Noise
-from surefit.solvers.auto.working import Predictor, WorkingModel
+from surefit.solvers.auto.working import Predictor, WorkingModel, spread_of
 from surefit.solvers.basis import Basis
 from surefit.solvers.certificate import Certificate, in_standard_errors
 from surefit.solvers.loss import Loss
@@ -105,6 +105,7 @@ class _Posed:
         self.sample = sample_at(sample, self.parameter, 1.0) if self.parameter else sample
         self.copied = Cells.of(sample).copies()
         self.distinct, self.copies = self.copied[:2] if self.copied else (sample.nobs, 1.0)
+        self.are_uneven = bool(self.copied and np.ptp(self.copied.units))
         self.ids = [] if self.copies == 1 else ids_of_copies(sample, call, self.distinct)
         terms = first_terms(scales_of(sample), basis.columns, len(origin), self.ids)
         if terms.dense_columns > limits.COLUMNS:
@@ -115,8 +116,9 @@ class _Posed:
         self.first = terms
 
     def rows_of(self, sample: ModelFrame) -> Rows:
-        rows = counted_rows(sample).map(partial(_from_origin, self.basis, self.origin))
-        rows = rows.map(partial(_as_copies, self.copies)) if self.copies != 1 else rows
+        rows = counted_rows(sample)
+        rows = rows.map(self.copied.counted_once) if self.copied else rows
+        rows = rows.map(partial(_from_origin, self.basis, self.origin))
         return rows.keep() if rows.height * rows.stored <= 4 * KEPT_POSITIONS else rows
 
     def searched(self, budget: int) -> Search:
@@ -139,11 +141,13 @@ class _Posed:
         """Allow for counts that vary more than their family says, or noise would be fitted."""
         spec, likelihood = self.sample.spec, self.sample.spec.likelihood
         is_free = likelihood.family.estimates_dispersion or (self.parameter and not is_settled)
-        least, is_survey = self.copies, spec.weighting.kind == SAMPLING
+        least, is_uneven = self.copies, spec.weighting.kind == SAMPLING or self.are_uneven
+        if is_uneven and not is_free:  # weights by class make it far less than their mean
+            least = min(least, spread_of(rows, likelihood))
         if is_free:
             null = sums.evaluate(rows, likelihood, np.zeros(rows.width), Curvature.NONE).pearson
             least = max(1e-12 * null / self.sample.nobs, 1e-250)
-        is_known = not (is_free or is_survey) and is_binary(self.sample)
+        is_known = not (is_free or is_uneven) and is_binary(self.sample)
         ceiling = CEILING if likelihood.link.name in _SCALE_FREE else math.inf
         return Noise(self.distinct, least, is_known, ceiling)
 
@@ -161,15 +165,6 @@ class _Posed:
         search.rows, search.likelihood = self.rows_of(self.sample), self.sample.spec.likelihood
         search.noise = self._noise(search.rows, is_last)
         search.refit(search.terms, {}, revives=False)
-
-    def _meat(self, search: Search) -> WorkingModel:
-        """A row and its copies are one cluster, since some rows may have many more than others."""
-        rows = search.rows
-        if self.copied:
-            rows = counted_rows(self.sample).map(self.copied.counted_once)
-            rows = rows.map(partial(_from_origin, self.basis, self.origin))
-        at = search.mode.predictor
-        return WorkingModel.of(rows, search.likelihood, search.terms, at, of_squares=True)
 
     def solution(self, search: Search, request: Request) -> AutoSolution:
         terms, listed, mode = search.terms, len(self.origin), search.mode
@@ -202,9 +197,9 @@ class _Posed:
             dispersion,
             None if self.copies == 1 else self.distinct,
         )
-        is_robust = is_survey or request.errors.is_robust
-        are_uneven = self.copied and np.ptp(self.copied.units) > 0
-        meat = self._meat(search) if is_robust or are_uneven else None
+        meat = None
+        if is_survey or request.errors.is_robust or self.are_uneven:
+            meat = WorkingModel.of(search.rows, likelihood, terms, mode.predictor, of_squares=True)
         free = np.arange(len(terms.free))
         factor = DenseSystem.of(at_mode.model.information[np.ix_(free, free)])
         certificate = Certificate(
@@ -267,9 +262,3 @@ def _from_origin(basis: Basis, origin: Floats, block: Block) -> Block:
     return block.changed(
         build=lambda: design, offset=start if block.offset is None else start + block.offset
     )
-
-
-def _as_copies(copies: float, block: Block) -> Block:
-    """Count each row as that much less evidence."""
-    repeats = np.ones(len(block.response)) if block.repeats is None else block.repeats
-    return block.changed(repeats=repeats / copies)

@@ -24,6 +24,10 @@ PRECISION = 1e-8
 """The length of the last step, in standard errors."""
 
 
+class NoFiniteTheta(ConvergenceError):
+    """The counts vary no more than Poisson's do."""
+
+
 class _Point(NamedTuple):
     """Its value is the gradient's integral, which saves the passes that a likelihood would take."""
 
@@ -71,7 +75,7 @@ def estimate_theta(parameter: ExtraParameter, solver: Solver) -> tuple[Likelihoo
                 and _loglik(point.likelihood, point.fit) > to_beat
             ):
                 return point.likelihood, math.exp(point.x[0]) / math.sqrt(information)
-    raise ConvergenceError(parameter.no_estimate())
+    raise NoFiniteTheta(parameter.no_estimate())
 
 
 def _loglik(likelihood: Likelihood, fit: Refitted) -> float:

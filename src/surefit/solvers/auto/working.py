@@ -47,6 +47,13 @@ def row_terms(
     return task
 
 
+def spread_of(rows: Rows, likelihood: Likelihood) -> float:
+    """Return how many times more the scores vary than their information says, before any term."""
+    by_row = row_terms(likelihood, None, Curvature.EXPECTED, rows.compiled)
+    information, squares = rows.run(lambda x: tuple(float(own.sum()) for own in by_row(x)[2:4]))
+    return float(squares / information)
+
+
 @dataclass(frozen=True)
 class WorkingModel:
     """A weighted regression on some terms, which matches the deviance at a `Predictor`."""
