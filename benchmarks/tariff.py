@@ -1,4 +1,4 @@
-"""Time a model for each of 5,000 segments, the scoring of one row, and SQL with 4,000 levels.
+"""Time a model for each of 5,000 segments, the scoring of one row, and SQL.
 
 python benchmarks/tariff.py
 """
@@ -60,5 +60,28 @@ def sql():
     return error < 1e-10
 
 
+def banded_sql():
+    rng, n = np.random.default_rng(0), 407_000
+    numbers = {name: rng.gamma(4, 10, n).round() for name in ("age", "car", "bonus", "density")}
+    sizes = {"brand": 11, "fuel": 2, "region": 22, "area": 6}
+    factors = {x: rng.choice([f"{x}{k}" for k in range(size)], n) for x, size in sizes.items()}
+    data = pd.DataFrame(numbers | factors).assign(years=rng.uniform(0.05, 1, n))
+    data["claims"], data["power"] = rng.poisson(0.1 * data.years), data.car.where(data.age > 12)
+    bands = " + ".join(f"cut({name}, quantiles=7)" for name in numbers)
+    formula = (
+        f"claims ~ {bands} + fill(cut(power, [30, 50])) + lump(brand, 100) + fuel + region + area"
+    )
+    fit, database = surefit.fit(formula, data, family="poisson", exposure="years"), duckdb.connect()
+    database.from_df(data).create("book")
+    query = f"SELECT {fit.to_sql()} AS mean FROM book"
+    theirs, found = best_time(lambda: database.execute(query).fetchnumpy()["mean"])
+    ours, want = best_time(lambda: fit.predict(data))
+    print(
+        f"SQL of a banded tariff {len(query):,} characters, {theirs:.3f} s in DuckDB, "
+        f"{theirs / ours:.1f}x the time of predict (at most 3x), {distance(found, want):.0e} apart"
+    )
+    return theirs <= 3 * ours and distance(found, want) < 1e-10
+
+
 if __name__ == "__main__":
-    sys.exit(not all([segments(), one_row(), sql()]))
+    sys.exit(not all([segments(), one_row(), sql(), banded_sql()]))

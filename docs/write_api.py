@@ -23,8 +23,8 @@ This page is made from the docstrings, which `help()` also shows. Everything is 
 GROUPS = {
     "Functions": "fit fit_by fit_arrays estimate compare table summarize correlations impute pool "
     "kaplan_meier describe scan load",
-    "Results": "Fit FitSet KaplanMeier Estimate Imputed Certificate ResultTable SubgroupTable "
-    "Plots",
+    "Results": "Fit FitSet Premium KaplanMeier Estimate Imputed Certificate ResultTable "
+    "SubgroupTable Plots",
     "Options": "Cluster Sampling Frequency ElasticNet Firth Newton GradientDescent",
     "Families": "Family Gaussian Binomial Poisson NegativeBinomial Tweedie Gamma InverseGaussian "
     "Quasibinomial Quasipoisson Multinomial Ordinal namespace",
@@ -35,6 +35,7 @@ OTHERS = {x.__name__: x for x in (ResultTable, SubgroupTable, Plots)} | vars(est
 WITH_MEMBERS = {
     "Fit": "fit.",
     "FitSet": "fits.",
+    "Premium": "premium.",
     "KaplanMeier": "curves.",
     "Estimate": "estimate.",
     "Imputed": "imputed.",

@@ -16,7 +16,7 @@ from surefit.likelihoods import FAMILIES, likelihood_for
 from surefit.results.plots import EstimatePlots, Plots
 from surefit.results.result_table import ResultTable
 
-CLASSES = surefit.Fit, surefit.FitSet, surefit.Estimate, Plots, EstimatePlots
+CLASSES = surefit.Fit, surefit.FitSet, surefit.Premium, surefit.Estimate, Plots, EstimatePlots
 ESTIMATORS = estimators.GLMRegressor, estimators.GLMClassifier
 SOME_METHODS = {
     surefit.Family: "natural_parameter log_partition log_base variance log_prob",
@@ -24,7 +24,7 @@ SOME_METHODS = {
     surefit.Multinomial: "log_prob",
     ResultTable: "to_markdown to_latex to_html to_word to_excel save",
 }
-NOT_CALLED_BY_USERS = "Fit", "FitSet", "KaplanMeier", "Estimate", "Certificate"
+NOT_CALLED_BY_USERS = "Fit", "FitSet", "Premium", "KaplanMeier", "Estimate", "Certificate"
 
 
 def is_ours(member):

@@ -33,7 +33,7 @@ PENALISED += COMBINED
 PARTIAL = ["cox", "cox, late entry", "cox, smooth", "cox, lasso", "matched"]
 FOUND = ["auto", "auto counts", "surface"]
 PENALISED += FOUND
-KINDS += COMBINED + PARTIAL + FOUND
+KINDS += [*COMBINED, *PARTIAL, *FOUND, "scorecard"]
 
 
 def drawn(ax):
@@ -81,6 +81,13 @@ METHODS = {
     "importance": lambda fit, data: fit.importance(data).round(5),
     "thresholds": lambda fit, data: fit.thresholds(data, [0.313, 0.517]),
     "terms": lambda fit, _: fit.predict(models.new_rows(), "terms", unseen="nan"),
+    "points": lambda fit, _: fit.predict(models.new_rows(), "points", unseen="nan"),
+    "reasons": lambda fit, data: (
+        fit.reasons(models.new_rows(), 1, unseen="nan", data=data).fillna("").to_numpy().tolist()
+    ),
+    "to_query": lambda fit, _: fit.to_query("terms", "rows")[:30],
+    "drift": lambda fit, data: fit.drift(models.data()[:150], data=data),
+    "weights_of_evidence": lambda fit, data: fit.weights_of_evidence(data),
     "actual_vs_expected": lambda fit, data: fit.actual_vs_expected("w", data, bins=3),
     "lift": lambda fit, data: fit.lift(data, bins=1),
     "rating_table": lambda fit, data: fit.rating_table(data),

@@ -52,6 +52,7 @@ if TYPE_CHECKING:
     from surefit.results.fit_set import FitSet
     from surefit.results.imputed import Imputed
     from surefit.results.kaplan_meier import KaplanMeier
+    from surefit.results.premium import Premium
     from surefit.solvers.certificate import Certificate
     from surefit.solvers.gradient_descent import GradientDescent
     from surefit.solvers.newton import Newton
@@ -85,6 +86,7 @@ __all__ = [
     "Newton",
     "Ordinal",
     "Poisson",
+    "Premium",
     "Quasibinomial",
     "Quasipoisson",
     "Sampling",

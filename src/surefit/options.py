@@ -1,6 +1,6 @@
 """The words that each option accepts, as types that an editor can offer."""
 
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, TypedDict
 
 FamilyName: TypeAlias = Literal[
     "gaussian",
@@ -26,7 +26,7 @@ LinkName: TypeAlias = Literal[
 
 
 CovarianceName: TypeAlias = Literal["model", "HC0", "HC1", "HC2", "HC3"]
-PredictionKind: TypeAlias = Literal["mean", "link", "class", "survival", "terms"]
+PredictionKind: TypeAlias = Literal["mean", "link", "class", "survival", "terms", "points"]
 IntervalKind: TypeAlias = Literal["confidence", "prediction"]
 IntervalMethod: TypeAlias = Literal["wald", "profile"]
 ResidualKind: TypeAlias = Literal[
@@ -36,3 +36,12 @@ TestName: TypeAlias = Literal["chi2", "F", "wald"]
 Unseen: TypeAlias = Literal["error", "nan", "reference"]
 LanguageName: TypeAlias = Literal["en", "zh"]
 DialectName: TypeAlias = Literal["duckdb", "postgres", "postgresql", "sqlite"]
+
+
+class Scale(TypedDict, total=False):
+    """The options of a scorecard's points."""
+
+    base_score: float
+    base_odds: float
+    double_odds: float
+    whole_points: bool

@@ -130,7 +130,7 @@ def test_small_rates_keep_their_digits(unit, book, tmp_path):
     fit = poisson("g", book.assign(insured=book.years * unit), exposure="insured")
     table, own = fit.rating_table(), book[book.g == "a"]
     want = own.y.sum() / own.years.sum() / unit
-    close(float(re.search(r"Base rate.*\| (\S+) \|", table.to_markdown())[1]), want, 5e-4)
+    close(float(re.search(r"Base rate(?: +\| +(\S+)){4}", table.to_markdown())[1]), want, 5e-4)
     close(float(fit.actual_vs_expected("g").sheet().rows[0].cells[4]), want, 0.05)
     table.save(tmp_path / "tariff.xlsx")
     cell = openpyxl.load_workbook(tmp_path / "tariff.xlsx").active["E2"]

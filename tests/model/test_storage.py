@@ -9,7 +9,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from support import close, mixed, models
+from support import close, mixed, models, motor
 
 import surefit
 from surefit import DataError
@@ -135,8 +135,10 @@ def test_the_current_version_has_fixtures():
 
 
 def test_the_file_does_not_grow_with_the_rows(tmp_path):
-    surefit.fit("flag ~ x + g", mixed(50_000), family="binomial").save(tmp_path / "m.json")
-    assert (tmp_path / "m.json").stat().st_size < 3000
+    for rows in 500, 50_000:
+        surefit.fit("flag ~ x + g", mixed(rows), family="binomial").save(tmp_path / f"{rows}.json")
+    small, large = ((tmp_path / f"{rows}.json").stat().st_size for rows in (500, 50_000))
+    assert large < 1.05 * small < 4000
 
 
 def test_a_users_family_predicts_without_its_code(frame, tmp_path):
@@ -276,3 +278,13 @@ def test_a_model_with_lags_of_version_7_still_opens():
     fresh = surefit.fit(loaded.formula, rows, cov=surefit.DriscollKraay(1), **options)
     close(loaded.table(), fresh.table(), 1e-7)
     close(loaded.predict(rows), fresh.predict(rows), 1e-7, nan=True)
+
+
+def test_a_premium_of_version_10_still_opens_with_its_sketches():
+    loaded = surefit.load(FIXTURES / "premium" / "v10.json")
+    fresh = 1.25 * motor.frequency() * motor.severity()
+    close(loaded.predict(motor.book()), fresh.predict(), 1e-7)
+    want = fresh.rating_table()["relativity"]
+    close(loaded.rating_table()["relativity"].loc[want.index], want, 1e-7)
+    assert loaded.drift(motor.book())["psi"].max() < 1e-6
+    assert loaded.fits[0].reasons(motor.book()).equals(fresh.fits[0].reasons())

@@ -76,6 +76,7 @@ MODELS = {
         " + recode(g, {'a': 'x', 'c': 'x', 'z': 'x'}) * cut(z, quantiles=3, right=False)",
         {"family": "poisson", "exposure": "z"},
     ),
+    "scorecard": ("flag ~ cut(x, auto=True, monotone=True) + z + g", {"family": "binomial"}),
     "chosen": ("real ~ winsor(x, 0.05) + round(z, 1) + h", {"where": "g != 'c' and n > 5"}),
     "filled": ("real ~ x + fill(log(gappy + 9)) * h + fill(lump(spotty, 65)) + fill(z)", {}),
     "prepared groups": (

@@ -24,7 +24,7 @@ from surefit.inference.distributions import Reference, Test
 from surefit.inference.event_study import CELLS
 from surefit.model.event_study import event_columns
 from surefit.model.findings import NOT_LISTED
-from surefit.model.fitted import Fitted
+from surefit.model.fitted import CHOSEN_BANDS, Fitted
 from surefit.model.model import Model
 from surefit.model_frame.spec import ModelSpec
 from surefit.solvers.aliasing import aliased_among
@@ -98,6 +98,9 @@ def anova(fitted: Fitted, with_data: Callable[[], FitWithData], test: str | None
         for _, own, higher in terms:
             announce(f"Testing term {len(tests) + 1:,} of {len(terms):,}")
             tests.append(deviance_test(*refits.change(own, higher), test, fitted))
+    for k, (_, own, _) in enumerate(terms):
+        if set(own.tolist()) & set(model.spec.untestable):
+            tests[k] = Test.none(CHOSEN_BANDS, len(own))
     curves = model.components.curves if model.components else ()
     is_f = any(math.isfinite(each.df_denominator) for each in tests) or test == "F"
     if is_f or (curves and model.covariance.uses_t and test == "wald"):

@@ -41,7 +41,7 @@ from surefit.fitting.power import at_power
 from surefit.inference.distributions import Reference, Test, upper_p
 from surefit.inference.statistics import Statistics, averaging_weights
 from surefit.model.components import columns_of
-from surefit.model.fitted import Fitted
+from surefit.model.fitted import CHOSEN_BANDS, Fitted
 from surefit.model_frame.frame import ModelFrame
 from surefit.solvers.laplace.criterion import takes_pearson
 from surefit.solvers.laplace.search import Estimate
@@ -259,6 +259,9 @@ def _test_pair(pair: Sequence[_Candidate], every: Sequence[_Candidate], test: st
     small, large = sorted(pair, key=lambda each: each.size)
     if not is_nested(small.with_data, large.with_data):
         return Test.none("neither model is a special case of the other")
+    specs = small.fitted.model.spec, large.fitted.model.spec
+    if len({frozenset(x.names[j] for j in x.untestable) for x in specs}) > 1:
+        return Test.none(CHOSEN_BANDS)
     if not (df := large.size - small.size):
         return Test.none("the two models have the same number of parameters", 0)
     if large.fitted.model.components and large.effects != small.effects:

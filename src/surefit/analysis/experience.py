@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
 from typing import Any, NamedTuple
@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from surefit.arrays import Floats, Integers
+from surefit.arrays import Flags, Floats, Integers
 from surefit.combinations import Feature, require_combination
 from surefit.errors import DataError, FormulaError, choose, quote
 from surefit.formula.design import Design
 from surefit.formula.frame import is_lenient
 from surefit.formula.terms import Levels
-from surefit.formula.terms.preparation import Bands
+from surefit.formula.terms.bands import Bands
 from surefit.inference.statistics import averaging_weights
 from surefit.io import Labels, Numbers
 from surefit.model.grid import only_used_as_levels, shown_column
@@ -35,12 +35,14 @@ RATES = ("actual_rate", "expected_rate", "other_rate")
 class Experience:
     """Each row's exposure, response and prediction, in a form that can be added up over rows.
 
-    All three include the row's weight and trials, and are 0 where it has no prediction.
+    The first three include the row's weight and trials, and are 0 where it has no prediction.
     """
 
     exposure: Floats
     actual: Floats
     expected: Floats
+    events: Floats
+    """How many events or claims are behind the response."""
     meaning: Exposure
     """What the exposure is. Where that is not known, each row has one unit."""
 
@@ -52,17 +54,26 @@ class Experience:
                 "Actual against expected is not offered for several classes. Use evaluate()."
             )
         task = partial(_totals, model=model, lenient=is_lenient(unseen))
-        exposure, actual, expected = sample.collect(task).T
-        known = ~np.isnan(expected)
+        columns = sample.collect(task).T
+        known = ~np.isnan(columns[2])
         if not known.any():
             raise DataError("No row has both a response and a prediction.")
-        exposure, actual, expected = (np.where(known, x, 0.0) for x in (exposure, actual, expected))
-        return cls(exposure, actual, expected, exposure_of(model.spec))
+        exposure, actual, expected, events = np.where(known, columns, 0.0)
+        return cls(exposure, actual, expected, events, exposure_of(model.spec))
 
     @property
     def rates(self) -> Floats:
         """Each row's prediction per unit of exposure."""
         return self.expected / np.where(self.exposure > 0, self.exposure, np.nan)
+
+    def only(self, flags: Flags) -> "Experience":
+        """Return it with nothing for the other rows."""
+        own = {name: np.where(flags, getattr(self, name), 0.0) for name in (*TOTALS, "events")}
+        return Experience(**own, meaning=self.meaning)
+
+    def at(self, flags: Flags) -> "Experience":
+        """Return it without the other rows."""
+        return replace(self, **{x: getattr(self, x)[flags] for x in (*TOTALS, "events")})
 
     def has_same_rows(self, other: "Experience") -> bool:
         return len(other.actual) == len(self.actual) and np.allclose(other.actual, self.actual)
@@ -116,15 +127,17 @@ def _ranks(values: Floats) -> Integers:
 
 
 def _totals(part: Part, model: Model, lenient: bool) -> Floats:
-    """Return the exposure, actual and expected of a part's rows, as three columns."""
+    """Return the exposure, actual, expected and events of a part's rows, as columns."""
     spec, at = model.spec, part.positions
     if not part.rows.height:
-        return np.empty((0, 3))
+        return np.empty((0, 4))
     weights = averaging_weights(part.rows, spec)
     exposure = exposure_of(spec).of_part(part)
     mean = scorer(model)(model, part.frame.table, part.rows, lenient).means()[at]
     y = part.rows.collect(lambda block: block.response)
-    return np.column_stack([weights * exposure, weights * y, weights * mean])
+    repeats = 1.0 if part.frame.repeats is None else part.frame.repeats[at]
+    events = weights * y if spec.likelihood.family.discrete else repeats * (y > 0)
+    return np.column_stack([weights * exposure, weights * y, weights * mean, events])
 
 
 class _Groups(NamedTuple):

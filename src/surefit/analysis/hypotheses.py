@@ -14,7 +14,7 @@ from scipy.linalg import qr
 from surefit.analysis.fit_with_data import FitWithData, require_optimum
 from surefit.arrays import Floats, Integers
 from surefit.errors import DataError, FormulaError, quote, unknown
-from surefit.model.fitted import Fitted
+from surefit.model.fitted import CHOSEN_BANDS, Fitted
 from surefit.model_frame.labels import plain, spellings
 from surefit.model_frame.spec import ModelSpec
 
@@ -54,6 +54,11 @@ def wald_test(
     if _rank(forms) > (rank := _rank(weights)):
         raise FormulaError(f"The equations in {quote(text)} contradict each other.")
     columns, covariance = np.flatnonzero(weights.any(axis=0)), model.covariance
+    if set(columns.tolist()) & set(model.spec.untestable):
+        raise FormulaError(
+            f"There is no test, because {CHOSEN_BANDS}. Give cut() those breaks, and fit it to "
+            "other rows."
+        )
     if covariance.needs_rows and len(columns) > 1:
         covariance = with_data().covariance
     estimand = covariance.of_functions(weights @ model.finite[: len(names)] + constants, weights)

@@ -1,102 +1,72 @@
-"""A model as a tariff: a base rate, and a table of relativities for each rating factor."""
+"""A model, or a premium's two, as a tariff: a base rate, and relativities for each factor."""
 
-import itertools
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from functools import partial
-from numbers import Real
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from surefit.analysis.experience import Experience
-from surefit.analysis.fit_with_data import FitWithData
-from surefit.analysis.rating_base import Axis, Cells, Listing, base_cell, rebase
-from surefit.analysis.rating_levels import cell_names, round_quantiles
-from surefit.analysis.scenarios import Representative, chosen_values, value_of
-from surefit.arrays import Floats, Integers
-from surefit.combinations import Feature, require_combination
-from surefit.errors import DataError, FormulaError, option, quote
-from surefit.formula.auto_inputs import input_of
-from surefit.formula.builder import formula_builder
-from surefit.formula.design import Design, Factor, Span
-from surefit.formula.frame import Frame
-from surefit.formula.gaps import GapRules
-from surefit.formula.syntax import Expression, coding_of
-from surefit.formula.terms import Levels
-from surefit.formula.terms.grid import Grid
-from surefit.formula.terms.preparation import GapIndicator
-from surefit.io import Role, as_table
-from surefit.io.columns import Seen, whole_where_possible
-from surefit.linalg.matrix import Matrix
-from surefit.model.grid import Predictors, shown_column, with_predictors
+from surefit.analysis.experience import TOTALS, Experience
+from surefit.analysis.rating_base import Axis, Cells, Listing, base_cell
+from surefit.analysis.rating_blocks import Blocks, Source
+from surefit.analysis.rating_levels import cell_names
+from surefit.arrays import Floats
+from surefit.combinations import Feature, goes_with, require_combination
+from surefit.errors import FormulaError, option
+from surefit.formula.syntax import coding_of
 from surefit.model.model import Model
-from surefit.model_frame.exposure import exposure_of, total_of
-from surefit.model_frame.frame import Part
-from surefit.model_frame.labels import TIMES, Label, Labeller
+from surefit.model.points import Points
+from surefit.model_frame.exposure import exposure_of
+from surefit.model_frame.frame import ModelFrame
+from surefit.model_frame.labels import TIMES, Label
 from surefit.wording import Phrase, say, worded
 
-MOST_VALUES = 200
-"""A number with more distinct values than this is listed at some of its quantiles."""
-FAR = math.log(10)
-"""Fixed relativities that are all further than this from 1 are scaled like the estimated ones."""
-MOST_CELLS = 1_000_000
 BASE_NAMES = {"log": "Base rate", "logit": "Base odds"}
 INDEX_NAMES = ["factor", "level"]
-_KNOWN = Representative.of("not missing", 0.0)
+SIDES = "frequency", "severity"
+FEW_EVENTS = 10
+"""A cell is thin if it has fewer events than this, and would have at the average rate too."""
 
 
-@dataclass(frozen=True)
-class Points:
-    """The scale of a scorecard. A score falls as the event gets likelier."""
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """What a workbook needs beside the table. It is among the frame's attrs."""
 
-    base_score: float
-    base_odds: float
-    double_odds: float
+    index: "pd.Index[Any]"
+    blocks: list[tuple[str, list[Listing]]]
+    """In the table's order, from the base, which has no axes."""
+    exposure: str | None
+    is_scorecard: bool
+    has_whole_points: bool
+    base: dict[str, Any]
+    """A value of each entry that is in the base cell."""
+    words: dict[Any, str]
+    """The levels that we named, in the reader's language."""
 
-    def __post_init__(self) -> None:
-        is_finite = math.isfinite(self.base_score + self.base_odds + self.double_odds)
-        if not (is_finite and self.base_odds > 0 and self.double_odds != 0):
-            raise FormulaError(
-                "A scorecard needs positive base_odds, and double_odds that is not 0."
-            )
-
-    def of(self, log_odds: Floats) -> Floats:
-        """Turn the table's log odds into points. Its first row is the base."""
-        points = -self.double_odds / math.log(2) * log_odds + 0.0  # adding 0 turns -0 into 0
-        points[0] += self.base_score - self.double_odds * math.log2(self.base_odds)
-        return points
+    def __deepcopy__(self, memo: object) -> "Plan":
+        return self  # pandas copies a frame's attrs at every step
 
 
-def rating_table(with_data: FitWithData, at: Mapping[str, Any], points: Points) -> pd.DataFrame:
-    """Return a row for the base, and then a block of rows for each rating factor."""
-    require_combination(with_data.fitted.model.spec.design, Feature.RATING_TABLE)
-    model = with_data.fitted.model.in_use
-    _check_is_multiplicative(model)
-    exposure_of(model.spec).require_known()
-    link = model.spec.likelihood.link.name
-    tariff = _Tariff(with_data, at)
-    table = tariff.table(Phrase(BASE_NAMES[link]))
-    eta = table.pop("eta").to_numpy()
-    table["relativity"] = np.exp(eta)
-    if link == "logit":
-        table["points"] = points.of(eta)
-    table.attrs |= {
-        "notes": list(tariff.notes(link, points)),
-        "titles": {"factor": ""},
-        "levels": {("factor", str(x)): say(x) for x in tariff.own_names},
-        "corner": say("Factor"),
-        "decimals": {"relativity": 4, "points": 1},
-        "significant": {"relativity": 4},
-        "labels": tariff.labels,
-    }
-    return table
+class _Joined(NamedTuple):
+    """The blocks that the sides have on the same axes, each with its cells' order in the first."""
+
+    name: str
+    axes: tuple[Axis, ...]
+    parts: list[tuple[int, Cells, Any]]
 
 
-def _check_is_multiplicative(model: Model) -> None:
+def has_rating_table(model: Model) -> bool:
+    likelihood, spec = model.spec.likelihood, model.spec
+    multiplies = likelihood.link.name in BASE_NAMES and not likelihood.has_classes
+    is_plain = goes_with(spec.design, Feature.RATING_TABLE) and not model.recession
+    return multiplies and is_plain and not exposure_of(spec).question
+
+
+def require_rating_table(model: Model) -> None:
     """Refuse a model whose predictions are not products of finite relativities."""
+    require_combination(model.spec.design, Feature.RATING_TABLE)
     likelihood = model.spec.likelihood
     if likelihood.link.name not in BASE_NAMES or likelihood.has_classes:
         raise FormulaError(
@@ -108,280 +78,215 @@ def _check_is_multiplicative(model: Model) -> None:
             "A rating table is not offered for a limiting fit. Write (1|group) or "
             "lump(group, 30), which give every level a finite relativity."
         )
+    exposure_of(model.spec).require_known()
 
 
-def _spans_by_axes(design: Design) -> dict[tuple[Axis, ...], list[Span]]:
-    """Gather the terms that read the same factors and numbers, in any order. Groups come last."""
-    gathered: dict[tuple[Axis, ...], list[Span]] = {}
-    for span in sorted(design.spans, key=lambda span: bool(span.group)):
-        axes = tuple(dict.fromkeys(_axes(design, span)))
-        as_first_seen = next((known for known in gathered if set(known) == set(axes)), axes)
-        gathered.setdefault(as_first_seen, []).append(span)
-    return gathered
+def base_of(
+    model: Model, sample: ModelFrame, experience: Experience
+) -> tuple[dict[str, float], dict[str, float]]:
+    """Return a `Sketch`'s base, and for a scorecard what each term adds there."""
+    with worded("en", {}):
+        side = Blocks(Source(model, sample, None), {}, {})
+    in_base = [x for axes in side.spans if all(y.kind != "group" for y in axes) for x in axes]
+    base = base_cell({x: side.listings[x] for x in _in_order(side, in_base)}, experience.exposure)
+    values = {axis.key: _base_value(axis, side.listings[axis], k) for axis, k in base.items()}
+    return values, side.at_base(base) if model.spec.likelihood.link.name == "logit" else {}
 
 
-def _axes(design: Design, span: Span) -> Iterator[Axis]:
-    for text, _ in span.piece:
-        factor = design.factors[text]
-        if factor.levels:
-            yield Axis("factor", text)
-        elif factor.is_auto:
-            yield Axis("grid", text)
-        else:
-            yield from (Axis("number", name) for name in factor.expression.variables)
-    if span.group:
-        yield Axis("group", span.group)
+def _base_value(axis: Axis, listing: Listing, position: int) -> float:
+    if listing.lookup.kind in ("levels", "bands"):
+        return position if axis.kind == "factor" else math.nan
+    return math.nan if (value := listing.levels[position]) is None else value
 
 
-class _Tariff:
-    """Makes the table's rows. Each has the training rows' totals, and `eta`, its log relativity."""
+def _in_order(side: Blocks, axes: Sequence[Axis]) -> list[Axis]:
+    """A reference that the user chose is the first to stay in the base, and a number last."""
 
-    def __init__(self, with_data: FitWithData, at: Mapping[str, Any]) -> None:
-        self.sample = with_data.whole
-        self.model = with_data.fitted.model.in_use
-        self.design = self.model.spec.design
-        self.labeller = Labeller(self.model.spec)
-        self.experience = Experience.of(with_data.fitted.model, self.sample, "nan")
-        self.fixed = self._fixed_by_axes()
-        self.at_quantiles: list[str] = []
-        """The numbers that had too many values to list them all."""
-        self.labels: dict[Any, Label] = {}
-        self.own_names: list[str] = []
-        """The names of blocks that have words of ours, which the index keeps in English."""
-        self.base: dict[Axis, int] = {}
-        self.scaled: list[tuple[Axis, ...]] = []
-        """The fixed relativities that are not listed as they were given."""
-        predictors = Predictors(self.sample)
-        only_fixed = {axis.key for axes in self.fixed for axis in axes} - set(predictors.names)
-        self.given = {
-            name: _fixed_values(name, values)
-            if name in only_fixed
-            else chosen_values(predictors, name, values)
-            for name, values in at.items()
-        }
-        self.spans = _spans_by_axes(self.design)
-        axes = dict.fromkeys(axis for axes in (*self.spans, *self.fixed) for axis in axes)
-        self.listings = {axis: self._listing(axis) for axis in axes}
-
-    def _fixed_by_axes(self) -> dict[tuple[Axis, ...], list[Expression]]:
-        """Gather the offsets that are not exposure by the columns that they read."""
-        gathered: dict[tuple[Axis, ...], list[Expression]] = {}
-        for summand in self.experience.meaning.fixed:
-            axes = tuple(Axis("number", name) for name in sorted(summand.variables))
-            gathered.setdefault(axes, []).append(summand)
-        return gathered
-
-    def table(self, base_name: str) -> pd.DataFrame:
-        """Return the base, the estimated factors and then the fixed ones."""
-        estimated = {axes: self._estimated(axes, spans) for axes, spans in self.spans.items()}
-        fixed = {axes: self._given(axes, summands) for axes, summands in self.fixed.items()}
-        base = self._cells((), sum(x.pop(()).eta for x in (estimated, fixed) if () in x))
-        # A random term's relativities are credibility's, against 1 for a new level.
-        movable = [x for x in estimated.values() if all(axis.kind != "group" for axis in x.axes)]
-        self.scaled = [axes for axes, block in fixed.items() if _is_far_from_one(block)]
-        in_base = itertools.chain(*(block.axes for block in movable), *self.scaled)
-        listings = {axis: self.listings[axis] for axis in sorted(in_base, key=self._rank)}
-        self.base = base_cell(listings, self.experience.exposure)
-        rebase(movable, self.base, base)
-        for axes in self.scaled:
-            rebase([fixed[axes]], self.base, base)
-        blocks = [(base_name, base), *((self._name(x), own) for x, own in estimated.items())]
-        for axes, block in fixed.items():
-            name = self._name(axes)
-            blocks.append((Phrase("{} (fixed)", name) if name in dict(blocks) else name, block))
-        return pd.concat(itertools.starmap(self._rows, blocks))
-
-    def _rank(self, axis: Axis) -> int:
-        """A reference that the user chose is the first to stay in the base, and a number last."""
+    def rank(axis: Axis) -> int:
         if axis.kind != "factor":
             return 2
-        return 0 if coding_of(self.design.factors[axis.key].expression.node).is_chosen else 1
+        return 0 if coding_of(side.design.factors[axis.key].expression.node).is_chosen else 1
 
-    def _name(self, axes: tuple[Axis, ...]) -> str:
+    return sorted(dict.fromkeys(axes), key=rank)
+
+
+class Tariff:
+    """The table of one model, or of the product of a frequency and a severity."""
+
+    def __init__(
+        self,
+        sources: Sequence[Source],
+        experience: Experience | None,
+        at: Mapping[str, Any],
+        points: Points,
+    ) -> None:
+        """The `experience`, and any samples, are of the same rows."""
+        self.experience, self.points, self.sides = experience, points, list[Blocks]()
+        self.link = sources[0].model.spec.likelihood.link.name
+        self.exposure = exposure_of(sources[0].model.spec)
+        by_row = {x: getattr(experience, x) for x in (*TOTALS, "events")} if experience else {}
+        self.listings: dict[Axis, Listing] = {}
+        self.shared: list[dict[Axis, Axis]] = []
+        """For each side, what each of its axes is called in the whole table."""
+        unknown = at.keys() - {name for x in sources for name in x.model.spec.design.roles}
+        for source in sources:
+            numbers = {
+                x.key: own.lookup.keys for x, own in self.listings.items() if x.kind == "number"
+            }
+            wanted = {x: own for x, own in numbers.items() if own and not experience} | dict(at)
+            roles = source.model.spec.design.roles
+            own = {name: x for name, x in wanted.items() if name in roles or name in unknown}
+            self.sides.append(side := Blocks(source, by_row, own))
+            side.compute(points)
+            self.shared.append({x: self._shared(x, own) for x, own in side.listings.items()})
+        self.base = self._base()
+
+    def _shared(self, axis: Axis, listing: Listing) -> Axis:
+        """Add an axis to the table's, unless the frequency has one that is just the same."""
+        for known in self.shared[0].values() if self.shared else ():
+            other = self.listings[known]
+            if (known.kind, other.levels, other.lookup) == (
+                axis.kind,
+                listing.levels,
+                listing.lookup,
+            ):
+                return known
+        axis = axis._replace(is_severity=bool(self.shared))
+        self.listings[axis] = listing
+        return axis
+
+    def _base(self) -> dict[Axis, int]:
+        """A premium and whole points keep the saved base, as any table does without the rows."""
+        chosen: dict[Axis, int] = {}
+        for side, shared in zip(self.sides, self.shared, strict=True):
+            earlier = self._examples(chosen)
+            axes = [axis for block in (*side.movable, *side.scaled) for axis in block.axes]
+            for axis in _in_order(side, axes):
+                lookup, saved = side.listings[axis].lookup, side.lister.sketch.base.get(axis.key)
+                found = lookup.nearest(earlier[lookup.entry]) if lookup.entry in earlier else None
+                own = _position(axis, side.listings[axis], saved) if found is None else found
+                chosen.setdefault(shared[axis], own)
+        keeps_it = self.sides[0].lister.sketch.base and (self.sides[1:] or self.points.whole_points)
+        if keeps_it or not self.experience:
+            return chosen
+        return base_cell({x: self.listings[x] for x in chosen}, self.experience.exposure)
+
+    def _examples(self, cell: Mapping[Axis, int]) -> dict[str, Any]:
+        """Return a value of each entry that is in a cell. A number is more exact than its band."""
+        lookups = sorted(cell, key=lambda axis: axis.kind in ("number", "grid"))
+        return {x.entry: x.example(cell[k]) for k in lookups for x in [self.listings[k].lookup]}
+
+    def table(self, level: float, loading: float = 1.0) -> pd.DataFrame:
+        """Return a row for the base, the estimated factors and then the fixed ones."""
+        for side, shared in zip(self.sides, self.shared, strict=True):
+            side.rebase({x: self.base[own] for x, own in shared.items() if own in self.base}, level)
+        joined, labels = self._joined(), dict[Any, Label]()
+        table = pd.concat([self._rows(each, labels) for each in joined])
+        for name in {"relativity", "lower", "upper"} & {*table}:
+            table[name] *= np.where(np.arange(len(table)), 1.0, loading)
+        bare = {axis: listing._replace(codes=None) for axis, listing in self.listings.items()}
+        blocks = [(each.name, [bare[axis] for axis in each.axes]) for each in joined]
+        is_scorecard, ratios = self.link == "logit", ("relativity", "lower", "upper", *SIDES)
+        example = self._examples(dict.fromkeys(self.listings, 0) | self.base)
+        table.attrs |= {
+            "notes": list(self._notes(table, level, loading)),
+            "titles": {"factor": ""},
+            "levels": {("factor", str(x)): say(x) for x, _ in blocks if isinstance(x, Phrase)},
+            "corner": say("Factor"),
+            "decimals": dict.fromkeys(ratios, 4) | {"points": int(not self.points.whole_points)},
+            "significant": dict.fromkeys(ratios, 4),
+            "marks": {"thin": say("thin")},
+            "headings": {"thin": " "},
+            "labels": labels,
+            "plan": Plan(
+                table.index,
+                blocks,
+                self.exposure.name,
+                is_scorecard,
+                self.points.whole_points,
+                example,
+                self._words,
+            ),
+        }
+        return table
+
+    def _joined(self) -> list[_Joined]:
+        found: dict[tuple[bool, frozenset[Axis]], _Joined] = {}
+        for is_fixed in False, True:
+            for number, (side, shared) in enumerate(zip(self.sides, self.shared, strict=True)):
+                for block in side.fixed if is_fixed else [side.base, *side.estimated]:
+                    block = replace(block, sizes={shared[x]: n for x, n in block.sizes.items()})
+                    key, names = (is_fixed, frozenset(block.axes)), [x.name for x in found.values()]
+                    name = self._name(block.axes) or Phrase(BASE_NAMES[self.link])
+                    if name in names and (is_fixed or number):
+                        name = Phrase("{} (fixed)" if is_fixed else "{} (severity)", name)
+                    own = found.setdefault(key, _Joined(name, block.axes, []))
+                    first = own.parts[0][1] if own.parts else block
+                    own.parts.append((number, block, first.owners(block)))
+        return list(found.values())
+
+    @property
+    def _words(self) -> dict[Any, str]:
+        return {x: y for side in self.sides for x, y in side.lister.labeller.own_words.items()}
+
+    def _name(self, axes: Sequence[Axis]) -> str:
         return TIMES.join(self.listings[axis].name for axis in axes)
 
-    def _shape(self, axes: tuple[Axis, ...]) -> tuple[int, ...]:
-        shape = tuple(len(self.listings[axis].levels) for axis in axes)
-        if math.prod(shape) > MOST_CELLS:
-            raise DataError(
-                f"{quote(self._name(axes))} has over {MOST_CELLS:,} cells. Band its numbers with "
-                "cut()."
-            )
-        return shape
+    def _rows(self, joined: _Joined, labels: dict[Any, Label]) -> pd.DataFrame:
+        names, own = cell_names(
+            [self.listings[x].levels for x in joined.axes] or [[""]], self._words
+        )
+        labels |= own
+        first = joined.parts[0][1]
+        by_side, squares = np.zeros((len(self.sides), len(names))), np.zeros(len(names))
+        for number, block, order in joined.parts:
+            by_side[number] = np.where(block.undetermined, np.nan, block.eta)[order]
+            squares += np.nan if block.reach is None else block.reach[order] ** 2
+        eta, reach = by_side.sum(axis=0), np.sqrt(squares)
+        columns = {x: first.totals[x] for x in TOTALS if first.totals} | {"relativity": np.exp(eta)}
+        if self.link == "logit":
+            columns["points"] = self._points(first) + 0 * eta
+        if all(side.covariance for side in self.sides):
+            columns |= {"lower": np.exp(eta - reach), "upper": np.exp(eta + reach)}
+        if len(self.sides) > 1:
+            columns |= zip(SIDES, np.exp(by_side), strict=True)
+        if first.totals:
+            columns["thin"] = self._is_thin(first.totals)
+        levels = [[str(joined.name)] * len(names), pd.Index(names, dtype="object")]
+        return pd.DataFrame(columns, pd.MultiIndex.from_arrays(levels, names=INDEX_NAMES))
 
-    def _positions(self, axes: tuple[Axis, ...]) -> dict[Axis, Integers]:
-        """For each axis, return every cell's position among its levels."""
-        return {x: k.ravel() for x, k in zip(axes, np.indices(self._shape(axes)), strict=True)}
+    def _points(self, block: Cells) -> Any:
+        if self.points.whole_points:
+            return block.points
+        points = replace(self.points, at_base={})
+        return points.of_term("", block.eta) if block.axes else points.of_base(block.eta[0])
 
-    def _cells(self, axes: tuple[Axis, ...], eta: Any) -> Cells:
-        """Total the rows in each cell, which is a combination of one level of each axis."""
-        shape = self._shape(axes)
-        cell_of_row = np.zeros(len(self.experience.actual), np.intp)
-        for axis, size in zip(axes, shape, strict=True):
-            cell_of_row = cell_of_row * size + self.listings[axis].codes
-        totals = self.experience.totals(cell_of_row, math.prod(shape))
-        totals = {name: values.reshape(shape) for name, values in totals.items()}
-        return Cells(axes, totals, np.array(eta, float).reshape(shape), np.zeros(shape, bool))
+    def _is_thin(self, totals: Mapping[str, Floats]) -> Any:
+        exposure, events = totals["exposure"], totals["events"]
+        kinds = [events, exposure - totals["actual"]] if self.link == "logit" else [events]
+        is_few = (np.maximum(x, exposure * x.sum() / exposure.sum()) < FEW_EVENTS for x in kinds)
+        return np.any([*is_few], axis=0)
 
-    def _estimated(self, axes: tuple[Axis, ...], spans: list[Span]) -> Cells:
-        if not axes:
-            return self._cells(axes, self.model.finite[0])
-        positions = self._positions(axes)
-        matrix, columns = self._design_of(spans, positions)
-        block = self._cells(axes, matrix.dot(self.model.finite[columns]))
-        if aliased := self.model.aliased:
-            # Whether a cell without rows is determined depends on the lower terms too.
-            lower = [x for x in self.design.spans if set(_axes(self.design, x)) <= set(axes)]
-            values, noise = aliased.probe(*self._design_of(lower, positions))
-            is_reached = (abs(values) > noise).any(axis=1).reshape(block.eta.shape)
-            block.undetermined = is_reached & (block.totals["exposure"] == 0)
-        return block
-
-    def _given(self, axes: tuple[Axis, ...], summands: list[Expression]) -> Cells:
-        """Compute fixed relativities. A cell in which the offset has no value gets none."""
-        if not axes:
-            frames = self.sample.parts.only([0])
-            return self._cells(axes, frames.run(lambda x: float(total_of(x.frame, summands)[0])))
-        frame = self._frame_of(self._positions(axes))
-        frame.lenient = True
-        block = self._cells(axes, total_of(frame, summands))
-        block.undetermined = ~np.isfinite(block.eta)
-        return block
-
-    def _rows(self, name: str, block: Cells) -> pd.DataFrame:
-        if isinstance(name, Phrase):
-            self.own_names.append(name)
-        by_axis = [self.listings[x].levels for x in block.axes] or [[""]]
-        names, labels = cell_names(by_axis, self.labeller.own_words)
-        self.labels |= labels
-        levels = [[str(name)] * len(names), pd.Index(names, dtype="object")]
-        columns = block.totals | {"eta": np.where(block.undetermined, np.nan, block.eta)}
-        index = pd.MultiIndex.from_arrays(levels, names=INDEX_NAMES)
-        return pd.DataFrame({key: values.ravel() for key, values in columns.items()}, index)
-
-    def _text_levels(self, axis: Axis) -> list[Any] | None:
-        """Return the levels of text that a number is made of, as in I(region == "north")."""
-        name, design = axis.key, self.design
-        if axis.kind != "number" or not design.roles.get(name, Role.NUMBER).is_text:
-            return None
-
-        def seen(part: Part) -> Seen:
-            column = shown_column(part, design, name)
-            return column.as_labels().seen(part.frame.counted, name)
-
-        return self.sample.parts.run(seen).ordered()
-
-    def _listing(self, axis: Axis) -> Listing:
-        design, labeller = self.design, self.labeller
-        text_levels = self._text_levels(axis)
-        by_row = self.sample.collect(partial(_by_row, axis=axis, design=design, levels=text_levels))
-        if axis.kind == "factor":
-            factor = design.factors[axis.key]
-            # A column that several factors read must not give them all one heading.
-            readers = design.factors_reading[factor.expression.variables[0]]
-            with worded("en"):
-                name = factor.expression.label if readers[1:] else labeller.factor(factor)
-            if factor.is_auto:
-                return Listing(labeller.factor(factor), list(factor.levels or ()), by_row)
-            if factor.expression.column and readers[1:]:
-                name = f"{labeller.factor(factor)} (levels)"
-            return Listing(name, list(factor.levels or ()), by_row, factor.reference)
-        if axis.kind == "grid":
-            return self._grid_listing(design.factors[axis.key], by_row)
-        if axis.kind == "group":
-            grouping = design.groups[axis.key]
-            name = TIMES.join(map(labeller.column, grouping.columns))
-            levels = [
-                ":".join(map(str, level)) if isinstance(level, tuple) else level
-                for level in grouping.index()
-            ]
-            return Listing(name, [*levels, "(new)"], by_row)
-        if text_levels is not None:
-            return Listing(labeller.column(axis.key), text_levels, by_row)
-        return self._number_listing(axis.key, by_row)
-
-    def _number_listing(self, column: str, by_row: Floats) -> Listing:
-        """Choose the values to list, and give each row to the nearest. None stands for missing."""
-        is_missing = np.isnan(by_row)
-        known = by_row[~is_missing]
-        if self._only_its_gaps_count(column):
-            return Listing(self.labeller.column(column), [_KNOWN, None], is_missing.astype(int))
-        values = np.unique(np.array(self.given.get(column, known), float))
-        if len(values) > MOST_VALUES and column not in self.given:
-            values = round_quantiles(known)
-            self.at_quantiles.append(column)
-        takes_gaps = column in self.model.spec.gap_rules.optional
-        return _nearest(self.labeller.column(column), values, by_row, takes_gaps)
-
-    def _grid_listing(self, factor: Factor, by_row: Floats) -> Listing:
-        """List the knots, between which the table is exact. A curve also has any few values."""
-        grid, label = factor.encoding, factor.expression.label
-        assert isinstance(grid, Grid)
-        values = np.unique(by_row[~np.isnan(by_row)])
-        is_curve = factor.expression.text == f"auto({input_of(factor).text})"
-        values = np.union1d(grid.knots, values if is_curve and len(values) <= MOST_VALUES else [])
-        values = np.unique(np.array(self.given.get(label, values), float))
-        return _nearest(self.labeller.factor(factor), values, by_row, takes_gaps=True)
-
-    def _only_its_gaps_count(self, column: str) -> bool:
-        """Tell whether the only number that the model makes of a column is its gaps' indicator."""
-        if any(Axis("number", column) in axes for axes in self.fixed):
-            return False
-        factors = (self.design.factors[text] for text in self.design.factors_reading[column])
-        states = (self.design.states.get(x.expression.text) for x in factors if not x.levels)
-        return all(isinstance(state, GapIndicator) for state in states)
-
-    def _frame_of(self, cells: Mapping[Axis, Integers]) -> Frame:
-        """Return a row for each cell, with the values of its numbers."""
-        numbers: dict[str, Any] = {
-            axis.key: [value_of(self.listings[axis].levels[code]) for code in codes]
-            for axis, codes in cells.items()
-            if axis.kind == "number"
-        }
-        roles = {name: self.design.roles.get(name, Role.NUMBER) for name in numbers}
-        for name in (name for name, role in roles.items() if role.is_date):
-            numbers[name] = np.array(numbers[name], float).astype("M8[D]")
-        return Frame(as_table(numbers), roles, self.design.states, GapRules(frozenset(numbers)))
-
-    def _design_of(
-        self, spans: list[Span], cells: Mapping[Axis, Integers]
-    ) -> tuple[Matrix, Integers]:
-        """Return some spans' columns with a row for each cell, and which columns those are.
-
-        For each axis, `cells` holds every cell's position among that axis's levels.
-        """
-        spans = sorted(spans, key=lambda span: span.start)
-        design = self.design.part(spans)
-        n_cells = len(next(iter(cells.values())))
-        values: dict[str, Any] = {x.key: codes for x, codes in cells.items() if x.kind != "number"}
-        for text, grouping in design.groups.items():  # the last level, "(new)", has no effect
-            values[text] = np.where(values[text] < grouping.size, values[text], -1)
-        for axis, codes in cells.items():
-            if axis.kind == "grid":
-                values[axis.key] = np.array(self.listings[axis].levels, float)[codes]
-        if len(values) < len(cells):
-            frame = self._frame_of(cells)
-            texts = {text for span in spans for text, _ in span.piece} - values.keys()
-            values |= {text: frame.numbers(design.factors[text].expression) for text in texts}
-        values = {text: np.zeros(n_cells) for text in design.factors} | values
-        matrix = formula_builder(design, values, n_cells).build(slice(0, n_cells))
-        return matrix, np.concatenate([np.arange(span.start, span.stop) for span in spans])
-
-    def notes(self, link: str, points: Points) -> Iterator[str]:
-        """Say how to read the table. Call this after making it."""
-        exposure = self.experience.meaning
-        what = say("prediction") if link == "log" else say("odds of the event")
+    def _notes(self, table: pd.DataFrame, level: float, loading: float) -> Iterator[str]:
+        """Say how to read the table."""
+        exposure, points = self.exposure, self.points
+        what = say("prediction") if self.link == "log" else say("odds of the event")
         more = say(" and its exposure") if exposure.name else ""
         yield say(
             "For a row's {}, multiply the base by one relativity from each factor{}.", what, more
         )
+        if loading != 1:
+            yield say("The base rate includes a loading of {:.6g}.", loading)
         if exposure.note:
             yield exposure.note
-        for axes in filter(None, self.fixed):
-            scale = say(", scaled to 1 at the base") if axes in self.scaled else ""
-            yield say("The relativities of {} are fixed by the offset{}.", self._name(axes), scale)
+        for side in self.sides:
+            for block in side.fixed:
+                name = TIMES.join(side.listings[axis].name for axis in block.axes)
+                is_scaled = any(block is x for x in side.scaled)
+                scale = say(", scaled to 1 at the base") if is_scaled else ""
+                yield say("The relativities of {} are fixed by the offset{}.", name, scale)
         for axis, position in self.base.items():
-            name, levels, _, reference = self.listings[axis]
+            name, levels, *_, reference = self.listings[axis]
             if reference not in (None, position):
                 yield say(
                     "The base has {} at {}, because it would have no exposure at the reference "
@@ -389,7 +294,7 @@ class _Tariff:
                     name,
                     levels[position],
                 )
-        if link == "logit":
+        if self.link == "logit":
             yield say(
                 "Points add up. A score of {:g} means odds of {:g} to 1 against the event, and "
                 "{:g} more doubles them.",
@@ -402,45 +307,24 @@ class _Tariff:
                 "Between the listed values of a number, interpolate the logarithm of the "
                 "relativity. Beyond them it is flat."
             )
-        for column in self.at_quantiles:
-            name = self.labeller.column(column)
+        names = (x.lister.labeller.column(y) for x in self.sides for y in x.lister.at_quantiles)
+        for name in dict.fromkeys(names):
             yield say("{} is listed at some of its values, each with the rows nearest to it.", name)
+        if "lower" in table:
+            yield say("Lower and upper are {:g}% limits, against the base.", 100 * level)
+        if "thin" in table and table["thin"].any():
+            yield say(
+                "A thin cell has under {} events, and would have at the average rate too.",
+                FEW_EVENTS,
+            )
 
 
-def _nearest(name: str, values: Floats, by_row: Floats, takes_gaps: bool) -> Listing:
-    """List some values of a number, and give each row to the nearest."""
-    codes = np.searchsorted((values[1:] + values[:-1]) / 2, by_row)
-    levels: list[Any] = [*whole_where_possible(values.tolist()), *[None] * takes_gaps]
-    return Listing(name, levels, np.where(np.isnan(by_row), len(values), codes))
-
-
-def _is_far_from_one(block: Cells) -> bool:
-    occurring = block.eta[(block.totals["exposure"] > 0) & ~block.undetermined]
-    return bool(occurring.size and (occurring.min() > FAR or occurring.max() < -FAR))
-
-
-def _fixed_values(name: str, given: Any) -> list[Any]:
-    """Check the values at which to list a column that only an offset reads."""
-    values = np.ravel(np.array(given, object)).tolist()
-    if not values or not all(isinstance(x, Real) and math.isfinite(x) for x in values):
-        raise FormulaError(f"Give at least one value of {quote(name)}, and only finite numbers.")
-    return list(values)
-
-
-def _by_row(part: Part, axis: Axis, design: Design, levels: list[Any] | None) -> Any:
-    """Return each row's position among the axis's levels, or for a number its value."""
-    frame = with_predictors(part, design, design.variables)
-    found: Any
-    if axis.kind == "group":
-        grouping = design.groups[axis.key]
-        found = frame.levels_of(grouping)
-    elif axis.kind == "factor":
-        factor = design.factors[axis.key]
-        found = Levels(factor.levels or ()).codes(frame.evaluate(factor.expression).as_labels())
-    elif axis.kind == "grid":
-        found = frame.numbers(design.factors[axis.key].expression)
-    elif levels:
-        found = Levels(tuple(levels)).codes(shown_column(part, design, axis.key).as_labels())
-    else:
-        found = frame.numbers(axis.key)
-    return found[part.positions]
+def _position(axis: Axis, listing: Listing, saved: float | None) -> int:
+    """Find the base without the rows: as it was saved, or else the reference or a middle value."""
+    if axis.kind == "factor":
+        return int(saved or 0) if saved in range(len(listing.levels)) else listing.reference or 0
+    if listing.lookup.kind == "levels":
+        return 0
+    if saved is None:
+        return len(listing.lookup.keys) // 2
+    return listing.lookup.nearest(None if math.isnan(saved) else saved) or 0

@@ -1,6 +1,7 @@
 """The values at which a rating table lists a number, and how it writes them."""
 
 import itertools
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -11,14 +12,16 @@ from surefit.arrays import Floats
 from surefit.model_frame.labels import TIMES, Label
 from surefit.wording import say
 
-N_QUANTILES = 41
+QUANTILES = np.linspace(0, 1, 41)
 LONGEST_NUMBER = 8
 """A value that takes more characters than this is shown rounded."""
 
 
-def round_quantiles(values: Floats) -> Floats:
+def round_quantiles(values: Floats, shares: Floats = QUANTILES) -> Floats:
     """Return quantiles within the values' range, rounded to a tenth of the gaps between them."""
-    found = np.unique(np.quantile(values, np.linspace(0, 1, N_QUANTILES), method="nearest"))
+    found = np.unique(np.quantile(values, shares, method="nearest"))
+    if len(found) == 1:
+        return np.asarray(found, float)
     gaps = np.diff(found)
     nearest = np.minimum(np.append(np.inf, gaps), np.append(gaps, np.inf))
     places = (1 - np.floor(np.log10(nearest))).clip(0).astype(int).tolist()
@@ -29,6 +32,16 @@ def round_quantiles(values: Floats) -> Floats:
         return round(near + inwards * 10.0**-decimals, decimals)
 
     return np.array([*map(rounded, found.tolist(), places)])
+
+
+def round_steps(low: float, high: float, is_whole: bool) -> Floats:
+    """Return from 20 to 50 round values between two ends, or any fewer whole numbers."""
+    power = math.floor(math.log10((high - low) / 20))
+    step = max(x * 10.0**power for x in (1, 2, 5) if x * 10.0**power <= (high - low) / 19.99)
+    step = max(step, 1.0) if is_whole else step
+    return np.round(
+        np.arange(math.ceil(low / step), math.floor(high / step) + 1) * step, -power + 9
+    )
 
 
 def cell_names(

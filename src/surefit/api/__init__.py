@@ -19,6 +19,7 @@ from surefit.results.fit import Fit
 from surefit.results.fit_set import FitSet
 from surefit.results.imputed import Imputed
 from surefit.results.kaplan_meier import KaplanMeier
+from surefit.results.premium import Premium
 from surefit.solvers.gradient_descent import GradientDescent
 from surefit.solvers.newton import Newton
 
@@ -36,6 +37,7 @@ __all__ = [
     "KaplanMeier",
     "NeweyWest",
     "Newton",
+    "Premium",
     "Sampling",
     "compare",
     "correlations",

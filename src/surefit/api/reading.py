@@ -15,8 +15,9 @@ from surefit.io.scan import Scan
 from surefit.io.sources import as_source
 from surefit.results.fit import Fit
 from surefit.results.fit_set import FitSet
+from surefit.results.premium import Premium
 from surefit.results.result_table import ResultTable
-from surefit.results.saved.read import read_model
+from surefit.results.saved.read import SavedPremium, read_model
 
 
 def describe(data: Any) -> pd.DataFrame:
@@ -53,7 +54,7 @@ def load(path: str | os.PathLike[str]) -> Any:
         path: The JSON file.
 
     Returns:
-        The `Fit`, or the `FitSet` if a set was saved, without its training rows.
+        The `Fit`, `FitSet` or `Premium`, without its training rows.
 
     Example:
         >>> fit = surefit.fit("income ~ age + education", "examples/anes96.csv")
@@ -64,6 +65,8 @@ def load(path: str | os.PathLike[str]) -> Any:
     with np.errstate(all="ignore"):
         saved = read_model(path)
     file = os.path.abspath(os.path.expanduser(path))
+    if isinstance(saved, SavedPremium):
+        return Premium(tuple(map(Fit, saved.fits)), saved.loading, file)
     if not isinstance(saved, SegmentFits):
         return Fit(saved, None, *filter(None, [file]))
     first = next(iter(saved.fits.values()))

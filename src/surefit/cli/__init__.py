@@ -6,7 +6,19 @@ from typing import Annotated
 import typer
 
 import surefit
-from surefit.cli import describe, fit, impute, kaplan_meier, pool, predict, sql, summarize, table
+from surefit.cli import (
+    describe,
+    drift,
+    fit,
+    impute,
+    kaplan_meier,
+    pool,
+    predict,
+    premium,
+    sql,
+    summarize,
+    table,
+)
 from surefit.cli.console import Command
 
 app = typer.Typer(
@@ -16,7 +28,19 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for module in describe, summarize, kaplan_meier, impute, fit, pool, predict, sql, table:
+for module in (
+    describe,
+    summarize,
+    kaplan_meier,
+    impute,
+    fit,
+    pool,
+    premium,
+    predict,
+    drift,
+    sql,
+    table,
+):
     name = module.__name__.rpartition(".")[2].replace("_", "-")
     app.command(name, cls=Command, epilog=module.EXAMPLES, no_args_is_help=True)(module.command)
 

@@ -59,6 +59,7 @@ def command(
     averages: AverageFlags,
     validation: ValidationFlags,
     outputs: OutputFlags,
+    points: options.ScaleFlags,
     words: options.WordFlags,
     penalty: PenaltyFlags,
     solving: SolverFlags,
@@ -82,6 +83,8 @@ def command(
         if model.by:
             _check_flags_with_by(inference, averages, validation, outputs)
         _check_averages(averages, outputs)
+        if points.given and not outputs.rating_table:
+            raise FormulaError("The flags for a scorecard's points go with --rating-table.")
 
         with progress(), scope():
             source = choices.source(training, solving.scheduler)
@@ -111,7 +114,9 @@ def command(
             sections.add_validation(validation, held_out)
             sections.add_cross_validation(folds, groups, seed)
             if outputs.rating_table:
-                fit.rating_table(at=choices.set_values(averages.at)).save(outputs.rating_table)
+                at = choices.set_values(averages.at)
+                tariff = fit.rating_table(at=at, level=inference.level, **points.given)
+                tariff.save(outputs.rating_table)
             _write_files(sections, outputs, held_out)
         print(sections.as_json() if outputs.as_json else sections.as_text())
 

@@ -128,9 +128,12 @@ class ValidationFlags(NamedTuple):
     ] = False
     evaluate: Annotated[Text, _file("Add measures of prediction on these rows.")] = None
     actual_vs_expected: Annotated[
-        Texts, _column("Add totals by this, of any rows to --evaluate. Repeatable.")
+        Texts, _column("Add totals by this, or by a:b, of any rows to --evaluate. Repeatable.")
     ] = None
+    breaks: Annotated[Texts, flag("COLUMN=A,B", "Where those cut a number. Repeatable.")] = None
     lift: Annotated[bool, switch("--lift", "Add a lift table of the same rows.")] = False
+    against: Annotated[Text, _column("Make it a double lift against this premium or score.")] = None
+    evidence: Annotated[bool, switch("--evidence", "Add their weights of evidence.")] = False
     thresholds: Annotated[bool, switch("--thresholds", "Add a table of cut-offs for them.")] = False
     threshold: Annotated[float | None, flag("CHANCE", "That of --evaluate; else 0.5.")] = None
     cross_validate: Annotated[int | None, flag("FOLDS", "Add held-out measures. See --groups.")] = (

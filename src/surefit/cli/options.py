@@ -143,6 +143,27 @@ class WordFlags(NamedTuple):
         return worded(word(self.language), assignments("--label", self.label))
 
 
+class ScaleFlags(NamedTuple):
+    """A scorecard's points."""
+
+    base_score: Annotated[float | None, flag("POINTS", "The score at --base-odds (600).")] = None
+    base_odds: Annotated[float | None, flag("ODDS", "The odds against the event (50).")] = None
+    double_odds: Annotated[float | None, flag("POINTS", "These double the odds (20).")] = None
+    whole_points: Annotated[bool, switch("--whole-points", "Round each term's points.")] = False
+
+    @property
+    def given(self) -> Any:
+        """Those that were typed."""
+        return {name: x for name, x in self._asdict().items() if x is not None and x is not False}
+
+
+def one_model(model: Any, what: str) -> "surefit.Fit":
+    """Refuse a set of models or a premium."""
+    if not isinstance(model, surefit.Fit):
+        raise FormulaError(f"{what} is for a single model, and not for a set or a premium.")
+    return model
+
+
 class ReadingFlags(NamedTuple):
     """Reading the data."""
 

@@ -1,6 +1,7 @@
 """`surefit predict`."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,6 +14,7 @@ from surefit.cli.options import flag
 from surefit.engine.progress import progress
 from surefit.errors import FormulaError, count, quote
 from surefit.outputs import check_output, writing
+from surefit.wording import worded
 
 EXAMPLES = """\b
 Examples:
@@ -20,6 +22,7 @@ Examples:
   surefit predict model.json new.xlsx --interval confidence --output scored.parquet
   surefit predict model.json new.csv.gz --kind class --unseen nan
   surefit predict model.json patients.csv --kind survival --times 12,24
+  surefit predict scorecard.json applicants.csv --kind points --whole-points
 """
 
 
@@ -31,7 +34,9 @@ def command(
     output: Annotated[
         str | None, flag("FILE", "A .csv or .parquet file; else CSV is printed.")
     ] = None,
-    kind: Annotated[str, flag("NAME", "mean, link, class, survival or terms.")] = "mean",
+    kind: Annotated[
+        str, flag("NAME", "mean, link, class, survival, terms, points or reasons.")
+    ] = "mean",
     times: Annotated[str | None, flag("A,B", "For survival.")] = None,
     interval: Annotated[
         str | None, flag("confidence|prediction", "Add lower and upper bounds.")
@@ -44,6 +49,9 @@ def command(
         float | None, flag("NUMBER", "In place of that column: 1 gives rates.")
     ] = None,
     offset: Annotated[float | None, flag("NUMBER", "The same for the offset.")] = None,
+    top: Annotated[int, flag("N", "How many reasons.")] = 4,
+    label: Annotated[list[str] | None, flag("NAME=TEXT", "A reason's words. Repeatable.")] = None,
+    scale: options.ScaleFlags,
     reading: options.ReadingFlags,
 ) -> None:
     """Add a saved model's predictions to a file's rows."""
@@ -62,8 +70,18 @@ def command(
         if output:
             check_output(output, source.files)
         file = FileSet(source)
-        request = fit._request(kind, interval, level, unseen, options.numbers("--times", times))
-        batches = _scored(request, fit.classes, file, supplied_columns(offset, exposure))
+        if kind == "reasons" and not (interval or times or scale.given):
+            with worded(labels=options.assignments("--label", label)):
+                request = options.one_model(fit, "--kind reasons")._reasons_request(top, unseen)
+        else:
+            asked = kind, interval, level, unseen, options.numbers("--times", times)
+            if scale.given:
+                request = options.one_model(fit, "A scale")._request(*asked, scale.given)
+            else:
+                request = fit._request(*asked)
+        batches = _scored(
+            request, getattr(fit, "classes", None), file, supplied_columns(offset, exposure)
+        )
         if not output:
             return tables.write_csv(batches, exact_stdout())
         with progress(), writing(output) as draft:
@@ -90,25 +108,33 @@ def _scored(request: Any, classes: Any, file: Any, supplied: dict[str, float]) -
 
     from surefit.engine.progress import announce
     from surefit.engine.threads import engine
-    from surefit.model.contributions import term_names
     from surefit.model.extrapolation import Extrapolations
     from surefit.model.scoring import each_batch
     from surefit.results.text import printable
 
-    def score(pair: tuple[Any, Any]) -> Any:
+    def score(pair: tuple[Any, Any], request: Any = request) -> Any:
         with engine():
             return request.answer(pair[1], supplied)
 
-    columns = request.columns
-    if request.kind == "terms":  # which would have the names of the file's own columns
-        columns = [f"term_{x}" for x in term_names(request.model.in_use.spec)]
-    arrow_type = pa.array(classes or [0, 1]).type if request.kind == "class" else None
+    columns, arrow_type = request.columns, None
+    if request.reasons or request.kind == "class":
+        arrow_type = pa.string() if request.reasons else pa.array(classes or [0, 1]).type
+    elif request.is_by_term:  # which would have the names of the file's own columns
+        prefix = "term" if request.kind == "terms" else "points"
+        columns = [f"{prefix}_{x}" for x in replace(request, model=request.model.in_use).columns]
+        columns += ["score"] * (request.kind == "points")
     unscored, extrapolations = 0, Extrapolations()
     for (batch, rows), result in each_batch(_batches(request.model.spec, file), score):
+        if request.kind == "points":
+            result = np.column_stack([result, np.asarray(result).sum(axis=1)])
         predictions = np.asarray(result).reshape(-1, len(columns))
         added = [pa.array(values, arrow_type, from_pandas=True) for values in predictions.T]
-        unscored += added[0].null_count
         is_scored = added[0].is_valid().to_numpy(zero_copy_only=False)
+        if request.reasons:  # a row may have a prediction, and nothing against it
+            is_scored = np.isfinite(
+                score((batch, rows), replace(request, kind="link", reasons=None, substituted=[]))
+            )
+        unscored += int((~is_scored).sum())
         with engine():
             extrapolations.add(request.design_for(rows), rows, is_scored)
         names = [*file.names, *_unused_names(columns, file)]

@@ -156,12 +156,25 @@ class Sections:
             table = self.fit.thresholds(held_out, unseen=unseen)
             self.record["thresholds"] = table.to_dict("records")
             self._show(say("Thresholds"), table)
+        breaks = set_values(flags.breaks)
+        if idle := breaks.keys() - {
+            x for own in flags.actual_vs_expected or () for x in (own, *own.split(":"))
+        }:
+            raise FormulaError(f"--breaks for {quoted(min(idle))} goes with --actual-vs-expected.")
         for column in flags.actual_vs_expected or ():
-            table = self.fit.actual_vs_expected(column, held_out, unseen=unseen)
+            names = [column] if self.fit._table(held_out).has(column) else column.split(":")
+            cuts = {name: x for name, x in breaks.items() if name in names}
+            table = self.fit.actual_vs_expected(names, held_out, breaks=cuts, unseen=unseen)
             self.record.setdefault("actual_vs_expected", {})[column] = records(table)
             self._show(say("Actual against expected"), table)
-        if flags.lift:
-            self._add("lift", say("Lift"), self.fit.lift(held_out, unseen=unseen))
+        if flags.lift or flags.against:
+            self._add(
+                "lift", say("Lift"), self.fit.lift(held_out, against=flags.against, unseen=unseen)
+            )
+        if flags.evidence:
+            table = self.fit.weights_of_evidence(held_out, unseen=unseen)
+            self._add("weights_of_evidence", say("Weights of evidence"), table)
+            self.record["information_values"] = table.attrs["information_values"]
         if flags.importance:
             self._add("importance", say("Importance of the terms"), self.fit.importance())
 

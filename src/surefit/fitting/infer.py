@@ -10,6 +10,7 @@ from surefit.covariances import Covariance, EstimatingEquations, Unavailable
 from surefit.covariances.blocked_clusters import small_blocks
 from surefit.covariances.clustered import spanned_clusters
 from surefit.covariances.partial import equations_of, has_small_sets
+from surefit.engine.parts import Whole
 from surefit.engine.rows import HeldRows
 from surefit.engine.threads import map_in_order
 from surefit.fitting.auto import AutoSolution
@@ -21,10 +22,12 @@ from surefit.fitting.two_stages import InstrumentedSolution
 from surefit.inference.follow_up import summary_of_risk
 from surefit.inference.statistics import Statistics, statistics_of, with_excess
 from surefit.inference.totals import loglik_of_totals
+from surefit.io import ArrayTable
 from surefit.model.baseline import Baseline
 from surefit.model.event_study import event_study_of
 from surefit.model.fitted import Fitted, Omitted
 from surefit.model.model import Model
+from surefit.model.sketch import MOST_COLUMNS, Excerpt
 from surefit.model_frame.fingerprint import fingerprint
 from surefit.model_frame.frame import ModelFrame
 from surefit.penalties.base import Solution
@@ -79,7 +82,17 @@ def infer(sample: ModelFrame, solution: Solution, request: Request) -> Fitted:
         solution.shrinkage,
         instruments=instrument_tests(stages, request.errors) if stages else None,
         event=event_study_of(model, covariance, used, equations),
+        excerpt=_excerpt(sample),
     )
+
+
+def _excerpt(sample: ModelFrame) -> Excerpt | None:
+    """A matrix, a segment or a very wide table is spared the cost, and is read again if need be."""
+    spec, parts = sample.spec, sample.parts
+    is_matrix = isinstance(parts, Whole) and isinstance(parts.part.frame.table, ArrayTable)
+    if is_matrix or spec.segment or len(spec.design.roles) > MOST_COLUMNS:
+        return None
+    return Excerpt.of(sample)
 
 
 def _of_risk(sample: ModelFrame, coef: Floats, has_errors: bool) -> list[Any]:

@@ -72,6 +72,11 @@ class Factor:
         return getattr(self.expression.node, "function", None) == "auto"
 
     @property
+    def is_chosen(self) -> bool:
+        """Whether it has bands that the response chose."""
+        return any(getattr(x, "options", {}).get("auto") for x in walk(self.expression.node))
+
+    @property
     def levels(self) -> tuple[Level, ...] | None:
         """Its levels, if it is categorical."""
         return self.encoding.levels if isinstance(self.encoding, Levels) else None
@@ -212,6 +217,11 @@ class Design:
     def found_terms(self) -> tuple[Term, ...]:
         """Those of any `auto()`."""
         return self.auto.terms if self.auto else ()
+
+    @cached_property
+    def chosen_factors(self) -> list[str]:
+        """Those whose bands the response chose, and which ordinary tests would flatter."""
+        return [text for text, x in self.factors.items() if text not in self.roles and x.is_chosen]
 
     def is_found(self, term: Term) -> bool:
         return bool(term) and self.factors[term[0]].is_auto

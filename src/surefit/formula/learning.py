@@ -39,6 +39,7 @@ from surefit.formula.syntax import (
     walk,
 )
 from surefit.formula.terms import LEARNERS, PREPARERS, Levels, Number, States
+from surefit.formula.terms.banding import Outcome
 from surefit.formula.terms.codebook import codebook_of
 from surefit.formula.terms.event import EventCells
 from surefit.formula.terms.grouping import Distinct, Grouping
@@ -88,19 +89,24 @@ def text_role(levels: Iterable[Level]) -> Role:
     return Role.MARKED if any(is_missing(str(level)) for level in levels) else Role.TEXT
 
 
-def learn_states(frames: Parts[Frame], expressions: Iterable[Expression], known: States) -> States:
+def learn_states(
+    frames: Parts[Frame],
+    expressions: Iterable[Expression],
+    known: States,
+    outcome: Outcome | None = None,
+) -> States:
     """Add what these expressions' transforms learn from the rows that count."""
     states, expressions = dict(known), list(expressions)
     for node in (node for expression in expressions for node in walk(expression.node)):
         if isinstance(node, Membership):
             _require_levels(frames, node)
         elif isinstance(node, Learned | Prepared) and node.key not in states:
-            states[node.key] = _learn(frames, node, dict(states))
+            states[node.key] = _learn(Operand(frames, node, dict(states), outcome))
     return without_pooled(states, [key for key in states if key not in known], expressions)
 
 
-def _learn(frames: Parts[Frame], node: Learned | Prepared, states: States) -> Any:
-    operand = Operand(frames, node, states)
+def _learn(operand: Operand) -> Any:
+    frames, node = operand.frames, operand.node
     values = operand.numbers() if isinstance(node, Learned) else None
     try:
         if isinstance(node, Event):

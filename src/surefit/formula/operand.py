@@ -1,17 +1,19 @@
 """What a function that learns is applied to."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from surefit.arrays import Floats
+from surefit.arrays import Floats, Integers
 from surefit.engine.parts import Parts
 from surefit.formula.frame import Frame
 from surefit.formula.syntax import Learned, Prepared, roles
 from surefit.formula.terms import States
+from surefit.formula.terms.banding import BandTotals, Outcome
 from surefit.formula.terms.codebook import Codebook, codebook_of
 from surefit.io import Column, Labels, Level, Numbers
 from surefit.io.columns import whole_where_possible
@@ -25,6 +27,7 @@ class Operand:
     frames: Parts[Frame]
     node: Learned | Prepared
     states: States
+    outcome: Outcome | None = None
 
     def _column(self, frame: Frame) -> Column:
         frame = frame.knowing(self.states)
@@ -71,6 +74,22 @@ class Operand:
             )
         return Values(self.frames.map(own))
 
+    def band_totals(self, band_of: Callable[[Floats], Integers], bands: int) -> BandTotals:
+        def own(frame: Frame) -> BandTotals:
+            assert self.outcome
+            values = np.asarray(getattr(self._column(frame), "values", None), float)
+            repeats = np.ones(len(values)) if frame.repeats is None else frame.repeats
+            columns = values, repeats, *self.outcome.of_rows(frame.knowing(self.states))
+            x, repeats, y, weights, exposure, trials = (self._known(frame, x) for x in columns)
+            total: Any = partial(np.bincount, band_of(x), minlength=bands)
+            actual, exposure = weights * y, weights * exposure
+            squares = [total(x / repeats) for x in (actual**2, actual * exposure, exposure**2)]
+            return BandTotals(
+                total(repeats * trials), total(exposure), total(actual), np.array(squares)
+            )
+
+        return self.frames.run(own)
+
     def counts(self) -> Counter[Level]:
         def own(frame: Frame) -> tuple[Any, ...]:
             labels = self._column(frame).as_labels()
@@ -86,4 +105,4 @@ class Operand:
         return Counter({level: counts[level] for level in whole_where_possible(levels)})
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"node": self.node, "states": self.states}  # a task must not carry all the parts
+        return vars(self) | {"frames": None}  # a task must not carry all the parts

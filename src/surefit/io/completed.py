@@ -69,14 +69,14 @@ class Gathered(View):
             for _, _, labels in parts:
                 self.value_labels |= labels
             for name, role in unread.items():
-                self._columns[name, role] = _end_to_end([own[name] for own, _, _ in parts], name)
+                self._columns[name, role] = end_to_end([own[name] for own, _, _ in parts], name)
         return {name: self._columns[name, role] for name, role in roles.items()}
 
     def locate(self, row: int) -> str:
         return super().locate(row) if split(self.table, 1) else self.table.locate(row)
 
 
-def _end_to_end(pieces: Sequence[Column | Fault], name: str) -> Column | Fault:
+def end_to_end(pieces: Sequence[Column | Fault], name: str) -> Column | Fault:
     first = next((piece for piece in pieces if isinstance(piece, Fault)), pieces[0])
     if isinstance(first, Fault) or len(pieces) == 1:
         return first
@@ -93,7 +93,7 @@ def _end_to_end(pieces: Sequence[Column | Fault], name: str) -> Column | Fault:
     codes = [x.spread([positions.get(level, -1) for level in x.levels], -1) for x in labels]
     numbers: Any = None
     if all(x.numbers for x in labels):
-        numbers = _end_to_end([x.numbers for x in labels if x.numbers], name)
+        numbers = end_to_end([x.numbers for x in labels if x.numbers], name)
     is_declared = seen.order is not None
     return Labels(np.concatenate(codes), list(positions), is_declared, numbers, seen.ranked)
 

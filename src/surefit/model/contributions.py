@@ -26,6 +26,15 @@ def spans_by_term(design: Design) -> dict[str, list[Span]]:
     return found
 
 
+def columns_by_term(design: Design) -> dict[str, list[str]]:
+    """Return the data columns that each of those terms reads, and each absorbed factor."""
+    found = {
+        label: design.groups[span.group].columns if span.group else design.variables_of(span.term)
+        for label, (span, *_) in spans_by_term(design).items()
+    }
+    return found | {grouping.label: grouping.columns for grouping in design.absorbed}
+
+
 @dataclass(frozen=True)
 class Contributions:
     """Call it with a block for a line for each of the `names`, shaped like the linear predictor."""

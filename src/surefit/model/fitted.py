@@ -17,6 +17,7 @@ from surefit.io.names import Named
 from surefit.linalg.levels.sums import spans_of
 from surefit.model.model import Model
 from surefit.model.predict_row import RowScorer
+from surefit.model.sketch import Excerpt, Sketch
 from surefit.model_frame.frame import ModelFrame
 from surefit.model_frame.spec import ModelSpec
 from surefit.penalties import Penalty
@@ -24,6 +25,8 @@ from surefit.penalties.shrinkage import Shrinkage
 from surefit.solvers.certificate import Certificate
 from surefit.solvers.gradient_descent import Run
 from surefit.solvers.loss import Progress
+
+CHOSEN_BANDS = "the response chose the bands"
 
 
 @dataclass(frozen=True)
@@ -111,6 +114,9 @@ class Fitted:
     imputation: Imputation | None = None
     instruments: InstrumentTests | None = None
     event: EventStudy | None = None
+    excerpt: Excerpt | None = field(default=None, repr=False, compare=False)
+    sketch: Sketch | None = None
+    """A loaded model has this in the place of the excerpt."""
 
     @property
     def missing_information(self) -> Floats | None:
@@ -138,11 +144,17 @@ class Fitted:
     def row_scorer(self) -> RowScorer | None:
         return RowScorer.of(self.model.in_use)
 
+    def coefficient_columns(self, level: float) -> dict[str, Floats]:
+        """Return the estimates with their errors, tests and intervals."""
+        model = self.model
+        found = wald_columns(model.coef, model.se, model.covariance.coefficient_reference(), level)
+        for name in "statistic", "p_value":
+            found[name][model.spec.untestable] = math.nan
+        return found
+
     @cached_property
     def _tests(self) -> dict[str, Floats]:
-        return wald_columns(
-            self.model.coef, self.model.se, self.model.covariance.coefficient_reference(), 0.95
-        )
+        return self.coefficient_columns(0.95)
 
     @property
     def z(self) -> Floats:
@@ -160,6 +172,8 @@ class Fitted:
         model, s, slopes = self.model, self.statistics, self.slopes
         if not self.has_errors:
             return Test.none("the estimates have no standard errors")
+        if model.spec.untestable:
+            return Test.none(CHOSEN_BANDS)
         if self.has_untestable_cells:
             return Test.none(CELLS)
         if self.has_ratio_test:

@@ -27,6 +27,7 @@ from surefit.model.components import (
 from surefit.model.event_study import averaged
 from surefit.model.fitted import Fitted, Imputation, Omitted
 from surefit.model.model import Model
+from surefit.model.sketch import Excerpt
 
 T = TypeVar("T")
 
@@ -60,6 +61,8 @@ def pool_fits(copies: Sequence[Fitted], imputation: Imputation | None = None) ->
         imputation=imputation,
         instruments=_instruments([x.instruments for x in copies if x.instruments]),
         event=_event_study(model, [x.event for x in copies if x.event]),
+        excerpt=copies[0].excerpt and Excerpt(copies[0].excerpt.pieces),
+        sketch=copies[0].sketch,
     )
 
 

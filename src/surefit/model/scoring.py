@@ -22,6 +22,7 @@ from surefit.likelihoods import ClassLikelihood
 from surefit.linalg.matrix import Parallel, Stacked
 from surefit.model.contributions import term_names, terms_of
 from surefit.model.model import Model
+from surefit.model.points import Points, Reasons, point_names
 from surefit.model.predict import Scored, check_columns
 from surefit.model.predict_classes import scorer
 from surefit.model.survival import HazardsAt, survival_of
@@ -46,20 +47,23 @@ class PredictionRequest:
     times: tuple[float, ...] = ()
     hazards: tuple[HazardsAt, ...] = ()
     """For survival to those times, the baseline hazards of each imputed copy, or the only ones."""
+    points: Points = field(default_factory=Points)
+    reasons: Reasons | None = None
+    """Where these are given, they take the place of the terms."""
 
     def __post_init__(self) -> None:
         kind, interval = self.kind, self.interval
         choose("kind of prediction", kind, get_args(PredictionKind))
-        if kind == "terms" and self.model.spec.likelihood.has_classes:
+        if self.is_by_term and self.model.spec.likelihood.has_classes:
             raise FormulaError(
-                f"{option('kind', 'terms')} needs one linear predictor, and a model of several "
+                f"{option('kind', kind)} needs one linear predictor, and a model of several "
                 "classes has more."
             )
         if bool(self.times) != (kind == "survival"):
             raise FormulaError(f"{option('kind', 'survival')} and {option('times')} go together.")
         if interval is not None:
             choose("interval", interval, ["confidence", "prediction"])
-            if kind in ("class", "terms") or (kind != "mean" and interval == "prediction"):
+            if kind == "class" or self.is_by_term or (kind != "mean" and interval == "prediction"):
                 raise FormulaError(f"{option('kind', kind)} has no {interval} interval.")
             require_combination(self.model.spec.design, Feature.PREDICTION_INTERVALS)
             if name := self.model.spanned_cluster:
@@ -68,6 +72,10 @@ class PredictionRequest:
                     "an effect of its own, whose error clustering cannot measure. If the rows of a "
                     f"cluster are independent, {option('cov', 'HC1')} gives one."
                 )
+
+    @property
+    def is_by_term(self) -> bool:
+        return self.kind in ("terms", "points")
 
     def answer(self, table: Table, supplied: dict[str, Any]) -> Any:
         """Predict. `supplied` stands in for the model's offset or exposure column."""
@@ -100,7 +108,7 @@ class PredictionRequest:
     def _needed(self, table: Table) -> Model:
         if self.interval and self.model.findings:  # a term that is zero is still uncertain
             return self.model
-        return self.model.needed_for(table)
+        return self.model.in_use if self.reasons else self.model.needed_for(table)
 
     def _further_columns(self) -> list[str]:
         """Name the columns to read beside the model's own."""
@@ -128,10 +136,11 @@ class PredictionRequest:
         self.substituted.append(scored.substituted)
         if self.kind == "class":
             return scored.classes()
-        if self.kind == "terms":
-            return pd.DataFrame(
-                terms_of(scored), table.labels(np.arange(table.height)), self.columns
-            )
+        if self.is_by_term:
+            columns, terms = self.columns, terms_of(scored)
+            if explain := self.reasons or (self.kind == "points" and self.points):
+                terms = explain.of_rows(self.model.spec, terms)
+            return pd.DataFrame(terms, table.labels(np.arange(table.height)), columns, terms.dtype)
         centre = scored.on_link_scale() if self.kind == "link" else scored.means()
         if self.interval is None:
             return centre
@@ -151,8 +160,10 @@ class PredictionRequest:
         likelihood = self.model.spec.likelihood
         classes = self.model.spec.classes or ()
         names = ["prediction", "lower", "upper"] if self.interval else ["prediction"]
-        if self.kind == "terms":
-            return term_names(self.model.spec)
+        if self.reasons:
+            return self.reasons.columns
+        if self.is_by_term:
+            return (point_names if self.kind == "points" else term_names)(self.model.spec)
         if self.times:
             return [f"{name}_{time:.15g}" for name in names for time in self.times]
         if self.kind == "class" or not isinstance(likelihood, ClassLikelihood):
@@ -181,8 +192,8 @@ class PredictionRequest:
         if arrays := [name for name, values in added.items() if not np.isscalar(values)]:
             raise DataError(f"For a Dask frame, {arrays[0]} takes a number. Or assign the column.")
         frame, own = table.selected(names)
-        dtype = object if self.kind == "class" else float
-        single = self.columns == ["prediction"] and self.kind != "terms"
+        dtype = object if self.kind == "class" or self.reasons else float
+        single = self.columns == ["prediction"] and not self.is_by_term
 
         def score(partition: pd.DataFrame, partition_info: Any = None) -> Any:
             number = partition_info["number"] if partition_info else 0
@@ -193,7 +204,7 @@ class PredictionRequest:
                 return pd.Series(result, partition.index, dtype, "prediction")
             return pd.DataFrame(np.asarray(result), partition.index, self.columns)
 
-        meta = ("prediction", dtype) if single else dict.fromkeys(self.columns, float)
+        meta = ("prediction", dtype) if single else dict.fromkeys(self.columns, dtype)
         return frame.map_partitions(score, meta=meta)
 
 

@@ -8,7 +8,8 @@ from functools import cached_property
 from surefit.formula.expressions import SHIFTS, shifted_named
 from surefit.formula.syntax import Category, Event, Expression, Learned, Prepared
 from surefit.formula.terms import States
-from surefit.formula.terms.preparation import Bands, Regrouping
+from surefit.formula.terms.bands import Bands
+from surefit.formula.terms.preparation import Regrouping
 from surefit.formula.tokens import unwritten, written
 from surefit.io import Level
 from surefit.wording import given_labels, say

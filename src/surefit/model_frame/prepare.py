@@ -38,6 +38,7 @@ from surefit.model_frame.codebooks import learn_codebooks, with_needed_codes
 from surefit.model_frame.counts import count_rows, refuse_idle_indicators, too_few_rows
 from surefit.model_frame.frame import ModelFrame, Part, RowCounts, rows_of
 from surefit.model_frame.groups import group_vectors, strata_of
+from surefit.model_frame.outcome import outcome_of
 from surefit.model_frame.response import (
     RespondingFrame,
     ResponseSummary,
@@ -142,7 +143,8 @@ def prepare(
     off_edges, kinds = frames.run(partial(_edges_and_kinds, family=family, names=list(roles)))
     refuse_one_class(off_edges, response, family)
     kinds = dict(zip(roles, kinds, strict=True))
-    states = learn_states(frames, [*formula.offsets, *predictors, *grouped], states)
+    learned_from = outcome_of(formula, extras, likelihood, weighting)
+    states = learn_states(frames, [*formula.offsets, *predictors, *grouped], states, learned_from)
     sizes = [name for job, name in extras.numbers.items() if job != "offset"]
     if not design:
         design = learn_design(formula, frames, states, kinds, max(row_counts.height, nobs), sizes)

@@ -187,7 +187,10 @@ def classes_of(
     states: States,
 ) -> tuple[Level, ...] | None:
     """Return the response's classes, with the reference, or failure, first."""
-    family, codebook = likelihood.family, codebook_of(states, expression.variables[0])
+    family, codebook = (
+        likelihood.family,
+        codebook_of(states, next(iter(expression.variables), None)),
+    )
     if summary.seen and isinstance(likelihood, ClassLikelihood):
         return _several_classes(expression, summary.seen, likelihood, codebook)
     if summary.seen and isinstance(family, Cox):

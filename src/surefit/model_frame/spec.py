@@ -100,6 +100,13 @@ class ModelSpec:
         """The term to which each coefficient belongs."""
         return [self.design.column_terms[j] for j in self.layout.columns.tolist()]
 
+    @cached_property
+    def untestable(self) -> list[int]:
+        """The coefficients of terms whose bands the response chose."""
+        if not (chosen := set(self.design.chosen_factors)):
+            return []
+        return [j for j, term in enumerate(self.column_terms) if chosen.intersection(term)]
+
     def variables_of(self, columns: Iterable[int]) -> list[str]:
         """Return the data columns behind some coefficients."""
         lines = self.design.unpenalised.column_terms if self.design.smooths else []

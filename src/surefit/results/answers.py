@@ -159,9 +159,13 @@ def of_means(fitted: Fitted, table: pd.DataFrame, scale: str, exponentiate: bool
 
 
 def _without_chosen_tests(fitted: Fitted, table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
-    """Withhold the tests of the rows that are about a column of `auto()`, given each one's."""
+    """Withhold the tests of the rows that are about a column whose terms the response chose."""
     design = fitted.model.spec.design
-    chosen = {name for term in design.found_terms for name in design.variables_of(term)}
+    chosen = {
+        name
+        for term in (*design.found_terms, tuple(design.chosen_factors))
+        for name in design.variables_of(term)
+    }
     if any(is_chosen := [name in chosen for name in names]):
         table.loc[is_chosen, ["statistic", "p_value"]] = np.nan
         table.attrs["notes"].append(say("Terms that were found from the data get no p-values."))

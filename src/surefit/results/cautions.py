@@ -66,6 +66,7 @@ def cautions(fitted: Fitted) -> tuple[Caution, ...]:
             WEAK: weakness(fitted.instruments),
             "weights taken as sampling weights": _inferred_weights(model.spec),
             "a column may give the response away": given_away(model),
+            "bands chosen by the response": _chosen_bands(model),
             "aliased columns": _aliased(model),
             "variance on a boundary": boundary_notes(model),
             "restricted smooth": smooth_notes(model),
@@ -115,6 +116,16 @@ def of_each(models: Sequence[tuple[str, Iterable[str]]]) -> list[str]:
     ]
 
 
+def _chosen_bands(model: Model) -> Iterator[str]:
+    design = model.spec.design
+    if names := design.variables_of(tuple(design.chosen_factors)):
+        yield say(
+            "The response chose the bands of {}. So they get no p-values, their intervals are too "
+            "narrow, and AIC flatters the model. Judge it on other rows, or by cross-validation.",
+            some_of(names),
+        )
+
+
 def _lost_rows(fitted: Fitted) -> Iterator[str]:
     omitted, spec = fitted.omitted, fitted.model.spec
     names = [name for name in omitted.missing if name in spec.design.with_instruments.variables]
@@ -161,6 +172,9 @@ def _inferred_weights(spec: ModelSpec) -> Iterator[str]:
 
 def _aliased(model: Model) -> Iterator[str]:
     duplicates = model.duplicates()
+    for name in (model.spec.names[j] for j in model.spec.untestable):
+        if name.endswith("[any]") and duplicates.pop(name, None) is not None:
+            yield say("No bands were found for {}, so it has no effect.", quoted(name[:-5]))
     for name, others in list(duplicates.items())[:MOST_ALIASES]:
         what = (
             quoted(name)

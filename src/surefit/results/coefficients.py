@@ -13,7 +13,6 @@ from surefit.arrays import Floats
 from surefit.errors import FormulaError, option
 from surefit.formula.design import Factor
 from surefit.formula.syntax import Node, Operation, walk
-from surefit.inference.distributions import wald_columns
 from surefit.model.findings import NOT_LISTED
 from surefit.model.fitted import Fitted
 from surefit.model_frame.labels import Label, Labeller, is_curve
@@ -178,8 +177,8 @@ def coefficient_table(
     bounds: Bounds,
 ) -> ResultTable:
     """Build the table. `bounds` replace Wald's intervals."""
-    model, spec = fitted.model, fitted.model.spec
-    columns = wald_columns(model.coef, model.se, model.covariance.coefficient_reference(), level)
+    spec = fitted.model.spec
+    columns = fitted.coefficient_columns(level)
     table = pd.DataFrame(columns, spec.names)
     if fitted.copies:
         table["fmi"] = fitted.missing_information

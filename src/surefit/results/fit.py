@@ -25,6 +25,7 @@ from numpy.typing import NDArray
 from surefit.analysis import diagnostics, experience, means
 from surefit.analysis.anova import anova
 from surefit.analysis.cross_validation import cross_validate
+from surefit.analysis.drift import drift
 from surefit.analysis.effects import marginal_effects
 from surefit.analysis.evaluation import (
     Evaluation,
@@ -33,6 +34,7 @@ from surefit.analysis.evaluation import (
     evaluate,
     evaluate_copies,
 )
+from surefit.analysis.evidence import weights_of_evidence
 from surefit.analysis.experience import Experience
 from surefit.analysis.fit_with_data import require_likelihood, require_optimum
 from surefit.analysis.hypotheses import WaldTest, wald_test
@@ -42,8 +44,9 @@ from surefit.analysis.profile import profile_intervals
 from surefit.analysis.proportional_hazards import proportional_hazards_test, require_hazards
 from surefit.analysis.proportional_odds import proportional_odds_test
 from surefit.analysis.question import Question
-from surefit.analysis.rating import Points, rating_table
+from surefit.analysis.rating import Tariff, require_rating_table
 from surefit.analysis.scenarios import names_of
+from surefit.analysis.sketching import sketched
 from surefit.analysis.subgroups import exposure_in, subgroupings
 from surefit.analysis.thresholds import threshold_table
 from surefit.analysis.variance_profile import variance_table
@@ -58,7 +61,9 @@ from surefit.families import Family
 from surefit.io import Level
 from surefit.io.copies import Copies
 from surefit.io.sources import as_source, files_of, with_columns
+from surefit.model.exposures import without_exposure
 from surefit.model.fitted import Fitted
+from surefit.model.points import Points, Reasons
 from surefit.model.pooling import pool_fits
 from surefit.model.scoring import PredictionRequest, design_frame, supplied_columns
 from surefit.model.survival import checked_times
@@ -72,6 +77,7 @@ from surefit.options import (
     IntervalMethod,
     PredictionKind,
     ResidualKind,
+    Scale,
     TestName,
     Unseen,
 )
@@ -87,10 +93,13 @@ from surefit.results.frames import path_frames
 from surefit.results.group_effects import group_effects
 from surefit.results.imputed import unstacked
 from surefit.results.instruments import set_frame, tests_frame
+from surefit.results.lift import lift_table
+from surefit.results.premium import Premium
 from surefit.results.record import record
 from surefit.results.result_table import ResultTable, named_series
 from surefit.results.saved.write import to_text
 from surefit.results.sql import to_sql
+from surefit.results.sql.query import to_query
 from surefit.results.subgroups import SubgroupTable, subgroup_frame
 from surefit.results.summary import Summary, summarise
 from surefit.solvers.certificate import Certificate
@@ -129,6 +138,7 @@ class Fit(FitRows):
     """
 
     __slots__ = ()
+    __array_ufunc__ = None  # so that NumPy's numbers leave a product to us
     nobs = _Scalar[int]("The number of rows that were fitted.")
     df_resid = _Scalar[int]("The residual degrees of freedom.")
     df_null = _Scalar[int]("The null model's residual degrees of freedom.")
@@ -155,13 +165,18 @@ class Fit(FitRows):
         raise AttributeError("A Fit cannot be changed. Fit again instead.")
 
     def __reduce__(self) -> tuple[type, tuple[Fitted]]:
-        return type(self), (handed_on(self._fitted),)  # a pickle must not carry off training rows
+        return type(self), (handed_on(sketched(self._fitted)),)  # it must not carry off any rows
 
     def __copy__(self) -> Self:
         return self
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
+
+    def __mul__(self, other: "Fit | Premium | float") -> "Premium":
+        return Premium((self,)) * other
+
+    __rmul__ = __mul__
 
     def __repr__(self) -> str:
         return str(self.summary())
@@ -307,6 +322,7 @@ class Fit(FitRows):
         offset: Any = None,
         exposure: Any = None,
         times: float | Sequence[float] | None = None,
+        **scale: Unpack[Scale],
     ) -> NDArray[Any]: ...
 
     @overload
@@ -321,6 +337,7 @@ class Fit(FitRows):
         offset: Any = None,
         exposure: Any = None,
         times: float | Sequence[float] | None = None,
+        **scale: Unpack[Scale],
     ) -> pd.DataFrame: ...
 
     def predict(
@@ -334,6 +351,7 @@ class Fit(FitRows):
         offset: Any = None,
         exposure: Any = None,
         times: float | Sequence[float] | None = None,
+        **scale: Unpack[Scale],
     ) -> Any:
         """Return one prediction for each row of `data`, in order; by default, the training rows.
 
@@ -341,7 +359,8 @@ class Fit(FitRows):
             data: Columns are matched by name. A row with a missing predictor gets NaN.
             kind: `"mean"`, `"link"`, `"class"` for the likeliest class, or `"survival"`. With
                 `Surv()` or `strata()`, the mean is the risk score, exp(link). `"terms"` gives a
-                DataFrame of what each term adds to the link.
+                DataFrame of what each term adds to the link, and `"points"` one that adds up to a
+                logistic model's score.
             interval: `"confidence"` or `"prediction"`. The second is for a new response.
             level: The interval's coverage.
             unseen: With `"nan"`, a row that the model cannot judge, such as one with a new level,
@@ -350,6 +369,8 @@ class Fit(FitRows):
             offset: A number or an array, in place of the model's offset column.
             exposure: The same for its exposure column.
             times: For survival, the times. Beyond the follow-up it is NaN.
+            **scale: For points, `base_score`, `base_odds`, `double_odds` and `whole_points`, as in
+                `rating_table`.
 
         Returns:
             An array, with a column for each of several classes or times. With an interval, a
@@ -361,16 +382,16 @@ class Fit(FitRows):
             >>> fit.predict({"age": [30, 60], "party": ["Democrat", "Republican"]}).round(3)
             array([0.029, 0.911])
         """
-        is_plain = kind in ("mean", "link") and interval is offset is times is None
+        is_plain = kind in ("mean", "link") and interval is offset is times is None and not scale
         if type(data) is dict and is_plain and unseen in get_args(Unseen):
             prediction = self._predict_one_row(data, kind, exposure)
             if prediction is not None:
                 return prediction
-        request = self._request(kind, interval, level, unseen, times)
+        request = self._request(kind, interval, level, unseen, times, scale)
         copies = self._data if data is None else data
         if isinstance(copies, Copies) and kind != "class" and interval is None:
             options = {"unseen": unseen, "offset": offset, "exposure": exposure, "times": times}
-            each = [self.predict(x, kind, **options) for x in copies.sources]
+            each = [self.predict(x, kind, **options, **scale) for x in copies.sources]
             return sum(each) / len(each)
         with engine():
             data = as_source(data)
@@ -438,6 +459,50 @@ class Fit(FitRows):
             (16.98,)
         """
         return to_sql(self._fitted.model.in_use, dialect, unseen, all_levels, exposure)
+
+    def to_query(
+        self,
+        kind: Literal["terms", "points", "reasons"],
+        table: str,
+        dialect: DialectName = "duckdb",
+        *,
+        keys: str | Sequence[str] | None = None,
+        top: int = 4,
+        unseen: Literal["nan", "reference"] = "nan",
+        labels: Mapping[str, str] | None = None,
+        **scale: Unpack[Scale],
+    ) -> str:
+        """Write an SQL query that explains each row's prediction.
+
+        Args:
+            kind: What each term adds to the link, the points with their `score`, or the reasons.
+            table: The table or view that it selects from.
+            dialect: The database that will run it.
+            keys: Any columns to select too, such as an ID.
+            top: How many reasons.
+            unseen: As for `to_sql`.
+            labels: What the reasons call some variables.
+            **scale: For points, as in `predict`.
+
+        Returns:
+            The query.
+
+        Example:
+            >>> import sqlite3
+            >>> fit = surefit.fit("bad ~ age + debt_ratio", "examples/loans.csv", family="binomial")
+            >>> database = sqlite3.connect(":memory:")
+            >>> _ = database.execute("CREATE TABLE new AS SELECT 50 AS age, 0.6 AS debt_ratio")
+            >>> database.execute(fit.to_query("reasons", "new", "sqlite", top=2)).fetchall()
+            [('debt_ratio', None)]
+        """
+        choose("kind of query", kind, ["terms", "points", "reasons"])
+        with worded(labels=labels):
+            request = self._request(
+                "terms" if kind == "reasons" else kind, None, 0.95, unseen, None, scale
+            )
+            if kind == "reasons":
+                request = self._reasons_request(top, unseen)
+            return to_query(request, dialect, table, names_of(keys))
 
     def design_matrix(self, data: Any = None) -> pd.DataFrame:
         """Write out the design, with dummies and spline columns. It has those that `coef` lists.
@@ -1212,6 +1277,32 @@ class Fit(FitRows):
             return self._result(table, as_source(data))
 
     @engine()
+    def weights_of_evidence(
+        self, data: Any = None, *, unseen: Unseen = "error", **words: Unpack[Words]
+    ) -> ResultTable:
+        """Show how well each factor of a binomial model tells the classes apart, by itself.
+
+        Args:
+            data: Rows that have the response. By default they are the training rows.
+            unseen: As for `predict`. With `"nan"`, such rows are left out.
+            **words: The `language`, and `labels` for variables and levels.
+
+        Returns:
+            For each level or band, its `rows`, `events`, `rate`, `woe`, and its part `iv` of the
+            factor's information value. The sums of those are in `attrs["information_values"]`.
+
+        Example:
+            >>> formula = "bad ~ cut(debt_ratio, auto=True)"
+            >>> fit = surefit.fit(formula, "examples/loans.csv", family="binomial")
+            >>> fit.weights_of_evidence()["woe"].is_monotonic_decreasing
+            True
+        """
+        with worded(**words):
+            data = as_source(data)
+            model, rows = self._rows_to_measure(data, unseen)
+            return self._result(weights_of_evidence(rows, Experience.of(model, rows, unseen)), data)
+
+    @engine()
     def cross_validate(
         self,
         folds: int = 5,
@@ -1311,10 +1402,8 @@ class Fit(FitRows):
             [1.0, 1.0]
         """
         with worded(**words):
-            exposure_of(self._fitted.model.spec).require_known()
             data = as_source(data)
-            model, rows = self._rows_to_measure(data, unseen, names := names_of(column))
-            found = Experience.of(model, rows, unseen)
+            rows, found = self._measured(data, unseen, names := names_of(column))
             table = experience.by_columns(found, rows, names, bins, breaks)
             return self._result(answers.of_experience(self._fitted, table), data)
 
@@ -1323,7 +1412,7 @@ class Fit(FitRows):
         self,
         data: Any = None,
         *,
-        against: "Fit | None" = None,
+        against: "Fit | Premium | str | None" = None,
         bins: int = 10,
         unseen: Unseen = "error",
         **words: Unpack[Words],
@@ -1332,8 +1421,8 @@ class Fit(FitRows):
 
         Args:
             data: Rows that have the response. By default they are the training rows.
-            against: Another fit, for a double lift. The rows are then sorted by the ratio of this
-                fit's prediction to that one's.
+            against: For a double lift, another fit, or the column of a premium or a score in force.
+                The rows are then sorted by the ratio of this fit's prediction to that one's.
             bins: How many bins.
             unseen: As for `predict`. With `"nan"`, such rows are left out.
             **words: The `language`, and `labels` for variables and levels.
@@ -1348,13 +1437,9 @@ class Fit(FitRows):
             True
         """
         with worded(**words):
-            if not isinstance(against, Fit | None):
-                raise FormulaError("against= takes another fit.")
             data = as_source(data)
-            own = self._experience(data, unseen)
-            other = None if against is None else against._experience(data, unseen)
-            table = experience.lift(own, bins, other)
-            return self._result(answers.of_experience(self._fitted, table, is_lift=True), data)
+            table = lift_table(self._fitted, self._measured, data, against, bins, unseen)
+            return self._result(table, data)
 
     @engine()
     def rating_table(
@@ -1362,24 +1447,29 @@ class Fit(FitRows):
         data: Any = None,
         *,
         at: Mapping[str, Any] | None = None,
-        base_score: float = 600,
-        base_odds: float = 50,
-        double_odds: float = 20,
+        base_score: float = Points.base_score,
+        base_odds: float = Points.base_odds,
+        double_odds: float = Points.double_odds,
+        whole_points: bool = False,
+        level: float = 0.95,
         **words: Unpack[Words],
     ) -> ResultTable:
         """Set the model out as a base rate and relativities, which multiply to its predictions.
 
         Args:
-            data: The training rows, which a loaded model needs.
+            data: The training rows. Without them, a loaded model's table has no totals.
             at: The values at which to list some numbers. By default, those that occur.
             base_score: For a logistic model, the score that stands for `base_odds`.
             base_odds: The odds against the event at that score.
             double_odds: The points that double those odds.
+            whole_points: Whether to round the base's points and each term's.
+            level: The coverage of the intervals.
             **words: The `language`, and `labels` for variables and levels.
 
         Returns:
-            A row for the base, and for each factor's levels, with `exposure`, `actual`, `expected`
-            and `relativity`. A logistic model also has `points`.
+            A row for the base, and for each factor's levels, with `exposure`, `actual`, `expected`,
+            the `relativity` from `lower` to `upper`, and whether the cell is `thin`. A logistic
+            model also has `points`. Saved as .xlsx, it is a workbook that prices a policy.
 
         Example:
             >>> motor = {"data": "examples/motor.csv", "family": "poisson", "exposure": "years"}
@@ -1387,9 +1477,84 @@ class Fit(FitRows):
             >>> fit.rating_table().save("tariff.xlsx")
         """
         with worded(**words):
-            points = Points(base_score, base_odds, double_odds)
-            data = as_source(data)
-            return self._result(rating_table(self._with_data(data), at or {}, points), data)
+            require_rating_table(self._fitted.model)
+            points = self._points(
+                base_score=base_score,
+                base_odds=base_odds,
+                double_odds=double_odds,
+                whole_points=whole_points,
+            )
+            data, rows, found = as_source(data), None, None
+            if data is not None or self._data is not None:
+                rows = self._with_data(data)
+                found = Experience.of(self._fitted.model, rows.whole, "nan")
+            source = self._rating_source(rows.whole if rows else None, rows, self._fitted.model)
+            return self._result(Tariff([source], found, at or {}, points).table(level), data)
+
+    @engine()
+    def reasons(
+        self,
+        new: Any = None,
+        top: int = 4,
+        *,
+        unseen: Unseen = "error",
+        data: Any = None,
+        **words: Unpack[Words],
+    ) -> ResultTable:
+        """Name the variables that cost each row most, as against the average training row.
+
+        Args:
+            new: The rows to explain. By default they are the training rows.
+            top: How many reasons.
+            unseen: As for `predict`.
+            data: The training rows, which only a model saved without their sketch needs.
+            **words: The `labels` for variables, such as the wording of a letter.
+
+        Returns:
+            The columns `reason_1`, `reason_2` and so on. A reason raises the predicted chance or
+            mean. Where a row has no more of those, or no prediction, there is None.
+
+        Example:
+            >>> formula = "bad ~ debt_ratio + late_payments + purpose"
+            >>> fit = surefit.fit(formula, "examples/loans.csv", family="binomial")
+            >>> row = {"debt_ratio": 0.7, "late_payments": 1, "purpose": "home"}
+            >>> fit.reasons(row, top=3).iloc[0].tolist()
+            ['debt_ratio', 'late_payments', None]
+        """
+        with worded(**words):
+            request, new = self._reasons_request(top, unseen, data), as_source(new)
+            found = request.answer(self._checked_table(new), {})
+            return self._rows_result(found, new) if isinstance(found, pd.DataFrame) else found
+
+    def _reasons_request(self, top: int, unseen: str, data: Any = None) -> PredictionRequest:
+        request, model = self._request("terms", None, 0.95, unseen), self._fitted.model.in_use
+        reasons = Reasons.of(model.spec, self._sketch(data), top)
+        return replace(request, model=without_exposure(model), reasons=reasons)
+
+    @engine()
+    def drift(self, new: Any, *, data: Any = None, **words: Unpack[Words]) -> ResultTable:
+        """Measure how far some rows have moved from the training rows. They need no response.
+
+        Args:
+            new: The rows to compare.
+            data: The training rows, which only a model saved without their sketch needs.
+            **words: The `language`, and `labels` for variables.
+
+        Returns:
+            For each variable, the population stability index `psi`, and the shares of the new rows
+            that are `missing`, `out_of_range` or have `new_levels`. The index of the predictions
+            is in `attrs["prediction_psi"]`.
+
+        Example:
+            >>> fit = surefit.fit("bad ~ age + debt_ratio", "examples/loans.csv", family="binomial")
+            >>> fit.drift("examples/loans_next.csv")["psi"].idxmax()
+            'debt_ratio'
+        """
+        with worded(**words):
+            new = as_source(new)
+            if new is None:
+                raise FormulaError("Drift compares new rows with the training rows. Give some.")
+            return self._rows_result(drift(self._fitted, self._sketch(data), self._table(new)), new)
 
     # What the methods share
 
@@ -1398,7 +1563,13 @@ class Fit(FitRows):
         return self._fitted.model.spec.names
 
     def _request(
-        self, kind: str, interval: str | None, level: float, unseen: str, times: Any = None
+        self,
+        kind: str,
+        interval: str | None,
+        level: float,
+        unseen: str,
+        times: Any = None,
+        scale: Scale | None = None,
     ) -> PredictionRequest:
         if interval and not self._fitted.penalty.has_standard_errors:
             require_optimum(self._fitted, "An interval")
@@ -1406,6 +1577,8 @@ class Fit(FitRows):
         request = PredictionRequest(
             self._fitted.model, self.dispersion, kind, interval, level, unseen, times=times
         )
+        if points := self._scale(kind, scale or {}):
+            request = replace(request, points=points)
         return (
             replace(request, hazards=self._hazards(np.array(times), bool(interval)))
             if times

@@ -6,6 +6,7 @@ from functools import partial
 from typing import (
     Any,
     Self,
+    Unpack,
 )
 
 from surefit.analysis.evaluation import (
@@ -13,22 +14,28 @@ from surefit.analysis.evaluation import (
 )
 from surefit.analysis.experience import Experience
 from surefit.analysis.fit_with_data import FitWithData
+from surefit.analysis.rating import require_rating_table
+from surefit.analysis.rating_blocks import Source
+from surefit.analysis.sketching import sketch_of, sketched
 from surefit.analysis.survival import hazards_at
 from surefit.arrays import Floats
 from surefit.engine.scope import once
 from surefit.engine.threads import engine
-from surefit.errors import DataError, FormulaError, spell
+from surefit.errors import DataError, FormulaError, choose, option, spell
 from surefit.formula.frame import UnseenLevels
 from surefit.io import Table, as_table
 from surefit.io.copies import Copies
-from surefit.io.sources import files_of
+from surefit.io.sources import as_source, files_of
 from surefit.model.fitted import Fitted
 from surefit.model.model import Model
 from surefit.model.origin import OtherRows, training_sample
+from surefit.model.points import Points, point_names
+from surefit.model.sketch import Excerpt, Sketch
 from surefit.model.survival import HazardsAt
 from surefit.model_frame.exposure import exposure_of
 from surefit.model_frame.frame import ModelFrame
 from surefit.model_frame.segment_rows import training_table
+from surefit.options import Scale
 from surefit.results.imputed import numbering_in, unstacked
 
 ONE_COPY = (
@@ -113,10 +120,12 @@ class FitRows:
     def _held_out(self, data: Any) -> ModelFrame:
         return new_rows(self._fitted.model, self._table_to_measure(data), "nan")
 
-    def _experience(self, data: Any, unseen: str) -> Experience:
+    def _measured(
+        self, data: Any, unseen: str, further: Sequence[str]
+    ) -> tuple[ModelFrame, Experience]:
         exposure_of(self._fitted.model.spec).require_known()
-        model, rows = self._rows_to_measure(data, unseen)
-        return Experience.of(model, rows, unseen)
+        model, rows = self._rows_to_measure(data, unseen, further)
+        return rows, Experience.of(model, rows, unseen)
 
     def _rows_to_measure(
         self, data: Any, unseen: str, further: Sequence[str] = ()
@@ -129,6 +138,47 @@ class FitRows:
         table.resolve_all(further)
         model = model.needed_for(table)
         return model, new_rows(model, table, unseen, further)
+
+    def _sketch(self, data: Any) -> Sketch:
+        """Return the fit's own, or else make one from its training rows."""
+        if sketch := sketched(self._fitted).sketch:
+            return sketch
+        if data is None and self._data is None:
+            raise DataError(
+                "This model was saved without a sketch of its training rows, as is one of a "
+                "matrix, of a segment or from an earlier release. "
+                + spell("Pass them as data=.", "Fit it and save it again.")
+            )
+        excerpt = Excerpt.of(self._copies_with_data(as_source(data))[0].whole)
+        return sketch_of(self._fitted.model, excerpt)
+
+    def _points(self, **scale: Unpack[Scale]) -> Points:
+        """Return a scorecard's scale, on which the base of the rating table has no points."""
+        sketch = sketched(self._fitted).sketch
+        return Points(**scale, at_base=sketch.at_base if sketch else {})
+
+    def _scale(self, kind: str, scale: Scale) -> Points | None:
+        """Read the options that go with points, if those are the kind of prediction."""
+        for name in scale:
+            choose("argument", name, list(Scale.__annotations__))
+        if kind != "points":
+            if scale:
+                raise FormulaError(f"{option(min(scale))} goes with {option('kind', 'points')}.")
+            return None
+        point_names(self._fitted.model.spec)  # which refuses other links
+        return self._points(**scale)
+
+    def _rating_source(
+        self, sample: ModelFrame | None, with_data: FitWithData | None, model: Model
+    ) -> Source:
+        """Without the rows, the sketch stands in for them. The `model` may be at one claim."""
+        fitted, covariance = self._fitted, None
+        require_rating_table(model)
+        if fitted.has_errors and (with_data or not fitted.model.covariance.needs_rows):
+            covariance = with_data.covariance if with_data else fitted.model.covariance
+        return Source(
+            model if covariance else model.in_use, sample, sketched(fitted).sketch, covariance
+        )
 
     def _with_data(self, data: Any, further: Collection[str] = ()) -> FitWithData:
         """Prepare the training rows again, with any `further` columns beside the model's own."""

@@ -247,7 +247,7 @@ class FitSet:
     def _request(
         self, kind: str, interval: str | None, level: float, unseen: str, times: Any = None
     ) -> SegmentRequest:
-        if kind == "terms":
+        if kind in ("terms", "points"):
             raise FormulaError("Each segment has its own terms. Predict them by fits[group].")
         if interval:
             self._fit_all()

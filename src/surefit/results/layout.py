@@ -89,16 +89,16 @@ def _notes(frame: pd.DataFrame) -> list[str]:
     return notes + [caution.text for caution in frame.attrs.get("cautions", ())]
 
 
-def _heading(name: Any) -> str:
+def heading_of(name: Any) -> str:
     name = str(name)
     if name.startswith("held_out_"):
         measure = name.removeprefix("held_out_")
         is_named = measure in _HEADINGS
         return say(
-            "Held-out {}", _heading(measure) if is_named else in_lower_case(_heading(measure))
+            "Held-out {}", heading_of(measure) if is_named else in_lower_case(heading_of(measure))
         )
     if (slope := re.fullmatch(r"(effect|se)(\[.+\])", name)) and language() != "en":
-        return _heading(slope[1]) + slope[2]
+        return heading_of(slope[1]) + slope[2]
     is_own = name.isascii() and name.islower()
     return say(_HEADINGS.get(name) or name.replace("_", " ").capitalize()) if is_own else name
 
@@ -109,7 +109,9 @@ def _plain_columns(frame: pd.DataFrame) -> dict[str, _Column]:
     columns = {}
     for name, series in frame.drop(columns="reason", errors="ignore").items():
         values = series.tolist()
-        if not all(isinstance(x, Real) and not isinstance(x, bool) for x in values):
+        if mark := frame.attrs.get("marks", {}).get(name):
+            column = _Column([mark if x else "" for x in values])
+        elif not all(isinstance(x, Real) and not isinstance(x, bool) for x in values):
             column = _Column(["" if pd.isna(x) else _text(x, frame) for x in values])
         elif name == "p_value":
             column = _Column([short_p(x) for x in values])
@@ -118,7 +120,7 @@ def _plain_columns(frame: pd.DataFrame) -> dict[str, _Column]:
             digits = frame.attrs.get("significant", {}).get(name)
             texts = [_with_digits(x, places, digits) for x in values]
             column = _Column(texts, values)
-        columns[headings.get(name) or _heading(name)] = column
+        columns[headings.get(name) or heading_of(name)] = column
     return columns
 
 

@@ -2,8 +2,11 @@
 
 import functools
 import io
+import itertools
 import math
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +20,8 @@ MOST_WORD_ROWS = 5000
 MOST_WORD_COLUMNS = 63
 """Word itself allows no more."""
 MOST_EXCEL_ROWS = 1_000_000
+LONGEST_TITLE = 27
+"""A worksheet's name may have 31 characters, and may need a number after it."""
 
 POINTS = 10
 CHARACTER, MARGIN, WIDEST_PAGE = 0.177, 2.0, 55.8
@@ -173,15 +178,31 @@ def _draw_rules(cell: Any, rules: Mapping[str, int]) -> None:
         )
 
 
-def write_excel(sheets: Mapping[str, Sheet], path: Path) -> None:
-    """Write each on a worksheet. Numbers keep all their digits, and are only shown rounded."""
+class Pages:
+    """A workbook that is being written."""
+
+    def __init__(self, book: Any) -> None:
+        self.book = book
+        self.style: Any = functools.cache(lambda **settings: book.add_format(settings))
+
+    def add(self, title: str) -> Any:
+        """Add a worksheet, under as much of a title as Excel allows and no other has."""
+        stem = re.sub(r"[\[\]:*?/\\']", " ", printable(title))[:LONGEST_TITLE].strip() or "_"
+        taken = {"history", *(page.name.lower() for page in self.book.worksheets())}
+        names = itertools.chain([stem], (f"{stem} {k}" for k in itertools.count(2)))
+        return self.book.add_worksheet(next(x for x in names if x.lower() not in taken))
+
+
+@contextmanager
+def workbook(sheet: Sheet, path: Path) -> Iterator[Pages]:
+    """Begin a workbook with a table. Numbers keep all their digits, and are only shown rounded."""
     import xlsxwriter
 
+    _check_size(sheet, MOST_EXCEL_ROWS, "Excel")
     with path.open("wb") as stream, xlsxwriter.Workbook(stream, {"in_memory": True}) as book:
-        style = functools.cache(lambda **settings: book.add_format(settings))
-        for name, sheet in sheets.items():
-            _check_size(sheet, MOST_EXCEL_ROWS, "Excel")
-            _fill(book.add_worksheet(name), sheet, style)
+        pages = Pages(book)
+        _fill(pages.add("Table"), sheet, pages.style)
+        yield pages
 
 
 def _fill(page: Any, sheet: Sheet, style: Any) -> None:

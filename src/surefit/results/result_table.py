@@ -10,12 +10,12 @@ import pandas as pd
 from surefit.arrays import Floats
 from surefit.errors import FormulaError
 from surefit.outputs import refuse_input, writing
-from surefit.results import markup, office
+from surefit.results import markup, office, workbook
 from surefit.results.layout import own_sheet, sheet_of
 from surefit.results.sheet import Sheet
 from surefit.results.tables import inert
 from surefit.results.text import printable
-from surefit.wording import language
+from surefit.wording import language, worded
 
 _FORMATS = "feather hdf json orc parquet pickle stata string xml"
 _ENDINGS = {
@@ -159,8 +159,10 @@ class ResultTable(pd.DataFrame):
             arguments = () if path is None else (path,)
             _guarded(pd.DataFrame.to_excel)(self._inert(), *arguments, **options)
             return
-        with writing(path, self.inputs) as draft:
-            office.write_excel({"Table": self.sheet()}, draft)
+        with writing(path, self.inputs) as draft, office.workbook(self.sheet(), draft) as pages:
+            if (plan := self.attrs.get("plan")) and workbook.suits(plan, self):
+                with worded(self.attrs.get("language")):
+                    workbook.add_tariff(pages, self)
 
     def to_csv(self, *arguments: Any, **options: Any) -> Any:
         """Write the frame as pandas does. Text that a spreadsheet would run gets an apostrophe."""

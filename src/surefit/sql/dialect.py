@@ -107,7 +107,7 @@ class Dialect:
         if self.postgres and len(name.encode(errors="replace")) > POSTGRES_NAME:
             raise DataError(
                 f"PostgreSQL would cut the name {quote(name)} down to {POSTGRES_NAME} bytes. "
-                "Shorten that class's label, and fit again."
+                "Shorten that class's label or that column's name, and fit again."
             )
         return self.identifier(name)
 

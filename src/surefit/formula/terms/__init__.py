@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
+from surefit.formula.terms.bands import Bands
 from surefit.formula.terms.base import Encoding, Transform
 from surefit.formula.terms.codebook import Codebook
 from surefit.formula.terms.event import EventCells
@@ -12,7 +13,6 @@ from surefit.formula.terms.levels import Levels
 from surefit.formula.terms.number import Number
 from surefit.formula.terms.polynomial import Orthogonal, Powers
 from surefit.formula.terms.preparation import (
-    Bands,
     GapIndicator,
     MeanFilling,
     Preparation,

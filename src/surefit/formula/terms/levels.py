@@ -53,6 +53,10 @@ class Levels(Encoding):
     def _numbers(self) -> Any:
         return np.array(self.levels)
 
+    def has(self, level: Level) -> bool:
+        """Tell whether this is a spelling of one of them."""
+        return level in self._positions
+
     def codes_of(self, column: Column) -> Integers:
         """Like `codes`, for any column. Numbers need not become labels first."""
         is_plain = isinstance(column, Numbers) and column.values.dtype != np.float32

@@ -708,3 +708,12 @@ def _titled(title: str, table: Any) -> str:
         if table["se"].isna().all()
         else say("{}, with {:.0%} intervals", title, table.attrs["level"])
     )
+
+
+class PremiumPlots:
+    """Those of a fit's pictures that a premium has."""
+
+    def __init__(self, premium: Any) -> None:
+        self._fit = premium
+
+    lift, actual_vs_expected = Plots.lift, Plots.actual_vs_expected

@@ -11,6 +11,7 @@ from surefit.results.plots.canvas import BLUE, ORANGE
 from surefit.wording import say
 
 MOST_GROUPS = 40
+NEAR = 1.05
 
 
 def draw_experience(table: pd.DataFrame, x_label: str, title: str, ax: Axes | None) -> Axes:
@@ -26,7 +27,14 @@ def draw_experience(table: pd.DataFrame, x_label: str, title: str, ax: Axes | No
         ("expected_rate", "s-", BLUE, say("expected")),
     ]
     if "other_rate" in table:
-        series.append(("other_rate", "^--", ORANGE, say("other model")))
+        name = table.attrs.get("other") or say("other model")
+        scale = table["expected"].sum() / (table["other_rate"] * table["exposure"]).sum()
+        if table.attrs.get("other") and not 1 / NEAR < scale < NEAR:  # as a premium with loadings
+            table, name = (
+                table.assign(other_rate=table["other_rate"] * scale),
+                say("{}, rescaled", name),
+            )
+        series.append(("other_rate", "^--", ORANGE, name))
     entries = [
         (ax.plot(x, table[key].to_numpy(), style, color=colour, ms=5)[0], name)
         for key, style, colour, name in series

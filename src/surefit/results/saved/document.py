@@ -14,6 +14,7 @@ from surefit.inference.statistics import Statistics
 from surefit.io import Level, Role
 from surefit.model.findings import Findings
 from surefit.model.fitted import Omitted
+from surefit.model.sketch import Sketch
 from surefit.model_frame.weights import Weighting
 from surefit.penalties.shrinkage import Shrinkage
 from surefit.solvers.absorbed.effects import AbsorbedSummary
@@ -21,7 +22,7 @@ from surefit.solvers.certificate import Certificate
 from surefit.solvers.gradient_descent import Run
 from surefit.solvers.loss import Progress
 
-FORMAT, VERSION = "surefit model", 9
+FORMAT, VERSION = "surefit model", 10
 
 Tagged: TypeAlias = dict[str, Any]
 """A component's fields, with the `kind` under which its class is registered."""
@@ -188,3 +189,4 @@ class Document(Struct, omit_defaults=True):
     instrument_tests: InstrumentTests | None = None
     event_study: EventStudy | None = None
     baseline: SavedBaseline | None = None
+    sketch: Sketch | None = None

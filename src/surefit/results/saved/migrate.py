@@ -15,7 +15,7 @@ def migrated(entries: Entries) -> Entries:
     """Return the same model in the current version."""
     if entries["version"] not in range(1, VERSION + 1):
         raise ValueError("its version is not one that surefit has written")
-    # Versions 3, 4 and 6 to 9 only added entries, whose defaults leave older results alone.
+    # Versions 3, 4 and 6 to 10 only added entries, whose defaults leave older results alone.
     entries = _from_version_1(entries) if entries["version"] == 1 else entries
     return _from_version_4(entries) if entries["version"] <= 4 else entries
 

@@ -1,9 +1,10 @@
 """Opening a saved model."""
 
 import json
+import math
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -20,7 +21,12 @@ from surefit.results.saved.text import checksum, with_numbers
 LARGEST_FILE = 2**31
 
 
-def read_model(path: str | os.PathLike[str]) -> Fitted | SegmentFits:
+class SavedPremium(NamedTuple):
+    fits: list[Fitted]
+    loading: float
+
+
+def read_model(path: str | os.PathLike[str]) -> Fitted | SegmentFits | SavedPremium:
     """Read and check a model. Nothing in the file is run."""
     name = quote(path, 200)
     try:
@@ -46,9 +52,7 @@ def read_model(path: str | os.PathLike[str]) -> Fitted | SegmentFits:
             raise ValueError("its content does not match its checksum")
         if "models" in document:
             return restore_set(with_numbers(document))
-        if "copies" in document:
-            return _pooled(with_numbers(document))
-        return _single(with_numbers(document))
+        return (_premium if "premium" in document else _fit)(with_numbers(document))
     except (
         SurefitError,
         msgspec.ValidationError,
@@ -61,6 +65,16 @@ def read_model(path: str | os.PathLike[str]) -> Fitted | SegmentFits:
     ) as error:
         reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
         raise DataError(f"The model {name} is damaged: {reason[:200]}. Save it again.") from None
+
+
+def _premium(entries: dict[str, Any]) -> SavedPremium:
+    if not (len(entries["premium"]) in (1, 2) and 0 < entries["loading"] < math.inf):
+        raise ValueError("its 'premium' entry is not valid")
+    return SavedPremium([*map(_fit, entries["premium"])], float(entries["loading"]))
+
+
+def _fit(entries: dict[str, Any]) -> Fitted:
+    return _pooled(entries) if "copies" in entries else _single(entries)
 
 
 def _single(entries: dict[str, Any]) -> Fitted:

@@ -32,6 +32,7 @@ from surefit.model.components import Components
 from surefit.model.contributions import spans_by_term
 from surefit.model.fitted import Fitted
 from surefit.model.model import Model
+from surefit.model.sketch import Sketch
 from surefit.model_frame.spec import ModelSpec
 from surefit.model_frame.weights import FREQUENCY, PRIOR, SAMPLING
 from surefit.penalties import PENALTIES
@@ -133,7 +134,19 @@ def restore(saved: Document) -> Fitted:
         saved.path,
         instruments=tests,
         event=saved.event_study,
+        sketch=saved.sketch and _sketch(saved.sketch, spec.design),
     )
+
+
+def _sketch(sketch: Sketch, design: Design) -> Sketch:
+    for name, shares in sketch.variables.items():
+        is_text = design.roles[name].is_text
+        _require(shares.is_valid() and not (is_text and shares.levels is None), "sketch")
+        _require(not shares.bulk or 0 < shares.bulk[1] - shares.bulk[0] < np.inf, "sketch")
+    numbers = [*sketch.means.values(), *sketch.at_base.values()]
+    _require(sketch.rows > 0 and bool(np.isfinite(numbers).all()), "sketch")
+    _require(not sketch.link or (sketch.link.is_valid() and sketch.link.levels is None), "sketch")
+    return sketch
 
 
 def _require(condition: bool, key: str) -> None:

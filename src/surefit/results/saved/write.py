@@ -1,11 +1,12 @@
 """Turning a fit into the entries of a saved model."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
 
+from surefit.analysis.sketching import sketched
 from surefit.arrays import Floats
 from surefit.covariances import Covariance, Unavailable
 from surefit.formula.risk import Risk
@@ -48,13 +49,30 @@ def to_text(fitted: Fitted, all_levels: bool = False) -> str:
     return to_json(entries_of(fitted, all_levels))
 
 
+def premium_text(fits: list[Fitted], loading: float) -> str:
+    premium = [entries_of(fitted, False) for fitted in fits]
+    return to_json({"format": FORMAT, "version": VERSION, "loading": loading, "premium": premium})
+
+
 def entries_of(fitted: Fitted, all_levels: bool) -> Any:
     if fitted.copies:  # they are pooled again when the file is read
-        copies = [entries_of(copy, all_levels) for copy in fitted.copies]
+        copies = [entries_of(replace(x, excerpt=None), all_levels) for x in fitted.copies]
+        copies[0] |= _sketch_entry(fitted)
         imputation = msgspec.to_builtins(fitted.imputation)
         return {"format": FORMAT, "version": VERSION, "imputation": imputation, "copies": copies}
     document = _document(fitted if all_levels else handed_on(fitted))
-    return msgspec.to_builtins(document, enc_hook=_plain)
+    return msgspec.to_builtins(document, enc_hook=_plain) | _sketch_entry(fitted)
+
+
+def _sketch_entry(fitted: Fitted) -> dict[str, Any]:
+    """Leave out the fields that have their defaults, which most of a variable's do."""
+    if not (sketch := sketched(fitted).sketch):
+        return {}
+    entries = msgspec.to_builtins(_as_typed(sketch))
+    for shares in (*entries["variables"].values(), entries["link"] or {}):
+        for key in [key for key, value in shares.items() if not (value or value == [])]:
+            del shares[key]
+    return {"sketch": entries}
 
 
 def _plain(value: Any) -> Any:

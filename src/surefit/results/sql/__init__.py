@@ -1,21 +1,22 @@
 """A model, or a set of them, as SQL that gives the predicted mean."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
 
 import numpy as np
 
-from surefit.errors import FormulaError, choose, listing, option
-from surefit.formula.expressions import shifted_named
-from surefit.formula.syntax import Expression
+from surefit.errors import FormulaError, choose, option
 from surefit.formula.terms.grouping import Grouping
+from surefit.model.exposures import without_exposure
 from surefit.model.model import Model
 from surefit.model.predict_segments import segment_roles
 from surefit.model.withholding import withheld
+from surefit.model_frame.exposure import exposure_of
 from surefit.model_frame.spec import ModelSpec
 from surefit.results.sql.absorbed import AbsorbedWriter
+from surefit.results.sql.expressions import arithmetic_for
 from surefit.results.sql.writer import Writer
 from surefit.sql.arithmetic import Arithmetic
 
@@ -32,7 +33,7 @@ def to_sql(
     With `all_levels`, no absorbed level is withheld.
     """
     model = _at_exposure(model, exposure)
-    sql = _arithmetic(model.spec, dialect, [])
+    sql = arithmetic_for(model.spec, dialect, [])
     return _select_list(model.spec, sql, _expressions(model, sql, unseen, all_levels))
 
 
@@ -47,7 +48,7 @@ def set_to_sql(
     """Choose among the segments' expressions. A segment without a model gives NULL."""
     models = {k: _at_exposure(model, exposure) for k, model in models.items()}
     first = next(iter(models.values()))
-    sql = _arithmetic(first.spec, dialect, by.columns)
+    sql = arithmetic_for(first.spec, dialect, by.columns)
     design = replace(first.spec.design, roles=segment_roles(by))
     keyed = replace(first, spec=replace(first.spec, design=design))
     key = Writer(keyed, sql).lookup(by, np.arange(float(by.size)))
@@ -56,31 +57,30 @@ def set_to_sql(
     return _select_list(first.spec, sql, [sql.switch(key, each) for each in by_outcome])
 
 
+def product_to_sql(
+    models: Sequence[Model], loading: float, dialect: str, unseen: str, exposure: float | None
+) -> str:
+    """Write a premium. The exposure is the first model's."""
+    frequency, *others = models
+    parts = [to_sql(frequency, dialect, unseen, exposure=exposure)]
+    parts += [to_sql(model, dialect, unseen) for model in others]
+    sql = Arithmetic(
+        dialect, list(dict.fromkeys(x for own in models for x in own.spec.design.roles))
+    )
+    return sql.join("*", [sql.written(loading)] * (loading != 1) + parts, "\n")
+
+
 def _at_exposure(model: Model, exposure: float | None) -> Model:
     """Put a constant offset in the place of the exposure's column."""
-    spec = model.spec
     if exposure is None:
         return model
-    if spec.extras.exposure is None:
+    if model.spec.extras.exposure is None and not exposure_of(model.spec).offset:
         raise FormulaError(
             f"The model was fitted without an exposure, so omit {option('exposure')}."
         )
     if not (isinstance(exposure, Real) and 0 < exposure < math.inf):
         raise FormulaError(f"In SQL, {option('exposure')} takes a positive number.")
-    constant = Expression("exposure", "exposure", math.log(exposure))
-    extras = replace(spec.extras, exposure=None)
-    return replace(model, spec=replace(spec, extras=extras, offsets=[*spec.offsets, constant]))
-
-
-def _arithmetic(spec: ModelSpec, dialect: str, further: list[str]) -> Arithmetic:
-    if spec.extras.panel and (shifted := list(filter(shifted_named, spec.design.roles))):
-        raise FormulaError(
-            f"SQL is not offered for a model of {listing(shifted)}, because one expression cannot "
-            "reach another row, and LAG() goes by position across a gap. Add those values as "
-            "columns, joined by unit and time, and fit the model to them."
-        )
-    added = [name for name in (spec.extras.offset, spec.extras.exposure) if name is not None]
-    return Arithmetic(dialect, list(dict.fromkeys([*spec.design.roles, *added, *further])))
+    return without_exposure(model, exposure)
 
 
 def _expressions(model: Model, sql: Arithmetic, unseen: str, all_levels: bool) -> list[str]:

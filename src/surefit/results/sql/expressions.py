@@ -9,8 +9,9 @@ from functools import partial
 
 import numpy as np
 
-from surefit.errors import DataError, quote
+from surefit.errors import DataError, FormulaError, listing, quote
 from surefit.formula.design import Design
+from surefit.formula.expressions import shifted_named
 from surefit.formula.functions import ELEMENTWISE
 from surefit.formula.gaps import CONJUNCTIONS, has_choice, needed_columns
 from surefit.formula.syntax import (
@@ -24,11 +25,13 @@ from surefit.formula.syntax import (
     Operation,
     Prepared,
 )
+from surefit.formula.terms.bands import Bands
 from surefit.formula.terms.codebook import codebook_of
-from surefit.formula.terms.preparation import Bands, Regrouping
+from surefit.formula.terms.preparation import Regrouping
 from surefit.io import Level, Role
 from surefit.io.spellings import number_in, positions_by_spelling
 from surefit.io.text import NEVER_LEVELS
+from surefit.model_frame.spec import ModelSpec
 from surefit.sql.arithmetic import Arithmetic
 from surefit.sql.dialect import LISTED, Operand
 from surefit.sql.functions import days_of
@@ -287,3 +290,14 @@ class Translator:
     def _remainder(self, a: str, b: str, divisor: Operand) -> str:
         sql, by = self.sql, b if isinstance(divisor, str) else divisor
         return sql.add([a, sql.negative(sql.multiply(by, self._floor(sql.divide(a, by))))])
+
+
+def arithmetic_for(spec: ModelSpec, dialect: str, further: list[str]) -> Arithmetic:
+    if spec.extras.panel and (shifted := list(filter(shifted_named, spec.design.roles))):
+        raise FormulaError(
+            f"SQL is not offered for a model of {listing(shifted)}, because one expression cannot "
+            "reach another row, and LAG() goes by position across a gap. Add those values as "
+            "columns, joined by unit and time, and fit the model to them."
+        )
+    added = [name for name in (spec.extras.offset, spec.extras.exposure) if name is not None]
+    return Arithmetic(dialect, list(dict.fromkeys([*spec.design.roles, *added, *further])))

@@ -9,11 +9,23 @@ from surefit.wording.zh import (
     economics,
     plots,
     prediction,
+    pricing,
     report,
     summary,
     survival,
     tables,
 )
 
-TOPICS = tables, analyses, cautions, summary, plots, report, economics, survival, prediction
+TOPICS = (
+    tables,
+    analyses,
+    cautions,
+    summary,
+    plots,
+    report,
+    economics,
+    survival,
+    prediction,
+    pricing,
+)
 CHINESE = {english: text for topic in TOPICS for english, text in topic.PHRASES.items()}

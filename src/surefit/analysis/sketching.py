@@ -1,0 +1,67 @@
+"""Making the `Sketch` of a model's training rows from an excerpt of them."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from surefit.analysis.drift import bare_links
+from surefit.analysis.evaluation import new_rows
+from surefit.analysis.experience import Experience
+from surefit.analysis.rating import base_of, has_rating_table
+from surefit.analysis.shares import banded, frame_of, shares_of
+from surefit.arrays import Floats
+from surefit.engine.threads import engine
+from surefit.errors import DataError
+from surefit.model.contributions import term_names, terms_of
+from surefit.model.fitted import Fitted
+from surefit.model.model import Model
+from surefit.model.predict_classes import scorer
+from surefit.model.sketch import Excerpt, Sketch
+from surefit.model.withholding import withheld
+
+
+def sketched(fitted: Fitted) -> Fitted:
+    """Return it with a sketch in the place of any excerpt."""
+    if not (excerpt := fitted.excerpt):
+        return fitted
+    excerpt.sketch = excerpt.sketch or sketch_of(fitted.model, excerpt)
+    return replace(fitted, sketch=excerpt.sketch, excerpt=None)
+
+
+@engine()
+def sketch_of(model: Model, excerpt: Excerpt) -> Sketch:
+    """Describe the rows. No name or value is kept that a saved model would withhold."""
+    model, handed_on = model.in_use, withheld(model.in_use)
+    spec, design = model.spec, handed_on.spec.design
+    read = {name for x in (*design.expressions, *spec.offsets) for name in x.variables}
+    frame, weights = frame_of(spec, excerpt, names := [x for x in design.roles if x in read])
+    variables = {name: shares_of(design, name, frame.columns[name], weights) for name in names}
+    sketch = Sketch(excerpt.height, variables)
+    if spec.likelihood.has_classes:
+        return sketch
+    if not model.absorbed:
+        sketch = replace(sketch, link=banded(bare_links(model, excerpt), weights))
+    if name := spec.extras.exposure:
+        exposure = frame_of(spec, excerpt, [], [name])[0].numbers(name)
+        are_counts = (
+            not (exposure % 1 > 0).any()
+            and np.nanmin(exposure, initial=1e9, where=exposure > 0) < 100
+        )
+        sketch = replace(sketch, counts_claims=bool(are_counts))
+    # A row that the fit left out may have a value that no model takes, and few may be complete.
+    with suppress(DataError):
+        sketch = replace(sketch, means=_means(model, excerpt, weights))
+        if has_rating_table(model):
+            rows = new_rows(model, excerpt, "nan")
+            base, at_base = base_of(model, rows, Experience.of(model, rows, "nan"))
+            sketch = replace(sketch, base=base, at_base=at_base)
+    return sketch
+
+
+def _means(model: Model, excerpt: Excerpt, weights: Floats) -> dict[str, float]:
+    terms = terms_of(scorer(model).of(model, excerpt, "nan"))
+    if not (is_known := np.isfinite(terms).all(axis=1) & (weights > 0)).any():
+        return {}
+    means = np.average(terms[is_known], 0, weights[is_known]).tolist()
+    return {x: float(f"{mean:.12g}") for x, mean in zip(term_names(model.spec), means, strict=True)}

@@ -1,0 +1,35 @@
+"""Lift, and actual against expected, for a fit or a premium."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import pandas as pd
+
+from surefit.analysis import experience
+from surefit.analysis.experience import Experience
+from surefit.analysis.in_force import in_force
+from surefit.errors import FormulaError
+from surefit.model.fitted import Fitted
+from surefit.model_frame.frame import ModelFrame
+from surefit.results import answers
+
+Measure: TypeAlias = Callable[[Any, str, Sequence[str]], tuple[ModelFrame, Experience]]
+"""Takes some data, what to do with new levels, and any further columns to read."""
+
+
+def lift_table(
+    fitted: Fitted, measure: Measure, data: Any, against: Any, bins: int, unseen: str
+) -> pd.DataFrame:
+    """`against` may be a column's name, or anything that can measure the same rows."""
+    if not (isinstance(against, str | None) or hasattr(against, "_measured")):
+        raise FormulaError("against= takes another fit or premium, or the name of a column.")
+    (rows, own), other = measure(data, unseen, [against] if isinstance(against, str) else []), None
+    notes: list[str] = []
+    if isinstance(against, str):
+        own, other, notes = in_force(rows, own, against)
+    elif against is not None:
+        other = against._measured(data, unseen, [])[1]
+    table = experience.lift(own, bins, other)
+    table.attrs["notes"] += notes
+    table.attrs["other"] = against if isinstance(against, str) else None
+    return answers.of_experience(fitted, table, is_lift=True)

@@ -1,0 +1,99 @@
+import json
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import close
+from support.motor import book, frequency
+from typer.testing import CliRunner
+
+import surefit
+from surefit.cli import app
+
+BOOK = book()
+TERMS = "age + cut(power, [80]) + use + lump(make, 100) + (1|town)"
+
+
+def psi(before, after):
+    before, after = (x.value_counts(normalize=True, dropna=False) for x in (before, after))
+    before, after = (x.clip(1e-4) for x in before.align(after, fill_value=0))
+    return ((after - before) * np.log(after / before)).sum()
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    frequency(TERMS).save(path := tmp_path_factory.mktemp("drift") / "m.json")
+    return path
+
+
+def test_the_training_rows_have_not_drifted_though_some_were_incomplete(saved):
+    found = surefit.load(saved).drift(BOOK)
+    close(found[["psi", "out_of_range", "new_levels"]], 0, atol=1e-5)
+    close(found["missing"], [0, 0.04, 0, 0, 0])
+    assert found.attrs["prediction_psi"] < 1e-5
+
+
+def test_each_kind_of_drift_is_measured(saved):
+    new = book(2000, 1).drop(columns=["claims", "cost", "years"])
+    new["age"] += 8
+    new.loc[:99, "power"], new.loc[100:199, "power"], new.loc[:499, "use"] = 900, np.nan, "taxi"
+    new.loc[:199, "town"] = 77
+    found = surefit.load(saved).drift(new)
+    close(found.loc["use", ["psi", "new_levels"]], [psi(BOOK.use, new.use), 0.25], 1e-3)
+    close(found.loc["power", ["missing", "out_of_range"]], [new.power.isna().mean(), 0.05])
+    close(found.loc["town", "new_levels"], 0.1)
+    edges = [-np.inf, *np.quantile(BOOK.age, np.arange(1, 10) / 10, method="nearest"), np.inf]
+    close(found.loc["age", "psi"], psi(pd.cut(BOOK.age, edges), pd.cut(new.age, edges)), 1e-2)
+    assert found.loc["make", "psi"] < 0.02 < 0.1 < found.attrs["prediction_psi"]
+
+
+@pytest.mark.parametrize("share", [0.03, 0.5, 0.97])
+def test_a_flag_drifts_whichever_value_is_rare(share):
+    rng = np.random.default_rng(0)
+    rows, new = (pd.DataFrame({"x": 1 * (rng.random(4000) < p), "y": 1.0}) for p in (share, 0.25))
+    found = surefit.fit("y ~ x", rows.assign(y=rng.normal(size=4000))).drift(new)
+    close(found["psi"], psi(rows.x, new.x), 5e-3)
+
+
+def test_weights_that_count_rows_and_conditions_shape_the_shares():
+    rows = BOOK.assign(n=1 + 5 * (BOOK.use == "business"))
+    fit = frequency("use", rows, weights=surefit.Frequency("n"), where="age < 40")
+    young = rows[rows.age < 40]
+    close(fit.drift(young.loc[young.index.repeat(young.n), ["use"]])["psi"], 0, atol=1e-6)
+
+
+def test_large_data_is_sketched_when_it_is_fitted(tmp_path):
+    rows = book(60_000).sort_values("age")
+    rows.to_parquet(path := tmp_path / "rows.parquet")
+    fit = frequency("age + use", surefit.scan(path, 7000))
+    path.unlink()
+    fit.save(tmp_path / "m.json")
+    assert surefit.load(tmp_path / "m.json").drift(rows)["psi"].max() < 0.002
+
+
+def test_neither_a_file_nor_a_pickle_gives_a_row_away(tmp_path):
+    rows = BOOK.assign(
+        make=BOOK.make.replace("f", "SECRET"), pay=np.linspace(1, 2, 4000) * 987.654321
+    )
+    fit = frequency("pay + lump(make, 100)", rows)
+    fit.save(tmp_path / "m.json")
+    sketch = json.loads((tmp_path / "m.json").read_text())["sketch"]["variables"]
+    assert not {*sketch["pay"]["breaks"], *sketch["pay"]["bulk"]} & {*rows.pay}
+    for held in (tmp_path / "m.json").read_bytes(), pickle.dumps([fit, surefit.table(fit)]):
+        assert b"SECRET" not in held and rows.pay[7].tobytes() not in held
+
+
+def test_a_matrix_or_an_older_file_needs_its_rows(tmp_path):
+    x, y = BOOK[["age", "years"]].to_numpy(), BOOK.claims.to_numpy()
+    fit = surefit.fit_arrays(x, y)
+    assert fit.drift(x + np.array([20, 0]))["psi"].round(2).gt(0).tolist() == [True, False]
+    fit.save(tmp_path / "m.json")
+    with pytest.raises(surefit.DataError, match="without a sketch"):
+        surefit.load(tmp_path / "m.json").drift(x)
+
+
+def test_the_command(saved, tmp_path):
+    BOOK.assign(use="taxi").to_csv(path := tmp_path / "new.csv", index=False)
+    result = CliRunner().invoke(app, ["drift", str(saved), str(path), "--json"])
+    assert json.loads(result.stdout)["variables"]["use"]["new_levels"] == 1

@@ -1,0 +1,173 @@
+import json
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+from support import close
+from support.databases import database  # noqa: F401
+from support.motor import book, frequency, severity
+from typer.testing import CliRunner
+
+import surefit
+from surefit import DataError, FormulaError
+from surefit.cli import app
+
+BOOK = book()
+CLAIMED = BOOK[BOOK.claims > 0]
+SEVERITIES = {
+    "total": lambda: severity("use"),
+    "mean": lambda: severity("use", "mean_cost", CLAIMED, weights="claims"),
+    "quotient": lambda: severity("use", "I(cost / maximum(claims, 1))", weights="claims"),
+    "chosen": lambda: severity("use", "I(cost / claims)", weights="claims", where="claims > 0"),
+}
+
+
+def outside():
+    """The two models in statsmodels."""
+    counts = smf.glm(
+        "claims ~ age + use", BOOK, family=sm.families.Poisson(), exposure=BOOK.years
+    ).fit(tol=1e-13)
+    gamma = sm.families.Gamma(sm.families.links.Log())
+    costs = smf.glm("mean_cost ~ use", CLAIMED, family=gamma, var_weights=CLAIMED.claims)
+    return counts, costs.fit(tol=1e-13)
+
+
+def expected():
+    counts, costs = outside()
+    return (counts.fittedvalues * costs.predict(BOOK)).to_numpy()
+
+
+@pytest.mark.parametrize("kind", SEVERITIES)
+def test_each_way_to_write_a_severity_gives_one_premium_against_the_amounts_paid(kind):
+    premium, want = SEVERITIES[kind]() * frequency(), expected()
+    close(premium.predict(BOOK.drop(columns=["claims", "cost"])), want, 1e-7)
+    found = premium.evaluate()
+    close([found.nobs, found.actual, found.expected], [4000, BOOK.cost.sum(), want.sum()], 1e-7)
+    close(found.rmse, np.sqrt(np.mean((BOOK.cost - want) ** 2)), 1e-7)
+    by_rate = BOOK.groupby((want / BOOK.years).round(5))[["years", "cost"]].sum()
+    x, y = (np.append(0, by_rate[name].cumsum() / BOOK[name].sum()) for name in by_rate)
+    close(found.gini, 1 - 2 * np.trapezoid(y, x), 1e-6)
+    close(premium.actual_vs_expected("town")["actual"], BOOK.groupby("town").cost.sum())
+
+
+def test_a_frequency_as_a_rate_and_a_claim_indicator_have_the_same_amounts_paid():
+    rate = surefit.fit(
+        "I(claims / years) ~ age + use", BOOK, family="quasipoisson", weights="years"
+    )
+    found = (rate * SEVERITIES["mean"]()).evaluate()
+    close([found.actual, found.expected], [BOOK.cost.sum(), expected().sum()], 1e-7)
+    any_claim = surefit.fit("I(claims > 0) ~ use", BOOK, family="binomial")
+    found = (any_claim * severity("use", where="claims > 0")).evaluate()
+    close([found.actual, found.expected], BOOK.cost.sum(), 1e-7)
+
+
+def test_repeated_policies_count_as_often():
+    rows = BOOK.assign(n=1 + BOOK.index % 3)
+    weighted = frequency(rows=rows, weights=surefit.Frequency("n")) * severity()
+    repeated = frequency(rows=rows.loc[rows.index.repeat(rows.n)]) * severity()
+    got, want = weighted.evaluate(), repeated.evaluate()
+    close(
+        [got.nobs, got.actual, got.rmse, got.gini], [want.nobs, want.actual, want.rmse, want.gini]
+    )
+    close(weighted.rebased(1e6).loading, repeated.rebased(1e6).loading)
+
+
+def test_loadings_and_rebasing():
+    premium = frequency() * severity("use")
+    for loaded in 1.5 * frequency() * severity("use"), np.float64(3) * premium / 2:
+        close(loaded.predict(), 1.5 * expected(), 1e-7)
+    close(premium.rebased(5e5, BOOK[:900]).predict(BOOK[:900]).sum(), 5e5)
+    close((2 * premium).rebased().predict().sum(), BOOK.cost.sum())
+
+
+def test_the_table_multiplies_to_the_premium_with_the_two_models_errors():
+    premium, (counts, costs) = 1.2 * frequency() * severity("use"), outside()
+    table = premium.rating_table()
+    ratios = table["relativity"]
+    product = ratios.iloc[0] * BOOK.age.map(ratios["age"]) * BOOK.use.map(ratios["use"])
+    close(product * BOOK.years, 1.2 * expected(), 1e-7)
+    name = "use[T.business]"
+    reach = 1.96 * np.hypot(counts.bse[name], costs.bse[name])
+    ends = np.exp(counts.params[name] + costs.params[name] + np.array([-reach, reach]))
+    close(table.loc[("use", "business"), ["lower", "upper"]].astype(float), ends, 1e-3)
+    close(table["actual"]["use"], BOOK.groupby("use").cost.sum())
+
+
+def test_it_is_saved_pickled_and_streamed(tmp_path):
+    premium = 1.1 * frequency("s(age) + use + (1|town)") * severity("cut(age, [30]) + use")
+    premium.save(tmp_path / "p.json")
+    BOOK.to_csv(tmp_path / "book.csv", index=False)
+    for other in surefit.load(tmp_path / "p.json"), pickle.loads(pickle.dumps(premium)):
+        close(other.predict(surefit.scan(tmp_path / "book.csv", 700)), premium.predict())
+        close(
+            other.evaluate(surefit.scan(tmp_path / "book.csv", 700)).gini, premium.evaluate().gini
+        )
+        own, want = other.rating_table(), premium.rating_table()
+        close(own.loc[want.index, "relativity"], want["relativity"])
+
+
+def test_its_sql(database):  # noqa: F811
+    (dialect, run), rows = database, BOOK[:60].drop(columns=["claims", "cost", "mean_cost"])
+    premium = 1.1 * frequency() * severity()
+    close(run(premium.to_sql(dialect), rows), premium.predict(rows), 1e-10)
+    rates = run(premium.to_sql(dialect, exposure=1), rows.drop(columns="years"))
+    close(rates, premium.predict(rows, exposure=1), 1e-10)
+
+
+def test_a_double_lift_against_a_column_is_that_against_its_model():
+    premium, old = frequency() * severity(), frequency("use") * severity("1")
+    rows = BOOK.assign(amount=old.predict(), rate=old.predict(exposure=1))
+    want = premium.lift(against=old, bins=4)
+    for name, words in ("amount", "each row's amount"), ("rate", "a rate"):
+        found = premium.lift(rows, against=name, bins=4)
+        close(found, want, 1e-9)
+        assert words in found.attrs["notes"][-1]
+    rows.loc[:9, "amount"] = np.nan
+    close(premium.lift(rows, against="amount")["actual"].sum(), BOOK.cost[10:].sum())
+
+
+def test_a_score_in_force_counts_by_its_ranks():
+    fit = surefit.fit("I(claims > 0) ~ age + use + C(town)", BOOK, family="binomial")
+    rows = BOOK.assign(up=BOOK.age * 10 + 300, down=-np.exp(BOOK.age / 10))
+    up, down = (fit.lift(rows, against=name, bins=3) for name in ("up", "down"))
+    close(up, down, 1e-9)
+    assert "low end" in up.attrs["notes"][-1] and "high end" in down.attrs["notes"][-1]
+    assert up["other_rate"].between(0, 1).all()
+
+
+@pytest.mark.parametrize(
+    ("make", "words"),
+    [
+        (lambda: frequency() * frequency("use"), "Both models are per unit"),
+        (lambda: frequency() * surefit.fit("log(cost) ~ use", CLAIMED), "not predict an amount"),
+        (lambda: frequency() * severity() * severity(), "two models"),
+        (lambda: frequency() * severity() * -1, "positive"),
+        (lambda: frequency() * severity("1", rows=CLAIMED.assign(v=1e4), exposure="v"), "offset"),
+    ],
+)
+def test_what_is_no_premium_is_refused(make, words):
+    with pytest.raises(FormulaError, match=words):
+        make()
+
+
+def test_a_cost_that_could_be_a_total_or_a_mean_is_asked_about():
+    premium = frequency() * severity("use", where="claims == 1")
+    with pytest.raises(DataError, match="paid="):
+        premium.evaluate()
+    close(premium.evaluate(paid="cost").actual, BOOK.cost.sum())
+
+
+def test_the_command(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    BOOK.assign(old=100 * BOOK.years).to_csv("book.csv", index=False)
+    frequency().save("f.json")
+    severity().save("s.json")
+    words = "premium f.json s.json --book book.csv --total 1e6 --against old --save p.json"
+    result = CliRunner().invoke(app, [*words.split(), "--rating-table", "t.xlsx", "--json"])
+    close(json.loads(result.stdout)["evaluation"]["expected"], 1e6)
+    CliRunner().invoke(app, ["predict", "p.json", "book.csv", "--output", "out.csv"])
+    close(pd.read_csv("out.csv").prediction.sum(), 1e6)
+    assert "EXP(" in CliRunner().invoke(app, ["sql", "p.json", "--exposure", "1"]).stdout
