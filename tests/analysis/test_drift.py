@@ -97,3 +97,23 @@ def test_the_command(saved, tmp_path):
     BOOK.assign(use="taxi").to_csv(path := tmp_path / "new.csv", index=False)
     result = CliRunner().invoke(app, ["drift", str(saved), str(path), "--json"])
     assert json.loads(result.stdout)["variables"]["use"]["new_levels"] == 1
+
+
+@pytest.mark.parametrize("size", [150, 3000])
+def test_no_whole_income_is_in_the_file(size, tmp_path):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(
+        {"pay": 10 * rng.lognormal(8, 0.6, size).round() + 3, "y": np.arange(size) % 2}
+    )
+    surefit.fit("y ~ pay", rows, family="binomial").save(tmp_path / "m.json")
+    sketch = json.loads((tmp_path / "m.json").read_text())["sketch"]
+    own = sketch["variables"]["pay"]
+    assert not {*own["breaks"], *own["bulk"], sketch["base"]["pay"]} & {*rows.pay}
+
+
+def test_a_fixed_relativity_is_watched_and_listed_without_the_rows(tmp_path):
+    frequency("use", BOOK.assign(old=BOOK.age / 97), offset="old").save(tmp_path / "m.json")
+    loaded = surefit.load(tmp_path / "m.json")
+    listed = loaded.rating_table().loc["old", "relativity"]
+    close(listed, np.exp(listed.index.astype(float)))
+    assert loaded.drift(BOOK.assign(old=5))["out_of_range"]["old"] == 1

@@ -171,3 +171,51 @@ def test_the_command(tmp_path, monkeypatch):
     CliRunner().invoke(app, ["predict", "p.json", "book.csv", "--output", "out.csv"])
     close(pd.read_csv("out.csv").prediction.sum(), 1e6)
     assert "EXP(" in CliRunner().invoke(app, ["sql", "p.json", "--exposure", "1"]).stdout
+
+
+def test_a_rates_weights_are_its_exposure_even_where_every_rate_is_whole():
+    rows = BOOK.assign(years=np.where(BOOK.index % 2, 1, 0.5))
+    rate = surefit.fit("I(claims / years) ~ use", rows, family="quasipoisson", weights="years")
+    premium = rate * severity("use")
+    close([premium.evaluate().actual, premium.rebased().loading], [BOOK.cost.sum(), 1], 1e-7)
+    found = premium.lift(rows.assign(own=premium.predict() * rows.years), against="own")
+    close(found["other_rate"], found["expected_rate"])
+
+
+def test_a_refund_or_a_claim_indicator_does_not_change_how_a_premium_in_force_is_read():
+    premium = surefit.fit("I(claims > 0) ~ age", BOOK, family="binomial") * severity(
+        where="cost > 0"
+    )
+    found = premium.lift(BOOK.assign(own=premium.predict()), against="own")
+    close(found["other_rate"], found["expected_rate"])
+    premium = frequency() * severity()
+    for exposure, words in (1, "a rate"), (None, "each row's amount"):
+        rows = BOOK.assign(own=premium.predict(exposure=exposure))
+        rows.loc[:1, "own"] = 0, -5
+        assert words in premium.lift(rows, against="own").attrs["notes"][-1]
+
+
+def test_sampling_weights_give_the_populations_totals():
+    rows = BOOK.assign(w=np.where(BOOK.claims, 1, 4.0))
+    premium = frequency(rows=rows, weights=surefit.Sampling("w")) * severity()
+    found = premium.rebased(4e6, rows).evaluate(rows)
+    close([found.expected, found.exposure], [4e6, rows.w @ rows.years])
+
+
+def test_drift_covers_the_severitys_variables_too():
+    found = (frequency() * severity()).drift(BOOK.assign(power=BOOK.power + 50))
+    assert list(found.index) == ["age", "use", "power"] and found["psi"].idxmax() == "power"
+
+
+def test_a_tariff_that_has_the_risks_backwards_is_still_a_tariff():
+    premium = frequency() * severity("1")
+    for column in 10 * BOOK.age, 1e4 * BOOK.age * BOOK.years:
+        note = premium.lift(BOOK.assign(old=column), against="old").attrs["notes"][-1]
+        assert note.startswith("The other rate")
+
+
+def test_a_total_is_not_put_on_just_the_rows_that_have_a_premium():
+    premium, rows = frequency() * severity(), BOOK.assign(age=BOOK.age.where(BOOK.index > 9))
+    with pytest.raises(DataError, match="10 rows of the book"):
+        premium.rebased(1e6, rows)
+    close(np.nansum(premium.rebased(1e6, rows, unseen="nan").predict(rows)), 1e6)

@@ -33,7 +33,7 @@ def test_the_bands_are_the_best_of_all_that_are_allowed(seed, monotone, charge):
         if n.min() < 600 or (monotone and (np.diff(events / n) <= 0).any()):
             return np.inf
         deviance = -2 * (xlogy(events, events / n) + xlogy(n - events, 1 - events / n)).sum()
-        return deviance + charge * len(breaks)
+        return deviance + (8 + charge * (len(breaks) - 1) if breaks else 0)
 
     every = (x for k in range(9) for x in itertools.combinations(range(9), k))
     formula = f"y ~ cut(x, auto=True, monotone={monotone!r}, least=0.12)"
@@ -116,3 +116,24 @@ def test_weights_of_evidence_are_minus_the_log_odds_against_the_average():
 def test_a_wrong_call_says_what_to_write(call, words):
     with pytest.raises(FormulaError, match=words):
         surefit.fit(f"y ~ cut(x, {call})", loans())
+
+
+def test_another_factor_of_grouped_rows_is_not_taken_for_noise():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"x": rng.integers(0, 30, 60_000), "grade": rng.integers(0, 4, 60_000)})
+    rows["y"] = rng.binomial(1, expit(-3 + 0.03 * rows.x + rows.grade))
+    cells = rows.groupby(["x", "grade"]).y.agg(y="sum", n="size").reset_index()
+    each = ((rows, None), (cells, "n"))
+    fits = [surefit.fit("y ~ cut(x, auto=True)", x, family="binomial", trials=n) for x, n in each]
+    assert breaks_of(fits[0]) == breaks_of(fits[1]) and len(breaks_of(fits[0])) > 2
+
+
+@pytest.mark.parametrize("family", ["binomial", "gaussian"])
+def test_what_an_offset_explains_makes_no_bands(family):
+    rng = np.random.default_rng(1)
+    rows = pd.DataFrame({"x": rng.integers(0, 20, 30_000)}).assign(old=lambda x: -3 + x.x / 10)
+    eta = rows.old + 0.7 * (rows.x > 4)
+    rows["y"] = rng.binomial(1, expit(eta)) if family == "binomial" else rng.normal(eta)
+    found = breaks_of(surefit.fit("y ~ cut(x, auto=True) + offset(old)", rows, family=family))
+    # Events are compared with the offset's as a ratio, which one odds ratio does not keep constant.
+    assert found[0] == 4 and len(found) <= 1 + (family == "binomial")

@@ -13,6 +13,7 @@ from support.motor import book, frequency, severity
 import surefit
 
 BOOK = book()
+PRICES = np.random.default_rng(0).lognormal(0, 1, 4000)
 TERMS = "fill(cut(power, [80, 120])) * use + lump(make, 100) + s(age) + (1|town)"
 
 
@@ -78,6 +79,27 @@ def test_the_quotes_formulas_price_a_policy_and_score_an_applicant(tmp_path):
     rows = [{"age": 30.5, "use": "business", "power": x} for x in (None, 77.7, 900)]
     found = quoted(tmp_path / "s.xlsx", rows, tmp_path)
     close([x["Chance of the event"] for x in found], fit.predict(rows), 1e-12)
+    fit = surefit.fit(
+        "I(claims > 0) ~ I(age / 5) + cost", BOOK.assign(cost=PRICES), family="binomial"
+    )
+    fit.rating_table(whole_points=True).save(tmp_path / "s.xlsx")
+    rows = [{"age": 18.3 + 4.1 * k, "cost": PRICES[k]} for k in range(10)]
+    scores = [x["Score"] for x in quoted(tmp_path / "s.xlsx", rows, tmp_path)]
+    assert scores == fit.predict(rows, "points", whole_points=True).sum(axis=1).tolist()
+
+
+@pytest.mark.parametrize("term", ["s(price)", "log(price)", "minimum(price, 6)", "log(price):use"])
+@pytest.mark.parametrize("is_loaded", [False, True])
+def test_a_long_tail_is_listed_finely_enough_to_interpolate(term, is_loaded, tmp_path):
+    rows = BOOK.assign(price=PRICES, claims=BOOK.claims * (1 + (PRICES > 2)))
+    (fit := frequency(term, rows)).save(tmp_path / "m.json")
+    table = (surefit.load(tmp_path / "m.json") if is_loaded else fit).rating_table()["relativity"]
+    listed = table.iloc[1:].dropna().droplevel(0)
+    if ":" in term:
+        listed = listed[listed.index.str.endswith("business")].rename(lambda x: x.split(" ")[0])
+    values, prices = listed.index.astype(float), np.sort(PRICES)[30:-1]
+    found = table.iloc[0] * np.exp(np.interp(prices, values, np.log(listed)))
+    close(found, fit.predict(pd.DataFrame({"price": prices, "use": "business"}), exposure=1), 0.004)
 
 
 def test_intervals_are_those_of_the_contrasts_with_the_base():

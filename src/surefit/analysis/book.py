@@ -8,14 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surefit.analysis.experience import Experience
+from surefit.analysis.experience import TOTALS, Experience
 from surefit.arrays import Floats
 from surefit.errors import DataError, option, quote
 from surefit.formula.expressions import column_expression
 from surefit.formula.extras import Extras
 from surefit.formula.frame import is_lenient
 from surefit.formula.syntax import Expression
-from surefit.inference.statistics import averaging_weights
 from surefit.io import Role, Table
 from surefit.model.model import Model
 from surefit.model.predict_classes import scorer
@@ -48,19 +47,14 @@ class Book(NamedTuple):
 
     samples: list[ModelFrame]
     experience: Experience
-    weights: Floats
-    """How many policies each row stands for."""
 
     @classmethod
     def of(cls, sample: ModelFrame, experience: Experience, loading: float) -> "Book":
-        """Take one model's rows. The prior weights of a rate are its exposure, and no count."""
-        spec, rows = sample.spec, sample.rows
-        weights = averaging_weights(rows, spec)
-        if spec.extras.trials:
-            weights = weights / rows.collect(lambda block: block.trials)
-        elif spec.precisions and rows.run(lambda block: int((block.response % 1).any())):
-            weights = np.ones(len(weights))
-        return cls([sample], replace(experience, expected=loading * experience.expected), weights)
+        """Take one model's rows. Sampling weights get back their scale, which totals need."""
+        scale = sample.spec.weighting.divisor
+        totals = {name: scale * getattr(experience, name) for name in (*TOTALS, "policies")}
+        totals["expected"] *= loading
+        return cls([sample], replace(experience, **totals))
 
     def times(self, severity: Model, paid: "Paid", table: Table, unseen: str) -> "Book":
         """Turn the claims into amounts. The `severity` is at one claim."""
@@ -71,8 +65,8 @@ class Book(NamedTuple):
             raise DataError("No row has both a frequency and a severity.")
         task = partial(_amounts, severity, paid.expressions, is_lenient(unseen))
         means, amounts, *counts = rows.collect(task).T
-        own, weights = self.experience.at(is_shared), self.weights[is_shared]
-        claims = own.actual / weights
+        own = self.experience.at(is_shared)
+        claims = own.actual / own.policies
         if paid.is_per_claim is None and claims.max() > 1.5:
             raise DataError(
                 f"{quote(paid.amount.label)} could be a row's total or its mean for one claim. "
@@ -80,18 +74,18 @@ class Book(NamedTuple):
             )
         amounts = amounts * (counts[0] if counts else claims if paid.is_per_claim else 1.0)
         amounts = np.where(~np.isfinite(amounts) & (claims == 0), 0.0, amounts)
-        own = replace(own, actual=weights * amounts, expected=own.expected * means)
+        own = replace(own, actual=own.policies * amounts, expected=own.expected * means)
         own = own.only(np.isfinite(amounts) & np.isfinite(means) & (own.exposure > 0))
         if not own.exposure.any():
             raise DataError("No row has both an amount paid and a premium.")
-        return Book([first.where(is_shared), rows], own, weights)
+        return Book([first.where(is_shared), rows], own)
 
     def evaluation(self) -> PremiumEvaluation:
         own, is_used = self.experience, self.experience.exposure > 0
         exposure, actual, expected = (
             float(x.sum()) for x in (own.exposure, own.actual, own.expected)
         )
-        weights, first = self.weights[is_used], self.samples[0]
+        weights, first = own.policies[is_used], self.samples[0]
         rmse = math.sqrt(
             ((own.actual - own.expected)[is_used] ** 2 / weights).sum() / weights.sum()
         )

@@ -45,7 +45,9 @@ def drift(fitted: Fitted, sketch: Sketch, table: Table) -> pd.DataFrame:
         raise FormulaError("This model has no predictors, so nothing can drift.")
     table.resolve_all(names)
     roles = dict.fromkeys(filter(table.has, size_columns(spec)), Role.NUMBER)
-    parts = typed_parts(table, roles | {name: spec.design.roles[name] for name in names}, ())
+    parts = typed_parts(
+        table, roles | {x: spec.design.roles.get(x, Role.NUMBER) for x in names}, ()
+    )
     rows, total, links, counts = parts.run(partial(_counts, model, sketch))
     if not total:
         raise DataError("The new data has no rows.")

@@ -22,6 +22,7 @@ from surefit.io import Labels, Numbers
 from surefit.model.grid import only_used_as_levels, shown_column
 from surefit.model.model import Model
 from surefit.model.predict_classes import scorer
+from surefit.model_frame.copies import is_binary
 from surefit.model_frame.exposure import Exposure, exposure_of
 from surefit.model_frame.frame import ModelFrame, Part
 from surefit.wording import say
@@ -43,6 +44,8 @@ class Experience:
     expected: Floats
     events: Floats
     """How many events or claims are behind the response."""
+    policies: Floats
+    """How many policies or people each row stands for."""
     meaning: Exposure
     """What the exposure is. Where that is not known, each row has one unit."""
 
@@ -59,7 +62,7 @@ class Experience:
         if not known.any():
             raise DataError("No row has both a response and a prediction.")
         exposure, actual, expected, events = np.where(known, columns, 0.0)
-        return cls(exposure, actual, expected, events, exposure_of(model.spec))
+        return cls(exposure, actual, expected, events, _policies(sample), exposure_of(model.spec))
 
     @property
     def rates(self) -> Floats:
@@ -68,12 +71,14 @@ class Experience:
 
     def only(self, flags: Flags) -> "Experience":
         """Return it with nothing for the other rows."""
-        own = {name: np.where(flags, getattr(self, name), 0.0) for name in (*TOTALS, "events")}
-        return Experience(**own, meaning=self.meaning)
+        own: Any = {name: np.where(flags, getattr(self, name), 0.0) for name in (*TOTALS, "events")}
+        return replace(self, **own)
 
     def at(self, flags: Flags) -> "Experience":
         """Return it without the other rows."""
-        return replace(self, **{x: getattr(self, x)[flags] for x in (*TOTALS, "events")})
+        return replace(
+            self, **{x: getattr(self, x)[flags] for x in (*TOTALS, "events", "policies")}
+        )
 
     def has_same_rows(self, other: "Experience") -> bool:
         return len(other.actual) == len(self.actual) and np.allclose(other.actual, self.actual)
@@ -117,6 +122,15 @@ class Experience:
 
         area = np.trapezoid(cumulative_share(self.actual), cumulative_share(self.exposure))
         return float(1 - 2 * area)
+
+
+def _policies(sample: ModelFrame) -> Floats:
+    """A prior weight is the exposure of a rate, and counts only where the response is 0 or 1."""
+    spec, rows = sample.spec, sample.rows
+    if not spec.extras.weights or (spec.precisions and not is_binary(sample)):
+        return np.ones(rows.height)
+    trials = rows.collect(lambda block: block.trials) if spec.extras.trials else 1.0
+    return np.asarray(averaging_weights(rows, spec) / trials)
 
 
 def _ranks(values: Floats) -> Integers:

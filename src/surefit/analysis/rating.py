@@ -26,7 +26,7 @@ from surefit.wording import Phrase, say, worded
 BASE_NAMES = {"log": "Base rate", "logit": "Base odds"}
 INDEX_NAMES = ["factor", "level"]
 SIDES = "frequency", "severity"
-FEW_EVENTS = 10
+FEW_ROWS, FEW_EVENTS = 3, 10
 """A cell is thin if it has fewer events than this, and would have at the average rate too."""
 
 
@@ -39,11 +39,16 @@ class Plan:
     """In the table's order, from the base, which has no axes."""
     exposure: str | None
     is_scorecard: bool
-    has_whole_points: bool
+    unrounded: list[Floats | None] | None
+    """Where the points are whole, each block's before they were rounded."""
     base: dict[str, Any]
     """A value of each entry that is in the base cell."""
     words: dict[Any, str]
     """The levels that we named, in the reader's language."""
+
+    @property
+    def has_whole_points(self) -> bool:
+        return self.is_scorecard and self.unrounded is not None
 
     def __deepcopy__(self, memo: object) -> "Plan":
         return self  # pandas copies a frame's attrs at every step
@@ -89,6 +94,10 @@ def base_of(
         side = Blocks(Source(model, sample, None), {}, {})
     in_base = [x for axes in side.spans if all(y.kind != "group" for y in axes) for x in axes]
     base = base_cell({x: side.listings[x] for x in _in_order(side, in_base)}, experience.exposure)
+    for axis, k in base.items():  # a value that few rows have could point to one of them
+        _, levels, lookup, codes, _ = side.listings[axis]
+        if lookup.kind in ("numbers", "knots") and levels[k] and np.sum(codes == k) < FEW_ROWS:
+            levels[k] = float(f"{levels[k]:.2g}")
     values = {axis.key: _base_value(axis, side.listings[axis], k) for axis, k in base.items()}
     return values, side.at_base(base) if model.spec.likelihood.link.name == "logit" else {}
 
@@ -203,7 +212,7 @@ class Tariff:
                 blocks,
                 self.exposure.name,
                 is_scorecard,
-                self.points.whole_points,
+                [x.parts[0][1].unrounded for x in joined] if self.points.whole_points else None,
                 example,
                 self._words,
             ),

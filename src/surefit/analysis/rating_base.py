@@ -47,6 +47,8 @@ class Cells:
     """A sparse matrix of their derivatives in the coefficients."""
     undetermined: Flags
     points: Floats | None = None
+    unrounded: Floats | None = None
+    """Whole points, and the same before they were rounded."""
     reach: Floats | None = None
     """Half the width of the intervals for `eta`."""
 

@@ -82,13 +82,15 @@ class Blocks:
             axes = tuple(Axis("number", name) for name in sorted(summand.variables))
             summands.setdefault(axes, []).append(summand)
         in_offsets = {axis.key for axes in summands for axis in axes}
-        self.lister = Lister(self.model.spec, source.sample, source.sketch, at, in_offsets)
+        self.lister = Lister(
+            self.model.spec, source.sample, source.sketch, at, in_offsets, self._curves
+        )
+        self.summands = summands
         self.spans = _spans_by_axes(
             self.design, {x.term for x in self.model.in_use.spec.design.spans}
         )
         axes = tuple(dict.fromkeys(axis for axes in (*self.spans, *summands) for axis in axes))
         self.listings: dict[Axis, Listing] = {axis: self.lister.listing(axis) for axis in axes}
-        self.summands = summands
 
     def compute(self, points: Points) -> None:
         """Make the base, the estimated blocks and the fixed ones. Whole points are by the term."""
@@ -144,6 +146,23 @@ class Blocks:
                 found[label] = float(np.nan_to_num(matrix.dot(self.model.finite[columns])[0]))
         return found
 
+    def _curves(self, column: str, values: Floats) -> Floats:
+        """Return what a number adds in each term. In an interaction, that is where it adds most."""
+        axis, design = Axis("number", column), self.design
+        frame = self._frame_with({column: values})
+        curves = [total_of(frame, self.summands.get((axis,), []))]
+        for span in (x for axes, own in self.spans.items() if axis in axes for x in own):
+            for k, (text, _) in enumerate(span.piece if not span.group else ()):
+                factor = design.factors[text]
+                if factor.expression.variables == [column] and not factor.levels:
+                    x = frame.numbers(factor.expression)
+                    basis = factor.transform.apply(x) if factor.transform else x
+                    coef = np.moveaxis(design.unfolded(span, self.model.finite), k, 0)
+                    coef = coef.reshape(factor.size, -1)
+                    largest = coef[:, np.square(coef).sum(axis=0).argmax()]
+                    curves.append(basis.reshape(len(values), -1) @ largest)
+        return np.column_stack(curves)
+
     def _cells(self, axes: tuple[Axis, ...], eta: Any) -> Cells:
         """Total the rows in each cell, which is a combination of one level of each axis."""
         sizes = {axis: len(self.listings[axis].levels) for axis in axes}
@@ -174,13 +193,15 @@ class Blocks:
                 own = sparse.csr_array(np.nan_to_num(matrix.dot(np.eye(len(columns)))))
                 block.gradient = own @ sparse.eye_array(len(coef), format="csr")[columns]
         if points.whole_points:
-            block.points = np.zeros(len(block.eta))
+            block.points, block.unrounded = np.zeros((2, len(block.eta)))
             for label, term in spans_by_term(self.design).items():
                 is_own = np.zeros(len(coef), bool)
                 for span in (x for x in term if x in spans):
                     is_own[span.start : span.stop] = True
                 if is_own.any():
-                    block.points += points.of_term(label, matrix.dot((coef * is_own)[columns]))
+                    log_odds = matrix.dot((coef * is_own)[columns])
+                    block.points += points.of_term(label, log_odds)
+                    block.unrounded += points.unrounded(label, log_odds)
         if aliased := self.model.aliased:
             # Whether a cell without rows is determined depends on the lower terms too.
             lower = [x for x in self.design.spans if set(_axes(self.design, x)) <= set(axes)]
@@ -197,7 +218,10 @@ class Blocks:
         """Compute fixed relativities. A cell in which the offset has no value gets none."""
         block = self._cells(axes, 0.0)
         block.eta = total_of(self._frame_of(positions_in(block.sizes)), summands)
-        block.undetermined, block.points = ~np.isfinite(block.eta), points.of_term("", block.eta)
+        block.undetermined = ~np.isfinite(block.eta)
+        block.points, block.unrounded = (
+            x("", block.eta) for x in (points.of_term, points.unrounded)
+        )
         return block
 
     def _frame_of(self, cells: Mapping[Axis, Integers]) -> Frame:
@@ -207,6 +231,9 @@ class Blocks:
             for axis, codes in cells.items()
             if axis.kind == "number"
         }
+        return self._frame_with(numbers)
+
+    def _frame_with(self, numbers: dict[str, Any]) -> Frame:
         roles = {name: self.design.roles.get(name, Role.NUMBER) for name in numbers}
         for name in (name for name, role in roles.items() if role.is_date):
             numbers[name] = np.array(numbers[name], float).astype("M8[D]")

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,9 @@ from surefit.model_frame.labels import TIMES, Label
 from surefit.wording import say
 
 QUANTILES = np.linspace(0, 1, 41)
+MOST_VALUES = 200
+"""A number with more distinct values than this is listed at only some."""
+HALVINGS, TOLERANCE = 12, 0.002
 LONGEST_NUMBER = 8
 """A value that takes more characters than this is shown rounded."""
 
@@ -24,7 +27,7 @@ def round_quantiles(values: Floats, shares: Floats = QUANTILES) -> Floats:
         return np.asarray(found, float)
     gaps = np.diff(found)
     nearest = np.minimum(np.append(np.inf, gaps), np.append(gaps, np.inf))
-    places = (1 - np.floor(np.log10(nearest))).clip(0).astype(int).tolist()
+    places = (1 - np.floor(np.log10(nearest))).astype(int).tolist()
 
     def rounded(value: float, decimals: int) -> float:
         near = round(value, decimals)
@@ -32,6 +35,24 @@ def round_quantiles(values: Floats, shares: Floats = QUANTILES) -> Floats:
         return round(near + inwards * 10.0**-decimals, decimals)
 
     return np.array([*map(rounded, found.tolist(), places)])
+
+
+def refined(values: Floats, curves: Callable[[Floats], Floats], is_whole: bool) -> Floats:
+    """Halve each step over which a straight line would miss some curves."""
+    for _ in range(HALVINGS if len(values) > 1 else 0):
+        steps = np.diff(values)
+        digits = (1 - np.floor(np.log10(steps))).clip(-400, 0 if is_whole else 400).astype(int)
+        trials: Any = values[:-1, None] + steps[:, None] * np.array([0.25, 0.5, 0.75])
+        trials = np.array([*map(np.round, trials, digits)]).reshape(-1, 3)
+        at_ends, found = curves(values), curves(trials.ravel())
+        lines = np.column_stack([np.interp(trials.ravel(), values, own) for own in at_ends.T])
+        misses = np.nan_to_num(abs(found - lines), posinf=0).sum(axis=1).reshape(-1, 3).max(axis=1)
+        worst = np.argsort(-misses)[: max(MOST_VALUES - len(values), 0)]
+        more = np.union1d(values, trials[worst[misses[worst] > TOLERANCE], 1])
+        if len(more) == len(values):
+            break
+        values = more
+    return values
 
 
 def round_steps(low: float, high: float, is_whole: bool) -> Floats:

@@ -1,7 +1,7 @@
 """The levels and values at which a rating table lists each of a model's factors and numbers."""
 
 import math
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Container, Mapping
 from functools import partial
 from numbers import Real
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from surefit.analysis.rating_base import Axis, Listing
-from surefit.analysis.rating_levels import round_quantiles, round_steps
+from surefit.analysis.rating_levels import MOST_VALUES, refined, round_quantiles, round_steps
 from surefit.analysis.rating_lookup import Lookup
 from surefit.analysis.scenarios import Representative, chosen_values
 from surefit.arrays import Floats
@@ -28,8 +28,6 @@ from surefit.model_frame.labels import TIMES, Labeller
 from surefit.model_frame.spec import ModelSpec
 from surefit.wording import worded
 
-MOST_VALUES = 200
-"""A number with more distinct values than this is listed at some of its quantiles."""
 _KNOWN = Representative.of("not missing", 0.0)
 
 
@@ -43,7 +41,10 @@ class Lister:
         sketch: Sketch | None,
         at: Mapping[str, Any],
         in_offsets: Container[str],
+        curves: Callable[[str, Floats], Floats],
     ) -> None:
+        """`curves` gives what a number adds at some values, in a column for each of its terms."""
+        self.curves = curves
         self.spec, self.design, self.labeller = spec, spec.design, Labeller(spec)
         self.sample, self.in_offsets = sample, in_offsets
         self.sketch = sketch or Sketch(0, {})
@@ -134,7 +135,12 @@ class Lister:
         elif len(values := np.unique(known := by_row[~np.isnan(by_row)])) > MOST_VALUES:
             values = round_quantiles(known)
             self.at_quantiles.append(column)
-        return _nearest(name, values, by_row, column in self.spec.gap_rules.optional, False)
+        takes_gaps = column in self.spec.gap_rules.optional
+        if column in self.at_quantiles or (by_row is None and column not in self.given):
+            shares = self.sketch.variables.get(column)
+            is_whole = bool(shares and shares.is_whole) if by_row is None else not (known % 1).any()
+            values = refined(values, partial(self.curves, column), is_whole)
+        return _nearest(name, values, by_row, takes_gaps, False)
 
     def _sketched_values(self, column: str) -> Floats:
         """Return round values over the range that the rows had, and that of the base."""
@@ -148,7 +154,7 @@ class Lister:
             return np.arange(math.ceil(low), high + 0.5, dtype=float)
         steps, deciles = round_steps(*ends, is_whole), (shares and shares.breaks) or []
         is_skewed = np.diff(deciles).min(initial=math.inf) < np.diff(steps).min(initial=math.inf)
-        more = [low, high, *deciles * bool(is_skewed), self.sketch.base.get(column, low)]
+        more = [low, high, *ends, *deciles * bool(is_skewed), self.sketch.base.get(column, low)]
         return np.union1d(steps, [x for x in more if not math.isnan(x)])
 
     def _of_grid(self, factor: Factor, by_row: Floats | None) -> Listing:

@@ -39,7 +39,7 @@ def frame_of(
     """Read some predictors and numbers with all their gaps, and what each row counts for."""
     sizes = [x for x in size_columns(spec) if table.has(x)]
     roles = dict.fromkeys([*sizes, *numbers], Role.NUMBER) | {
-        name: spec.design.roles[name] for name in names
+        name: spec.design.roles.get(name, Role.NUMBER) for name in names
     }
     frame = Frame(table, roles, spec.design.states, GapRules(frozenset(roles)))
     frame.lenient = True

@@ -19,6 +19,7 @@ from surefit.model.model import Model
 from surefit.model.predict_classes import scorer
 from surefit.model.sketch import Excerpt, Sketch
 from surefit.model.withholding import withheld
+from surefit.model_frame.exposure import exposure_of
 
 
 def sketched(fitted: Fitted) -> Fitted:
@@ -34,10 +35,12 @@ def sketch_of(model: Model, excerpt: Excerpt) -> Sketch:
     """Describe the rows. No name or value is kept that a saved model would withhold."""
     model, handed_on = model.in_use, withheld(model.in_use)
     spec, design = model.spec, handed_on.spec.design
-    read = {name for x in (*design.expressions, *spec.offsets) for name in x.variables}
-    frame, weights = frame_of(spec, excerpt, names := [x for x in design.roles if x in read])
+    read = {name for x in design.expressions for name in x.variables}
+    fixed = [name for summand in exposure_of(spec).fixed for name in summand.variables]
+    names = list(dict.fromkeys([*(x for x in design.roles if x in read), *fixed]))
+    frame, weights = frame_of(spec, excerpt, names)
     variables = {name: shares_of(design, name, frame.columns[name], weights) for name in names}
-    sketch = Sketch(excerpt.height, variables)
+    sketch = Sketch(_worth(weights, excerpt), variables)
     if spec.likelihood.has_classes:
         return sketch
     if not model.absorbed:
@@ -57,6 +60,11 @@ def sketch_of(model: Model, excerpt: Excerpt) -> Sketch:
             base, at_base = base_of(model, rows, Experience.of(model, rows, "nan"))
             sketch = replace(sketch, base=base, at_base=at_base)
     return sketch
+
+
+def _worth(weights: Floats, excerpt: Excerpt) -> int:
+    """Return how many rows they are worth: for a sample, Kish's number."""
+    return round(weights.sum() ** 2 / (weights @ weights)) if excerpt.is_sample else len(weights)
 
 
 def _means(model: Model, excerpt: Excerpt, weights: Floats) -> dict[str, float]:

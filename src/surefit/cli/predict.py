@@ -108,6 +108,7 @@ def _scored(request: Any, classes: Any, file: Any, supplied: dict[str, float]) -
 
     from surefit.engine.progress import announce
     from surefit.engine.threads import engine
+    from surefit.model.contributions import plain_names
     from surefit.model.extrapolation import Extrapolations
     from surefit.model.scoring import each_batch
     from surefit.results.text import printable
@@ -120,9 +121,10 @@ def _scored(request: Any, classes: Any, file: Any, supplied: dict[str, float]) -
     if request.reasons or request.kind == "class":
         arrow_type = pa.string() if request.reasons else pa.array(classes or [0, 1]).type
     elif request.is_by_term:  # which would have the names of the file's own columns
-        prefix = "term" if request.kind == "terms" else "points"
-        columns = [f"{prefix}_{x}" for x in replace(request, model=request.model.in_use).columns]
-        columns += ["score"] * (request.kind == "points")
+        labels = replace(request, model=request.model.in_use).columns
+        columns = [f"term_{label}" for label in labels]
+        if request.kind == "points":
+            columns = [*plain_names("points", request.model.spec.design, labels), "score"]
     unscored, extrapolations = 0, Extrapolations()
     for (batch, rows), result in each_batch(_batches(request.model.spec, file), score):
         if request.kind == "points":

@@ -1,5 +1,7 @@
 """What each term adds to the linear predictor."""
 
+import itertools
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,6 +35,16 @@ def columns_by_term(design: Design) -> dict[str, list[str]]:
         for label, (span, *_) in spans_by_term(design).items()
     }
     return found | {grouping.label: grouping.columns for grouping in design.absorbed}
+
+
+def plain_names(prefix: str, design: Design, labels: Iterable[str]) -> list[str]:
+    """Name some terms by the columns that they read, and number those that read the same."""
+    columns, found = columns_by_term(design), list[str]()
+    for label in labels:
+        stem = "_".join([prefix, *(columns.get(label) or [label.strip("()").lower()])])
+        names = itertools.chain([stem], (f"{stem}_{k}" for k in itertools.count(2)))
+        found.append(next(name for name in names if name not in found))
+    return found
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,10 @@ class Points:
         return -self.double_odds / math.log(2)
 
     def of_term(self, label: str, log_odds: Any) -> Any:
-        return self._rounded(self.slope * (log_odds - self.at_base.get(label, 0.0)))
+        return self._rounded(self.unrounded(label, log_odds))
+
+    def unrounded(self, label: str, log_odds: Any) -> Any:
+        return self.slope * (log_odds - self.at_base.get(label, 0.0))
 
     def of_base(self, intercept: float) -> float:
         at_even_odds = self.base_score - self.double_odds * math.log2(self.base_odds)

@@ -50,6 +50,7 @@ def pool_fits(copies: Sequence[Fitted], imputation: Imputation | None = None) ->
         absorbed=_averaged(effects, "finite", "mean_row", "mean_effect") if effects else None,
         components=_components(models) if first.components else None,
     )
+    rows = copies[0].excerpt
     worst = max((copy.certificate for copy in copies), key=lambda each: each.distance)
     return Fitted(
         model,
@@ -61,7 +62,7 @@ def pool_fits(copies: Sequence[Fitted], imputation: Imputation | None = None) ->
         imputation=imputation,
         instruments=_instruments([x.instruments for x in copies if x.instruments]),
         event=_event_study(model, [x.event for x in copies if x.event]),
-        excerpt=copies[0].excerpt and Excerpt(copies[0].excerpt.pieces),
+        excerpt=rows and Excerpt(rows.pieces, rows.is_sample),
         sketch=copies[0].sketch,
     )
 

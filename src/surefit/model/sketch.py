@@ -53,7 +53,7 @@ class Shares:
 @dataclass(frozen=True)
 class Sketch:
     rows: int
-    """How many it was made from."""
+    """How many it was made from, or under unequal weights how many those are worth."""
     variables: dict[str, Shares]
     link: Shares | None = None
     """Of the linear predictor, without any exposure."""
@@ -72,8 +72,8 @@ class Excerpt(Table):
 
     sketch: Sketch | None = None
 
-    def __init__(self, pieces: list[tuple[int, dict[str, Column]]]) -> None:
-        self.pieces, self.names = pieces, list(pieces[0][1])
+    def __init__(self, pieces: list[tuple[int, dict[str, Column]]], is_sample: bool) -> None:
+        self.pieces, self.names, self.is_sample = pieces, list(pieces[0][1]), is_sample
 
     @classmethod
     def of(cls, sample: ModelFrame) -> "Excerpt":
@@ -87,7 +87,7 @@ class Excerpt(Table):
             rows = _some_rows(frame, spec.extras.condition, share)
             return len(rows), {x: _copied(frame.columns[x], rows) for x in names}
 
-        return cls(sample.parts.listed(task))
+        return cls(sample.parts.listed(task), share < 1)
 
     @property
     def height(self) -> int:

@@ -18,7 +18,7 @@ from surefit.analysis.rating import Tariff
 from surefit.analysis.scenarios import names_of
 from surefit.analysis.sketching import sketched
 from surefit.engine.threads import engine
-from surefit.errors import DataError, FormulaError, option, quote
+from surefit.errors import DataError, FormulaError, count, option, quote
 from surefit.io import Role
 from surefit.io.completed import Gathered
 from surefit.io.sources import as_source, files_of
@@ -37,7 +37,7 @@ from surefit.results.result_table import ResultTable
 from surefit.results.saved.write import premium_text
 from surefit.results.sql import product_to_sql
 from surefit.results.text import printable
-from surefit.wording import Words, say, worded
+from surefit.wording import Words, say, some_of, worded
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -130,14 +130,20 @@ class Premium:
 
     @engine()
     def rebased(
-        self, total: float | None = None, data: Any = None, *, unseen: Unseen = "error"
+        self,
+        total: float | None = None,
+        data: Any = None,
+        *,
+        paid: str | None = None,
+        unseen: Unseen = "error",
     ) -> "Premium":
         """Change the loading so that the premiums of a book add up to a total.
 
         Args:
             total: The target. By default it is the amount paid.
-            data: The book. Its rows count by any weights, and one without a premium does not.
-            unseen: As for `Fit.predict`.
+            data: The book. Its rows count by any weights.
+            paid: Without a target, the column of each row's total cost.
+            unseen: With `"nan"`, the total is for just the rows that get a premium.
 
         Returns:
             A new `Premium`, with the same relativities.
@@ -149,7 +155,7 @@ class Premium:
             3000000
         """
         if total is None:
-            return self * self.evaluate(data, unseen=unseen).ratio
+            return self * self.evaluate(data, paid=paid, unseen=unseen).ratio
         if not (isinstance(total, Real) and 0 < total < math.inf):
             raise FormulaError(f"The total is a positive number, and not {quote(total)}.")
         frequency, extras = self.fits[0], self._models[0].spec.extras
@@ -160,6 +166,12 @@ class Premium:
             premiums = premiums * getattr(column, "values", math.nan)
         if data is None:
             premiums = premiums[frequency._with_data(None).whole.positions]
+        if unseen != "nan" and (lacking := int(np.isnan(premiums).sum())):
+            raise DataError(
+                f"A gap leaves {count(lacking, 'row')} of the book without a premium, so the whole "
+                f"total would fall on the others. Use fill() in the formulas, or pass "
+                f"{option('unseen', 'nan')} if the total is for just the others."
+            )
         if not (now := np.nansum(premiums)) > 0:
             raise DataError("No row of that book has a premium.")
         return self * (total / now)
@@ -298,22 +310,37 @@ class Premium:
             return self._result(tariff.table(level, self.loading), data)
 
     def drift(self, new: Any, **words: Unpack[Words]) -> ResultTable:
-        """Compare some policies with the frequency's training rows, as `Fit.drift` does.
+        """Compare some policies with the training rows, as `Fit.drift` does.
 
         Args:
             new: The policies.
             **words: The `language`, and `labels` for variables.
 
         Returns:
-            A row for each of the frequency's variables.
+            A row for each variable. The index of the predictions is the frequency's.
 
         Example:
             >>> premium = surefit.load("examples/premium.json")
             >>> bool(premium.drift("examples/motor_next.csv").loc["age", "psi"] < 0.1)
             True
         """
-        found: ResultTable = self.fits[0].drift(new, **words)
-        return found
+        new = as_source(new)
+        first, *others = (
+            x.drift(new, **words)
+            for x in self.fits
+            if x is self.fits[0] or x._fitted.model.spec.design.roles
+        )
+        added = [own[~own.index.isin(first.index)] for own in others]
+        table = ResultTable.of(pd.concat([first, *added]), self._inputs(new))
+        table.attrs = first.attrs | {
+            "labels": {x: y for z in (*others, first) for x, y in z.attrs["labels"].items()}
+        }
+        with worded(**words):
+            notes = [say("Those predictions are the frequency's.")] * len(self.fits[1:])
+            if names := [name for own in added for name in own.index]:
+                notes.append(say("{} is compared with the severity's own rows.", some_of(names)))
+        table.attrs["notes"] = [*first.attrs["notes"][:2], *notes, *first.attrs["notes"][2:]]
+        return table
 
     @property
     def plot(self) -> Any:

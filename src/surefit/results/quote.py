@@ -25,6 +25,7 @@ class Block(NamedTuple):
     axes: list[Listing]
     relativities: int
     points: int | None
+    unrounded: int | None
 
 
 def write_value(page: Any, row: int, column: int, value: Any, style: Any = None) -> None:
@@ -68,26 +69,17 @@ def add_quote(pages: Pages, page: Any, lookups: Any, blocks: Sequence[Block], pl
     for k, axis in enumerate(axes):
         entry = f"{_quoted(page.name)}!{places[axis.lookup.entry]}"
         found[id(axis)] = _add_lookup(lookups, 3 * k, axis, entry, heading)
-    first = len(entries) + 3
+    first, points = len(entries) + 3, "0" if plan.has_whole_points else "0.0"
     titles = [say("Factor"), say("Relativity"), *[say("Points")] * plan.is_scorecard]
     page.write_row(first - 1, 0, titles, heading)
     for row, block in enumerate(blocks, first):
         write_value(page, row, 0, block.name)
         positions = [found[id(axis)] for axis in block.axes]
-        formula = "*".join(
-            f"{x}^({share})" if share else x
-            for x, share in _corners(block, block.relativities, positions)
-        )
+        cells = _corners(block, block.relativities, positions)
+        formula = "*".join(f"{x}^({share})" if share else x for x, share in cells)
         page.write_formula(row, 1, f"={formula}", style(num_format="#,##0.0000"), "")
         if block.points is not None:
-            formula = "+".join(
-                f"{x}*({share})" if share else x
-                for x, share in _corners(block, block.points, positions)
-            )
-            formula = f"INT({formula}+0.5)" if plan.has_whole_points else formula
-            page.write_formula(
-                row, 2, f"={formula}", style(num_format="0" if plan.has_whole_points else "0.0"), ""
-            )
+            page.write_formula(row, 2, _points(block, positions), style(num_format=points), "")
     last = first + len(blocks)
     product = "*".join(
         [f"B{row + 1}" for row in range(first, last)] + [places[x] for x in [exposure] if x]
@@ -95,9 +87,7 @@ def add_quote(pages: Pages, page: Any, lookups: Any, blocks: Sequence[Block], pl
     results = [(say("Prediction"), product, "#,##0.0000")]
     if plan.is_scorecard:
         results = [(say("Chance of the event"), f"1/(1+1/({product}))", "0.00%")]
-        results.append(
-            (say("Score"), f"SUM(C{first + 1}:C{last})", "0" if plan.has_whole_points else "0.0")
-        )
+        results.append((say("Score"), f"SUM(C{first + 1}:C{last})", points))
     for row, (name, formula, shown) in enumerate(results, last + 1):
         page.write_string(row, 0, name, style(bold=True))
         page.write_formula(row, 1, f"={formula}", style(bold=True, num_format=shown), "")
@@ -109,6 +99,19 @@ def add_quote(pages: Pages, page: Any, lookups: Any, blocks: Sequence[Block], pl
     page.fit_to_pages(1, 0)
     page.set_column(0, 0, 34)
     page.set_column(1, 2, 18)
+
+
+def _points(block: Block, rows: list[str]) -> str:
+    """Between listed values, whole points are rounded after they are interpolated."""
+
+    def total(column: int | None) -> str:
+        cells = _corners(block, column or 0, rows)
+        return "+".join(f"{x}*({share})" if share else x for x, share in cells)
+
+    if block.unrounded is None:
+        return f"={total(block.points)}"
+    is_listed = "+".join(f"MOD({row},1)" for row in rows) + "=0"
+    return f"=IF({is_listed},{total(block.points)},INT({total(block.unrounded)}+0.5))"
 
 
 def _quoted(sheet: str) -> str:

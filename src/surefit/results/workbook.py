@@ -22,7 +22,13 @@ from surefit.wording import Phrase, say
 
 MOST_FACTORS, MOST_DRAWN, MOST_LINES, MOST_GRID_COLUMNS = 250, 200, 12, 250
 BLUE, LIGHT_BLUE, GREY, PALE = "#0072B2", "#8FC1E3", "#BFBFBF", "#FFF2CC"
-_FORMATS = {"exposure": "#,##0.0", "actual": "#,##0.0", "expected": "#,##0.0", "points": "0.0"}
+_FORMATS = {
+    "exposure": "#,##0.0",
+    "actual": "#,##0.0",
+    "expected": "#,##0.0",
+    "points": "0.0",
+    "unrounded": "0.00",
+}
 
 
 def suits(plan: Plan, table: pd.DataFrame) -> bool:
@@ -36,8 +42,10 @@ def add_tariff(pages: Pages, table: pd.DataFrame) -> None:
     plan: Plan = table.attrs["plan"]
     quote, lookups = (pages.add(say(x)) for x in ("Quote", "Lookups"))
     blocks, start = [], 0
-    for name, axes in plan.blocks:
+    for k, (name, axes) in enumerate(plan.blocks):
         rows = table.iloc[start : start + math.prod(len(x.levels) for x in axes)]
+        if plan.unrounded and any(x.lookup.kind in ("numbers", "knots") for x in axes):
+            rows = rows.assign(unrounded=plan.unrounded[k])
         sheet = _FactorSheet(
             pages, say(name) if isinstance(name, Phrase) else name, axes, rows, plan
         )
@@ -100,7 +108,12 @@ class _FactorSheet:
         elif self.axes and len(self.levels[-1]) <= MOST_GRID_COLUMNS:
             self._draw_grid(right)
         return Block(
-            self.name, page.name, self.axes, self.places["relativity"], self.places.get("points")
+            self.name,
+            page.name,
+            self.axes,
+            self.places["relativity"],
+            self.places.get("points"),
+            self.places.get("unrounded"),
         )
 
     def _style(self, key: str, value: Any, is_thin: bool, side: str) -> Any:
@@ -117,17 +130,19 @@ class _FactorSheet:
         rows, lookup = self.rows[:MOST_DRAWN], self.axes[0].lookup
         is_curve = lookup.kind != "levels" and not (lookup.kind == "bands" and lookup.gap)
         chart = self.pages.book.add_chart({"type": "line"})
-        for key in (x for x in ("relativity", "lower", "upper") if x in rows):
-            colour, shape = (BLUE, "circle") if key == "relativity" else (LIGHT_BLUE, "long_dash")
+        keys = ["points"] if "points" in rows else ["relativity", "lower", "upper"]
+        for key in (x for x in keys if x in rows):
+            colour, shape = (BLUE, "circle") if key == keys[0] else (LIGHT_BLUE, "long_dash")
             paint = {"fill": {"color": colour}, "border": {"color": colour}}
             marker = {"type": shape, "size": 7 if len(rows) < 40 else 3, **paint}
-            line = {"color": colour, "width": 2 if key == "relativity" else 1}
+            line = {"color": colour, "width": 2 if key == keys[0] else 1}
             look: Any = {"line": line} if is_curve else {"line": {"none": True}, "marker": marker}
             chart.add_series(self._series(key, len(rows)) | look)
         # A thin cell's limits must not squeeze the others out of sight.
         highest = min(2 * rows["relativity"].max(), rows.get("upper", rows["relativity"]).max())
         top = {"max": float(f"{1.1 * highest:.2g}")} if math.isfinite(highest) else {}
-        chart.set_y_axis(_axis("relativity") | {"min": 0} | top)
+        chart.set_y_axis(_axis(keys[0]) | ({} if "points" in rows else {"min": 0} | top))
+        chart.set_x_axis({"label_position": "low"})
         if "exposure" in rows:
             bars = self.pages.book.add_chart({"type": "column"})
             look = {"y2_axis": True, "gap": 40, "fill": {"color": GREY, "transparency": 50}}

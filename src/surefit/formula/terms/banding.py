@@ -26,7 +26,8 @@ class Outcome(NamedTuple):
     kind: Literal["share", "rate", "mean"]
     of_rows: Callable[[Any], tuple[Floats, Floats, Floats, Floats]]
     """Gives a frame's responses, weights and exposures, and how many trials each row has."""
-    least_dispersion: float
+    dispersion: tuple[float, float]
+    """The least and the most that it can be."""
 
 
 class BandTotals(NamedTuple):
@@ -42,9 +43,7 @@ class BandTotals(NamedTuple):
 def fine_breaks(values: Values, outcome: Outcome) -> Floats:
     """Return the places where a band may end: any few values, or else rounded quantiles."""
     # Where the dispersion must be estimated, each fine band needs several rows.
-    number = (
-        FINE_BANDS if outcome.least_dispersion else int(np.clip(values.size // 5, 2, FINE_BANDS))
-    )
+    number = FINE_BANDS if outcome.dispersion[0] else int(np.clip(values.size // 5, 2, FINE_BANDS))
     if (found := values.few(number)) is not None:
         return np.array([*map(as_typed, found.tolist())])
     found = np.unique(values.quantiles(np.arange(number + 1) / number))
@@ -68,6 +67,7 @@ def best_bands(totals: BandTotals, outcome: Outcome, least: float, ways: list[in
     if outcome.kind != "mean":  # a band with only one outcome would have no finite coefficient
         is_allowed &= (rates > 1e-12) & ((rates < 1 - 1e-12) | (outcome.kind == "rate"))
     gains = np.where(is_allowed, gains - (MONOTONE_CHARGE if ways[0] else CHARGE), -np.inf)
+    gains[0, -1] += CHARGE - MONOTONE_CHARGE if ways[0] else 0.0  # two bands are always monotone
     return max(_best_path(gains, way * rates if way else None) for way in ways)[1]
 
 
@@ -90,7 +90,7 @@ def _dispersion(totals: BandTotals, outcome: Outcome) -> float:
     rows, bands = totals.rows.sum(), np.count_nonzero(totals.rows)
     found = residual / (variances * totals.exposure).sum() * rows / max(rows - bands, 1)
     rounding = 1e-14 * of_actual.sum() / totals.exposure.sum()
-    return float(np.nanmax([found, outcome.least_dispersion, rounding, 1e-300]))
+    return float(np.clip(np.nanmax([found, rounding, 1e-300]), *outcome.dispersion))
 
 
 def _best_path(gains: Floats, rising: Floats | None) -> tuple[float, list[int]]:

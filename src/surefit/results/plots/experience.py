@@ -28,7 +28,7 @@ def draw_experience(table: pd.DataFrame, x_label: str, title: str, ax: Axes | No
     ]
     if "other_rate" in table:
         name = table.attrs.get("other") or say("other model")
-        scale = table["expected"].sum() / (table["other_rate"] * table["exposure"]).sum()
+        scale = table["actual"].sum() / (table["other_rate"] * table["exposure"]).sum()
         if table.attrs.get("other") and not 1 / NEAR < scale < NEAR:  # as a premium with loadings
             table, name = (
                 table.assign(other_rate=table["other_rate"] * scale),

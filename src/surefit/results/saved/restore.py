@@ -140,7 +140,7 @@ def restore(saved: Document) -> Fitted:
 
 def _sketch(sketch: Sketch, design: Design) -> Sketch:
     for name, shares in sketch.variables.items():
-        is_text = design.roles[name].is_text
+        is_text = design.roles.get(name, Role.NUMBER).is_text
         _require(shares.is_valid() and not (is_text and shares.levels is None), "sketch")
         _require(not shares.bulk or 0 < shares.bulk[1] - shares.bulk[0] < np.inf, "sketch")
     numbers = [*sketch.means.values(), *sketch.at_base.values()]

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from surefit import limits
 from surefit.errors import FormulaError, choose
 from surefit.formula.syntax import Name
-from surefit.model.contributions import columns_by_term, spans_by_term
+from surefit.model.contributions import plain_names, spans_by_term
 from surefit.model.model import Model
 from surefit.model.points import ROUNDING, Points, Reasons
 from surefit.model.scoring import PredictionRequest
@@ -70,14 +70,7 @@ def _terms(model: Model, writer: Writer) -> tuple[dict[str, str], str]:
 
 
 def _named(prefix: str, model: Model, by_term: Mapping[str, str]) -> dict[str, str]:
-    """Name each by the columns that it reads, and number those that read the same."""
-    columns, found = columns_by_term(model.spec.design), dict[str, str]()
-    for label, value in by_term.items():
-        name = stem = "_".join([prefix, *(columns.get(label) or [label.strip("()").lower()])])
-        for number in range(2, len(by_term) + 2):
-            name = f"{stem}_{number}" if name in found else name
-        found[name] = value
-    return found
+    return dict(zip(plain_names(prefix, model.spec.design, by_term), by_term.values(), strict=True))
 
 
 def _points(
