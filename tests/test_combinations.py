@@ -56,7 +56,8 @@ TRIALS = {
     Feature.EXPERIENCE: lambda x: fit(x).actual_vs_expected("g"),
     Feature.CLUSTERED: lambda x: fit(x, cov=surefit.Cluster("a")),
     Feature.SEVERAL_WAYS: lambda x: fit(x, cov=surefit.Cluster("a", "b")),
-    Feature.SURVEY: lambda x: fit(
+    Feature.SURVEY: lambda x: fit(x, weights=surefit.Sampling("t")),
+    Feature.STRATA: lambda x: fit(
         x, weights=surefit.Sampling("t"), cov=surefit.Cluster(strata="area")
     ),
     Feature.ORDINAL: lambda x: fit(x, "grade", family="ordinal"),

@@ -22,10 +22,11 @@ class Feature(StrEnum):
     EVENT_STUDY = "event()"
     ROBUST = "robust errors"
     CLUSTERED = "clustered errors"
+    STRATA = "a survey's strata"
     LEVERAGE = "HC2, HC3, CR2 and CR3"
     SEVERAL_WAYS = "clusters in several ways"
     SERIAL = "errors for serial correlation"
-    SURVEY = "sampling weights and strata"
+    SURVEY = "sampling weights"
     OTHER_FAMILIES = "families and links other than least squares"
     ORDINAL = "the ordinal family"
     MULTINOMIAL = "the multinomial family"
@@ -136,6 +137,7 @@ NOT_WITH_AUTO = {
     **dict.fromkeys((Feature.ORDINAL, Feature.MULTINOMIAL, Feature.PROPORTIONAL_ODDS), _ONE),
     **dict.fromkeys((Feature.LIKELIHOOD, Feature.CRUDE, Feature.INFLUENCE), _CHOSEN),
     Feature.REFITTING: "Fit again with those errors, or with the interaction as a term.",
+    Feature.STRATA: "Leave them out, which keeps the estimates and slightly widens the intervals.",
     Feature.LEVERAGE: "Use HC1.",
     Feature.PENALTY: "It has a penalty of its own.",
     Feature.DESCENT: "Its strengths are estimated from the Hessian.",

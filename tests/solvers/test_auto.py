@@ -386,3 +386,29 @@ def test_undersampled_rows_are_as_much_evidence_as_they_are(weights, level, slop
     some = some.assign(w=np.where(some.y, 1, kept))
     found = surefit.fit("y ~ auto(.)", some, family="binomial", weights=weights).importance()
     assert found.loc["x", "sd"] == pytest.approx(slope, rel=0.2) and found["edf"].sum() < 12
+
+
+@pytest.mark.parametrize("family", ["negative_binomial", "tweedie"])
+def test_a_few_duplicates_leave_an_estimated_theta_or_power_alone(family):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"x": rng.normal(size=500)})
+    rows["y"] = rng.poisson(np.exp(rows.x) * rng.gamma(2, 0.5, 500))
+    rows["y"] = rng.gamma(2 * rows.y, 1) if family == "tweedie" else rows.y
+    fits = [
+        surefit.fit("y ~ auto(x)", x, family=family) for x in (rows, pd.concat([rows, rows[:10]]))
+    ]
+    assert (fits[1].theta or fits[1].power) == pytest.approx(
+        fits[0].theta or fits[0].power, rel=0.05
+    )
+
+
+@pytest.mark.parametrize("weights", ["w", surefit.Sampling("w")])
+def test_weights_by_class_shift_the_log_odds_and_change_no_slope(weights):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.normal(size=(700, 3)), columns=["x", "z", "t"])
+    rows["y"] = rng.binomial(1, 1 / (1 + np.exp(-np.sin(rows.x) - 0.5 * rows.t)))
+    plain = surefit.fit("y ~ t + auto(x, z)", rows, family="binomial")
+    rows["w"] = np.where(rows.y, 1, 25)
+    weighted = surefit.fit("y ~ t + auto(x, z)", rows, family="binomial", weights=weights)
+    close(weighted.predict(kind="link"), plain.predict(kind="link") - np.log(25), atol=1e-5)
+    assert weighted.se["t"] == pytest.approx(plain.se["t"], rel=0.1)

@@ -13,6 +13,7 @@ from surefit.engine.rows import Block, Rows
 from surefit.errors import ConvergenceError, DataError
 from surefit.fitting.auto_design import found_design, give_aways, ids_of_copies, scales_of
 from surefit.fitting.auto_errors import covariance_of
+from surefit.fitting.class_weights import class_shift, unweighted
 from surefit.fitting.penalised import fit_unpenalised
 from surefit.fitting.penalised_columns import in_basis
 from surefit.fitting.power import estimate_power, sample_at
@@ -71,8 +72,7 @@ def solve_auto(sample: ModelFrame, request: Request) -> AutoSolution:
     """Search for the terms of a `sample` whose design has each input at its finest."""
     call, method, likelihood = request.model.formula.auto, request.method, sample.spec.likelihood
     assert call and isinstance(method, Newton)
-    basis, origin = fit_unpenalised(sample, method.max_iterations, None, None)
-    posed = _Posed(sample, call, basis, origin)
+    posed = _Posed(sample, call, method.max_iterations)
     try:
         return posed.solution(posed.searched(method.max_iterations), request)
     except (NoProgress, Indefinite) as failure:
@@ -98,16 +98,21 @@ class _FixedMeans(Solver):
 class _Posed:
     """The search's rows, which have the ordinary terms' own fit, `origin`, as an offset."""
 
-    def __init__(self, sample: ModelFrame, call: AutoCall, basis: Basis, origin: Floats) -> None:
-        self.given, self.call, self.basis, self.origin = sample, call, basis, origin
-        self.parameter = sample.spec.likelihood.unknown
+    def __init__(self, sample: ModelFrame, call: AutoCall, budget: int) -> None:
+        self.given, self.call, self.parameter = sample, call, sample.spec.likelihood.unknown
         self.extra_se: float | None = None
         self.sample = sample_at(sample, self.parameter, 1.0) if self.parameter else sample
         self.copied = Cells.of(sample).copies()
         self.distinct, self.copies = self.copied[:2] if self.copied else (sample.nobs, 1.0)
-        self.are_uneven = bool(self.copied and np.ptp(self.copied.units))
+        self.shift = class_shift(sample) if self.distinct >= sample.rows.height else None
+        is_survey = sample.spec.weighting.kind == SAMPLING
+        self.are_uneven = is_survey or bool(self.copied and np.ptp(self.copied.units))
+        if self.shift:
+            self.distinct, self.copies, self.are_uneven = sample.rows.height, 1.0, False
         self.ids = [] if self.copies == 1 else ids_of_copies(sample, call, self.distinct)
-        terms = first_terms(scales_of(sample), basis.columns, len(origin), self.ids)
+        searched = sample.mapped(partial(unweighted, self.shift)) if self.shift else sample
+        self.basis, self.origin = fit_unpenalised(searched, budget, None, None)
+        terms = first_terms(scales_of(searched), self.basis.columns, len(self.origin), self.ids)
         if terms.dense_columns > limits.COLUMNS:
             raise DataError(
                 f"auto() would need over {limits.COLUMNS:,} columns, the limit. Give it fewer, or "
@@ -117,7 +122,10 @@ class _Posed:
 
     def rows_of(self, sample: ModelFrame) -> Rows:
         rows = counted_rows(sample)
-        rows = rows.map(self.copied.counted_once) if self.copied else rows
+        if self.shift:
+            rows = rows.map(partial(unweighted, self.shift))
+        elif self.copied:
+            rows = rows.map(self.copied.counted_once)
         rows = rows.map(partial(_from_origin, self.basis, self.origin))
         return rows.keep() if rows.height * rows.stored <= 4 * KEPT_POSITIONS else rows
 
@@ -139,9 +147,9 @@ class _Posed:
 
     def _noise(self, rows: Rows, is_settled: bool = False) -> Noise:
         """Allow for counts that vary more than their family says, or noise would be fitted."""
-        spec, likelihood = self.sample.spec, self.sample.spec.likelihood
+        likelihood = self.sample.spec.likelihood
         is_free = likelihood.family.estimates_dispersion or (self.parameter and not is_settled)
-        least, is_uneven = self.copies, spec.weighting.kind == SAMPLING or self.are_uneven
+        least, is_uneven = self.copies, self.are_uneven
         if is_uneven and not is_free:  # weights by class make it far less than their mean
             least = min(least, spread_of(rows, likelihood))
         if is_free:
@@ -170,7 +178,8 @@ class _Posed:
         terms, listed, mode = search.terms, len(self.origin), search.mode
         design = found_design(self.sample.spec.design, terms, search.copies, self.ids)
         at_mode, for_errors = search.systems()
-        adjusted = Adjustment.of(search, at_mode.model)
+        is_survey = self.sample.spec.weighting.kind == SAMPLING
+        adjusted = Adjustment.of(search, at_mode.model, self.are_uneven)
         coef = terms.expanded(mode.coef + mode.step + (adjusted.shift if adjusted else 0.0))
         coef = _made_monotone(search, at_mode.model, coef)
         coef = _recentred(search, at_mode.model, coef) if adjusted else coef
@@ -184,7 +193,6 @@ class _Posed:
         likelihood = found.spec.likelihood
         measures, freedoms = sums.measure(found.rows, likelihood, coef), at_mode.freedoms
         rank, dispersion = float(freedoms.sum()), search.strengths.dispersion
-        is_survey = found.spec.weighting.kind == SAMPLING
         if likelihood.family.estimates_dispersion and not is_survey:
             each = found.dispersion(measures.pearson, rank * found.nobs / self.distinct)
             dispersion = max(self.copies * each, search.noise.least)
@@ -195,7 +203,7 @@ class _Posed:
             spreads_of(found, coef),
             give_aways(self.sample.spec, search),
             dispersion,
-            None if self.copies == 1 else self.distinct,
+            self.distinct if self.copied else None,
         )
         meat = None
         if is_survey or request.errors.is_robust or self.are_uneven:

@@ -47,7 +47,9 @@ class Copies(NamedTuple):
     def counted_once(self, block: Block) -> Block:
         """Divide each row's repeats by its own number of copies."""
         units = self.of(_kind_keys(_cell_keys(block), block.response))
-        return block.changed(repeats=_counts(block) / units)
+        return block.changed(
+            weights=block.weigh(np.ones(len(units))), repeats=_counts(block) / units
+        )
 
 
 def _counts(block: Block) -> Floats:

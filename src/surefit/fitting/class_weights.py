@@ -1,0 +1,35 @@
+"""Weights that depend on just the class, as after undersampling or balancing.
+
+Under the logit link they only shift the log odds (Prentice and Pyke). The unweighted rows with that
+shift as an offset estimate the same model, without letting a few heavy rows sway it.
+"""
+
+import math
+
+import numpy as np
+
+from surefit.engine.rows import Block
+from surefit.model_frame.copies import is_binary
+from surefit.model_frame.frame import ModelFrame
+
+
+def class_shift(sample: ModelFrame) -> float | None:
+    """Return what the weights take off the rows' own log odds, if they are of that kind."""
+    spec = sample.spec
+    is_logit = spec.likelihood.link.name == "logit" and not spec.extras.trials
+    if not (spec.extras.weights and is_logit and is_binary(sample)):
+        return None
+
+    def ends(block: Block) -> list[list[float]]:
+        own = (block.weights[block.response == k] for k in (0, 1))
+        return [[x.min(initial=math.inf), x.max(initial=0)] for x in own]
+
+    found = np.reshape(sample.rows.coarse().run(ends), (-1, 2, 2))
+    least, most = found[..., 0].min(axis=0), found[..., 1].max(axis=0)
+    is_by_class = np.allclose(least, most, 1e-6, 0) and most[0] != most[1]
+    return math.log(most[0] / most[1]) if is_by_class else None
+
+
+def unweighted(shift: float, block: Block) -> Block:
+    offset = np.full(len(block.response), shift) + (0 if block.offset is None else block.offset)
+    return block.changed(weights=None, repeats=None, offset=offset)
