@@ -117,3 +117,11 @@ def test_a_fixed_relativity_is_watched_and_listed_without_the_rows(tmp_path):
     listed = loaded.rating_table().loc["old", "relativity"]
     close(listed, np.exp(listed.index.astype(float)))
     assert loaded.drift(BOOK.assign(old=5))["out_of_range"]["old"] == 1
+
+
+def test_a_constant_offset_needs_no_rows_either(tmp_path):
+    rows = BOOK.assign(bad=BOOK.claims > 0, shift=-0.5)
+    (fit := surefit.fit("bad ~ use", rows, family="binomial", offset="shift")).save(
+        tmp_path / "m.json"
+    )
+    close(surefit.load(tmp_path / "m.json").rating_table()["points"], fit.rating_table()["points"])

@@ -144,6 +144,7 @@ def test_a_score_in_force_counts_by_its_ranks():
         (lambda: frequency() * frequency("use"), "Both models are per unit"),
         (lambda: frequency() * surefit.fit("log(cost) ~ use", CLAIMED), "not predict an amount"),
         (lambda: frequency() * severity() * severity(), "two models"),
+        (lambda: frequency() * severity("claims"), "not known when"),
         (lambda: frequency() * severity() * -1, "positive"),
         (lambda: frequency() * severity("1", rows=CLAIMED.assign(v=1e4), exposure="v"), "offset"),
     ],
@@ -219,3 +220,23 @@ def test_a_total_is_not_put_on_just_the_rows_that_have_a_premium():
     with pytest.raises(DataError, match="10 rows of the book"):
         premium.rebased(1e6, rows)
     close(np.nansum(premium.rebased(1e6, rows, unseen="nan").predict(rows)), 1e6)
+
+
+@pytest.mark.parametrize("route", ["where", "streamed", "segment", "absorbed"])
+def test_a_frequency_of_some_rows_is_paired_with_the_same_policies(route, tmp_path):
+    rows, options = BOOK.assign(is_old=1 * (BOOK.age > 25)), {"where": "age > 25"}
+    rows.to_csv(tmp_path / "book.csv", index=False)
+    source = surefit.scan(tmp_path / "book.csv", 700) if route == "streamed" else rows
+    own = frequency("age | town" if route == "absorbed" else "age", source, **options)
+    if route == "segment":
+        own = surefit.fit_by("is_old", "claims ~ age", rows, family="poisson", exposure="years")[1]
+    premium, old = own * severity(), rows[rows.age > 25]
+    close(premium.actual_vs_expected("town")["actual"], old.groupby("town").cost.sum())
+    close(premium.evaluate().expected, premium.predict(old).sum())
+    close(premium.rebased(1e6).predict(old).sum(), 1e6)
+
+
+def test_a_double_lift_is_of_the_rows_that_both_models_score():
+    found = frequency().lift(against=frequency("power"))
+    close(found["actual"].sum(), BOOK.dropna(subset="power").claims.sum())
+    assert "160 rows" in found.attrs["notes"][-1]

@@ -146,9 +146,9 @@ class Lister:
         """Return round values over the range that the rows had, and that of the base."""
         shares = self.sketch.variables.get(column)
         if not (ends := (shares and shares.bulk) or self.design.ranges.get(column)):
-            if not (shares and shares.levels):
+            if not (shares and (shares.levels or shares.breaks)):
                 raise _needs_rows(column)
-            return np.unique(np.array(shares.levels, float))
+            return np.unique(np.array(shares.levels or shares.breaks, float))
         low, high = self.design.ranges.get(column, ends)
         if (is_whole := bool(shares and shares.is_whole)) and high - low < MOST_VALUES:
             return np.arange(math.ceil(low), high + 0.5, dtype=float)

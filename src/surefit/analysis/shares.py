@@ -102,6 +102,8 @@ def banded(values: Floats, weights: Floats) -> Shares:
             [x for x in inner if x < top] + [next_highest] * int(top in inner and is_common)
         )
         bulk = (low, high) if low < high else None
+    elif bands > 1:  # a constant
+        breaks = known[:1]
     found = Shares([], breaks.tolist(), bulk=bulk, is_whole=not (known % 1).any())
     return replace(found, shares=_rounded(counted(found, Numbers(values), None, weights).by_band))
 

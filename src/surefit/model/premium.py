@@ -43,8 +43,14 @@ def require_amounts(spec: ModelSpec) -> None:
 
 def per_claim(severity: Model, frequency: ModelSpec, sketch: Sketch | None) -> Model:
     """Return a severity at one claim. An offset is its exposure only if it reads the claims."""
-    found, claims = exposure_of(severity.spec), frequency.response.variables
-    theirs = exposure_of(frequency).name or frequency.precisions
+    found, size = exposure_of(severity.spec), frequency.precisions
+    claims = [name for name in frequency.response.variables if name != size]
+    if used := [name for name in claims if name in severity.in_use.spec.design.variables]:
+        raise FormulaError(
+            f"The severity reads {quote(used[0])}, which is not known when a policy is priced. "
+            "Leave that term out."
+        )
+    theirs = exposure_of(frequency).name or size
     if found.name and found.name == theirs:
         raise FormulaError(
             f"Both models are per unit of {quote(theirs)}, so their product is no premium. A "

@@ -24,8 +24,9 @@ from surefit.engine.threads import engine
 from surefit.errors import DataError, FormulaError, choose, option, spell
 from surefit.formula.frame import UnseenLevels
 from surefit.io import Table, as_table
+from surefit.io.completed import Gathered
 from surefit.io.copies import Copies
-from surefit.io.sources import as_source, files_of
+from surefit.io.sources import as_source, files_of, split
 from surefit.model.fitted import Fitted
 from surefit.model.model import Model
 from surefit.model.origin import OtherRows, training_sample
@@ -112,7 +113,11 @@ class FitRows:
         return self._table(data)
 
     def _table_to_measure(self, data: Any) -> Table:
-        table = self._checked_table(data)
+        table, spec = self._checked_table(data), self._fitted.model.spec
+        if data is None and (spec.segment or spec.extras.where) and split(table, 1):
+            table = training_table(
+                spec, Gathered(self._table(None))
+            )  # its batches can only be scored
         if numbering_in(table) and isinstance(unstacked(table), Copies):
             raise DataError("These are imputed copies, in which each row is repeated. Give one.")
         return table

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
+import numpy as np
 import pandas as pd
 
 from surefit.analysis import experience
@@ -12,6 +13,7 @@ from surefit.errors import FormulaError
 from surefit.model.fitted import Fitted
 from surefit.model_frame.frame import ModelFrame
 from surefit.results import answers
+from surefit.wording import counted, say
 
 Measure: TypeAlias = Callable[[Any, str, Sequence[str]], tuple[ModelFrame, Experience]]
 """Takes some data, what to do with new levels, and any further columns to read."""
@@ -28,8 +30,22 @@ def lift_table(
     if isinstance(against, str):
         own, other, notes = in_force(rows, own, against)
     elif against is not None:
-        other = against._measured(data, unseen, [])[1]
+        others, other = against._measured(data, unseen, [])
+        if rows.row_counts.height == others.row_counts.height:
+            own, other, lacking = _on_shared_rows((rows, own), (others, other))
+            if lacking:
+                notes = [
+                    say("{} that one model cannot score are left out.", counted(lacking, "row"))
+                ]
     table = experience.lift(own, bins, other)
     table.attrs["notes"] += notes
     table.attrs["other"] = against if isinstance(against, str) else None
     return answers.of_experience(fitted, table, is_lift=True)
+
+
+def _on_shared_rows(*sides: tuple[ModelFrame, Experience]) -> tuple[Experience, Experience, int]:
+    """Keep the rows of a table that both models score, and count the others."""
+    ours, theirs = (rows.positions[own.exposure > 0] for rows, own in sides)
+    shared = np.intersect1d(ours, theirs)
+    first, second = (own.at(np.isin(rows.positions, shared)) for rows, own in sides)
+    return first, second, len(np.union1d(ours, theirs)) - len(shared)

@@ -159,13 +159,11 @@ class Premium:
         if not (isinstance(total, Real) and 0 < total < math.inf):
             raise FormulaError(f"The total is a positive number, and not {quote(total)}.")
         frequency, extras = self.fits[0], self._models[0].spec.extras
-        table = Gathered(frequency._table(as_source(data)))
+        table = Gathered(frequency._table_to_measure(as_source(data)))
         premiums = self.predict(table, unseen=unseen)
         sizes = dict.fromkeys(filter(None, [extras.weights, extras.trials]), Role.NUMBER)
         for column in table.read(sizes).values():
             premiums = premiums * getattr(column, "values", math.nan)
-        if data is None:
-            premiums = premiums[frequency._with_data(None).whole.positions]
         if unseen != "nan" and (lacking := int(np.isnan(premiums).sum())):
             raise DataError(
                 f"A gap leaves {count(lacking, 'row')} of the book without a premium, so the whole "
@@ -420,13 +418,13 @@ class Premium:
 
     def _book(self, data: Any, unseen: str, further: Sequence[str], paid: str | None) -> Book:
         frequency, *severities = self.fits
-        rows, claims = frequency._measured(data, unseen, further)
+        table = frequency._table_to_measure(data)  # both models must number the rows alike
+        rows, claims = frequency._measured(table, unseen, further)
         book = Book.of(rows, claims, self.loading)
         if not severities:
             if paid is not None:
                 raise FormulaError(f"One model is measured by its response. Omit {option('paid')}.")
             return book
-        table = frequency._table_to_measure(data)
         amounts = Paid.of(severities[0]._fitted.model.spec, self._models[0].spec, table, paid)
         return book.times(self._models[1], amounts, table, unseen)
 

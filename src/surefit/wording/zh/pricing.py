@@ -76,6 +76,7 @@ PHRASES = {
     "{} is compared with the severity's own rows.": "{} 是与案均赔款模型自身的数据比较的。",
     "Those predictions are the frequency's.": "上述预测值指索赔频率。",
     "Unrounded": "未取整",
+    "{} that one model cannot score are left out.": "有 {} 因其中一个模型无法预测而未计入。",
     "Quote": "报价",
     "Lookups": "查找表",
     "Thin": "数据量",
