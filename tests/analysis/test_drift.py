@@ -125,3 +125,15 @@ def test_a_constant_offset_needs_no_rows_either(tmp_path):
         tmp_path / "m.json"
     )
     close(surefit.load(tmp_path / "m.json").rating_table()["points"], fit.rating_table()["points"])
+
+
+def test_a_small_grouped_table_drifts_as_its_people_do():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"a": rng.integers(1, 7, 5000), "b": rng.integers(1, 5, 5000), "n": 1})
+    rows["y"] = rng.binomial(1, 0.05 * rows.a)
+    cells = rows.groupby(["a", "b"], as_index=False).sum()
+    new = rows[rows.a <= 2]
+    want = surefit.fit("y ~ a + b", rows, family="binomial").drift(new)["psi"]
+    got = surefit.fit("y ~ a + b", cells, family="binomial", trials="n").drift(new)["psi"]
+    assert want["a"] > 1
+    close(got, want, 1e-6)

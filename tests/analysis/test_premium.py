@@ -240,3 +240,23 @@ def test_a_double_lift_is_of_the_rows_that_both_models_score():
     found = frequency().lift(against=frequency("power"))
     close(found["actual"].sum(), BOOK.dropna(subset="power").claims.sum())
     assert "160 rows" in found.attrs["notes"][-1]
+
+
+@pytest.mark.parametrize("weights", [[0.5, 0.75, 1], [1, 2, 3]])
+@pytest.mark.parametrize("exposure", ["years", None])
+def test_weights_on_a_count_weigh_the_amounts_paid_too(weights, exposure):
+    rows = BOOK.assign(w=np.resize(weights, len(BOOK)))
+    premium = frequency(rows=rows, weights="w", cov="model", exposure=exposure) * severity("use")
+    found = premium.evaluate()
+    close([found.actual, found.expected], [rows.w @ rows.cost, rows.w @ premium.predict(rows)])
+
+
+@pytest.mark.parametrize("weights", [[0.5, 0.75, 1], [1, 2, 3]])
+def test_a_severitys_weights_give_the_amounts_paid_only_if_they_are_the_claims(weights):
+    rows = BOOK.assign(w=np.resize(weights, len(BOOK)) * BOOK.claims)
+    premium = frequency(rows=rows) * severity("use", "mean_cost", rows, weights="w")
+    with pytest.raises(DataError, match="not the numbers of claims"):
+        premium.evaluate()
+    close(premium.evaluate(paid="cost").actual, BOOK.cost.sum())
+    capped = surefit.fit("minimum(claims, 2) ~ use", BOOK, family="poisson", exposure="years")
+    close((capped * SEVERITIES["mean"]()).evaluate().actual, BOOK.cost.sum())

@@ -67,6 +67,11 @@ class Book(NamedTuple):
         means, amounts, *counts = rows.collect(task).T
         own = self.experience.at(is_shared)
         claims = own.actual / own.policies
+        if counts and not _are_claims(counts[0], claims):
+            raise DataError(
+                f"The severity's weights {quote(paid.counts)} are not the numbers of claims, so "
+                f"they do not give the totals paid. Name that column with {option('paid')}."
+            )
         if paid.is_per_claim is None and claims.max() > 1.5:
             raise DataError(
                 f"{quote(paid.amount.label)} could be a row's total or its mean for one claim. "
@@ -133,6 +138,13 @@ class Paid(NamedTuple):
     @property
     def expressions(self) -> list[Expression]:
         return [self.amount, *map(column_expression, filter(None, [self.counts]))]
+
+
+def _are_claims(counts: Floats, claims: Floats) -> bool:
+    """The frequency's `claims` may be capped, or only say whether there was any."""
+    counts, claims = counts[np.isfinite(counts)], claims[np.isfinite(counts)].round(6)
+    is_capped = claims == claims.max(initial=0)
+    return bool(np.where(is_capped, (counts >= claims) & (counts % 1 == 0), counts == claims).all())
 
 
 def _policies(model: Model, table: Table, unseen: str, further: dict[str, Role]) -> ModelFrame:

@@ -125,12 +125,23 @@ class Experience:
 
 
 def _policies(sample: ModelFrame) -> Floats:
-    """A prior weight is the exposure of a rate, and counts only where the response is 0 or 1."""
+    """A weight says how many a row stands for, unless it is the exposure of a rate."""
     spec, rows = sample.spec, sample.rows
-    if not spec.extras.weights or (spec.precisions and not is_binary(sample)):
+    if not spec.extras.weights or (spec.precisions and _is_rate(sample)):
         return np.ones(rows.height)
     trials = rows.collect(lambda block: block.trials) if spec.extras.trials else 1.0
     return np.asarray(averaging_weights(rows, spec) / trials)
+
+
+def _is_rate(sample: ModelFrame) -> bool:
+    """Whole responses are counts, unless weights under 1 turn every one into a count too."""
+    spec, rows = sample.spec, sample.rows
+    if exposure_of(spec).name or is_binary(sample):
+        return False
+    y, weights = rows.collect(lambda block: block.response), averaging_weights(rows, spec)
+    if not spec.likelihood.family.discrete or (y % 1).any():
+        return True
+    return bool(weights.min() < 1 and np.allclose(y * weights, (y * weights).round(), 0, 0.01))
 
 
 def _ranks(values: Floats) -> Integers:

@@ -23,6 +23,7 @@ from surefit.model_frame.spec import ModelSpec
 from surefit.model_frame.weights import PRIOR
 
 BANDS, FEWEST_ROWS, LEAST_SHARE, DECIMALS = 10, 20, 0.01, 4
+MOST_WRITTEN_OUT = 20_000
 
 
 class Counts(NamedTuple):
@@ -71,13 +72,15 @@ def named_levels(design: Design, name: str) -> Levels | None:
     return Levels(tuple(dict.fromkeys(found))) if found else None
 
 
-def shares_of(design: Design, name: str, column: Column, weights: Floats) -> Shares:
+def shares_of(
+    design: Design, name: str, column: Column, weights: Floats, are_counts: bool
+) -> Shares:
     """Choose a training column's bands or levels, and give their shares."""
     known = named_levels(design, name)
     is_coded = known and (name in only_used_as_levels(design) or name not in design.fixed_variables)
     if isinstance(column, Numbers) and not (is_coded or column.boolean):
         extremes = {name: extremes_of(column, None)}
-        found = banded(np.asarray(column.values, float), weights)
+        found = banded(np.asarray(column.values, float), weights, are_counts)
         found = replace(found, range=(ranges_of(extremes) | design.ranges).get(name))
     else:
         found = Shares([], levels=_common_levels(column, known, weights))
@@ -86,9 +89,14 @@ def shares_of(design: Design, name: str, column: Column, weights: Floats) -> Sha
     return replace(found, shares=_rounded(counts.by_band), unnamed=unnamed)
 
 
-def banded(values: Floats, weights: Floats) -> Shares:
+def banded(values: Floats, weights: Floats, are_counts: bool) -> Shares:
     """Cut at rounded deciles, or in a small table at fewer places."""
-    known, breaks, bulk = values[np.isfinite(values) & (weights > 0)], np.empty(0), None
+    is_known = np.isfinite(values) & (weights > 0)
+    known, breaks, bulk = values[is_known], np.empty(0), None
+    if are_counts and (weights[is_known] > 1).any():  # as if the rows were written out
+        size = int(min(weights[is_known].sum(), MOST_WRITTEN_OUT))
+        each = (np.arange(size) + 0.5) / size
+        known = np.quantile(known, each, method="inverted_cdf", weights=weights[is_known])
     if (bands := min(BANDS, len(known) // FEWEST_ROWS)) > 1 and known.min() < known.max():
         tail = max(0.005, FEWEST_ROWS / 4 / len(known))
         shares = np.array([tail, *np.arange(1, bands) / bands, 1 - tail])

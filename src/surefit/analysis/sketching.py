@@ -20,6 +20,7 @@ from surefit.model.predict_classes import scorer
 from surefit.model.sketch import Excerpt, Sketch
 from surefit.model.withholding import withheld
 from surefit.model_frame.exposure import exposure_of
+from surefit.model_frame.weights import SAMPLING
 
 
 def sketched(fitted: Fitted) -> Fitted:
@@ -39,19 +40,20 @@ def sketch_of(model: Model, excerpt: Excerpt) -> Sketch:
     fixed = [name for summand in exposure_of(spec).fixed for name in summand.variables]
     names = list(dict.fromkeys([*(x for x in design.roles if x in read), *fixed]))
     frame, weights = frame_of(spec, excerpt, names)
-    variables = {name: shares_of(design, name, frame.columns[name], weights) for name in names}
-    sketch = Sketch(_worth(weights, excerpt), variables)
+    are_counts = spec.weighting.kind != SAMPLING
+    variables = {x: shares_of(design, x, frame.columns[x], weights, are_counts) for x in names}
+    sketch = Sketch(_worth(weights, are_counts and not excerpt.is_sample), variables)
     if spec.likelihood.has_classes:
         return sketch
     if not model.absorbed:
-        sketch = replace(sketch, link=banded(bare_links(model, excerpt), weights))
+        sketch = replace(sketch, link=banded(bare_links(model, excerpt), weights, are_counts))
     if name := spec.extras.exposure:
         exposure = frame_of(spec, excerpt, [], [name])[0].numbers(name)
-        are_counts = (
+        counts_claims = (
             not (exposure % 1 > 0).any()
             and np.nanmin(exposure, initial=1e9, where=exposure > 0) < 100
         )
-        sketch = replace(sketch, counts_claims=bool(are_counts))
+        sketch = replace(sketch, counts_claims=bool(counts_claims))
     # A row that the fit left out may have a value that no model takes, and few may be complete.
     with suppress(DataError):
         sketch = replace(sketch, means=_means(model, excerpt, weights))
@@ -62,9 +64,9 @@ def sketch_of(model: Model, excerpt: Excerpt) -> Sketch:
     return sketch
 
 
-def _worth(weights: Floats, excerpt: Excerpt) -> int:
+def _worth(weights: Floats, are_all_counted: bool) -> int:
     """Return how many rows they are worth: for a sample, Kish's number."""
-    return round(weights.sum() ** 2 / (weights @ weights)) if excerpt.is_sample else len(weights)
+    return round(weights.sum() if are_all_counted else weights.sum() ** 2 / (weights @ weights))
 
 
 def _means(model: Model, excerpt: Excerpt, weights: Floats) -> dict[str, float]:
