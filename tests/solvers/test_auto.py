@@ -403,12 +403,36 @@ def test_a_few_duplicates_leave_an_estimated_theta_or_power_alone(family):
 
 
 @pytest.mark.parametrize("weights", ["w", surefit.Sampling("w")])
-def test_weights_by_class_shift_the_log_odds_and_change_no_slope(weights):
+@pytest.mark.parametrize("family", ["binomial", "quasibinomial"])
+def test_weights_by_class_shift_the_log_odds_and_change_no_slope(weights, family):
     rng = np.random.default_rng(0)
     rows = pd.DataFrame(rng.normal(size=(700, 3)), columns=["x", "z", "t"])
     rows["y"] = rng.binomial(1, 1 / (1 + np.exp(-np.sin(rows.x) - 0.5 * rows.t)))
-    plain = surefit.fit("y ~ t + auto(x, z)", rows, family="binomial")
+    plain = surefit.fit("y ~ auto(x, z, t)", rows, family=family)
     rows["w"] = np.where(rows.y, 1, 25)
-    weighted = surefit.fit("y ~ t + auto(x, z)", rows, family="binomial", weights=weights)
+    weighted = surefit.fit("y ~ auto(x, z, t)", rows, family=family, weights=weights)
     close(weighted.predict(kind="link"), plain.predict(kind="link") - np.log(25), atol=1e-5)
-    assert weighted.se["t"] == pytest.approx(plain.se["t"], rel=0.1)
+    bands = (x.predict(kind="link", interval="confidence") for x in (weighted, plain))
+    got, want = ((x.upper - x.lower).mean() for x in bands)
+    assert got == pytest.approx(want, rel=0.15)
+
+
+@pytest.mark.parametrize("weights", ["w", surefit.Sampling("w")])
+def test_an_effect_that_varies_with_the_risk_is_the_populations_after_undersampling(weights):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"x": rng.normal(size=200_000), "t": rng.integers(0, 2, 200_000)})
+    rows["y"] = rng.logistic(size=len(rows)) < -4.5 + 1.5 * rows.x + rows.t * (1 - 0.7 * rows.x)
+    want = surefit.fit("y ~ t + ns(x, df=4)", rows, family="binomial").coef["t"]
+    some = rows[rows.y | (rows.index % 30 == 0)].assign(w=lambda x: np.where(x.y, 1, 30))
+    found = surefit.fit("y ~ t + auto(x)", some, family="binomial", weights=weights)
+    assert abs(found.coef["t"] - want) < 2.5 * found.se["t"] < 0.15
+
+
+def test_rows_that_were_alike_before_copying_are_many_originals():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.normal(size=(6000, 2)), columns=["x", "z"])
+    rows.loc[:1500] = np.nan
+    rows["y"] = rng.logistic(size=6000) < (-3.5 + rows.x + np.sin(2 * rows.z)).fillna(-3)
+    want = surefit.fit("y ~ auto(.)", rows, family="binomial")
+    got = surefit.fit("y ~ auto(.)", pd.concat([rows, rows]), family="binomial")
+    close(got.predict(rows), want.predict(), 0.01)

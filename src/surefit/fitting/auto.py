@@ -193,7 +193,7 @@ class _Posed:
         likelihood = found.spec.likelihood
         measures, freedoms = sums.measure(found.rows, likelihood, coef), at_mode.freedoms
         rank, dispersion = float(freedoms.sum()), search.strengths.dispersion
-        if likelihood.family.estimates_dispersion and not is_survey:
+        if likelihood.family.estimates_dispersion and not (is_survey or self.shift):
             each = found.dispersion(measures.pearson, rank * found.nobs / self.distinct)
             dispersion = max(self.copies * each, search.noise.least)
         labels = [*spans_by_term(design)][-len(terms.inputs) :]

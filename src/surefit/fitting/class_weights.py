@@ -1,7 +1,9 @@
 """Weights that depend on just the class, as after undersampling or balancing.
 
 Under the logit link they only shift the log odds (Prentice and Pyke). The unweighted rows with that
-shift as an offset estimate the same model, without letting a few heavy rows sway it.
+shift as an offset estimate the same model, without letting a few heavy rows sway it. That needs the
+model to be about right. An ordinary term's effect may vary with the risk, and then the weights say
+over whom it is averaged, so beside one they are kept.
 """
 
 import math
@@ -17,7 +19,7 @@ def class_shift(sample: ModelFrame) -> float | None:
     """Return what the weights take off the rows' own log odds, if they are of that kind."""
     spec = sample.spec
     is_logit = spec.likelihood.link.name == "logit" and not spec.extras.trials
-    if not (spec.extras.weights and is_logit and is_binary(sample)):
+    if not (spec.extras.weights and is_logit and spec.design.listed == 1 and is_binary(sample)):
         return None
 
     def ends(block: Block) -> list[list[float]]:

@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from surefit.arrays import Floats, Integers
+from surefit.arrays import Flags, Floats, Integers
 from surefit.engine.rows import Block, Rows
 from surefit.likelihoods.predictors import by_row
 from surefit.model_frame.frame import ModelFrame
 from surefit.model_frame.groups import scattered
 
-FEWEST_REPEATED, SMALL_CELL = 5, 5
+FEWEST_REPEATED, SMALL_CELL, OUTNUMBERING = 5, 5, 5
 FEWEST_CELLS = 50
 """With fewer, the predictors may simply decide a response that has few values."""
 SURPRISE = 10.0
@@ -107,7 +107,8 @@ class Cells(NamedTuple):
         classes = codes if len(outcomes) == 2 else np.zeros(len(kinds), int)
         is_tariff = np.median(sizes) > SMALL_CELL and len(sizes) <= CELLS_BY_LEVEL * self.levels
         is_pure = not is_tariff and _are_purer_than_chance(sizes, cells, codes, classes, counts)
-        units = counts if is_pure else _common_units(counts, classes)
+        is_mixed = (np.bincount(cells) > 1)[cells] & (len(outcomes) == 2)
+        units = _own_units(counts, classes, is_mixed) if is_pure else _common_units(counts, classes)
         if (units <= 1).all():
             return None
         squares = counts * (outcomes[codes] - np.average(outcomes[codes], weights=counts)) ** 2
@@ -132,6 +133,20 @@ def _are_purer_than_chance(
     mixed = np.count_nonzero(np.bincount(cells) > 1)
     is_sparse = np.median(sizes) <= 2 or len(shares) > len(sizes) / 2
     return bool(surprise >= SURPRISE and mixed <= OF_EXPECTED[int(is_sparse)] * expected)
+
+
+def _own_units(counts: Floats, classes: Integers, is_mixed: Flags) -> Floats:
+    """Each kind of row is one original, unless many were alike before they were copied.
+
+    Those, such as rows with nothing but gaps, have both responses, or far outnumber other copies.
+    """
+    units = counts.copy()
+    for own in (classes == k for k in np.unique(classes)):
+        repeated = counts[own & (counts > 1)]
+        most = OUTNUMBERING * np.quantile(repeated, 0.95, method="lower") if len(repeated) else 1
+        are_alike = own & (is_mixed | (counts > most))
+        units[are_alike] = counts[are_alike].clip(max=np.median(counts[own]))
+    return units
 
 
 def _common_units(counts: Floats, classes: Integers) -> Floats:
