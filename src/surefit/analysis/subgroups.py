@@ -82,6 +82,8 @@ def exposure_in(fitted: Fitted, variable: str) -> Factor:
             "or several terms. Give subgroups a model in which it is one term, or for this one "
             "use contrasts with by=."
         )
+    if factor.levels and len(factor.levels) < 2:
+        raise FormulaError(f"{quote(variable)} has just one band or level, so it has no effect.")
     if not design.has_constant:
         raise FormulaError("An effect in subgroups needs a model with an intercept.")
     return factor

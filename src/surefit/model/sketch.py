@@ -104,10 +104,12 @@ class Excerpt(Table):
 
 
 def _some_rows(frame: Frame, condition: Expression | None, share: float) -> Integers:
-    """Where columns stay in their file, take rows that are at hand, and so spare it a pass."""
+    """Where columns stay in their file, spare it a pass if enough rows are at hand."""
     height, rows = frame.table.height, None
     for values in (getattr(column, "values", None) for column in frame.columns.values()):
         rows = values.cursor.cached if isinstance(values, LazyColumn) else rows
+    if rows is not None and len(rows) < min(share, 1) * height / 2:
+        rows = None
     if condition:
         chosen = frame.numbers(condition) != 0
         height = int(chosen.sum())
