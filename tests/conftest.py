@@ -25,6 +25,12 @@ def closed_figures():
         pyplot.close("all")
 
 
+@pytest.fixture(autouse=True)
+def route_by_size_alone(monkeypatch):
+    """Otherwise the route of a middle-sized fit would depend on which tests came before."""
+    monkeypatch.setattr(builder, "LOADED_FROM", builder.COMPILED_FROM)
+
+
 @pytest.fixture
 def frame():
     return mixed()

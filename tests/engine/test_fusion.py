@@ -177,3 +177,23 @@ def test_compiling_is_announced_once_and_cached_when_the_install_is_read_only(tm
         for _ in range(2)
     ]
     assert b"compiling" in said[0] and not said[1]
+
+
+def test_a_middling_fit_uses_the_kernels_only_once_they_are_loaded():
+    code = """
+import sys, numpy as np, surefit
+from surefit.engine.fusion import Fused
+runs, run = [], Fused._run
+Fused._run = lambda *x: runs.append(1) or run(*x)
+rng = np.random.default_rng(0)
+x = rng.normal(size=(320_000, 10))
+y = rng.logistic(size=len(x)) < x[:, 0]
+first = surefit.fit_arrays(x[:20_000], y[:20_000], family="binomial")
+assert not runs and "numba" not in sys.modules
+surefit.fit_arrays(x, y, family="binomial")
+runs.clear()
+again = surefit.fit_arrays(x[:20_000], y[:20_000], family="binomial")
+assert runs
+np.testing.assert_allclose([again.coef, again.se], [first.coef, first.se], 1e-8)
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -200,6 +200,8 @@ class _Effects(Counterfactuals):
         super().__init__(model, part)
         self.facts, self.outcome = facts, outcome
         self.shares = averaging_weights(part.rows, model.spec) / facts.weight
+        self._base: tuple[Any, ...] = (None,)
+        """The last `Change` that others were compared with, and its means and pulls."""
 
     @classmethod
     def all(cls, part: Part, model: Model, facts: _Facts, outcome: Outcome) -> _Averages:
@@ -311,12 +313,14 @@ class _Effects(Counterfactuals):
         """Average the change in the mean. None stands for rows that the model cannot judge."""
         if not (change and base):
             return self._average(np.nan)
-        means = self.outcome.value(change.eta), self.outcome.value(base.eta)
+        if self._base[0] is not base:  # every level is compared with the same one
+            self._base = base, self.outcome.value(base.eta), self._pull(base.eta)
+        means = self.outcome.value(change.eta), self._base[1]
         if not all((abs(each) < limits.PREDICTION).all() for each in means):
             return self._average(np.nan)
         value, gradient = self._average(float(self.shares @ (means[0] - means[1])))
         if gradient is not None:
-            pull, base_pull = self._pull(change.eta), self._pull(base.eta)
+            pull, base_pull = self._pull(change.eta), self._base[2]
             if (pull != base_pull).any():
                 gradient = self._gradient(pull - base_pull)
             gradient[change.columns] = tdot(change.rows, pull) - tdot(base.rows, base_pull)

@@ -79,6 +79,7 @@ def requested(formula: str, data: Any, given: Mapping[str, Any]) -> tuple[Reques
         weights=kind,
         robust=errors.is_robust,
         allows_wide=penalty.allows_wide,
+        validates=getattr(penalty, "validates", False),
     )
     request = Request(model, penalty, given["solver"] or Newton(), errors, device)
     if given["device"] == "auto" and not goes_with(model.formula, Feature.DEVICE):

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -37,6 +38,11 @@ Product: TypeAlias = list[tuple[str, int]]
 
 COMPILED_FROM = 3_000_000
 """Stored entries from which the compiled kernels repay the time that Numba takes to load."""
+LOADED_FROM = 150_000
+"""Those from which they are quicker, where an earlier fit has loaded them."""
+
+MANY_PASSES = 16
+"""About how many times more passes a search for strengths takes, or a cross-validated path."""
 
 MANY_LEVELS = 200
 """From this many, and half of all the columns, a factor is eliminated and not factored."""
@@ -58,9 +64,10 @@ class Builder:
     """Rows that are much quicker to build than others, if there are any."""
 
 
-def repays_compiling(entries: int) -> bool:
-    """Tell whether a design that stores this many entries should use the compiled kernels."""
-    return entries >= COMPILED_FROM
+def repays_compiling(entries: int, passes: int = 1) -> bool:
+    """Tell whether a fit should use the kernels. `passes` is against a plain fit's number."""
+    are_loaded = "surefit.linalg.kernels.machine" in sys.modules
+    return entries * passes >= COMPILED_FROM or (are_loaded and entries >= LOADED_FROM)
 
 
 def formula_builder(
@@ -69,6 +76,7 @@ def formula_builder(
     height: int,
     total: int = 0,
     derivative_of: str | None = None,
+    passes: int = 1,
 ) -> Builder:
     """Return the builder of a design's blocks.
 
@@ -76,7 +84,7 @@ def formula_builder(
     The factor `derivative_of` gives the slopes of its columns in their place.
     """
     plan = _Plan(design)
-    compiled = _needs_kernels(design, plan, max(height, total))
+    compiled = _needs_kernels(design, plan, max(height, total), passes)
     values, deferred = _transformed(design, values, height, derivative_of)
     # Looking the codes up costs as much as using them, so do it once where memory allows.
     kept = plan.index(values, height) if 0 < height * len(plan.slots) <= KEPT_ENTRIES else None
@@ -136,13 +144,13 @@ def formula_builder(
     return Builder(build, plan.stored, compiled, in_place, cached)
 
 
-def _needs_kernels(design: Design, plan: "_Plan", height: int) -> bool:
+def _needs_kernels(design: Design, plan: "_Plan", height: int, passes: int) -> bool:
     if plan.large and plan.width > 1500:
         return True  # only the kernels eliminate a large factor, which would cost its cube
-    if design.is_penalised:  # such a fit takes many more passes
-        return repays_compiling(height * 16 * plan.stored)
+    if design.is_penalised:
+        return repays_compiling(height * plan.stored, MANY_PASSES)
     coded = len(plan.slots) + len(design.absorbed)
-    return repays_compiling(height * (len(plan.dense) + 4 * coded))
+    return repays_compiling(height * (len(plan.dense) + 4 * coded), passes)
 
 
 def _transformed(

@@ -157,7 +157,9 @@ class Frame(Interpreter):
             parts.append(np.log(exposure))
         return functools.reduce(np.add, parts) if parts else None
 
-    def builder(self, design: Design, total: int = 0, learned: bool = False) -> Builder:
+    def builder(
+        self, design: Design, total: int = 0, learned: bool = False, passes: int = 1
+    ) -> Builder:
         """Prepare the design's blocks, for some of `total` rows. It was `learned` from these."""
         if isinstance(self.table, ArrayTable) and is_whole_matrix(design, self.table):
             for name in self.table.predictors:
@@ -165,7 +167,7 @@ class Frame(Interpreter):
                     self.numbers(name)
             return array_builder(self.table, design.intercept)
         values = self.factor_values(design, learned)
-        return formula_builder(design, values, self.table.height, total)
+        return formula_builder(design, values, self.table.height, total, passes=passes)
 
     def changed(self, columns: dict[str, Column]) -> Self:
         """Return this frame with other values in some columns."""

@@ -149,6 +149,10 @@ class Likelihood(ABC):
         """Return the score for a step that need not be accurate far out in the tails."""
         return self.derivatives(y, eta)[0]
 
+    def deviance_at(self, y: Array, etas: Sequence[Array]) -> Array:
+        """Like `unit_deviance` for stacked predictors that come apart, as a kernel takes them."""
+        return self.unit_deviance(y, namespace(y).stack(list(etas)))
+
     def rough_scores(self, y: Array, etas: Sequence[Array]) -> list[Array]:
         """Return `rough_score` as one array for each predictor, if the likelihood `is_stacked`.
 

@@ -60,9 +60,16 @@ class MultinomialLikelihood(ClassLikelihood):
         return odds / odds.sum(0)
 
     def unit_deviance(self, y: Array, eta: Array) -> Array:
-        xp, seen = namespace(eta), self.indicators(y)
-        log, odds, others = ((seen * each).sum(0) for each in odds_of(eta))
-        return 2 * xp.where(log == 0, xp.log1p(others), xp.log(odds + others) - log)
+        return self.deviance_at(y, list(eta))
+
+    def deviance_at(self, y: Array, etas: Sequence[Array]) -> Array:
+        """The other classes' odds are added up apart, so that a tiny deviance keeps its digits."""
+        xp, highest = namespace(y), functools.reduce(namespace(y).maximum, etas).clip(0.0)
+        own, others = -highest, xp.where(y == 0, 0.0, xp.exp(-highest))
+        for k, eta in enumerate(etas, 1):
+            own = xp.where(y == k, eta - highest, own)
+            others = others + xp.where(y == k, 0.0, xp.exp(eta - highest))
+        return 2 * (xp.log1p(others + xp.expm1(own)) - own)
 
     def derivatives(self, y: Array, eta: Array) -> tuple[Array, Array]:
         _, odds, others = odds_of(eta)

@@ -30,9 +30,15 @@ class Component:
     def copies(self) -> int:
         return int((self.columns if self.curves is None else self.curves).shape[1])
 
+    @cached_property
+    def _span(self) -> slice | None:
+        """The same columns, if they are side by side and so need no copying."""
+        span = slice(first := int(self.columns[0, 0]), first + self.columns.size)
+        return span if np.array_equal(self.columns, [np.arange(span.start, span.stop)]) else None
+
     def gathered(self, rows: Floats) -> Floats:
         """Take a matrix with a row for each design column to one for each of its coefficients."""
-        own = rows[self.columns]
+        own = rows[None, self._span] if self._span else rows[self.columns]
         return own if self.curves is None else self.curves.T @ own
 
 

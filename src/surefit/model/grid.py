@@ -37,6 +37,7 @@ class Predictors:
         self.references: dict[str, int] = {}
         self.few: dict[str, list[Level]] = {}
         """The values of each number that has only a few."""
+        self._typical: dict[str, Level] = {}
         for factor in design.factors.values():
             if factor.levels and (name := factor.expression.column):
                 self.levels[name], self.references[name] = list(factor.levels), factor.reference
@@ -127,10 +128,13 @@ class Predictors:
 
     def typical(self, name: str) -> Level:
         """Return the weighted median, or the level with the most weight."""
-        values, tally = self.known(name), self.known_tally(name)
-        if name in self.levels:
-            return self.levels[name][np.bincount(values, tally.weights).argmax()]
-        return float(tally.quantiles(values, 0.5))
+        if name not in self._typical:
+            values, tally = self.known(name), self.known_tally(name)
+            if name in self.levels:
+                self._typical[name] = self.levels[name][np.bincount(values, tally.weights).argmax()]
+            else:
+                self._typical[name] = float(tally.quantiles(values, 0.5))
+        return self._typical[name]
 
     def examples(self, name: str, shares: Sequence[float] = (0.1, 0.5, 0.9)) -> list[Any]:
         """Return the levels, or a low, a middle and a high value, by weight."""

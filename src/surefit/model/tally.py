@@ -66,13 +66,13 @@ class Tally:
 
     def quantiles(self, values: Floats, shares: Any, nearest: bool = False) -> Floats:
         """Return NumPy's default quantiles, or with `nearest` only values that occur."""
-        order = np.argsort(values)
+        is_even = not np.ptp(self.weights)  # then a plain sort, which is far quicker, will do
+        order: Any = slice(None) if is_even else np.argsort(values)
+        rising = np.sort(values) if is_even else values[order]
         ends = np.cumsum(self.weights[order]) * (self.size / self.weights.sum())
 
         def ranked(ranks: Floats) -> Floats:
-            return np.asarray(
-                values[order[np.searchsorted(ends, ranks + 0.5).clip(0, len(ends) - 1)]]
-            )
+            return np.asarray(rising[np.searchsorted(ends, ranks + 0.5).clip(0, len(ends) - 1)])
 
         ranks = (self.size - 1) * np.asarray(shares, float)
         if nearest:

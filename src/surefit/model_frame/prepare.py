@@ -16,6 +16,7 @@ from surefit.errors import DataError, FormulaError, option, quote, spell
 from surefit.families import Family
 from surefit.faults import refuse_faults
 from surefit.formula.auto_inputs import readable
+from surefit.formula.builder import MANY_PASSES
 from surefit.formula.condition import with_condition
 from surefit.formula.design import Design
 from surefit.formula.extras import Extras
@@ -81,6 +82,8 @@ class ModelRequest:
     robust: bool
     allows_wide: bool
     """Whether a penalty lets the columns outnumber the rows."""
+    validates: bool = False
+    """Whether it also follows a path in every fold."""
 
 
 def prepare(
@@ -177,7 +180,8 @@ def prepare(
         passed_over=table.passed_over.headings + table.passed_over.notes,
         risk=formula.risk,
     )
-    return _sample(with_needed_codes(spec), frames, row_counts, device, learned=True)
+    passes = MANY_PASSES * likelihood.n_predictors if asked.validates else 1
+    return _sample(with_needed_codes(spec), frames, row_counts, device, learned=True, passes=passes)
 
 
 def prepare_segment(
@@ -448,6 +452,7 @@ def _sample(
     device: Torch | None = None,
     learned: bool = False,
     unseen: str = "error",
+    passes: int = 1,
 ) -> ModelFrame:
     design = spec.design
     extras = spec.extras
@@ -479,7 +484,7 @@ def _sample(
             "risk": place(frame) if place else None,
             **frame.absorbed(design, learned),
         }
-        builder = frame.builder(design, row_counts.height, learned)
+        builder = frame.builder(design, row_counts.height, learned, passes)
         rows = rows_of(frame, design, builder, vectors, likelihood, device if whole else None)
         return Part(frame, rows.keep() if whole and rows.is_small and rows.height else rows)
 

@@ -1,9 +1,11 @@
 """Categorical terms as integer codes. One-hot columns are never built."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
+from scipy import sparse
 
 from surefit.arrays import Array, Floats, Integers, NumPy, Selection, namespace, to_numpy
 from surefit.linalg.matrix.base import EntryMap, Matrix
@@ -39,11 +41,23 @@ class Coded(Matrix):
 
     def tdot(self, values: Array) -> Floats:
         xp = namespace(values)
+        if isinstance(values, np.ndarray) and values.ndim == 2 and values.shape[1] > 1:
+            return np.asarray(self._transposed @ values)[:-1]
         sums = sum(
             xp.scatter(index, self._times(slot, values), self.width + 1)
             for slot, index in enumerate(self.index)
         )
         return to_numpy(sums)[:-1]
+
+    @cached_property
+    def _transposed(self) -> Any:
+        """With a spare last row, in a form that multiplies many columns in one sweep."""
+        slots = len(self.index)
+        entries = np.ones(self.index.size) if self.values is None else self.values.T.ravel()
+        starts = np.arange(self.height + 1) * slots
+        return sparse.csc_array(
+            (entries, self.index.T.ravel(), starts), (self.width + 1, self.height)
+        )
 
     def gram(self, weights: Array | None) -> Floats:
         xp, size = namespace(self.index), self.width + 1

@@ -15,6 +15,11 @@ from surefit.likelihoods.predictors import times
 from surefit.linalg.matrix import Dense, Matrix
 from surefit.solvers import sums
 
+IN_CACHE = 30_000
+"""How many linear predictors are worked on at once, so that they stay in the processor's cache."""
+FEW_STORED = 40
+"""With this many entries in a row, multiplying for all the paths at once matters more."""
+
 
 class Trial(NamedTuple):
     """The deviance at some coefficients, and the gradient of the log-likelihood there."""
@@ -112,7 +117,7 @@ class Training:
 
 
 def evaluate(
-    likelihood: Likelihood, trainings: Sequence[Training], coefs: Sequence[Floats]
+    likelihood: Likelihood, terms: Fused, trainings: Sequence[Training], coefs: Sequence[Floats]
 ) -> list[Trial]:
     """Evaluate each path's coefficients in one pass.
 
@@ -126,27 +131,44 @@ def evaluate(
     folds = np.array([each.fold for each in trainings])
     by_path = np.array(coefs)
 
+    def of_paths(block: Block, dealt: Array, paths: slice) -> tuple[Floats, Floats]:
+        xp, size = namespace(block.response), len(folds[paths])
+        eta = _predictors(block, by_path[paths])
+        flat = eta.reshape(*eta.shape[:-2], -1)  # the paths end to end
+        y = xp.concatenate([block.response] * size)
+        losses, *scores = terms(y, *(flat if likelihood.is_stacked else [flat]))
+        losses = block.weigh(losses.reshape(size, -1))
+        score = block.weigh((xp.stack(scores) if scores[1:] else scores[0]).reshape(eta.shape))
+        is_held = dealt == xp.convert(folds[paths])[:, None]
+        trained_on = xp.where(is_held, 0.0, losses).sum(1)
+        left_out = xp.where(is_held, losses, 0.0).sum(1)
+        score = xp.where(is_held, 0.0, score).swapaxes(-1, -2).reshape(-1, size)
+        return to_numpy(xp.stack([trained_on, left_out])), block.design.tdot(score)
+
+    def task(block: Block, dealt: Array) -> tuple[Floats, ...]:
+        # Many numbers are best multiplied for all the paths at once. Otherwise the cache matters.
+        entries = len(block.response) * likelihood.n_predictors
+        step = max(IN_CACHE // entries, 1) if rows.stored < FEW_STORED else len(folds)
+        each = (of_paths(block, dealt, slice(k, k + step)) for k in range(0, len(folds), step))
+        return tuple(map(np.hstack, zip(*each, strict=True)))
+
+    (deviances, held_out), gradients = rows.run_beside(dealt, task)
+    return list(
+        map(Trial, deviances.tolist(), np.ascontiguousarray(gradients.T), held_out.tolist())
+    )
+
+
+def losses_and_scores(likelihood: Likelihood, compiled: bool) -> Fused:
+    """Return the `terms` for `evaluate`. Keep them, so that a whole path traces them once."""
+
     def formula(y: Array, eta: Array) -> tuple[Array, Array]:
         losses = sums.inside(likelihood, eta, likelihood.unit_deviance(y, eta), math.inf)
         return losses, likelihood.rough_score(y, eta)
 
-    terms = Fused(formula, rows.compiled)
+    def stacked(y: Array, *etas: Array) -> tuple[Array, ...]:
+        return likelihood.deviance_at(y, etas), *likelihood.rough_scores(y, etas)
 
-    def task(block: Block, dealt: Array) -> tuple[Floats, Floats]:
-        xp, paths = namespace(block.response), len(folds)
-        eta = _predictors(block, by_path)
-        y = xp.concatenate([block.response] * paths)
-        losses, score = terms(y, eta.reshape(*eta.shape[:-2], -1))  # the paths end to end
-        losses = block.weigh(losses.reshape(paths, -1))
-        score = block.weigh(score.reshape(eta.shape))
-        is_held = dealt == xp.convert(folds)[:, None]
-        trained_on = xp.where(is_held, 0.0, losses).sum(1)
-        left_out = xp.where(is_held, losses, 0.0).sum(1)
-        score = xp.where(is_held, 0.0, score).swapaxes(-1, -2).reshape(-1, paths)
-        return to_numpy(xp.stack([trained_on, left_out])), block.design.tdot(score).T
-
-    (deviances, held_out), gradients = rows.run_beside(dealt, task)
-    return list(map(Trial, deviances.tolist(), np.ascontiguousarray(gradients), held_out.tolist()))
+    return Fused(stacked if likelihood.is_stacked else formula, compiled)
 
 
 def _predictors(block: Block, by_path: Floats) -> Array:

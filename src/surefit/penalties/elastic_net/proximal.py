@@ -13,7 +13,7 @@ from surefit.likelihoods import Likelihood, PartialLikelihood
 from surefit.likelihoods.predictors import by_row, diagonal
 from surefit.penalties.elastic_net.coordinates import Factored
 from surefit.penalties.elastic_net.curvature import Implicit, Written
-from surefit.penalties.elastic_net.passes import Training, Trial, evaluate
+from surefit.penalties.elastic_net.passes import Training, Trial, evaluate, losses_and_scores
 from surefit.penalties.elastic_net.quadratic import Curvature, Thresholds
 from surefit.penalties.elastic_net.settings import PathSettings
 from surefit.penalties.elastic_net.setup import Columns, for_many_passes, start_of
@@ -67,7 +67,7 @@ class Proximal:
         for fold, solver in enumerate(solvers):
             solver._train_on(Training(self.bound, dealt, fold))
         trainings = [solver.training for solver in solvers]
-        points = evaluate(self.likelihood, trainings, [self.start] * len(solvers))
+        points = evaluate(self.likelihood, self.terms, trainings, [self.start] * len(solvers))
         for solver, point in zip(solvers, points, strict=True):
             solver._move_to(self.start, point)
         return solvers
@@ -102,6 +102,7 @@ class Proximal:
     def restart(self, likelihood: Likelihood, working: Floats) -> None:
         """Go to other coefficients, or on to another likelihood."""
         self.likelihood, self.curvature = likelihood, None
+        self.terms = losses_and_scores(likelihood, self.bound.compiled)
         found = sums.evaluate(self.bound, likelihood, working, sums.Curvature.NONE)
         self.total_information = found.total_information
         self._move_to(working, Trial(found.deviance, found.gradient))
@@ -269,6 +270,7 @@ def solve_together(solvers: Sequence[Proximal], alpha: float, tolerance: float) 
             else:
                 coefs.append(coef)
         if running:
-            trials = evaluate(solvers[0].likelihood, [each.training for each in running], coefs)
+            trainings = [each.training for each in running]
+            trials = evaluate(solvers[0].likelihood, solvers[0].terms, trainings, coefs)
             for solver, trial in zip(running, trials, strict=True):
                 solver.trial = trial
