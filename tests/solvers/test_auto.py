@@ -436,3 +436,15 @@ def test_rows_that_were_alike_before_copying_are_many_originals():
     want = surefit.fit("y ~ auto(.)", rows, family="binomial")
     got = surefit.fit("y ~ auto(.)", pd.concat([rows, rows]), family="binomial")
     close(got.predict(rows), want.predict(), 0.01)
+
+
+def test_survivors_who_share_the_full_time_at_risk_are_no_copies():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"age": rng.integers(50, 95, 5000), "sex": rng.integers(0, 2, 5000)})
+    death = rng.exponential(np.exp(14 - 0.07 * rows.age - 0.4 * rows.sex))
+    rows = rows.assign(y=death < 1825, days=np.ceil(death.clip(max=1825)))
+    options = {"family": "poisson", "exposure": "days"}
+    want = surefit.fit("y ~ sex + age", rows, **options).se["sex"]
+    for each in rows, pd.concat([rows, rows]):
+        got = surefit.fit("y ~ sex + auto(age)", each, **options)
+        assert got.se["sex"] == pytest.approx(want, rel=0.03)

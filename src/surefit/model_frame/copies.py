@@ -76,16 +76,25 @@ class Cells(NamedTuple):
     """How many rows each row stands for."""
     levels: int
     """How many the design's factors have in all."""
+    without_offset: "Cells | None" = None
+    """The same rows in cells that ignore any offset.
+
+    Only survivors share the full time at risk, so with it their cells are pure without any copying.
+    """
 
     @classmethod
     def of(cls, sample: ModelFrame) -> "Cells":
         def task(block: Block) -> Floats:  # the keys have 52 bits, which a float holds
-            return np.column_stack([_cell_keys(block), block.response, _counts(block)])
+            blocks = [block] if block.offset is None else [block, block.changed(offset=None)]
+            return np.column_stack([block.response, _counts(block), *map(_cell_keys, blocks)])
 
-        each, response, counts = counted_rows(sample).coarse().collect(task).T
-        keys, of_rows = np.unique(each.astype(np.int64), return_inverse=True)
-        levels = sum(len(x.levels or ()) for x in sample.spec.design.factors.values())
-        return cls(keys, of_rows, response, counts, levels)
+        response, counts, *each = counted_rows(sample).coarse().collect(task).T
+        levels, cells = sum(len(x.levels or ()) for x in sample.spec.design.factors.values()), None
+        for own in reversed(each):
+            keys, of_rows = np.unique(own.astype(np.int64), return_inverse=True)
+            cells = cls(keys, of_rows, response, counts, levels, cells)
+        assert cells
+        return cells
 
     def originals(self, copies: Copies) -> Integers:
         """Number the distinct rows. Those of one kind are interchangeable, so take them in turn."""
@@ -94,7 +103,8 @@ class Cells(NamedTuple):
         turns = np.floor(before / copies.of(kinds) + 1e-9).astype(np.int64)
         return np.asarray(pd.factorize(scattered(kinds) + turns)[0])
 
-    def copies(self) -> Copies | None:
+    def copies(self, by_purity: bool = False) -> Copies | None:
+        """With `by_purity`, counts that are all in one multiple are no evidence."""
         sizes = np.bincount(self.of_rows, self.counts).astype(float)
         if np.count_nonzero(sizes > 1) < FEWEST_REPEATED:
             return None
@@ -107,6 +117,10 @@ class Cells(NamedTuple):
         classes = codes if len(outcomes) == 2 else np.zeros(len(kinds), int)
         is_tariff = np.median(sizes) > SMALL_CELL and len(sizes) <= CELLS_BY_LEVEL * self.levels
         is_pure = not is_tariff and _are_purer_than_chance(sizes, cells, codes, classes, counts)
+        if is_pure and self.without_offset:
+            is_pure = self.without_offset.copies(by_purity=True) is not None
+        if by_purity and not is_pure:
+            return None
         is_mixed = (np.bincount(cells) > 1)[cells] & (len(outcomes) == 2)
         units = _own_units(counts, classes, is_mixed) if is_pure else _common_units(counts, classes)
         if (units <= 1).all():
@@ -156,6 +170,10 @@ def _common_units(counts: Floats, classes: Integers) -> Floats:
         multiples = counts[own] / (unit := counts[own].min())
         is_usual = np.count_nonzero(multiples == 1) >= 2 * FEWEST_REPEATED
         units[own] = unit if is_usual and np.allclose(multiples, multiples.round(), 0, 1e-6) else 1
+    # A class of just large cells shows no unit of its own, but may all be in the other's.
+    multiples = counts[units == 1] / units.max()
+    if len(multiples) >= 2 * FEWEST_REPEATED and np.allclose(multiples, multiples.round(), 0, 1e-6):
+        units[:] = units.max()
     return units
 
 
