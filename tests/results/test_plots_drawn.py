@@ -11,6 +11,7 @@ from sklearn.model_selection import PredefinedSplit
 from support import close
 
 import surefit
+from surefit.results.plots import canvas
 
 
 def dots(ax, number=0):
@@ -127,7 +128,7 @@ def test_each_terms_share_of_the_variance(least_squares, frame):
 def test_random_effects_in_order_of_size(frame):
     frame["real"] += np.sin(frame.n)
     ax = surefit.fit("real ~ x + (1|n)", frame).plot.group_effects()
-    found = smf.mixedlm("real ~ x", frame, groups="n").fit(method="powell", xtol=1e-9, ftol=1e-13)
+    found = smf.mixedlm("real ~ x", frame, groups="n").fit(method="powell", ftol=1e-13)
     want = sorted((own.iloc[0], str(level)) for level, own in found.random_effects.items())
     close(ax.lines[-1].get_xdata(), [effect for effect, _ in want], 1e-4)
     assert names(ax.yaxis) == [level for _, level in want]
@@ -146,3 +147,10 @@ def test_the_lassos_path_and_its_held_out_error(frame):
     ax = fit.plot.cv()
     close(ax.lines[0].get_ydata(), want.mse_path_.mean(axis=1), 1e-4)
     assert ax.lines[1].get_xdata()[0] == pytest.approx(want.alpha_)
+
+
+def test_a_ratios_axis_has_ticks_on_both_sides_of_one():
+    ax = canvas.blank()
+    ax.set_xlim(0.55, 2.1)
+    canvas.log_axis(ax)
+    close([x for x in ax.get_xticks() if 0.55 < x < 2.1], [0.7, 1, 1.5, 2])

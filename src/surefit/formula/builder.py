@@ -64,9 +64,12 @@ class Builder:
     """Rows that are much quicker to build than others, if there are any."""
 
 
-def repays_compiling(entries: int, passes: int = 1) -> bool:
-    """Tell whether a fit should use the kernels. `passes` is against a plain fit's number."""
-    are_loaded = "surefit.linalg.kernels.machine" in sys.modules
+def repays_compiling(entries: int, passes: int = 1, is_whole: bool = True) -> bool:
+    """Tell whether a fit should use the kernels. `passes` is against a plain fit's number.
+
+    The parts of a table must agree, so for them it does not matter what their process has loaded.
+    """
+    are_loaded = is_whole and "surefit.linalg.kernels.machine" in sys.modules
     return entries * passes >= COMPILED_FROM or (are_loaded and entries >= LOADED_FROM)
 
 
@@ -84,7 +87,7 @@ def formula_builder(
     The factor `derivative_of` gives the slopes of its columns in their place.
     """
     plan = _Plan(design)
-    compiled = _needs_kernels(design, plan, max(height, total), passes)
+    compiled = _needs_kernels(design, plan, max(height, total), passes, height >= total)
     values, deferred = _transformed(design, values, height, derivative_of)
     # Looking the codes up costs as much as using them, so do it once where memory allows.
     kept = plan.index(values, height) if 0 < height * len(plan.slots) <= KEPT_ENTRIES else None
@@ -144,13 +147,13 @@ def formula_builder(
     return Builder(build, plan.stored, compiled, in_place, cached)
 
 
-def _needs_kernels(design: Design, plan: "_Plan", height: int, passes: int) -> bool:
+def _needs_kernels(design: Design, plan: "_Plan", height: int, passes: int, is_whole: bool) -> bool:
     if plan.large and plan.width > 1500:
         return True  # only the kernels eliminate a large factor, which would cost its cube
     if design.is_penalised:
-        return repays_compiling(height * plan.stored, MANY_PASSES)
+        return repays_compiling(height * plan.stored, MANY_PASSES, is_whole)
     coded = len(plan.slots) + len(design.absorbed)
-    return repays_compiling(height * (len(plan.dense) + 4 * coded), passes)
+    return repays_compiling(height * (len(plan.dense) + 4 * coded), passes, is_whole)
 
 
 def _transformed(

@@ -237,8 +237,9 @@ def log_axis(ax: Axes, which: Literal["x", "y"] = "x") -> None:
     ax.set(**{f"{which}scale": "log"})
     axis = ax.xaxis if which == "x" else ax.yaxis
     span = np.ptp(np.log10(ax.get_xlim() if which == "x" else ax.get_ylim()))
-    decades = LogLocator(subs=(1, 2, 5) if span < 3 else (1,))
-    axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]) if span < 0.7 else decades)
+    subs = (1, 1.5, 2, 3, 5, 7) if span < 0.8 else (1, 2, 5) if span < 3 else (1,)
+    evenly = MaxNLocator(6, steps=[1, 2, 5, 10])
+    axis.set_major_locator(evenly if span < 0.5 else LogLocator(subs=subs))
     axis.set(major_formatter=FuncFormatter(lambda x, _: f"{x:g}"), minor_formatter=NullFormatter())
 
 
