@@ -260,3 +260,27 @@ def test_a_severitys_weights_give_the_amounts_paid_only_if_they_are_the_claims(w
     close(premium.evaluate(paid="cost").actual, BOOK.cost.sum())
     capped = surefit.fit("minimum(claims, 2) ~ use", BOOK, family="poisson", exposure="years")
     close((capped * SEVERITIES["mean"]()).evaluate().actual, BOOK.cost.sum())
+
+
+@pytest.mark.parametrize("terms", ["use", "use + excess", "use + offset(log(excess))"])
+@pytest.mark.parametrize(
+    ("response", "options"),
+    [("cost", {"exposure": "claims"}), ("mean_cost", {"weights": "claims"})],
+)
+def test_a_severitys_fixed_relativity_is_in_the_table(terms, response, options, tmp_path):
+    rows = BOOK.assign(excess=np.where(BOOK.town > 5, 0.7, 1))
+    costs = severity("offset(log(excess))", response, rows, **options)
+    premium = frequency(terms, rows) * costs
+    premium.save(tmp_path / "premium.json")
+    policy = {"use": "private", "excess": 0.7}
+    for each in premium, surefit.load(tmp_path / "premium.json"):
+        table = each.rating_table(at={"excess": [0.7, 1]})["relativity"]
+        levels = table.index.get_level_values(-1).astype(str)
+        product = table.iloc[0] * table[levels.isin(["private", "0.7"])].prod()
+        close(product, premium.predict(policy, exposure=1)[0])
+
+
+def test_an_exposure_that_was_written_as_an_offset_can_be_set():
+    counts = surefit.fit("claims ~ age + use + offset(log(years))", BOOK, family="poisson")
+    found = (counts * SEVERITIES["total"]()).predict(BOOK.drop(columns="years"), exposure=2)
+    close(found, 2 * expected() / BOOK.years, 1e-7)

@@ -118,3 +118,16 @@ def test_points_need_log_odds():
         frequency().predict(ROWS, "points")
     with pytest.raises(FormulaError, match="goes with"):
         frequency().predict(ROWS, whole_points=True)
+
+
+def test_the_reasons_of_an_interaction_do_not_depend_on_its_coding(frame):
+    def reasons(reference, rows):
+        formula = f"flag ~ z + C(g, reference='{reference}') * x + h * x"
+        return surefit.fit(formula, rows, family="binomial").reasons(rows, top=2)
+
+    found = reasons("a", frame)
+    assert found.equals(reasons("c", frame.assign(x=frame.x + 3)))
+    assert set(found.stack().dropna()) == {
+        "z",
+        "g \N{MULTIPLICATION SIGN} x \N{MULTIPLICATION SIGN} h",
+    }

@@ -20,4 +20,4 @@ def without_exposure(model: Model, multiple: float = 1.0) -> Model:
         spec = replace(spec, design=replace(spec.design, roles=roles))
     if multiple != 1:
         offsets = [*offsets, Expression("exposure", "exposure", math.log(multiple))]
-    return replace(model, spec=replace(spec, extras=extras, offsets=offsets))
+    return replace(model, spec=replace(spec, extras=extras, offsets=offsets, is_per_unit=True))

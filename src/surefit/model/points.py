@@ -8,7 +8,8 @@ import numpy as np
 
 from surefit.arrays import Floats
 from surefit.errors import FormulaError, option
-from surefit.model.contributions import columns_by_term, term_names
+from surefit.formula.design import Design
+from surefit.model.contributions import columns_by_term, spans_by_term, term_names
 from surefit.model.sketch import Sketch
 from surefit.model_frame.labels import TIMES, Labeller
 from surefit.model_frame.spec import ModelSpec
@@ -84,7 +85,7 @@ class Reasons:
 
     top: int
     terms: dict[str, list[str]]
-    """By each reason's name, the terms that read just its columns, such as x and its square."""
+    """By each reason's name, the terms that read its columns, such as x and its square."""
     means: dict[str, float]
     """By the same names, what those terms add to the linear predictor on average."""
     sign: int
@@ -100,7 +101,7 @@ class Reasons:
                 "Reasons need one linear predictor, and training rows that have a finite one."
             )
         names, terms = dict[frozenset[str], str](), dict[str, list[str]]()
-        for label, own in columns.items():
+        for label, own in _with_interactions(spec.design, columns).items():
             if own:
                 name = names.setdefault(frozenset(own), TIMES.join(map(labeller.column, own)))
                 terms.setdefault(name, []).append(label)
@@ -120,3 +121,21 @@ class Reasons:
         order = np.argsort(-costs, axis=1, kind="stable")[:, : self.top]
         is_cost = np.take_along_axis(costs, order, 1) > ROUNDING
         return np.array([*self.terms, None], object)[np.where(is_cost, order, -1)]
+
+
+def _with_interactions(design: Design, columns: dict[str, list[str]]) -> dict[str, list[str]]:
+    """Give the terms that interact all of each other's columns.
+
+    How they divide their sum depends on the reference levels and the zeros of the numbers. That
+    is not so for found pairs, which are centred.
+    """
+    sets: list[set[str]] = []
+    for label, (span, *_) in spans_by_term(design).items():
+        if len(span.term) > 1 and not (span.group or design.is_found(span.term)):
+            whole = set(columns[label]).union(*(x for x in sets if x.intersection(columns[label])))
+            sets = [*(x for x in sets if not x & whole), whole]
+    joined = dict(columns)
+    for whole in sets:
+        within = (label for label, own in columns.items() if own and whole.issuperset(own))
+        joined |= {label: [x for x in design.roles if x in whole] for label in within}
+    return joined

@@ -1,7 +1,7 @@
 """The product of a frequency and a severity: which is which, and its predictions."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -64,7 +64,9 @@ def per_claim(severity: Model, frequency: ModelSpec, sketch: Sketch | None) -> M
     is_claims = found.offset and set(found.offset.variables) <= set(claims)
     if found.rivals and set(found.rivals) & set(claims):
         found.require_known()
-    return without_exposure(severity) if found.column or is_claims else severity
+    if found.column or is_claims:
+        return without_exposure(severity)
+    return replace(severity, spec=replace(severity.spec, is_per_unit=True))
 
 
 @dataclass(frozen=True)

@@ -21,11 +21,13 @@ from surefit.io.split import SplitTable
 from surefit.likelihoods import ClassLikelihood
 from surefit.linalg.matrix import Parallel, Stacked
 from surefit.model.contributions import term_names, terms_of
+from surefit.model.exposures import without_exposure
 from surefit.model.model import Model
 from surefit.model.points import Points, Reasons, point_names
 from surefit.model.predict import Scored, check_columns
 from surefit.model.predict_classes import scorer
 from surefit.model.survival import HazardsAt, survival_of
+from surefit.model_frame.exposure import exposure_of
 from surefit.options import PredictionKind
 
 T = TypeVar("T")
@@ -80,7 +82,11 @@ class PredictionRequest:
     def answer(self, table: Table, supplied: dict[str, Any]) -> Any:
         """Predict. `supplied` stands in for the model's offset or exposure column."""
         model = self._needed(table)
-        if unused := supplied.keys() - model.spec.extras.given.keys():
+        taken = set(model.spec.extras.given)
+        if "exposure" in supplied and exposure_of(model.spec).offset:
+            model = without_exposure(model)
+            taken = {"exposure", *model.spec.extras.given}
+        if unused := supplied.keys() - taken:
             raise DataError(f"The model was fitted without {min(unused)}=, so it takes none.")
         # Under names of their own, because the same column may also be a predictor.
         renamed: dict[str, Any] = {job: f"{job}=" for job in supplied}

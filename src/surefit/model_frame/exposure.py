@@ -97,7 +97,7 @@ def exposure_of(spec: ModelSpec) -> Exposure:
     if spec.extras.exposure is not None:
         return Exposure(column=spec.extras.exposure, fixed=summands)
     candidates = [each for each in summands if _could_be_exposure(each)]
-    if not candidates:
+    if not candidates or spec.is_per_unit:
         return Exposure(fixed=summands)
     if len(candidates) > 1 or _multiplies_columns(candidates[0].node):
         rivals = dict.fromkeys(name for each in candidates for name in each.variables)

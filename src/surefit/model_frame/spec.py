@@ -44,6 +44,8 @@ class ModelSpec:
     """The lines below a file's names that were taken for further headings or for notes."""
     risk: Risk | None = None
     """For a partial likelihood. Its columns are among the `response_roles`."""
+    is_per_unit: bool = False
+    """Whether its exposure has been set, so that every offset which is left is a relativity."""
 
     @property
     def follow_up(self) -> tuple[Expression, ...]:
