@@ -448,3 +448,12 @@ def test_survivors_who_share_the_full_time_at_risk_are_no_copies():
     for each in rows, pd.concat([rows, rows]):
         got = surefit.fit("y ~ sex + auto(age)", each, **options)
         assert got.se["sex"] == pytest.approx(want, rel=0.03)
+
+
+@pytest.mark.parametrize("family", ["binomial", "gaussian"])
+def test_scores_that_predict_well_do_not_make_people_copies(family):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.integers(1, 6, (5000, 5)), columns=list("abcde"))
+    risk = (rows - 3) @ np.array([1, 0.8, 0.6, 0.5, 0.3]) + rng.logistic(size=5000) / 4
+    rows["y"] = risk > 0 if family == "binomial" else (risk / 3).round()
+    assert "copies" not in str(surefit.fit("y ~ auto(.)", rows, family=family).summary())

@@ -5,14 +5,18 @@ differ. Where they all but never do, or every row comes in the same multiple, th
 duplicated, resampled or weighted by class.
 """
 
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import pdtr
 
 from surefit.arrays import Flags, Floats, Integers
 from surefit.engine.rows import Block, Rows
 from surefit.likelihoods.predictors import by_row
+from surefit.model_frame.chance_agreement import expected_mixed
 from surefit.model_frame.frame import ModelFrame
 from surefit.model_frame.groups import scattered
 
@@ -26,6 +30,10 @@ OF_EXPECTED = 0.01, 0.3
 
 The second is for small cells or a continuous response, where few original rows can coincide.
 """
+FEW_OUTCOMES, RARELY = 50, 0.001
+"""With so few, the cells must also be purer than others of a like risk are with this chance."""
+UNEXPLAINED = 0.7
+"""That is asked only where the risk cuts the expected mixed cells to less than this share."""
 CELLS_BY_LEVEL = 5
 """Large cells that are no more than this for each level are a tariff's, which has no noise."""
 
@@ -76,6 +84,8 @@ class Cells(NamedTuple):
     """How many rows each row stands for."""
     levels: int
     """How many the design's factors have in all."""
+    terms: Callable[[], Iterator[Floats]]
+    """Yields for each term a number for each row, which tells the term's value there."""
     without_offset: "Cells | None" = None
     """The same rows in cells that ignore any offset.
 
@@ -92,7 +102,9 @@ class Cells(NamedTuple):
         levels, cells = sum(len(x.levels or ()) for x in sample.spec.design.factors.values()), None
         for own in reversed(each):
             keys, of_rows = np.unique(own.astype(np.int64), return_inverse=True)
-            cells = cls(keys, of_rows, response, counts, levels, cells)
+            cells = cls(
+                keys, of_rows, response, counts, levels, partial(_term_values, sample), cells
+            )
         assert cells
         return cells
 
@@ -117,6 +129,8 @@ class Cells(NamedTuple):
         classes = codes if len(outcomes) == 2 else np.zeros(len(kinds), int)
         is_tariff = np.median(sizes) > SMALL_CELL and len(sizes) <= CELLS_BY_LEVEL * self.levels
         is_pure = not is_tariff and _are_purer_than_chance(sizes, cells, codes, classes, counts)
+        if is_pure and len(outcomes) <= FEW_OUTCOMES:
+            is_pure = self._are_purer_than_their_like(cells, codes, sizes)
         if is_pure and self.without_offset:
             is_pure = self.without_offset.copies(by_purity=True) is not None
         if by_purity and not is_pure:
@@ -129,6 +143,24 @@ class Cells(NamedTuple):
         each = float(np.average(units, weights=squares + 1e-300))
         keys = _kind_keys(self.keys[cells], outcomes[codes])
         return Copies(round((counts / units).sum()), each, np.sort(keys), units[np.argsort(keys)])
+
+    def _are_purer_than_their_like(self, cells: Integers, codes: Integers, sizes: Floats) -> bool:
+        firsts = np.unique(self.of_rows, return_index=True)[1]
+        expected = expected_mixed((x[firsts] for x in self.terms()), cells, codes, sizes)
+        if expected > expected_mixed((), cells, codes, sizes) * UNEXPLAINED:
+            return True
+        mixed = np.count_nonzero(np.bincount(cells) > 1)
+        return bool(mixed <= OF_EXPECTED[1] * expected and pdtr(mixed, expected) < RARELY)
+
+
+def _term_values(sample: ModelFrame) -> Iterator[Floats]:
+    def task(coef: Floats, block: Block) -> Floats:
+        return np.asarray(by_row(block.dot(coef))).round(9)
+
+    rows, columns = sample.rows.coarse(), sample.spec.whole_layout.columns
+    mixture = np.random.default_rng(0).uniform(1, 2, len(columns))
+    for span in sample.spec.design.spans:
+        yield rows.collect(partial(task, mixture * (span.start <= columns) * (columns < span.stop)))
 
 
 def _are_purer_than_chance(
