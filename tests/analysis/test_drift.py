@@ -137,3 +137,5 @@ def test_a_small_grouped_table_drifts_as_its_people_do():
     got = surefit.fit("y ~ a + b", cells, family="binomial", trials="n").drift(new)["psi"]
     assert want["a"] > 1
     close(got, want, 1e-6)
+    shares = surefit.fit("I(y / n) ~ a + b", cells, family="binomial", weights="n")
+    close(shares.drift(new)["psi"], want, 1e-6)

@@ -284,3 +284,11 @@ def test_an_exposure_that_was_written_as_an_offset_can_be_set():
     counts = surefit.fit("claims ~ age + use + offset(log(years))", BOOK, family="poisson")
     found = (counts * SEVERITIES["total"]()).predict(BOOK.drop(columns="years"), exposure=2)
     close(found, 2 * expected() / BOOK.years, 1e-7)
+
+
+def test_the_chance_of_a_claim_under_cloglog_is_measured_against_the_years_at_risk():
+    options = {"family": "binomial", "link": "cloglog", "exposure": "years"}
+    premium = surefit.fit("I(claims > 0) ~ use", BOOK, **options) * severity(where="claims > 0")
+    close(premium.actual_vs_expected("use")["exposure"], BOOK.groupby("use").years.sum())
+    found = premium.lift(BOOK.assign(own=premium.predict() / BOOK.years), against="own")
+    close(found["other_rate"], found["expected_rate"])

@@ -137,3 +137,14 @@ def test_what_an_offset_explains_makes_no_bands(family):
     found = breaks_of(surefit.fit("y ~ cut(x, auto=True) + offset(old)", rows, family=family))
     # Events are compared with the offset's as a ratio, which one odds ratio does not keep constant.
     assert found[0] == 4 and len(found) <= 1 + (family == "binomial")
+
+
+def test_the_weights_of_a_share_are_its_trials():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"x": rng.integers(0, 30, 1500), "g": rng.integers(0, 3, 1500), "n": 1})
+    rows["y"] = rng.logistic(size=1500) < 0.7 * (rows.x > 14) + 1.5 * rows.g - 2
+    cells = rows.groupby(["x", "g"], as_index=False).sum()
+    want = surefit.fit("y ~ cut(x, auto=True)", rows, family="binomial").coef
+    got = surefit.fit("I(y / n) ~ cut(x, auto=True)", cells, family="binomial", weights="n").coef
+    assert len(want) > 1 and list(got.index) == list(want.index)
+    close(got, want, 1e-6)

@@ -28,6 +28,8 @@ from surefit.model_frame.frame import ModelFrame, Part
 from surefit.wording import say
 
 MOST_LEVELS = 1000
+OVER_TIME = ("log", "cloglog")
+"""The links under which events are totalled against the time at risk."""
 TOTALS = ("exposure", "actual", "expected")
 RATES = ("actual_rate", "expected_rate", "other_rate")
 
@@ -62,7 +64,8 @@ class Experience:
         if not known.any():
             raise DataError("No row has both a response and a prediction.")
         exposure, actual, expected, events = np.where(known, columns, 0.0)
-        return cls(exposure, actual, expected, events, _policies(sample), exposure_of(model.spec))
+        meaning = exposure_of(model.spec, OVER_TIME)
+        return cls(exposure, actual, expected, events, _policies(sample), meaning)
 
     @property
     def rates(self) -> Floats:
@@ -157,7 +160,7 @@ def _totals(part: Part, model: Model, lenient: bool) -> Floats:
     if not part.rows.height:
         return np.empty((0, 4))
     weights = averaging_weights(part.rows, spec)
-    exposure = exposure_of(spec).of_part(part)
+    exposure = exposure_of(spec, OVER_TIME).of_part(part)
     mean = scorer(model)(model, part.frame.table, part.rows, lenient).means()[at]
     y = part.rows.collect(lambda block: block.response)
     repeats = 1.0 if part.frame.repeats is None else part.frame.repeats[at]

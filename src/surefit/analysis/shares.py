@@ -50,7 +50,8 @@ def frame_of(
 
 def size_columns(spec: ModelSpec) -> list[str]:
     """Name those that say how many of the population a row stands for."""
-    weights = None if spec.weighting.kind == PRIOR else spec.extras.weights
+    are_precisions = spec.weighting.kind == PRIOR and not spec.likelihood.family.takes_trials
+    weights = None if are_precisions else spec.extras.weights
     return [name for name in (weights, spec.extras.trials) if name]
 
 

@@ -1,7 +1,7 @@
 """Which part of a model's offset is its exposure, and which parts are fixed relativities."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,7 +17,7 @@ from surefit.wording import Phrase, say
 
 @dataclass(frozen=True)
 class Exposure:
-    """What a model's predictions are rates of. Under any link but the log, it has no exposure."""
+    """What a model's predictions are rates of."""
 
     column: str | None = None
     """The column that was given as the exposure."""
@@ -83,8 +83,8 @@ class Exposure:
         return found
 
 
-def exposure_of(spec: ModelSpec) -> Exposure:
-    """Say what a model's exposure is.
+def exposure_of(spec: ModelSpec, links: Container[str] = ("log",)) -> Exposure:
+    """Say what a model's exposure is, if it has one of the `links`.
 
     It is the column given as `exposure=`. Without that, it is the one summand of the offsets that
     is a logarithm, as `log(years)` is, or a bare column, which is taken for a logarithm.
@@ -92,7 +92,7 @@ def exposure_of(spec: ModelSpec) -> Exposure:
     nodes = [offset.node for offset in spec.offsets]
     nodes += [Name(spec.extras.offset)] if spec.extras.offset else []
     summands = tuple(_expression(each) for node in nodes for each in _summands(node))
-    if spec.likelihood.link.name != "log" or spec.risk:
+    if spec.likelihood.link.name not in links or spec.risk:
         return Exposure(fixed=summands)
     if spec.extras.exposure is not None:
         return Exposure(column=spec.extras.exposure, fixed=summands)

@@ -21,6 +21,7 @@ def outcome_of(
     if family.name == "multinomial":
         return None
     link, is_share = likelihood.link, family.means == (0, 1) and not times
+    are_trials = family.takes_trials and weighting.kind == PRIOR and not family.estimates_dispersion
     has_offset = bool(formula.offsets or extras.offset or extras.exposure)
 
     def of_rows(frame: RespondingFrame) -> tuple[Floats, Floats, Floats, Floats]:
@@ -32,11 +33,12 @@ def outcome_of(
             y = y - offset if link.name == "identity" else y
             exposure = link.mean(offset) if is_share or link.name == "log" else ones
         weights, trials = (ones if x is None else x for x in (weights, trials))
-        return y * ones, weights, exposure, trials
+        return y * ones, weights, exposure, weights if are_trials else trials
 
     dispersion = 0.0, math.inf
     if family.discrete and not (family.estimates_dispersion or weighting.kind == SAMPLING):
-        is_known = not (family.parameters or (extras.weights and weighting.kind == PRIOR))
+        has_precisions = extras.weights and weighting.kind == PRIOR and not are_trials
+        is_known = not (family.parameters or has_precisions)
         dispersion = 1.0, 1.0 if is_known and not likelihood.unknown else math.inf
     if likelihood.has_classes or (has_offset and link.name == "identity"):
         return Outcome("mean", of_rows, (0.0, math.inf))
