@@ -57,7 +57,7 @@ if TYPE_CHECKING:
     from surefit.solvers.gradient_descent import GradientDescent
     from surefit.solvers.newton import Newton
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Binomial",
