@@ -13,7 +13,7 @@ from surefit.engine.rows import Block, Rows
 from surefit.errors import ConvergenceError, DataError
 from surefit.fitting.auto_design import found_design, give_aways, ids_of_copies, scales_of
 from surefit.fitting.auto_errors import covariance_of
-from surefit.fitting.class_weights import class_shift, unweighted
+from surefit.fitting.class_weights import balanced, class_shift, unweighted
 from surefit.fitting.penalised import fit_unpenalised
 from surefit.fitting.penalised_columns import in_basis
 from surefit.fitting.power import estimate_power, sample_at
@@ -191,6 +191,7 @@ class _Posed:
             rows=self.sample.rows.map(terms.coarsening, design.width),
         )
         likelihood = found.spec.likelihood
+        coef = balanced(found, coef) if self.shift else coef
         measures, freedoms = sums.measure(found.rows, likelihood, coef), at_mode.freedoms
         rank, dispersion = float(freedoms.sum()), search.strengths.dispersion
         if likelihood.family.estimates_dispersion and not (is_survey or self.shift):

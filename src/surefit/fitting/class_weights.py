@@ -10,9 +10,11 @@ import math
 
 import numpy as np
 
+from surefit.arrays import Floats
 from surefit.engine.rows import Block
 from surefit.model_frame.copies import is_binary
 from surefit.model_frame.frame import ModelFrame
+from surefit.solvers import sums
 
 
 def class_shift(sample: ModelFrame) -> float | None:
@@ -35,3 +37,20 @@ def class_shift(sample: ModelFrame) -> float | None:
 def unweighted(shift: float, block: Block) -> Block:
     offset = np.full(len(block.response), shift) + (0 if block.offset is None else block.offset)
     return block.changed(weights=None, repeats=None, offset=offset)
+
+
+def balanced(sample: ModelFrame, coef: Floats) -> Floats:
+    """Move the intercept until the predictions have the events' weighted total."""
+    from scipy.optimize import brentq
+
+    def moved(step: float) -> Floats:
+        return np.append(coef[0] + step, coef[1:])
+
+    def shortfall(step: float) -> float:
+        point = sums.evaluate(sample.rows, sample.spec.likelihood, moved(step), sums.Curvature.NONE)
+        return float(point.gradient[0])
+
+    reach = 0.25
+    while shortfall(-reach) * shortfall(reach) > 0:
+        reach *= 4
+    return moved(brentq(shortfall, -reach, reach, xtol=1e-10))
