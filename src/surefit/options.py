@@ -34,6 +34,7 @@ ResidualKind: TypeAlias = Literal[
 ]
 TestName: TypeAlias = Literal["chi2", "F", "wald"]
 Unseen: TypeAlias = Literal["error", "nan", "reference"]
+ColumnInForce: TypeAlias = Literal["amount", "rate", "score"]
 LanguageName: TypeAlias = Literal["en", "zh"]
 DialectName: TypeAlias = Literal["duckdb", "postgres", "postgresql", "sqlite"]
 

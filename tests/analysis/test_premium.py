@@ -210,9 +210,23 @@ def test_drift_covers_the_severitys_variables_too():
 
 def test_a_tariff_that_has_the_risks_backwards_is_still_a_tariff():
     premium = frequency() * severity("1")
-    for column in 10 * BOOK.age, 1e4 * BOOK.age * BOOK.years:
-        note = premium.lift(BOOK.assign(old=column), against="old").attrs["notes"][-1]
-        assert note.startswith("The other rate")
+    note = premium.lift(BOOK.assign(old=1e4 * BOOK.age * BOOK.years), against="old").attrs["notes"]
+    assert "each row's amount" in note[-1]
+    rows = BOOK.assign(old=10 * BOOK.age)  # as a rate, it could as well be a score
+    with pytest.raises(DataError, match="against_as"):
+        premium.lift(rows, against="old")
+    for kind in "rate", "score":
+        found = premium.lift(rows, against="old", against_as=kind)
+        assert f"taken for a {kind}" in found.attrs["notes"][-1]
+
+
+@pytest.mark.parametrize("charged", [lambda x: x + x.mean() / 2, lambda x: x.clip(x.mean())])
+def test_a_fee_or_a_minimum_leaves_an_amount_an_amount(charged):
+    rows = BOOK.assign(years=np.where(BOOK.index % 9, BOOK.years, 0.003))
+    premium = frequency() * severity("use")
+    rows["charged"] = charged(premium.predict(rows))
+    found = premium.lift(rows, against="charged")
+    close(found["other_rate"] @ found["exposure"], rows.charged.sum())
 
 
 def test_a_total_is_not_put_on_just_the_rows_that_have_a_premium():

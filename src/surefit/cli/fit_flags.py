@@ -133,6 +133,7 @@ class ValidationFlags(NamedTuple):
     breaks: Annotated[Texts, flag("COLUMN=A,B", "Where those cut a number. Repeatable.")] = None
     lift: Annotated[bool, switch("--lift", "Add a lift table of the same rows.")] = False
     against: Annotated[Text, _column("Make it a double lift against this premium or score.")] = None
+    against_as: Annotated[Text, flag("amount|rate|score", "What that column is.")] = None
     evidence: Annotated[bool, switch("--evidence", "Add their weights of evidence.")] = False
     thresholds: Annotated[bool, switch("--thresholds", "Add a table of cut-offs for them.")] = False
     threshold: Annotated[float | None, flag("CHANCE", "That of --evaluate; else 0.5.")] = None

@@ -32,6 +32,7 @@ def command(
     paid: Annotated[str | None, flag("COLUMN", "Their total costs; else as the severity.")] = None,
     lift: Annotated[bool, switch("--lift", "Add a lift table of them.")] = False,
     against: Annotated[str | None, flag("COLUMN", "Make it a double lift against this.")] = None,
+    against_as: Annotated[str | None, flag("amount|rate|score", "What that column is.")] = None,
     unseen: Annotated[str, flag("error|nan|reference", "For their new levels.")] = "error",
     rating_table: Annotated[
         str | None, flag("FILE", "Write the tariff, as .xlsx or the like.")
@@ -69,8 +70,8 @@ def command(
             texts.append(
                 f"{say('Evaluation')}\n{sheet_of(pd.DataFrame([record['evaluation']], ['']))}"
             )
-        if lift or against:
-            table = premium.lift(rows, against=against, **measuring)
+        if lift or against or against_as:
+            table = premium.lift(rows, against=against, against_as=against_as, **measuring)
             record["lift"] = records(table)
             texts.append(f"{say('Lift')}\n{table.sheet()}")
         if rating_table:

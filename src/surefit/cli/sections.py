@@ -167,9 +167,16 @@ class Sections:
             table = self.fit.actual_vs_expected(names, held_out, breaks=cuts, unseen=unseen)
             self.record.setdefault("actual_vs_expected", {})[column] = records(table)
             self._show(say("Actual against expected"), table)
-        if flags.lift or flags.against:
+        if flags.lift or flags.against or flags.against_as:
             self._add(
-                "lift", say("Lift"), self.fit.lift(held_out, against=flags.against, unseen=unseen)
+                "lift",
+                say("Lift"),
+                self.fit.lift(
+                    held_out,
+                    against=flags.against,
+                    against_as=word(flags.against_as) if flags.against_as else None,
+                    unseen=unseen,
+                ),
             )
         if flags.evidence:
             table = self.fit.weights_of_evidence(held_out, unseen=unseen)

@@ -71,6 +71,7 @@ from surefit.model.withholding import handed_on
 from surefit.model_frame.exposure import exposure_of
 from surefit.model_frame.labels import Label
 from surefit.options import (
+    ColumnInForce,
     CovarianceName,
     DialectName,
     IntervalKind,
@@ -1413,6 +1414,7 @@ class Fit(FitRows):
         data: Any = None,
         *,
         against: "Fit | Premium | str | None" = None,
+        against_as: ColumnInForce | None = None,
         bins: int = 10,
         unseen: Unseen = "error",
         **words: Unpack[Words],
@@ -1422,6 +1424,7 @@ class Fit(FitRows):
         Args:
             data: Rows that have the response. By default they are the training rows.
             against: For a double lift, another fit, or the column of a premium or a score in force.
+            against_as: What that column is: each row's `"amount"`, a `"rate"` or a `"score"`.
                 The rows are then sorted by the ratio of this fit's prediction to that one's.
             bins: How many bins.
             unseen: As for `predict`. With `"nan"`, such rows are left out.
@@ -1438,7 +1441,9 @@ class Fit(FitRows):
         """
         with worded(**words):
             data = as_source(data)
-            table = lift_table(self._fitted, self._measured, data, against, bins, unseen)
+            table = lift_table(
+                self._fitted, self._measured, data, against, against_as, bins, unseen
+            )
             return self._result(table, data)
 
     @engine()

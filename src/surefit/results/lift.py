@@ -9,7 +9,7 @@ import pandas as pd
 from surefit.analysis import experience
 from surefit.analysis.experience import Experience
 from surefit.analysis.in_force import in_force
-from surefit.errors import FormulaError
+from surefit.errors import FormulaError, option
 from surefit.model.fitted import Fitted
 from surefit.model_frame.frame import ModelFrame
 from surefit.results import answers
@@ -20,15 +20,23 @@ Measure: TypeAlias = Callable[[Any, str, Sequence[str]], tuple[ModelFrame, Exper
 
 
 def lift_table(
-    fitted: Fitted, measure: Measure, data: Any, against: Any, bins: int, unseen: str
+    fitted: Fitted,
+    measure: Measure,
+    data: Any,
+    against: Any,
+    against_as: str | None,
+    bins: int,
+    unseen: str,
 ) -> pd.DataFrame:
     """`against` may be a column's name, or anything that can measure the same rows."""
     if not (isinstance(against, str | None) or hasattr(against, "_measured")):
         raise FormulaError("against= takes another fit or premium, or the name of a column.")
+    if against_as and not isinstance(against, str):
+        raise FormulaError(f"{option('against_as')} goes with a column in {option('against')}.")
     (rows, own), other = measure(data, unseen, [against] if isinstance(against, str) else []), None
     notes: list[str] = []
     if isinstance(against, str):
-        own, other, notes = in_force(rows, own, against)
+        own, other, notes = in_force(rows, own, against, against_as)
     elif against is not None:
         others, other = against._measured(data, unseen, [])
         if rows.row_counts.height == others.row_counts.height:

@@ -27,7 +27,7 @@ from surefit.model.points import Points
 from surefit.model.premium import PremiumRequest, is_count, per_claim, require_amounts
 from surefit.model.scoring import supplied_columns
 from surefit.model_frame.frame import ModelFrame
-from surefit.options import DialectName, Unseen
+from surefit.options import ColumnInForce, DialectName, Unseen
 from surefit.outputs import writing
 from surefit.results import answers
 from surefit.results.cautions import Caution, cautions
@@ -201,6 +201,7 @@ class Premium:
         data: Any = None,
         *,
         against: Any = None,
+        against_as: ColumnInForce | None = None,
         bins: int = 10,
         paid: str | None = None,
         unseen: Unseen = "error",
@@ -211,6 +212,7 @@ class Premium:
         Args:
             data: Rows that have the claims and their cost.
             against: Another premium or fit, or the column of the premium in force.
+            against_as: What that column is: each row's `"amount"`, a `"rate"` or a `"score"`.
             bins: How many bins.
             paid: The column of each row's total cost.
             unseen: As for `Fit.lift`.
@@ -226,7 +228,9 @@ class Premium:
         """
         with worded(**words):
             data, measure = as_source(data), partial(self._measured, paid=paid)
-            table = lift_table(self.fits[0]._fitted, measure, data, against, bins, unseen)
+            table = lift_table(
+                self.fits[0]._fitted, measure, data, against, against_as, bins, unseen
+            )
             return self._result(table, data)
 
     @engine()
