@@ -131,3 +131,15 @@ def test_the_reasons_of_an_interaction_do_not_depend_on_its_coding(frame):
         "z",
         "g \N{MULTIPLICATION SIGN} x \N{MULTIPLICATION SIGN} h",
     }
+
+
+def test_a_scorecard_names_an_event_that_is_a_word(frame):
+    frame["status"] = np.where(frame.flag, "bad", "good")
+    fit = surefit.fit("status ~ g", frame, family="binomial")
+    for table in fit.rating_table(), fit.weights_of_evidence():
+        assert table.attrs["notes"][0] == "Outcome: status = good."
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_query_of_a_polynomial_gives_no_warning(frame):
+    assert "SELECT" in surefit.fit("real ~ poly(x, 2)", frame).to_query("terms", "t")

@@ -251,3 +251,12 @@ def of_experience(fitted: Fitted, table: pd.DataFrame, is_lift: bool = False) ->
         "outcome": outcome_name(labeller),
     }
     return table
+
+
+def with_event(fitted: Fitted, table: pd.DataFrame) -> pd.DataFrame:
+    """Name the event if it is a word, since that could as well be "good" as "bad"."""
+    spec = fitted.model.spec
+    if any(isinstance(x, str) for x in spec.classes or ()):
+        note = say("Outcome: {}.", outcome_name(Labeller(spec)))
+        table.attrs["notes"] = [note, *table.attrs.get("notes", ())]
+    return table

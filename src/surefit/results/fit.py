@@ -1301,7 +1301,8 @@ class Fit(FitRows):
         with worded(**words):
             data = as_source(data)
             model, rows = self._rows_to_measure(data, unseen)
-            return self._result(weights_of_evidence(rows, Experience.of(model, rows, unseen)), data)
+            table = weights_of_evidence(rows, Experience.of(model, rows, unseen))
+            return self._result(answers.with_event(self._fitted, table), data)
 
     @engine()
     def cross_validate(
@@ -1494,7 +1495,8 @@ class Fit(FitRows):
                 rows = self._with_data(data)
                 found = Experience.of(self._fitted.model, rows.whole, "nan")
             source = self._rating_source(rows.whole if rows else None, rows, self._fitted.model)
-            return self._result(Tariff([source], found, at or {}, points).table(level), data)
+            table = Tariff([source], found, at or {}, points).table(level)
+            return self._result(answers.with_event(self._fitted, table), data)
 
     @engine()
     def reasons(

@@ -86,6 +86,7 @@ class Transform(Encoding):
 
         return sql.using([x], guarded)
 
+    @np.errstate(over="ignore", invalid="ignore")  # overflow is what it looks for
     def _largest_safe(self, coef: Floats) -> float:
         """Find how large `x` may be before the sum is sure to count as an overflow."""
         low, high = -100.0, 308.0
