@@ -204,6 +204,7 @@ class Tariff:
             "corner": say("Factor"),
             "decimals": dict.fromkeys(ratios, 4) | {"points": int(not self.points.whole_points)},
             "significant": dict.fromkeys(ratios, 4),
+            "interval_level": level,
             "marks": {"thin": say("thin")},
             "headings": {"thin": " "},
             "labels": labels,
@@ -320,7 +321,7 @@ class Tariff:
         for name in dict.fromkeys(names):
             yield say("{} is listed at some of its values, each with the rows nearest to it.", name)
         if "lower" in table:
-            yield say("Lower and upper are {:g}% limits, against the base.", 100 * level)
+            yield say("The {:g}% intervals are against the base.", 100 * level)
         if "thin" in table and table["thin"].any():
             yield say(
                 "A thin cell has under {} events, and would have at the average rate too.",

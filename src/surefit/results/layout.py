@@ -106,7 +106,8 @@ def heading_of(name: Any) -> str:
 def _plain_columns(frame: pd.DataFrame) -> dict[str, _Column]:
     headings = frame.attrs.get("headings", {})
     decimals = frame.attrs.get("decimals", {})
-    columns = {}
+    level = frame.attrs.get("interval_level")
+    columns: dict[str, _Column] = {}
     for name, series in frame.drop(columns="reason", errors="ignore").items():
         values = series.tolist()
         if mark := frame.attrs.get("marks", {}).get(name):
@@ -120,7 +121,14 @@ def _plain_columns(frame: pd.DataFrame) -> dict[str, _Column]:
             digits = frame.attrs.get("significant", {}).get(name)
             texts = [_with_digits(x, places, digits) for x in values]
             column = _Column(texts, values)
-        columns[headings.get(name) or heading_of(name)] = column
+        if (
+            name == "upper" and level and heading_of("lower") in columns
+        ):  # the two limits share a column
+            lower = columns.pop(heading_of("lower"))
+            texts = list(map(interval_text, lower.texts, column.texts))
+            columns[say("{} interval", level_text(level))] = _Column(texts)
+        else:
+            columns[headings.get(name) or heading_of(name)] = column
     return columns
 
 

@@ -20,9 +20,7 @@ PHRASES = {
         "缺失的值请留空。出现错误，表示表中没有该值。"
     ),
     "Loading": "附加系数",
-    "Lower and upper are {:g}% limits, against the base.": (
-        "下限和上限为相对于基准的 {:g}% 置信限。"
-    ),
+    "The {:g}% intervals are against the base.": ("{:g}% 置信区间均相对于基准。"),
     "No bands were found for {}, so it has no effect.": "{} 未能分出区间，因此没有效应。",
     "Over": "下限（不含）",
     "PSI is the population stability index, in which gaps are a band. Under 0.1 is usually "
