@@ -77,9 +77,8 @@ def _as_rates(
     if kind == "score":
         places, order = _mid_shares(values, rows.exposure), np.argsort(rows.rates)
         ranks, is_reversed = _mid_shares(rows.rates, rows.exposure), _agreement(values, rows) < 0
-        return np.interp(
-            1 - places if is_reversed else places, ranks[order], rows.rates[order]
-        ), say(
+        rates = np.interp(1 - places if is_reversed else places, ranks[order], rows.rates[order])
+        return rates, say(
             "{} is taken for a score, on which the {} end is the riskier. Its rate is the model's "
             "at the same rank.",
             quoted(name),

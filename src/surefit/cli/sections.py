@@ -168,16 +168,9 @@ class Sections:
             self.record.setdefault("actual_vs_expected", {})[column] = records(table)
             self._show(say("Actual against expected"), table)
         if flags.lift or flags.against or flags.against_as:
-            self._add(
-                "lift",
-                say("Lift"),
-                self.fit.lift(
-                    held_out,
-                    against=flags.against,
-                    against_as=word(flags.against_as) if flags.against_as else None,
-                    unseen=unseen,
-                ),
-            )
+            kind = word(flags.against_as)
+            table = self.fit.lift(held_out, against=flags.against, against_as=kind, unseen=unseen)
+            self._add("lift", say("Lift"), table)
         if flags.evidence:
             table = self.fit.weights_of_evidence(held_out, unseen=unseen)
             self._add("weights_of_evidence", say("Weights of evidence"), table)

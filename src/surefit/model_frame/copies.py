@@ -74,6 +74,17 @@ def _kind_keys(cell_keys: Integers, response: Floats) -> Integers:
     return scattered(cell_keys) + np.asarray(response + 0.0).view(np.int64)
 
 
+class _Kinds(NamedTuple):
+    """The cells' sizes, the distinct responses, and then entries for each response in a cell."""
+
+    sizes: Floats
+    outcomes: Floats
+    cells: Integers
+    codes: Integers
+    classes: Integers
+    counts: Floats
+
+
 class Cells(NamedTuple):
     """The sets of rows that have the same predictors."""
 
@@ -115,8 +126,24 @@ class Cells(NamedTuple):
         turns = np.floor(before / copies.of(kinds) + 1e-9).astype(np.int64)
         return np.asarray(pd.factorize(scattered(kinds) + turns)[0])
 
-    def copies(self, by_purity: bool = False) -> Copies | None:
-        """With `by_purity`, counts that are all in one multiple are no evidence."""
+    def copies(self) -> Copies | None:
+        if not (found := self._kinds()):
+            return None
+        _, outcomes, cells, codes, classes, counts = found
+        if self._are_pure(found):
+            is_mixed = (np.bincount(cells) > 1)[cells] & (len(outcomes) == 2)
+            units = _own_units(counts, classes, is_mixed)
+        else:
+            units = _common_units(counts, classes)
+        if (units <= 1).all():
+            return None
+        squares = counts * (outcomes[codes] - np.average(outcomes[codes], weights=counts)) ** 2
+        each = float(np.average(units, weights=squares + 1e-300))
+        keys = _kind_keys(self.keys[cells], outcomes[codes])
+        return Copies(round((counts / units).sum()), each, np.sort(keys), units[np.argsort(keys)])
+
+    def _kinds(self) -> _Kinds | None:
+        """Return None where there are too few cells, or repeated ones, to judge by."""
         sizes = np.bincount(self.of_rows, self.counts).astype(float)
         if np.count_nonzero(sizes > 1) < FEWEST_REPEATED:
             return None
@@ -127,22 +154,22 @@ class Cells(NamedTuple):
         cells, codes = np.divmod(kinds, len(outcomes))
         counts = np.bincount(of_rows, self.counts).astype(float)
         classes = codes if len(outcomes) == 2 else np.zeros(len(kinds), int)
+        return _Kinds(sizes, outcomes, cells, codes, classes, counts)
+
+    def _are_pure(self, kinds: _Kinds) -> bool:
+        """Tell whether a cell's rows agree more often than distinct ones would."""
+        sizes, outcomes, cells, codes, classes, counts = kinds
         is_tariff = np.median(sizes) > SMALL_CELL and len(sizes) <= CELLS_BY_LEVEL * self.levels
-        is_pure = not is_tariff and _are_purer_than_chance(sizes, cells, codes, classes, counts)
-        if is_pure and len(outcomes) <= FEW_OUTCOMES:
-            is_pure = self._are_purer_than_their_like(cells, codes, sizes)
-        if is_pure and self.without_offset:
-            is_pure = self.without_offset.copies(by_purity=True) is not None
-        if by_purity and not is_pure:
-            return None
-        is_mixed = (np.bincount(cells) > 1)[cells] & (len(outcomes) == 2)
-        units = _own_units(counts, classes, is_mixed) if is_pure else _common_units(counts, classes)
-        if (units <= 1).all():
-            return None
-        squares = counts * (outcomes[codes] - np.average(outcomes[codes], weights=counts)) ** 2
-        each = float(np.average(units, weights=squares + 1e-300))
-        keys = _kind_keys(self.keys[cells], outcomes[codes])
-        return Copies(round((counts / units).sum()), each, np.sort(keys), units[np.argsort(keys)])
+        if is_tariff or not _are_purer_than_chance(sizes, cells, codes, classes, counts):
+            return False
+        if len(outcomes) <= FEW_OUTCOMES and not self._are_purer_than_their_like(
+            cells, codes, sizes
+        ):
+            return False
+        if not (wider := self.without_offset):
+            return True
+        theirs = wider._kinds()
+        return theirs is not None and wider._are_pure(theirs)
 
     def _are_purer_than_their_like(self, cells: Integers, codes: Integers, sizes: Floats) -> bool:
         firsts = np.unique(self.of_rows, return_index=True)[1]
